@@ -1,0 +1,187 @@
+//! moka in front of `cow_cache`. Whatever leaves here has been through the trust rule.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use actix::{Actor, Context, Handler, Message, ResponseActFuture, WrapFuture};
+use alloy::primitives::{Address, B256};
+
+use super::keeper::kept;
+use crate::{
+    config::ChainConfig,
+    domain::{
+        events::type_of,
+        facts::SignedOrder,
+        ids::{ChainId, OrderUid, Timestamp},
+        listing::Listing,
+        trust::{Cached, Trust},
+    },
+    metrics::METRICS,
+    store::{
+        Database, Db, DbError, Role,
+        cache::{self, Drain, Fetched},
+    },
+};
+
+const ROWS_IN_MEMORY: u64 = 4_096;
+/// Other deployments write to `cow_cache` too.
+const MEMORY_LIFETIME: Duration = Duration::from_secs(600);
+
+#[derive(Clone)]
+pub struct Cache {
+    db: Db,
+    memory: moka::sync::Cache<(ChainId, OrderUid), Cached>,
+}
+
+kept!(Cache);
+
+impl Actor for Cache {
+    type Context = Context<Self>;
+}
+
+pub type Classified = HashMap<OrderUid, (Cached, Trust)>;
+
+/// A question about one chain.
+pub struct Ask<Q>(pub Arc<ChainConfig>, pub Q);
+
+pub trait Question: Send + 'static {
+    type Answer: Send;
+
+    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Self::Answer, DbError>;
+}
+
+impl<Q: Question> Message for Ask<Q> {
+    type Result = Result<Q::Answer, DbError>;
+}
+
+impl<Q: Question> Handler<Ask<Q>> for Cache {
+    type Result = ResponseActFuture<Self, Result<Q::Answer, DbError>>;
+
+    fn handle(&mut self, Ask(chain, question): Ask<Q>, _: &mut Context<Self>) -> Self::Result {
+        let cache = self.clone();
+        Box::pin(async move { question.answer(&cache, &chain).await }.into_actor(self))
+    }
+}
+
+impl Cache {
+    pub fn new(database: &Database) -> Self {
+        let memory = moka::sync::Cache::builder().max_capacity(ROWS_IN_MEMORY).time_to_live(MEMORY_LIFETIME).build();
+        Self { db: database.pool(Role::Indexer, 3), memory }
+    }
+
+    async fn rows(
+        &self,
+        chain: ChainId,
+        uids: impl Iterator<Item = OrderUid>,
+    ) -> Result<HashMap<OrderUid, Cached>, DbError> {
+        let (mut rows, mut not_in_memory) = (HashMap::new(), Vec::new());
+        for uid in uids {
+            match self.memory.get(&(chain, uid)) {
+                Some(row) => drop(rows.insert(uid, row)),
+                None => not_in_memory.push(uid),
+            }
+        }
+        if !not_in_memory.is_empty() {
+            rows.extend(cache::load(&self.db, chain, &not_in_memory).await?.into_iter().map(|row| (row.uid, row)));
+        }
+        Ok(rows)
+    }
+}
+
+fn classify(rows: impl IntoIterator<Item = Cached>, chain: &ChainConfig) -> Classified {
+    let now = Timestamp::now();
+    rows.into_iter().map(|row| (row.uid, (row, row.trust(chain.reorg_window, now)))).collect()
+}
+
+/// The rows that there are for these UIDs, open ones from an owner's history included.
+pub struct Lookup(pub Vec<OrderUid>);
+
+impl Question for Lookup {
+    type Answer = Classified;
+
+    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Classified, DbError> {
+        let found = classify(cache.rows(chain.id, self.0.iter().copied()).await?.into_values(), chain);
+        for class in [Trust::Trusted, Trust::Soft, Trust::Miss] {
+            let count =
+                self.0.iter().filter(|uid| found.get(uid).map_or(Trust::Miss, |(_, trust)| *trust) == class).count();
+            METRICS.cache_lookups.add(&[("chain", &chain.name), ("class", class.into())], count);
+        }
+        Ok(found)
+    }
+}
+
+/// Records fresh answers, and says how far each can be trusted now.
+pub struct Remember {
+    pub listings: Vec<Listing>,
+    /// Orders from an owner's history are also kept under the generator that they name.
+    pub from_account: bool,
+}
+
+impl Question for Remember {
+    type Answer = Classified;
+
+    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Classified, DbError> {
+        let listings: HashMap<_, _> = self.listings.into_iter().map(|listing| (listing.uid, listing)).collect();
+        let (before, now) = (cache.rows(chain.id, listings.keys().copied()).await?, Timestamp::now());
+        let fetched = |listing: Listing| Fetched {
+            cached: Cached::fetched(&listing, before.get(&listing.uid), now),
+            signed_for: listing
+                .signer
+                .filter(|_| self.from_account)
+                .map(|signer| type_of(&chain.handlers, signer.handler)),
+            listing,
+        };
+        let mut fetched: Vec<_> = listings.into_values().map(fetched).collect();
+        let classified = classify(fetched.iter().map(|row| row.cached), chain);
+
+        fetched.retain(|row| {
+            row.cached.progress.status.is_terminal() || row.signed_for.is_some() || before.contains_key(&row.cached.uid)
+        });
+        // In one order, so that two deployments cannot deadlock.
+        fetched.sort_unstable_by_key(|row| row.cached.uid);
+        // Memory is cleared first: a save that times out may still have been committed.
+        before.keys().for_each(|uid| cache.memory.invalidate(&(chain.id, *uid)));
+        if !fetched.is_empty() {
+            cache::save(&cache.db, chain.id, &fetched).await?;
+        }
+        // Only soft rows will be wanted again soon.
+        for (row, _) in classified.values().filter(|(_, trust)| *trust == Trust::Soft) {
+            cache.memory.insert((chain.id, row.uid), *row);
+        }
+        Ok(classified)
+    }
+}
+
+pub struct SignedOrders {
+    pub owner: Address,
+    pub hashes: Vec<B256>,
+    pub after: Option<OrderUid>,
+    pub limit: usize,
+}
+
+impl Question for SignedOrders {
+    type Answer = Vec<SignedOrder>;
+
+    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Self::Answer, DbError> {
+        cache::signed_orders(&cache.db, chain.id, self.owner, &self.hashes, self.after, self.limit).await
+    }
+}
+
+pub struct GetDrain(pub Address);
+
+impl Question for GetDrain {
+    type Answer = Drain;
+
+    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Drain, DbError> {
+        cache::drain(&cache.db, chain.id, self.0).await
+    }
+}
+
+pub struct SetDrain(pub Address, pub Drain);
+
+impl Question for SetDrain {
+    type Answer = ();
+
+    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<(), DbError> {
+        cache::save_drain(&cache.db, chain.id, self.0, self.1).await
+    }
+}

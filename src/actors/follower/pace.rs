@@ -1,0 +1,61 @@
+//! When to ask for the head: seldom while no block can be due, often once one is.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, timeout};
+
+use super::Following;
+
+const SHORTEST_POLL: Duration = Duration::from_millis(100);
+const LONGEST_POLL: Duration = Duration::from_secs(1);
+/// The node behind the socket can be a moment ahead of the one that we ask.
+const POLLS_AFTER_A_WAKE: u32 = 3;
+
+pub struct Pace {
+    advanced_at: Instant,
+    woken_at: Option<Instant>,
+    polls_owed: u32,
+    compared_at: Instant,
+}
+
+impl Pace {
+    pub fn new() -> Self {
+        Self { advanced_at: Instant::now(), woken_at: None, polls_owed: 0, compared_at: Instant::now() }
+    }
+
+    /// True now and then while no block comes: the endpoint may be frozen.
+    pub fn suspects_freeze(&mut self, following: &Following) -> bool {
+        let patience = (following.block_interval.get() * 3).max(Duration::from_secs(3));
+        let suspect = self.advanced_at.max(self.compared_at).elapsed() > patience;
+        if suspect {
+            self.compared_at = Instant::now();
+        }
+        suspect
+    }
+
+    /// `asked_at` is when the poll went out that brought `new_blocks`.
+    pub async fn wait(&mut self, following: &Following, asked_at: Instant, new_blocks: u64) {
+        if new_blocks > 0 {
+            let sample = (asked_at - self.advanced_at).div_f64(new_blocks as f64).min(following.link.config.block_time);
+            let before = following.block_interval.get();
+            following.block_interval.set(before.mul_f64(0.7) + sample.mul_f64(0.3));
+            (self.advanced_at, self.polls_owed) = (asked_at, 0);
+        }
+        let interval = following.block_interval.get();
+        let poll = (interval / 4).clamp(SHORTEST_POLL, LONGEST_POLL);
+        let socket_works = self.woken_at.is_some_and(|at| at.elapsed() < 3 * interval.max(LONGEST_POLL));
+        let wait = if self.polls_owed > 0 {
+            self.polls_owed -= 1;
+            SHORTEST_POLL
+        } else if socket_works {
+            interval.mul_f64(1.5).max(LONGEST_POLL)
+        } else if new_blocks > 0 {
+            interval.mul_f64(0.7).max(poll).saturating_sub(asked_at.elapsed())
+        } else {
+            poll
+        };
+        if timeout(wait, following.socket.notified()).await.is_ok() {
+            (self.woken_at, self.polls_owed) = (Some(Instant::now()), POLLS_AFTER_A_WAKE);
+        }
+    }
+}

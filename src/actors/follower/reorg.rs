@@ -1,0 +1,70 @@
+//! Finds where our branch left the chain, and unwinds to there.
+
+use super::Following;
+use crate::{
+    actors::link::Setback,
+    domain::{blocks::Block, ids::BlockNumber},
+    net::Lane,
+    store::{chain::block_at_or_below, write::Change},
+};
+
+impl Following {
+    /// False if all that we have stored turns out to be on the chain after all.
+    pub(super) async fn unwind(&self, tip: Block, node_head: BlockNumber) -> Result<bool, Setback> {
+        let (config, chain) = (&self.link.config, self.link.config.name.as_str());
+        let from = self.orphan.get().unwrap_or(tip.number).min(tip.number).min(node_head);
+        let (ancestor, lowest_lost) = self.common_ancestor(from).await?;
+        let Some(lowest_lost) = lowest_lost else {
+            self.orphan.set(None);
+            return Ok(false);
+        };
+        let ancestor = match ancestor {
+            Some(ancestor) => ancestor,
+            None => {
+                let first_indexed = config.sources.values().min().copied().unwrap_or_default();
+                self.link.rpc().block(Lane::Live, first_indexed.min(lowest_lost).minus(1)).await?
+            }
+        };
+
+        let epoch = self.link.lease.raise_epoch().await?;
+        self.link.write(epoch, Lane::Live, Change::Unwind(ancestor)).await?;
+        self.orphan.set(None);
+        let (depth, back_to) = (tip.number.since(ancestor.number), ancestor.number.0);
+        if tip.number.since(lowest_lost) + 1 >= config.finality_blocks {
+            tracing::error!(
+                chain,
+                depth,
+                back_to,
+                "DEEP REORG past the final blocks: rewound to the last block known to be on the chain"
+            );
+        } else {
+            tracing::info!(chain, depth, back_to, "reorg");
+        }
+        Ok(true)
+    }
+
+    /// The highest stored block that is on the chain, and the lowest that is not. Since a block commits to
+    /// all before it, nothing at or below the first can be wrong.
+    async fn common_ancestor(&self, from: BlockNumber) -> Result<(Option<Block>, Option<BlockNumber>), Setback> {
+        let (mut ancestor, mut lowest_lost) = (None::<Block>, None);
+        // The answer is in `low..=high`. Most reorgs are shallow, so the probe starts at the top and speeds up.
+        let (mut low, mut high, mut stride) = (BlockNumber(0), from, 0);
+        while low <= high {
+            let probe = high.minus(stride.min(high.since(low) / 2));
+            stride = 2 * stride + 1;
+            let stored = block_at_or_below(&self.link.db, self.link.config.id, probe)
+                .await?
+                .filter(|stored| stored.number >= low);
+            match stored {
+                Some(stored) if self.link.rpc().block(Lane::Live, stored.number).await?.hash != stored.hash => {
+                    lowest_lost = Some(stored.number);
+                    let Some(below) = stored.number.0.checked_sub(1) else { break };
+                    high = BlockNumber(below);
+                }
+                on_chain => (ancestor, low) = (on_chain.or(ancestor), probe.plus(1)),
+            }
+            stride = stride.min(u64::from(u32::MAX));
+        }
+        Ok((ancestor, lowest_lost))
+    }
+}

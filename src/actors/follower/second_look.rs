@@ -1,0 +1,83 @@
+//! Reads recent blocks again, because a provider can leave logs out and report no error.
+
+use std::{collections::HashSet, time::Duration};
+
+use super::Following;
+use crate::{
+    actors::{link::Setback, streams::Batch},
+    domain::{
+        blocks::{BlockRange, BlockSet},
+        facts::Scrutiny,
+    },
+    metrics::METRICS,
+    net::Lane,
+    rpc::Scan,
+    store::chain::{ChainView, blocks_with_facts},
+};
+
+/// Doubtful blocks wait at least this many block times, for lagging nodes to get them.
+const BLOCKS_PER_ROUND: u32 = 6;
+const ROUNDS_PER_FINAL_LOOK: u64 = 4;
+/// Every trade of the range is fetched, so it is kept short.
+const LONGEST_RANGE: u64 = 1_000;
+
+impl Following {
+    pub(super) async fn look_again(&self) {
+        let mut doubtful = BlockSet::default();
+        for round in 1.. {
+            let pause = self.block_interval.get() * BLOCKS_PER_ROUND;
+            tokio::time::sleep(pause.clamp(Duration::from_millis(500), Duration::from_secs(30))).await;
+            let view = self.link.view();
+            let Some(head) = view.head.filter(|head| view.coverage.is_complete(head.number, |_| true)) else {
+                continue;
+            };
+
+            let ripe = std::mem::replace(&mut doubtful, view.doubtful.clone());
+            if let Some(range) = ripe.hull().and_then(|hull| {
+                BlockRange::new(hull.first.max(view.doubtful.hull()?.first), hull.last.min(head.number))
+            }) {
+                self.attempt(self.reread(&view, range, Scrutiny::Rechecked)).await;
+            }
+            if round % ROUNDS_PER_FINAL_LOOK == 0
+                && let Some(unverified) = view.unverified.ranges().next()
+                && let Some(range) =
+                    BlockRange::new(unverified.first, unverified.last.min(self.link.rpc().finalized(head.number).await))
+            {
+                self.attempt(self.reread(&view, range, Scrutiny::Verified)).await;
+            }
+        }
+    }
+
+    /// It only ever adds: a log that this provider lacks was still on the chain when the first one showed it.
+    async fn reread(
+        &self,
+        view: &ChainView,
+        range: BlockRange,
+        done: fn(BlockRange) -> Scrutiny,
+    ) -> Result<(), Setback> {
+        let (link, lane) = (&self.link, Lane::Backlog);
+        let mut left = Some(range);
+        while let Some((range, rest)) = left.map(|left| left.split(LONGEST_RANGE)) {
+            left = rest;
+            let logs = link.rpc().logs(Scan { lane, second_opinion: true }, &link.reader.everything(), range).await?;
+            let seen: HashSet<_> = logs.iter().map(|log| log.block_hash).collect();
+            for stored in blocks_with_facts(&link.db, link.config.id, range).await? {
+                if !seen.contains(&stored.hash) && link.rpc().block(lane, stored.number).await?.hash != stored.hash {
+                    self.orphan.set(Some(stored.number));
+                    return Ok(());
+                }
+            }
+
+            let (mut facts, trouble) =
+                self.read(Batch { logs, lane, has_all_trades: true }, &self.all_sources(), range).await?;
+            trouble.map_or(Ok(()), Err)?;
+            facts.scrutiny.push(done(range));
+            let missed = link.write(view.epoch, lane, facts).await?;
+            if missed > 0 {
+                tracing::warn!(chain = link.config.name, blocks = %range, missed, "a second look found events that the first had missed");
+                METRICS.mended_facts.add(&[("chain", &link.config.name)], missed as usize);
+            }
+        }
+        Ok(())
+    }
+}

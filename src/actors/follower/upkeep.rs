@@ -1,0 +1,58 @@
+//! Completes stored events: generators of a newly configured handler, and trades that lack a time.
+
+use std::time::Duration;
+
+use super::Following;
+use crate::{
+    actors::{link::Setback, streams::add_constants},
+    domain::{events::type_of, facts::Facts},
+    net::Lane,
+    store::work,
+};
+
+const BLOCKS_AT_ONCE: usize = 20;
+const PAUSE: Duration = Duration::from_secs(2);
+
+impl Following {
+    pub(super) async fn keep_up(&self) {
+        let _ = self.link.views().wait_for(|view| view.head.is_some()).await;
+        let mut retyped = false;
+        loop {
+            let more = if retyped { self.attempt(self.time_trades()).await } else { self.attempt(self.retype()).await };
+            retyped |= more == Some(false);
+            if more != Some(true) {
+                tokio::time::sleep(PAUSE).await;
+            }
+        }
+    }
+
+    /// True if there may be more.
+    async fn retype(&self) -> Result<bool, Setback> {
+        let (link, view) = (&self.link, self.link.view());
+        let mut creations = work::mistyped(&link.db, link.config.id, &link.config.handlers).await?;
+        if creations.is_empty() {
+            return Ok(false);
+        }
+        for creation in &mut creations {
+            (creation.order_type, creation.constants) = (type_of(&link.config.handlers, creation.handler), Vec::new());
+        }
+        add_constants(&link.reader, Lane::Backlog, view.head.unwrap_or_default(), &mut creations).await?;
+        link.write(view.epoch, Lane::Backlog, Facts { creations, ..Facts::default() }).await?;
+        Ok(true)
+    }
+
+    /// True if there may be more.
+    async fn time_trades(&self) -> Result<bool, Setback> {
+        let (link, view) = (&self.link, self.link.view());
+        if !view.head.is_some_and(|head| view.coverage.is_complete(head.number, |_| true)) {
+            return Ok(false);
+        }
+        let numbers = work::untimed_trade_blocks(&link.db, link.config.id, BLOCKS_AT_ONCE).await?;
+        if numbers.is_empty() {
+            return Ok(false);
+        }
+        let trade_times = link.rpc().blocks(Lane::Idle, &numbers).await?;
+        link.write(view.epoch, Lane::Idle, Facts { trade_times, ..Facts::default() }).await?;
+        Ok(true)
+    }
+}

@@ -1,0 +1,93 @@
+//! Gets the orderbook's word on orders, from the cache where that will do.
+
+use std::collections::HashSet;
+
+use super::Turn;
+use crate::{
+    actors::{
+        cache::{Classified, Lookup, Remember},
+        link::Setback,
+    },
+    domain::{
+        facts::{Answer, Facts, Route, SignedOrder},
+        ids::{OrderUid, Timestamp},
+        listing::Listing,
+        trust::{Cached, Trust},
+    },
+    net::Lane,
+    store::work::Pending,
+};
+
+impl Answer {
+    pub(super) fn from_row(&(row, trust): &(Cached, Trust), route: Route, asked_at: Timestamp) -> Self {
+        Self {
+            order_uid: row.uid,
+            progress: Some(row.progress),
+            trusted: trust == Trust::Trusted,
+            route,
+            asked_at,
+            fetched_at: row.fetched_at,
+        }
+    }
+
+    pub(super) fn empty(order_uid: OrderUid, route: Route, asked_at: Timestamp) -> Self {
+        Self { order_uid, progress: None, trusted: false, route, asked_at, fetched_at: Timestamp::now() }
+    }
+}
+
+/// Serves what the cache has that is news. Gives the orders that the orderbook must still be asked about.
+pub async fn serve_cached(turn: &Turn, lane: Lane, orders: Vec<Pending>) -> Result<Vec<Pending>, Setback> {
+    if orders.is_empty() {
+        return Ok(orders);
+    }
+    let rows = turn.link.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
+    let (mut answers, mut unsettled) = (Vec::new(), Vec::new());
+    for order in orders {
+        let row = rows.get(&order.order_uid);
+        let age = row.map(|(row, trust)| (*trust, Some(row.fetched_at).cmp(&order.book_fetched_at)));
+        let settles = age.is_some_and(|(trust, age)| trust == Trust::Trusted && age.is_ge());
+        if settles || age.is_some_and(|(trust, age)| trust == Trust::Soft && age.is_gt()) {
+            answers.extend(row.map(|row| Answer::from_row(row, Route::Cache, turn.head.timestamp)));
+        }
+        unsettled.extend((!settles).then_some(order));
+    }
+    turn.report(lane, Facts { answers, ..Facts::default() }).await?;
+    Ok(unsettled)
+}
+
+/// One `by_uids` request. Each UID is in the result, unless the orderbook does not have it.
+pub async fn fetch(turn: &Turn, lane: Lane, uids: &[OrderUid]) -> Result<Fetched, Setback> {
+    let mut found = turn.link.orderbook.by_uids(lane, uids).await?;
+    let asked: HashSet<_> = uids.iter().collect();
+    found.listings.retain(|listing| asked.contains(&listing.uid));
+    let signed_orders = signed_orders(&found.listings);
+    let rows = turn.link.cache(Remember { listings: found.listings, from_account: false }).await?;
+    Ok(Fetched { rows, signed_orders, unrenderable: found.unrenderable })
+}
+
+pub struct Fetched {
+    pub rows: Classified,
+    pub signed_orders: Vec<SignedOrder>,
+    pub unrenderable: Vec<OrderUid>,
+}
+
+pub fn signed_orders(listings: &[Listing]) -> Vec<SignedOrder> {
+    let signed = |listing: &Listing| {
+        Some(SignedOrder { terms: listing.terms(), hash: listing.signer?.hash, created_at: listing.created_at })
+    };
+    listings.iter().filter_map(signed).collect()
+}
+
+/// Asks about one batch of orders, and reports the answers.
+pub async fn ask(turn: &Turn, lane: Lane, orders: &[Pending]) -> Result<(), Setback> {
+    let uids: Vec<_> = orders.iter().map(|order| order.order_uid).collect();
+    let Fetched { rows, signed_orders, unrenderable } = fetch(turn, lane, &uids).await?;
+    let asked_at = turn.head.timestamp;
+    let answer = |uid: OrderUid| match rows.get(&uid) {
+        Some(row) => Answer::from_row(row, Route::ByUids, asked_at),
+        None if unrenderable.contains(&uid) => Answer::empty(uid, Route::Unrenderable, asked_at),
+        None => Answer::empty(uid, Route::ByUids, asked_at),
+    };
+    turn.report(lane, Facts { answers: uids.into_iter().map(answer).collect(), signed_orders, ..Facts::default() })
+        .await
+}

@@ -1,0 +1,98 @@
+//! Adds to flash-loan orders what only the orderbook knows.
+
+use std::time::Duration;
+
+use super::{BlockHandler, Next, Turn, all, asking::fetch};
+use crate::{
+    actors::{cache::Lookup, link::Setback},
+    domain::{
+        blocks::Source,
+        facts::{Enrichment, Facts},
+        ids::Timestamp,
+        trust::Trust,
+    },
+    net::Lane,
+    orderbook::UIDS_PER_REQUEST,
+    store::work::{self, Unenriched},
+};
+
+/// How long an answer that is not trusted yet stands before it is fetched again.
+const SOFT_ANSWER_WAIT: Duration = Duration::from_secs(60);
+/// Each answer that lacks the order adds this much to the wait for the next.
+const WAIT_PER_ATTEMPT: Duration = Duration::from_secs(2);
+
+/// Works through the orders from history, once all of them are known and so fill whole requests.
+#[derive(Default)]
+pub struct FlashLoanOrderBackfiller;
+
+impl BlockHandler for FlashLoanOrderBackfiller {
+    const NAME: &'static str = "FlashLoanOrderBackfiller";
+
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
+        if !turn.history_is_in(|source| matches!(source, Source::AdapterFactory(_))) {
+            return Ok(Next::Wait);
+        }
+        enrich(turn, true).await
+    }
+}
+
+/// Takes new orders, and those whose first answer was not the last.
+#[derive(Default)]
+pub struct FlashLoanOrderEnricher;
+
+impl BlockHandler for FlashLoanOrderEnricher {
+    const NAME: &'static str = "FlashLoanOrderEnricher";
+
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
+        enrich(turn, false).await
+    }
+}
+
+async fn enrich(turn: &Turn, from_history: bool) -> Result<Next, Setback> {
+    let link = &turn.link;
+    let room = (link.config.caps.flash_loans as usize)
+        .min(link.orderbook.requests_per_turn().saturating_mul(UIDS_PER_REQUEST));
+    let mut orders = work::unenriched(&link.db, turn.chain, from_history, room).await?;
+    if orders.is_empty() {
+        return Ok(Next::Wait);
+    }
+    let lane = if from_history { Lane::Backlog } else { Lane::Live };
+
+    // A soft row is served too, so it stands if the request below fails.
+    let rows = link.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
+    let usable = rows.values().filter(|(row, trust)| row.intent.is_some() && *trust != Trust::Miss);
+    let enrichments: Vec<_> = usable
+        .map(|(row, trust)| Enrichment {
+            order_uid: row.uid,
+            intent: row.intent,
+            lacking: false,
+            trusted: *trust == Trust::Trusted,
+            look_at: Timestamp::now(),
+        })
+        .collect();
+    orders.retain(|order| !enrichments.iter().any(|served| served.trusted && served.order_uid == order.order_uid));
+    turn.report(lane, Facts { enrichments, ..Facts::default() }).await?;
+
+    all(orders.chunks(UIDS_PER_REQUEST).map(|batch| ask(turn, lane, batch))).await?;
+    Ok(Next::Again)
+}
+
+async fn ask(turn: &Turn, lane: Lane, orders: &[Unenriched]) -> Result<(), Setback> {
+    let fetched = fetch(turn, lane, &orders.iter().map(|order| order.order_uid).collect::<Vec<_>>()).await?;
+    let enrichment = |&Unenriched { order_uid, enrichment_attempts }: &Unenriched| {
+        let row = fetched.rows.get(&order_uid);
+        let lacking = row.is_none() && !fetched.unrenderable.contains(&order_uid);
+        Enrichment {
+            order_uid,
+            intent: row.and_then(|(row, _)| row.intent),
+            lacking,
+            trusted: row.is_some_and(|(_, trust)| *trust == Trust::Trusted),
+            look_at: Timestamp::now().plus(if row.is_some() {
+                SOFT_ANSWER_WAIT
+            } else {
+                WAIT_PER_ATTEMPT * (enrichment_attempts + 1)
+            }),
+        }
+    };
+    turn.report(lane, Facts { enrichments: orders.iter().map(enrichment).collect(), ..Facts::default() }).await
+}

@@ -1,0 +1,179 @@
+//! The block handlers, and the actor that ticks any one of them.
+
+mod asking;
+mod cancellation_watcher;
+mod discovery_poller;
+mod flash_loans;
+mod orders;
+mod owner_backfill;
+mod owner_history;
+
+use std::{sync::Arc, time::Duration};
+
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
+pub use cancellation_watcher::CancellationWatcher;
+pub use discovery_poller::OrderDiscoveryPoller;
+pub use flash_loans::{FlashLoanOrderBackfiller, FlashLoanOrderEnricher};
+pub use orders::{CandidateConfirmer, OrderStatusTracker};
+pub use owner_backfill::OwnerBackfill;
+use tokio::time::Instant;
+
+use super::{
+    keeper::{backoff, kept},
+    link::{Link, Setback},
+    vitals::Vitals,
+};
+use crate::{
+    domain::{
+        blocks::{Block, Source},
+        facts::Facts,
+        ids::{BlockNumber, ChainId},
+    },
+    net::Lane,
+    store::chain::ChainView,
+};
+
+/// Commits come far faster than blocks during a backfill. A handler that found nothing to do lets them pass this long.
+const IDLE_SPACING: Duration = Duration::from_millis(150);
+
+pub trait BlockHandler: Default + Unpin + 'static {
+    const NAME: &'static str;
+
+    /// Does a bounded amount of work.
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Next {
+    /// There may be more to do right now.
+    Again,
+    Wait,
+}
+
+impl Next {
+    fn again_if(more: bool) -> Self {
+        if more { Self::Again } else { Self::Wait }
+    }
+}
+
+/// The chain as it stood when a turn began.
+pub struct Turn {
+    link: Arc<Link>,
+    view: Arc<ChainView>,
+    chain: ChainId,
+    head: Block,
+}
+
+impl Turn {
+    async fn report(&self, lane: Lane, facts: Facts) -> Result<(), Setback> {
+        if facts.count() > 0 {
+            self.link.write(self.view.epoch, lane, facts).await?;
+        }
+        Ok(())
+    }
+
+    /// ComposableCoW's state speaks of the newest creation of an order. That is known to be ours
+    /// only for generators from this block on.
+    fn creations_known_from(&self) -> BlockNumber {
+        self.view.coverage.unbroken_from(Source::ComposableCow, self.head.number)
+    }
+
+    fn history_is_in(&self, sources: impl Fn(Source) -> bool) -> bool {
+        self.view.coverage.is_complete(self.view.history_end().number, sources)
+    }
+}
+
+/// Every result is awaited, so that one failure wastes none of the other requests.
+async fn all(work: impl IntoIterator<Item = impl Future<Output = Result<(), Setback>>>) -> Result<(), Setback> {
+    futures_util::future::join_all(work).await.into_iter().collect()
+}
+
+/// There is a new head, or a commit that may have made work.
+#[derive(Message)]
+#[rtype(result = "()")]
+pub struct Tick;
+
+pub struct Worker<H> {
+    /// Away during a turn and the wait that follows it. Ticks that come meanwhile count as one.
+    handler: Option<H>,
+    ticked: bool,
+    last_head: Option<Block>,
+    idle_since: Option<Instant>,
+    retries: Box<dyn Iterator<Item = Duration>>,
+    link: Arc<Link>,
+    vitals: Arc<Vitals>,
+}
+
+kept!(Worker<H> where H: BlockHandler);
+
+fn retries() -> Box<dyn Iterator<Item = Duration>> {
+    Box::new(backoff(Duration::from_millis(200), Duration::from_secs(5)))
+}
+
+impl<H: BlockHandler> Worker<H> {
+    pub fn new(link: Arc<Link>, vitals: Arc<Vitals>) -> Self {
+        Self {
+            handler: Some(H::default()),
+            ticked: false,
+            last_head: None,
+            idle_since: None,
+            retries: retries(),
+            link,
+            vitals,
+        }
+    }
+
+    fn take_turn(&mut self, ctx: &mut Context<Self>) {
+        let view = self.link.view();
+        let Some(head) = view.head else { return };
+        let Some(mut handler) = self.handler.take() else { return };
+        let too_soon = self.idle_since.take().map(|since| IDLE_SPACING.saturating_sub(since.elapsed()));
+        if let Some(wait) = too_soon.filter(|wait| !wait.is_zero() && self.last_head == Some(head)) {
+            return self.resume_after(wait, handler, ctx);
+        }
+        (self.ticked, self.last_head) = (false, Some(head));
+        let (turn, work) =
+            (Turn { link: self.link.clone(), chain: self.link.config.id, view, head }, self.vitals.work());
+        let run = async move { (handler.turn(&turn).await, handler) };
+        ctx.spawn(run.into_actor(self).map(|(result, handler), worker, ctx| match result {
+            Ok(next) => {
+                work.done();
+                (worker.handler, worker.retries) = (Some(handler), retries());
+                worker.idle_since = (next == Next::Wait).then(Instant::now);
+                if worker.ticked || next == Next::Again {
+                    worker.take_turn(ctx);
+                }
+            }
+            Err(Setback::Stale) => worker.resume_after(Duration::from_millis(50), handler, ctx),
+            Err(setback) => {
+                worker.vitals.failed(setback);
+                let wait = worker.retries.next().unwrap_or_default();
+                worker.resume_after(wait, handler, ctx);
+            }
+        }));
+    }
+
+    fn resume_after(&mut self, wait: Duration, handler: H, ctx: &mut Context<Self>) {
+        ctx.run_later(wait, |worker, ctx| {
+            worker.handler = Some(handler);
+            worker.take_turn(ctx);
+        });
+    }
+}
+
+impl<H: BlockHandler> Actor for Worker<H> {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        self.take_turn(ctx);
+    }
+}
+
+impl<H: BlockHandler> Handler<Tick> for Worker<H> {
+    type Result = ();
+
+    fn handle(&mut self, _: Tick, ctx: &mut Context<Self>) {
+        self.ticked = true;
+        self.take_turn(ctx);
+    }
+}

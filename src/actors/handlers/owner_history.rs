@@ -1,0 +1,175 @@
+//! Reads one owner's orderbook history, a page at a time.
+//!
+//! Every order that names a generator goes into the cache. So a finished pass also answers, with no
+//! further request, for generators and parts that are found only afterwards.
+
+use std::{collections::HashSet, time::Duration};
+
+use super::{
+    Turn,
+    asking::{serve_cached, signed_orders},
+};
+use crate::{
+    actors::{
+        cache::{GetDrain, Lookup, Remember, SetDrain, SignedOrders},
+        link::Setback,
+    },
+    domain::{
+        facts::{Answer, Facts, OwnerRead, Pass, Route},
+        ids::{BlockNumber, Timestamp},
+    },
+    net::Lane,
+    orderbook::{Found, ORDERS_PER_PAGE},
+    store::{
+        cache::Drain,
+        work::{self, OwnerNeeds, Reason, WantedOwner},
+    },
+};
+
+const ROWS_AT_ONCE: usize = 1_500;
+/// Orders of the same second come in no fixed order, so pages overlap by this many.
+const OVERLAP: usize = 10;
+/// A pass that wants only newer orders starts with a small page.
+const FIRST_DELTA_PAGE: usize = 100;
+/// The orderbook's replicas lag, and its clock is not the chain's.
+const MARGIN: Duration = Duration::from_secs(900);
+
+/// Makes one request at most.
+pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<(), Setback> {
+    let (link, mut read) = (&turn.link, wanted.read.clone());
+    let needs = work::owner_needs(&link.db, turn.chain, read.owner, ROWS_AT_ONCE).await?;
+    let must_ask = wanted.stale_block.is_some() || wanted.reason == Reason::Rotation;
+    if settle(turn, lane, &read, &needs).await? && !must_ask {
+        return Ok(());
+    }
+    if wanted.reason == Reason::ManyOrders && read.running.is_none() {
+        let waiting: Vec<_> = needs.orders.iter().map(|order| order.pending).collect();
+        if serve_cached(turn, lane, waiting).await?.len() < needs.orders.len() {
+            return Ok(());
+        }
+    }
+    if !must_ask && needs.generators.is_empty() && needs.orders.is_empty() {
+        return Ok(());
+    }
+
+    let drain = link.cache(GetDrain(read.owner)).await?;
+    let mut pass =
+        read.running.filter(|pass| pass.next_offset > 0).unwrap_or_else(|| begin(turn, &read, drain, &needs));
+    pass.pages += 1;
+    let is_delta = drain.fully_drained && needs.orders.is_empty();
+    let limit = if is_delta && pass.next_offset == 0 { FIRST_DELTA_PAGE } else { ORDERS_PER_PAGE };
+    let page = match link.orderbook.account(lane, read.owner, pass.next_offset, limit).await {
+        Ok(page) => page,
+        Err(error) => {
+            read.running = Some(pass);
+            turn.report(lane, Facts { owner_reads: vec![read], ..Facts::default() }).await?;
+            return Err(error.into());
+        }
+    };
+
+    let times = || page.listings.iter().map(|listing| listing.created_at);
+    let is_last = page.entries < limit || times().min().is_some_and(|oldest| oldest < pass.back_to);
+    pass.newest_order_at = pass.newest_order_at.max(times().max().unwrap_or_default());
+    pass.next_offset += page.entries.saturating_sub(OVERLAP) as u64;
+    (read.running, read.finished) = if is_last { (None, Some(pass)) } else { (Some(pass), read.finished) };
+
+    let mut facts = take_in(turn, &read, &pass, page).await?;
+    link.cache(SetDrain(read.owner, drain_after(drain, &pass, is_last))).await?;
+    facts.owner_reads.push(read.clone());
+    turn.report(lane, facts).await?;
+    if is_last {
+        settle(turn, lane, &read, &work::owner_needs(&link.db, turn.chain, read.owner, ROWS_AT_ONCE).await?).await?;
+    }
+    Ok(())
+}
+
+fn begin(turn: &Turn, read: &OwnerRead, drain: Drain, needs: &OwnerNeeds) -> Pass {
+    let cursor = drain.delta_cursor.unwrap_or_default();
+    let fresh = Pass {
+        began_block: turn.head.number,
+        began_at: turn.head.timestamp,
+        back_to: Timestamp(0),
+        next_offset: 0,
+        pages: read.running.map_or(0, |failed| failed.pages),
+        newest_order_at: cursor,
+    };
+    if drain.fully_drained {
+        Pass { back_to: cursor.min(needs.oldest_order.unwrap_or(cursor)).minus(MARGIN), ..fresh }
+    } else if drain.next_offset > 0 {
+        // Its first pages were read at a time that we do not know, so it proves no absence.
+        Pass { began_block: BlockNumber(0), began_at: Timestamp(0), next_offset: drain.next_offset, ..fresh }
+    } else {
+        fresh
+    }
+}
+
+/// The cursor moves only when a pass is over: until then there is a hole behind its newest order.
+fn drain_after(before: Drain, pass: &Pass, is_last: bool) -> Drain {
+    let delta_cursor = Some(pass.newest_order_at);
+    match (is_last, before.fully_drained) {
+        (true, _) => Drain { next_offset: 0, fully_drained: true, delta_cursor },
+        (false, true) => before,
+        (false, false) => Drain { next_offset: pass.next_offset, fully_drained: false, delta_cursor },
+    }
+}
+
+/// A page answers for every known UID in it, and may bring new orders of polled generators.
+async fn take_in(turn: &Turn, read: &OwnerRead, pass: &Pass, page: Found) -> Result<Facts, Setback> {
+    let Found { mut listings, unrenderable, .. } = page;
+    // The route also lists orders that the address placed for others.
+    listings.retain(|listing| listing.uid.owner() == read.owner);
+    let unsigned: Vec<_> =
+        listings.iter().filter(|listing| listing.signer.is_none()).map(|listing| listing.uid).collect();
+    if !unsigned.is_empty() {
+        let known: HashSet<_> = work::known_among(&turn.link.db, turn.chain, &unsigned).await?.into_iter().collect();
+        listings.retain(|listing| listing.signer.is_some() || known.contains(&listing.uid));
+    }
+    let signed_orders = signed_orders(&listings);
+    let rows = turn.link.cache(Remember { listings, from_account: true }).await?;
+    let listed = rows.values().map(|row| Answer::from_row(row, Route::Account, pass.began_at));
+    let answers = listed
+        .chain(unrenderable.into_iter().map(|uid| Answer::empty(uid, Route::Unrenderable, pass.began_at)))
+        .collect();
+    Ok(Facts { signed_orders, answers, ..Facts::default() })
+}
+
+/// Answers from the cache for whatever the last finished pass covers. True if it covered anything.
+async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -> Result<bool, Setback> {
+    let Some(pass) = read.finished else { return Ok(false) };
+    let generators: Vec<_> =
+        needs.generators.iter().filter(|generator| generator.block_number <= pass.began_block).collect();
+    let mut after = None;
+    while !generators.is_empty() {
+        let hashes = generators.iter().map(|generator| generator.hash).collect();
+        let signed_orders =
+            turn.link.cache(SignedOrders { owner: read.owner, hashes, after, limit: ROWS_AT_ONCE }).await?;
+        let uids: Vec<_> = signed_orders.iter().map(|order| order.terms.order_uid).collect();
+        let is_last = uids.len() < ROWS_AT_ONCE;
+        after = uids.last().copied();
+        let answers = turn
+            .link
+            .cache(Lookup(uids))
+            .await?
+            .values()
+            .map(|row| Answer::from_row(row, Route::Cache, pass.began_at))
+            .collect();
+        let backfilled = generators.iter().filter(|_| is_last).map(|generator| generator.event_id.clone()).collect();
+        turn.report(lane, Facts { signed_orders, answers, backfilled, ..Facts::default() }).await?;
+        if is_last {
+            break;
+        }
+    }
+
+    let uids: Vec<_> =
+        needs.orders.iter().filter(|order| order.is_answered_by(&pass)).map(|order| order.pending.order_uid).collect();
+    if !uids.is_empty() {
+        let rows = turn.link.cache(Lookup(uids.clone())).await?;
+        let answer = |uid: &_| {
+            rows.get(uid).map_or(Answer::empty(*uid, Route::Account, pass.began_at), |row| {
+                Answer::from_row(row, Route::Account, pass.began_at)
+            })
+        };
+        turn.report(lane, Facts { answers: uids.iter().map(answer).collect(), ..Facts::default() }).await?;
+    }
+    Ok(!generators.is_empty() || !uids.is_empty())
+}

@@ -1,0 +1,106 @@
+//! What the actors of one chain work with.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::sync::watch;
+
+use super::{
+    cache::{Ask, Cache, Question},
+    keeper::{Rebuilding, Slot},
+    streams::Reader,
+    vitals::Roster,
+    writer::{DbWriter, Write},
+};
+use crate::{
+    config::ChainConfig,
+    domain::ids::Epoch,
+    net::{Lane, Limiter},
+    orderbook::{Orderbook, OrderbookError},
+    rpc::{Rpc, RpcError},
+    store::{
+        Database, Db, DbError, Role,
+        chain::ChainView,
+        lease::Lease,
+        write::{Change, WriteError},
+    },
+};
+
+/// What all chains share.
+#[derive(Clone)]
+pub struct Shared {
+    pub database: Database,
+    pub writer: Slot<DbWriter>,
+    pub cache: Slot<Cache>,
+    pub orderbook_limiter: Arc<Limiter>,
+    pub roster: Roster,
+    pub hang_timeout: Duration,
+}
+
+/// Why a piece of work did not get done. It is always safe to do it again.
+#[derive(Debug, thiserror::Error)]
+pub enum Setback {
+    /// Start over at once, from the newest view.
+    #[error("the work was overtaken by a reorg, a restart or a change of leader")]
+    Stale,
+    #[error(transparent)]
+    Database(#[from] DbError),
+    #[error(transparent)]
+    Rpc(#[from] RpcError),
+    #[error(transparent)]
+    Orderbook(#[from] OrderbookError),
+    #[error(transparent)]
+    Rebuilding(#[from] Rebuilding),
+}
+
+pub struct Link {
+    pub config: Arc<ChainConfig>,
+    pub reader: Reader,
+    pub orderbook: Orderbook,
+    /// For reading only.
+    pub db: Db,
+    pub lease: Lease,
+    shared: Shared,
+    view: watch::Sender<Arc<ChainView>>,
+}
+
+impl Link {
+    pub fn new(config: Arc<ChainConfig>, shared: Shared, lease: Lease) -> anyhow::Result<Self> {
+        let view = watch::Sender::<Arc<ChainView>>::default();
+        let newest = view.subscribe();
+        Ok(Self {
+            reader: Reader::new(config.clone(), move || newest.borrow().head.unwrap_or_default())?,
+            orderbook: Orderbook::new(config.clone(), shared.orderbook_limiter.clone())?,
+            db: shared.database.pool(Role::Indexer, 2),
+            config,
+            lease,
+            shared,
+            view,
+        })
+    }
+
+    pub fn rpc(&self) -> &Rpc {
+        &self.reader.rpc
+    }
+
+    pub fn view(&self) -> Arc<ChainView> {
+        self.view.borrow().clone()
+    }
+
+    /// Changes with each commit that may have made work for someone.
+    pub fn views(&self) -> watch::Receiver<Arc<ChainView>> {
+        self.view.subscribe()
+    }
+
+    /// `epoch` is that of the view from which the work began. Gives the number of new events.
+    pub async fn write(&self, epoch: Epoch, lane: Lane, change: impl Into<Change>) -> Result<u64, Setback> {
+        let write = Write { config: self.config.clone(), epoch, lane, change: change.into(), view: self.view.clone() };
+        self.shared.writer.ask(write).await?.map_err(|error| match error {
+            WriteError::Stale => Setback::Stale,
+            WriteError::Database(error) => error.into(),
+        })
+    }
+
+    pub async fn cache<Q: Question>(&self, question: Q) -> Result<Q::Answer, Setback> {
+        Ok(self.shared.cache.ask(Ask(self.config.clone(), question)).await??)
+    }
+}

@@ -1,0 +1,17 @@
+//! The actor tree. Actors are thin: the rules are in `domain`, and the SQL is in `store`.
+
+mod cache;
+mod chain;
+mod follower;
+mod handlers;
+mod keeper;
+mod link;
+pub mod streams;
+mod supervisor;
+mod vitals;
+mod writer;
+
+#[cfg(debug_assertions)]
+pub use keeper::Drill;
+pub use supervisor::{ReloadReport, Supervision};
+pub use vitals::{ActorReport, Roster};

@@ -1,0 +1,36 @@
+//! The proxies that CoWShed factories build for users.
+
+use alloy::{
+    primitives::{Address, B256},
+    sol_types::SolEvent,
+};
+use futures_util::future::LocalBoxFuture;
+
+use super::{Batch, Reader, Stream};
+use crate::{
+    domain::{
+        blocks::Source,
+        contracts::COWShedBuilt,
+        events::{self, Log},
+        facts::Facts,
+    },
+    rpc::RpcError,
+};
+
+pub struct CowShed;
+
+impl Stream for CowShed {
+    fn name(&self) -> &'static str {
+        "CowShed"
+    }
+
+    fn interest(&self, source: Source) -> Option<(Address, &'static [B256])> {
+        let Source::ShedFactory(factory) = source else { return None };
+        Some((factory, &[COWShedBuilt::SIGNATURE_HASH]))
+    }
+
+    fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {
+        let ours = |log: &&Log| reader.config.indexes(Source::ShedFactory(log.address), log.block_number);
+        Box::pin(std::future::ready(Ok(events::sheds(batch.logs.iter().filter(ours)))))
+    }
+}

@@ -1,0 +1,34 @@
+//! Fills and invalidations, which outrank whatever the orderbook says.
+
+use alloy::{
+    primitives::{Address, B256},
+    sol_types::SolEvent,
+};
+use futures_util::future::LocalBoxFuture;
+
+use super::{Batch, Reader, Stream};
+use crate::{
+    domain::{
+        blocks::Source,
+        contracts::{OrderInvalidated, SETTLEMENT, Trade},
+        events,
+        facts::Facts,
+    },
+    rpc::RpcError,
+};
+
+pub struct Trades;
+
+impl Stream for Trades {
+    fn name(&self) -> &'static str {
+        "Trades"
+    }
+
+    fn interest(&self, source: Source) -> Option<(Address, &'static [B256])> {
+        (source == Source::Trades).then_some((SETTLEMENT, &[Trade::SIGNATURE_HASH, OrderInvalidated::SIGNATURE_HASH]))
+    }
+
+    fn read<'a>(&self, _: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {
+        Box::pin(std::future::ready(Ok(events::trades(batch.logs.iter().filter(|log| log.address == SETTLEMENT)))))
+    }
+}

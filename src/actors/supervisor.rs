@@ -1,0 +1,160 @@
+//! The root of the tree: the writer, the cache, and an actor for each active chain.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, MessageResult, SpawnHandle, WrapFuture};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    cache::Cache,
+    chain::ChainActor,
+    keeper::{Place, Rebuilding, Slot, kept},
+    link::Shared,
+    vitals::Roster,
+    writer::DbWriter,
+};
+use crate::{
+    config::{ChainConfig, Settings},
+    net::Limiter,
+    orderbook,
+    store::Database,
+};
+
+const FOR_EVER: usize = usize::MAX;
+
+/// The handle by which the rest of the process steers the actors.
+#[derive(Clone)]
+pub struct Supervision(Slot<Supervisor>);
+
+impl Supervision {
+    /// The future runs the tree until it is dropped. It ends only if the Supervisor itself dies, with the cause.
+    pub fn start(
+        settings: Arc<Settings>,
+        database: Database,
+        roster: &Roster,
+    ) -> (Self, impl Future<Output = String> + use<>) {
+        let slot = Slot::new(roster.enrol(None, "Supervisor"));
+        let shared = Shared {
+            database,
+            writer: Slot::new(roster.enrol(None, "DbWriter")),
+            cache: Slot::new(roster.enrol(None, "Cache")),
+            orderbook_limiter: Arc::new(Limiter::new(orderbook::IN_FLIGHT)),
+            roster: roster.clone(),
+            hang_timeout: settings.hang_timeout,
+        };
+        let hang_timeout = settings.hang_timeout;
+        let build = move || Supervisor { shared: shared.clone(), settings: settings.clone(), chains: BTreeMap::new() };
+        (Self(slot.clone()), slot.keep(Place::Here, hang_timeout, 1, build))
+    }
+
+    pub async fn restart(&self, chain: &str) -> Result<(), Rebuilding> {
+        self.0.ask(Restart(chain.into())).await
+    }
+
+    pub async fn reload(&self, settings: Arc<Settings>) -> Result<ReloadReport, Rebuilding> {
+        self.0.ask(Reload(settings)).await
+    }
+}
+
+/// The chains by what a reload did to them.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct ReloadReport {
+    pub started: Vec<String>,
+    pub stopped: Vec<String>,
+    pub restarted: Vec<String>,
+    pub unchanged: Vec<String>,
+}
+
+struct Supervisor {
+    shared: Shared,
+    settings: Arc<Settings>,
+    /// Cancelling a chain's keeper ends its thread.
+    chains: BTreeMap<String, (Arc<ChainConfig>, SpawnHandle)>,
+}
+
+kept!(Supervisor);
+
+impl Actor for Supervisor {
+    type Context = Context<Self>;
+
+    fn started(&mut self, ctx: &mut Context<Self>) {
+        let Shared { database, writer, cache, hang_timeout, .. } = self.shared.clone();
+        let for_cache = database.clone();
+        self.keep(ctx, writer.keep(Place::OwnThread, hang_timeout, FOR_EVER, move || DbWriter::new(&database)));
+        self.keep(ctx, cache.keep(Place::OwnThread, hang_timeout, FOR_EVER, move || Cache::new(&for_cache)));
+        self.apply_settings(ctx);
+    }
+}
+
+impl Supervisor {
+    fn keep(&self, ctx: &mut Context<Self>, keeper: impl Future<Output = String> + 'static) -> SpawnHandle {
+        ctx.spawn(keeper.into_actor(self).map(|_, _, _| ()))
+    }
+
+    /// Ends the chain's actor first, if it has one.
+    fn start_chain(&mut self, config: Arc<ChainConfig>, ctx: &mut Context<Self>) {
+        self.stop_chain(&config.name, ctx);
+        let shared = self.shared.clone();
+        let slot = Slot::new(shared.roster.enrol(Some(&config.name), "ChainActor"));
+        let (vitals, hang_timeout, for_actor) = (slot.vitals.clone(), shared.hang_timeout, config.clone());
+        let build = move || ChainActor::new(for_actor.clone(), shared.clone(), vitals.clone());
+        let keeper = self.keep(ctx, slot.keep(Place::OwnThread, hang_timeout, FOR_EVER, build));
+        self.chains.insert(config.name.clone(), (config, keeper));
+    }
+
+    fn stop_chain(&mut self, name: &str, ctx: &mut Context<Self>) {
+        if let Some((_, keeper)) = self.chains.remove(name) {
+            ctx.cancel_future(keeper);
+        }
+    }
+
+    fn apply_settings(&mut self, ctx: &mut Context<Self>) -> ReloadReport {
+        let (settings, mut report) = (self.settings.clone(), ReloadReport::default());
+        self.shared.orderbook_limiter.set_ceiling(settings.orderbook_rate_limit);
+        let dropped = self.chains.keys().filter(|name| settings.active_chains().all(|chain| chain.name != **name));
+        report.stopped = dropped.cloned().collect();
+        for name in &report.stopped {
+            self.stop_chain(name, ctx);
+            self.shared.roster.remove(name);
+        }
+        for config in settings.active_chains() {
+            match self.chains.get(&config.name) {
+                Some((running, _)) if running == config => {
+                    report.unchanged.push(config.name.clone());
+                    continue;
+                }
+                Some(_) => report.restarted.push(config.name.clone()),
+                None => report.started.push(config.name.clone()),
+            }
+            self.start_chain(config.clone(), ctx);
+        }
+        report
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "()")]
+struct Restart(String);
+
+impl Handler<Restart> for Supervisor {
+    type Result = ();
+
+    fn handle(&mut self, Restart(name): Restart, ctx: &mut Context<Self>) {
+        if let Some((config, _)) = self.chains.get(&name) {
+            self.start_chain(config.clone(), ctx);
+        }
+    }
+}
+
+#[derive(Message)]
+#[rtype(result = "ReloadReport")]
+struct Reload(Arc<Settings>);
+
+impl Handler<Reload> for Supervisor {
+    type Result = MessageResult<Reload>;
+
+    fn handle(&mut self, Reload(settings): Reload, ctx: &mut Context<Self>) -> Self::Result {
+        self.settings = settings;
+        MessageResult(self.apply_settings(ctx))
+    }
+}

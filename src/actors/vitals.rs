@@ -1,0 +1,206 @@
+//! What can be seen of each actor from outside. It outlives the actor's restarts.
+
+use std::{
+    collections::BTreeMap,
+    fmt::Display,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use crate::{domain::ids::Timestamp, net::pulse::Pulse};
+
+/// An error that keeps coming back is logged this often.
+const REPEAT_LOG_INTERVAL: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum ActorState {
+    Starting,
+    Running,
+    /// Another process leads its chain.
+    Standby,
+    Paused,
+    /// Waiting to be rebuilt.
+    Restarting,
+    Stopped,
+}
+
+/// One actor, at one moment.
+#[derive(Clone, Debug, Serialize, utoipa::ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ActorReport {
+    pub name: &'static str,
+    /// Null for the actors that all chains share.
+    #[schema(required)]
+    pub chain: Option<String>,
+    pub state: ActorState,
+    /// How often it was rebuilt, for whatever reason.
+    pub restarts: u64,
+    /// Messages, turns or steps that it has finished.
+    pub messages_handled: u64,
+    /// Messages that are queued or in hand.
+    pub work_waiting: u64,
+    /// The time spent on the handled messages, in seconds.
+    pub handling_seconds: f64,
+    /// When it last finished something, in Unix seconds.
+    #[schema(value_type = Option<u64>, required)]
+    pub last_progress: Option<Timestamp>,
+    #[schema(required)]
+    pub last_error: Option<String>,
+    /// When that error was, in Unix seconds.
+    #[schema(value_type = Option<u64>, required)]
+    pub last_error_at: Option<Timestamp>,
+}
+
+pub struct Vitals {
+    report: Mutex<ActorReport>,
+    logged_at: Mutex<Option<Instant>>,
+    last_words: Mutex<Option<String>>,
+    pub pulse: Pulse,
+    #[cfg(debug_assertions)]
+    pub drills: Mutex<Option<actix::Recipient<super::Drill>>>,
+}
+
+impl Vitals {
+    pub fn report(&self) -> ActorReport {
+        self.report.lock().clone()
+    }
+
+    pub fn set_state(&self, state: ActorState) {
+        self.report.lock().state = state;
+    }
+
+    /// Marks a new incarnation.
+    pub fn born(&self) {
+        let mut report = self.report.lock();
+        report.restarts += u64::from(report.state != ActorState::Starting);
+        report.state = ActorState::Running;
+        self.pulse.beat();
+    }
+
+    /// Counts as waiting until it is dropped.
+    pub fn work(self: &Arc<Self>) -> Work {
+        let mut report = self.report.lock();
+        if report.work_waiting == 0 {
+            self.pulse.beat();
+        }
+        report.work_waiting += 1;
+        Work { vitals: self.clone(), began: Instant::now() }
+    }
+
+    /// It has work, and has given no sign of life for this long.
+    pub fn stalled_for(&self) -> Duration {
+        if self.report.lock().work_waiting > 0 { self.pulse.silent_for() } else { Duration::ZERO }
+    }
+
+    pub fn failed(&self, error: impl Display) {
+        let (error, mut report) = (format!("{error:#}"), self.report.lock());
+        let mut logged_at = self.logged_at.lock();
+        let repeated = report.last_error.as_ref() == Some(&error);
+        if logged_at.is_none_or(|at| at.elapsed() > if repeated { REPEAT_LOG_INTERVAL } else { Duration::from_secs(1) })
+        {
+            tracing::warn!(chain = report.chain, actor = report.name, error, "trying again");
+            *logged_at = Some(Instant::now());
+        }
+        (report.last_error, report.last_error_at) = (Some(error), Some(Timestamp::now()));
+    }
+
+    /// An actor that is about to stop says why.
+    pub fn stopping(&self, reason: impl Display) {
+        *self.last_words.lock() = Some(format!("{reason:#}"));
+    }
+
+    pub fn died(&self, cause: &str) {
+        let cause =
+            self.last_words.lock().take().map_or_else(|| cause.to_owned(), |reason| format!("{cause}: {reason}"));
+        let mut report = self.report.lock();
+        tracing::error!(chain = report.chain, actor = report.name, cause, "an actor is being rebuilt");
+        (report.state, report.last_error, report.last_error_at) =
+            (ActorState::Restarting, Some(cause), Some(Timestamp::now()));
+    }
+}
+
+pub struct Work {
+    vitals: Arc<Vitals>,
+    began: Instant,
+}
+
+impl Work {
+    pub fn done(self) {
+        let mut report = self.vitals.report.lock();
+        report.messages_handled += 1;
+        report.handling_seconds += self.began.elapsed().as_secs_f64();
+        report.last_progress = Some(Timestamp::now());
+        self.vitals.pulse.beat();
+    }
+}
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        self.vitals.report.lock().work_waiting -= 1;
+    }
+}
+
+/// Every actor of the process, by chain, in the order in which they were first built.
+#[derive(Clone, Default)]
+pub struct Roster(Arc<Mutex<BTreeMap<Option<String>, Vec<Arc<Vitals>>>>>);
+
+impl Roster {
+    pub(super) fn enrol(&self, chain: Option<&str>, name: &'static str) -> Arc<Vitals> {
+        if let Some(known) = self.find(chain, name) {
+            return known;
+        }
+        let report = ActorReport {
+            name,
+            chain: chain.map(Into::into),
+            state: ActorState::Starting,
+            restarts: 0,
+            messages_handled: 0,
+            work_waiting: 0,
+            handling_seconds: 0.0,
+            last_progress: None,
+            last_error: None,
+            last_error_at: None,
+        };
+        let vitals = Arc::new(Vitals {
+            report: report.into(),
+            logged_at: None.into(),
+            last_words: None.into(),
+            pulse: Pulse::default(),
+            #[cfg(debug_assertions)]
+            drills: None.into(),
+        });
+        self.0.lock().entry(chain.map(Into::into)).or_default().push(vitals.clone());
+        vitals
+    }
+
+    fn find(&self, chain: Option<&str>, name: &str) -> Option<Arc<Vitals>> {
+        self.0.lock().get(&chain.map(Into::into))?.iter().find(|vitals| vitals.report.lock().name == name).cloned()
+    }
+
+    /// For a chain's children while the chain itself is not running them.
+    pub(super) fn set_children(&self, chain: &str, state: ActorState) {
+        self.0.lock().get(&Some(chain.into())).into_iter().flatten().skip(1).for_each(|child| child.set_state(state));
+    }
+
+    pub(super) fn remove(&self, chain: &str) {
+        self.0.lock().remove(&Some(chain.into()));
+    }
+
+    pub fn reports(&self) -> Vec<ActorReport> {
+        self.0.lock().values().flatten().map(|vitals| vitals.report()).collect()
+    }
+
+    /// False if there is no such actor.
+    #[cfg(debug_assertions)]
+    pub fn drill(&self, chain: Option<&str>, name: &str, drill: super::Drill) -> bool {
+        self.find(chain, name)
+            .and_then(|vitals| vitals.drills.lock().clone())
+            .map(|actor| actor.do_send(drill))
+            .is_some()
+    }
+}

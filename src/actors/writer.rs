@@ -1,0 +1,163 @@
+//! The only writer of the indexed tables: one transaction at a time for each chain, chains side by side.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
+
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
+use tokio::sync::{oneshot, watch};
+
+use super::keeper::kept;
+use crate::{
+    config::ChainConfig,
+    domain::ids::{ChainId, Epoch},
+    net::Lane,
+    store::{
+        Database, Db, DbError, Role,
+        chain::ChainView,
+        write::{self, Change, Committed, WriteError},
+    },
+};
+
+const CONNECTIONS: usize = 12;
+/// Waiting facts from history share a transaction up to this many, which keeps the tip's wait short.
+const MERGED_FACTS: usize = 1_500;
+/// Statistics are refreshed after this many rows, and then each time the count has quadrupled.
+const FIRST_ANALYZE_ROWS: usize = 2_000;
+
+type Outcome = Result<u64, WriteError>;
+
+/// Answered with the number of events that were new.
+#[derive(Message)]
+#[rtype(result = "Outcome")]
+pub struct Write {
+    pub config: Arc<ChainConfig>,
+    pub epoch: Epoch,
+    pub lane: Lane,
+    pub change: Change,
+    /// Where the chain's actors learn of the commit, in the order of the commits.
+    pub view: watch::Sender<Arc<ChainView>>,
+}
+
+struct Job {
+    write: Write,
+    replies: Vec<oneshot::Sender<Outcome>>,
+}
+
+#[derive(Default)]
+struct Queue {
+    busy: bool,
+    live: VecDeque<Job>,
+    backlog: VecDeque<Job>,
+    /// A busy tip must not starve history, so the two take turns when both wait.
+    live_went_last: bool,
+}
+
+impl Queue {
+    fn next(&mut self) -> Option<Job> {
+        let live = !self.live.is_empty() && (!self.live_went_last || self.backlog.is_empty());
+        self.live_went_last = live;
+        let queue = if live { &mut self.live } else { &mut self.backlog };
+        let mut job = queue.pop_front()?;
+        while let Change::Facts(facts) = &mut job.write.change {
+            let fits = |other: &mut Job| {
+                other.write.epoch == job.write.epoch
+                    && matches!(&other.write.change, Change::Facts(more) if facts.count() + more.count() <= MERGED_FACTS)
+            };
+            let Some(Job { write: Write { change: Change::Facts(more), .. }, replies }) = queue.pop_front_if(fits)
+            else {
+                break;
+            };
+            facts.append(*more);
+            job.replies.extend(replies);
+        }
+        Some(job)
+    }
+}
+
+pub struct DbWriter {
+    db: Db,
+    queues: HashMap<ChainId, Queue>,
+    rows_derived: usize,
+    analyze_at: usize,
+}
+
+kept!(DbWriter);
+
+impl Actor for DbWriter {
+    type Context = Context<Self>;
+}
+
+impl DbWriter {
+    pub fn new(database: &Database) -> Self {
+        Self {
+            db: database.pool(Role::Writer, CONNECTIONS),
+            queues: HashMap::new(),
+            rows_derived: 0,
+            analyze_at: FIRST_ANALYZE_ROWS,
+        }
+    }
+
+    fn run_next(&mut self, chain: ChainId, ctx: &mut Context<Self>) {
+        let queue = self.queues.entry(chain).or_default();
+        if queue.busy {
+            return;
+        }
+        let Some(Job { write: Write { config, epoch, change, view, .. }, replies }) = queue.next() else { return };
+        queue.busy = true;
+        let (db, for_write) = (self.db.clone(), config.clone());
+        let transaction = async move { write::write(&db, &for_write, epoch, change).await };
+        ctx.spawn(transaction.into_actor(self).map(move |result, writer, ctx| {
+            let outcome = result.map(|committed| {
+                let tidy = Write { config, epoch, lane: Lane::Bulk, change: Change::Tidy, view };
+                writer.committed(committed, tidy, ctx)
+            });
+            replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
+            writer.queues.entry(chain).or_default().busy = false;
+            writer.run_next(chain, ctx);
+        }));
+    }
+
+    fn committed(&mut self, committed: Committed, tidy: Write, ctx: &mut Context<Self>) -> u64 {
+        tidy.view.send_if_modified(|view| {
+            let news = committed.stirred || **view != committed.view;
+            *view = Arc::new(committed.view);
+            news
+        });
+        let backlog = &mut self.queues.entry(tidy.config.id).or_default().backlog;
+        if committed.untidy
+            && !backlog.iter().any(|job| matches!(job.write.change, Change::Tidy) && job.write.epoch == tidy.epoch)
+        {
+            backlog.push_back(Job { write: tidy, replies: Vec::new() });
+        }
+
+        self.rows_derived += committed.rows_derived;
+        if self.rows_derived >= self.analyze_at {
+            self.analyze_at = self.rows_derived.saturating_mul(4);
+            let db = self.db.clone();
+            let analyze = async move {
+                write::analyze(&db).await.unwrap_or_else(|error| tracing::debug!(%error, "no fresh statistics"))
+            };
+            ctx.spawn(analyze.into_actor(self));
+        }
+        committed.new_events
+    }
+}
+
+impl Handler<Write> for DbWriter {
+    type Result = ResponseFuture<Outcome>;
+
+    fn handle(&mut self, write: Write, ctx: &mut Context<Self>) -> Self::Result {
+        let (chain, (reply, outcome)) = (write.config.id, oneshot::channel());
+        let queue = self.queues.entry(chain).or_default();
+        let lane = if write.lane == Lane::Live { &mut queue.live } else { &mut queue.backlog };
+        // Senders that were restarted during an outage no longer wait for theirs.
+        lane.retain(|job| job.replies.is_empty() || job.replies.iter().any(|reply| !reply.is_closed()));
+        lane.push_back(Job { write, replies: vec![reply] });
+        self.run_next(chain, ctx);
+        Box::pin(async {
+            outcome.await.unwrap_or_else(|_| Err(DbError::Unavailable("the writer is being rebuilt".into()).into()))
+        })
+    }
+}

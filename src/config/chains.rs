@@ -1,0 +1,219 @@
+//! Everything that one chain's actors are configured with.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use alloy::primitives::Address;
+
+use super::{
+    ConfigError, Secret, SecretUrl, did_you_mean,
+    file::{self, ChainTable, ConfigFile, NamedChain},
+    variables::{Variables, parse},
+};
+use crate::domain::{
+    blocks::Source,
+    events::Handlers,
+    facts::FlashLoanType,
+    ids::{BlockNumber, ChainId},
+    plan::Rules,
+};
+
+const BUILT_IN: &str = include_str!("../../config/chains.toml");
+const PUBLIC_ORDERBOOK: &str = "api.cow.fi";
+const PARTNER_ORDERBOOK: &str = "partners.cow.fi";
+const HTTP: [&str; 2] = ["http", "https"];
+
+/// A reload restarts a chain exactly when this differs.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ChainConfig {
+    pub name: String,
+    pub id: ChainId,
+    /// A first guess for pacing. No block number or timestamp is ever derived from it.
+    pub block_time: Duration,
+    pub reorg_window: Duration,
+    /// Stands in for the `finalized` tag where a node refuses it.
+    pub finality_blocks: u64,
+    pub contracts_see_parent_blocks: bool,
+    /// Each log source, and its first block.
+    pub sources: BTreeMap<Source, BlockNumber>,
+    pub handlers: Handlers,
+    pub adapters: BTreeMap<Address, FlashLoanType>,
+    pub rpc_urls: Vec<SecretUrl>,
+    pub ws_urls: Vec<SecretUrl>,
+    pub orderbook_url: SecretUrl,
+    pub orderbook_key: Option<Secret>,
+    pub max_lag: Duration,
+    pub caps: Caps,
+    pub rules: Rules,
+}
+
+/// The most that one request or one turn of a handler takes on.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Caps {
+    pub log_range: u32,
+    pub generators: u32,
+    pub orders: u32,
+    pub flash_loans: u32,
+    pub owners: u32,
+    pub owners_at_once: u32,
+}
+
+impl ChainConfig {
+    pub fn uses_public_orderbook(&self) -> bool {
+        self.orderbook_url.expose().host_str().is_some_and(|host| host.ends_with(PUBLIC_ORDERBOOK))
+    }
+
+    pub fn indexes(&self, source: Source, block: BlockNumber) -> bool {
+        self.sources.get(&source).is_some_and(|first| *first <= block)
+    }
+
+    pub fn rpc_variable(&self) -> String {
+        format!("{}_RPC_URL", self.name.to_uppercase())
+    }
+}
+
+pub fn find_chain<'a>(chains: &'a [Arc<ChainConfig>], name: &str) -> Result<&'a Arc<ChainConfig>, ConfigError> {
+    chains.iter().find(|chain| chain.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        ConfigError(format!(
+            "unknown chain {name:?}{}",
+            did_you_mean(name, chains.iter().map(|chain| chain.name.as_str()))
+        ))
+    })
+}
+
+/// Settings that hold for all chains.
+struct Common {
+    orderbook_base: SecretUrl,
+    orderbook_key: Option<Secret>,
+    max_lag: Duration,
+    skip_flash_loans: bool,
+    rules: Rules,
+}
+
+pub fn resolve(theirs: ConfigFile, vars: &mut Variables) -> Result<Vec<Arc<ChainConfig>>, ConfigError> {
+    let ours = file::parse("config/chains.toml", BUILT_IN)?;
+    let orderbook_key = vars.secret("ORDERBOOK_API_KEY", parse::token)?;
+    let default_host = if orderbook_key.is_some() { PARTNER_ORDERBOOK } else { PUBLIC_ORDERBOOK };
+    let orderbook_base = match vars.secret("ORDERBOOK_API_URL", |text| parse::url(text, HTTP))? {
+        Some(url) => url,
+        None => vars.or("ORDERBOOK_API_URL", &format!("https://{default_host}"), |text| parse::url(text, HTTP))?,
+    };
+    let common = Common {
+        orderbook_base,
+        orderbook_key,
+        max_lag: vars.or("READINESS_MAX_LAG_SECONDS", "300", lag)?.unwrap_or(Duration::from_secs(300)),
+        skip_flash_loans: vars.or("DISABLE_SETTLEMENT_FACTORY_CHECK", "false", parse::switch)?,
+        rules: Rules {
+            max_precomputed_parts: vars.or("MAX_PRECOMPUTED_PARTS", "100000", parse::positive)?,
+            read_all_histories: vars.or("BACKFILL_ALL_OWNERS", "false", parse::switch)?,
+        },
+    };
+
+    let names: BTreeSet<&str> = ours.chains.iter().chain(&theirs.chains).map(|chain| chain.name.as_str()).collect();
+    let mut chains = BTreeMap::new();
+    for name in names {
+        let mut layers: Vec<&ChainTable> = Vec::new();
+        let mut origin = "";
+        for file in [&ours, &theirs] {
+            layers.push(&file.every_chain);
+            for NamedChain { table, origin: place, .. } in file.chains.iter().filter(|chain| chain.name == name) {
+                layers.push(table);
+                origin = place;
+            }
+        }
+        let lacks = |key: &str| {
+            let hint = did_you_mean(name, ours.chains.iter().map(|chain| chain.name.as_str()));
+            ConfigError(format!("{origin}: `{name}` is not a built-in chain, so it needs `{key}`{hint}"))
+        };
+        let chain = build(name, origin, &layers, &common, vars, lacks)?;
+        if let Some(other) = chains.insert(chain.id, Arc::new(chain)) {
+            return Err(ConfigError(format!("{origin}: `{name}` and `{}` have the same id", other.name)));
+        }
+    }
+    vars.report_defaults = true;
+    Ok(chains.into_values().collect())
+}
+
+/// In `layers`, a later value replaces an earlier one, and lists add up.
+fn build(
+    name: &str,
+    origin: &str,
+    layers: &[&ChainTable],
+    common: &Common,
+    vars: &mut Variables,
+    lacks: impl Fn(&str) -> ConfigError,
+) -> Result<ChainConfig, ConfigError> {
+    macro_rules! last {
+        ($key:ident) => {
+            layers.iter().rev().find_map(|layer| layer.$key.clone())
+        };
+    }
+    let id = last!(id).ok_or_else(|| lacks("id"))?;
+    let start = last!(composable_cow_from).ok_or_else(|| lacks("composable_cow_from"))?;
+    let path = last!(orderbook_path).ok_or_else(|| lacks("orderbook_path"))?;
+    let block_time = Duration::try_from_secs_f64(last!(block_time_seconds).unwrap_or(2.0))
+        .ok()
+        .filter(|time| !time.is_zero() && time.as_secs() < 86_400)
+        .ok_or_else(|| {
+            ConfigError(format!("{origin}: block_time_seconds of `{name}` must be above 0 and under a day"))
+        })?;
+    if id.0 == 0 || i32::try_from(id.0).is_err() {
+        return Err(ConfigError(format!("{origin}: the id of `{name}` must be from 1 to {}", i32::MAX)));
+    }
+
+    let mut sources = BTreeMap::from([(Source::ComposableCow, start), (Source::Trades, start)]);
+    let (mut handlers, mut adapters) = (Handlers::new(), BTreeMap::new());
+    let flash_loans_from = last!(flash_loans_from).filter(|_| !common.skip_flash_loans);
+    for layer in layers {
+        let sheds_from = last!(sheds_from).unwrap_or(start);
+        sources.extend(layer.shed_factories.0.iter().map(|factory| (Source::ShedFactory(*factory), sheds_from)));
+        if let Some(from) = flash_loans_from {
+            sources.extend(layer.adapter_factories.0.iter().map(|factory| (Source::AdapterFactory(*factory), from)));
+        }
+        handlers.extend(layer.handlers.iter().flat_map(|(name, list)| list.0.iter().map(|address| (*address, name.0))));
+        adapters.extend(layer.adapters.iter().flat_map(|(name, list)| list.0.iter().map(|address| (*address, name.0))));
+    }
+
+    let upper = name.to_uppercase();
+    let rpc_urls = vars.secret(&format!("{upper}_RPC_URL"), |text| parse::urls(text, HTTP))?.unwrap_or_default();
+    let ws_urls =
+        vars.secret(&format!("{upper}_WS_RPC_URL"), |text| parse::urls(text, ["ws", "wss"]))?.unwrap_or_default();
+    vars.report_defaults = !rpc_urls.is_empty();
+    let own_orderbook = vars.secret(&format!("ORDERBOOK_API_URL_{id}"), |text| parse::url(text, HTTP))?;
+    let max_lag = vars.optional(&format!("READINESS_MAX_LAG_SECONDS_{id}"), lag)?.flatten();
+    let mut cap = |prefix: &str, default| vars.or(&format!("{prefix}_{id}"), default, parse::positive);
+    Ok(ChainConfig {
+        name: name.into(),
+        id,
+        block_time,
+        reorg_window: Duration::from_secs(last!(reorg_window_seconds).unwrap_or(1_200).into()),
+        finality_blocks: last!(finality_blocks).unwrap_or(256).into(),
+        contracts_see_parent_blocks: last!(contracts_see_parent_blocks).unwrap_or(false),
+        sources,
+        handlers,
+        adapters,
+        rpc_urls,
+        ws_urls,
+        orderbook_url: own_orderbook.unwrap_or_else(|| common.orderbook_base.join(path.trim_matches('/'))),
+        orderbook_key: common.orderbook_key.clone(),
+        max_lag: max_lag.unwrap_or(common.max_lag),
+        caps: Caps {
+            log_range: cap("ETH_GET_LOGS_BLOCK_RANGE", "100000")?,
+            generators: cap("MAX_GENERATORS_PER_BLOCK", "1000")?,
+            orders: cap("MAX_DISCRETE_ORDERS_PER_BLOCK", "2048")?,
+            flash_loans: cap("MAX_FLASH_LOAN_ORDERS_PER_BLOCK", "1024")?,
+            owners: cap("MAX_OWNERS_BACKFILL_PER_BLOCK", "20")?,
+            owners_at_once: cap("MAX_OWNERS_BACKFILL_CONCURRENCY", "4")?,
+        },
+        rules: common.rules,
+    })
+}
+
+/// As in the reference, a number that is not positive defers to the next setting.
+fn lag(text: &str) -> Result<Option<Duration>, String> {
+    let seconds: f64 = text.parse().map_err(|_| "a number of seconds")?;
+    Ok(Duration::try_from_secs_f64(seconds).ok().filter(|lag| !lag.is_zero()))
+}

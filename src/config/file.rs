@@ -1,0 +1,169 @@
+//! Reads a TOML config file, ours or the operator's.
+
+use std::{collections::BTreeMap, path::Path};
+
+use alloy::primitives::Address;
+use serde::{Deserialize, de::DeserializeOwned};
+use toml::{Spanned, Value};
+
+use super::{ConfigError, did_you_mean, read_text, variables::Given};
+use crate::domain::{
+    facts::FlashLoanType,
+    ids::{BlockNumber, ChainId},
+    order_types::OrderType,
+};
+
+#[derive(Default)]
+pub struct ConfigFile {
+    pub variables: Vec<Given>,
+    pub every_chain: ChainTable,
+    pub chains: Vec<NamedChain>,
+}
+
+pub struct NamedChain {
+    pub name: String,
+    pub origin: String,
+    pub table: ChainTable,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ChainTable {
+    pub id: Option<ChainId>,
+    pub block_time_seconds: Option<f64>,
+    pub reorg_window_seconds: Option<u32>,
+    pub finality_blocks: Option<u32>,
+    pub orderbook_path: Option<String>,
+    pub composable_cow_from: Option<BlockNumber>,
+    pub sheds_from: Option<BlockNumber>,
+    pub flash_loans_from: Option<BlockNumber>,
+    pub contracts_see_parent_blocks: Option<bool>,
+    pub shed_factories: Addresses,
+    pub adapter_factories: Addresses,
+    pub adapters: BTreeMap<AdapterName, Addresses>,
+    pub handlers: BTreeMap<HandlerName, Addresses>,
+    rpc_url: Option<Spanned<Value>>,
+    ws_rpc_url: Option<Spanned<Value>>,
+}
+
+/// One address or a list of them.
+#[derive(Clone, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Addresses(pub Vec<Address>);
+
+impl TryFrom<Value> for Addresses {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let items = if let Value::Array(items) = value { items } else { vec![value] };
+        let address = |item: &Value| {
+            let parsed = item.as_str().and_then(|text| text.trim().to_lowercase().parse().ok());
+            parsed.ok_or_else(|| format!("{item} is not an address: expected 0x and 40 hex digits, in quotes"))
+        };
+        items.iter().map(address).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct HandlerName(pub OrderType);
+
+impl TryFrom<String> for HandlerName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let known = OrderType::all().iter().map(|order_type| order_type.0.name);
+        OrderType::named(&name)
+            .map(Self)
+            .ok_or_else(|| format!("unknown order type `{name}`{}", did_you_mean(&name, known)))
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct AdapterName(pub FlashLoanType);
+
+impl TryFrom<String> for AdapterName {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        let known = <FlashLoanType as strum::VariantNames>::VARIANTS.iter().copied();
+        name.parse().map(Self).map_err(|_| format!("unknown adapter type `{name}`{}", did_you_mean(&name, known)))
+    }
+}
+
+pub fn read(path: &Path) -> Result<ConfigFile, ConfigError> {
+    parse(&path.display().to_string(), &read_text(path)?)
+}
+
+pub fn parse(file_name: &str, text: &str) -> Result<ConfigFile, ConfigError> {
+    #[derive(Default, Deserialize)]
+    #[serde(default)]
+    struct Tables {
+        every_chain: ChainTable,
+        chains: BTreeMap<Spanned<String>, ChainTable>,
+    }
+
+    let source = Source { file_name, text };
+    let top_level: BTreeMap<Spanned<String>, Value> = source.deserialize()?;
+    let tables: Tables = source.deserialize()?;
+    let mut file = ConfigFile { every_chain: tables.every_chain, ..Default::default() };
+    if let Some(url) = file.every_chain.rpc_url.as_ref().or(file.every_chain.ws_rpc_url.as_ref()) {
+        return Err(ConfigError(format!(
+            "{}: an RPC URL belongs under one [chains.NAME]",
+            source.place(url.span().start)
+        )));
+    }
+    for (key, value) in &top_level {
+        if !["every_chain", "chains"].contains(&key.get_ref().as_str()) {
+            file.variables.push(source.variable(key.get_ref(), key.span().start, value));
+        }
+    }
+    for (key, table) in tables.chains {
+        let (name, origin) = (key.get_ref().trim().to_lowercase(), source.place(key.span().start));
+        if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            return Err(ConfigError(format!("{origin}: a chain's name has only letters, digits and _")));
+        }
+        for (suffix, url) in [("rpc_url", &table.rpc_url), ("ws_rpc_url", &table.ws_rpc_url)] {
+            file.variables.extend(
+                url.iter().map(|url| source.variable(&format!("{name}_{suffix}"), url.span().start, url.get_ref())),
+            );
+        }
+        file.chains.push(NamedChain { name, origin, table });
+    }
+    Ok(file)
+}
+
+struct Source<'a> {
+    file_name: &'a str,
+    text: &'a str,
+}
+
+impl Source<'_> {
+    fn place(&self, offset: usize) -> String {
+        let line = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+        format!("{} line {line}", self.file_name)
+    }
+
+    /// The crate's own rendering quotes the line, which may hold a secret.
+    fn deserialize<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
+        toml::from_str(self.text).map_err(|error| {
+            let mut quoted = error.message().split('`').skip(1).step_by(2);
+            let cause = match quoted.next() {
+                Some(key) if error.message().starts_with("unknown field") => {
+                    format!("unknown key `{key}`{}", did_you_mean(key, quoted))
+                }
+                _ => error.message().to_owned(),
+            };
+            ConfigError(format!("{}: {cause}", self.place(error.span().map_or(0, |span| span.start))))
+        })
+    }
+
+    fn variable(&self, name: &str, offset: usize, value: &Value) -> Given {
+        let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let value = value
+            .as_array()
+            .map_or_else(|| plain(value), |items| items.iter().map(plain).collect::<Vec<_>>().join(","));
+        Given { name: name.to_uppercase().replace('-', "_"), value, origin: self.place(offset) }
+    }
+}

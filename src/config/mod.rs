@@ -1,0 +1,135 @@
+//! Settings and the chain registry.
+
+mod chains;
+mod dotenv;
+mod file;
+mod secret;
+mod variables;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+pub use chains::{Caps, ChainConfig, find_chain};
+pub use secret::{Secret, SecretUrl};
+pub use variables::InForce;
+use variables::{Variables, parse};
+
+/// Says where the fault is and what to change. It never quotes a secret.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
+}
+
+/// Where settings come from. A reload reads the same places again.
+#[derive(Clone, Debug, Default)]
+pub struct Sources {
+    pub flags: BTreeMap<String, String>,
+    pub environment: BTreeMap<String, String>,
+    /// Holds `.env` and `.env.local`.
+    pub folder: PathBuf,
+    pub file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DatabaseSettings {
+    pub url: Option<Secret>,
+    pub schema: String,
+    pub data_dir: Option<PathBuf>,
+}
+
+#[derive(Debug)]
+pub struct Settings {
+    pub host: String,
+    pub port: u16,
+    pub database: DatabaseSettings,
+    pub log_format: LogFormat,
+    pub log_level: tracing::Level,
+    pub admin_token: Option<Secret>,
+    /// Requests a minute over all chains.
+    pub orderbook_rate_limit: Option<u32>,
+    pub hang_timeout: Duration,
+    /// Every known chain, by id. Those with an RPC URL are active.
+    pub chains: Vec<Arc<ChainConfig>>,
+    pub in_force: Vec<InForce>,
+}
+
+/// What the public orderbook documents.
+const PUBLIC_ORDERBOOK_RATE: u32 = 100;
+
+impl Settings {
+    pub fn load(sources: &Sources) -> Result<Self, ConfigError> {
+        let mut file = sources.file.as_deref().map(file::read).transpose()?.unwrap_or_default();
+        let mut vars = Variables::new(sources, std::mem::take(&mut file.variables))?;
+
+        let private_url = vars.secret("DATABASE_PRIVATE_URL", parse::database_url)?;
+        let database = DatabaseSettings {
+            url: private_url.or(vars.secret("DATABASE_URL", parse::database_url)?),
+            schema: vars.or("DATABASE_SCHEMA", "public", parse::schema)?,
+            data_dir: vars.optional("DATA_DIR", |text| Ok(PathBuf::from(text)))?,
+        };
+        let ponder_level = vars.optional("PONDER_LOG_LEVEL", parse::log_level)?.unwrap_or(tracing::Level::INFO);
+        let mut settings = Self {
+            host: vars.or("HOST", "127.0.0.1", |text| Ok(text.to_owned()))?,
+            port: vars.or("PORT", "42069", |text| text.parse().map_err(|_| "a port from 0 to 65535".into()))?,
+            database,
+            log_format: vars.or("LOG_FORMAT", "text", |text| {
+                clap::ValueEnum::from_str(text, true).map_err(|_| "text or json".into())
+            })?,
+            log_level: vars.or("LOG_LEVEL", &ponder_level.as_str().to_lowercase(), parse::log_level)?,
+            admin_token: vars.secret("ADMIN_TOKEN", parse::token)?,
+            orderbook_rate_limit: vars.optional("ORDERBOOK_RATE_LIMIT", parse::positive)?,
+            hang_timeout: Duration::from_secs(vars.or("ACTOR_HANG_SECONDS", "120", parse::positive)?.into()),
+            chains: chains::resolve(file, &mut vars)?,
+            in_force: Vec::new(),
+        };
+        if settings.active_chains().any(|chain| chain.uses_public_orderbook()) {
+            settings.orderbook_rate_limit.get_or_insert(PUBLIC_ORDERBOOK_RATE);
+        }
+        settings.in_force = vars.finish()?;
+        Ok(settings)
+    }
+
+    pub fn active_chains(&self) -> impl Iterator<Item = &Arc<ChainConfig>> {
+        self.chains.iter().filter(|chain| !chain.rpc_urls.is_empty())
+    }
+
+    pub fn require_a_chain(&self) -> Result<(), ConfigError> {
+        if self.active_chains().next().is_some() {
+            return Ok(());
+        }
+        let names: Vec<_> = self.chains.iter().map(|chain| chain.name.as_str()).collect();
+        Err(ConfigError(format!(
+            "no chain is set: give one an RPC URL, as in GNOSIS_RPC_URL=https://… (the chains are {}), \
+             or try `cow-indexer demo`, which needs none",
+            names.join(", ")
+        )))
+    }
+}
+
+/// A text file without its byte-order mark.
+fn read_text(path: &Path) -> Result<String, ConfigError> {
+    let text = std::fs::read_to_string(path).map_err(|error| {
+        let advice = if error.kind() == std::io::ErrorKind::InvalidData { "; save it as UTF-8" } else { "" };
+        ConfigError(format!("cannot read {}: {error}{advice}", path.display()))
+    })?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// A hint to append to a message about an unknown word.
+fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    let likeness =
+        |candidate: &&str| (1e6 * strsim::jaro_winkler(&word.to_lowercase(), &candidate.to_lowercase())) as u32;
+    known.into_iter().max_by_key(likeness).map(|closest| format!("; did you mean `{closest}`?")).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,1 @@
+//! A small scriptable chain and orderbook over real HTTP.

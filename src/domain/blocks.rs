@@ -1,0 +1,171 @@
+//! Blocks, ranges of them, and which ranges are indexed.
+
+use std::{collections::BTreeMap, fmt};
+
+use alloy::primitives::{Address, B256};
+use rangemap::RangeInclusiveSet;
+use serde::{Deserialize, Serialize};
+
+use super::ids::{BlockNumber, Timestamp};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Block {
+    pub number: BlockNumber,
+    pub hash: B256,
+    pub timestamp: Timestamp,
+}
+
+/// Both ends are included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BlockRange {
+    pub first: BlockNumber,
+    pub last: BlockNumber,
+}
+
+impl BlockRange {
+    pub fn new(first: BlockNumber, last: BlockNumber) -> Option<Self> {
+        (first <= last).then_some(Self { first, last })
+    }
+
+    pub fn single(block: BlockNumber) -> Self {
+        Self { first: block, last: block }
+    }
+
+    pub fn count(self) -> u64 {
+        self.last.since(self.first) + 1
+    }
+
+    pub fn contains(self, block: BlockNumber) -> bool {
+        self.first <= block && block <= self.last
+    }
+
+    /// The first `blocks` of the range (one at least), and the rest.
+    pub fn split(self, blocks: u64) -> (Self, Option<Self>) {
+        let last = self.last.min(self.first.plus(blocks.saturating_sub(1)));
+        (Self { first: self.first, last }, Self::new(last.plus(1), self.last))
+    }
+}
+
+impl fmt::Display for BlockRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}..={}", self.first, self.last)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(from = "Vec<BlockRange>")]
+pub struct BlockSet(RangeInclusiveSet<u64>);
+
+impl From<Vec<BlockRange>> for BlockSet {
+    fn from(ranges: Vec<BlockRange>) -> Self {
+        Self(ranges.iter().map(|range| range.first.0..=range.last.0).collect())
+    }
+}
+
+impl BlockSet {
+    pub fn insert(&mut self, range: BlockRange) {
+        self.0.insert(range.first.0..=range.last.0);
+    }
+
+    pub fn remove(&mut self, range: BlockRange) {
+        self.0.remove(range.first.0..=range.last.0);
+    }
+
+    pub fn ranges(&self) -> impl Iterator<Item = BlockRange> {
+        self.0.iter().map(|range| BlockRange { first: BlockNumber(*range.start()), last: BlockNumber(*range.end()) })
+    }
+
+    pub fn overlaps(&self, range: BlockRange) -> bool {
+        self.0.overlaps(&(range.first.0..=range.last.0))
+    }
+
+    /// From its lowest block to its highest.
+    pub fn hull(&self) -> Option<BlockRange> {
+        BlockRange::new(self.ranges().next()?.first, self.ranges().last()?.last)
+    }
+}
+
+/// Something whose logs are indexed, and whose progress is tracked on its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub enum Source {
+    ComposableCow,
+    ShedFactory(Address),
+    AdapterFactory(Address),
+    Trades,
+}
+
+impl From<Source> for String {
+    fn from(source: Source) -> Self {
+        match source {
+            Source::ComposableCow => "composable_cow".into(),
+            Source::ShedFactory(factory) => format!("shed:{factory:#x}"),
+            Source::AdapterFactory(factory) => format!("adapter:{factory:#x}"),
+            Source::Trades => "trades".into(),
+        }
+    }
+}
+
+impl TryFrom<String> for Source {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let (kind, factory) = text.split_once(':').unwrap_or((&text, ""));
+        match (kind, factory.parse()) {
+            ("composable_cow", _) => Ok(Self::ComposableCow),
+            ("trades", _) => Ok(Self::Trades),
+            ("shed", Ok(factory)) => Ok(Self::ShedFactory(factory)),
+            ("adapter", Ok(factory)) => Ok(Self::AdapterFactory(factory)),
+            _ => Err(format!("unknown log source {text}")),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize)]
+pub struct SourceCoverage {
+    pub first_block: BlockNumber,
+    pub blocks: BlockSet,
+}
+
+/// What is indexed of each configured source. Whatever is not is work.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+pub struct Coverage(BTreeMap<Source, SourceCoverage>);
+
+impl Coverage {
+    pub fn missing(&self, source: Source, up_to: BlockNumber) -> BlockSet {
+        let mut missing = BlockSet::default();
+        if let Some(known) = self.0.get(&source)
+            && let Some(wanted) = BlockRange::new(known.first_block, up_to)
+        {
+            missing.insert(wanted);
+            known.blocks.ranges().for_each(|range| missing.remove(range));
+        }
+        missing
+    }
+
+    /// The highest block, at most `limit`, with no gap of `source` at or below it.
+    pub fn complete_up_to(&self, source: Source, limit: BlockNumber) -> BlockNumber {
+        self.missing(source, limit).ranges().next().map_or(limit, |gap| gap.first.minus(1))
+    }
+
+    /// The lowest block from which `source` is indexed without a gap up to `head`.
+    pub fn unbroken_from(&self, source: Source, head: BlockNumber) -> BlockNumber {
+        self.missing(source, head).ranges().last().map_or(BlockNumber(0), |gap| gap.last.plus(1))
+    }
+
+    pub fn is_complete(&self, up_to: BlockNumber, wanted: impl Fn(Source) -> bool) -> bool {
+        let mut sources = self.0.keys().filter(|source| wanted(**source));
+        sources.all(|source| self.complete_up_to(*source, up_to) == up_to)
+    }
+
+    /// Blocks indexed and blocks in all. Each source counts for an equal share of every block.
+    pub fn progress(&self, head: BlockNumber) -> (u64, u64) {
+        let span = |known: &SourceCoverage| head.plus(1).since(known.first_block);
+        let total = self.0.values().map(span).max().unwrap_or(0);
+        let wanted: u128 = self.0.values().map(|known| u128::from(span(known))).sum();
+        let gaps = self.0.keys().map(|source| self.missing(*source, head));
+        let missing: u128 = gaps.map(|gaps| gaps.ranges().map(|gap| u128::from(gap.count())).sum::<u128>()).sum();
+        let done = (u128::from(total) * (wanted - missing)).checked_div(wanted).unwrap_or(0);
+        (done as u64, total)
+    }
+}

@@ -1,0 +1,260 @@
+//! What streams and handlers report. The writer stores these and derives everything else.
+
+use alloy::primitives::{Address, B256, Bytes};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    blocks::{Block, BlockRange, Source},
+    ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
+    listing::{Intent, Progress},
+    order::Terms,
+    order_types::OrderType,
+    plan::LimitHit,
+    poll::NextPoll,
+};
+
+macro_rules! facts {
+    ($($(#[$doc:meta])* $field:ident: $kind:ty,)*) => {
+        #[derive(Clone, Debug, Default)]
+        pub struct Facts {
+            $($(#[$doc])* pub $field: Vec<$kind>,)*
+        }
+
+        impl Facts {
+            pub fn append(&mut self, mut other: Self) {
+                $(self.$field.append(&mut other.$field);)*
+            }
+
+            pub fn count(&self) -> usize {
+                0 $(+ self.$field.len())*
+            }
+        }
+    };
+}
+
+facts! {
+    heads: Head,
+    /// Blocks that hold facts. Their hashes are kept for good.
+    blocks: Block,
+    covered: Covered,
+    scrutiny: Scrutiny,
+    creations: Creation,
+    roots: RootSet,
+    mappings: Mapping,
+    flash_loans: FlashLoan,
+    trades: Trade,
+    invalidations: Invalidation,
+    /// Blocks whose trades came without a timestamp.
+    trade_times: Block,
+    authorisations: Authorisation,
+    polls: Poll,
+    signed_orders: SignedOrder,
+    answers: Answer,
+    owner_reads: OwnerRead,
+    /// Generators whose owner's whole history has been attached.
+    backfilled: EventId,
+    enrichments: Enrichment,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Head {
+    pub block: Block,
+    /// Nobody watched the blocks before this one as they came: they count as history.
+    pub after_gap: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Covered {
+    pub source: Source,
+    pub range: BlockRange,
+    /// Set when the logs were filtered by owner. The range counts only if these are all that matter.
+    pub owners: Option<Vec<Address>>,
+}
+
+/// A change to the blocks that are owed a second look.
+#[derive(Clone, Copy, Debug)]
+pub enum Scrutiny {
+    /// Read before it was final.
+    Unverified(BlockRange),
+    /// Read from a node that may not have had it yet.
+    Doubtful(BlockRange),
+    Rechecked(BlockRange),
+    Verified(BlockRange),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Creation {
+    pub event_id: EventId,
+    pub owner: Address,
+    pub handler: Address,
+    pub salt: B256,
+    pub static_input: Bytes,
+    pub hash: B256,
+    pub order_type: OrderType,
+    pub constants: Vec<B256>,
+    pub merkle_root: Option<B256>,
+    pub proof: Vec<B256>,
+    pub event_limit: Option<LimitHit>,
+    pub tx_hash: B256,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RootSet {
+    pub event_id: EventId,
+    pub owner: Address,
+    pub root: B256,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AddressType {
+    CowshedProxy,
+    FlashLoanHelper,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mapping {
+    pub address: Address,
+    pub owner: Address,
+    pub address_type: AddressType,
+    pub tx_hash: B256,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
+}
+
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::EnumString, strum::VariantNames,
+)]
+#[strum(ascii_case_insensitive)]
+pub enum FlashLoanType {
+    RepayWithCollateral,
+    CollateralSwap,
+    DebtSwap,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FlashLoan {
+    pub order_uid: OrderUid,
+    pub adapter: Address,
+    pub owner: Option<Address>,
+    pub r#type: Option<FlashLoanType>,
+    pub sell_token: Address,
+    pub buy_token: Address,
+    pub executed_sell_amount: Amount,
+    pub executed_buy_amount: Amount,
+    pub fee_amount: Amount,
+    pub valid_to: Timestamp,
+    pub tx_hash: B256,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Trade {
+    pub order_uid: OrderUid,
+    pub tx_hash: B256,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Option<Timestamp>,
+    pub log_index: u64,
+    pub sell_amount: Amount,
+    pub buy_amount: Amount,
+    pub fee_amount: Amount,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Invalidation {
+    pub order_uid: OrderUid,
+    pub block_number: BlockNumber,
+}
+
+/// What ComposableCoW said of a generator at one block.
+#[derive(Clone, Debug, Serialize)]
+pub struct Authorisation {
+    pub event_id: EventId,
+    pub authorised: bool,
+    pub cabinet: Option<Amount>,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Poll {
+    pub event_id: EventId,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
+    #[serde(flatten)]
+    pub next: NextPoll,
+    /// The reason given with `PollNever`.
+    pub never: Option<String>,
+    pub exhausted: bool,
+    #[serde(skip)]
+    pub order: Option<Terms>,
+}
+
+/// A listed order whose signature names a generator of its owner.
+#[derive(Clone, Debug)]
+pub struct SignedOrder {
+    pub terms: Terms,
+    pub hash: B256,
+    pub created_at: Timestamp,
+}
+
+/// The orderbook's word on one UID.
+#[derive(Clone, Copy, Debug)]
+pub struct Answer {
+    pub order_uid: OrderUid,
+    /// `None` when it was asked and does not have the order.
+    pub progress: Option<Progress>,
+    pub trusted: bool,
+    pub route: Route,
+    /// The chain's time when the question went out.
+    pub asked_at: Timestamp,
+    /// The wall's time when the orderbook said so.
+    pub fetched_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Route {
+    ByUids,
+    Account,
+    /// Served in the orderbook's place. Unless it is trusted, the question stays open.
+    Cache,
+    /// The orderbook has the order and could not show it. This only puts the next look off.
+    Unrenderable,
+}
+
+/// How far the reading of an owner's orders has got. A pass runs from the newest order backwards.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct OwnerRead {
+    pub owner: Address,
+    pub running: Option<Pass>,
+    pub finished: Option<Pass>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Pass {
+    /// The head when the first page was asked for. Zero for a pass that `cow_cache` handed over.
+    pub began_block: BlockNumber,
+    pub began_at: Timestamp,
+    /// It may stop at orders created before this.
+    pub back_to: Timestamp,
+    pub next_offset: u64,
+    pub pages: u64,
+    pub newest_order_at: Timestamp,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Enrichment {
+    pub order_uid: OrderUid,
+    /// `None` when the answer lacked the order.
+    #[serde(flatten)]
+    pub intent: Option<Intent>,
+    /// Whether the answer uses up an attempt.
+    pub lacking: bool,
+    pub trusted: bool,
+    pub look_at: Timestamp,
+}

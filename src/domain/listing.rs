@@ -1,0 +1,72 @@
+//! What the orderbook says of an order.
+
+use alloy::primitives::{Address, B256};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ids::{Amount, OrderUid, Timestamp},
+    order::{OrderKind, Terms},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum OrderStatus {
+    #[serde(alias = "presignaturePending", alias = "unfilled")]
+    Open,
+    Fulfilled,
+    Expired,
+    Cancelled,
+}
+
+impl OrderStatus {
+    pub fn is_terminal(self) -> bool {
+        self != Self::Open
+    }
+}
+
+/// The part of an answer that changes over time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Progress {
+    pub status: OrderStatus,
+    pub executed_sell_amount: Option<Amount>,
+    pub executed_buy_amount: Option<Amount>,
+    pub executed_fee: Option<Amount>,
+}
+
+/// What a flash-loan order's `Trade` event leaves out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intent {
+    pub kind: OrderKind,
+    pub receiver: Option<Address>,
+    pub sell_amount: Amount,
+    pub buy_amount: Amount,
+}
+
+/// The generator that an order's signature names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signer {
+    pub handler: Address,
+    pub hash: B256,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Listing {
+    pub uid: OrderUid,
+    pub progress: Progress,
+    pub intent: Intent,
+    pub fee_amount: Amount,
+    pub created_at: Timestamp,
+    pub signer: Option<Signer>,
+}
+
+impl Listing {
+    pub fn terms(&self) -> Terms {
+        Terms {
+            order_uid: self.uid,
+            sell_amount: self.intent.sell_amount,
+            buy_amount: self.intent.buy_amount,
+            fee_amount: self.fee_amount,
+            kind: Some(self.intent.kind),
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The order types. Each file in `known/` registers its own, so a new type touches no other code.
+
+use std::{cmp::Ordering, fmt, sync::LazyLock};
+
+use alloy::primitives::{Address, B256, Bytes, I256, U256};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde_json::{Map, Value};
+
+use super::order::Schedule;
+
+/// Declares a handler's `staticInput`, with `decode` and its `decodedParams` as `params`.
+macro_rules! layout {
+    ($($kind:ident $field:ident;)*) => {
+        alloy::sol! { struct Layout { $($kind $field;)* } }
+
+        impl Layout {
+            fn decode(input: &Input<'_>) -> Option<Self> {
+                let config = crate::domain::contracts::LIKE_SOLIDITY;
+                alloy::sol_types::SolValue::abi_decode_with_config(input.static_input, config).ok()
+            }
+
+            fn params(&self) -> serde_json::Map<String, serde_json::Value> {
+                [$((stringify!($field).to_owned(), Param::json(&self.$field))),*].into_iter().collect()
+            }
+        }
+    };
+}
+
+mod known {
+    automod::dir!("src/domain/order_types/known");
+}
+
+pub struct Definition {
+    pub name: &'static str,
+    /// Its place in the enum, which is the order that clients sort by. A new type takes the next.
+    pub rank: u8,
+    /// Gives `None` for input that the handler could not decode either.
+    pub decode: Option<fn(&Input<'_>) -> Option<Decoded>>,
+    /// Argument-less functions of the handler whose answers `decode` needs.
+    pub constants: &'static [&'static str],
+    /// Whether its owners' orderbook history is read without being asked for.
+    pub reads_history: bool,
+}
+
+inventory::collect!(Definition);
+
+impl Definition {
+    const fn opaque(name: &'static str, rank: u8) -> Self {
+        Self { name, rank, decode: None, constants: &[], reads_history: true }
+    }
+
+    const fn decoded(name: &'static str, rank: u8, decode: fn(&Input<'_>) -> Option<Decoded>) -> Self {
+        Self { decode: Some(decode), ..Self::opaque(name, rank) }
+    }
+}
+
+pub struct Input<'a> {
+    pub static_input: &'a [u8],
+    pub owner: Address,
+    /// The generator's word in ComposableCoW's cabinet, or its creation time until that is read.
+    pub cabinet: U256,
+    pub constants: &'a [B256],
+}
+
+pub struct Decoded {
+    pub params: Map<String, Value>,
+    pub orders: Orders,
+    pub uses_cabinet: bool,
+}
+
+impl Decoded {
+    fn new(params: Map<String, Value>, orders: Orders) -> Self {
+        Self { params, orders, uses_cabinet: false }
+    }
+}
+
+pub enum Orders {
+    Polled,
+    Precomputed(Box<Schedule>),
+    /// The contract would refuse these parameters, for this reason.
+    Rejected(&'static str),
+}
+
+impl From<Schedule> for Orders {
+    fn from(schedule: Schedule) -> Self {
+        Self::Precomputed(Box::new(schedule))
+    }
+}
+
+static ALL: LazyLock<Vec<OrderType>> = LazyLock::new(|| {
+    let mut all: Vec<_> = inventory::iter::<Definition>.into_iter().map(OrderType).collect();
+    all.sort();
+    all
+});
+
+#[derive(Clone, Copy)]
+pub struct OrderType(pub &'static Definition);
+
+const UNKNOWN: Definition = Definition { reads_history: false, ..Definition::opaque("Unknown", 11) };
+
+inventory::submit!(UNKNOWN);
+
+impl OrderType {
+    pub const UNKNOWN: Self = Self(&UNKNOWN);
+
+    pub fn all() -> &'static [Self] {
+        &ALL
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        ALL.iter().copied().find(|order_type| order_type.0.name.eq_ignore_ascii_case(name))
+    }
+
+    /// Only a TWAP has totals in `additionalData`.
+    pub fn has_totals(self) -> bool {
+        self.0.name == "TWAP"
+    }
+}
+
+impl PartialEq for OrderType {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.name == other.0.name
+    }
+}
+
+impl Eq for OrderType {}
+
+impl PartialOrd for OrderType {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for OrderType {
+    fn cmp(&self, other: &Self) -> Ordering {
+        (self.0.rank, self.0.name).cmp(&(other.0.rank, other.0.name))
+    }
+}
+
+impl fmt::Debug for OrderType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.name)
+    }
+}
+
+impl Serialize for OrderType {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.name)
+    }
+}
+
+impl<'de> Deserialize<'de> for OrderType {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        Self::named(&name).ok_or_else(|| D::Error::custom(format!("unknown order type {name}")))
+    }
+}
+
+/// How a Solidity value appears in `decodedParams`.
+trait Param {
+    fn json(&self) -> Value;
+}
+
+macro_rules! params {
+    ($($kind:ty),* => |$value:ident| $json:expr) => {
+        $(impl Param for $kind {
+            fn json(&self) -> Value {
+                let $value = self;
+                $json.into()
+            }
+        })*
+    };
+}
+
+params!(Address, B256, Bytes => |value| alloy::hex::encode_prefixed(value));
+params!(U256, I256 => |value| value.to_string());
+params!(u32, bool => |value| *value);

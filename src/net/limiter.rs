@@ -1,0 +1,276 @@
+//! Paces requests to one server: urgent ones first, at a rate learnt from its refusals.
+//!
+//! At each 429 the server's allowance is used up. So what it accepted between two of them, divided by
+//! the time, is its rate. We go on just under that, and creep upwards until it refuses again.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+use super::pulse;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    /// The tip of the chain.
+    Live,
+    /// History that other history waits for.
+    Backlog,
+    Bulk,
+    /// Work that nothing waits for.
+    Idle,
+}
+
+const LANES: usize = 4;
+/// Requests in flight that only the live lane may use.
+const LIVE_RESERVE: usize = 4;
+/// Time not used lately may be made up for, up to this much.
+const BURST: Duration = Duration::from_millis(250);
+const UNDER_THE_LIMIT: f64 = 0.96;
+/// One refusal may be a fluke, so it cuts the rate no further than this.
+const SMALLEST_CUT: f64 = 0.7;
+const LOWEST_FIRST_GUESS: f64 = 5.0;
+const LOWEST_RATE: f64 = 0.1;
+/// Idle work takes this share of the rate, or of the guess beside it, so that it never causes a refusal.
+const IDLE_SHARE: f64 = 0.4;
+const IDLE_GUESS: f64 = 40.0;
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+const LONGEST_GUESSED_PAUSE: Duration = Duration::from_secs(60);
+/// Older counts say nothing of the server's limit now.
+const MEMORY: Duration = Duration::from_secs(120);
+
+pub struct Limiter {
+    max_in_flight: usize,
+    /// Fair locks keep each lane in order of arrival.
+    queues: [tokio::sync::Mutex<()>; LANES],
+    state: Mutex<State>,
+    changed: Notify,
+}
+
+struct State {
+    ceiling: Option<f64>,
+    learnt: Option<f64>,
+    /// The end of the last pause.
+    resumed_at: Instant,
+    counting_since: Instant,
+    accepted: f64,
+    refusals_in_a_row: u32,
+    next_free: Instant,
+    next_idle: Instant,
+    in_flight: usize,
+    waiting: [usize; LANES],
+}
+
+impl State {
+    fn rate(&self, now: Instant) -> Option<f64> {
+        let calm = now.saturating_duration_since(self.resumed_at).as_secs_f64();
+        let probing = self.learnt.map(|rate| rate * (1.0 + 0.01 * calm + 0.002 * calm * calm));
+        [probing, self.ceiling].into_iter().flatten().reduce(f64::min)
+    }
+
+    fn steady_rate(&self) -> Option<f64> {
+        self.rate(self.resumed_at)
+    }
+}
+
+impl Limiter {
+    pub fn new(max_in_flight: usize) -> Self {
+        let now = Instant::now();
+        let state = State {
+            ceiling: None,
+            learnt: None,
+            resumed_at: now,
+            counting_since: now,
+            accepted: 0.0,
+            refusals_in_a_row: 0,
+            next_free: now,
+            next_idle: now,
+            in_flight: 0,
+            waiting: [0; LANES],
+        };
+        Self { max_in_flight, queues: Default::default(), state: Mutex::new(state), changed: Notify::new() }
+    }
+
+    pub fn set_ceiling(&self, per_minute: Option<u32>) {
+        // The margin keeps a burst from tipping any one minute over.
+        self.state.lock().ceiling = per_minute.map(|limit| f64::from(limit) / 60.0 * 0.98);
+    }
+
+    /// Calls a second, once there is a limit.
+    pub fn rate(&self) -> Option<f64> {
+        self.state.lock().rate(Instant::now())
+    }
+
+    /// Whether anything more urgent than idle work is queueing.
+    pub fn is_busy(&self) -> bool {
+        self.state.lock().waiting[..Lane::Idle as usize].iter().any(|count| *count > 0)
+    }
+
+    /// Waits for the turn of a request that counts as `calls`.
+    pub async fn acquire(&self, lane: Lane, calls: usize) -> Permit<'_> {
+        let _waiting = Waiting::join(self, lane);
+        pulse::waiting(async {
+            let _first_in_lane = self.queues[lane as usize].lock().await;
+            loop {
+                let changed = self.changed.notified();
+                match self.try_acquire(lane, calls as f64) {
+                    Ok(permit) => return permit,
+                    Err(Some(free_at)) => drop(tokio::time::timeout_at(free_at, changed).await),
+                    Err(None) => changed.await,
+                }
+            }
+        })
+        .await
+    }
+
+    /// Fails with the time to try again, if that is known.
+    fn try_acquire(&self, lane: Lane, calls: f64) -> Result<Permit<'_>, Option<Instant>> {
+        let (mut state, now) = (self.state.lock(), Instant::now());
+        let room = self.max_in_flight + if lane == Lane::Live { LIVE_RESERVE } else { 0 };
+        if state.in_flight >= room || state.waiting[..lane as usize].iter().any(|count| *count > 0) {
+            return Err(None);
+        }
+        let free_at = if lane == Lane::Idle { state.next_free.max(state.next_idle) } else { state.next_free };
+        if free_at > now {
+            return Err(Some(free_at));
+        }
+        if let Some(rate) = state.rate(now) {
+            let start = state.next_free.max(now.checked_sub(BURST).unwrap_or(now));
+            state.next_free = start + Duration::from_secs_f64(calls / rate);
+        }
+        if lane == Lane::Idle {
+            state.next_idle =
+                now + Duration::from_secs_f64(calls / (IDLE_SHARE * state.steady_rate().unwrap_or(IDLE_GUESS)));
+        }
+        // Until the first refusal, only the latest rush tells us anything.
+        let memory = if state.learnt.is_some() { MEMORY } else { Duration::from_secs(2) };
+        if now - state.counting_since > 2 * memory {
+            state.accepted *= memory.div_duration_f64(now - state.counting_since);
+            state.counting_since = now - memory;
+        }
+        state.accepted += calls;
+        state.in_flight += 1;
+        Ok(Permit { limiter: self, sent_at: now, calls, refused: false })
+    }
+}
+
+struct Waiting<'a>(&'a Limiter, Lane);
+
+impl<'a> Waiting<'a> {
+    fn join(limiter: &'a Limiter, lane: Lane) -> Self {
+        limiter.state.lock().waiting[lane as usize] += 1;
+        Self(limiter, lane)
+    }
+}
+
+impl Drop for Waiting<'_> {
+    fn drop(&mut self) {
+        self.0.state.lock().waiting[self.1 as usize] -= 1;
+        self.0.changed.notify_waiters();
+    }
+}
+
+/// Held while a request is in flight.
+pub struct Permit<'a> {
+    limiter: &'a Limiter,
+    sent_at: Instant,
+    calls: f64,
+    refused: bool,
+}
+
+impl Permit<'_> {
+    /// The server said that we are too fast.
+    pub fn refused(mut self, retry_after: Option<Duration>) {
+        self.refused = true;
+        let (mut state, now) = (self.limiter.state.lock(), Instant::now());
+        if self.sent_at < state.resumed_at {
+            // It was already under way when another request was refused.
+            return;
+        }
+        let guessed = Duration::from_secs(1 << state.refusals_in_a_row.min(6)).min(LONGEST_GUESSED_PAUSE);
+        let pause = retry_after.map_or(guessed, |asked| asked.clamp(Duration::from_millis(200), LONGEST_PAUSE));
+        let (accepted, elapsed) = (state.accepted - self.calls, (now - state.counting_since).as_secs_f64());
+        let rate = match state.rate(now) {
+            // The first rush also spent an allowance that had built up, about a second's worth.
+            None => (accepted / (elapsed + 1.0)).max(LOWEST_FIRST_GUESS),
+            Some(tried) => (accepted / elapsed.max(1.0))
+                .clamp(SMALLEST_CUT * tried.min(2.0 * state.steady_rate().unwrap_or(tried)), tried),
+        };
+        state.learnt = Some((UNDER_THE_LIMIT * rate).max(LOWEST_RATE));
+        state.refusals_in_a_row += 1;
+        (state.accepted, state.counting_since) = (0.0, now);
+        (state.resumed_at, state.next_free) = (now + pause, now + pause);
+    }
+}
+
+impl Drop for Permit<'_> {
+    fn drop(&mut self) {
+        let mut state = self.limiter.state.lock();
+        state.in_flight -= 1;
+        if !self.refused && self.sent_at >= state.resumed_at {
+            state.refusals_in_a_row = 0;
+        }
+        drop(state);
+        self.limiter.changed.notify_waiters();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::{Cell, RefCell};
+
+    use futures_util::future::{join, join_all};
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn no_minute_exceeds_the_ceiling_and_live_work_overtakes_a_backlog() {
+        let limiter = Limiter::new(8);
+        limiter.set_ceiling(Some(100));
+        let sent = RefCell::new(Vec::new());
+        let send = async |lane| {
+            let _permit = limiter.acquire(lane, 1).await;
+            sent.borrow_mut().push((Instant::now(), lane));
+        };
+        let late_live = async {
+            tokio::time::sleep(Duration::from_secs(30)).await;
+            let before = sent.borrow().len();
+            send(Lane::Live).await;
+            assert_eq!(sent.borrow()[before].1, Lane::Live);
+        };
+        join(join_all((0..400).map(|_| send(Lane::Backlog))), late_live).await;
+
+        let sent = sent.into_inner();
+        assert!(sent.windows(101).all(|run| run[100].0 - run[0].0 >= Duration::from_secs(60)));
+        assert!(sent[400].0 - sent[0].0 < Duration::from_secs(250));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_rate_settles_just_under_an_unknown_limit() {
+        for limit in [20.0, 100.0] {
+            let limiter = Limiter::new(8);
+            let started = Instant::now();
+            let (tokens, refilled) = (Cell::new(limit), Cell::new(started));
+            let (accepted, refused) = (Cell::new(0.0), Cell::new(0.0));
+            let client = async || {
+                while started.elapsed() < Duration::from_secs(60) {
+                    let permit = limiter.acquire(Lane::Backlog, 1).await;
+                    let idle = refilled.replace(Instant::now()).elapsed().as_secs_f64();
+                    tokens.set(f64::min(limit, tokens.get() + idle * limit));
+                    let allowed = tokens.get() >= 1.0;
+                    tokens.set(tokens.get() - f64::from(allowed));
+                    tokio::time::sleep(Duration::from_millis(40)).await;
+                    if allowed {
+                        accepted.set(accepted.get() + 1.0);
+                    } else {
+                        refused.set(refused.get() + 1.0);
+                        permit.refused(Some(Duration::from_secs(1)));
+                    }
+                }
+            };
+            join_all((0..16).map(|_| client())).await;
+            assert!(accepted.get() > 0.9 * 60.0 * limit, "{limit}: {accepted:?}");
+            assert!(refused.get() < 0.03 * accepted.get(), "{limit}: {refused:?}");
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! A pool whose every wait has a limit, and rows that arrive as our own types.
+
+use std::time::{Duration, Instant};
+
+use deadpool_postgres::{Object, Pool, PoolError};
+use futures_util::TryStreamExt;
+use serde::de::DeserializeOwned;
+use tokio::sync::watch;
+use tokio_postgres::{Row, error::SqlState};
+
+use super::{Param, Role, param::Bound};
+use crate::{metrics::METRICS, net::pulse};
+
+/// Clients shape the API's statements, so there is no end to them.
+const MOST_PREPARED_STATEMENTS: usize = 256;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum DbError {
+    /// Worth trying again later.
+    #[error("the database is unavailable: {0}")]
+    Unavailable(String),
+    /// Postgres ran the statement and would not have it.
+    #[error("{message}")]
+    Refused { code: SqlState, message: String },
+    #[error("the database holds something unexpected: {0}")]
+    Unreadable(String),
+}
+
+impl From<tokio_postgres::Error> for DbError {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let Some(cause) = error.as_db_error() else {
+            return Self::Unavailable(format!("{:#}", anyhow::Error::new(error)));
+        };
+        let (code, message) = (cause.code().clone(), cause.message().to_owned());
+        // Connection trouble, a lack of resources, or a shutdown.
+        let passing = ["08", "53", "57P"].iter().any(|class| code.code().starts_with(class));
+        if passing { Self::Unavailable(message) } else { Self::Refused { code, message } }
+    }
+}
+
+impl From<serde_json::Error> for DbError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Unreadable(error.to_string())
+    }
+}
+
+pub type Params<'a> = &'a [&'a dyn Param];
+
+/// Something that runs statements: a pool, or a transaction.
+pub trait Sql: Sync {
+    fn query(&self, sql: &str, params: Params<'_>) -> impl Future<Output = Result<(Vec<Row>, u64), DbError>> + Send;
+
+    /// Gives the number of rows affected.
+    fn execute(&self, sql: &str, params: Params<'_>) -> impl Future<Output = Result<u64, DbError>> + Send {
+        async move { Ok(self.query(sql, params).await?.1) }
+    }
+
+    /// Each row of a `select` or of a `returning`, read by column name.
+    fn rows<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<Vec<T>, DbError>> + Send {
+        async move { self.json(&format!("with q as ({sql}) select row_to_json(q)::text from q"), params).await }
+    }
+
+    fn row<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<T, DbError>> + Send {
+        async move { self.rows(sql, params).await?.pop().ok_or_else(|| DbError::Unreadable("a row is missing".into())) }
+    }
+
+    /// The values of a statement with one column.
+    fn column<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<Vec<T>, DbError>> + Send {
+        async move { self.json(&format!("with q(v) as ({sql}) select to_json(v)::text from q"), params).await }
+    }
+
+    /// For a statement whose one column is JSON text.
+    fn json<T: DeserializeOwned>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+    ) -> impl Future<Output = Result<Vec<T>, DbError>> + Send {
+        async move {
+            let (rows, _) = self.query(sql, params).await?;
+            rows.iter()
+                .map(|row| Ok(serde_json::from_str(row.try_get::<_, Option<&str>>(0)?.unwrap_or("null"))?))
+                .collect()
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Db {
+    pub(super) pool: Pool,
+    pub(super) role: Role,
+    /// True while the server is known to hang, so that nobody waits out a timeout to learn it.
+    pub(super) hung: Option<watch::Receiver<bool>>,
+}
+
+impl Db {
+    pub fn failing_fast(self, hung: watch::Receiver<bool>) -> Self {
+        Self { hung: Some(hung), ..self }
+    }
+
+    pub async fn begin(&self, statement: &str) -> Result<Tx, DbError> {
+        let tx = self.lease().await?;
+        tx.script(statement).await?;
+        Ok(tx)
+    }
+
+    async fn lease(&self) -> Result<Tx, DbError> {
+        let client = self.limited(async {
+            self.pool.get().await.map_err(|error| match error {
+                PoolError::Backend(error) => DbError::Unavailable(DbError::from(error).cause()),
+                PoolError::Timeout(_) => DbError::Unavailable("no connection came free in time".into()),
+                other => DbError::Unavailable(other.to_string()),
+            })
+        });
+        Ok(Tx { client: Some(client.await?), db: self.clone() })
+    }
+
+    async fn limited<T>(&self, work: impl Future<Output = Result<T, DbError>>) -> Result<T, DbError> {
+        let known_to_hang = async {
+            let mut hung = self.hung.clone()?;
+            hung.wait_for(|hung| *hung).await.ok().map(drop)
+        };
+        // Postgres's own timeout comes first, unless Postgres is what hangs.
+        let limit = self.role.statement_timeout() + Duration::from_secs(2);
+        let result = tokio::select! {
+            biased;
+            result = pulse::waiting(tokio::time::timeout(limit, work)) => result.ok(),
+            Some(()) = known_to_hang => None,
+        };
+        result.unwrap_or_else(|| Err(DbError::Unavailable("it does not answer".into())))
+    }
+}
+
+impl DbError {
+    pub fn cause(self) -> String {
+        match self {
+            Self::Unavailable(cause) | Self::Unreadable(cause) | Self::Refused { message: cause, .. } => cause,
+        }
+    }
+}
+
+impl Sql for Db {
+    async fn query(&self, sql: &str, params: Params<'_>) -> Result<(Vec<Row>, u64), DbError> {
+        let mut lease = self.lease().await?;
+        let result = lease.query(sql, params).await;
+        if !matches!(result, Err(DbError::Unavailable(_))) {
+            lease.client = None;
+        }
+        result
+    }
+}
+
+/// A transaction. Dropping it closes its connection, which rolls back whatever state it was left in.
+pub struct Tx {
+    client: Option<Object>,
+    db: Db,
+}
+
+impl Tx {
+    pub fn client(&self) -> Result<&Object, DbError> {
+        self.client.as_ref().ok_or_else(|| DbError::Unavailable("the transaction is over".into()))
+    }
+
+    /// Runs `work` on this connection within the pool's time limit, and counts it.
+    pub async fn timed<T>(&self, work: impl Future<Output = Result<T, DbError>>) -> Result<T, DbError> {
+        let (started, labels) = (Instant::now(), [("pool", self.db.role.into())]);
+        let result = self.db.limited(work).await;
+        METRICS.database_seconds.observe(&labels, started.elapsed());
+        if result.is_err() {
+            METRICS.database_errors.add(&labels, 1);
+        }
+        result
+    }
+
+    pub async fn script(&self, sql: &str) -> Result<(), DbError> {
+        self.timed(async { Ok(self.client()?.batch_execute(sql).await?) }).await
+    }
+
+    pub async fn commit(self) -> Result<(), DbError> {
+        self.end("commit").await
+    }
+
+    pub async fn rollback(self) -> Result<(), DbError> {
+        self.end("rollback").await
+    }
+
+    async fn end(mut self, how: &str) -> Result<(), DbError> {
+        self.script(how).await?;
+        self.client = None;
+        Ok(())
+    }
+
+    /// For a statement that will not come again. `each` may stop the reading with an error.
+    pub async fn stream<E: From<DbError>>(
+        &self,
+        sql: &str,
+        params: Params<'_>,
+        mut each: impl FnMut(&str) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let work = async {
+            let bound = params.iter().map(|param| Bound(*param)).collect::<Vec<_>>();
+            let mut rows = std::pin::pin!(self.client()?.query_raw(sql, bound).await?);
+            while let Some(row) = rows.try_next().await? {
+                if let Err(stop) = each(row.try_get(0)?) {
+                    return Ok(Err(stop));
+                }
+            }
+            Ok(Ok(()))
+        };
+        self.timed(work).await?
+    }
+}
+
+impl Sql for Tx {
+    async fn query(&self, sql: &str, params: Params<'_>) -> Result<(Vec<Row>, u64), DbError> {
+        let client = self.client()?;
+        if client.statement_cache.size() > MOST_PREPARED_STATEMENTS {
+            client.statement_cache.clear();
+        }
+        let bound: Vec<_> = params.iter().map(|param| Bound(*param)).collect();
+        self.timed(async {
+            let statement = client.prepare_cached(sql).await?;
+            let mut stream = std::pin::pin!(client.query_raw(&statement, bound).await?);
+            let mut rows = Vec::new();
+            while let Some(row) = stream.try_next().await? {
+                rows.push(row);
+            }
+            Ok((rows, stream.rows_affected().unwrap_or(0)))
+        })
+        .await
+    }
+}
+
+impl Drop for Tx {
+    fn drop(&mut self) {
+        drop(self.client.take().map(Object::take));
+    }
+}

@@ -1,0 +1,107 @@
+//! Leadership of a chain: an advisory lock, held on a connection of its own.
+
+use std::time::Duration;
+
+use tokio_postgres::Client;
+
+use super::{Database, DbError, Role, connect::CONNECT_TIMEOUT};
+use crate::{
+    config::ChainConfig,
+    domain::ids::{ChainId, Epoch},
+    net::pulse,
+};
+
+/// The leader must be heard from this often. One that is frozen or cut off is hung up on after six of these.
+pub const HEARTBEAT: Duration = Duration::from_secs(1);
+
+/// Dropping it closes the connection, which frees the lock.
+pub struct Lease {
+    client: Client,
+    schema: String,
+    chain: ChainId,
+}
+
+/// What operators want of the chain.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Orders {
+    pub paused: bool,
+    pub restart: bool,
+    pub reindex: bool,
+}
+
+impl Lease {
+    /// A connection that does not lead yet.
+    pub async fn connect(database: &Database, chain: ChainId) -> Result<Self, DbError> {
+        let connect = async {
+            let (client, _) = database.dedicated(Role::Maintenance).await?;
+            client.batch_execute("set idle_session_timeout = '6s'").await?;
+            Ok(client)
+        };
+        Ok(Self { client: limited(CONNECT_TIMEOUT, connect).await?, schema: database.schema.clone(), chain })
+    }
+
+    pub async fn try_lead(&self, config: &ChainConfig) -> Result<bool, DbError> {
+        limited(CONNECT_TIMEOUT, async {
+            let lock = self
+                .client
+                .query_one("select pg_try_advisory_lock(hashtext($1), $2)", &[&self.schema, &self.id()])
+                .await?;
+            let leads: bool = lock.try_get(0)?;
+            if leads {
+                let register = "insert into chain_state (chain_id, name) values ($1, $2)
+                                on conflict (chain_id) do update set name = $2, retired = false,
+                                    requested = nullif(chain_state.requested, 'restart')";
+                self.client.execute(register, &[&self.id(), &config.name]).await?;
+            }
+            Ok(leads)
+        })
+        .await
+    }
+
+    /// It waits for a write in progress, which holds the row.
+    pub async fn raise_epoch(&self) -> Result<Epoch, DbError> {
+        let raise = "update chain_state set epoch = epoch + 1 where chain_id = $1 returning epoch";
+        let row =
+            limited(Role::Writer.statement_timeout(), async { Ok(self.client.query_one(raise, &[&self.id()]).await?) })
+                .await?;
+        Ok(Epoch(row.try_get::<_, i64>(0)?.unsigned_abs()))
+    }
+
+    /// Also the heartbeat: an error means that the lock may be lost.
+    pub async fn orders(&self) -> Result<Orders, DbError> {
+        let query = format!("select paused, requested from chain_state where chain_id = {}", self.chain);
+        let rows = limited(Duration::from_secs(10), async { Ok(self.client.query_typed(&query, &[]).await?) }).await?;
+        let Some(row) = rows.first() else { return Ok(Orders { restart: true, ..Orders::default() }) };
+        let requested: Option<&str> = row.try_get(1)?;
+        Ok(Orders {
+            paused: row.try_get(0)?,
+            restart: requested == Some("restart"),
+            reindex: requested == Some("reindex"),
+        })
+    }
+
+    /// Keeps the lock alive while `work` runs, and gives up on it if the lock is lost.
+    pub async fn hold_during<T>(&self, work: impl Future<Output = T>) -> Result<T, DbError> {
+        tokio::pin!(work);
+        loop {
+            let beat = async {
+                tokio::time::sleep(HEARTBEAT).await;
+                self.orders().await
+            };
+            tokio::select! {
+                output = &mut work => return Ok(output),
+                alive = beat => drop(alive?),
+            }
+        }
+    }
+
+    fn id(&self) -> i32 {
+        self.chain.0.cast_signed()
+    }
+}
+
+async fn limited<T>(limit: Duration, work: impl Future<Output = Result<T, DbError>>) -> Result<T, DbError> {
+    pulse::waiting(tokio::time::timeout(limit, work))
+        .await
+        .map_err(|_| DbError::Unavailable("it does not answer".into()))?
+}

@@ -1,0 +1,22 @@
+//! Postgres: visible SQL, a module for each subject.
+
+pub mod cache;
+pub mod chain;
+mod connect;
+mod db;
+pub mod feed;
+pub mod lease;
+mod param;
+mod private;
+pub mod schema;
+pub mod status;
+pub mod stored;
+pub mod tables;
+mod tls;
+pub mod work;
+pub mod write;
+
+pub use connect::{Database, Role};
+pub use db::{Db, DbError, Sql};
+pub use param::Param;
+pub use private::PrivatePostgres;
