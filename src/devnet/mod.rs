@@ -1,1 +1,111 @@
-//! A small scriptable chain and orderbook over real HTTP.
+//! Small scriptable chains and an orderbook, served over real HTTP on the loopback address.
+//!
+//! The demo, the tests and the benchmarks all index this. It is not a node: it knows only the
+//! contracts and methods that the indexer uses.
+
+mod book;
+mod chain;
+mod demo;
+mod journal;
+mod ledger;
+mod node;
+mod program;
+mod server;
+mod ticker;
+
+use alloy::primitives::{Address, keccak256};
+pub use book::{BookRequest, Entry};
+pub use chain::{Chain, ProofLayout};
+pub(crate) use demo::Demo;
+pub use ledger::PollAnswer;
+pub use node::Provider;
+pub use program::{Generator, Order, Program, Start, TWAP_HANDLER, Twap, UNKNOWN_HANDLER};
+use server::Server;
+pub use ticker::Ticker;
+
+use crate::domain::ids::{ChainId, Timestamp};
+
+/// The secret part of every RPC URL.
+pub const RPC_KEY: &str = "devnet-key-5f1c9a7e3b";
+/// Blocks this far below the head are final.
+pub const FINALITY_BLOCKS: u64 = 16;
+
+/// A chain that the devnet can stand in for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Network {
+    /// Chain 1.
+    Mainnet,
+    /// Chain 100.
+    Gnosis,
+}
+
+impl Network {
+    /// Its name in the indexer's settings.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mainnet => "mainnet",
+            Self::Gnosis => "gnosis",
+        }
+    }
+
+    fn id(self) -> ChainId {
+        match self {
+            Self::Mainnet => ChainId(1),
+            Self::Gnosis => ChainId(100),
+        }
+    }
+
+    fn orderbook_path(self) -> &'static str {
+        match self {
+            Self::Mainnet => "mainnet",
+            Self::Gnosis => "xdai",
+        }
+    }
+}
+
+/// An address that stands for a name, the same each time.
+pub fn account(name: &str) -> Address {
+    Address::from_word(keccak256(name))
+}
+
+/// Mainnet, Gnosis and their orderbooks. They are served until this is dropped.
+pub struct Devnet {
+    chains: [Chain; 2],
+    server: Server,
+}
+
+impl Devnet {
+    /// The chains' clocks start this many seconds behind the wall's, and move only when blocks are mined.
+    pub fn start(seconds_ago: u64) -> anyhow::Result<Self> {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
+        let (address, genesis) = (listener.local_addr()?, Timestamp::now().0 - seconds_ago);
+        let chains = [Network::Mainnet, Network::Gnosis].map(|network| Chain::new(network, address, genesis));
+        Ok(Self { server: Server::start(listener, chains.clone())?, chains })
+    }
+
+    /// A handle by which to script one chain and its orderbook.
+    pub fn chain(&self, network: Network) -> Chain {
+        self.chains[network as usize].clone()
+    }
+
+    /// A whole config file that has the indexer follow these chains.
+    pub fn config_toml(&self, networks: &[Network]) -> String {
+        // A scripted clock says nothing about lag.
+        let mut toml = format!(
+            "orderbook_api_url = \"http://{}/book\"\nreadiness_max_lag_seconds = 100000000\n",
+            self.server.address
+        );
+        for network in networks {
+            let chain = self.chain(*network);
+            toml += &format!(
+                "\n[chains.{}]\nrpc_url = \"{}\"\nws_rpc_url = \"{}\"\ncomposable_cow_from = 1\nsheds_from = 1\n\
+                 flash_loans_from = 1\nblock_time_seconds = 1.0\nfinality_blocks = {FINALITY_BLOCKS}\n\
+                 reorg_window_seconds = 300\n",
+                network.name(),
+                chain.rpc_url(0),
+                chain.socket_url(),
+            );
+        }
+        toml
+    }
+}

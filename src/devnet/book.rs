@@ -1,0 +1,151 @@
+//! One chain's orderbook. Its statuses follow the ledger, by the ledger's clock.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    time::{Duration, Instant, UNIX_EPOCH},
+};
+
+use alloy::{
+    primitives::{Address, B256, Bytes},
+    sol_types::{SolCall, SolValue},
+};
+use serde_json::{Value, json};
+
+use super::{ledger::Ledger, program::Order};
+use crate::domain::{
+    contracts::{Payload, safeSignatureCall},
+    ids::OrderUid,
+    order::TYPE_HASH,
+};
+
+const REQUESTS_REMEMBERED: usize = 2_000;
+
+/// What the orderbook says of a posted order, beyond what the chain shows.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// Its `executedFee` once something is sold. It is 7 at first.
+    pub fee: u64,
+    /// Reported as filled, though the chain has no such trade.
+    pub phantom_fill: bool,
+    /// Cancelled through the orderbook's API.
+    pub cancelled: bool,
+    /// Listed only in its owner's history.
+    pub absent_from_by_uids: bool,
+    /// Signed in the forwarder's format, not the Safe's.
+    pub forwarder_signature: bool,
+    order: Order,
+    posted_at: u32,
+}
+
+/// A request that reached the orderbook.
+#[derive(Clone, Debug)]
+pub struct BookRequest {
+    /// When it arrived.
+    pub at: Instant,
+    /// What it asked `by_uids` about. Empty for a page of an owner's history.
+    pub uids: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Book {
+    pub down: bool,
+    pub requests: VecDeque<BookRequest>,
+    entries: HashMap<OrderUid, Entry>,
+    /// Oldest first.
+    by_owner: HashMap<Address, Vec<OrderUid>>,
+}
+
+impl Book {
+    /// Posts the order, unless it is there already.
+    pub fn entry(&mut self, order: &Order, time: u32) -> &mut Entry {
+        self.entries.entry(order.uid).or_insert_with(|| {
+            self.by_owner.entry(order.owner).or_default().push(order.uid);
+            Entry {
+                fee: 7,
+                phantom_fill: false,
+                cancelled: false,
+                absent_from_by_uids: false,
+                forwarder_signature: false,
+                order: order.clone(),
+                posted_at: time,
+            }
+        })
+    }
+
+    /// `None` while it is down.
+    pub fn by_uids(&mut self, ledger: &Ledger, uids: &[OrderUid]) -> Option<Value> {
+        self.receive(uids)?;
+        let listed = uids.iter().filter_map(|uid| self.entries.get(uid)).filter(|entry| !entry.absent_from_by_uids);
+        Some(listed.map(|entry| json!({ "order": entry.render(ledger) })).collect())
+    }
+
+    /// `None` while it is down.
+    pub fn account(&mut self, ledger: &Ledger, owner: Address, offset: usize, limit: usize) -> Option<Value> {
+        self.receive(&[])?;
+        let page = self.by_owner.get(&owner).into_iter().flatten().rev().skip(offset).take(limit);
+        Some(page.map(|uid| self.entries[uid].render(ledger)).collect())
+    }
+
+    fn receive(&mut self, uids: &[OrderUid]) -> Option<()> {
+        if self.requests.len() == REQUESTS_REMEMBERED {
+            self.requests.pop_front();
+        }
+        self.requests
+            .push_back(BookRequest { at: Instant::now(), uids: uids.iter().map(ToString::to_string).collect() });
+        (!self.down).then_some(())
+    }
+}
+
+impl Entry {
+    fn render(&self, ledger: &Ledger) -> Value {
+        let (Order { uid, owner, data, .. }, head) = (&self.order, ledger.head());
+        let mut settled = ledger.settled.at(uid, head.number).copied().unwrap_or_default();
+        if self.phantom_fill {
+            (settled.sold, settled.bought) = (data.sellAmount, data.buyAmount);
+        }
+        let status = if settled.sold >= data.sellAmount {
+            "fulfilled"
+        } else if self.cancelled || settled.invalidated {
+            "cancelled"
+        } else if data.validTo < head.time {
+            "expired"
+        } else {
+            "open"
+        };
+        let posted_at = UNIX_EPOCH + Duration::from_secs(self.posted_at.into());
+        json!({
+            "uid": uid,
+            "owner": owner,
+            "status": status,
+            "kind": data.order_kind(),
+            "receiver": data.receiver,
+            "sellToken": data.sellToken,
+            "buyToken": data.buyToken,
+            "sellAmount": data.sellAmount.to_string(),
+            "buyAmount": data.buyAmount.to_string(),
+            "feeAmount": data.feeAmount.to_string(),
+            "validTo": data.validTo,
+            "executedSellAmount": settled.sold.to_string(),
+            "executedBuyAmount": settled.bought.to_string(),
+            "executedFee": if settled.sold.is_zero() { 0 } else { self.fee }.to_string(),
+            "creationDate": humantime::format_rfc3339_micros(posted_at).to_string(),
+            "signingScheme": "eip1271",
+            "signature": self.signature(),
+        })
+    }
+
+    fn signature(&self) -> Bytes {
+        let Some(params) = self.order.signer.clone() else { return Bytes::new() };
+        let payload = Payload { proof: Vec::new(), params, offchainInput: Bytes::new() };
+        if self.forwarder_signature {
+            return (self.order.data.clone(), payload).abi_encode_params().into();
+        }
+        let call = safeSignatureCall {
+            domainSeparator: B256::ZERO,
+            typeHash: *TYPE_HASH,
+            encodeData: self.order.data.abi_encode().into(),
+            payload: payload.abi_encode().into(),
+        };
+        call.abi_encode().into()
+    }
+}

@@ -1,0 +1,302 @@
+//! The script's handle on one chain: what users, solvers, miners and providers can do.
+
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+
+use alloy::{
+    primitives::{Address, B256, Bytes, U256, address, keccak256},
+    sol_types::SolValue,
+};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+use super::{
+    Network, RPC_KEY, Ticker,
+    book::{Book, BookRequest, Entry},
+    ledger::{Adapter, Ledger, PollAnswer, Slot},
+    node::{Node, Provider},
+    program::{Generator, Order, Program, plain_order},
+};
+use crate::domain::{contracts::*, merkle, order::Domain};
+
+const SHED_FACTORY: Address = address!("221c28ec177cf7da6f837dfd0052ba8f265fb4ca");
+const ADAPTER_FACTORY: Address = address!("decc46a4b09162f5369c5c80383aaa9159bcf192");
+const COLLATERAL_SWAP: Address = address!("029d584e847373b6373b01dfad1a0c9bfb916382");
+
+/// How a `MerkleRootSet` event lists its leaves.
+#[derive(Clone, Copy, Debug)]
+pub enum ProofLayout {
+    /// One array of (proof, params).
+    Tuples,
+    /// An array of byte strings, each an encoded proof and params.
+    ByteStrings,
+}
+
+pub(super) struct World {
+    pub ledger: Ledger,
+    pub book: Book,
+    pub nodes: [Node; 2],
+    /// While set, transactions gather in one block.
+    gathering: bool,
+}
+
+/// One chain, with its orderbook and its two RPC endpoints, 0 and 1.
+///
+/// Each transaction is mined at once in a block of its own, one second after the last.
+#[derive(Clone)]
+pub struct Chain {
+    pub(super) network: Network,
+    pub(super) world: Arc<Mutex<World>>,
+    pub(super) new_heads: watch::Sender<()>,
+    address: SocketAddr,
+    domain: Domain,
+}
+
+/// Blocks and time.
+impl Chain {
+    pub(super) fn new(network: Network, address: SocketAddr, genesis_time: u64) -> Self {
+        let ledger = Ledger::new(network.id(), genesis_time as u32);
+        let world = World { ledger, book: Book::default(), nodes: Default::default(), gathering: false };
+        let (world, new_heads) = (Arc::new(world.into()), watch::Sender::new(()));
+        Self { network, world, new_heads, address, domain: Domain::of(network.id()) }
+    }
+
+    /// The newest block's number.
+    pub fn head(&self) -> u64 {
+        self.world.lock().ledger.head().number
+    }
+
+    /// The newest block's hash.
+    pub fn head_hash(&self) -> B256 {
+        self.world.lock().ledger.head().hash
+    }
+
+    /// The newest block's time.
+    pub fn now(&self) -> u32 {
+        self.world.lock().ledger.head().time
+    }
+
+    /// Mines empty blocks.
+    pub fn mine(&self, blocks: u64) {
+        (0..blocks).for_each(|_| self.mine_at(0));
+    }
+
+    /// Mines an empty block at `time`, or as soon after it as the chain's clock allows.
+    pub fn mine_at(&self, time: u32) {
+        self.seal(&mut self.world.lock(), time);
+    }
+
+    /// Mines empty blocks in the background.
+    pub fn mine_every(&self, pause: Duration) -> Ticker {
+        let chain = self.clone();
+        Ticker::start(pause, move || chain.mine(1))
+    }
+
+    /// Mines all the transactions that `script` sends in one block.
+    pub fn in_one_block<T>(&self, script: impl FnOnce() -> T) -> T {
+        self.world.lock().gathering = true;
+        let output = script();
+        self.world.lock().gathering = false;
+        self.mine(1);
+        output
+    }
+
+    /// Drops the newest blocks and all that they did. What is mined next is on a new branch.
+    pub fn rewind(&self, blocks: u64) {
+        let ledger = &mut self.world.lock().ledger;
+        ledger.rewind_to(ledger.head().number.saturating_sub(blocks));
+    }
+
+    /// Gives the next log this index, whatever its place in the block.
+    pub fn set_next_log_index(&self, index: u64) {
+        self.world.lock().ledger.next_log_index = Some(index);
+    }
+
+    fn seal(&self, world: &mut World, time: u32) {
+        if !world.gathering {
+            world.ledger.seal(time.max(world.ledger.next_time()));
+            self.new_heads.send_replace(());
+        }
+    }
+
+    fn transact<T>(&self, transaction: impl FnOnce(&mut Ledger) -> T) -> T {
+        let mut world = self.world.lock();
+        world.ledger.begin_transaction();
+        let output = transaction(&mut world.ledger);
+        self.seal(&mut world, 0);
+        output
+    }
+}
+
+/// Transactions.
+impl Chain {
+    /// Registers a single order.
+    pub fn create(&self, owner: Address, program: impl Into<Program>) -> Generator {
+        self.transact(|ledger| {
+            let generator = Generator::new(self.domain, owner, program.into(), ledger.unique(), ledger.next_time());
+            register(ledger, generator)
+        })
+    }
+
+    /// Registers the same params again.
+    pub fn create_again(&self, generator: &Generator) -> Generator {
+        self.transact(|ledger| {
+            let mut again = generator.clone();
+            again.created_at = ledger.next_time();
+            register(ledger, again)
+        })
+    }
+
+    /// Takes a single order's authorisation away, which emits no event.
+    pub fn remove(&self, generator: &Generator) {
+        self.transact(|ledger| {
+            ledger.store(Slot::SingleOrder(generator.owner, generator.hash), B256::ZERO);
+            ledger.store(Slot::Cabinet(generator.owner, generator.hash), B256::ZERO);
+        });
+    }
+
+    /// Sets the owner's root to that of a tree of two programs, and publishes the leaves.
+    pub fn set_root(&self, owner: Address, programs: [Program; 2], layout: ProofLayout) -> [Generator; 2] {
+        self.transact(|ledger| {
+            let time = ledger.next_time();
+            let generators = programs.map(|program| Generator::new(self.domain, owner, program, ledger.unique(), time));
+            let hashes = generators.each_ref().map(|generator| keccak256(generator.hash));
+            let leaves = [0, 1].map(|i| Leaf { proof: vec![hashes[1 - i]], params: generators[i].params.clone() });
+            let data = match layout {
+                ProofLayout::Tuples => leaves.to_vec().abi_encode(),
+                ProofLayout::ByteStrings => {
+                    leaves.map(|leaf| Bytes::from((leaf.proof, leaf.params).abi_encode_params())).to_vec().abi_encode()
+                }
+            };
+            let root = merkle::parent(hashes[0], hashes[1]);
+            ledger.store(Slot::Root(owner), root);
+            ledger.store(Slot::Cabinet(owner, B256::ZERO), U256::from(time).into());
+            let proof = Proof { location: U256::ONE, data: data.into() };
+            ledger.emit(COMPOSABLE_COW, &MerkleRootSet { owner, root, proof });
+            generators
+        })
+    }
+
+    /// Decides what polls of the generator get from the next block on. At first it is `PollTryNextBlock`.
+    pub fn answer_polls(&self, generator: &Generator, answer: PollAnswer) {
+        self.transact(|ledger| ledger.answers.set((generator.owner, generator.hash), ledger.next_number(), answer));
+    }
+
+    /// Builds the user's CoWShed, and gives its address.
+    pub fn build_shed(&self, user: Address) -> Address {
+        self.build_shed_by(SHED_FACTORY, user)
+    }
+
+    /// The same through any factory.
+    pub fn build_shed_by(&self, factory: Address, user: Address) -> Address {
+        let shed = factory.create2(user.into_word(), B256::ZERO);
+        self.transact(|ledger| ledger.emit(factory, &COWShedBuilt { user, shed }));
+        shed
+    }
+
+    /// Posts the order if need be, and settles all of it, at a price a fifth better than its limit.
+    pub fn fill(&self, order: &Order) {
+        self.fill_partly(order, 100);
+    }
+
+    /// The same for a share of the order.
+    pub fn fill_partly(&self, order: &Order, percent: u8) {
+        self.post(order);
+        self.transact(|ledger| trade(ledger, order, percent));
+    }
+
+    /// Cancels an order on the settlement contract.
+    pub fn invalidate(&self, order: &Order) {
+        self.transact(|ledger| {
+            ledger.settle(order.uid, |settled| settled.invalidated = true);
+            ledger.emit(SETTLEMENT, &OrderInvalidated { owner: order.owner, orderUid: order.uid.0.into() });
+        });
+    }
+
+    /// Posts and settles the user's collateral swap through a new Aave adapter, which owns the order.
+    pub fn flash_loan(&self, user: Address) -> Order {
+        let salt = self.world.lock().ledger.unique();
+        let data = OrderData { receiver: user, ..plain_order(salt, self.now() + 600) };
+        let order = Order::new(self.domain, Address::from_word(salt), data, self.now(), None);
+        self.post(&order);
+        self.transact(|ledger| {
+            let adapter = Adapter { factory: ADAPTER_FACTORY, implementation: COLLATERAL_SWAP, owner: user };
+            ledger.adapters.set(order.owner, ledger.next_number(), adapter);
+            trade(ledger, &order, 100);
+            ledger.emit(SETTLEMENT, &Settlement { solver: FLASH_LOAN_ROUTER });
+        });
+        order
+    }
+}
+
+/// The orderbook and the providers.
+impl Chain {
+    /// Lists the order in the orderbook. That mines nothing, and no reorg undoes it.
+    pub fn post(&self, order: &Order) {
+        self.amend(order, |_| {});
+    }
+
+    /// Posts the order if need be, and changes what the orderbook says of it.
+    pub fn amend(&self, order: &Order, change: impl FnOnce(&mut Entry)) {
+        let World { ledger, book, .. } = &mut *self.world.lock();
+        change(book.entry(order, ledger.head().time));
+    }
+
+    /// While it is down, the orderbook answers everything with a 503.
+    pub fn set_orderbook_down(&self, down: bool) {
+        self.world.lock().book.down = down;
+    }
+
+    /// The latest requests to the orderbook since the last call, oldest first.
+    pub fn take_orderbook_requests(&self) -> Vec<BookRequest> {
+        self.world.lock().book.requests.drain(..).collect()
+    }
+
+    /// Replaces an endpoint's limits and faults.
+    pub fn set_provider(&self, endpoint: usize, provider: Provider) {
+        self.world.lock().nodes[endpoint].provider = provider;
+    }
+
+    /// The JSON-RPC calls that an endpoint has answered.
+    pub fn rpc_calls(&self, endpoint: usize) -> u64 {
+        self.world.lock().nodes[endpoint].calls_answered
+    }
+
+    /// An endpoint's URL.
+    pub fn rpc_url(&self, endpoint: usize) -> String {
+        format!("http://{}/rpc/{}/{endpoint}/{RPC_KEY}", self.address, self.network.name())
+    }
+
+    /// The URL of the socket that announces heads.
+    pub fn socket_url(&self) -> String {
+        format!("ws://{}/heads/{}/{RPC_KEY}", self.address, self.network.name())
+    }
+}
+
+fn register(ledger: &mut Ledger, generator: Generator) -> Generator {
+    let Generator { owner, hash, .. } = generator;
+    ledger.store(Slot::SingleOrder(owner, hash), B256::with_last_byte(1));
+    if let Some(time) = generator.cabinet() {
+        ledger.store(Slot::Cabinet(owner, hash), U256::from(time).into());
+    }
+    if let Program::Twap(_) = generator.program {
+        ledger.answers.set((owner, hash), ledger.next_number(), PollAnswer::OpenPart(generator.clone().into()));
+    }
+    ledger.emit(COMPOSABLE_COW, &ConditionalOrderCreated { owner, params: generator.params.clone() });
+    generator
+}
+
+fn trade(ledger: &mut Ledger, order: &Order, percent: u8) {
+    let share = |amount: U256| amount * U256::from(percent) / U256::from(100);
+    let (sold, bought) = (share(order.data.sellAmount), share(order.data.buyAmount * U256::from(6) / U256::from(5)));
+    ledger.settle(order.uid, |settled| (settled.sold, settled.bought) = (settled.sold + sold, settled.bought + bought));
+    let event = Trade {
+        owner: order.owner,
+        sellToken: order.data.sellToken,
+        buyToken: order.data.buyToken,
+        sellAmount: sold,
+        buyAmount: bought,
+        feeAmount: U256::ZERO,
+        orderUid: order.uid.0.into(),
+    };
+    ledger.emit(SETTLEMENT, &event);
+}

@@ -1,0 +1,261 @@
+//! One chain's blocks, and the state of the contracts at each.
+
+use std::collections::HashMap;
+
+use alloy::{
+    primitives::{Address, B256, Bytes, LogData, U256, keccak256},
+    sol_types::{SolCall, SolError, SolEvent, SolValue},
+};
+
+use super::{
+    journal::Journal,
+    program::{CIRCLES_HANDLER, Generator, Order, SELL_AMOUNT, SELL_TOKEN},
+};
+use crate::domain::{
+    contracts::*,
+    ids::{ChainId, OrderUid},
+    merkle,
+};
+
+/// What `getTradeableOrderWithSignature` does for a generator that is authorised.
+#[derive(Clone, Debug)]
+pub enum PollAnswer {
+    /// Returns this order until it has expired.
+    Tradeable(Box<Order>),
+    /// Returns the part of this TWAP that is open.
+    OpenPart(Box<Generator>),
+    /// Reverts with `PollTryAtEpoch`.
+    TryAtEpoch(U256),
+    /// Reverts with `PollTryAtBlock`.
+    TryAtBlock(U256),
+    /// Reverts with `PollNever`, and a reason that need not be text.
+    Never(Bytes),
+    /// Reverts with exactly these bytes.
+    Revert(Bytes),
+    /// Uses up all gas, so that the later members of its multicall fail too.
+    BurnGas,
+}
+
+pub struct Log {
+    pub address: Address,
+    pub content: LogData,
+    pub tx_hash: B256,
+    pub tx_index: u64,
+    pub index: u64,
+}
+
+#[derive(Default)]
+pub struct Block {
+    pub number: u64,
+    pub hash: B256,
+    pub parent_hash: B256,
+    pub time: u32,
+    pub logs: Vec<Log>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub enum Slot {
+    SingleOrder(Address, B256),
+    Cabinet(Address, B256),
+    Root(Address),
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Settled {
+    pub sold: U256,
+    pub bought: U256,
+    pub invalidated: bool,
+}
+
+pub struct Adapter {
+    pub factory: Address,
+    pub implementation: Address,
+    pub owner: Address,
+}
+
+pub enum CallResult {
+    Returned(Vec<u8>),
+    Reverted(Vec<u8>),
+    OutOfGas,
+}
+
+pub struct Ledger {
+    pub chain: ChainId,
+    pub blocks: Vec<Block>,
+    heights: HashMap<B256, u64>,
+    /// The logs of the block that is being built.
+    pending: Vec<Log>,
+    transaction: (B256, u64),
+    pub next_log_index: Option<u64>,
+    nonce: u64,
+    pub storage: Journal<Slot, B256>,
+    pub answers: Journal<(Address, B256), PollAnswer>,
+    pub settled: Journal<OrderUid, Settled>,
+    pub adapters: Journal<Address, Adapter>,
+}
+
+impl Ledger {
+    pub fn new(chain: ChainId, genesis_time: u32) -> Self {
+        let mut ledger = Self {
+            chain,
+            blocks: Vec::new(),
+            heights: HashMap::new(),
+            pending: Vec::new(),
+            transaction: Default::default(),
+            next_log_index: None,
+            nonce: 0,
+            storage: Journal::default(),
+            answers: Journal::default(),
+            settled: Journal::default(),
+            adapters: Journal::default(),
+        };
+        ledger.seal(genesis_time);
+        ledger.seal(genesis_time + 1);
+        ledger
+    }
+
+    pub fn head(&self) -> &Block {
+        self.blocks.last().expect("the genesis block stays")
+    }
+
+    pub fn next_number(&self) -> u64 {
+        self.blocks.len() as u64
+    }
+
+    pub fn next_time(&self) -> u32 {
+        self.head().time + 1
+    }
+
+    pub fn by_hash(&self, hash: B256) -> Option<&Block> {
+        self.blocks.get(*self.heights.get(&hash)? as usize).filter(|block| block.hash == hash)
+    }
+
+    /// Never the same twice, across reorgs too.
+    pub fn unique(&mut self) -> B256 {
+        self.nonce += 1;
+        keccak256((self.chain.0, self.nonce).abi_encode())
+    }
+
+    pub fn begin_transaction(&mut self) {
+        self.transaction = (self.unique(), self.pending.last().map_or(0, |log| log.tx_index + 1));
+    }
+
+    pub fn emit(&mut self, address: Address, event: &impl SolEvent) {
+        let index = self.next_log_index.take().unwrap_or(self.pending.len() as u64);
+        let (tx_hash, tx_index) = self.transaction;
+        self.pending.push(Log { address, content: event.encode_log_data(), tx_hash, tx_index, index });
+    }
+
+    pub fn store(&mut self, slot: Slot, value: B256) {
+        self.storage.set(slot, self.next_number(), value);
+    }
+
+    pub fn settle(&mut self, uid: OrderUid, change: impl FnOnce(&mut Settled)) {
+        let block = self.next_number();
+        let mut settled = self.settled.at(&uid, block).copied().unwrap_or_default();
+        change(&mut settled);
+        self.settled.set(uid, block, settled);
+    }
+
+    pub fn seal(&mut self, time: u32) {
+        let (number, hash) = (self.next_number(), self.unique());
+        let parent_hash = self.blocks.last().map(|parent| parent.hash).unwrap_or_default();
+        self.heights.insert(hash, number);
+        self.blocks.push(Block { number, hash, parent_hash, time, logs: std::mem::take(&mut self.pending) });
+    }
+
+    pub fn rewind_to(&mut self, block: u64) {
+        self.blocks.truncate(block as usize + 1);
+        self.storage.rewind_to(block);
+        self.answers.rewind_to(block);
+        self.settled.rewind_to(block);
+        self.adapters.rewind_to(block);
+    }
+
+    pub fn read(&self, slot: &Slot, at: &Block) -> B256 {
+        self.storage.at(slot, at.number).copied().unwrap_or_default()
+    }
+
+    pub fn code(&self, address: Address, at: &Block) -> Bytes {
+        self.adapters
+            .at(&address, at.number)
+            .map(|adapter| clone_header(adapter.implementation))
+            .unwrap_or_default()
+            .into()
+    }
+
+    pub fn call(&self, target: Address, data: &[u8], at: &Block) -> CallResult {
+        let calls = |signature: &str| data.starts_with(&keccak256(signature)[..4]);
+        let word = match (target, self.adapters.at(&target, at.number)) {
+            (MULTICALL, _) => match aggregate3Call::abi_decode(data) {
+                Ok(batch) => return self.aggregate(&batch.calls, at),
+                Err(_) => Some(U256::from(self.chain.0).into()),
+            },
+            (COMPOSABLE_COW, _) => match getTradeableOrderWithSignatureCall::abi_decode(data) {
+                Ok(poll) => return self.poll(&poll, at),
+                Err(_) => slot_read_by(data).map(|slot| self.read(&slot, at)),
+            },
+            (CIRCLES_HANDLER, _) if calls("SELL_TOKEN()") => Some(SELL_TOKEN.into_word()),
+            (CIRCLES_HANDLER, _) if calls("SELL_AMOUNT()") => Some(U256::from(SELL_AMOUNT).into()),
+            (_, Some(adapter)) if calls(FACTORYCall::SIGNATURE) => Some(adapter.factory.into_word()),
+            (_, Some(adapter)) if calls(ownerCall::SIGNATURE) => Some(adapter.owner.into_word()),
+            (_, Some(_)) => None,
+            (_, None) => return CallResult::Returned(Vec::new()),
+        };
+        word.map_or(CallResult::Reverted(Vec::new()), |word| CallResult::Returned(word.to_vec()))
+    }
+
+    fn aggregate(&self, calls: &[Call3], at: &Block) -> CallResult {
+        let mut gas_left = true;
+        let outcome = |call: &Call3| {
+            let result = if gas_left { self.call(call.target, &call.callData, at) } else { CallResult::OutOfGas };
+            gas_left = !matches!(result, CallResult::OutOfGas);
+            match result {
+                CallResult::Returned(data) => Outcome { success: true, returnData: data.into() },
+                CallResult::Reverted(data) => Outcome { success: false, returnData: data.into() },
+                CallResult::OutOfGas => Outcome { success: false, returnData: Bytes::new() },
+            }
+        };
+        CallResult::Returned(aggregate3Call::abi_encode_returns(&calls.iter().map(outcome).collect()))
+    }
+
+    fn poll(&self, call: &getTradeableOrderWithSignatureCall, at: &Block) -> CallResult {
+        let (owner, hash) = (call.owner, call.params.hash());
+        if call.proof.is_empty() {
+            if self.read(&Slot::SingleOrder(owner, hash), at).is_zero() {
+                return CallResult::Reverted(SingleOrderNotAuthed {}.abi_encode());
+            }
+        } else if call.proof.iter().copied().fold(keccak256(hash), merkle::parent) != self.read(&Slot::Root(owner), at)
+        {
+            return CallResult::Reverted(ProofNotAuthed {}.abi_encode());
+        }
+        let reason = String::from("not yet");
+        let order = match self.answers.at(&(owner, hash), at.number).cloned() {
+            None => None,
+            Some(PollAnswer::Tradeable(order)) => Some(*order).filter(|order| order.valid_to() >= at.time),
+            Some(PollAnswer::OpenPart(twap)) => twap.part_at(at.time),
+            Some(PollAnswer::TryAtEpoch(timestamp)) => {
+                return CallResult::Reverted(PollTryAtEpoch { timestamp, reason }.abi_encode());
+            }
+            Some(PollAnswer::TryAtBlock(block)) => {
+                return CallResult::Reverted(PollTryAtBlock { blockNumber: block, reason }.abi_encode());
+            }
+            Some(PollAnswer::Never(reason)) => {
+                return CallResult::Reverted([PollNever::SELECTOR.as_slice(), &reason.abi_encode()].concat());
+            }
+            Some(PollAnswer::Revert(data)) => return CallResult::Reverted(data.into()),
+            Some(PollAnswer::BurnGas) => return CallResult::OutOfGas,
+        };
+        match order {
+            Some(order) => CallResult::Returned((order.data, Bytes::new()).abi_encode_params()),
+            None => CallResult::Reverted(PollTryNextBlock { reason }.abi_encode()),
+        }
+    }
+}
+
+fn slot_read_by(data: &[u8]) -> Option<Slot> {
+    (singleOrdersCall::abi_decode(data).map(|call| Slot::SingleOrder(call.owner, call.hash)))
+        .or_else(|_| cabinetCall::abi_decode(data).map(|call| Slot::Cabinet(call.owner, call.key)))
+        .or_else(|_| rootsCall::abi_decode(data).map(|call| Slot::Root(call.owner)))
+        .ok()
+}

@@ -1,0 +1,214 @@
+//! The programmatic orders that can be created, and the discrete orders that they yield.
+//!
+//! Inputs and windows are worked out here without the indexer's decoders, so that tests compare two opinions.
+
+use alloy::{
+    primitives::{Address, B256, Bytes, U256, address},
+    sol_types::SolValue,
+};
+
+use crate::domain::{
+    contracts::{OrderData, Params},
+    ids::OrderUid,
+    order::Domain,
+};
+
+/// The TWAP handler's address on every chain.
+pub const TWAP_HANDLER: Address = address!("6cf1e9ca41f7611def408122793c358a3d11e5a5");
+/// A handler that no built-in configuration names.
+pub const UNKNOWN_HANDLER: Address = Address::repeat_byte(0x77);
+const STOP_LOSS_HANDLER: Address = address!("412c36e5011cd2517016d243a2dfb37f73a242e7");
+const PERPETUAL_SWAP_HANDLER: Address = address!("519ba24e959e33b3b6220ca98bd353d8c2d89920");
+const THRESHOLD_HANDLER: Address = address!("812308712a6d1367f437e1c1e4af85c854e1e9f6");
+pub(super) const CIRCLES_HANDLER: Address = address!("43866c5602b0e3b3272424396e88b849796dc608");
+
+pub(super) const SELL_TOKEN: Address = address!("e91d153e0b41518a2ce8dd3d7944fa863463a97d");
+const BUY_TOKEN: Address = address!("177127622c4a00f3d409b75571e12cb3c8973d3c");
+pub(super) const SELL_AMOUNT: u128 = 1_000;
+
+/// When a TWAP's first part opens.
+#[derive(Clone, Copy, Debug)]
+pub enum Start {
+    /// `t0` is 0, and the cabinet holds the creation block's time.
+    AtCreation,
+    /// `t0` is this time.
+    At(u32),
+    /// `t0` is 0, and the cabinet holds this time.
+    InCabinet(u32),
+}
+
+/// A TWAP's schedule. Each part asks for half of what it sells.
+#[derive(Clone, Copy, Debug)]
+pub struct Twap {
+    /// `n`.
+    pub parts: u32,
+    /// `t`, in seconds.
+    pub interval: u32,
+    /// How long each part is open, or 0 for the whole interval.
+    pub span: u32,
+    /// `t0`.
+    pub start: Start,
+    /// What each part sells.
+    pub part_amount: u128,
+}
+
+impl Twap {
+    /// Starts at its creation, and sells 1,000 in each part.
+    pub fn new(parts: u32, interval: u32) -> Self {
+        Self { parts, interval, span: 0, start: Start::AtCreation, part_amount: SELL_AMOUNT }
+    }
+}
+
+/// What to register with ComposableCoW. Orders sell 1,000 for 500, unless a TWAP says otherwise.
+#[derive(Clone, Debug)]
+pub enum Program {
+    /// Precomputed parts.
+    Twap(Twap),
+    /// One precomputed, partially fillable order with this `validTo`.
+    StopLoss(u32),
+    /// One precomputed order with this `validTo`. Only Gnosis has the handler.
+    CirclesBacking(u32),
+    /// Polled.
+    PerpetualSwap,
+    /// Polled.
+    TradeAboveThreshold,
+    /// Any handler with any `staticInput`.
+    Raw(Address, Bytes),
+}
+
+impl From<Twap> for Program {
+    fn from(twap: Twap) -> Self {
+        Self::Twap(twap)
+    }
+}
+
+impl Program {
+    /// `salt` is the `appData` too, so that equal programs yield different UIDs.
+    fn params(&self, salt: B256) -> Params {
+        let (sell, buy, nobody) = (SELL_AMOUNT, SELL_AMOUNT / 2, Address::ZERO);
+        let (handler, input) = match *self {
+            Self::Twap(Twap { parts, interval, span, start, part_amount }) => {
+                let t0 = if let Start::At(time) = start { time } else { 0 };
+                let amounts = (part_amount, part_amount / 2);
+                (TWAP_HANDLER, (SELL_TOKEN, BUY_TOKEN, nobody, amounts, t0, parts, interval, span, salt).abi_encode())
+            }
+            Self::StopLoss(valid_to) => {
+                let order = (SELL_TOKEN, BUY_TOKEN, sell, buy, salt, nobody, true, true, valid_to);
+                (STOP_LOSS_HANDLER, (order, SELL_TOKEN, BUY_TOKEN, -5_i64, 3_600_u32).abi_encode())
+            }
+            Self::CirclesBacking(valid_to) => (CIRCLES_HANDLER, (BUY_TOKEN, buy, valid_to, salt).abi_encode()),
+            Self::PerpetualSwap => {
+                (PERPETUAL_SWAP_HANDLER, (SELL_TOKEN, BUY_TOKEN, 900_u32, 25_u32, salt).abi_encode())
+            }
+            Self::TradeAboveThreshold => {
+                (THRESHOLD_HANDLER, (SELL_TOKEN, BUY_TOKEN, nobody, 900_u32, sell, salt).abi_encode())
+            }
+            Self::Raw(handler, ref input) => (handler, input.to_vec()),
+        };
+        Params { handler, salt, staticInput: input.into() }
+    }
+}
+
+/// One creation of a programmatic order.
+#[derive(Clone, Debug)]
+pub struct Generator {
+    /// The account that created it.
+    pub owner: Address,
+    /// The hash of its params.
+    pub hash: B256,
+    /// The time of the block that it was created in.
+    pub created_at: u32,
+    pub(super) params: Params,
+    pub(super) program: Program,
+    domain: Domain,
+}
+
+impl Generator {
+    pub(super) fn new(domain: Domain, owner: Address, program: Program, salt: B256, created_at: u32) -> Self {
+        let params = program.params(salt);
+        Self { owner, hash: params.hash(), created_at, params, program, domain }
+    }
+
+    /// What its creation writes to the cabinet.
+    pub(super) fn cabinet(&self) -> Option<u32> {
+        match self.program {
+            Program::Twap(Twap { start: Start::AtCreation, .. }) => Some(self.created_at),
+            Program::Twap(Twap { start: Start::InCabinet(time), .. }) => Some(time),
+            _ => None,
+        }
+    }
+
+    /// A TWAP's part, or with index 0 the order of a StopLoss or a Circles backing.
+    ///
+    /// # Panics
+    /// If the program is a polled one.
+    pub fn part(&self, index: u32) -> Order {
+        let (mut data, mut opens_at) = (plain_order(self.params.salt, 0), self.created_at);
+        match self.program {
+            Program::Twap(Twap { interval, span, start, part_amount, .. }) => {
+                let first = if let Start::At(time) | Start::InCabinet(time) = start { time } else { self.created_at };
+                opens_at = first + index * interval;
+                data.validTo = opens_at + (if span == 0 { interval } else { span } - 1);
+                (data.sellAmount, data.buyAmount) = (U256::from(part_amount), U256::from(part_amount / 2));
+            }
+            Program::StopLoss(valid_to) => (data.validTo, data.partiallyFillable) = (valid_to, true),
+            Program::CirclesBacking(valid_to) => (data.validTo, data.receiver) = (valid_to, self.owner),
+            _ => panic!("a polled program has no parts"),
+        }
+        Order::new(self.domain, self.owner, data, opens_at, Some(self.params.clone()))
+    }
+
+    /// The TWAP part whose window holds `time`.
+    pub fn part_at(&self, time: u32) -> Option<Order> {
+        let Program::Twap(Twap { parts, interval, .. }) = self.program else { return None };
+        let index = time.checked_sub(self.part(0).opens_at)?.checked_div(interval)?;
+        (index < parts).then(|| self.part(index)).filter(|part| time <= part.valid_to())
+    }
+
+    /// An order that a polled program might yield.
+    pub fn order(&self, valid_to: u32) -> Order {
+        let data = plain_order(self.params.salt, valid_to);
+        Order::new(self.domain, self.owner, data, self.created_at, Some(self.params.clone()))
+    }
+}
+
+pub(super) fn plain_order(app_data: B256, valid_to: u32) -> OrderData {
+    OrderData {
+        sellToken: SELL_TOKEN,
+        buyToken: BUY_TOKEN,
+        sellAmount: U256::from(SELL_AMOUNT),
+        buyAmount: U256::from(SELL_AMOUNT / 2),
+        validTo: valid_to,
+        appData: app_data,
+        ..OrderData::plain()
+    }
+}
+
+/// A discrete order.
+#[derive(Clone, Debug)]
+pub struct Order {
+    /// The account that trades.
+    pub owner: Address,
+    /// The earliest time at which it can be posted.
+    pub opens_at: u32,
+    pub(super) uid: OrderUid,
+    pub(super) data: OrderData,
+    /// The generator that its signature names.
+    pub(super) signer: Option<Params>,
+}
+
+impl Order {
+    pub(super) fn new(domain: Domain, owner: Address, data: OrderData, opens_at: u32, signer: Option<Params>) -> Self {
+        Self { owner, opens_at, uid: data.uid(domain, owner), data, signer }
+    }
+
+    /// As lower-case hex.
+    pub fn uid(&self) -> String {
+        self.uid.to_string()
+    }
+
+    /// The last second in which it can trade.
+    pub fn valid_to(&self) -> u32 {
+        self.data.validTo
+    }
+}

@@ -1,0 +1,131 @@
+//! The devnet's HTTP routes, on a thread of their own.
+
+use std::{
+    net::{SocketAddr, TcpListener},
+    sync::mpsc,
+    thread::{self, JoinHandle},
+};
+
+use actix_web::{
+    App, HttpRequest, HttpResponse, HttpServer, Result,
+    dev::ServerHandle,
+    error::{ErrorBadRequest, ErrorNotFound, ErrorServiceUnavailable},
+    rt,
+    web::{self, Data, Json, Path, Payload, Query},
+};
+use alloy::primitives::Address;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Chain, chain::World, node};
+use crate::{
+    domain::ids::OrderUid,
+    orderbook::{ORDERS_PER_PAGE, UIDS_PER_REQUEST},
+};
+
+type Chains = Data<[Chain; 2]>;
+
+pub struct Server {
+    pub address: SocketAddr,
+    handle: ServerHandle,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Server {
+    pub fn start(listener: TcpListener, chains: [Chain; 2]) -> anyhow::Result<Self> {
+        let (address, chains) = (listener.local_addr()?, Data::new(chains));
+        let app = move || {
+            App::new()
+                .app_data(chains.clone())
+                .app_data(web::JsonConfig::default().limit(16 << 20))
+                .route("/rpc/{chain}/{endpoint}/{key}", web::post().to(rpc))
+                .route("/heads/{chain}/{key}", web::get().to(heads))
+                .route("/book/{chain}/api/v1/orders/by_uids", web::post().to(by_uids))
+                .route("/book/{chain}/api/v1/account/{owner}/orders", web::get().to(account))
+        };
+        let (report, started) = mpsc::channel();
+        let thread = thread::Builder::new().name("devnet".into()).spawn(move || {
+            rt::System::new().block_on(async {
+                let server = HttpServer::new(app).workers(1).disable_signals().tcp_nodelay(true).listen(listener);
+                match server.map(HttpServer::run) {
+                    Ok(server) => {
+                        let _ = report.send(Ok(server.handle()));
+                        let _ = server.await;
+                    }
+                    Err(error) => drop(report.send(Err(error))),
+                }
+            });
+        })?;
+        Ok(Self { address, handle: started.recv()??, thread: Some(thread) })
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        // The call sends the command. Its future only waits, as joining does.
+        drop(self.handle.stop(false));
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+fn find<'a>(chains: &'a Chains, name: &str) -> Result<&'a Chain> {
+    let named = |chain: &&Chain| [chain.network.name(), chain.network.orderbook_path()].contains(&name);
+    chains.iter().find(named).ok_or_else(|| ErrorNotFound("no such chain"))
+}
+
+async fn rpc(chains: Chains, path: Path<(String, usize, String)>, body: Json<Value>) -> Result<HttpResponse> {
+    let World { ledger, nodes, .. } = &mut *find(&chains, &path.0)?.world.lock();
+    let (status, answer) = nodes.get_mut(path.1).ok_or_else(|| ErrorNotFound("no such endpoint"))?.serve(ledger, &body);
+    Ok(HttpResponse::build(status).json(answer))
+}
+
+async fn heads(
+    chains: Chains,
+    path: Path<(String, String)>,
+    request: HttpRequest,
+    body: Payload,
+) -> Result<HttpResponse> {
+    let chain = find(&chains, &path.0)?.clone();
+    let (response, mut session, mut messages) = actix_ws::handle(&request, body)?;
+    rt::spawn(async move {
+        let mut new_heads = chain.new_heads.subscribe();
+        loop {
+            let message = tokio::select! {
+                received = messages.recv() => match received {
+                    Some(Ok(actix_ws::Message::Text(_))) => json!({ "jsonrpc": "2.0", "id": 1, "result": "0x1" }),
+                    _ => return,
+                },
+                _ = new_heads.changed() => {
+                    let params = json!({ "subscription": "0x1", "result": node::header(chain.world.lock().ledger.head()) });
+                    json!({ "jsonrpc": "2.0", "method": "eth_subscription", "params": params })
+                }
+            };
+            if session.text(message.to_string()).await.is_err() {
+                return;
+            }
+        }
+    });
+    Ok(response)
+}
+
+async fn by_uids(chains: Chains, name: Path<String>, uids: Json<Vec<OrderUid>>) -> Result<Json<Value>> {
+    if uids.len() > UIDS_PER_REQUEST {
+        return Err(ErrorBadRequest("too many UIDs"));
+    }
+    let World { ledger, book, .. } = &mut *find(&chains, &name)?.world.lock();
+    book.by_uids(ledger, &uids).map(Json).ok_or_else(|| ErrorServiceUnavailable("down"))
+}
+
+#[derive(Deserialize)]
+struct Page {
+    offset: usize,
+    limit: usize,
+}
+
+async fn account(chains: Chains, path: Path<(String, Address)>, page: Query<Page>) -> Result<Json<Value>> {
+    if !(1..=ORDERS_PER_PAGE).contains(&page.limit) {
+        return Err(ErrorBadRequest("LIMIT_OUT_OF_BOUNDS"));
+    }
+    let World { ledger, book, .. } = &mut *find(&chains, &path.0)?.world.lock();
+    book.account(ledger, path.1, page.offset, page.limit).map(Json).ok_or_else(|| ErrorServiceUnavailable("down"))
+}
