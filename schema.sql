@@ -177,6 +177,9 @@ create table chain_state (
     head json,
     -- The first head after the last stretch that nobody watched. What lies before it is history.
     history_end json,
+    -- By the wall's clock: when a head was last committed, in milliseconds, and when history was last completed.
+    heard_at_ms bigint not null default 0,
+    indexed_at bigint,
     reorgs bigint not null default 0,
     -- Blocks that get a second look: soon, and once they are final.
     doubtful int8multirange not null default '{}',

@@ -1,5 +1,11 @@
-#![allow(dead_code, unused_imports)]
+//! Indexes CoW Protocol's programmatic orders into Postgres, and serves them over GraphQL, REST and SQL.
+//!
+//! The product is the `cow-indexer` binary. The library exposes only what that binary, the tests and the
+//! benchmarks need.
+
 mod actors;
+mod api;
+mod cli;
 mod config;
 pub mod devnet;
 mod domain;
@@ -8,4 +14,6 @@ mod net;
 mod orderbook;
 mod rpc;
 mod store;
+
+pub use cli::main;
 pub use store::PrivatePostgres;

@@ -83,8 +83,9 @@ impl ChainActor {
             tracing::info!(chain = self.config.name, paused = orders.paused, "this process leads the chain");
 
             let new_orders = async {
+                let mut wishes = self.shared.new_wishes.subscribe();
                 while link.lease.orders().await? == orders {
-                    sleep(HEARTBEAT).await;
+                    let _ = timeout(HEARTBEAT, wishes.changed()).await;
                 }
                 link.lease.orders().await
             };

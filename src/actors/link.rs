@@ -34,6 +34,8 @@ pub struct Shared {
     pub orderbook_limiter: Arc<Limiter>,
     pub roster: Roster,
     pub hang_timeout: Duration,
+    /// Spares leaders in this process the wait for their next heartbeat.
+    pub new_wishes: watch::Sender<()>,
 }
 
 /// Why a piece of work did not get done. It is always safe to do it again.

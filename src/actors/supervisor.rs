@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, MessageResult, SpawnHandle, WrapFuture};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
+use tokio::sync::watch;
 
 use super::{
     cache::Cache,
@@ -24,7 +25,10 @@ const FOR_EVER: usize = usize::MAX;
 
 /// The handle by which the rest of the process steers the actors.
 #[derive(Clone)]
-pub struct Supervision(Slot<Supervisor>);
+pub struct Supervision {
+    supervisor: Slot<Supervisor>,
+    new_wishes: watch::Sender<()>,
+}
 
 impl Supervision {
     /// The future runs the tree until it is dropped. It ends only if the Supervisor itself dies, with the cause.
@@ -41,23 +45,29 @@ impl Supervision {
             orderbook_limiter: Arc::new(Limiter::new(orderbook::IN_FLIGHT)),
             roster: roster.clone(),
             hang_timeout: settings.hang_timeout,
+            new_wishes: watch::Sender::new(()),
         };
-        let hang_timeout = settings.hang_timeout;
+        let (hang_timeout, new_wishes) = (settings.hang_timeout, shared.new_wishes.clone());
         let build = move || Supervisor { shared: shared.clone(), settings: settings.clone(), chains: BTreeMap::new() };
-        (Self(slot.clone()), slot.keep(Place::Here, hang_timeout, 1, build))
+        (Self { supervisor: slot.clone(), new_wishes }, slot.keep(Place::Here, hang_timeout, 1, build))
+    }
+
+    /// An operator's wish has been stored.
+    pub fn nudge(&self) {
+        self.new_wishes.send_replace(());
     }
 
     pub async fn restart(&self, chain: &str) -> Result<(), Rebuilding> {
-        self.0.ask(Restart(chain.into())).await
+        self.supervisor.ask(Restart(chain.into())).await
     }
 
     pub async fn reload(&self, settings: Arc<Settings>) -> Result<ReloadReport, Rebuilding> {
-        self.0.ask(Reload(settings)).await
+        self.supervisor.ask(Reload(settings)).await
     }
 }
 
 /// The chains by what a reload did to them.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct ReloadReport {
     pub started: Vec<String>,
     pub stopped: Vec<String>,

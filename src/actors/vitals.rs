@@ -191,6 +191,10 @@ impl Roster {
         self.0.lock().remove(&Some(chain.into()));
     }
 
+    pub fn is_standby(&self, chain: &str) -> bool {
+        self.find(Some(chain), "ChainActor").is_some_and(|actor| actor.report.lock().state == ActorState::Standby)
+    }
+
     pub fn reports(&self) -> Vec<ActorReport> {
         self.0.lock().values().flatten().map(|vitals| vitals.report()).collect()
     }

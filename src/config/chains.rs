@@ -93,7 +93,11 @@ struct Common {
     rules: Rules,
 }
 
-pub fn resolve(theirs: ConfigFile, vars: &mut Variables) -> Result<Vec<Arc<ChainConfig>>, ConfigError> {
+pub fn resolve(
+    theirs: ConfigFile,
+    max_lag: Duration,
+    vars: &mut Variables,
+) -> Result<Vec<Arc<ChainConfig>>, ConfigError> {
     let ours = file::parse("config/chains.toml", BUILT_IN)?;
     let orderbook_key = vars.secret("ORDERBOOK_API_KEY", parse::token)?;
     let default_host = if orderbook_key.is_some() { PARTNER_ORDERBOOK } else { PUBLIC_ORDERBOOK };
@@ -104,7 +108,7 @@ pub fn resolve(theirs: ConfigFile, vars: &mut Variables) -> Result<Vec<Arc<Chain
     let common = Common {
         orderbook_base,
         orderbook_key,
-        max_lag: vars.or("READINESS_MAX_LAG_SECONDS", "300", lag)?.unwrap_or(Duration::from_secs(300)),
+        max_lag,
         skip_flash_loans: vars.or("DISABLE_SETTLEMENT_FACTORY_CHECK", "false", parse::switch)?,
         rules: Rules {
             max_precomputed_parts: vars.or("MAX_PRECOMPUTED_PARTS", "100000", parse::positive)?,
@@ -183,7 +187,7 @@ fn build(
         vars.secret(&format!("{upper}_WS_RPC_URL"), |text| parse::urls(text, ["ws", "wss"]))?.unwrap_or_default();
     vars.report_defaults = !rpc_urls.is_empty();
     let own_orderbook = vars.secret(&format!("ORDERBOOK_API_URL_{id}"), |text| parse::url(text, HTTP))?;
-    let max_lag = vars.optional(&format!("READINESS_MAX_LAG_SECONDS_{id}"), lag)?.flatten();
+    let max_lag = vars.optional(&format!("READINESS_MAX_LAG_SECONDS_{id}"), parse::lag)?.flatten();
     let mut cap = |prefix: &str, default| vars.or(&format!("{prefix}_{id}"), default, parse::positive);
     Ok(ChainConfig {
         name: name.into(),
@@ -210,10 +214,4 @@ fn build(
         },
         rules: common.rules,
     })
-}
-
-/// As in the reference, a number that is not positive defers to the next setting.
-fn lag(text: &str) -> Result<Option<Duration>, String> {
-    let seconds: f64 = text.parse().map_err(|_| "a number of seconds")?;
-    Ok(Duration::try_from_secs_f64(seconds).ok().filter(|lag| !lag.is_zero()))
 }

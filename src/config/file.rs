@@ -27,7 +27,7 @@ pub struct NamedChain {
 }
 
 #[derive(Clone, Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
+#[serde(default, deny_unknown_fields, expecting = "a table, as in [chains.NAME]")]
 pub struct ChainTable {
     pub id: Option<ChainId>,
     pub block_time_seconds: Option<f64>,
@@ -152,6 +152,10 @@ impl Source<'_> {
             let cause = match quoted.next() {
                 Some(key) if error.message().starts_with("unknown field") => {
                     format!("unknown key `{key}`{}", did_you_mean(key, quoted))
+                }
+                // This one quotes the value.
+                _ if error.message().starts_with("invalid type: string") => {
+                    format!("expected {}, not a string", error.message().rsplit("expected ").next().unwrap_or_default())
                 }
                 _ => error.message().to_owned(),
             };

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-pub use chains::{Caps, ChainConfig, find_chain};
+pub use chains::{ChainConfig, find_chain};
 pub use secret::{Secret, SecretUrl};
 pub use variables::InForce;
 use variables::{Variables, parse};
@@ -50,6 +50,7 @@ pub struct DatabaseSettings {
 pub struct Settings {
     pub host: String,
     pub port: u16,
+    pub reuse_port: bool,
     pub database: DatabaseSettings,
     pub log_format: LogFormat,
     pub log_level: tracing::Level,
@@ -57,6 +58,8 @@ pub struct Settings {
     /// Requests a minute over all chains.
     pub orderbook_rate_limit: Option<u32>,
     pub hang_timeout: Duration,
+    /// For a chain that has no limit of its own.
+    pub max_lag: Duration,
     /// Every known chain, by id. Those with an RPC URL are active.
     pub chains: Vec<Arc<ChainConfig>>,
     pub in_force: Vec<InForce>,
@@ -72,14 +75,18 @@ impl Settings {
 
         let private_url = vars.secret("DATABASE_PRIVATE_URL", parse::database_url)?;
         let database = DatabaseSettings {
-            url: private_url.or(vars.secret("DATABASE_URL", parse::database_url)?),
+            url: private_url
+                .filter(|_| !sources.flags.contains_key("DATABASE_URL"))
+                .or(vars.secret("DATABASE_URL", parse::database_url)?),
             schema: vars.or("DATABASE_SCHEMA", "public", parse::schema)?,
             data_dir: vars.optional("DATA_DIR", |text| Ok(PathBuf::from(text)))?,
         };
         let ponder_level = vars.optional("PONDER_LOG_LEVEL", parse::log_level)?.unwrap_or(tracing::Level::INFO);
+        let max_lag = vars.or("READINESS_MAX_LAG_SECONDS", "300", parse::lag)?.unwrap_or(Duration::from_secs(300));
         let mut settings = Self {
             host: vars.or("HOST", "127.0.0.1", |text| Ok(text.to_owned()))?,
             port: vars.or("PORT", "42069", |text| text.parse().map_err(|_| "a port from 0 to 65535".into()))?,
+            reuse_port: vars.or("REUSE_PORT", "false", parse::switch)?,
             database,
             log_format: vars.or("LOG_FORMAT", "text", |text| {
                 clap::ValueEnum::from_str(text, true).map_err(|_| "text or json".into())
@@ -88,7 +95,8 @@ impl Settings {
             admin_token: vars.secret("ADMIN_TOKEN", parse::token)?,
             orderbook_rate_limit: vars.optional("ORDERBOOK_RATE_LIMIT", parse::positive)?,
             hang_timeout: Duration::from_secs(vars.or("ACTOR_HANG_SECONDS", "120", parse::positive)?.into()),
-            chains: chains::resolve(file, &mut vars)?,
+            max_lag,
+            chains: chains::resolve(file, max_lag, &mut vars)?,
             in_force: Vec::new(),
         };
         if settings.active_chains().any(|chain| chain.uses_public_orderbook()) {

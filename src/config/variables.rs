@@ -109,6 +109,8 @@ impl Variables {
 }
 
 pub mod parse {
+    use std::time::Duration;
+
     use url::Url;
 
     use super::Parsed;
@@ -124,6 +126,12 @@ pub mod parse {
             "false" | "0" | "no" | "off" => Ok(false),
             _ => Err("true or false".into()),
         }
+    }
+
+    /// As in the reference, a number that is not positive defers to the next setting.
+    pub fn lag(text: &str) -> Parsed<Option<Duration>> {
+        let seconds: f64 = text.parse().map_err(|_| "a number of seconds")?;
+        Ok(Duration::try_from_secs_f64(seconds).ok().filter(|lag| !lag.is_zero()))
     }
 
     pub fn log_level(text: &str) -> Parsed<tracing::Level> {

@@ -80,6 +80,14 @@ pub struct Rpc {
     parked: multicall::Parked,
 }
 
+/// Fails if an endpoint is on another chain. One that is down is checked when it comes back.
+pub async fn check_chain_ids<'a>(chains: impl IntoIterator<Item = &'a Arc<ChainConfig>>) -> anyhow::Result<()> {
+    let clients = chains.into_iter().map(|config| Rpc::new(config.clone())).collect::<Result<Vec<_>, _>>()?;
+    let checks = clients.iter().flat_map(|rpc| rpc.endpoints.iter().map(|endpoint| rpc.check_chain_id(endpoint)));
+    let results = futures_util::future::join_all(checks).await;
+    Ok(results.into_iter().find(|result| matches!(result, Err(RpcError::WrongChain(_)))).unwrap_or(Ok(()))?)
+}
+
 impl Rpc {
     pub fn new(config: Arc<ChainConfig>) -> anyhow::Result<Self> {
         anyhow::ensure!(!config.rpc_urls.is_empty(), "{} is not set", config.rpc_variable());
@@ -92,13 +100,6 @@ impl Rpc {
             parked: Default::default(),
             config,
         })
-    }
-
-    /// Fails if an endpoint is on another chain. One that is down is checked when it comes back.
-    pub async fn check_chain_ids(&self) -> Result<(), RpcError> {
-        let checks = self.endpoints.iter().map(|endpoint| self.check_chain_id(endpoint));
-        let results = futures_util::future::join_all(checks).await;
-        results.into_iter().find(|result| matches!(result, Err(RpcError::WrongChain(_)))).unwrap_or(Ok(()))
     }
 
     async fn check_chain_id(&self, endpoint: &Endpoint) -> Result<(), RpcError> {

@@ -1,12 +1,14 @@
 //! How far each chain has got, read from the database so that every process can tell.
 
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
 use serde::Deserialize;
 
 use super::{
     DbError, Sql,
     chain::{ChainView, view_columns},
 };
-use crate::domain::ids::ChainId;
+use crate::domain::ids::{ChainId, Timestamp};
 
 #[derive(Clone, Debug, Deserialize)]
 pub struct ChainStatus {
@@ -14,6 +16,8 @@ pub struct ChainStatus {
     pub name: String,
     pub paused: bool,
     pub reorgs: u64,
+    pub indexed_at: Option<Timestamp>,
+    heard_at_ms: u64,
     #[serde(flatten)]
     pub view: ChainView,
 }
@@ -24,6 +28,10 @@ impl ChainStatus {
         self.view.head.map_or((0, 0), |head| self.view.coverage.progress(head.number))
     }
 
+    pub fn heard_since(&self, time: SystemTime) -> bool {
+        UNIX_EPOCH + Duration::from_millis(self.heard_at_ms) >= time
+    }
+
     pub fn is_indexed(&self) -> bool {
         self.view.head.is_some_and(|head| self.view.coverage.is_complete(head.number, |_| true))
     }
@@ -32,7 +40,7 @@ impl ChainStatus {
 /// The chains in `only`, or if that is empty all that are not retired, by id.
 pub async fn chains(sql: &impl Sql, only: &[ChainId]) -> Result<Vec<ChainStatus>, DbError> {
     let query = format!(
-        "select chain_id, name, paused, reorgs, {} from chain_state c
+        "select chain_id, name, paused, reorgs, indexed_at, heard_at_ms, {} from chain_state c
          where chain_id = any($1) or cardinality($1) = 0 and not retired order by chain_id",
         view_columns()
     );

@@ -34,3 +34,15 @@ pub async fn settled_before(sql: &impl Sql, chain: ChainId, found: &Facts) -> Re
                  join flash_loan_order o on o.chain_id = $1 and o.order_uid = f.order_uid and o.block_number < f.block_number";
     sql.column(query, &[&chain, &found.mappings, &found.flash_loans]).await
 }
+
+/// The owners of the stored trades and invalidations in `range`.
+pub async fn traders(
+    sql: &impl Sql,
+    chain: ChainId,
+    range: BlockRange,
+) -> Result<Vec<alloy::primitives::Address>, DbError> {
+    let query = "select distinct '0x' || substr(order_uid, 67, 40)
+                 from (select chain_id, order_uid, block_number from trade union all select * from invalidation) e
+                 where block_number between $2 and $3 and chain_id = $1";
+    sql.column(query, &[&chain, &range.first, &range.last]).await
+}

@@ -73,7 +73,8 @@ impl Following {
 
         let view = self.link.view();
         let new_blocks = view.head.map_or(u64::MAX, |tip| head.number.since(tip.number));
-        if new_blocks > 0 {
+        // At a start the head is committed even if it is the stored one, which tells `/ready` that it is current.
+        if new_blocks > 0 || *since == Since::Start && view.head == Some(head) {
             let long_ago = view.head.is_some_and(|tip| head.timestamp.since(tip.timestamp) >= GAP_TIME);
             let unwatched = *since == Since::Start || *since == Since::Head && long_ago;
             let after_gap = new_blocks > LONGEST_CATCH_UP || new_blocks >= GAP_BLOCKS && unwatched;

@@ -1,1 +1,118 @@
+//! The one description of the public tables. GraphQL's types, filters and SQL all come from it.
 
+mod events;
+mod generators;
+mod orders;
+
+use std::sync::LazyLock;
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Text,
+    /// Lower-case `0x` text, which equality filters match in any case.
+    Hex,
+    Int,
+    BigInt,
+    Boolean,
+    Json,
+    Enum(&'static Enumeration),
+}
+
+pub struct Enumeration {
+    pub name: &'static str,
+    pub doc: &'static str,
+    /// Each label and its meaning, in the order of the Postgres type.
+    pub labels: fn() -> Vec<(&'static str, &'static str)>,
+}
+
+#[derive(Clone)]
+pub struct Column {
+    pub field: &'static str,
+    pub sql: String,
+    pub kind: Kind,
+    pub nullable: bool,
+    pub doc: &'static str,
+}
+
+fn required(field: &'static str, kind: Kind, doc: &'static str) -> Column {
+    let snake_case = |c: char| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]);
+    Column { field, sql: field.chars().flat_map(snake_case).collect(), kind, nullable: false, doc }
+}
+
+fn optional(field: &'static str, kind: Kind, doc: &'static str) -> Column {
+    Column { nullable: true, ..required(field, kind, doc) }
+}
+
+fn chain_id() -> Column {
+    required("chainId", Kind::Int, "The chain that the row belongs to.")
+}
+
+/// A join on the chain and on one more column.
+pub struct Relation {
+    pub field: &'static str,
+    /// The GraphQL type on the other side.
+    pub target: &'static str,
+    pub many: bool,
+    pub ours: &'static str,
+    pub theirs: &'static str,
+    pub doc: &'static str,
+}
+
+fn one(target: &'static str, ours: &'static str, theirs: &'static str, doc: &'static str) -> Relation {
+    Relation { field: target, target, many: false, ours, theirs, doc }
+}
+
+fn many(
+    field: &'static str,
+    target: &'static str,
+    ours: &'static str,
+    theirs: &'static str,
+    doc: &'static str,
+) -> Relation {
+    Relation { field, target, many: true, ours, theirs, doc }
+}
+
+pub struct Table {
+    pub sql: &'static str,
+    /// The GraphQL type, and the field that gives one row.
+    pub name: &'static str,
+    pub plural: &'static str,
+    pub doc: &'static str,
+    /// The fields that follow `chainId` in the primary key.
+    pub key: &'static [&'static str],
+    pub columns: Vec<Column>,
+    pub relations: Vec<Relation>,
+    /// Whether its rows have a `revision`, and so can be subscribed to.
+    pub has_feed: bool,
+}
+
+impl Table {
+    pub fn column(&self, field: &str) -> Option<&Column> {
+        self.columns.iter().find(|column| column.field == field)
+    }
+
+    pub fn key_columns(&self) -> impl Iterator<Item = &Column> {
+        ["chainId"].iter().chain(self.key).filter_map(|field| self.column(field))
+    }
+
+    pub fn named(name: &str) -> Option<&'static Self> {
+        TABLES.iter().find(|table| table.name == name)
+    }
+}
+
+pub static TABLES: LazyLock<[Table; 9]> = LazyLock::new(|| {
+    [
+        events::transaction(),
+        generators::generator(),
+        orders::discrete_order(),
+        orders::candidate(),
+        events::owner_mapping(),
+        events::flash_loan_order(),
+        events::trade(),
+        orders::part_order(),
+        generators::programmatic_order(),
+    ]
+});
+
+pub use generators::ADDRESS_TYPE;
+pub use orders::ORDER_STATUS;

@@ -34,7 +34,7 @@ impl Writing<'_> {
 
     pub(super) async fn store_blocks(&mut self, heads: &[Head], with_facts: &[Block]) -> Result<(), DbError> {
         for head in heads {
-            self.head = Some(head.block);
+            (self.head, self.new_head) = (Some(head.block), true);
             self.stamp = self.stamp.max(head.block.number);
             if head.after_gap || self.history_end.is_none() {
                 self.history_end = Some(head.block);

@@ -11,7 +11,10 @@ mod owners;
 mod plans;
 mod retract;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::UNIX_EPOCH,
+};
 
 use serde::Deserialize;
 
@@ -93,6 +96,7 @@ struct Writing<'a> {
     /// Orders to derive, each with the answers that it has yet to hear.
     orders: BTreeMap<OrderUid, Vec<Answer>>,
     changed: feed::Changed,
+    new_head: bool,
     owners_stale: bool,
     new_events: u64,
     rows_derived: usize,
@@ -162,6 +166,7 @@ impl<'a> Writing<'a> {
             bumped: BTreeSet::new(),
             orders: BTreeMap::new(),
             changed: feed::Changed::Nothing,
+            new_head: false,
             owners_stale: false,
             new_events: 0,
             rows_derived: 0,
@@ -226,14 +231,29 @@ impl<'a> Writing<'a> {
 
         let conclude = format!(
             "update chain_state c set head = $2::text::json, history_end = $3::text::json, stamp = $4,
-                 revision = case when $5 then $6 else revision end
+                 revision = case when $5 then $6 else revision end, heard_at_ms = coalesce($8, heard_at_ms),
+                 indexed_at = case when not exists (
+                     select from coverage where chain_id = $1 and not blocks @> int8range(first_block, greatest(first_block, $9))
+                 ) then coalesce(indexed_at, $10) end
              where chain_id = $1
              returning {}, $7 or exists (select from generator_state where chain_id = $1 and swept_parts < total_parts) as untidy",
             view_columns()
         );
         let stamped = self.changed == feed::Changed::StampedRows;
-        let params: [&dyn super::Param; 7] =
-            [&self.chain, &self.head, &self.history_end, &self.stamp, &stamped, &self.revision, &more_to_wake];
+        let heard_at_ms = self.new_head.then(|| UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
+        let (history_end, now) = (self.history_end().number, Timestamp::now());
+        let params: [&dyn super::Param; 10] = [
+            &self.chain,
+            &self.head,
+            &self.history_end,
+            &self.stamp,
+            &stamped,
+            &self.revision,
+            &more_to_wake,
+            &heard_at_ms,
+            &history_end,
+            &now,
+        ];
         let committed: Committed = self.tx.row(&conclude, &params).await?;
         feed::announce(&self.tx, self.changed).await?;
         self.tx.commit().await?;

@@ -1,0 +1,109 @@
+//! The routes by which an operator steers the process. Without `ADMIN_TOKEN` they do not exist.
+
+use actix_web::{
+    HttpRequest, HttpResponse, Result,
+    error::{ErrorBadRequest, ErrorConflict, ErrorNotFound, ErrorServiceUnavailable, InternalError},
+    http::header::{AUTHORIZATION, WWW_AUTHENTICATE},
+    web,
+};
+use alloy::primitives::keccak256;
+use serde::Deserialize;
+use serde_json::json;
+use subtle::ConstantTimeEq;
+
+use super::{Api, Trouble, text};
+use crate::{
+    config::find_chain,
+    store::{
+        Role,
+        chain::{self, Wish},
+    },
+};
+
+pub fn routes(app: &mut web::ServiceConfig) {
+    app.route("/admin/chains/{name}/{action}", web::post().to(steer)).route("/admin/reload", web::post().to(reload));
+    #[cfg(debug_assertions)]
+    app.route("/admin/drill", web::post().to(drill));
+}
+
+fn authorise(api: &Api, request: &HttpRequest) -> Result<()> {
+    let token = api
+        .state
+        .settings()
+        .admin_token
+        .clone()
+        .ok_or_else(|| ErrorNotFound("the admin routes are off: set ADMIN_TOKEN"))?;
+    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let given = header
+        .split_once(' ')
+        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
+        .map_or("", |(_, token)| token.trim());
+    // Hashes have one length, so the comparison does not give the token's away either.
+    if keccak256(given).0.ct_eq(&keccak256(token.expose()).0).into() {
+        return Ok(());
+    }
+    let mut refusal = HttpResponse::Unauthorized();
+    refusal.insert_header((WWW_AUTHENTICATE, "Bearer"));
+    Err(InternalError::from_response("", text(refusal, "send ADMIN_TOKEN as `Authorization: Bearer …`")).into())
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Action {
+    Restart,
+    Pause,
+    Resume,
+}
+
+/// The wish is stored, so it reaches whichever process leads the chain, and a pause outlasts a restart.
+async fn steer(api: web::Data<Api>, request: HttpRequest, path: web::Path<(String, Action)>) -> Result<HttpResponse> {
+    authorise(&api, &request)?;
+    let (settings, (name, action)) = (api.state.settings(), path.into_inner());
+    let supervision = api
+        .state
+        .supervision
+        .as_ref()
+        .ok_or_else(|| ErrorConflict("this process only serves: ask one that indexes"))?;
+    let config = find_chain(&settings.chains, &name).map_err(ErrorNotFound)?;
+    if config.rpc_urls.is_empty() {
+        return Err(ErrorNotFound(format!("{} is not active: {} is not set", config.name, config.rpc_variable())));
+    }
+    let (wish, done) = match action {
+        Action::Restart => (Wish::Restart, "restarted"),
+        Action::Pause => (Wish::Pause, "paused"),
+        Action::Resume => (Wish::Resume, "resumed"),
+    };
+    if wish == Wish::Restart && !api.state.roster.is_standby(&config.name) {
+        supervision.restart(&config.name).await.map_err(ErrorServiceUnavailable)?;
+    } else if !chain::wish(&api.state.database.pool(Role::Indexer, 1), config.id, wish).await.map_err(Trouble::from)? {
+        return Err(ErrorServiceUnavailable(format!("{} is still starting", config.name)));
+    }
+    supervision.nudge();
+    tracing::info!(chain = config.name, "an operator has {done} the chain");
+    Ok(HttpResponse::Ok().json(json!({ "chain": config.name, "result": done })))
+}
+
+async fn reload(api: web::Data<Api>, request: HttpRequest) -> Result<HttpResponse> {
+    authorise(&api, &request)?;
+    let report = api
+        .state
+        .reload()
+        .await
+        .map_err(|error| ErrorBadRequest(format!("the old settings stay in force: {error:#}")))?;
+    Ok(HttpResponse::Ok().json(report))
+}
+
+#[cfg(debug_assertions)]
+#[derive(Deserialize)]
+struct Drill {
+    chain: Option<String>,
+    actor: String,
+    kind: crate::actors::Drill,
+}
+
+#[cfg(debug_assertions)]
+async fn drill(api: web::Data<Api>, request: HttpRequest, drill: web::Query<Drill>) -> Result<HttpResponse> {
+    authorise(&api, &request)?;
+    let sent = api.state.roster.drill(drill.chain.as_deref(), &drill.actor, drill.kind);
+    if sent { Ok(HttpResponse::Ok().finish()) } else { Err(ErrorNotFound("there is no such actor")) }
+}

@@ -1,0 +1,61 @@
+//! The ways in which a GraphQL request can fail.
+
+use async_graphql::{ErrorExtensionValues, Pos, ServerError};
+
+use crate::store::DbError;
+
+#[derive(Clone, Debug)]
+pub enum Failure {
+    /// The request cannot be run at all, so its answer has no `data`.
+    Request(Vec<ServerError>),
+    /// One field fails, and the rest may stand.
+    Field(String),
+    Database(DbError),
+}
+
+pub fn coded(code: &str, mut error: ServerError) -> ServerError {
+    error.extensions.get_or_insert_with(ErrorExtensionValues::default).set("code", code);
+    error
+}
+
+impl Failure {
+    pub fn request(code: &str, message: impl Into<String>, at: Option<Pos>) -> Self {
+        Self::Request(vec![coded(code, ServerError::new(message, at))])
+    }
+
+    pub fn bad_request(message: impl Into<String>) -> Self {
+        Self::request("BAD_REQUEST", message, None)
+    }
+
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::request("GRAPHQL_VALIDATION_FAILED", message, None)
+    }
+
+    pub fn over_limit(what: &str, limit: impl std::fmt::Display) -> Self {
+        Self::bad_request(format!("over the limit on {what}, which is {limit}"))
+    }
+
+    pub fn into_errors(self) -> Vec<ServerError> {
+        let (code, message) = match self {
+            Self::Request(errors) => return errors,
+            Self::Field(message) => ("BAD_REQUEST", message),
+            Self::Database(error) => match crate::api::Trouble::from(error) {
+                trouble @ crate::api::Trouble::Unavailable => ("SERVICE_UNAVAILABLE", trouble.to_string()),
+                trouble => ("BAD_REQUEST", trouble.to_string()),
+            },
+        };
+        vec![coded(code, ServerError::new(message, None))]
+    }
+}
+
+impl From<DbError> for Failure {
+    fn from(error: DbError) -> Self {
+        Self::Database(error)
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self::Database(error.into())
+    }
+}

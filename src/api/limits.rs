@@ -1,0 +1,36 @@
+//! What a client may ask of the API. Each is well above what real clients send.
+
+use std::time::Duration;
+
+/// A request's body, or a message on a socket.
+pub const BODY_BYTES: usize = 256 << 10;
+/// Brackets of any kind inside each other, in a query or in its variables. The parser recurses on each.
+pub const NESTING: usize = 104;
+/// With the columns of a table, this stays under Postgres's 100 arguments to a function.
+pub const ALIASES: usize = 60;
+/// Fields in a query, once its fragments are written out.
+pub const FIELDS: usize = 5_000;
+/// Introspection can go round in circles: type, fields, type, fields.
+pub const INTROSPECTION_LISTS: usize = 3;
+pub const INTROSPECTION_ROOTS: usize = 3;
+/// Conditions in all the filters of a request.
+pub const CONDITIONS: usize = 2_000;
+pub const DEFAULT_PAGE: u64 = 50;
+pub const PAGE: u64 = 1_000;
+/// The sizes of nested pages multiplied together, and summed over a request.
+pub const PAGE_PRODUCT: u64 = 250_000;
+/// An answer in GraphQL or SQL.
+pub const ANSWER_BYTES: usize = 32 << 20;
+
+pub const SQL_CHARS: usize = 5_000;
+pub const SQL_NESTING: usize = 40;
+pub const SQL_ROWS: usize = 50_000;
+pub const SQL_STREAMS: usize = 1_000;
+/// How long a statement waits for one of the connections that `/sql` has.
+pub const SQL_QUEUE_WAIT: Duration = Duration::from_secs(3);
+
+pub const SOCKETS: usize = 2_000;
+pub const SUBSCRIPTIONS_PER_SOCKET: usize = 20;
+pub const SUBSCRIPTIONS: usize = 5_000;
+/// A subscriber that takes nothing off its socket for this long is dropped.
+pub const SLOW_READER: Duration = Duration::from_secs(10);

@@ -1,0 +1,99 @@
+//! The HTTP server. It reads Postgres through pools of its own, so no actor's trouble reaches it.
+
+mod admin;
+mod graphql;
+mod limits;
+mod metrics;
+mod middleware;
+mod probes;
+mod rest;
+mod sql;
+mod state;
+mod trouble;
+
+use std::{net::TcpListener, sync::Arc};
+
+use actix_web::{
+    App, HttpResponse, HttpServer, Route,
+    dev::Server,
+    guard,
+    middleware::{Compress, from_fn},
+    web,
+};
+pub use probes::why_not_ready;
+pub use state::State;
+use tokio::sync::Semaphore;
+use trouble::Trouble;
+
+use crate::store::{Db, Role};
+
+const MOST_WORKERS: usize = 4;
+/// Connections of each worker.
+const QUERY_CONNECTIONS: usize = 4;
+const SQL_CONNECTIONS: usize = 2;
+const FEED_CONNECTIONS: usize = 1;
+/// Longer than any one statement may run.
+const SHUTDOWN_SECONDS: u64 = 20;
+
+/// What one worker thread answers with. Its connections live on that thread.
+struct Api {
+    state: Arc<State>,
+    db: Db,
+    sql_db: Db,
+    sql_turns: Semaphore,
+    feed_db: Db,
+}
+
+impl Api {
+    fn new(state: Arc<State>) -> Self {
+        let pool = |role, size| state.database.pool(role, size).failing_fast(state.feed.hung.subscribe());
+        Self {
+            db: pool(Role::Api, QUERY_CONNECTIONS),
+            sql_db: pool(Role::Sql, SQL_CONNECTIONS),
+            sql_turns: Semaphore::new(SQL_CONNECTIONS),
+            feed_db: pool(Role::Feed, FEED_CONNECTIONS),
+            state,
+        }
+    }
+}
+
+pub fn serve(listener: TcpListener, state: Arc<State>) -> std::io::Result<Server> {
+    let app = move || {
+        App::new()
+            .app_data(web::Data::new(Api::new(state.clone())))
+            .configure(routes)
+            .default_service(web::to(async || text(HttpResponse::NotFound(), "404 Not Found")))
+            .wrap(Compress::default())
+            .wrap(from_fn(middleware::cors_and_metrics))
+    };
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
+    let server =
+        HttpServer::new(app).workers(workers).disable_signals().shutdown_timeout(SHUTDOWN_SECONDS).tcp_nodelay(true);
+    // Without half-closed connections, a stream ends as soon as its client hangs up.
+    Ok(server.h1_allow_half_closed(false).listen(listener)?.run())
+}
+
+fn routes(app: &mut web::ServiceConfig) {
+    for path in ["/", "/graphql"] {
+        app.route(path, read().to(graphql::get)).route(path, web::post().to(graphql::post));
+    }
+    app.route("/health", read().to(async || text(HttpResponse::Ok(), "")))
+        .route("/healthz", read().to(async || web::Json(serde_json::json!({ "status": "ok" }))))
+        .route("/ready", read().to(probes::ready))
+        .route("/readyz", read().to(probes::readyz))
+        .route("/status", read().to(probes::status))
+        .route("/metrics", read().to(metrics::scrape))
+        .route("/sql/db", read().to(sql::db))
+        .route("/sql/live", read().to(sql::live))
+        .route("/dashboard", read().to(async || web::Html::new(include_str!("dashboard.html"))))
+        .configure(rest::routes)
+        .configure(admin::routes);
+}
+
+fn read() -> Route {
+    web::route().guard(guard::Any(guard::Get()).or(guard::Head()))
+}
+
+fn text(mut response: actix_web::HttpResponseBuilder, body: impl Into<String>) -> HttpResponse {
+    response.content_type("text/plain; charset=UTF-8").body(body.into())
+}

@@ -1,0 +1,68 @@
+//! The REST routes, and the OpenAPI document that is generated from them.
+
+mod by_owner;
+mod parameters;
+mod summaries;
+
+use actix_web::{HttpResponse, ResponseError, http::StatusCode, web};
+use parameters::Issue;
+use serde_json::json;
+use utoipa::OpenApi;
+use utoipa_swagger_ui::{Config, SwaggerUi};
+
+use super::{Trouble, read};
+use crate::store::DbError;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "cow-indexer", description = "CoW Protocol's programmatic orders, by owner and by generator."),
+    servers((url = "/api")),
+    paths(by_owner::by_owner, summaries::execution_summary, summaries::sync_progress, summaries::actors)
+)]
+struct Document;
+
+pub fn routes(app: &mut web::ServiceConfig) {
+    let mut document = Document::openapi();
+    document.info.license = None;
+    app.route("/api/orders/by-owner/{owner}", read().to(by_owner::by_owner))
+        .route("/api/generator/{eventId}/execution-summary", read().to(summaries::execution_summary))
+        .route("/api/sync-progress", read().to(summaries::sync_progress))
+        .route("/api/actors", read().to(summaries::actors))
+        .route("/openapi.json", read().to(move || std::future::ready(web::Json(document.clone()))))
+        .route("/docs", read().to(async || web::Html::new(include_str!("docs.html"))))
+        .service(SwaggerUi::new("/docs/assets/{file:.+}").config(Config::new(["/openapi.json"]).validator_url("none")));
+}
+
+#[derive(Debug, thiserror::Error)]
+enum RestError {
+    #[error("a parameter is not valid")]
+    Parameters(Vec<Issue>),
+    #[error(transparent)]
+    Trouble(#[from] Trouble),
+}
+
+impl From<DbError> for RestError {
+    fn from(error: DbError) -> Self {
+        Self::Trouble(error.into())
+    }
+}
+
+impl ResponseError for RestError {
+    fn status_code(&self) -> StatusCode {
+        match self {
+            Self::Parameters(_) => StatusCode::BAD_REQUEST,
+            Self::Trouble(Trouble::Unavailable) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::Trouble(_) => StatusCode::INTERNAL_SERVER_ERROR,
+        }
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        HttpResponse::build(self.status_code()).json(match self {
+            // Clients know these errors by the name of the reference's validation library.
+            Self::Parameters(issues) => json!({ "success": false, "error": { "name": "ZodError", "issues": issues } }),
+            Self::Trouble(trouble) => {
+                json!({ "error": self.status_code().canonical_reason(), "message": trouble.to_string() })
+            }
+        })
+    }
+}

@@ -1,0 +1,126 @@
+//! The commands and flags, and their help.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+
+use crate::{config::Sources, domain::ids::BlockNumber};
+
+/// Indexes CoW Protocol's programmatic orders into Postgres, and serves them over GraphQL, REST and SQL.
+///
+/// With no command, it indexes every chain that has an RPC URL, and serves the API.
+#[derive(Parser)]
+#[command(name = "cow-indexer", version, after_help = "Run with --help for every setting, and examples.", after_long_help = include_str!("help.txt"))]
+pub struct Args {
+    #[command(subcommand)]
+    pub command: Option<Command>,
+    /// A TOML file of settings and chains, laid over the built-in ones
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, global = true)]
+    host: Option<String>,
+    /// The port to listen on [default: 42069]
+    #[arg(long, global = true)]
+    port: Option<String>,
+    /// The Postgres to use [default: a private one in the data directory]
+    #[arg(long, global = true, value_name = "URL")]
+    database_url: Option<String>,
+    /// The schema that holds the tables [default: public]
+    #[arg(long, global = true, value_name = "NAME")]
+    database_schema: Option<String>,
+    /// Where the private Postgres lives [default: ~/.local/share/cow-indexer]
+    #[arg(long, global = true, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// text or json [default: text]
+    #[arg(long, global = true, value_name = "FORMAT")]
+    log_format: Option<String>,
+    /// error, warn, info, debug or trace [default: info]
+    #[arg(long, global = true, value_name = "LEVEL")]
+    log_level: Option<String>,
+    /// Any setting, by the name of its variable. May be repeated
+    #[arg(long, global = true, value_name = "NAME=VALUE")]
+    set: Vec<String>,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Only answer queries. It works on a read-only connection or a replica
+    Serve,
+    /// Index a built-in pretend chain that keeps trading. It needs no network and no settings
+    Demo,
+    /// Print the settings in force and where each came from, with secrets hidden
+    Config,
+    /// Show the chains and actors of a running indexer
+    Status {
+        /// Where it listens [default: from HOST and PORT]
+        #[arg(long)]
+        url: Option<url::Url>,
+    },
+    /// Restart, pause or resume one chain of a running indexer. It needs ADMIN_TOKEN
+    Chain {
+        action: Action,
+        /// The chain, such as gnosis
+        name: String,
+        /// Where the indexer listens [default: from HOST and PORT]
+        #[arg(long)]
+        url: Option<url::Url>,
+    },
+    /// Compare the stored events with the chain. It exits with 1 if they differ, and can run beside the indexer
+    Verify(Verify),
+    /// Delete one chain's rows, so that it is indexed afresh. cow_cache is kept
+    Reindex {
+        /// The chain, such as gnosis
+        chain: String,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Action {
+    /// Rebuild the chain's actors
+    Restart,
+    /// Stop indexing it until it is resumed, across restarts too
+    Pause,
+    /// Go on after a pause
+    Resume,
+}
+
+#[derive(clap::Args)]
+pub struct Verify {
+    /// The chain, such as gnosis
+    pub chain: String,
+    /// The first block to compare [default: the first that is indexed]
+    #[arg(long, value_name = "BLOCK")]
+    pub from: Option<BlockNumber>,
+    /// The last block to compare [default: the last that is indexed]
+    #[arg(long, value_name = "BLOCK")]
+    pub to: Option<BlockNumber>,
+    /// Make the stored events match the chain
+    #[arg(long)]
+    pub repair: bool,
+}
+
+impl Args {
+    pub fn sources(&self) -> Sources {
+        let named = [
+            ("HOST", &self.host),
+            ("PORT", &self.port),
+            ("DATABASE_URL", &self.database_url),
+            ("DATABASE_SCHEMA", &self.database_schema),
+            ("DATA_DIR", &self.data_dir),
+            ("LOG_FORMAT", &self.log_format),
+            ("LOG_LEVEL", &self.log_level),
+        ];
+        let named = named.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.clone()?)));
+        let set = self.set.iter().map(|pair| pair.split_once('=').unwrap_or((pair, "")));
+        let environment =
+            std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+        Sources {
+            flags: set.map(|(name, value)| (name.trim().to_uppercase(), value.to_owned())).chain(named).collect(),
+            environment: environment.collect(),
+            folder: PathBuf::new(),
+            file: self.config.clone(),
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! The main job: check everything, start the actors and the server, and stop them on a signal.
+
+use std::{
+    net::{SocketAddr, TcpListener, ToSocketAddrs},
+    sync::Arc,
+};
+
+use anyhow::{Context, anyhow};
+use futures_util::future::OptionFuture;
+use tokio::{
+    net::TcpSocket,
+    signal::unix::{SignalKind, signal},
+};
+
+use super::{database::Opened, progress, terminal::Terminal};
+use crate::{
+    actors::{Roster, Supervision},
+    api::{self, State},
+    config::{Settings, Sources},
+    rpc,
+    store::schema,
+};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Job {
+    IndexAndServe,
+    Serve,
+}
+
+/// `on_ready` is called when `/readyz` first passes.
+pub async fn run(
+    job: Job,
+    settings: Settings,
+    sources: Sources,
+    terminal: Terminal,
+    on_ready: impl FnOnce(SocketAddr),
+) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut hangup = signal(SignalKind::hangup())?;
+    let mut stop = std::pin::pin!(futures_util::future::select(Box::pin(terminate.recv()), Box::pin(interrupt.recv())));
+
+    // Whatever can be wrong with the settings is found before the database is touched.
+    let (settings, indexes) = (Arc::new(settings), job == Job::IndexAndServe);
+    if indexes {
+        settings.require_a_chain()?;
+    }
+    let listener = listen(&settings)?;
+    let address = listener.local_addr()?;
+    let prepare = async {
+        rpc::check_chain_ids(settings.active_chains().filter(|_| indexes)).await?;
+        let opened = Opened::new(&settings.database)?;
+        if indexes {
+            schema::prepare(&opened.database).await?
+        } else {
+            schema::check(&opened.database).await?
+        };
+        anyhow::Ok(opened)
+    };
+    let opened = tokio::select! {
+        opened = prepare => opened?,
+        _ = &mut stop => return Ok(()),
+    };
+
+    let (database, roster) = (opened.database.clone(), Roster::default());
+    let (supervision, actors) =
+        indexes.then(|| Supervision::start(settings.clone(), database.clone(), &roster)).unzip();
+    let state = Arc::new(State::new(settings, sources, database.clone(), roster, supervision)?);
+    let server = api::serve(listener, state.clone())?;
+    let (handle, mut server) = (server.handle(), actix::spawn(server));
+    tracing::info!("listening on http://{address}");
+
+    let reloads = async {
+        while hangup.recv().await.is_some() {
+            if let Err(error) = state.reload().await {
+                tracing::error!("the old settings stay in force: {error:#}");
+            }
+        }
+    };
+    let progress =
+        OptionFuture::from(indexes.then(|| progress::report(&state, &database, &terminal, || on_ready(address))));
+    let chores =
+        async { tokio::join!(state.feed.clone().listen(database.clone()), opened.keep_alive(), reloads, progress) };
+    // Leaving this drops the actors, which frees the chains for a standby while requests still finish.
+    let outcome = tokio::select! {
+        _ = stop => Ok(()),
+        _ = chores => Ok(()),
+        Some(cause) = OptionFuture::from(actors) => Err(anyhow!(cause)),
+        ended = &mut server => return Err(anyhow!("the HTTP server stopped: {ended:?}")),
+    };
+    tracing::info!("shutting down");
+    state.closing.send_replace(true);
+    handle.stop(true).await;
+    outcome
+}
+
+fn listen(settings: &Settings) -> anyhow::Result<TcpListener> {
+    let Settings { host, port, .. } = settings;
+    let address =
+        (host.trim_matches(['[', ']']), *port).to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    let address = address.with_context(|| {
+        format!("HOST is {host:?}, which is no address: set it to one such as 127.0.0.1 or 0.0.0.0")
+    })?;
+    let bind = || {
+        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        socket.set_reuseaddr(true)?;
+        socket.set_reuseport(settings.reuse_port)?;
+        socket.bind(address)?;
+        socket.listen(2_048)?.into_std()
+    };
+    bind().map_err(|error| match error.kind() {
+        std::io::ErrorKind::AddrInUse => {
+            anyhow!("port {port} is in use on {host}: stop what listens there, or set PORT to another")
+        }
+        _ => anyhow!("cannot listen on {address}: {error}. Check HOST and PORT"),
+    })
+}

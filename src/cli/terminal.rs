@@ -1,0 +1,54 @@
+//! Logs and progress bars share standard error. Results go to standard output.
+
+use std::{
+    fmt::Display,
+    io::{self, IsTerminal, Write},
+};
+
+use indicatif::MultiProgress;
+use tracing::Level;
+use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+
+use crate::config::{LogFormat, Settings};
+
+#[derive(Clone)]
+pub struct Terminal {
+    /// `None` where nobody is watching.
+    pub bars: Option<MultiProgress>,
+}
+
+impl Terminal {
+    pub fn set_up(settings: &Settings) -> Self {
+        let interactive = io::stderr().is_terminal() && settings.log_format == LogFormat::Text;
+        let terminal = Self { bars: interactive.then(MultiProgress::new) };
+        let writer = terminal.clone();
+        let lines = fmt::layer().with_target(false).with_ansi(interactive).with_writer(move || writer.clone());
+        let lines = match settings.log_format {
+            LogFormat::Text => lines.boxed(),
+            LogFormat::Json => lines.json().flatten_event(true).boxed(),
+        };
+        // Libraries print URLs, and so keys, at their finer levels.
+        let levels = Targets::new()
+            .with_target("cow_indexer", settings.log_level)
+            .with_default(settings.log_level.min(Level::WARN));
+        tracing_subscriber::registry().with(lines).with(levels).init();
+        std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a task panicked")));
+        terminal
+    }
+}
+
+impl Write for Terminal {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        let write = || io::stderr().write_all(line).map(|()| line.len());
+        self.bars.as_ref().map_or_else(write, |bars| bars.suspend(write))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        io::stderr().flush()
+    }
+}
+
+/// `println!` would panic once a pipe's reader has gone.
+pub fn say(line: impl Display) {
+    let _ = writeln!(io::stdout(), "{line}");
+}

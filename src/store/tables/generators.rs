@@ -1,0 +1,139 @@
+//! Generators.
+
+use super::{Column, Enumeration, Kind::*, Table, chain_id, many, one, optional, required};
+use crate::domain::order_types::OrderType;
+
+pub static ADDRESS_TYPE: Enumeration = Enumeration {
+    name: "addressTypeEnum",
+    doc: "The kind of contract that stands between a user and an order.",
+    labels: || vec![("cowshed_proxy", "A CoWShed proxy."), ("flash_loan_helper", "An Aave flash-loan adapter.")],
+};
+
+static ORDER_TYPE: Enumeration = Enumeration {
+    name: "orderTypeEnum",
+    doc: "The kind of programmatic order, told by the address of its handler.",
+    labels: || {
+        let doc = |known: &OrderType| {
+            if *known == OrderType::UNKNOWN {
+                "A handler that is not configured."
+            } else {
+                "The configured handlers of this name."
+            }
+        };
+        OrderType::all().iter().map(|known| (known.0.name, doc(known))).collect()
+    },
+};
+
+static STATUS: Enumeration = Enumeration {
+    name: "orderStatusEnum",
+    doc: "Whether a generator can still yield orders.",
+    labels: || {
+        vec![
+            ("Active", "Authorised, and not over."),
+            ("Cancelled", "Removed or replaced before it was over."),
+            (
+                "Completed",
+                "All its orders are settled, its last window has closed, or its handler says it never trades again.",
+            ),
+        ]
+    },
+};
+
+static FILL_STATUS: Enumeration = Enumeration {
+    name: "fillStatusEnum",
+    doc: "How much of a precomputed generator has traded.",
+    labels: || vec![("none", "Nothing."), ("partial", "Something, but not all."), ("full", "Every order, in full.")],
+};
+
+pub fn generator() -> Table {
+    let status = required("status", Enum(&STATUS), "Whether it can still yield orders.");
+    Table {
+        sql: "conditional_order_generator",
+        name: "conditionalOrderGenerator",
+        plural: "conditionalOrderGenerators",
+        doc: "A programmatic order registered with ComposableCoW, such as a TWAP. It yields discrete orders.",
+        key: &["eventId"],
+        columns: vec![
+            required(
+                "eventId",
+                Text,
+                "Names the event that created it, and sorts by time. A Merkle leaf adds `-` and its index.",
+            ),
+            chain_id(),
+            required("owner", Hex, "The account that registered it, which may be a proxy."),
+            optional(
+                "resolvedOwner",
+                Hex,
+                "The user behind `owner` if that is a known proxy or adapter, and else `owner`.",
+            ),
+            optional("ownerAddressType", Enum(&ADDRESS_TYPE), "What `owner` is, if it is a known proxy or adapter."),
+            required("handler", Hex, "The contract that works out its orders."),
+            required("salt", Hex, "Tells apart generators that are otherwise alike."),
+            required("staticInput", Hex, "The handler's input, as it was registered."),
+            required("hash", Hex, "The hash of handler, salt and input, by which ComposableCoW knows it."),
+            required("orderType", Enum(&ORDER_TYPE), "What kind of order it is."),
+            Column { sql: "order_status".into(), ..status },
+            optional("decodedParams", Json, "The input by field. A TWAP's `t0` is its real start time."),
+            optional("decodeError", Text, "`invalid_static_input` if the handler could not decode the input."),
+            required("txHash", Hex, "The transaction that created it."),
+            required("allCandidatesKnown", Boolean, "Whether all its orders have been computed in advance."),
+            optional("nextCheckBlock", BigInt, "The first block at which it is polled again."),
+            optional("lastCheckBlock", BigInt, "The block of its last poll or recorded check."),
+            optional("lastPollResult", Text, "What the last poll or check found, or why it is no longer active."),
+            optional("nextCheckTimestamp", BigInt, "The time before which its handler asked not to be polled."),
+            required("consecutiveTryNextBlock", Int, "Polls in a row that gave no order."),
+            required("historyBackfilled", Boolean, "Whether its past orders are all attached."),
+            required(
+                "updatedAtBlock",
+                BigInt,
+                "A cursor that rises when it or one of its orders changes. It never falls.",
+            ),
+            optional("additionalData", Json, "For a TWAP, the executed amounts and fees of its parts, summed."),
+            optional("merkleRoot", Hex, "The root that authorises it, if it is a leaf of one."),
+            optional("fillStatus", Enum(&FILL_STATUS), "How much has traded. Null if it is polled."),
+            optional("invalidReason", Text, "Why its handler would refuse it. Such a generator has no orders."),
+            optional("limitHit", Text, "The bound of the indexer that it ran into, if any."),
+        ],
+        relations: vec![
+            one("transaction", "tx_hash", "hash", "The transaction that created it."),
+            many(
+                "discreteOrders",
+                "discreteOrder",
+                "event_id",
+                "conditional_order_generator_id",
+                "Its orders that were posted or are over.",
+            ),
+            many(
+                "candidateDiscreteOrders",
+                "candidateDiscreteOrder",
+                "event_id",
+                "conditional_order_generator_id",
+                "Its orders that are not listed yet.",
+            ),
+            many(
+                "partOrders",
+                "partOrder",
+                "event_id",
+                "conditional_order_generator_id",
+                "All its orders, listed or not.",
+            ),
+        ],
+        has_feed: true,
+    }
+}
+
+pub fn programmatic_order() -> Table {
+    let mut table = generator();
+    table.columns.extend([
+        required("creationDate", BigInt, "The time of the block that created it."),
+        required("partOrdersCount", Int, "The number of its orders, listed or not."),
+    ]);
+    Table {
+        sql: "programmatic_order",
+        name: "programmaticOrder",
+        plural: "programmaticOrders",
+        doc: "A generator with its creation time and the number of its parts.",
+        has_feed: false,
+        ..table
+    }
+}
