@@ -101,9 +101,9 @@ impl<'a> Operation<'a> {
 
     fn variable(&self, name: &Name) -> Option<&'a Value> {
         let definitions = &self.document.operation.variable_definitions;
-        self.variables
-            .get(name)
-            .or_else(|| definitions.iter().find(|variable| variable.node.name.node == *name)?.node.default_value())
+        let default =
+            || definitions.iter().find(|variable| variable.node.name.node == *name)?.node.default_value.as_ref();
+        self.variables.get(name).or_else(|| Some(&default()?.node))
     }
 
     /// A variable can be used many times over, so what it adds is counted against `room`.
