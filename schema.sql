@@ -334,6 +334,7 @@ create table flash_loan_look (
     look_at bigint not null default 0,
     primary key (chain_id, order_uid)
 );
+create index on flash_loan_look (chain_id, from_history, look_at);
 
 -- Public rows that were deleted, for subscribers.
 create table tombstone (

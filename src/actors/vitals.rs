@@ -147,7 +147,9 @@ impl Drop for Work {
 
 /// Every actor of the process, by chain, in the order in which they were first built.
 #[derive(Clone, Default)]
-pub struct Roster(Arc<Mutex<BTreeMap<Option<String>, Vec<Arc<Vitals>>>>>);
+pub struct Roster(Arc<Mutex<ByChain>>);
+
+type ByChain = BTreeMap<Option<String>, Vec<Arc<Vitals>>>;
 
 impl Roster {
     pub(super) fn enrol(&self, chain: Option<&str>, name: &'static str) -> Arc<Vitals> {

@@ -97,7 +97,7 @@ pub async fn why_not_ready(state: &State, db: &Db, chains: &[ChainStatus]) -> Re
                 limit.as_secs()
             ));
         }
-        if chain.is_indexed() || reasons.is_empty() {
+        if chain.view.coverage.is_complete(chain.view.history_end().number, |_| true) {
             reasons.extend(
                 status::waiting(db, chain).await?.describe().map(|waiting| format!("{}: {waiting}", chain.name)),
             );

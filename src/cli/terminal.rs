@@ -28,9 +28,7 @@ impl Terminal {
             LogFormat::Json => lines.json().flatten_event(true).boxed(),
         };
         // Libraries print URLs, and so keys, at their finer levels.
-        let levels = Targets::new()
-            .with_target("cow_indexer", settings.log_level)
-            .with_default(settings.log_level.min(Level::WARN));
+        let levels = Targets::new().with_target("cow_indexer", settings.log_level).with_default(Level::ERROR);
         tracing_subscriber::registry().with(lines).with(levels).init();
         std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a task panicked")));
         terminal

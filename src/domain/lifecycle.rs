@@ -101,7 +101,8 @@ pub enum Look {
     /// Posted or filled, and lacking from `by_uids`: search its owner's history.
     Search,
     /// Taken to be never posted: search its owner's history when there is nothing else to do.
-    LastLook,
+    #[serde(rename = "last_look")]
+    Last,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -255,7 +256,7 @@ impl OrderFacts {
 
         let ends_at = if self.is_posted() { self.valid_to.next() } else { self.closes_at() };
         if self.missing && self.asked_since(ends_at) {
-            let look = if self.is_posted() { Look::Search } else { Look::LastLook };
+            let look = if self.is_posted() { Look::Search } else { Look::Last };
             return self.searched_at.is_none_or(|time| time < ends_at).then_some((look, ends_at));
         }
 
@@ -335,7 +336,7 @@ mod tests {
         assert_eq!(outcome(&absent(part(), 1_999), at(5_000)), None);
         assert_eq!(outcome(&absent(part(), 2_000), Clock { trades_from: BlockNumber(11), ..at(5_000) }), None);
         assert_eq!(outcome(&absent(part(), 2_000), at(5_000)), Some((Expired, Some(NeverPosted))));
-        assert_eq!(absent(part(), 2_000).derive(None, &at(5_000)).1.look, Some(Look::LastLook));
+        assert_eq!(absent(part(), 2_000).derive(None, &at(5_000)).1.look, Some(Look::Last));
     }
 
     #[test]

@@ -8,6 +8,9 @@ use super::{
     order::{OrderKind, Terms},
 };
 
+/// The most that the orderbook takes in one `by_uids` request.
+pub const UIDS_PER_REQUEST: usize = 128;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum OrderStatus {

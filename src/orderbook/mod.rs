@@ -16,7 +16,7 @@ use crate::{
     net::{self, Lane, Limiter, pulse},
 };
 
-pub const UIDS_PER_REQUEST: usize = 128;
+pub use crate::domain::listing::UIDS_PER_REQUEST;
 pub const ORDERS_PER_PAGE: usize = 1_000;
 pub const IN_FLIGHT: usize = 6;
 const ATTEMPTS: u32 = 3;
@@ -67,7 +67,7 @@ impl Orderbook {
         self.limiter.is_busy()
     }
 
-    /// At most [`UIDS_PER_REQUEST`]. A UID that is not in the answer is not in the orderbook.
+    /// At most `UIDS_PER_REQUEST`. A UID that is not in the answer is not in the orderbook.
     pub async fn by_uids(&self, lane: Lane, uids: &[OrderUid]) -> Result<Found, OrderbookError> {
         let url = self.config.orderbook_url.join("api/v1/orders/by_uids");
         let request = || self.client.post(url.expose().clone()).json(uids).timeout(Duration::from_secs(8));

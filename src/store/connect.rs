@@ -88,7 +88,7 @@ impl Database {
             .post_create(set_up)
             .build()
             .expect("building fails only without a runtime");
-        Db { pool, role, hung: None }
+        Db { pool, role, tls: self.tls.clone(), hung: None }
     }
 
     /// A connection outside any pool, for a lock or for `LISTEN`. Notifications go to the receiver.

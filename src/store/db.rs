@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 use deadpool_postgres::{Object, Pool, PoolError};
 use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
-use tokio::sync::watch;
+use tokio::{sync::watch, time::timeout};
 use tokio_postgres::{Row, error::SqlState};
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Param, Role, param::Bound};
 use crate::{metrics::METRICS, net::pulse};
@@ -100,6 +101,7 @@ pub trait Sql: Sync {
 pub struct Db {
     pub(super) pool: Pool,
     pub(super) role: Role,
+    pub(super) tls: MakeRustlsConnect,
     /// True while the server is known to hang, so that nobody waits out a timeout to learn it.
     pub(super) hung: Option<watch::Receiver<bool>>,
 }
@@ -135,7 +137,7 @@ impl Db {
         let limit = self.role.statement_timeout() + Duration::from_secs(2);
         let result = tokio::select! {
             biased;
-            result = pulse::waiting(tokio::time::timeout(limit, work)) => result.ok(),
+            result = pulse::waiting(timeout(limit, work)) => result.ok(),
             Some(()) = known_to_hang => None,
         };
         result.unwrap_or_else(|| Err(DbError::Unavailable("it does not answer".into())))
@@ -161,7 +163,7 @@ impl Sql for Db {
     }
 }
 
-/// A transaction. Dropping it closes its connection, which rolls back whatever state it was left in.
+/// A transaction. Dropping it rolls it back.
 pub struct Tx {
     client: Option<Object>,
     db: Db,
@@ -244,6 +246,35 @@ impl Sql for Tx {
 
 impl Drop for Tx {
     fn drop(&mut self) {
-        drop(self.client.take().map(Object::take));
+        let abandoned = Abandoned(self.client.take());
+        if let (Some(_), Ok(runtime)) = (&abandoned.0, tokio::runtime::Handle::try_current()) {
+            runtime.spawn(abandoned.wind_up(self.db.tls.clone()));
+        }
+    }
+}
+
+/// A connection in an unknown state. Unless it is cleaned up, it is closed and never goes back to the pool.
+struct Abandoned(Option<Object>);
+
+impl Abandoned {
+    /// Postgres goes on with a statement after its client has gone. If the pool's place came free before the
+    /// statement ended, clients who hang up could run any number of statements at once.
+    async fn wind_up(mut self, tls: MakeRustlsConnect) {
+        let Some(client) = &self.0 else { return };
+        if let Ok(Ok(())) = timeout(Duration::from_millis(100), client.batch_execute("rollback")).await {
+            self.0 = None;
+            return;
+        }
+        let cancel = async {
+            client.cancel_token().cancel_query(tls).await?;
+            client.batch_execute("").await
+        };
+        let _ = timeout(Duration::from_secs(3), cancel).await;
+    }
+}
+
+impl Drop for Abandoned {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Object::take));
     }
 }

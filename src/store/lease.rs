@@ -90,7 +90,7 @@ impl Lease {
             };
             tokio::select! {
                 output = &mut work => return Ok(output),
-                alive = beat => drop(alive?),
+                alive = beat => _ = alive?,
             }
         }
     }

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::{
     DbError, Sql,
     chain::{ChainView, view_columns},
+    work::ACTIVE,
 };
 use crate::domain::ids::{ChainId, Timestamp};
 
@@ -83,10 +84,7 @@ pub async fn waiting(sql: &impl Sql, chain: &ChainStatus) -> Result<Waiting, DbE
         count("conditional_order_generator where chain_id = $1 and not history_backfilled"),
         count("generator_state where chain_id = $1 and swept_parts < total_parts and block_number <= $2"),
         count("known_order where chain_id = $1 and look = 'first' and creation_date <= $3"),
-        count(
-            "conditional_order_generator g join generator_state s using (event_id)
-             where g.chain_id = $1 and order_status = 'Active' and authorised_block is null and block_number <= $2"
-        ),
+        count(&format!("{ACTIVE} and authorised_block is null and block_number <= $2")),
         count("flash_loan_look where chain_id = $1 and from_history"),
     );
     let end = chain.view.history_end();

@@ -9,10 +9,10 @@ use crate::{
         blocks::Source,
         facts::{Enrichment, Facts},
         ids::Timestamp,
+        listing::UIDS_PER_REQUEST,
         trust::Trust,
     },
     net::Lane,
-    orderbook::UIDS_PER_REQUEST,
     store::work::{self, Unenriched},
 };
 

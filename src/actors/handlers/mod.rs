@@ -134,7 +134,15 @@ impl<H: BlockHandler> Worker<H> {
         (self.ticked, self.last_head) = (false, Some(head));
         let (turn, work) =
             (Turn { link: self.link.clone(), chain: self.link.config.id, view, head }, self.vitals.work());
-        let run = async move { (handler.turn(&turn).await, handler) };
+        let run = async move {
+            let mut views = turn.link.views();
+            let result = tokio::select! {
+                result = handler.turn(&turn) => result,
+                // It could no longer write, and may be waiting for a block that is gone.
+                _ = views.wait_for(|view| view.epoch != turn.view.epoch) => Err(Setback::Stale),
+            };
+            (result, handler)
+        };
         ctx.spawn(run.into_actor(self).map(|(result, handler), worker, ctx| match result {
             Ok(next) => {
                 work.done();

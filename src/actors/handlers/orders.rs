@@ -6,9 +6,8 @@ use super::{
 };
 use crate::{
     actors::link::Setback,
-    domain::{blocks::Source, lifecycle::Look},
+    domain::{blocks::Source, lifecycle::Look, listing::UIDS_PER_REQUEST},
     net::Lane,
-    orderbook::UIDS_PER_REQUEST,
     store::work::{self, Pending},
 };
 

@@ -1,5 +1,7 @@
 //! Generators, created one by one or under a Merkle root.
 
+use std::collections::hash_map::Entry;
+
 use alloy::{
     primitives::{Address, B256, keccak256},
     sol_types::SolEvent,
@@ -45,7 +47,7 @@ impl Stream for ComposableCow {
 pub async fn add_constants(reader: &Reader, lane: Lane, at: Block, creations: &mut [Creation]) -> Result<(), RpcError> {
     for creation in creations.iter_mut().filter(|creation| !creation.order_type.0.constants.is_empty()) {
         let mut known = pulse::waiting(reader.constants.lock()).await;
-        if !known.contains_key(&creation.handler) {
+        if let Entry::Vacant(unknown) = known.entry(creation.handler) {
             let call = |signature: &&str| ContractCall {
                 target: creation.handler,
                 data: keccak256(signature)[..4].to_vec().into(),
@@ -54,7 +56,7 @@ pub async fn add_constants(reader: &Reader, lane: Lane, at: Block, creations: &m
             let word =
                 |outcome| if let CallOutcome::Returned(data) = outcome { B256::try_from(&data[..]).ok() } else { None };
             let words: Option<Vec<_>> = reader.rpc.multicall(lane, at, &calls).await?.into_iter().map(word).collect();
-            known.insert(creation.handler, words.unwrap_or_default());
+            unknown.insert(words.unwrap_or_default());
         }
         creation.constants = known.get(&creation.handler).cloned().unwrap_or_default();
     }

@@ -15,6 +15,12 @@ use crate::{
     store::{DbError, Sql},
 };
 
+/// A chain's active generators `g` with their state `s`. They are few among many, so the join is made to
+/// start from their partial index, whatever the statistics say.
+pub(in crate::store) const ACTIVE: &str = "conditional_order_generator g,
+    lateral (select * from generator_state where event_id = g.event_id offset 0) s
+    where g.chain_id = $1 and order_status = 'Active'";
+
 /// A generator whose authorisation is checked at least this often has `lastCheckBlock` written.
 const RECORD_EVERY_BLOCKS: u64 = 100;
 /// Generators in one turn that are expensive to poll.
@@ -47,8 +53,7 @@ pub async fn pollable(
         "with due as (
              select g.event_id, g.owner, next_check_block,
                     poll_limit is not distinct from $6 or octet_length(static_input) > 2 * {LARGE_INPUT_BYTES} as expensive
-             from conditional_order_generator g join generator_state s using (event_id)
-             where g.chain_id = $1 and order_status = 'Active' and polled and block_number >= $4
+             from {ACTIVE} and not all_candidates_known and polled and block_number >= $4
                and coalesce(next_check_block, 0) <= $2 and coalesce(next_check_timestamp, 0) <= $3
          ), ranked as (
              select *, row_number() over (partition by owner order by next_check_block nulls first) as turn,
@@ -60,7 +65,10 @@ pub async fn pollable(
              order by turn, next_check_block nulls first limit $5
          )
          select event_id, g.owner, handler, salt, static_input, proof, order_type, consecutive_try_next_block, limit_hit
-         from chosen join generator_state s using (event_id) join conditional_order_generator g using (chain_id, event_id)"
+         from chosen, lateral (
+             select g.owner, handler, salt, static_input, proof, order_type, consecutive_try_next_block, limit_hit
+             from generator_state s join conditional_order_generator g using (chain_id, event_id) where s.event_id = chosen.event_id offset 0
+         ) g"
     );
     sql.rows(&query, &[&chain, &head.number, &head.timestamp, &created_from, &limit, &LimitHit::Gas]).await
 }
@@ -102,8 +110,7 @@ pub async fn watched(
          from (
              select g.event_id, g.owner, hash, merkle_root, uses_cabinet, cabinet_block, alive_until, authorised_at,
                     coalesce(authorised_block + {RECORD_EVERY_BLOCKS} <= $2, true) as overdue
-             from conditional_order_generator g join generator_state s using (event_id)
-             where g.chain_id = $1 and order_status = 'Active' and block_number >= $4 and (not $5 or authorised_block is null)
+             from {ACTIVE} and block_number >= $4 and (not $5 or authorised_block is null)
              order by g.event_id <= coalesce($6, ''), g.event_id limit $7
          ) active"
     );

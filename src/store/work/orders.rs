@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::owners::{PAGES_TRIED, by_account};
+use super::owners::{UNASKED, owners_with_unasked_orders};
 use crate::{
     domain::{
         ids::{BlockNumber, ChainId, OrderUid, Timestamp},
@@ -15,6 +15,8 @@ use crate::{
 const EARLY_SECONDS: u64 = 45;
 /// An order that opened or changed this recently is live work.
 const FRESH_SECONDS: u64 = 120;
+/// Orders wait for their owner's history if that is being read anyway, unless it is long or keeps failing.
+const PAGES_WORTH_WAITING_FOR: u64 = 3;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 pub struct Pending {
@@ -46,12 +48,12 @@ pub async fn pending(sql: &impl Sql, chain: ChainId, looks: &[Look], limit: usiz
 /// Orders from history that were never asked about, unless their owner's history will answer for them.
 pub async fn unasked(sql: &impl Sql, chain: ChainId, limit: usize) -> Result<Vec<Pending>, DbError> {
     let query = format!(
-        "select order_uid, book_fetched_at, true as due from known_order
-         where chain_id = $1 and look = 'first' and owner not in (
-             select owner from conditional_order_generator k where chain_id = $1 and not history_backfilled and {PAGES_TRIED} < 3
-             union all {})
+        "select order_uid, book_fetched_at, true as due
+         from {} o, lateral (select order_uid, book_fetched_at from {UNASKED} and owner = o.owner offset 0) k
+         where not by_account and (pages >= {PAGES_WORTH_WAITING_FOR} or o.owner not in (
+             select owner from conditional_order_generator where chain_id = $1 and not history_backfilled))
          limit $2",
-        by_account()
+        owners_with_unasked_orders()
     );
     sql.rows(&query, &[&chain, &limit]).await
 }
@@ -74,7 +76,8 @@ pub async fn unenriched(
     limit: usize,
 ) -> Result<Vec<Unenriched>, DbError> {
     let query =
-        "select order_uid, enrichment_attempts from flash_loan_look join flash_loan_order using (chain_id, order_uid)
+        "select order_uid, enrichment_attempts from flash_loan_look l, lateral (
+                     select enrichment_attempts, block_number from flash_loan_order where chain_id = $1 and order_uid = l.order_uid offset 0) f
                  where chain_id = $1 and from_history = $2 and look_at <= $3 order by look_at, block_number limit $4";
     sql.rows(query, &[&chain, &from_history, &Timestamp::now(), &limit]).await
 }

@@ -3,27 +3,36 @@
 use alloy::primitives::{Address, B256};
 use serde::Deserialize;
 
-use super::Pending;
+use super::{ACTIVE, Pending};
 use crate::{
     domain::{
         blocks::BlockRange,
         facts::{OwnerRead, Pass},
         ids::{BlockNumber, ChainId, EventId, Timestamp},
+        listing::UIDS_PER_REQUEST,
     },
     store::{DbError, Sql},
 };
 
-/// Owners with so many unasked orders that another page of their history is likely to take fewer requests
-/// than asking by UID, 128 at a time. With each page read the bar rises, which ends the reading of a vast history.
-pub(super) fn by_account() -> String {
+pub(super) const UNASKED: &str = "known_order where chain_id = $1 and look = 'first'";
+
+/// Each `owner` with unasked orders, the `pages` of its history that the running pass has asked for, and whether
+/// another page is likely to take fewer requests than asking by UID: `by_account`. With each page the bar
+/// rises, which ends the reading of a vast history. The recursion hops from owner to owner along the index.
+pub(super) fn owners_with_unasked_orders() -> String {
     format!(
-        "select owner from (select owner, count(*) as unasked from known_order where chain_id = $1 and look = 'first' group by owner) k
-         where unasked > 128 and unasked > 128 * (1 + {PAGES_TRIED})"
+        "(with recursive hop(owner) as (
+              select min(owner) from {UNASKED}
+              union all select (select min(owner) from {UNASKED} and owner > hop.owner) from hop where owner is not null
+          )
+          select owner, pages,
+                 exists (select from {UNASKED} and owner = hop.owner offset {UIDS_PER_REQUEST} * (1 + pages)) as by_account
+          from hop, lateral (
+              select coalesce(max((running ->> 'pages')::bigint), 0) as pages from owner_history where chain_id = $1 and owner = hop.owner
+          ) pass
+          where owner is not null)"
     )
 }
-
-/// The pages asked for, with or without success, in the running pass over the history of `k.owner`.
-pub(super) const PAGES_TRIED: &str = "coalesce((select (running ->> 'pages')::bigint from owner_history h where h.chain_id = $1 and h.owner = k.owner), 0)";
 
 /// The reasons to read an owner's history, the most urgent first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -64,13 +73,13 @@ pub async fn wanted_owners(
              select owner, min(rank) as rank from (
                  select owner, case stale when 'trade' then 1 else 5 end as rank from owner_history where chain_id = $1 and stale is not null
                  union all select owner, 2 from conditional_order_generator where chain_id = $1 and not history_backfilled
-                 union all select owner, 3 from ({}) many where $2
+                 union all select owner, 3 from {} many where $2 and by_account
                  union all select owner, case look when 'search' then 4 else 6 end
                            from known_order where chain_id = $1 and look in ('search', 'last_look')
              ) reasons where owner <> all($4) group by owner
          ) wanted left join owner_history h on h.chain_id = $1 and h.owner = wanted.owner
          order by rank, tried_at nulls first limit $3",
-        by_account()
+        owners_with_unasked_orders()
     );
     sql.rows(&query, &[&chain, &all_orders_known, &limit, &except]).await
 }
@@ -79,10 +88,9 @@ pub async fn wanted_owners(
 pub async fn next_in_rotation(sql: &impl Sql, chain: ChainId) -> Result<Option<WantedOwner>, DbError> {
     let query = format!(
         "select 'rotation' as reason, {OWNER_COLUMNS}
-         from conditional_order_generator wanted join generator_state s using (event_id)
+         from (select g.owner from {ACTIVE} and needs_history) wanted
          left join owner_history h on h.chain_id = $1 and h.owner = wanted.owner
-         where wanted.chain_id = $1 and order_status = 'Active' and needs_history
-           and coalesce(tried_at < now() - interval '1 minute', true)
+         where coalesce(tried_at < now() - interval '1 minute', true)
          order by tried_at nulls first limit 1"
     );
     Ok(sql.rows(&query, &[&chain]).await?.pop())
