@@ -1,1 +1,16 @@
 //! The HTTP API, as clients see it.
+
+mod client;
+mod dashboard;
+mod graphql;
+mod http;
+mod limits;
+mod manual;
+mod paging;
+mod rest;
+mod schema;
+mod socket;
+mod sql;
+mod startup;
+mod subscriptions;
+mod world;

@@ -1,0 +1,151 @@
+//! The routes under `/api`.
+
+use cow_indexer::devnet::{Start, Twap, account};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{
+    client::{each, get_json, list, send},
+    world::{World, hex},
+};
+use crate::harness::Stage;
+
+fn by_owner(world: &World, owner: &str, query: &str) -> Value {
+    get_json(&world.api, &format!("/api/orders/by-owner/{owner}?{query}"))
+}
+
+#[test]
+fn an_owners_orders_include_those_of_its_proxies_on_the_same_chain() {
+    let world = World::shared();
+    for (query, orders, flash_loans) in [
+        ("", 7, 1),
+        ("unknown=1", 7, 1),
+        ("chainId=1", 1, 0),
+        ("chainId=100", 6, 1),
+        ("chainId=5", 0, 0),
+        ("status=fulfilled", 2, 1),
+        ("status=expired", 2, 0),
+        ("ownerAddressType=cowshed_proxy", 2, 0),
+        ("ownerAddressType=flash_loan_helper", 0, 1),
+    ] {
+        let answer = by_owner(&world, &hex("alice").to_uppercase().replace('X', "x"), query);
+        let counts = [list(&answer["orders"]).len(), list(&answer["flashLoanOrders"]).len()];
+        assert_eq!(counts, [orders, flash_loans], "{query}");
+    }
+    let stranger = by_owner(&world, &hex("nobody"), "");
+    assert_eq!([&stranger["orders"], &stranger["flashLoanOrders"]], [&json!([]); 2]);
+}
+
+#[test]
+fn an_order_comes_with_its_generator_and_its_reason() {
+    let world = World::shared();
+    let answer = by_owner(&world, &hex("alice"), "chainId=100&status=fulfilled");
+    let (order, part) = (&answer["orders"][0], world.twap.part(0));
+    for (pointer, expected) in [
+        ("/orderUid", json!(part.uid())),
+        ("/validTo", json!(part.valid_to())),
+        ("/executedSellAmount", json!("1000")),
+        ("/statusReason", json!("filled")),
+        ("/generator/eventId", json!(world.twap_id())),
+        ("/generator/status", json!("Active")),
+        ("/generator/fillStatus", json!("partial")),
+        ("/generator/ownerAddressType", Value::Null),
+    ] {
+        assert_eq!(order.pointer(pointer), Some(&expected), "{pointer}");
+    }
+    assert_eq!(each(&answer["flashLoanOrders"], "orderUid"), json!([world.flash_loan.uid()]));
+    assert_eq!(by_owner(&world, &hex("bob"), "")["orders"][0]["validTo"], u32::MAX);
+}
+
+#[test]
+fn pages_of_an_owners_orders_add_up_to_the_whole() {
+    let world = World::shared();
+    let whole = by_owner(&world, &hex("alice"), "");
+    let pages = [0, 3, 6, 9].map(|offset| by_owner(&world, &hex("alice"), &format!("limit=3&offset={offset}")));
+    assert_eq!(pages.each_ref().map(|page| list(&page["orders"]).len()), [3, 3, 1, 0]);
+    assert_eq!(each(&json!(pages), "hasMore"), json!([true, true, false, false]));
+    for kind in ["orders", "flashLoanOrders"] {
+        assert_eq!(Value::from_iter(pages.iter().flat_map(|page| list(&page[kind]).to_vec())), whole[kind]);
+    }
+}
+
+#[test]
+fn an_owner_with_more_orders_than_one_statement_reads_gets_each_once() {
+    let stage = Stage::new();
+    let mut expected = Vec::new();
+    for parts in [4_100, 3] {
+        let start = Start::At(stage.gnosis.now() + 100_000);
+        let twap = stage.gnosis.create(account("alice"), Twap { start, ..Twap::new(parts, 100) });
+        stage.gnosis.remove(&twap);
+        expected.extend((0..parts).map(|index| twap.part(index).uid()));
+    }
+    let api = stage.index();
+    stage.db.shows("select count(*) from discrete_order", &["4103"]);
+    let orders = &get_json(&api, &format!("/api/orders/by-owner/{}", hex("alice")))["orders"];
+    let mut uids: Vec<_> = list(orders).iter().map(|order| order["orderUid"].as_str().unwrap()).collect();
+    uids.sort_unstable();
+    expected.sort_unstable();
+    assert!(uids == expected, "{} orders", uids.len());
+}
+
+#[test]
+fn a_summary_counts_a_generators_orders_but_not_its_candidates() {
+    let world = World::shared();
+    let counts = |id: &str| {
+        let summary = get_json(&world.api, &format!("/api/generator/{id}/execution-summary?chainId=100"));
+        ["totalParts", "filledParts", "openParts", "expiredParts", "cancelledParts"].map(|key| summary[key].clone())
+    };
+    assert_eq!(counts(&world.twap_id()), [4, 1, 1, 2, 0]);
+    assert_eq!(counts("unknown"), [0; 5]);
+}
+
+#[test]
+fn a_bad_parameter_is_a_400_that_names_it() {
+    let world = World::shared();
+    let orders = |query: &str| format!("/api/orders/by-owner/{}?{query}", hex("alice"));
+    for (path, parameter, code) in [
+        ("/api/orders/by-owner/0x12".into(), "owner", "invalid_string"),
+        (orders("status=Open"), "status", "invalid_enum_value"),
+        (orders("ownerAddressType="), "ownerAddressType", "invalid_enum_value"),
+        (orders("chainId=0"), "chainId", "too_small"),
+        (orders("chainId="), "chainId", "too_small"),
+        (orders("chainId=1.5"), "chainId", "invalid_type"),
+        (orders("chainId=1&chainId=100"), "chainId", "invalid_type"),
+        (orders("chainId=99999999999"), "chainId", "too_big"),
+        (orders("limit=-1"), "limit", "too_small"),
+        ("/api/generator/1/execution-summary".into(), "chainId", "invalid_type"),
+    ] {
+        let answer = send(world.api.request(Method::GET, &path)).json(400);
+        let issue = &answer["error"]["issues"][0];
+        assert_eq!((&issue["path"], &issue["code"]), (&json!([parameter]), &json!(code)), "{path}");
+        assert_eq!((&answer["success"], &answer["error"]["name"]), (&json!(false), &json!("ZodError")));
+    }
+}
+
+#[test]
+fn progress_and_status_name_each_chain_in_the_order_of_their_ids() {
+    let world = World::shared();
+    let (status, progress) = (get_json(&world.api, "/status"), get_json(&world.api, "/api/sync-progress"));
+    let gnosis = &world.stage.gnosis;
+    assert_eq!(Vec::from_iter(status.as_object().unwrap().keys()), ["mainnet", "gnosis"]);
+    assert_eq!(status["gnosis"], json!({ "id": 100, "block": { "number": gnosis.head(), "timestamp": gnosis.now() } }));
+    for chain in [&progress["mainnet"], &progress["gnosis"]] {
+        assert_eq!(chain["historicalBlocksFetchedPct"].as_f64(), Some(100.0));
+        assert_eq!((&chain["isComplete"], &chain["processedBlocks"]), (&json!(true), &chain["totalBlocks"]));
+    }
+}
+
+#[test]
+fn the_openapi_document_has_the_routes_and_its_viewer_is_served_from_here() {
+    let world = World::shared();
+    let document = get_json(&world.api, "/openapi.json");
+    assert_eq!(document["servers"][0]["url"], "/api");
+    for path in ["/orders/by-owner/{owner}", "/generator/{eventId}/execution-summary", "/sync-progress"] {
+        assert!(document["paths"][path]["get"]["responses"]["200"].is_object(), "{path}");
+    }
+    let (status, page) = world.api.get("/docs");
+    assert!(status == 200 && page.contains("swagger") && !page.contains("https://"), "{status} {page}");
+    for asset in page.split('"').filter(|quoted| quoted.starts_with("docs/")) {
+        assert_eq!(world.api.get(&format!("/{asset}")).0, 200, "{asset}");
+    }
+}
