@@ -127,6 +127,7 @@ fn a_dotenv_file_reads_the_same_however_it_was_saved() {
         "# the node\r\n\r\nGNOSIS_RPC_URL=http://127.0.0.1:1/key\r\n",
         "GNOSIS_RPC_URL=\"http://127.0.0.1:1/key\"\r\n",
         "GNOSIS_RPC_URL='http://127.0.0.1:1/key' # the node",
+        "# the node\rGNOSIS_RPC_URL=http://127.0.0.1:1/key\r",
         "export GNOSIS_RPC_URL=http://127.0.0.1:1/key",
         "  GNOSIS_RPC_URL =\thttp://127.0.0.1:1/key  # the node",
         "gnosis_rpc_url=http://127.0.0.1:1/key",
