@@ -1,4 +1,15 @@
 //! Tests of the real binary, against the devnet and a real Postgres.
 
+mod activity;
 mod api;
+mod backfill;
+mod cache;
+mod control;
+mod faults;
+mod hard_cases;
 mod harness;
+mod hostile;
+mod reorgs;
+mod simulation;
+mod supervision;
+mod tip;

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File},
     net::TcpListener,
+    ops::Deref,
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus, Stdio},
     sync::{
@@ -70,7 +71,7 @@ impl Launch {
         let output = self.folder.join(format!("output-{}", fastrand::u64(..)));
         let file = |stream| File::create(output.with_extension(stream)).unwrap();
         self.command.env("PORT", self.port.to_string()).stdin(Stdio::null()).stdout(file("out")).stderr(file("err"));
-        Indexer { child: self.command.spawn().unwrap(), port: self.port, output }
+        Indexer { child: self.command.spawn().unwrap(), client: HttpClient { port: self.port }, output }
     }
 
     /// Returns once it answers requests.
@@ -109,7 +110,7 @@ pub struct Finished {
 
 /// A running process. Dropping it kills it.
 pub struct Indexer {
-    pub port: u16,
+    client: HttpClient,
     child: Child,
     output: PathBuf,
 }
@@ -123,7 +124,21 @@ fn send(request: RequestBuilder) -> Result<(u16, String), String> {
     block_on(exchange).map_err(|error| format!("{error:?}"))
 }
 
-impl Indexer {
+/// Talks to whichever process has the port.
+#[derive(Clone, Copy)]
+pub struct HttpClient {
+    pub port: u16,
+}
+
+impl Deref for Indexer {
+    type Target = HttpClient;
+
+    fn deref(&self) -> &HttpClient {
+        &self.client
+    }
+}
+
+impl HttpClient {
     /// Each request has a connection of its own.
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
         static CLIENT: LazyLock<Client> = LazyLock::new(|| {
@@ -165,7 +180,9 @@ impl Indexer {
         assert!(status == 200 && answer["errors"].is_null(), "{query}\n{status} {body}");
         answer["data"].take()
     }
+}
 
+impl Indexer {
     pub fn stdout(&self) -> String {
         fs::read_to_string(self.output.with_extension("out")).unwrap_or_default()
     }

@@ -4,6 +4,8 @@
 
 mod database;
 mod indexer;
+pub mod rows;
+mod snapshot;
 
 use std::{
     fs,
@@ -17,6 +19,7 @@ use std::{
 use cow_indexer::devnet::{Chain, Devnet, Network};
 pub use database::Database;
 pub use indexer::{ADMIN_TOKEN, Indexer, Launch};
+pub use snapshot::same_rows;
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 
