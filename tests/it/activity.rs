@@ -111,7 +111,8 @@ impl Activity {
             Program::PerpetualSwap => Some(created.generator.order(now + 30)),
             _ => Some(created.generator.part(0)),
         };
-        let is_free = |order: &Order| order.valid_to() >= soon && self.settled.iter().all(|(_, uid)| *uid != order.uid());
+        let is_free =
+            |order: &Order| order.valid_to() >= soon && self.settled.iter().all(|(_, uid)| *uid != order.uid());
         let authorised = self.created.iter().filter(|created| created.ended_in.is_none());
         let open = authorised.filter_map(|created| Some((created, open_order(created).filter(is_free)?)));
         let Some((created, order)) = self.random.choice(Vec::from_iter(open)) else { return };

@@ -53,7 +53,10 @@ fn indexes_every_kind_through(provider: Provider) {
     );
     assert_eq!(rows(generator(&twap, "resolved_owner, owner_address_type")), [format!("{alice:#x} cowshed_proxy")]);
     assert_eq!(rows(parts(&stop_loss, &format!("{PROGRESS}, valid_to"))), ["open 400 240 7 4294967295"]);
-    assert_eq!(rows(generator(&circles, "order_status, fill_status, decoded_params->>'sellAmount'")), ["Completed full 1000"]);
+    assert_eq!(
+        rows(generator(&circles, "order_status, fill_status, decoded_params->>'sellAmount'")),
+        ["Completed full 1000"]
+    );
     assert_eq!(rows(parts(&swap, PROGRESS)), ["fulfilled 1000 600 7", "expired 0 0 0"]);
     assert_eq!(rows(generator(&swap, "order_type, history_backfilled, fill_status")), ["PerpetualSwap t -"]);
     assert_eq!(rows(generator(&unknown, "order_type, decoded_params, decode_error")), ["Unknown - -"]);
@@ -123,7 +126,8 @@ fn a_killed_backfill_resumes_where_it_stopped() {
     let calls_to_finish = stage.gnosis.rpc_calls(0) - calls_before;
 
     let cold = crate::harness::Database::create();
-    let _uninterrupted = launch().env("DATABASE_URL", &cold.url).env("GNOSIS_RPC_URL", &stage.gnosis.rpc_url(1)).ready();
+    let _uninterrupted =
+        launch().env("DATABASE_URL", &cold.url).env("GNOSIS_RPC_URL", &stage.gnosis.rpc_url(1)).ready();
     assert!(calls_to_finish < stage.gnosis.rpc_calls(1), "it began again: {calls_to_finish} calls");
     assert!(crate::harness::same_rows(&stage.db, &cold) > 30);
 }
@@ -140,8 +144,8 @@ fn the_demo_answers_the_query_that_it_prints() {
     let answer = demo.graphql(body.unwrap_or(json!({}))["query"].as_str().expect(&command)).to_string();
 
     assert!(command.contains(&format!(":{}/graphql", demo.port)), "{command}");
-    for status in ["fulfilled", "cancelled"] {
-        assert!(answer.contains(status), "no {status} part in {answer}");
+    for status in ["Active", "Completed", "Cancelled"] {
+        assert!(answer.contains(status), "no {status} TWAP in {answer}");
     }
     demo.stop();
 }

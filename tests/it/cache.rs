@@ -74,7 +74,10 @@ fn a_soft_row_is_served_while_the_orderbook_is_down_and_asked_about_again() {
     db.shows(&order(&part, "status, status_reason"), &["cancelled cancelled_on_orderbook"]);
     wait_until("it asks again", || uids_asked(chain).contains(&part.uid()));
     chain.set_orderbook_down(false);
-    db.shows("select terminal_since from cow_cache.order_uid_cache where fetched_at > terminal_since", &[&terminal_since[0]]);
+    db.shows(
+        "select terminal_since from cow_cache.order_uid_cache where fetched_at > terminal_since",
+        &[&terminal_since[0]],
+    );
 }
 
 #[test]
@@ -111,7 +114,10 @@ fn a_cache_in_the_references_older_shape_is_taken_over() {
 
     let _indexer = stage.index();
 
-    db.shows(&parts(&twap, "status, status_reason, executed_fee"), &["fulfilled filled 7", "expired posted_not_filled -"]);
+    db.shows(
+        &parts(&twap, "status, status_reason, executed_fee"),
+        &["fulfilled filled 7", "expired posted_not_filled -"],
+    );
     db.shows(&parts(&swap, "order_uid, status"), &[&format!("{} expired", polled.uid())]);
     db.shows(
         "select executed_fee, cache_version, terminal_since from cow_cache.order_uid_cache where status = 'fulfilled'",

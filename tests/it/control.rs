@@ -39,11 +39,17 @@ fn a_reload_touches_only_the_chains_that_changed() {
     let indexer = stage.index();
 
     stage.configure(&[Mainnet, Gnosis], "");
-    assert_eq!(reload(&indexer), json!({ "started": ["mainnet"], "stopped": [], "restarted": [], "unchanged": ["gnosis"] }));
+    assert_eq!(
+        reload(&indexer),
+        json!({ "started": ["mainnet"], "stopped": [], "restarted": [], "unchanged": ["gnosis"] })
+    );
     stage.db.shows(&generator(&twap, "chain_id"), &["1"]);
 
     stage.configure(&[Gnosis, Mainnet], "contracts_see_parent_blocks = true");
-    assert_eq!(reload(&indexer), json!({ "started": [], "stopped": [], "restarted": ["mainnet"], "unchanged": ["gnosis"] }));
+    assert_eq!(
+        reload(&indexer),
+        json!({ "started": [], "stopped": [], "restarted": ["mainnet"], "unchanged": ["gnosis"] })
+    );
 
     stage.configure(&[Gnosis], "");
     indexer.signal(Signal::SIGHUP);

@@ -112,7 +112,7 @@ fn verify_reports_what_differs_and_repairs_it_under_a_running_indexer() {
     chain.fill(&lost.part(0));
     chain.mine(300);
     chain.set_provider(0, Provider { omits_logs_of: vec![lost_in], ..Provider::default() });
-    let _indexer = stage.index();
+    let indexer = stage.index();
     chain.set_provider(0, Provider::default());
     let verify = |args: &[&str]| stage.launch().args(&["verify", "gnosis"]).args(args).run();
 
@@ -125,6 +125,9 @@ fn verify_reports_what_differs_and_repairs_it_under_a_running_indexer() {
     assert_eq!(repaired.code, Some(0), "{repaired:?}");
     db.shows(&parts(&lost, "status"), &["fulfilled", "unconfirmed"]);
     db.shows("select count(*) from trade", &["1"]);
+    chain.mine(1);
+    stage.caught_up();
+    indexer.answers("/ready", 200, "");
     assert_eq!(verify(&[]).code, Some(0));
 
     db.rows("insert into trade select chain_id, order_uid, tx_hash, block_number + 9, null, 0, 1, 1, 0 from trade");
@@ -214,10 +217,13 @@ fn a_schema_that_is_newer_or_not_ours_is_refused_and_left_alone() {
     stage.index().stop();
     stage.db.rows("update cow_indexer_schema set version = 999");
 
-    for (schema, words) in [("theirs", "DATABASE_SCHEMA"), ("public", "newer")] {
+    for (schema, words) in [("theirs", "DATABASE_SCHEMA"), ("public", "upgrade")] {
         let finished = stage.launch().env("DATABASE_SCHEMA", schema).run();
         assert!(finished.code != Some(0) && finished.stderr.contains(words), "{finished:?}");
     }
-    assert_eq!(stage.db.rows("select table_name from information_schema.tables where table_schema = 'theirs'"), ["discrete_order"]);
+    assert_eq!(
+        stage.db.rows("select table_name from information_schema.tables where table_schema = 'theirs'"),
+        ["discrete_order"]
+    );
     assert_eq!(stage.db.number("select version from cow_indexer_schema"), 999);
 }

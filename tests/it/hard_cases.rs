@@ -54,7 +54,10 @@ fn a_long_twap_pages_stably_and_its_totals_match() {
     }
     chain.mine_at(twap.part(1_499).valid_to() + 1);
     let indexer = stage.index();
-    stage.db.shows(&generator(&twap, &format!("order_status, fill_status, {TOTALS}")), &["Completed partial 150000 90000 1050"]);
+    stage.db.shows(
+        &generator(&twap, &format!("order_status, fill_status, {TOTALS}")),
+        &["Completed partial 150000 90000 1050"],
+    );
 
     let mut listed = Vec::new();
     for offset in (0..1_500).step_by(400) {
@@ -173,7 +176,14 @@ fn a_twap_that_the_contract_rejects_says_why_and_has_no_parts() {
 
     assert_eq!(
         stage.db.rows("select invalid_reason, part_orders_count from programmatic_order order by event_id"),
-        ["invalid num parts 0", "invalid frequency 0", "invalid span 0", "invalid part sell amount 0", "invalid start time 0", "- 2"]
+        [
+            "invalid num parts 0",
+            "invalid frequency 0",
+            "invalid span 0",
+            "invalid part sell amount 0",
+            "invalid start time 0",
+            "- 2"
+        ]
     );
 }
 
@@ -195,7 +205,12 @@ fn leaves_of_a_merkle_root_are_generators_until_it_is_replaced() {
     db.shows(
         "select right(event_id, 7), order_type, order_status, part_orders_count from programmatic_order
          where merkle_root is not null order by event_id",
-        &["-000000 TWAP Cancelled 2", "-000001 PerpetualSwap Cancelled 1", "-000000 StopLoss Active 1", "-000001 TWAP Active 3"],
+        &[
+            "-000000 TWAP Cancelled 2",
+            "-000001 PerpetualSwap Cancelled 1",
+            "-000000 StopLoss Active 1",
+            "-000001 TWAP Active 3",
+        ],
     );
     db.shows(&parts(&twap, "status_reason"), &["filled", "parent_removed"]);
     assert_eq!(db.rows(&parts(&stop_loss, "order_uid")), [stop_loss.part(0).uid()]);

@@ -100,7 +100,9 @@ fn an_owner_who_floods_us_with_generators_hits_a_limit() {
     let chain = &stage.gnosis;
     let indexer = stage.index();
 
-    chain.in_one_block(|| (0..1_050).for_each(|_| drop(chain.create(account("mallory"), Program::StopLoss(u32::MAX)))));
+    for count in [1_000, 50] {
+        chain.in_one_block(|| (0..count).for_each(|_| drop(chain.create(account("mallory"), Program::StopLoss(u32::MAX)))));
+    }
 
     let limits = "select limit_hit, count(*), sum(part_orders_count) from programmatic_order group by 1 order by 1";
     stage.db.shows(limits, &["owner_generators 50 0", "- 1000 1000"]);

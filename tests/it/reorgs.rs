@@ -149,7 +149,7 @@ fn a_client_that_follows_updated_at_block_misses_nothing() {
 
     // The new branch ends below the client's cursor.
     chain.rewind(Doomed::BLOCKS + 6);
-    chain.mine(2);
+    chain.mine(Doomed::BLOCKS);
     doomed.is_undone(&stage);
     mirror.agrees_with(&indexer);
 

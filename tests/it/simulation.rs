@@ -2,13 +2,7 @@
 //!
 //! `SIMULATION_SEEDS=1..200` runs those seeds, both ends included. `SIMULATION_SEEDS=17` runs one.
 
-use std::{
-    ops::RangeInclusive,
-    panic::catch_unwind,
-    sync::Mutex,
-    thread,
-    time::Duration,
-};
+use std::{ops::RangeInclusive, panic::catch_unwind, sync::Mutex, thread, time::Duration};
 
 use cow_indexer::devnet::Provider;
 

@@ -107,7 +107,11 @@ fn a_child_that_keeps_failing_restarts_its_chain_and_no_other() {
     eventually(|| {
         drill(&indexer, Some("gnosis"), "OrderStatusTracker", "panic");
         let chain = report(&indexer, Some("gnosis"), "ChainActor");
-        chain["lastError"].to_string().contains("OrderStatusTracker keeps failing").then_some(()).ok_or(chain.to_string())
+        chain["lastError"]
+            .to_string()
+            .contains("OrderStatusTracker keeps failing")
+            .then_some(())
+            .ok_or(chain.to_string())
     });
 
     every_actor_works(&stage, "alice");

@@ -47,7 +47,10 @@ fn a_fill_shows_in_its_own_block_while_the_orderbook_is_down() {
         [format!("{} {} {} 1000 600", part.uid(), chain.head(), chain.now())]
     );
     let answer = indexer.graphql("{ discreteOrders { items { trades { totalCount items { buyAmount } } } } }");
-    assert_eq!(answer["discreteOrders"]["items"], json!([{ "trades": { "totalCount": 1, "items": [{ "buyAmount": "600" }] } }]));
+    assert_eq!(
+        answer["discreteOrders"]["items"],
+        json!([{ "trades": { "totalCount": 1, "items": [{ "buyAmount": "600" }] } }])
+    );
     chain.set_orderbook_down(false);
     db.shows(&order(&part, PROGRESS), &["fulfilled 1000 600 7"]);
 }

@@ -29,6 +29,8 @@ static SERVER: LazyLock<Server> = LazyLock::new(|| {
     drop(PrivatePostgres::open(&folder).unwrap());
     let data = folder.join("postgres/data");
     fs::write(data.join("postgresql.auto.conf"), "fsync = off\nmax_connections = 500\n").unwrap();
+    // SCRAM's hashing takes an unoptimised build longer than most tests' work.
+    fs::write(data.join("pg_hba.conf"), "host all all 127.0.0.1/32 password\n").unwrap();
     let postgres = PrivatePostgres::open(&folder).unwrap();
     let pid_file = fs::read_to_string(data.join("postmaster.pid")).unwrap();
     let mut janitor = Command::new("sh");

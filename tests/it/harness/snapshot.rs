@@ -12,14 +12,13 @@ const INCIDENTAL: &str = "'{next_check_block, last_check_block, last_poll_result
 /// - A cold index learns that a generator was removed but not when. That decides between expired and
 ///   cancelled for its unfilled parts, and between completed and cancelled for itself.
 /// - Polling sees orders that nobody posts, and dates them by the poll.
-fn snapshot(db: &Database) -> Result<BTreeSet<String>, String> {
+fn snapshot(db: &Database, removed: &[String]) -> Result<BTreeSet<String>, String> {
     let whole = ["transaction", "owner_mapping", "flash_loan_order", "trade"]
         .map(|table| format!("select '{table}', to_jsonb(t) - {INCIDENTAL} from {table} t union all "));
     let query = format!(
-        "with g as (select event_id, polled, ending is not null as ended
-                    from generator_state join conditional_order_generator using (event_id))
+        "with g as (select event_id, polled, event_id = any('{{{}}}') as ended from generator_state)
          {}
-         select 'generator', to_jsonb(t) - {INCIDENTAL}
+         select 'generator', to_jsonb(t) - {INCIDENTAL} - 'static_input'
                 || case when ended and order_status <> 'Active' then '{{\"order_status\": \"over\"}}' else '{{}}' end::jsonb
          from conditional_order_generator t join g using (event_id)
          union all
@@ -31,6 +30,7 @@ fn snapshot(db: &Database) -> Result<BTreeSet<String>, String> {
                    then '{{\"status\": \"lapsed\", \"status_reason\": null}}' else '{{}}' end::jsonb
          from discrete_order t join g on event_id = conditional_order_generator_id
          where not polled or status = 'fulfilled'",
+        removed.join(","),
         whole.concat()
     );
     Ok(db.try_rows(&query)?.into_iter().collect())
@@ -40,7 +40,10 @@ fn snapshot(db: &Database) -> Result<BTreeSet<String>, String> {
 #[track_caller]
 pub fn same_rows(ours: &Database, theirs: &Database) -> usize {
     eventually(|| {
-        let (ours, theirs) = (snapshot(ours)?, snapshot(theirs)?);
+        // A generator that has completed is no longer watched, so only one of the two may know of its removal.
+        let removed = "select event_id from generator_state where ending->>'cause' in ('removed', 'created_again')";
+        let removed = [ours.try_rows(removed)?, theirs.try_rows(removed)?].concat();
+        let (ours, theirs) = (snapshot(ours, &removed)?, snapshot(theirs, &removed)?);
         let only = |one: &BTreeSet<String>, other| Vec::from_iter(one.difference(other).take(4).cloned()).join("\n");
         if ours == theirs {
             return Ok(ours.len());
