@@ -101,7 +101,9 @@ fn an_owner_who_floods_us_with_generators_hits_a_limit() {
     let indexer = stage.index();
 
     for count in [1_000, 50] {
-        chain.in_one_block(|| (0..count).for_each(|_| drop(chain.create(account("mallory"), Program::StopLoss(u32::MAX)))));
+        chain.in_one_block(|| {
+            (0..count).for_each(|_| drop(chain.create(account("mallory"), Program::StopLoss(u32::MAX))))
+        });
     }
 
     let limits = "select limit_hit, count(*), sum(part_orders_count) from programmatic_order group by 1 order by 1";
