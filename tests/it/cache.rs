@@ -140,3 +140,18 @@ fn an_order_that_by_uids_lacks_is_found_in_its_owners_history() {
 
     db.shows(&parts(&twap, "status_reason, executed_fee"), &["filled 7", "posted_not_filled 0"]);
 }
+
+#[test]
+fn a_terminal_order_is_trusted_once_it_has_outlasted_the_reorg_window() {
+    let stage = Stage::new();
+    let config = std::fs::read_to_string(stage.config_file()).unwrap();
+    std::fs::write(stage.config_file(), config.replace("reorg_window_seconds = 300", "reorg_window_seconds = 2"))
+        .unwrap();
+    let part = stage.gnosis.create(account("alice"), Program::StopLoss(u32::MAX)).part(0);
+    stage.gnosis.fill(&part);
+
+    let _indexer = stage.index();
+
+    stage.db.shows("select trusted, look from known_order", &["t -"]);
+    assert_eq!(stage.db.rows("select fetched_at - terminal_since > 2 from cow_cache.order_uid_cache"), ["t"]);
+}

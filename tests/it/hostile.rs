@@ -110,3 +110,15 @@ fn an_owner_who_floods_us_with_generators_hits_a_limit() {
     stage.db.shows(limits, &["owner_generators 50 0", "- 1000 1000"]);
     honest_orders_still_flow(&stage, &indexer);
 }
+
+#[test]
+fn an_owner_who_floods_us_with_parts_is_polled_instead() {
+    let stage = Stage::new();
+    let chain = &stage.gnosis;
+    let indexer = stage.index();
+
+    chain.in_one_block(|| [(); 3].map(|()| chain.create(account("mallory"), Twap::new(100_000, 600))));
+
+    stage.db.shows("select limit_hit, part_orders_count from programmatic_order", &["owner_parts 1"; 3]);
+    honest_orders_still_flow(&stage, &indexer);
+}

@@ -164,3 +164,27 @@ fn a_client_that_follows_updated_at_block_misses_nothing() {
     db.shows(&order(&doomed.filled.part(0), "status"), &["cancelled"]);
     mirror.agrees_with(&indexer);
 }
+
+#[test]
+fn an_unwind_whose_commit_is_never_acknowledged_does_not_strand_the_chain() {
+    let stage = Stage::new();
+    let (doomed, indexer) = Doomed::indexed(&stage);
+    // This holds the unwinding transaction in the middle of its commit, where a cancellation comes too late.
+    stage.db.rows(
+        "select pg_advisory_lock(1);
+         create function hold() returns trigger language plpgsql as
+             'begin perform pg_advisory_xact_lock(1); return null; exception when query_canceled then return null; end';
+         create constraint trigger hold after update of reorgs on chain_state initially deferred
+             for each row execute function hold()",
+    );
+    stage.gnosis.rewind(Doomed::BLOCKS);
+    stage.gnosis.mine(Doomed::BLOCKS);
+    let held = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'advisory'";
+    stage.db.shows(held, &["1"]);
+
+    indexer.admin("drill?actor=DbWriter&kind=panic");
+    wait_until("the writer has died", || indexer.log().contains("it panicked"));
+    stage.db.rows("select pg_advisory_unlock(1)");
+
+    doomed.is_undone(&stage);
+}

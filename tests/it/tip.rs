@@ -167,3 +167,19 @@ fn under_the_public_rate_limit_a_new_order_goes_before_five_thousand_waiting_par
         assert!(request.at - launched >= Duration::from_millis(600) * sent_before, "request {sent_before} came early");
     }
 }
+
+#[test]
+fn a_flash_loan_order_is_enriched_once_the_orderbook_is_back() {
+    let stage = Stage::new();
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let indexer = stage.index();
+    let loan = "select executed_sell_amount, kind, enriched_at is not null, enrichment_attempts from flash_loan_order";
+    chain.set_orderbook_down(true);
+
+    chain.flash_loan(account("alice"));
+    indexer.answers("/api/actors", 200, "the orderbook could not be asked");
+    assert_eq!(db.rows(loan), ["1000 - f 0"]);
+
+    chain.set_orderbook_down(false);
+    db.shows(loan, &["1000 sell t 0"]);
+}
