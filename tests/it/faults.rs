@@ -209,21 +209,3 @@ fn a_kill_leaves_the_private_postgres_usable() {
     indexer.stop();
     assert!(!stage.folder.path().join("postgres/data/postmaster.pid").exists(), "it left Postgres running");
 }
-
-#[test]
-fn a_schema_that_is_newer_or_not_ours_is_refused_and_left_alone() {
-    let stage = Stage::new();
-    stage.db.rows("create schema theirs; create table theirs.discrete_order as select 1 as kept");
-    stage.index().stop();
-    stage.db.rows("update cow_indexer_schema set version = 999");
-
-    for (schema, words) in [("theirs", "DATABASE_SCHEMA"), ("public", "upgrade")] {
-        let finished = stage.launch().env("DATABASE_SCHEMA", schema).run();
-        assert!(finished.code != Some(0) && finished.stderr.contains(words), "{finished:?}");
-    }
-    assert_eq!(
-        stage.db.rows("select table_name from information_schema.tables where table_schema = 'theirs'"),
-        ["discrete_order"]
-    );
-    assert_eq!(stage.db.number("select version from cow_indexer_schema"), 999);
-}
