@@ -206,6 +206,7 @@ create table block (
     chain_id integer not null,
     number bigint not null,
     hash text not null,
+    -- 0 where all that we saw of the block was a trade without one.
     timestamp bigint not null,
     holds_facts boolean not null,
     primary key (chain_id, number)

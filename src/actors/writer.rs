@@ -23,8 +23,8 @@ use crate::{
 const CONNECTIONS: usize = 12;
 /// Waiting facts from history share a transaction up to this many, which keeps the tip's wait short.
 const MERGED_FACTS: usize = 1_500;
-/// Statistics are refreshed after this many rows, and then each time the count has quadrupled.
-const FIRST_ANALYZE_ROWS: usize = 2_000;
+/// How many rows are written between looks at whether the planner's statistics are out of date.
+const ROWS_PER_ANALYZE: usize = 500;
 
 type Outcome = Result<u64, WriteError>;
 
@@ -79,8 +79,8 @@ impl Queue {
 pub struct DbWriter {
     db: Db,
     queues: HashMap<ChainId, Queue>,
-    rows_derived: usize,
-    analyze_at: usize,
+    unanalyzed_rows: usize,
+    analyzing: bool,
 }
 
 kept!(DbWriter);
@@ -94,8 +94,8 @@ impl DbWriter {
         Self {
             db: database.pool(Role::Writer, CONNECTIONS),
             queues: HashMap::new(),
-            rows_derived: 0,
-            analyze_at: FIRST_ANALYZE_ROWS,
+            unanalyzed_rows: 0,
+            analyzing: false,
         }
     }
 
@@ -132,14 +132,14 @@ impl DbWriter {
             backlog.push_back(Job { write: tidy, replies: Vec::new() });
         }
 
-        self.rows_derived += committed.rows_derived;
-        if self.rows_derived >= self.analyze_at {
-            self.analyze_at = self.rows_derived.saturating_mul(4);
+        self.unanalyzed_rows += committed.rows_derived + committed.new_events as usize;
+        if self.unanalyzed_rows >= ROWS_PER_ANALYZE && !self.analyzing {
+            (self.unanalyzed_rows, self.analyzing) = (0, true);
             let db = self.db.clone();
             let analyze = async move {
                 write::analyze(&db).await.unwrap_or_else(|error| tracing::debug!(%error, "no fresh statistics"))
             };
-            ctx.spawn(analyze.into_actor(self));
+            ctx.spawn(analyze.into_actor(self).map(|(), writer, _| writer.analyzing = false));
         }
         committed.new_events
     }

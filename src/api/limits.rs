@@ -6,6 +6,8 @@ use std::time::Duration;
 pub const BODY_BYTES: usize = 256 << 10;
 /// Brackets of any kind inside each other, in a query or in its variables. The parser recurses on each.
 pub const NESTING: usize = 104;
+/// The parser's own, for selection sets.
+pub const FIELD_NESTING: usize = 64;
 /// With the columns of a table, this stays under Postgres's 100 arguments to a function.
 pub const ALIASES: usize = 60;
 /// Fields in a query, once its fragments are written out.

@@ -1,8 +1,10 @@
 //! The main job: check everything, start the actors and the server, and stop them on a signal.
 
 use std::{
-    net::{SocketAddr, TcpListener, ToSocketAddrs},
+    net::{Shutdown, SocketAddr, TcpListener, TcpStream, ToSocketAddrs},
+    os::fd::OwnedFd,
     sync::Arc,
+    time::Duration,
 };
 
 use anyhow::{Context, anyhow};
@@ -20,6 +22,10 @@ use crate::{
     rpc,
     store::schema,
 };
+
+const LAST_CALL: Duration = Duration::from_millis(300);
+/// Each socket and live stream is an open file, and the usual allowance of 1,024 is below their limits.
+const OPEN_FILES: u64 = 65_536;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Job {
@@ -44,6 +50,9 @@ pub async fn run(
     if indexes {
         settings.require_a_chain()?;
     }
+    if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
+        tracing::warn!(%error, "the limit on open files could not be raised");
+    }
     let listener = listen(&settings)?;
     let address = listener.local_addr()?;
     let prepare = async {
@@ -65,6 +74,7 @@ pub async fn run(
     let (supervision, actors) =
         indexes.then(|| Supervision::start(settings.clone(), database.clone(), &roster)).unzip();
     let state = Arc::new(State::new(settings, sources, database.clone(), roster, supervision)?);
+    let door = TcpStream::from(OwnedFd::from(listener.try_clone()?));
     let server = api::serve(listener, state.clone())?;
     let (handle, mut server) = (server.handle(), actix::spawn(server));
     tracing::info!("listening on http://{address}");
@@ -89,6 +99,11 @@ pub async fn run(
     };
     tracing::info!("shutting down");
     state.closing.send_replace(true);
+    // actix drops connections that it has accepted and not yet read from. So the port is closed first, which
+    // also sends new ones to a process that shares it, and the last few get a moment to speak.
+    let _ = door.shutdown(Shutdown::Both);
+    handle.pause().await;
+    tokio::time::sleep(LAST_CALL).await;
     handle.stop(true).await;
     outcome
 }

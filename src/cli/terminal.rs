@@ -6,7 +6,7 @@ use std::{
 };
 
 use indicatif::MultiProgress;
-use tracing::Level;
+use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{Layer, filter::Targets, fmt, layer::SubscriberExt, util::SubscriberInitExt};
 
 use crate::config::{LogFormat, Settings};
@@ -28,7 +28,10 @@ impl Terminal {
             LogFormat::Json => lines.json().flatten_event(true).boxed(),
         };
         // Libraries print URLs, and so keys, at their finer levels.
-        let levels = Targets::new().with_target("cow_indexer", settings.log_level).with_default(Level::ERROR);
+        let levels = Targets::new()
+            .with_target("cow_indexer", settings.log_level)
+            .with_target("actix_server", LevelFilter::OFF)
+            .with_default(Level::ERROR);
         tracing_subscriber::registry().with(lines).with(levels).init();
         std::panic::set_hook(Box::new(|panic| tracing::error!(%panic, "a task panicked")));
         terminal

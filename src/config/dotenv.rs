@@ -9,7 +9,7 @@ pub fn read(path: &Path) -> Result<Vec<Given>, ConfigError> {
     if !path.is_file() {
         return Ok(Vec::new());
     }
-    let text = read_text(path)?;
+    let text = read_text(path)?.replace("\r\n", "\n").replace('\r', "\n");
     let mut lines = text.lines().map(str::trim).zip(1..);
     let mut variables = Vec::new();
     while let Some((line, number)) = lines.next() {

@@ -128,6 +128,7 @@ pub fn trades<'a>(logs: impl IntoIterator<Item = &'a Log>) -> Facts {
                 order_uid,
                 tx_hash: log.tx_hash,
                 block_number: log.block_number,
+                block_hash: log.block_hash,
                 block_timestamp: log.timestamp,
                 log_index: log.log_index,
                 sell_amount: Amount(trade.sellAmount),

@@ -158,6 +158,8 @@ pub struct Trade {
     pub order_uid: OrderUid,
     pub tx_hash: B256,
     pub block_number: BlockNumber,
+    #[serde(default)]
+    pub block_hash: B256,
     pub block_timestamp: Option<Timestamp>,
     pub log_index: u64,
     pub sell_amount: Amount,
@@ -244,6 +246,10 @@ pub struct Pass {
     pub back_to: Timestamp,
     pub next_offset: u64,
     pub pages: u64,
+    /// Each makes the next page smaller, in case size was the cause.
+    pub failures: u32,
+    /// It met orders that could not be read, so an order that it lacks may still exist.
+    pub has_holes: bool,
     pub newest_order_at: Timestamp,
 }
 

@@ -96,7 +96,10 @@ impl GeneratorFacts {
         use GeneratorStatus::{Active, Cancelled, Completed};
         let scheduled = self.alive_until != Timestamp::NEVER && (self.polled || self.total_parts > 0);
         let authorised_at = self.ending.map(|ending| ending.after).or(self.authorised_at);
-        let all_settled = !self.polled && self.expanded && self.orders > 0 && self.settled_orders == self.orders;
+        // One that lost its later parts to a new creation has not seen them through.
+        let holds_all = self.ending.is_none() || self.orders == u64::from(self.total_parts);
+        let all_settled =
+            !self.polled && self.expanded && holds_all && self.orders > 0 && self.settled_orders == self.orders;
         let (status, why) = if let Some(reason) = &self.never_reason {
             (Completed, format!("pollNever:{reason}"))
         } else if all_settled {
@@ -175,6 +178,8 @@ mod tests {
 
         let ending = Some(Ending { cause: EndCause::Removed, after: Timestamp(400), by: Timestamp(900) });
         assert_eq!(GeneratorFacts { ending, ..running.clone() }.status().0, GeneratorStatus::Cancelled);
+        let handed_on = GeneratorFacts { ending, orders: 1, settled_orders: 1, ..running.clone() };
+        assert_eq!(handed_on.status().0, GeneratorStatus::Cancelled);
         assert_eq!(GeneratorFacts { ending, settled_orders: 2, ..running }.status().0, GeneratorStatus::Completed);
     }
 }

@@ -273,7 +273,8 @@ impl OrderFacts {
         } else {
             LONGEST_WAIT
         };
-        let wait = if just_closed { SHORTEST_WAIT } else { (quiet_for / 4).clamp(SHORTEST_WAIT, longest) };
+        let quiet_for = if just_closed { quiet_for.min(clock.head_time.since(self.closes_at())) } else { quiet_for };
+        let wait = (quiet_for / 4).clamp(SHORTEST_WAIT, longest);
         Some((look, looked_at.plus(wait)))
     }
 }
@@ -365,6 +366,13 @@ mod tests {
         assert_eq!(outcome(&order(book(Expired, 0)), at(2_500)), Some((Expired, Some(PostedNotFilled))));
         assert_eq!(outcome(&order(book(Cancelled, 0)), at(1_500)), Some((Cancelled, Some(CancelledOnOrderbook))));
         assert_eq!(outcome(&order(book(Fulfilled, 100)), at(1_500)), Some((Fulfilled, Some(Filled))));
+    }
+
+    #[test]
+    fn an_order_that_the_orderbook_cannot_show_is_asked_about_less_and_less() {
+        let order = OrderFacts { looked_at: Some(Timestamp(5_000)), ..part() };
+        let (shown, agenda) = order.derive(None, &at(5_000));
+        assert_eq!((shown, agenda.look_at), (None, Some(Timestamp(5_055))));
     }
 
     #[test]

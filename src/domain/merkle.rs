@@ -29,6 +29,10 @@ pub fn published(root: B256, proof: &Proof) -> Published {
     [as_tuples, as_byte_strings]
         .into_iter()
         .filter_map(|layout| layout(&proof.data))
+        // Overlapping offsets can make a small event stand for a great deal of input.
+        .filter(|leaves| {
+            leaves.iter().flatten().map(|leaf| leaf.params.staticInput.len()).sum::<usize>() <= proof.data.len()
+        })
         .map(|leaves| verified(root, leaves))
         .find(|published| !published.leaves.is_empty())
         .unwrap_or_default()

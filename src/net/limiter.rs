@@ -24,6 +24,8 @@ pub enum Lane {
 const LANES: usize = 4;
 /// Requests in flight that only the live lane may use.
 const LIVE_RESERVE: usize = 4;
+/// After this many live requests in a row, one from history goes, so that a busy tip cannot starve it.
+const LIVE_STREAK: usize = 4;
 /// Time not used lately may be made up for, up to this much.
 const BURST: Duration = Duration::from_millis(250);
 const UNDER_THE_LIMIT: f64 = 0.96;
@@ -57,6 +59,7 @@ struct State {
     refusals_in_a_row: u32,
     next_free: Instant,
     next_idle: Instant,
+    live_streak: usize,
     in_flight: usize,
     waiting: [usize; LANES],
 }
@@ -85,6 +88,7 @@ impl Limiter {
             refusals_in_a_row: 0,
             next_free: now,
             next_idle: now,
+            live_streak: 0,
             in_flight: 0,
             waiting: [0; LANES],
         };
@@ -127,7 +131,10 @@ impl Limiter {
     fn try_acquire(&self, lane: Lane, calls: f64) -> Result<Permit<'_>, Option<Instant>> {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let room = self.max_in_flight + if lane == Lane::Live { LIVE_RESERVE } else { 0 };
-        if state.in_flight >= room || state.waiting[..lane as usize].iter().any(|count| *count > 0) {
+        let history_waits = state.waiting[Lane::Backlog as usize] + state.waiting[Lane::Bulk as usize] > 0;
+        let live_yields = history_waits && state.live_streak >= LIVE_STREAK && state.in_flight < self.max_in_flight;
+        let ahead = &state.waiting[usize::from(live_yields).min(lane as usize)..lane as usize];
+        if state.in_flight >= room || ahead.iter().any(|count| *count > 0) || live_yields && lane == Lane::Live {
             return Err(None);
         }
         let free_at = if lane == Lane::Idle { state.next_free.max(state.next_idle) } else { state.next_free };
@@ -148,6 +155,7 @@ impl Limiter {
             state.accepted *= memory.div_duration_f64(now - state.counting_since);
             state.counting_since = now - memory;
         }
+        state.live_streak = if lane == Lane::Live && history_waits { state.live_streak + 1 } else { 0 };
         state.accepted += calls;
         state.in_flight += 1;
         Ok(Permit { limiter: self, sent_at: now, calls, refused: false })
@@ -243,6 +251,19 @@ mod tests {
         let sent = sent.into_inner();
         assert!(sent.windows(101).all(|run| run[100].0 - run[0].0 >= Duration::from_secs(60)));
         assert!(sent[400].0 - sent[0].0 < Duration::from_secs(250));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_busy_tip_does_not_starve_history() {
+        let limiter = Limiter::new(8);
+        limiter.set_ceiling(Some(100));
+        let sent = RefCell::new(Vec::new());
+        let send = async |lane| {
+            let _permit = limiter.acquire(lane, 1).await;
+            sent.borrow_mut().push(lane);
+        };
+        join_all([Lane::Live; 25].into_iter().chain([Lane::Backlog]).map(send)).await;
+        assert!(sent.borrow()[..=LIVE_STREAK + 1].contains(&Lane::Backlog));
     }
 
     #[tokio::test(start_paused = true)]

@@ -25,6 +25,7 @@ const LARGEST_BATCH: usize = 20;
 const MOST_TOPICS: usize = 1_000;
 /// A cap that we had to guess is tried a little wider after this many answers.
 const ANSWERS_BEFORE_WIDENING: u32 = 20;
+const LIMITS_LIFETIME: Duration = Duration::from_secs(600);
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
 pub struct Endpoint {
@@ -33,6 +34,7 @@ pub struct Endpoint {
     chain: String,
     url: SecretUrl,
     limiter: Limiter,
+    widest_span: u64,
     learnt: Mutex<Learnt>,
     /// Held through the first wide request, so that one refusal teaches all the others.
     pub span_tested: tokio::sync::Mutex<bool>,
@@ -42,6 +44,7 @@ pub struct Learnt {
     pub chain_checked: bool,
     /// The highest block that it has shown us.
     pub head: BlockNumber,
+    since: Instant,
     pub span: u64,
     refused_span: Option<u64>,
     answers_at_span: u32,
@@ -74,6 +77,7 @@ impl Endpoint {
         let learnt = Learnt {
             chain_checked: false,
             head: BlockNumber(0),
+            since: Instant::now(),
             span,
             refused_span: None,
             answers_at_span: 0,
@@ -87,13 +91,20 @@ impl Endpoint {
             chain: chain.into(),
             url,
             limiter: Limiter::new(IN_FLIGHT),
+            widest_span: span,
             learnt: Mutex::new(learnt),
             span_tested: false.into(),
         }
     }
 
     pub fn learnt(&self) -> MutexGuard<'_, Learnt> {
-        self.learnt.lock()
+        let mut learnt = self.learnt.lock();
+        // A passing error can be mistaken for a limit, and plans change. Learning one again takes a few requests.
+        if learnt.since.elapsed() > LIMITS_LIFETIME {
+            (learnt.span, learnt.refused_span, learnt.since) = (self.widest_span, None, Instant::now());
+            (learnt.topics, learnt.batch) = (MOST_TOPICS, LARGEST_BATCH);
+        }
+        learnt
     }
 
     /// A batch that takes most of a second's allowance would never get through a busy limiter.

@@ -46,7 +46,7 @@ pub enum RpcError {
 }
 
 impl RpcError {
-    fn not_yet(why: &str) -> Self {
+    pub fn not_yet(why: &str) -> Self {
         Self::Refused(Refusal::NotYet, why.into())
     }
 }
@@ -184,7 +184,9 @@ impl Rpc {
                 RpcError::Refused(..) => return Err((error, endpoint)),
             }
             failures += 1;
-            if failures >= route.attempts + self.endpoints.len() as u32 - 1 {
+            // Timeouts are slow to come by, and a smaller request may be the cure.
+            let attempts = if matches!(error, RpcError::Timeout) { route.attempts.min(2) } else { route.attempts };
+            if failures >= attempts + self.endpoints.len() as u32 - 1 {
                 return Err((error, endpoint));
             }
             tracing::debug!(chain = self.config.name, endpoint = endpoint.number, %error, "asking again");

@@ -27,6 +27,7 @@ const MOST_BYTES: usize = 450_000;
 const MEMBER_OVERHEAD: usize = 190;
 /// How long a handler's calls wait for another's to share a request with.
 const WAIT_FOR_COMPANY: Duration = Duration::from_millis(40);
+const SHARED_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
 pub struct ContractCall {
@@ -56,10 +57,30 @@ impl Rpc {
         while let Some(piece) = pieces.pop() {
             let (piece, rest) = piece.split_at(fitting(piece));
             pieces.extend(Some(rest).filter(|rest| !rest.is_empty()));
-            match self.aggregate(lane, at, piece).await? {
-                Some(answers) => outcomes.extend(answers),
-                None if piece.len() == 1 => outcomes.push(CallOutcome::Exhausted),
-                None => pieces.extend(piece.chunks(piece.len().div_ceil(2)).rev()),
+            if piece.is_empty() {
+                continue;
+            }
+            let error = match self.aggregate(lane, at, piece).await {
+                Ok(answers) => {
+                    outcomes.extend(answers);
+                    continue;
+                }
+                Err(error) => error,
+            };
+            let out_of_gas = matches!(
+                error,
+                RpcError::Refused(Refusal::Exhausted | Refusal::TooManyResults(_) | Refusal::Reverted(_), _)
+            );
+            if !out_of_gas && !matches!(error, RpcError::Timeout | RpcError::Refused(Refusal::Other, _)) {
+                return Err(error);
+            }
+            // A node in trouble fails in the same ways, so the calls are blamed only if a multicall without them works.
+            if !out_of_gas || piece.len() == 1 {
+                self.aggregate(lane, at, &[]).await?;
+            }
+            match piece.len() {
+                1 => outcomes.push(CallOutcome::Exhausted),
+                count => pieces.extend(piece.chunks(count.div_ceil(2)).rev()),
             }
         }
         Ok(outcomes)
@@ -75,7 +96,8 @@ impl Rpc {
             let together = [passenger.calls.as_slice(), calls].concat();
             // If it fails, each goes on alone, so that one's trouble does not delay the other.
             if fitting(&together) == together.len()
-                && let Some(mut theirs) = self.aggregate(Lane::Live, at, &together).await?
+                && let Ok(Ok(mut theirs)) =
+                    tokio::time::timeout(SHARED_PATIENCE, self.aggregate(Lane::Live, at, &together)).await
             {
                 let ours = theirs.split_off(passenger.calls.len());
                 let _ = passenger.outcomes.send(theirs);
@@ -98,16 +120,7 @@ impl Rpc {
         self.multicall(Lane::Live, at, calls).await
     }
 
-    /// `None` when the calls together are too much for the node.
-    async fn aggregate(
-        &self,
-        lane: Lane,
-        at: Block,
-        calls: &[ContractCall],
-    ) -> Result<Option<Vec<CallOutcome>>, RpcError> {
-        if calls.is_empty() {
-            return Ok(Some(Vec::new()));
-        }
+    async fn aggregate(&self, lane: Lane, at: Block, calls: &[ContractCall]) -> Result<Vec<CallOutcome>, RpcError> {
         // Members have no gas limit of their own, and those after a greedy one fail without a word.
         // If a last, harmless one still works, their failures are their own.
         let canary = ContractCall::new(MULTICALL, &getChainIdCall {});
@@ -117,13 +130,7 @@ impl Rpc {
             Bytes::from(aggregate3Call { calls: calls.iter().chain([&canary]).map(member).collect() }.abi_encode());
         let call =
             Call { method: "eth_call", params: json!([{ "to": MULTICALL, "data": data }, { "blockHash": at.hash }]) };
-        let answer: Bytes = match self.one(Route::new(lane, at.number), call).await {
-            Ok(answer) => answer,
-            Err(RpcError::Refused(Refusal::Exhausted | Refusal::TooManyResults(_) | Refusal::Reverted(_), _)) => {
-                return Ok(None);
-            }
-            Err(error) => return Err(error),
-        };
+        let answer: Bytes = self.one(Route::new(lane, at.number), call).await?;
         // A node that is recovering answers `0x`, which is no verdict on anything.
         let decoded =
             aggregate3Call::abi_decode_returns(&answer).ok().filter(|members| members.len() == calls.len() + 1);
@@ -131,12 +138,14 @@ impl Rpc {
             self.pick(false).failed(false);
             RpcError::not_yet("eth_call gave an empty or malformed answer")
         })?;
-        let canary_lived = members.pop().is_some_and(|canary| canary.success);
+        if !members.pop().is_some_and(|canary| canary.success) {
+            return Err(RpcError::Refused(Refusal::Exhausted, "the multicall ran out of gas".into()));
+        }
         let outcome = |member: crate::domain::contracts::Outcome| match member.success {
             true => CallOutcome::Returned(member.returnData),
             false => CallOutcome::Reverted(member.returnData),
         };
-        Ok(canary_lived.then(|| members.into_iter().map(outcome).collect()))
+        Ok(members.into_iter().map(outcome).collect())
     }
 }
 

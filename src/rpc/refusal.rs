@@ -33,6 +33,7 @@ const RESULTS: &[&str] =
     &["response size", "more than", "too many logs", "max results", "too big", "response too large", "logs matched"];
 const NOT_YET: &[&str] = &[
     "beyond current head",
+    "invalid block range",
     "header not found",
     "unknown block",
     "not currently canonical",
@@ -171,6 +172,7 @@ mod tests {
             (200, "You have reached the free tier limit".into(), Quota),
             (200, "block range extends beyond current head block".into(), NotYet),
             (200, "header not found".into(), NotYet),
+            (200, "invalid block range params".into(), NotYet),
             (200, "hash 0x12 is not currently canonical".into(), NotYet),
             (200, "batch too large".into(), BatchTooLarge(None)),
             (200, "Number of requests exceeds max batch size".into(), BatchTooLarge(None)),

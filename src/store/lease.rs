@@ -89,9 +89,11 @@ impl Lease {
                 self.orders().await
             };
             tokio::select! {
-                output = &mut work => return Ok(output),
-                alive = beat => _ = alive?,
+                           output = &mut work => return Ok(output),
+                           alive = beat => {
+            alive?;
             }
+                       }
         }
     }
 

@@ -1,5 +1,7 @@
 //! Finds where our branch left the chain, and unwinds to there.
 
+use futures_util::future::OptionFuture;
+
 use super::Following;
 use crate::{
     actors::link::Setback,
@@ -12,9 +14,12 @@ impl Following {
     /// False if all that we have stored turns out to be on the chain after all.
     pub(super) async fn unwind(&self, tip: Block, node_head: BlockNumber) -> Result<bool, Setback> {
         let (config, chain) = (&self.link.config, self.link.config.name.as_str());
-        let from = self.orphan.get().unwrap_or(tip.number).min(tip.number).min(node_head);
+        // The tip is checked apart from the stored blocks: after a commit whose reply was lost, it is not among them.
+        let tip_is_lost =
+            tip.number <= node_head && self.link.rpc().block(Lane::Live, tip.number).await?.hash != tip.hash;
+        let from = self.orphan.get().unwrap_or(tip.number).min(tip.number.minus(tip_is_lost.into())).min(node_head);
         let (ancestor, lowest_lost) = self.common_ancestor(from).await?;
-        let Some(lowest_lost) = lowest_lost else {
+        let Some(lowest_lost) = lowest_lost.or(tip_is_lost.then_some(tip.number)) else {
             self.orphan.set(None);
             return Ok(false);
         };
@@ -55,13 +60,16 @@ impl Following {
             let stored = block_at_or_below(&self.link.db, self.link.config.id, probe)
                 .await?
                 .filter(|stored| stored.number >= low);
-            match stored {
-                Some(stored) if self.link.rpc().block(Lane::Live, stored.number).await?.hash != stored.hash => {
+            let on_chain = OptionFuture::from(stored.map(|stored| self.link.rpc().block(Lane::Live, stored.number)))
+                .await
+                .transpose()?;
+            match stored.zip(on_chain) {
+                Some((stored, on_chain)) if on_chain.hash != stored.hash => {
                     lowest_lost = Some(stored.number);
                     let Some(below) = stored.number.0.checked_sub(1) else { break };
                     high = BlockNumber(below);
                 }
-                on_chain => (ancestor, low) = (on_chain.or(ancestor), probe.plus(1)),
+                _ => (ancestor, low) = (on_chain.or(ancestor), probe.plus(1)),
             }
             stride = stride.min(u64::from(u32::MAX));
         }

@@ -15,7 +15,7 @@ use crate::{
         ids::Epoch,
     },
     net::Lane,
-    rpc::{Filter, Header, Scan},
+    rpc::{Filter, Header, RpcError, Scan},
     store::chain::block_at_or_below,
 };
 
@@ -105,6 +105,9 @@ impl Following {
         let jumps = new_blocks > LONGEST_CATCH_UP;
         let range = last(if jumps { 1 } else { new_blocks });
         let (mut logs, sure) = self.tip_logs(header, range).await?;
+        if logs.iter().any(|log| log.block_number == head.number && log.block_hash != head.hash) {
+            return Err(RpcError::not_yet("the head changed while its logs were fetched").into());
+        }
         logs.iter_mut().filter(|log| log.block_hash == head.hash).for_each(|log| log.timestamp = Some(head.timestamp));
 
         let batch = Batch { logs, lane: Lane::Live, has_all_trades: true };

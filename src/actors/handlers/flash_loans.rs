@@ -50,8 +50,7 @@ impl BlockHandler for FlashLoanOrderEnricher {
 
 async fn enrich(turn: &Turn, from_history: bool) -> Result<Next, Setback> {
     let link = &turn.link;
-    let room = (link.config.caps.flash_loans as usize)
-        .min(link.orderbook.requests_per_turn().saturating_mul(UIDS_PER_REQUEST));
+    let room = turn.room(link.config.caps.flash_loans, UIDS_PER_REQUEST);
     let mut orders = work::unenriched(&link.db, turn.chain, from_history, room).await?;
     if orders.is_empty() {
         return Ok(Next::Wait);
@@ -87,10 +86,10 @@ async fn ask(turn: &Turn, lane: Lane, orders: &[Unenriched]) -> Result<(), Setba
             intent: row.and_then(|(row, _)| row.intent),
             lacking,
             trusted: row.is_some_and(|(_, trust)| *trust == Trust::Trusted),
-            look_at: Timestamp::now().plus(if row.is_some() {
-                SOFT_ANSWER_WAIT
-            } else {
+            look_at: Timestamp::now().plus(if lacking {
                 WAIT_PER_ATTEMPT * (enrichment_attempts + 1)
+            } else {
+                SOFT_ANSWER_WAIT
             }),
         }
     };

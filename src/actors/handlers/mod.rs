@@ -78,6 +78,11 @@ impl Turn {
         self.view.coverage.unbroken_from(Source::ComposableCow, self.head.number)
     }
 
+    /// A turn stays short under a low rate limit, so that new work never waits behind a long backlog.
+    fn room(&self, cap: u32, per_request: usize) -> usize {
+        (cap as usize).min(self.link.orderbook.requests_per_turn().saturating_mul(per_request))
+    }
+
     fn history_is_in(&self, sources: impl Fn(Source) -> bool) -> bool {
         self.view.coverage.is_complete(self.view.history_end().number, sources)
     }

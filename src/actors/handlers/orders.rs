@@ -43,10 +43,8 @@ impl BlockHandler for OrderStatusTracker {
     }
 }
 
-/// A turn stays short under a low rate limit, so a new order never waits behind a long backlog.
 fn room(turn: &Turn) -> usize {
-    (turn.link.config.caps.orders as usize)
-        .min(turn.link.orderbook.requests_per_turn().saturating_mul(UIDS_PER_REQUEST))
+    turn.room(turn.link.config.caps.orders, UIDS_PER_REQUEST)
 }
 
 fn due_and_early(orders: Vec<Pending>) -> (Vec<Pending>, Vec<Pending>) {

@@ -73,7 +73,7 @@ impl OwnerBackfill {
         self.failed_at.retain(|_, at| at.elapsed() < SIT_OUT);
         let except: Vec<_> = self.failed_at.keys().copied().collect();
         let all_known = turn.history_is_in(|source| source == Source::ComposableCow);
-        let room = (link.config.caps.owners as usize).min(link.orderbook.requests_per_turn());
+        let room = turn.room(link.config.caps.owners, 1);
         let mut owners = work::wanted_owners(&link.db, turn.chain, all_known, &except, room).await?;
 
         if owners.iter().any(|owner| lane(owner) != Lane::Idle) {

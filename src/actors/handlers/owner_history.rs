@@ -17,12 +17,13 @@ use crate::{
     domain::{
         facts::{Answer, Facts, OwnerRead, Pass, Route},
         ids::{BlockNumber, Timestamp},
+        lifecycle::Look,
     },
     net::Lane,
     orderbook::{Found, ORDERS_PER_PAGE},
     store::{
         cache::Drain,
-        work::{self, OwnerNeeds, Reason, WantedOwner},
+        work::{self, OwnerNeeds, Reason, WaitingOrder, WantedOwner},
     },
 };
 
@@ -57,11 +58,15 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
         read.running.filter(|pass| pass.next_offset > 0).unwrap_or_else(|| begin(turn, &read, drain, &needs));
     pass.pages += 1;
     let is_delta = drain.fully_drained && needs.orders.is_empty();
-    let limit = if is_delta && pass.next_offset == 0 { FIRST_DELTA_PAGE } else { ORDERS_PER_PAGE };
+    let limit = if is_delta && pass.next_offset == 0 {
+        FIRST_DELTA_PAGE
+    } else {
+        ORDERS_PER_PAGE >> (pass.failures / 2).min(3)
+    };
     let page = match link.orderbook.account(lane, read.owner, pass.next_offset, limit).await {
         Ok(page) => page,
         Err(error) => {
-            read.running = Some(pass);
+            read.running = Some(Pass { failures: pass.failures.saturating_add(1), ..pass });
             turn.report(lane, Facts { owner_reads: vec![read], ..Facts::default() }).await?;
             return Err(error.into());
         }
@@ -70,6 +75,7 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
     let times = || page.listings.iter().map(|listing| listing.created_at);
     let is_last = page.entries < limit || times().min().is_some_and(|oldest| oldest < pass.back_to);
     pass.newest_order_at = pass.newest_order_at.max(times().max().unwrap_or_default());
+    pass.has_holes |= !page.unrenderable.is_empty();
     pass.next_offset += page.entries.saturating_sub(OVERLAP) as u64;
     (read.running, read.finished) = if is_last { (None, Some(pass)) } else { (Some(pass), read.finished) };
 
@@ -84,13 +90,17 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
 }
 
 fn begin(turn: &Turn, read: &OwnerRead, drain: Drain, needs: &OwnerNeeds) -> Pass {
-    let cursor = drain.delta_cursor.unwrap_or_default();
+    // Another deployment may have moved the shared cursor past orders that we have not attached.
+    let cursor =
+        drain.delta_cursor.unwrap_or_default().min(read.finished.map_or(Timestamp::NEVER, |own| own.newest_order_at));
     let fresh = Pass {
         began_block: turn.head.number,
         began_at: turn.head.timestamp,
         back_to: Timestamp(0),
         next_offset: 0,
         pages: read.running.map_or(0, |failed| failed.pages),
+        failures: read.running.map_or(0, |failed| failed.failures),
+        has_holes: false,
         newest_order_at: cursor,
     };
     if drain.fully_drained {
@@ -160,16 +170,18 @@ async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -
         }
     }
 
-    let uids: Vec<_> =
-        needs.orders.iter().filter(|order| order.is_answered_by(&pass)).map(|order| order.pending.order_uid).collect();
-    if !uids.is_empty() {
-        let rows = turn.link.cache(Lookup(uids.clone())).await?;
-        let answer = |uid: &_| {
-            rows.get(uid).map_or(Answer::empty(*uid, Route::Account, pass.began_at), |row| {
-                Answer::from_row(row, Route::Account, pass.began_at)
-            })
+    let orders: Vec<_> = needs.orders.iter().filter(|order| order.is_answered_by(&pass)).collect();
+    if !orders.is_empty() {
+        let rows = turn.link.cache(Lookup(orders.iter().map(|order| order.pending.order_uid).collect())).await?;
+        let answer = |order: &&WaitingOrder| match rows.get(&order.pending.order_uid) {
+            Some(row) => Answer::from_row(row, Route::Account, pass.began_at),
+            // This hands it on to be asked about by UID.
+            None if pass.has_holes && order.look == Look::First => {
+                Answer::empty(order.pending.order_uid, Route::Unrenderable, pass.began_at)
+            }
+            None => Answer::empty(order.pending.order_uid, Route::Account, pass.began_at),
         };
-        turn.report(lane, Facts { answers: uids.iter().map(answer).collect(), ..Facts::default() }).await?;
+        turn.report(lane, Facts { answers: orders.iter().map(answer).collect(), ..Facts::default() }).await?;
     }
-    Ok(!generators.is_empty() || !uids.is_empty())
+    Ok(!generators.is_empty() || !orders.is_empty())
 }

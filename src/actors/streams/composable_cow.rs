@@ -55,7 +55,11 @@ pub async fn add_constants(reader: &Reader, lane: Lane, at: Block, creations: &m
             let calls: Vec<_> = creation.order_type.0.constants.iter().map(call).collect();
             let word =
                 |outcome| if let CallOutcome::Returned(data) = outcome { B256::try_from(&data[..]).ok() } else { None };
-            let words: Option<Vec<_>> = reader.rpc.multicall(lane, at, &calls).await?.into_iter().map(word).collect();
+            let outcomes = reader.rpc.multicall(lane, at, &calls).await?;
+            if outcomes.contains(&CallOutcome::Exhausted) {
+                return Err(RpcError::not_yet("a configured handler's constant could not be read"));
+            }
+            let words: Option<Vec<_>> = outcomes.into_iter().map(word).collect();
             unknown.insert(words.unwrap_or_default());
         }
         creation.constants = known.get(&creation.handler).cloned().unwrap_or_default();

@@ -14,7 +14,7 @@ use futures_util::future::LocalBoxFuture;
 use super::{Batch, Reader, Stream};
 use crate::{
     domain::{
-        blocks::{Block, Source},
+        blocks::{Block, BlockRange, Source},
         contracts::{self, FACTORYCall, FLASH_LOAN_ROUTER, SETTLEMENT, Trade, clone_target, ownerCall},
         events::Log,
         facts::{AddressType, Facts, FlashLoan, FlashLoanType, Mapping},
@@ -22,7 +22,7 @@ use crate::{
         poll::CallOutcome,
     },
     metrics::METRICS,
-    rpc::{ContractCall, Filter, RpcError},
+    rpc::{ContractCall, Filter, RpcError, Scan},
 };
 
 pub struct Settlement;
@@ -66,7 +66,23 @@ async fn flash_loans(reader: &Reader, batch: &Batch) -> Result<Facts, RpcError> 
     } else {
         let filter = Filter { addresses: vec![SETTLEMENT], events: vec![Trade::SIGNATURE_HASH], subjects: Vec::new() };
         let hashes = Vec::from_iter(blocks.values().map(|block| block.hash).collect::<BTreeSet<_>>());
-        reader.rpc.logs_of_blocks(batch.lane, &filter, &hashes).await?
+        let mut fetched = reader.rpc.logs_of_blocks(batch.lane, &filter, &hashes).await?;
+        // A settlement can be empty, but a short answer is more likely, and old blocks get no second look.
+        let answered: BTreeSet<_> = fetched.iter().map(|log| log.block_hash).collect();
+        for number in blocks
+            .values()
+            .filter(|block| !answered.contains(&block.hash))
+            .map(|block| block.number)
+            .collect::<BTreeSet<_>>()
+        {
+            fetched.extend(
+                reader
+                    .rpc
+                    .logs(Scan { lane: batch.lane, second_opinion: true }, &filter, BlockRange::single(number))
+                    .await?,
+            );
+        }
+        fetched
     };
     let logs = batch.logs.iter().chain(&fetched).filter(|log| log.address == SETTLEMENT);
     let trades: Vec<_> = logs

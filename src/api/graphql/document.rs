@@ -8,7 +8,7 @@ use async_graphql::{
     dynamic::Schema,
     extensions::{Extension, ExtensionContext, ExtensionFactory, NextExecute},
     parser::{
-        parse_query,
+        Error as ParseError, parse_query,
         types::{BaseType, ExecutableDocument, OperationDefinition, Selection, SelectionSet, Type},
     },
 };
@@ -52,8 +52,10 @@ impl Engine {
         if nesting(&request.query).ok_or_else(unclosed)? > limits::NESTING {
             return Err(Failure::over_limit("nesting", limits::NESTING));
         }
-        let parsed = parse_query(&request.query)
-            .map_err(|error| Failure::Request(vec![coded("GRAPHQL_PARSE_FAILED", error.into())]))?;
+        let parsed = parse_query(&request.query).map_err(|error| match error {
+            ParseError::RecursionLimitExceeded => Failure::over_limit("nesting of fields", limits::FIELD_NESTING),
+            error => Failure::Request(vec![coded("GRAPHQL_PARSE_FAILED", error.into())]),
+        })?;
         let operation = choose(&parsed, key.1.as_deref())?.clone();
         self.check_size(&parsed)?;
 

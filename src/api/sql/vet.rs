@@ -153,7 +153,8 @@ impl Visitor for Vetting {
                 });
             }
             Identifier(name) => name.quote_style.is_some() || !is_among(DISGUISED, Some(folded(name))),
-            CompoundIdentifier(parts) => parts.len() == 2,
+            // `t.f` calls the function f on the row, if there is no such column.
+            CompoundIdentifier(parts) => matches!(&parts[..], [_, column] if !folded(column).starts_with("pg_")),
             // `(x).f` would call the function f.
             CompoundFieldAccess { access_chain, .. } => {
                 access_chain.iter().all(|access| matches!(access, AccessExpr::Subscript(_)))

@@ -9,6 +9,7 @@ use crate::{
         blocks::BlockRange,
         facts::{OwnerRead, Pass},
         ids::{BlockNumber, ChainId, EventId, Timestamp},
+        lifecycle::Look,
         listing::UIDS_PER_REQUEST,
     },
     store::{DbError, Sql},
@@ -35,8 +36,7 @@ pub(super) fn owners_with_unasked_orders() -> String {
 }
 
 /// The reasons to read an owner's history, the most urgent first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::VariantNames)]
 pub enum Reason {
     UnknownTrade,
     PolledGenerator,
@@ -68,26 +68,26 @@ pub async fn wanted_owners(
     limit: usize,
 ) -> Result<Vec<WantedOwner>, DbError> {
     let query = format!(
-        "select (array['unknown_trade', 'polled_generator', 'many_orders', 'search', 'gap', 'last_look'])[rank] as reason, {OWNER_COLUMNS}
+        "select ($5::text[])[rank] as reason, {OWNER_COLUMNS}
          from (
-             select owner, min(rank) as rank from (
-                 select owner, case stale when 'trade' then 1 else 5 end as rank from owner_history where chain_id = $1 and stale is not null
-                 union all select owner, 2 from conditional_order_generator where chain_id = $1 and not history_backfilled
-                 union all select owner, 3 from {} many where $2 and by_account
-                 union all select owner, case look when 'search' then 4 else 6 end
+             select owner, min(array_position($5, reason)) as rank from (
+                 select owner, case stale when 'trade' then 'UnknownTrade' else 'Gap' end as reason from owner_history where chain_id = $1 and stale is not null
+                 union all select owner, 'PolledGenerator' from conditional_order_generator where chain_id = $1 and not history_backfilled
+                 union all select owner, 'ManyOrders' from {} many where $2 and by_account
+                 union all select owner, case look when 'search' then 'Search' else 'LastLook' end
                            from known_order where chain_id = $1 and look in ('search', 'last_look')
              ) reasons where owner <> all($4) group by owner
          ) wanted left join owner_history h on h.chain_id = $1 and h.owner = wanted.owner
          order by rank, tried_at nulls first limit $3",
         owners_with_unasked_orders()
     );
-    sql.rows(&query, &[&chain, &all_orders_known, &limit, &except]).await
+    sql.rows(&query, &[&chain, &all_orders_known, &limit, &except, &<Reason as strum::VariantNames>::VARIANTS]).await
 }
 
 /// The owner of an active polled generator whose history was read longest ago, and not within the last minute.
 pub async fn next_in_rotation(sql: &impl Sql, chain: ChainId) -> Result<Option<WantedOwner>, DbError> {
     let query = format!(
-        "select 'rotation' as reason, {OWNER_COLUMNS}
+        "select 'Rotation' as reason, {OWNER_COLUMNS}
          from (select g.owner from {ACTIVE} and needs_history) wanted
          left join owner_history h on h.chain_id = $1 and h.owner = wanted.owner
          where coalesce(tried_at < now() - interval '1 minute', true)
@@ -115,6 +115,7 @@ pub struct OwnerNeeds {
 pub struct WaitingOrder {
     #[serde(flatten)]
     pub pending: Pending,
+    pub look: Look,
     look_at: Timestamp,
     creation_date: Timestamp,
 }
@@ -132,7 +133,7 @@ pub async fn owner_needs(sql: &impl Sql, chain: ChainId, owner: Address, limit: 
         "select array(select g from (
                     select s.event_id, hash, block_number from conditional_order_generator g join generator_state s using (event_id)
                     where g.chain_id = $1 and g.owner = $2 and not history_backfilled limit $3) g) as generators,
-                array(select k from (select order_uid, book_fetched_at, look_at, creation_date from {WAITING} limit $3) k) as orders,
+                array(select k from (select order_uid, book_fetched_at, look, look_at, creation_date from {WAITING} limit $3) k) as orders,
                 (select min(creation_date) from {WAITING}) as oldest_order"
     );
     sql.row(&query, &[&chain, &owner, &limit]).await
@@ -143,7 +144,7 @@ pub async fn owner_needs(sql: &impl Sql, chain: ChainId, owner: Address, limit: 
 pub async fn owners_alive(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result<Vec<Address>, DbError> {
     let query = "select distinct owner from generator_state
                  where chain_id = $1 and block_number <= $3 and coalesce(removed_block >= $2, true) and alive_until >= coalesce(
-                     (select timestamp from block where chain_id = $1 and number <= $2 order by number desc limit 1), 1)
+                     (select timestamp from block where chain_id = $1 and number <= $2 and timestamp > 0 order by number desc limit 1), 1)
                  order by owner";
     sql.column(query, &[&chain, &range.first, &range.last]).await
 }

@@ -46,6 +46,10 @@ impl Writing<'_> {
             }
             self.touched.insert(id);
         }
+        let removed: Vec<_> = checks.iter().filter(|check| !check.authorised).map(|check| &check.event_id).collect();
+        if !removed.is_empty() {
+            self.mark_owners_stale(Some(&removed)).await?;
+        }
         self.note(Changed::Rows);
         Ok(())
     }

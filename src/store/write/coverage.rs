@@ -38,7 +38,7 @@ impl Writing<'_> {
             self.stamp = self.stamp.max(head.block.number);
             if head.after_gap || self.history_end.is_none() {
                 self.history_end = Some(head.block);
-                self.mark_owners_stale_after_gap().await?;
+                self.mark_owners_stale(None).await?;
             }
         }
         if heads.is_empty() && with_facts.is_empty() {

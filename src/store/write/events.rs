@@ -45,6 +45,11 @@ impl Writing<'_> {
                     event_id text, owner text, handler text, salt text, static_input text, hash text, order_type order_type,
                     constants json, merkle_root text, proof json, event_limit text, tx_hash text, block_number bigint,
                     block_timestamp bigint)
+                -- Another endpoint may give the same log another index.
+                where not exists (
+                    select from conditional_order_generator g join generator_state s using (event_id)
+                    where (g.owner, g.hash, g.chain_id, s.block_number) = (c.owner, c.hash, $1, c.block_number)
+                      and g.merkle_root is not distinct from c.merkle_root and g.order_type = c.order_type offset 0)
             ), stored as (
                 insert into conditional_order_generator as g (
                     event_id, chain_id, owner, handler, salt, static_input, hash, order_type, tx_hash, merkle_root,
@@ -69,7 +74,18 @@ impl Writing<'_> {
         let replaced = "select older.event_id from conditional_order_generator g
                         join conditional_order_generator older using (owner, hash, chain_id)
                         where g.chain_id = $1 and g.event_id = any($2) and older.event_id < g.event_id";
-        self.touched.extend(self.tx.column(replaced, &[&self.chain, &stored]).await?);
+        let replaced: Vec<EventId> = self.tx.column(replaced, &[&self.chain, &stored]).await?;
+        if !replaced.is_empty() {
+            // If the creation was missed at first, its cabinet may have been taken for the older one's.
+            let misread = "update generator_state s set cabinet = null, cabinet_block = null
+                           from conditional_order_generator g join conditional_order_generator later using (owner, hash, chain_id)
+                           join generator_state l on l.event_id = later.event_id
+                           where s.event_id = any($2) and (g.chain_id, g.event_id) = ($1, s.event_id)
+                             and later.event_id > g.event_id and l.block_number <= s.cabinet_block
+                           returning s.event_id";
+            self.unplanned.extend(self.tx.column(misread, &[&self.chain, &replaced]).await?);
+        }
+        self.touched.extend(replaced);
         self.unplanned.extend(stored);
         Ok(())
     }
@@ -153,11 +169,25 @@ impl Writing<'_> {
         invalidations: &[Invalidation],
     ) -> Result<(), DbError> {
         const OF_A_KNOWN_OWNER: &str = "exists (select from generator_state s where s.owner = '0x' || substr(e.order_uid, 67, 40) and s.chain_id = $1 offset 0)";
+        // Another endpoint may give the same fill another index or transaction hash.
+        const SAME_FILL: &str = "(t.chain_id, t.order_uid, t.block_number, t.sell_amount, t.buy_amount)
+                                 = ($1, e.order_uid, e.block_number, e.sell_amount, e.buy_amount)";
         if !trades.is_empty() {
+            // With its block's hash stored, a fill from a lost branch is found out by the second look.
+            let final_up_to = self.head().number.minus(self.config.finality_blocks);
             let statement = format!(
                 "with ours as (
                      select e.*, exists (select from known_order k where k.chain_id = $1 and k.order_uid = e.order_uid) as known
-                     from json_populate_recordset(null::trade, $2) e where {OF_A_KNOWN_OWNER}
+                     from json_to_recordset($2) as e(
+                         order_uid text, tx_hash text, block_number bigint, block_hash text, block_timestamp bigint,
+                         log_index bigint, sell_amount numeric, buy_amount numeric, fee_amount numeric)
+                     where {OF_A_KNOWN_OWNER} and not exists (select from trade t where {SAME_FILL} offset 0)
+                       and not exists (select from unmatched_trade t where {SAME_FILL} offset 0)
+                 ), hashes as (
+                     insert into block
+                     select distinct on (block_number) $1::integer, block_number, block_hash, coalesce(block_timestamp, 0), true
+                     from ours where block_number > $3
+                     on conflict (chain_id, number) do update set holds_facts = true
                  ), matched as (
                      insert into trade
                      select $1, order_uid, tx_hash, block_number, block_timestamp, log_index, sell_amount, buy_amount, fee_amount
@@ -170,7 +200,8 @@ impl Writing<'_> {
                  select json_build_array(order_uid, null)::text from matched
                  union all select json_build_array(order_uid, block_number)::text from unmatched"
             );
-            let stored: Vec<(OrderUid, Option<_>)> = self.tx.json(&statement, &[&self.chain, &trades]).await?;
+            let stored: Vec<(OrderUid, Option<_>)> =
+                self.tx.json(&statement, &[&self.chain, &trades, &final_up_to]).await?;
             let unmatched: Vec<_> = stored.iter().filter_map(|(uid, block)| Some((uid.owner(), (*block)?))).collect();
             self.count_new(stored.len() - unmatched.len());
             self.touch_orders(stored.iter().filter(|(_, unmatched_at)| unmatched_at.is_none()).map(|(uid, _)| *uid));

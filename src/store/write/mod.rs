@@ -118,6 +118,8 @@ pub async fn write(db: &Db, config: &ChainConfig, epoch: Epoch, change: Change) 
             for range in ranges {
                 writing.retract(range).await?;
             }
+            // Nobody has been polling for what is stored now, so it counts as history.
+            writing.history_end = writing.head;
             writing.store(*facts).await?;
         }
         Change::Reset => writing.reset().await?,
@@ -126,14 +128,19 @@ pub async fn write(db: &Db, config: &ChainConfig, epoch: Epoch, change: Change) 
     Ok(writing.finish(clock_moved, tidying).await?)
 }
 
-/// Fresh statistics for the planner, which autovacuum is too slow to give during a backfill.
+/// Refreshes the statistics of tables that have doubled since their last. Autovacuum is too slow for that in a
+/// backfill, and a plan that was made for an empty table takes quadratic time on a full one.
 pub async fn analyze(db: &Db) -> Result<(), DbError> {
-    let tables = "known_order, generator_state, conditional_order_generator, discrete_order, candidate_discrete_order, \
-                  trade, transaction, owner_mapping, flash_loan_order";
-    db.begin(&format!("begin; set local default_statistics_target = 10; analyze (skip_locked) {tables}"))
-        .await?
-        .commit()
-        .await
+    let grown = "select oid::regclass::text from pg_class
+                 where relkind = 'r' and relnamespace in (select oid from pg_namespace where nspname in (current_schema(), 'cow_cache'))
+                   and pg_has_role(relowner, 'usage') and pg_relation_size(oid) > 2 * 8192::bigint * greatest(relpages, 4)";
+    let tables: Vec<String> = db.column(grown, &[]).await?;
+    if tables.is_empty() {
+        return Ok(());
+    }
+    let analyze =
+        format!("begin; set local default_statistics_target = 10; analyze (skip_locked) {}", tables.join(", "));
+    db.begin(&analyze).await?.commit().await
 }
 
 impl<'a> Writing<'a> {

@@ -35,15 +35,17 @@ impl Writing<'_> {
         Ok(())
     }
 
-    /// Orders of polled generators may have come and gone while nobody was polling.
-    pub(super) async fn mark_owners_stale_after_gap(&self) -> Result<(), DbError> {
+    /// Orders of polled generators can come and go unseen: while nobody polls, or just before a removal ends
+    /// the rotation. It takes the owners of all active generators, or of `only` these.
+    pub(super) async fn mark_owners_stale(&self, only: Option<&[&EventId]>) -> Result<(), DbError> {
         let statement = "
             insert into owner_history as h (chain_id, owner, stale, stale_block)
             select distinct $1::integer, s.owner, 'gap', $2::bigint
             from conditional_order_generator g join generator_state s using (event_id)
             where g.chain_id = $1 and order_status = 'Active' and needs_history
+              and ($3::text[] is null or s.event_id = any($3) and authorised_block is not null)
             on conflict (chain_id, owner) do update set stale = coalesce(h.stale, 'gap'), stale_block = $2";
-        self.tx.execute(statement, &[&self.chain, &self.head().number]).await.map(drop)
+        self.tx.execute(statement, &[&self.chain, &self.head().number, &only]).await.map(drop)
     }
 
     /// A trade whose UID we do not know may be of an order that polling missed.
