@@ -35,6 +35,7 @@ pub(super) struct World {
     pub ledger: Ledger,
     pub book: Book,
     pub nodes: [Node; 2],
+    pub before_range_read: Option<Box<dyn FnOnce() + Send>>,
     /// While set, transactions gather in one block.
     gathering: bool,
 }
@@ -55,7 +56,13 @@ pub struct Chain {
 impl Chain {
     pub(super) fn new(network: Network, address: SocketAddr, genesis_time: u64) -> Self {
         let ledger = Ledger::new(network.id(), genesis_time as u32);
-        let world = World { ledger, book: Book::default(), nodes: Default::default(), gathering: false };
+        let world = World {
+            ledger,
+            book: Book::default(),
+            nodes: Default::default(),
+            before_range_read: None,
+            gathering: false,
+        };
         let (world, new_heads) = (Arc::new(world.into()), watch::Sender::new(()));
         Self { network, world, new_heads, address, domain: Domain::of(network.id()) }
     }
@@ -254,6 +261,11 @@ impl Chain {
     /// Replaces an endpoint's limits and faults.
     pub fn set_provider(&self, endpoint: usize, provider: Provider) {
         self.world.lock().nodes[endpoint].provider = provider;
+    }
+
+    /// Runs `script` once, when logs are next asked for by range and before they are read.
+    pub fn before_range_read(&self, script: impl FnOnce() + Send + 'static) {
+        self.world.lock().before_range_read = Some(Box::new(script));
     }
 
     /// The JSON-RPC calls that an endpoint has answered.

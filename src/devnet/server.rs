@@ -74,7 +74,10 @@ fn find<'a>(chains: &'a Chains, name: &str) -> Result<&'a Chain> {
 }
 
 async fn rpc(chains: Chains, path: Path<(String, usize, String)>, body: Json<Value>) -> Result<HttpResponse> {
-    let World { ledger, nodes, .. } = &mut *find(&chains, &path.0)?.world.lock();
+    let world = &find(&chains, &path.0)?.world;
+    let script = world.lock().before_range_read.take_if(|_| body.to_string().contains("fromBlock"));
+    script.into_iter().for_each(|script| script());
+    let World { ledger, nodes, .. } = &mut *world.lock();
     let (status, answer) = nodes.get_mut(path.1).ok_or_else(|| ErrorNotFound("no such endpoint"))?.serve(ledger, &body);
     Ok(HttpResponse::build(status).json(answer))
 }

@@ -188,3 +188,30 @@ fn an_unwind_whose_commit_is_never_acknowledged_does_not_strand_the_chain() {
 
     doomed.is_undone(&stage);
 }
+
+#[test]
+fn a_reorg_between_reading_the_head_and_its_logs_mixes_no_branches() {
+    // The new branch's creation lies below the old head, or at its very height.
+    for blocks_after in [1, 0] {
+        let stage = Stage::new();
+        let chain = stage.gnosis.clone();
+        let indexer = stage.index();
+        // A second look at the first blocks would mend it by luck.
+        stage.db.shows("select doubtful from chain_state", &["{}"]);
+        chain.create(account("lost"), Twap::new(2, 600));
+        stage.caught_up();
+        indexer.stop();
+        chain.mine(4);
+        stage.gnosis.before_range_read(move || {
+            chain.rewind(5);
+            chain.mine(4 - blocks_after);
+            chain.create(account("kept"), Twap::new(2, 600));
+            chain.mine(blocks_after);
+        });
+
+        let _indexer = stage.launch().start();
+
+        stage.db.shows("select owner from conditional_order_generator", &[&format!("{:#x}", account("kept"))]);
+        stage.caught_up();
+    }
+}
