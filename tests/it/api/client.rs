@@ -1,5 +1,7 @@
 //! Requests and checks that several of these tests need.
 
+use std::{process::Command, thread};
+
 use reqwest::{Method, RequestBuilder, header::HeaderMap};
 use serde_json::{Value, json};
 
@@ -62,4 +64,17 @@ pub fn each(objects: &Value, field: &str) -> Value {
 /// The value of the series whose line starts like this.
 pub fn metric(api: &Indexer, series: &str) -> Option<f64> {
     api.get("/metrics").1.lines().find(|line| line.starts_with(series))?.rsplit(' ').next()?.parse().ok()
+}
+
+/// The usual 1,024 open files would run out first. Processes started after this inherit the new limit.
+pub fn allow_many_connections() {
+    let _ = Command::new("prlimit").args(["--nofile=8192:", "--pid", &std::process::id().to_string()]).status();
+}
+
+/// Opens this many hundreds of connections, several at a time.
+pub fn hundreds_of<T: Send>(hundreds: usize, open: impl Fn() -> T + Sync) -> Vec<T> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = (0..hundreds).map(|_| scope.spawn(|| Vec::from_iter((0..100).map(|_| open())))).collect();
+        threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+    })
 }

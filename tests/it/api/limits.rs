@@ -1,12 +1,10 @@
 //! Past each of GraphQL's limits comes a refusal that names it. `sql` and `subscriptions` test a few more.
 
-use std::process::Command;
-
 use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
-    client::{ask, assert_refused, send},
+    client::{allow_many_connections, ask, assert_refused, hundreds_of, send},
     socket::Socket,
     world::World,
 };
@@ -149,17 +147,12 @@ fn a_socket_has_limits_on_its_messages_and_subscriptions() {
     assert!(reason.contains("body size"), "{reason}");
 }
 
-/// The usual 1,024 open files would run out first. Processes started after this inherit the new limit.
-pub fn allow_many_sockets() {
-    let _ = Command::new("prlimit").args(["--nofile=8192:", "--pid", &std::process::id().to_string()]).status();
-}
-
 #[test]
 fn a_process_has_limits_on_sockets_and_subscriptions_and_frees_their_places() {
-    allow_many_sockets();
+    allow_many_connections();
     let world = World::shared();
     let api = world.serve();
-    let mut sockets: Vec<_> = (0..2_000).map(|_| Socket::open(&api)).collect();
+    let mut sockets = hundreds_of(20, || Socket::open(&api));
     let refusal = Socket::connect(&api, "graphql-transport-ws").err().unwrap();
     assert!(refusal.starts_with("503") && refusal.contains("sockets, which is 2000"), "{refusal}");
 

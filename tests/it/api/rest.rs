@@ -1,6 +1,6 @@
 //! The routes under `/api`.
 
-use cow_indexer::devnet::{Start, Twap, account};
+use cow_indexer::devnet::{Twap, account};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -72,15 +72,18 @@ fn pages_of_an_owners_orders_add_up_to_the_whole() {
 #[test]
 fn an_owner_with_more_orders_than_one_statement_reads_gets_each_once() {
     let stage = Stage::new();
-    let mut expected = Vec::new();
-    for parts in [4_100, 3] {
-        let start = Start::At(stage.gnosis.now() + 100_000);
-        let twap = stage.gnosis.create(account("alice"), Twap { start, ..Twap::new(parts, 100) });
-        stage.gnosis.remove(&twap);
-        expected.extend((0..parts).map(|index| twap.part(index).uid()));
+    for _ in 0..2 {
+        stage.gnosis.create(account("alice"), Twap::new(2, 100));
     }
-    let api = stage.index();
-    stage.db.shows("select count(*) from discrete_order", &["4103"]);
+    stage.index().stop();
+    // Indexing this many would take far longer than listing them.
+    let mut expected = stage.db.rows(
+        "insert into discrete_order (order_uid, chain_id, conditional_order_generator_id, status, sell_amount,
+                                     buy_amount, fee_amount, creation_date, updated_at_block, revision)
+         select md5(event_id || part), 100, event_id, 'expired', '2', '1', '0', 0, 0, 0
+         from conditional_order_generator, generate_series(1, 2100) part returning order_uid",
+    );
+    let api = stage.launch().args(&["serve"]).start();
     let orders = &get_json(&api, &format!("/api/orders/by-owner/{}", hex("alice")))["orders"];
     let mut uids: Vec<_> = list(orders).iter().map(|order| order["orderUid"].as_str().unwrap()).collect();
     uids.sort_unstable();

@@ -6,8 +6,8 @@ use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
 use tokio::{net::TcpStream, time::timeout_at};
 use tokio_tungstenite::{
-    MaybeTlsStream, WebSocketStream, connect_async,
-    tungstenite::{ClientRequestBuilder, Error, Message},
+    MaybeTlsStream, WebSocketStream, connect_async_with_config,
+    tungstenite::{ClientRequestBuilder, Error, Message, protocol::WebSocketConfig},
 };
 
 use crate::harness::{Indexer, block_on};
@@ -23,7 +23,10 @@ impl Socket {
     /// Fails with the status and the body of a refusal.
     pub fn connect(api: &Indexer, protocol: &str) -> Result<Self, String> {
         let url = format!("ws://127.0.0.1:{}/graphql", api.port).parse().unwrap();
-        match block_on(connect_async(ClientRequestBuilder::new(url).with_sub_protocol(protocol))) {
+        let request = ClientRequestBuilder::new(url).with_sub_protocol(protocol);
+        // The buffer is zeroed before each read, which an unoptimised build does slowly.
+        let config = WebSocketConfig::default().read_buffer_size(4_096);
+        match block_on(connect_async_with_config(request, Some(config), true)) {
             Ok((stream, _)) => Ok(Self { stream, operations: 0 }),
             Err(Error::Http(refusal)) => {
                 let body = String::from_utf8_lossy(refusal.body().as_deref().unwrap_or_default());

@@ -5,8 +5,7 @@ use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
 
 use super::{
-    client::{Reply, send},
-    limits::allow_many_sockets,
+    client::{Reply, allow_many_connections, hundreds_of, send},
     world::{World, hex},
 };
 use crate::harness::{Indexer, Stage, block_on, eventually, wait_until};
@@ -214,11 +213,11 @@ fn a_live_query_sends_its_rows_and_then_each_change_of_them() {
 
 #[test]
 fn there_is_a_limit_on_live_queries_and_a_refused_one_takes_no_place() {
-    allow_many_sockets();
+    allow_many_connections();
     let world = World::shared();
     let api = world.serve();
     assert_eq!(Events::open(&api, "select nope").response.status(), 400);
-    let streams: Vec<_> = (0..1_000).map(|_| Events::open(&api, "select 1")).collect();
+    let streams = hundreds_of(10, || Events::open(&api, "select 1"));
     assert!(streams.iter().all(|events| events.response.status() == 200));
     assert_refused(&send(request(&api, "live", "select 1", json!([]))), "1000");
 
