@@ -66,7 +66,7 @@ pub fn metric(api: &Indexer, series: &str) -> Option<f64> {
     api.get("/metrics").1.lines().find(|line| line.starts_with(series))?.rsplit(' ').next()?.parse().ok()
 }
 
-/// The usual 1,024 open files would run out first. Processes started after this inherit the new limit.
+/// The usual 1,024 open files would run out first, at our end of the connections.
 pub fn allow_many_connections() {
     let _ = Command::new("prlimit").args(["--nofile=8192:", "--pid", &std::process::id().to_string()]).status();
 }

@@ -142,6 +142,7 @@ fn only_a_select_of_the_public_tables_is_let_through() {
         "select pg_catalog.lower('A')",
         "select lower(version())",
         "select current_user",
+        "select t.pg_column_size from trade t",
         "select 'chain_state'::regclass",
         "select * from generate_series(1, 3)",
     ] {
