@@ -5,7 +5,7 @@ use std::sync::{Arc, atomic::AtomicBool};
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, Semaphore, watch};
 
-use super::{graphql::Engine, limits};
+use super::{graphql::Engine, limits, rest::OwnerAnswers};
 use crate::{
     actors::{ReloadReport, Roster, Supervision},
     config::{Settings, Sources},
@@ -27,6 +27,7 @@ pub struct State {
     /// `None` in a process that only serves.
     pub(super) supervision: Option<Supervision>,
     pub(super) graphql: Engine,
+    pub(super) owner_answers: OwnerAnswers,
     pub(super) started_at: std::time::SystemTime,
     /// `/ready` stays 200 once it has been.
     pub(super) was_ready: AtomicBool,
@@ -53,6 +54,7 @@ impl State {
             database,
             supervision,
             graphql: Engine::new()?,
+            owner_answers: OwnerAnswers::default(),
             started_at: std::time::SystemTime::now(),
             was_ready: false.into(),
             sockets: Semaphore::new(limits::SOCKETS).into(),

@@ -5,6 +5,7 @@ mod parameters;
 mod summaries;
 
 use actix_web::{HttpResponse, ResponseError, http::StatusCode, web};
+pub use by_owner::Answers as OwnerAnswers;
 use parameters::Issue;
 use serde_json::json;
 use utoipa::OpenApi;

@@ -8,7 +8,7 @@ use super::{
     client::{each, get_json, list, send},
     world::{World, hex},
 };
-use crate::harness::Stage;
+use crate::harness::{Stage, rows::order};
 
 fn by_owner(world: &World, owner: &str, query: &str) -> Value {
     get_json(&world.api, &format!("/api/orders/by-owner/{owner}?{query}"))
@@ -89,6 +89,38 @@ fn an_owner_with_more_orders_than_one_statement_reads_gets_each_once() {
     uids.sort_unstable();
     expected.sort_unstable();
     assert!(uids == expected, "{} orders", uids.len());
+}
+
+#[test]
+fn an_answer_that_was_given_before_follows_every_commit_in_a_process_that_only_serves() {
+    let stage = Stage::new();
+    let (chain, db, alice) = (&stage.gnosis, &stage.db, account("alice"));
+    let twap = chain.create(alice, Twap::new(2, 600));
+    let _indexer = stage.index();
+    let api = stage.launch().args(&["serve"]).start();
+    // Each is asked once, straight after the commit.
+    let answer = || get_json(&api, &format!("/api/orders/by-owner/{}", hex("alice")));
+    let (orders, loans) = (|field| each(&answer()["orders"], field), |field| each(&answer()["flashLoanOrders"], field));
+    assert_eq!(orders("status"), json!([]));
+
+    chain.post(&twap.part(0));
+    db.shows(&order(&twap.part(0), "status"), &["open"]);
+    assert_eq!(orders("status"), json!(["open"]));
+    chain.fill(&twap.part(0));
+    db.shows(&order(&twap.part(0), "status"), &["fulfilled"]);
+    assert_eq!(orders("status"), json!(["fulfilled"]));
+    chain.rewind(1);
+    chain.mine(2);
+    db.shows(&order(&twap.part(0), "status"), &["open"]);
+    assert_eq!(orders("status"), json!(["open"]));
+
+    chain.set_orderbook_down(true);
+    chain.flash_loan(alice);
+    db.shows("select kind is null from flash_loan_order", &["t"]);
+    assert_eq!(loans("kind"), json!([null]));
+    chain.set_orderbook_down(false);
+    db.shows("select kind from flash_loan_order", &["sell"]);
+    assert_eq!(loans("kind"), json!(["sell"]));
 }
 
 #[test]

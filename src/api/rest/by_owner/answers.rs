@@ -1,0 +1,78 @@
+//! Keeps recent answers. Each is checked against the database before it is given again, so none is ever stale.
+
+use alloy::primitives::Address;
+use bytes::Bytes;
+use tokio_postgres::Row;
+
+use super::listing::{Listing, Question};
+use crate::store::{Db, DbError, Params, Sql};
+
+const KEPT_BYTES: u64 = 32 << 20;
+const LARGEST_KEPT_BYTES: usize = 2 << 20;
+/// What an entry costs beside its body.
+const ENTRY_BYTES: usize = 512;
+/// Every write of a chain also writes its `chain_state` row.
+const COMMITS: &str = "select concat(string_agg(xmin::text, ',')) from chain_state";
+
+/// The state of the database that an answer shows.
+#[derive(Clone)]
+struct Version {
+    /// Changes with every commit of any chain.
+    commits: String,
+    /// Changes with anything that this owner's answers show. It is dearer to read.
+    digest: String,
+}
+
+impl Version {
+    /// The commit that changes an order also raises its generator's revision. Flash-loan orders have none, so
+    /// Postgres's own row version stands in.
+    async fn read(db: &impl Sql, owner: Address) -> Result<Self, DbError> {
+        let query = "select encode(sha256(concat(
+                         (select string_agg(event_id || ':' || revision, ',' order by event_id)
+                          from conditional_order_generator where owner = $1 or resolved_owner = $1),
+                         (select string_agg(order_uid || ':' || xmin, ',' order by order_uid)
+                          from flash_loan_order where owner = $1)
+                     )::bytea), 'hex')";
+        let row = only_row(db, &format!("{query}, ({COMMITS})"), &[&owner]).await?;
+        Ok(Self { digest: row.try_get(0)?, commits: row.try_get(1)? })
+    }
+}
+
+async fn only_row(db: &impl Sql, query: &str, params: Params<'_>) -> Result<Row, DbError> {
+    db.query(query, params).await?.0.pop().ok_or_else(|| DbError::Unreadable("a row is missing".into()))
+}
+
+pub struct Answers(moka::sync::Cache<Question, (Version, Bytes)>);
+
+impl Default for Answers {
+    fn default() -> Self {
+        let weight = |_: &Question, (_, body): &(Version, Bytes)| (body.len() + ENTRY_BYTES) as u32;
+        Self(moka::sync::Cache::builder().weigher(weight).max_capacity(KEPT_BYTES).build())
+    }
+}
+
+impl Answers {
+    /// Gives the start of the answer and, unless that is all of it, the listing that writes the rest.
+    pub(super) async fn answer(&self, db: &Db, question: Question) -> Result<(Bytes, Option<Listing>), DbError> {
+        if let Some((kept, body)) = self.0.get(&question) {
+            if only_row(db, COMMITS, &[]).await?.try_get::<_, &str>(0)? == kept.commits {
+                return Ok((body, None));
+            }
+            let current = Version::read(db, question.owner).await?;
+            if current.digest == kept.digest {
+                self.0.insert(question, (current, body.clone()));
+                return Ok((body, None));
+            }
+        }
+        // One snapshot, or a reorg could bring back a version whose body shows what came after it.
+        let snapshot = db.begin("begin isolation level repeatable read").await?;
+        let (version, mut body) = (Version::read(&snapshot, question.owner).await?, Vec::new());
+        let unfinished = Listing::start(&snapshot, question, &mut body).await?;
+        snapshot.commit().await?;
+        let body = Bytes::from(body.into_boxed_slice());
+        if unfinished.is_none() && body.len() <= LARGEST_KEPT_BYTES {
+            self.0.insert(question, (version, body.clone()));
+        }
+        Ok((body, unfinished))
+    }
+}

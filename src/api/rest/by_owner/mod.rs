@@ -1,0 +1,67 @@
+//! `/api/orders/by-owner/{owner}`.
+
+mod answers;
+mod listing;
+mod shapes;
+
+use actix_web::{HttpRequest, HttpResponse, web};
+pub use answers::Answers;
+use futures_util::{StreamExt, stream};
+use listing::{Listing, Question};
+use shapes::OwnerOrders;
+
+use super::{RestError, parameters::Parameters};
+use crate::{
+    api::{Api, limits},
+    store::{
+        DbError,
+        tables::{ADDRESS_TYPE, ORDER_STATUS},
+    },
+};
+
+/// List an owner's orders
+///
+/// Gives the discrete orders of every generator that the address owns, itself or through a proxy, and its flash-loan orders.
+#[utoipa::path(
+    get, path = "/orders/by-owner/{owner}", tag = "Orders",
+    params(
+        ("owner" = String, Path, pattern = "^0x[a-fA-F0-9]{40}$", description = "An address, in any case."),
+        ("chainId" = Option<u32>, Query, minimum = 1, description = "Only this chain."),
+        ("status" = Option<String>, Query, description = "Only orders that are open, fulfilled, unfilled, expired or cancelled."),
+        ("ownerAddressType" = Option<String>, Query, description = "Only those placed through a cowshed_proxy or a flash_loan_helper."),
+        ("limit" = Option<u32>, Query, minimum = 1, maximum = 1000, description = "At most this many of each list. Without it, all."),
+        ("offset" = Option<u32>, Query, description = "Skips this many of each list."),
+    ),
+    responses(
+        (status = 200, description = "Both lists, empty for a stranger.", body = OwnerOrders),
+        (status = 400, description = "A parameter is not valid."),
+    )
+)]
+pub(super) async fn by_owner(
+    api: web::Data<Api>,
+    request: HttpRequest,
+    owner: web::Path<String>,
+) -> Result<HttpResponse, RestError> {
+    let mut parameters = Parameters::of(&request);
+    let owner = parameters.address("owner", &owner);
+    let (chain, status, address_type) = (
+        parameters.chain(),
+        parameters.label("status", &ORDER_STATUS),
+        parameters.label("ownerAddressType", &ADDRESS_TYPE),
+    );
+    let (limit, offset) =
+        (parameters.integer("limit", 1, limits::PAGE as u32), parameters.integer("offset", 0, u32::MAX).unwrap_or(0));
+    let owner = parameters.finish(owner)?;
+    let question = Question { owner, chain, status, address_type, limit, offset };
+
+    let mut response = HttpResponse::Ok();
+    response.content_type("application/json");
+    let (start, unfinished) = api.state.owner_answers.answer(&api.db, question).await?;
+    let Some(listing) = unfinished else { return Ok(response.body(start)) };
+    let rest = stream::try_unfold((listing, api.db.clone()), async |(mut listing, db): (Listing, _)| {
+        let mut slice = Vec::new();
+        listing.write_slice(&db, &mut slice).await?;
+        Ok::<_, DbError>((!slice.is_empty()).then(|| (slice.into(), (listing, db))))
+    });
+    Ok(response.streaming(stream::iter([Ok(start)]).chain(rest)))
+}

@@ -1,0 +1,117 @@
+//! The JSON objects of the answer, each with the SQL that selects it.
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tokio_postgres::Row;
+use utoipa::ToSchema;
+
+use crate::store::DbError;
+
+/// Declares a JSON object, the SQL that selects its fields, and how a row becomes one.
+macro_rules! selected {
+    ($(#[$doc:meta])* $name:ident { $($(#[$field_doc:meta])* $field:ident: $kind:ty = $sql:literal,)* }) => {
+        $(#[$doc])*
+        #[derive(Serialize, ToSchema)]
+        #[serde(rename_all = "camelCase")]
+        pub struct $name<'a> {
+            $($(#[$field_doc])* #[schema(required)] pub $field: $kind,)*
+        }
+
+        impl<'a> $name<'a> {
+            pub const COLUMNS: &'static [&'static str] = &[$($sql),*];
+
+            pub fn read(row: &'a Row, columns: &mut std::ops::RangeFrom<usize>) -> Result<Self, DbError> {
+                Ok(Self { $($field: row.try_get(columns.next().unwrap_or_default())?,)* })
+            }
+        }
+    };
+}
+
+selected! {
+    /// Amounts and `creationDate` are decimal strings.
+    OrderFields {
+        order_uid: &'a str = "d.order_uid",
+        chain_id: i32 = "d.chain_id",
+        /// open, fulfilled, expired or cancelled.
+        status: &'a str = "d.status::text",
+        /// Why it ended as it did. Null while it is open.
+        status_reason: Option<&'a str> = "d.status_reason::text",
+        sell_amount: &'a str = "d.sell_amount",
+        buy_amount: &'a str = "d.buy_amount",
+        fee_amount: &'a str = "d.fee_amount",
+        valid_to: Option<i64> = "d.valid_to",
+        creation_date: &'a str = "d.creation_date::text",
+        executed_sell_amount: Option<&'a str> = "d.executed_sell_amount::text",
+        executed_buy_amount: Option<&'a str> = "d.executed_buy_amount::text",
+        generator_id: &'a str = "d.conditional_order_generator_id",
+    }
+}
+
+selected! {
+    /// The programmatic order that yielded an order.
+    Generator {
+        event_id: &'a str = "g.event_id",
+        chain_id: i32 = "g.chain_id",
+        order_type: &'a str = "g.order_type::text",
+        owner: &'a str = "g.owner",
+        resolved_owner: Option<&'a str> = "g.resolved_owner",
+        /// Active, Cancelled or Completed.
+        status: &'a str = "g.order_status::text",
+        hash: &'a str = "g.hash",
+        /// cowshed_proxy or flash_loan_helper.
+        owner_address_type: Option<&'a str> = "g.owner_address_type::text",
+        /// none, partial or full. Null if it is polled.
+        fill_status: Option<&'a str> = "g.fill_status::text",
+        /// Why its handler would refuse it.
+        invalid_reason: Option<&'a str> = "g.invalid_reason",
+    }
+}
+
+selected! {
+    /// An order of an Aave adapter. Amounts, blocks and block times are decimal strings.
+    FlashLoanOrder {
+        order_uid: &'a str = "order_uid",
+        chain_id: i32 = "chain_id",
+        adapter: &'a str = "adapter",
+        sell_token: &'a str = "sell_token",
+        buy_token: &'a str = "buy_token",
+        executed_sell_amount: &'a str = "executed_sell_amount",
+        executed_buy_amount: &'a str = "executed_buy_amount",
+        fee_amount: &'a str = "fee_amount",
+        valid_to: i64 = "valid_to",
+        owner: Option<&'a str> = "owner",
+        receiver: Option<&'a str> = "receiver",
+        /// sell or buy.
+        kind: Option<&'a str> = "kind::text",
+        sell_amount_intended: Option<&'a str> = "sell_amount_intended",
+        buy_amount_intended: Option<&'a str> = "buy_amount_intended",
+        /// aave.
+        source: &'a str = "source::text",
+        /// RepayWithCollateral, CollateralSwap or DebtSwap.
+        r#type: Option<&'a str> = "type::text",
+        tx_hash: &'a str = "tx_hash",
+        block_number: &'a str = "block_number::text",
+        block_timestamp: &'a str = "block_timestamp::text",
+    }
+}
+
+/// A discrete order.
+#[derive(Serialize, ToSchema)]
+pub struct Order<'a> {
+    #[serde(flatten)]
+    #[schema(inline)]
+    pub fields: OrderFields<'a>,
+    #[schema(value_type = Generator)]
+    pub generator: &'a RawValue,
+}
+
+/// An owner's orders of both kinds.
+#[derive(ToSchema)]
+#[schema(rename_all = "camelCase")]
+#[expect(dead_code, reason = "it only describes the answer")]
+pub struct OwnerOrders<'a> {
+    orders: Vec<Order<'a>>,
+    flash_loan_orders: Vec<FlashLoanOrder<'a>>,
+    /// Only with `limit`: whether either list goes on.
+    has_more: Option<bool>,
+}
