@@ -46,9 +46,13 @@ pub struct BookRequest {
     pub uids: Vec<String>,
 }
 
+/// Changes the entries of a reply.
+type Tamper = Box<dyn Fn(&mut Vec<Value>) + Send>;
+
 #[derive(Default)]
 pub struct Book {
     pub down: bool,
+    pub tamper: Option<Tamper>,
     pub requests: VecDeque<BookRequest>,
     entries: HashMap<OrderUid, Entry>,
     /// Oldest first.
@@ -76,14 +80,19 @@ impl Book {
     pub fn by_uids(&mut self, ledger: &Ledger, uids: &[OrderUid]) -> Option<Value> {
         self.receive(uids)?;
         let listed = uids.iter().filter_map(|uid| self.entries.get(uid)).filter(|entry| !entry.absent_from_by_uids);
-        Some(listed.map(|entry| json!({ "order": entry.render(ledger) })).collect())
+        Some(self.reply(listed.map(|entry| json!({ "order": entry.render(ledger) })).collect()))
     }
 
     /// `None` while it is down.
     pub fn account(&mut self, ledger: &Ledger, owner: Address, offset: usize, limit: usize) -> Option<Value> {
         self.receive(&[])?;
         let page = self.by_owner.get(&owner).into_iter().flatten().rev().skip(offset).take(limit);
-        Some(page.map(|uid| self.entries[uid].render(ledger)).collect())
+        Some(self.reply(page.map(|uid| self.entries[uid].render(ledger)).collect()))
+    }
+
+    fn reply(&self, mut entries: Vec<Value>) -> Value {
+        self.tamper.iter().for_each(|tamper| tamper(&mut entries));
+        entries.into()
     }
 
     fn receive(&mut self, uids: &[OrderUid]) -> Option<()> {

@@ -7,6 +7,7 @@ use alloy::{
     sol_types::SolValue,
 };
 use parking_lot::Mutex;
+use serde_json::Value;
 use tokio::sync::watch;
 
 use super::{
@@ -261,6 +262,16 @@ impl Chain {
     /// Replaces an endpoint's limits and faults.
     pub fn set_provider(&self, endpoint: usize, provider: Provider) {
         self.world.lock().nodes[endpoint].provider = provider;
+    }
+
+    /// From now on, `tamper` gets each call to an endpoint, and may change the reply.
+    pub fn tamper_with_rpc(&self, endpoint: usize, tamper: impl Fn(&Value, &mut Value) + Send + 'static) {
+        self.world.lock().nodes[endpoint].tamper = Some(Box::new(tamper));
+    }
+
+    /// From now on, `tamper` may change the entries of each of the orderbook's replies.
+    pub fn tamper_with_orderbook(&self, tamper: impl Fn(&mut Vec<Value>) + Send + 'static) {
+        self.world.lock().book.tamper = Some(Box::new(tamper));
     }
 
     /// Runs `script` once, when logs are next asked for by range and before they are read.

@@ -31,9 +31,13 @@ pub struct Provider {
     pub omits_logs_of: Vec<u64>,
 }
 
+/// Given a call, changes the reply to it.
+type Tamper = Box<dyn Fn(&Value, &mut Value) + Send>;
+
 #[derive(Default)]
 pub struct Node {
     pub provider: Provider,
+    pub tamper: Option<Tamper>,
     requests: u64,
     pub calls_answered: u64,
 }
@@ -50,7 +54,11 @@ impl Node {
         }
         let known = self.provider.frozen_at.map_or(usize::MAX, |head| head as usize + 1).min(ledger.blocks.len());
         let view = View { ledger, provider: &self.provider, blocks: &ledger.blocks[..known] };
-        let answer = |call: &Value| reply(&call["id"], view.answer(call["method"].as_str(), &call["params"]));
+        let answer = |call: &Value| {
+            let mut reply = reply(&call["id"], view.answer(call["method"].as_str(), &call["params"]));
+            self.tamper.iter().for_each(|tamper| tamper(call, &mut reply));
+            reply
+        };
         let (answer, calls) = match body {
             Value::Array(_) if self.provider.no_batches => {
                 (reply(&Value::Null, Err(fault(-32600, "batch requests are not supported"))), 0)

@@ -1,6 +1,6 @@
 //! Indexing from cold.
 
-use cow_indexer::devnet::{Network, Program, Provider, TWAP_HANDLER, Twap, UNKNOWN_HANDLER, account};
+use cow_indexer::devnet::{Chain, Network, Program, Provider, TWAP_HANDLER, Twap, UNKNOWN_HANDLER, account};
 use serde_json::json;
 
 use crate::{
@@ -12,7 +12,8 @@ use crate::{
     },
 };
 
-fn indexes_every_kind_through(provider: Provider) {
+/// `set_up` gets the finished chain, before the indexer starts.
+pub fn indexes_every_kind<T>(set_up: impl FnOnce(&Chain) -> T) -> T {
     let stage = Stage::starting_ago(10_000);
     let (chain, db, alice) = (&stage.gnosis, &stage.db, account("alice"));
     let shed = chain.build_shed(alice);
@@ -36,7 +37,7 @@ fn indexes_every_kind_through(provider: Provider) {
     chain.mine(400);
     chain.mine_at(twap.part(3).opens_at);
     chain.post(&twap.part(3));
-    chain.set_provider(0, provider);
+    let output = set_up(chain);
 
     let _indexer = stage.index();
 
@@ -73,22 +74,24 @@ fn indexes_every_kind_through(provider: Provider) {
     );
     assert_eq!(db.number("select count(*) from transaction"), 9);
     db.shows("select count(*), count(block_timestamp) from trade", &["4 4"]);
+    output
 }
 
 #[test]
 fn a_cold_index_finds_every_kind_of_order() {
-    indexes_every_kind_through(Provider::default());
+    indexes_every_kind(|_| ());
 }
 
 #[test]
 fn a_strict_provider_gives_the_same_rows() {
-    indexes_every_kind_through(Provider {
+    let strict = Provider {
         max_range: Some(50),
         no_batches: true,
         no_log_timestamps: true,
         rate_limits_every: Some(25),
         ..Provider::default()
-    });
+    };
+    indexes_every_kind(|chain| chain.set_provider(0, strict));
 }
 
 #[test]

@@ -9,6 +9,7 @@ mod faults;
 mod hard_cases;
 mod harness;
 mod hostile;
+mod providers;
 mod reorgs;
 mod simulation;
 mod supervision;

@@ -1,9 +1,9 @@
 //! Blocks that leave the chain take their facts with them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Once};
 
-use cow_indexer::devnet::{FINALITY_BLOCKS, Generator, Program, Twap, account};
-use serde_json::Value;
+use cow_indexer::devnet::{Chain, FINALITY_BLOCKS, Generator, Program, Twap, account};
+use serde_json::{Value, json};
 
 use crate::harness::{
     Indexer, Stage, eventually,
@@ -189,29 +189,49 @@ fn an_unwind_whose_commit_is_never_acknowledged_does_not_strand_the_chain() {
     doomed.is_undone(&stage);
 }
 
+/// The indexer starts four blocks behind. Just as it asks for their logs, they and its own tip are replaced.
+fn reorg_under_a_range_read(blocks_after_creation: u64, set_up: impl FnOnce(&Chain)) -> (Stage, Indexer) {
+    let stage = Stage::new();
+    let chain = stage.gnosis.clone();
+    let indexer = stage.index();
+    // A second look at the first blocks would mend it by luck.
+    stage.db.shows("select doubtful from chain_state", &["{}"]);
+    chain.create(account("lost"), Twap::new(2, 600));
+    stage.caught_up();
+    indexer.stop();
+    chain.mine(4);
+    set_up(&chain);
+    stage.gnosis.before_range_read(move || {
+        chain.rewind(5);
+        chain.mine(4 - blocks_after_creation);
+        chain.create(account("kept"), Twap::new(2, 600));
+        chain.mine(blocks_after_creation);
+    });
+
+    let indexer = stage.launch().start();
+
+    stage.db.shows("select owner from conditional_order_generator", &[&format!("{:#x}", account("kept"))]);
+    stage.caught_up();
+    (stage, indexer)
+}
+
 #[test]
 fn a_reorg_between_reading_the_head_and_its_logs_mixes_no_branches() {
     // The new branch's creation lies below the old head, or at its very height.
-    for blocks_after in [1, 0] {
-        let stage = Stage::new();
-        let chain = stage.gnosis.clone();
-        let indexer = stage.index();
-        // A second look at the first blocks would mend it by luck.
-        stage.db.shows("select doubtful from chain_state", &["{}"]);
-        chain.create(account("lost"), Twap::new(2, 600));
-        stage.caught_up();
-        indexer.stop();
-        chain.mine(4);
-        stage.gnosis.before_range_read(move || {
-            chain.rewind(5);
-            chain.mine(4 - blocks_after);
-            chain.create(account("kept"), Twap::new(2, 600));
-            chain.mine(blocks_after);
-        });
-
-        let _indexer = stage.launch().start();
-
-        stage.db.shows("select owner from conditional_order_generator", &[&format!("{:#x}", account("kept"))]);
-        stage.caught_up();
+    for blocks_after_creation in [1, 0] {
+        let (stage, _indexer) = reorg_under_a_range_read(blocks_after_creation, |_| ());
+        assert_eq!(stage.db.number("select reorgs from chain_state"), 1, "the first unwind must reach the fork");
     }
+}
+
+#[test]
+fn branches_that_a_node_mixed_in_one_reply_are_parted_before_they_are_final() {
+    reorg_under_a_range_read(1, |chain| {
+        let (head, old_hash, has_lied) = (format!("{:#x}", chain.head()), chain.head_hash(), Once::new());
+        chain.tamper_with_rpc(0, move |call, reply| {
+            if call["params"][0] == head {
+                has_lied.call_once(|| reply["result"]["hash"] = json!(old_hash));
+            }
+        });
+    });
 }

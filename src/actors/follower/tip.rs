@@ -106,7 +106,7 @@ impl Following {
         let range = last(if jumps { 1 } else { new_blocks });
         let (mut logs, sure) = self.tip_logs(header, range).await?;
         if logs.iter().any(|log| log.block_number == head.number && log.block_hash != head.hash) {
-            return Err(RpcError::not_yet("the head changed while its logs were fetched").into());
+            return Err(head_changed());
         }
         logs.iter_mut().filter(|log| log.block_hash == head.hash).for_each(|log| log.timestamp = Some(head.timestamp));
 
@@ -137,8 +137,17 @@ impl Following {
         if let Some(logs) = rpc.proven_logs(&filter, range, head).await {
             return Ok((logs, true));
         }
-        Ok((rpc.logs(Scan { lane: Lane::Live, second_opinion: false }, &filter, range).await?, false))
+        let logs = rpc.logs(Scan { lane: Lane::Live, second_opinion: false }, &filter, range).await?;
+        // One block of a newer branch among the stored ones would hide the fork below it.
+        if rpc.block(Lane::Live, head.number).await? != head {
+            return Err(head_changed());
+        }
+        Ok((logs, false))
     }
+}
+
+fn head_changed() -> Setback {
+    RpcError::not_yet("the head changed while its logs were fetched").into()
 }
 
 /// A bloom is never a reason to skip a block, but it can be one to ask again.

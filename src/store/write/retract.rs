@@ -19,10 +19,10 @@ impl Writing<'_> {
         self.head = Some(ancestor);
         self.history_end = self.history_end.map(|end| if end.number > ancestor.number { ancestor } else { end });
         self.store_blocks(&[], &[ancestor]).await?;
-        self.tx
-            .execute("update chain_state set reorgs = reorgs + 1 where chain_id = $1", &[&self.chain])
-            .await
-            .map(drop)
+        // Logs that were read during the reorg may be of either branch, so the true fork can lie below the ancestor.
+        let statement =
+            "update chain_state set reorgs = reorgs + 1, doubtful = doubtful + unverified where chain_id = $1";
+        self.tx.execute(statement, &[&self.chain]).await.map(drop)
     }
 
     /// The stamp and the tombstones stay, so that clients who follow `updatedAtBlock` miss nothing.
