@@ -235,3 +235,20 @@ fn branches_that_a_node_mixed_in_one_reply_are_parted_before_they_are_final() {
         });
     });
 }
+
+#[test]
+fn a_window_that_a_reorg_opens_again_is_asked_about_again() {
+    let stage = Stage::new();
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let _indexer = stage.index();
+    let twap = chain.create(account("alice"), Twap::new(2, 600));
+    let part = twap.part(0);
+    chain.mine_at(twap.part(1).opens_at);
+    db.shows(&order(&part, "status_reason"), &["never_posted"]);
+    db.shows(&format!("select look from known_order where order_uid = '{}'", part.uid()), &["-"]);
+
+    chain.rewind(1);
+    chain.fill(&part);
+
+    db.shows(&order(&part, PROGRESS), &["fulfilled 1000 600 7"]);
+}

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use alloy::primitives::U256;
-use cow_indexer::devnet::{PollAnswer, Program, Start, Twap, account};
+use cow_indexer::devnet::{PollAnswer, Program, Provider, Start, Twap, account};
 use serde_json::json;
 
 use crate::harness::{
@@ -182,4 +182,29 @@ fn a_flash_loan_order_is_enriched_once_the_orderbook_is_back() {
 
     chain.set_orderbook_down(false);
     db.shows(loan, &["1000 sell t 0"]);
+}
+
+#[test]
+fn a_generator_is_not_judged_at_a_block_before_its_creation() {
+    let stage = Stage::new();
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let older = chain.create(account("alice"), Program::PerpetualSwap);
+    let indexer = stage.index();
+    let (number, head) = (chain.head(), db.rows("select head from chain_state").remove(0));
+    let newer = chain.create(account("bob"), Program::PerpetualSwap);
+    stage.caught_up();
+    indexer.stop();
+    // This is what a handler sees when a block is committed after it has taken the head, and before it reads the rows.
+    db.rows(&format!(
+        "update chain_state set head = '{head}';
+         update generator_state set authorised_block = null;
+         update conditional_order_generator set last_poll_result = null, next_check_block = null"
+    ));
+    chain.set_provider(0, Provider { frozen_at: Some(number), ..Provider::default() });
+
+    let _indexer = stage.launch().start();
+
+    db.shows("select max(authorised_block) from generator_state", &[&number.to_string()]);
+    db.shows(&generator(&older, "last_poll_result is not null"), &["t"]);
+    assert_eq!(db.rows(&generator(&newer, "order_status, last_poll_result")), ["Active -"]);
 }

@@ -1,4 +1,7 @@
 //! Generators that are due for a call to ComposableCoW.
+//!
+//! A commit can land between a turn's start and its query. What that commit created did not exist at the turn's
+//! head, where it would read as removed, so it is left for the next turn.
 
 use alloy::primitives::{Address, B256, Bytes};
 use serde::Deserialize;
@@ -53,7 +56,7 @@ pub async fn pollable(
         "with due as (
              select g.event_id, g.owner, next_check_block,
                     poll_limit is not distinct from $6 or octet_length(static_input) > 2 * {LARGE_INPUT_BYTES} as expensive
-             from {ACTIVE} and not all_candidates_known and polled and block_number >= $4
+             from {ACTIVE} and not all_candidates_known and polled and block_number between $4 and $2
                and coalesce(next_check_block, 0) <= $2 and coalesce(next_check_timestamp, 0) <= $3
          ), ranked as (
              select *, row_number() over (partition by owner order by next_check_block nulls first) as turn,
@@ -110,7 +113,7 @@ pub async fn watched(
          from (
              select g.event_id, g.owner, hash, merkle_root, uses_cabinet, cabinet_block, alive_until, authorised_at,
                     coalesce(authorised_block + {RECORD_EVERY_BLOCKS} <= $2, true) as overdue
-             from {ACTIVE} and block_number >= $4 and (not $5 or authorised_block is null)
+             from {ACTIVE} and block_number between $4 and $2 and (not $5 or authorised_block is null)
              order by g.event_id <= coalesce($6, ''), g.event_id limit $7
          ) active"
     );

@@ -37,7 +37,8 @@ impl Writing<'_> {
                 cabinet = coalesce(a.cabinet, s.cabinet),
                 cabinet_block = case when a.cabinet is null then s.cabinet_block else a.block_number end
             from a join generator_state before using (event_id)
-            where s.event_id = a.event_id and s.removed_block is null and a.block_number >= coalesce(s.authorised_block, 0)
+            where s.event_id = a.event_id and s.removed_block is null
+                and a.block_number >= greatest(s.authorised_block, s.block_number)
             returning json_build_array(
                 s.event_id, coalesce(a.cabinet <> coalesce(before.cabinet, before.block_timestamp::text), false))::text";
         for (id, start_differs) in self.tx.json::<(EventId, bool)>(statement, &[&self.chain, &checks]).await? {

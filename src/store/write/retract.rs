@@ -56,10 +56,22 @@ impl Writing<'_> {
         let polled = "select order_uid from known_order where found_block > $2 and chain_id = $1 and book is null";
         let polled: Vec<OrderUid> = self.tx.column(polled, &[&chain, &above]).await?;
         self.drop_orders(&polled).await?;
-        let closed =
-            "update known_order set closed_block = null where closed_block > $2 and chain_id = $1 returning order_uid";
-        let closed: Vec<OrderUid> = self.tx.column(closed, &[&chain, &above]).await?;
+        // The new branch's clock may be behind the lost one's, so no answer counts as given after the close.
+        let closed = "update known_order set closed_block = null,
+                          asked_at = case when asked_at > $3 then $3 else asked_at end,
+                          searched_at = case when searched_at > $3 then $3 else searched_at end
+                      where chain_id = $1 and (closed_block > $2 or closed_block is null and wake_at > $3 and asked_at > $3)
+                      returning order_uid";
+        let closed: Vec<OrderUid> = self.tx.column(closed, &[&chain, &above, &ancestor.timestamp]).await?;
         self.touch_orders(closed);
+        for pass in ["running", "finished"] {
+            let statement = format!(
+                "update owner_history
+                 set {pass} = ({pass}::jsonb || jsonb_build_object('began_block', $2::bigint, 'began_at', $3::bigint))::json
+                 where chain_id = $1 and ({pass} ->> 'began_block')::bigint > $2"
+            );
+            self.tx.execute(&statement, &[&chain, &above, &ancestor.timestamp]).await?;
+        }
 
         for statement in [
             "update conditional_order_generator set last_check_block = $2, next_check_block = null, next_check_timestamp = null
