@@ -138,7 +138,11 @@ pub fn trades<'a>(logs: impl IntoIterator<Item = &'a Log>) -> Facts {
         } else if let Some(event) = log.decode::<OrderInvalidated>()
             && let Some(order_uid) = OrderUid::from_bytes(&event.orderUid)
         {
-            facts.invalidations.push(Invalidation { order_uid, block_number: log.block_number });
+            facts.invalidations.push(Invalidation {
+                order_uid,
+                block_number: log.block_number,
+                block_hash: log.block_hash,
+            });
         }
     }
     facts

@@ -171,6 +171,8 @@ pub struct Trade {
 pub struct Invalidation {
     pub order_uid: OrderUid,
     pub block_number: BlockNumber,
+    #[serde(default)]
+    pub block_hash: B256,
 }
 
 /// What ComposableCoW said of a generator at one block.
@@ -248,7 +250,7 @@ pub struct Pass {
     pub pages: u64,
     /// Each makes the next page smaller, in case size was the cause.
     pub failures: u32,
-    /// It met orders that could not be read, so an order that it lacks may still exist.
+    /// It met orders that could not be read or were not kept, so an order that it lacks may still exist.
     pub has_holes: bool,
     pub newest_order_at: Timestamp,
 }

@@ -1,6 +1,6 @@
 //! A chain's own row, and the block hashes that we keep.
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{DbError, Sql};
 use crate::domain::{
@@ -51,9 +51,17 @@ pub async fn block_at_or_below(sql: &impl Sql, chain: ChainId, number: BlockNumb
     Ok(sql.rows(query, &[&chain, &number]).await?.pop())
 }
 
-pub async fn blocks_with_facts(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result<Vec<Block>, DbError> {
-    let query = "select number, hash, timestamp from block
-                 where chain_id = $1 and number between $2 and $3 and holds_facts order by number";
+/// A row of `block`.
+#[derive(Serialize, Deserialize)]
+pub struct KeptBlock {
+    #[serde(flatten)]
+    pub block: Block,
+    pub holds_facts: bool,
+}
+
+pub async fn kept_blocks(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result<Vec<KeptBlock>, DbError> {
+    let query = "select number, hash, timestamp, holds_facts from block
+                 where chain_id = $1 and number between $2 and $3 order by number";
     sql.rows(query, &[&chain, &range.first, &range.last]).await
 }
 

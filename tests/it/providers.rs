@@ -202,6 +202,37 @@ fn logs_with_one_index_and_no_transaction_hash_stay_apart() {
     strikes.reach(1);
 }
 
+#[test]
+fn a_second_look_at_a_node_on_a_fork_adds_none_of_its_logs() {
+    let stage = Stage::new();
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let urls = format!("{},{}", chain.rpc_url(0), chain.rpc_url(1));
+    let _indexer = stage.launch().env("GNOSIS_RPC_URL", &urls).ready();
+    let stop_loss = chain.create(account("alice"), Program::StopLoss(u32::MAX)).part(0);
+    chain.fill_partly(&stop_loss, 40);
+    db.shows(&order(&stop_loss, PROGRESS), &["open 400 240 7"]);
+    db.shows("select doubtful from chain_state", &["{}"]);
+    let (filled_in, strikes) = (chain.head(), Strikes::default());
+    chain.mine(1);
+    stage.caught_up();
+    let counted = strikes.clone();
+    // On its branch, the fill was mined one block later.
+    chain.tamper_with_rpc(1, move |_, reply| {
+        let logs = reply.get_mut("result").and_then(Value::as_array_mut).into_iter().flatten();
+        for log in logs.filter(|log| log["blockNumber"] == json!(U64::from(filled_in))) {
+            (log["blockNumber"], log["blockHash"]) = (json!(U64::from(filled_in + 1)), json!(B256::repeat_byte(7)));
+            counted.add(true);
+        }
+    });
+
+    chain.mine(FINALITY_BLOCKS);
+    strikes.reach(1);
+    chain.tamper_with_rpc(1, |_, _| {});
+
+    db.shows("select lower(unverified) from chain_state", &[&(filled_in + 2).to_string()]);
+    assert_eq!(db.rows(&order(&stop_loss, PROGRESS)), ["open 400 240 7"]);
+}
+
 fn with_bloom(header: &Value, bloom: Bloom) -> Option<Value> {
     let mut header = header.as_object()?.clone();
     header.insert("logsBloom".into(), json!(bloom));

@@ -189,51 +189,67 @@ fn an_unwind_whose_commit_is_never_acknowledged_does_not_strand_the_chain() {
     doomed.is_undone(&stage);
 }
 
-/// The indexer starts four blocks behind. Just as it asks for their logs, they and its own tip are replaced.
-fn reorg_under_a_range_read(blocks_after_creation: u64, set_up: impl FnOnce(&Chain)) -> (Stage, Indexer) {
+/// The indexer starts four blocks behind its last one, which `lost` mined. Just as it asks for their logs, all five
+/// are replaced. With `mixes`, the node's reply has the old branch's header beside the new one's logs.
+fn reorg_under_a_range_read(lost: impl FnOnce(&Chain, &Generator), blocks_after_creation: u64, mixes: bool) -> Stage {
     let stage = Stage::new();
-    let chain = stage.gnosis.clone();
+    let (chain, db) = (stage.gnosis.clone(), &stage.db);
+    let twap = chain.create(account("alice"), Twap::new(2, 600));
     let indexer = stage.index();
     // A second look at the first blocks would mend it by luck.
-    stage.db.shows("select doubtful from chain_state", &["{}"]);
-    chain.create(account("lost"), Twap::new(2, 600));
-    stage.caught_up();
+    db.shows("select doubtful from chain_state", &["{}"]);
+    let all_parts = "select status from part_order";
+    lost(&chain, &twap);
+    wait_until("the block that will be lost shows", || db.rows(all_parts) != ["unconfirmed"; 2]);
     indexer.stop();
     chain.mine(4);
-    set_up(&chain);
+    let (head, old_hash, once) = (format!("{:#x}", chain.head()), chain.head_hash(), Once::new());
+    chain.tamper_with_rpc(0, move |call, reply| {
+        if mixes && call["params"][0] == head {
+            once.call_once(|| reply["result"]["hash"] = json!(old_hash));
+        }
+    });
     stage.gnosis.before_range_read(move || {
         chain.rewind(5);
         chain.mine(4 - blocks_after_creation);
-        chain.create(account("kept"), Twap::new(2, 600));
+        chain.create(account("bob"), Twap::new(3, 600));
         chain.mine(blocks_after_creation);
     });
 
-    let indexer = stage.launch().start();
+    let _indexer = stage.launch().start();
 
-    stage.db.shows("select owner from conditional_order_generator", &[&format!("{:#x}", account("kept"))]);
+    db.shows(all_parts, &["unconfirmed"; 2 + 3]);
+    db.shows("select order_status from conditional_order_generator", &["Active"; 2]);
     stage.caught_up();
-    (stage, indexer)
+    stage
+}
+
+fn another_creation(chain: &Chain, _: &Generator) {
+    chain.create(account("lost"), Twap::new(4, 600));
 }
 
 #[test]
 fn a_reorg_between_reading_the_head_and_its_logs_mixes_no_branches() {
     // The new branch's creation lies below the old head, or at its very height.
     for blocks_after_creation in [1, 0] {
-        let (stage, _indexer) = reorg_under_a_range_read(blocks_after_creation, |_| ());
+        let stage = reorg_under_a_range_read(another_creation, blocks_after_creation, false);
         assert_eq!(stage.db.number("select reorgs from chain_state"), 1, "the first unwind must reach the fork");
     }
 }
 
 #[test]
-fn branches_that_a_node_mixed_in_one_reply_are_parted_before_they_are_final() {
-    reorg_under_a_range_read(1, |chain| {
-        let (head, old_hash, has_lied) = (format!("{:#x}", chain.head()), chain.head_hash(), Once::new());
-        chain.tamper_with_rpc(0, move |call, reply| {
-            if call["params"][0] == head {
-                has_lied.call_once(|| reply["result"]["hash"] = json!(old_hash));
-            }
-        });
-    });
+fn a_creation_below_mixed_branches_is_undone() {
+    reorg_under_a_range_read(another_creation, 1, true);
+}
+
+#[test]
+fn a_removal_below_mixed_branches_is_undone() {
+    reorg_under_a_range_read(Chain::remove, 1, true);
+}
+
+#[test]
+fn an_invalidation_below_mixed_branches_is_undone() {
+    reorg_under_a_range_read(|chain, twap| chain.invalidate(&twap.part(1)), 1, true);
 }
 
 #[test]

@@ -115,8 +115,11 @@ impl Following {
             Some([]) => Vec::new(),
             _ => self.link.rpc().logs(Scan { lane, second_opinion: false }, &filter, *range).await?,
         };
-        let count = logs.len();
-        let (mut facts, trouble) = self.read(Batch { logs, lane, has_all_trades: false }, sources, *range).await?;
+        let (count, batch) = (logs.len(), Batch { logs, lane, has_all_trades: false });
+        if count > 0 && self.link.view().unverified.overlaps(*range) {
+            self.check_branch(&batch, *range).await?;
+        }
+        let (mut facts, trouble) = self.read(batch, sources, *range).await?;
         if group == Group::Trades {
             facts.covered.iter_mut().for_each(|covered| covered.owners.clone_from(&subjects));
         }

@@ -1,13 +1,22 @@
 //! Finds where our branch left the chain, and unwinds to there.
 
+use std::collections::HashMap;
+
 use futures_util::future::OptionFuture;
 
 use super::Following;
 use crate::{
-    actors::link::Setback,
-    domain::{blocks::Block, ids::BlockNumber},
+    actors::{link::Setback, streams::Batch},
+    domain::{
+        blocks::{Block, BlockRange},
+        ids::BlockNumber,
+    },
     net::Lane,
-    store::{chain::block_at_or_below, write::Change},
+    rpc::RpcError,
+    store::{
+        chain::{KeptBlock, block_at_or_below, kept_blocks},
+        write::Change,
+    },
 };
 
 impl Following {
@@ -46,6 +55,25 @@ impl Following {
             tracing::info!(chain, depth, back_to, "reorg");
         }
         Ok(true)
+    }
+
+    /// Fails if the logs of `range` and its stored blocks are not of one branch. A stored block that turns out to be
+    /// off the chain is left for the tip to unwind.
+    pub(super) async fn check_branch(&self, batch: &Batch, range: BlockRange) -> Result<(), Setback> {
+        let logged: HashMap<_, _> = batch.logs.iter().map(|log| (log.block_number, log.block_hash)).collect();
+        for KeptBlock { block, holds_facts } in kept_blocks(&self.link.db, self.link.config.id, range).await? {
+            let logged = logged.get(&block.number);
+            let lacks_logs = logged.is_none() && holds_facts && batch.has_all_trades;
+            let differs = logged.is_some_and(|hash| *hash != block.hash);
+            if (lacks_logs || differs) && self.link.rpc().block(batch.lane, block.number).await?.hash != block.hash {
+                self.orphan.set(Some(block.number));
+                return Err(Setback::Stale);
+            }
+            if differs {
+                return Err(RpcError::not_yet("its logs are of a branch that the chain has left").into());
+            }
+        }
+        Ok(())
     }
 
     /// The highest stored block that is on the chain, and the lowest that is not. Since a block commits to

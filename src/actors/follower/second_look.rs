@@ -1,6 +1,6 @@
 //! Reads recent blocks again, because a provider can leave logs out and report no error.
 
-use std::{collections::HashSet, time::Duration};
+use std::time::Duration;
 
 use super::Following;
 use crate::{
@@ -12,7 +12,7 @@ use crate::{
     metrics::METRICS,
     net::Lane,
     rpc::Scan,
-    store::chain::{ChainView, blocks_with_facts},
+    store::chain::ChainView,
 };
 
 /// Doubtful blocks wait at least this many block times, for lagging nodes to get them.
@@ -60,16 +60,9 @@ impl Following {
         while let Some((range, rest)) = left.map(|left| left.split(LONGEST_RANGE)) {
             left = rest;
             let logs = link.rpc().logs(Scan { lane, second_opinion: true }, &link.reader.everything(), range).await?;
-            let seen: HashSet<_> = logs.iter().map(|log| log.block_hash).collect();
-            for stored in blocks_with_facts(&link.db, link.config.id, range).await? {
-                if !seen.contains(&stored.hash) && link.rpc().block(lane, stored.number).await?.hash != stored.hash {
-                    self.orphan.set(Some(stored.number));
-                    return Ok(());
-                }
-            }
-
-            let (mut facts, trouble) =
-                self.read(Batch { logs, lane, has_all_trades: true }, &self.all_sources(), range).await?;
+            let batch = Batch { logs, lane, has_all_trades: true };
+            self.check_branch(&batch, range).await?;
+            let (mut facts, trouble) = self.read(batch, &self.all_sources(), range).await?;
             trouble.map_or(Ok(()), Err)?;
             facts.scrutiny.push(done(range));
             let missed = link.write(view.epoch, lane, facts).await?;

@@ -5,6 +5,8 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use alloy::primitives::Address;
+
 use super::{
     Turn,
     asking::{serve_cached, signed_orders},
@@ -18,6 +20,7 @@ use crate::{
         facts::{Answer, Facts, OwnerRead, Pass, Route},
         ids::{BlockNumber, Timestamp},
         lifecycle::Look,
+        listing::Listing,
     },
     net::Lane,
     orderbook::{Found, ORDERS_PER_PAGE},
@@ -63,7 +66,7 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
     } else {
         ORDERS_PER_PAGE >> (pass.failures / 2).min(3)
     };
-    let page = match link.orderbook.account(lane, read.owner, pass.next_offset, limit).await {
+    let mut page = match link.orderbook.account(lane, read.owner, pass.next_offset, limit).await {
         Ok(page) => page,
         Err(error) => {
             read.running = Some(Pass { failures: pass.failures.saturating_add(1), ..pass });
@@ -75,11 +78,11 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
     let times = || page.listings.iter().map(|listing| listing.created_at);
     let is_last = page.entries < limit || times().min().is_some_and(|oldest| oldest < pass.back_to);
     pass.newest_order_at = pass.newest_order_at.max(times().max().unwrap_or_default());
-    pass.has_holes |= !page.unrenderable.is_empty();
+    pass.has_holes |= drop_unrelated(turn, read.owner, &mut page.listings).await? || !page.unrenderable.is_empty();
     pass.next_offset += page.entries.saturating_sub(OVERLAP) as u64;
     (read.running, read.finished) = if is_last { (None, Some(pass)) } else { (Some(pass), read.finished) };
 
-    let mut facts = take_in(turn, &read, &pass, page).await?;
+    let mut facts = take_in(turn, &pass, page).await?;
     link.cache(SetDrain(read.owner, drain_after(drain, &pass, is_last))).await?;
     facts.owner_reads.push(read.clone());
     turn.report(lane, facts).await?;
@@ -123,17 +126,24 @@ fn drain_after(before: Drain, pass: &Pass, is_last: bool) -> Drain {
     }
 }
 
-/// A page answers for every known UID in it, and may bring new orders of polled generators.
-async fn take_in(turn: &Turn, read: &OwnerRead, pass: &Pass, page: Found) -> Result<Facts, Setback> {
-    let Found { mut listings, unrenderable, .. } = page;
+/// Keeps the orders that we know, or whose signature names a generator. True if it dropped one of the owner's own,
+/// which may yet turn out to be a part.
+async fn drop_unrelated(turn: &Turn, owner: Address, listings: &mut Vec<Listing>) -> Result<bool, Setback> {
     // The route also lists orders that the address placed for others.
-    listings.retain(|listing| listing.uid.owner() == read.owner);
+    listings.retain(|listing| listing.uid.owner() == owner);
+    let own = listings.len();
     let unsigned: Vec<_> =
         listings.iter().filter(|listing| listing.signer.is_none()).map(|listing| listing.uid).collect();
     if !unsigned.is_empty() {
         let known: HashSet<_> = work::known_among(&turn.link.db, turn.chain, &unsigned).await?.into_iter().collect();
         listings.retain(|listing| listing.signer.is_some() || known.contains(&listing.uid));
     }
+    Ok(listings.len() < own)
+}
+
+/// A page answers for every known UID in it, and may bring new orders of polled generators.
+async fn take_in(turn: &Turn, pass: &Pass, page: Found) -> Result<Facts, Setback> {
+    let Found { listings, unrenderable, .. } = page;
     let signed_orders = signed_orders(&listings);
     let rows = turn.link.cache(Remember { listings, from_account: true }).await?;
     let listed = rows.values().map(|row| Answer::from_row(row, Route::Account, pass.began_at));

@@ -1,7 +1,7 @@
 //! Generators that are due for a call to ComposableCoW.
 //!
-//! A commit can land between a turn's start and its query. What that commit created did not exist at the turn's
-//! head, where it would read as removed, so it is left for the next turn.
+//! A commit can land between a turn's start and its query. What that commit authorised would read as removed at
+//! the turn's head, so it is left for the next turn.
 
 use alloy::primitives::{Address, B256, Bytes};
 use serde::Deserialize;
@@ -114,6 +114,8 @@ pub async fn watched(
              select g.event_id, g.owner, hash, merkle_root, uses_cabinet, cabinet_block, alive_until, authorised_at,
                     coalesce(authorised_block + {RECORD_EVERY_BLOCKS} <= $2, true) as overdue
              from {ACTIVE} and block_number between $4 and $2 and (not $5 or authorised_block is null)
+               and (merkle_root is null or not exists (
+                   select from root_set r where r.owner = g.owner and r.chain_id = $1 and r.block_number > $2))
              order by g.event_id <= coalesce($6, ''), g.event_id limit $7
          ) active"
     );

@@ -1,7 +1,5 @@
 //! Heads, block hashes, and which blocks are indexed.
 
-use serde::Serialize;
-
 use super::Writing;
 use crate::{
     domain::{
@@ -9,7 +7,7 @@ use crate::{
         facts::{Covered, Head, Scrutiny},
         ids::BlockNumber,
     },
-    store::{DbError, Sql, work},
+    store::{DbError, Sql, chain::KeptBlock, work},
 };
 
 impl Writing<'_> {
@@ -44,20 +42,24 @@ impl Writing<'_> {
         if heads.is_empty() && with_facts.is_empty() {
             return Ok(());
         }
-        #[derive(Serialize)]
-        struct Kept {
-            #[serde(flatten)]
-            block: Block,
-            holds_facts: bool,
-        }
-        let heads = heads.iter().map(|head| Kept { block: head.block, holds_facts: false });
+        let heads = heads.iter().map(|head| KeptBlock { block: head.block, holds_facts: false });
         let kept: Vec<_> =
-            heads.chain(with_facts.iter().map(|block| Kept { block: *block, holds_facts: true })).collect();
+            heads.chain(with_facts.iter().map(|block| KeptBlock { block: *block, holds_facts: true })).collect();
         let statement = "insert into block
                          select distinct on (number) $1::integer, number, hash, timestamp, holds_facts
                          from json_populate_recordset(null::block, $2) order by number, holds_facts desc
                          on conflict (chain_id, number) do update set holds_facts = true where excluded.holds_facts";
         self.tx.execute(statement, &[&self.chain, &kept]).await.map(drop)
+    }
+
+    /// A verdict that was read at these heads is final, so the second look must check that they stayed on the chain.
+    pub(super) async fn rely_on_heads(&self, heads: impl Iterator<Item = BlockNumber>) -> Result<(), DbError> {
+        let heads = Vec::from_iter(heads);
+        if !heads.is_empty() {
+            let statement = "update block set holds_facts = true where chain_id = $1 and number = any($2)";
+            self.tx.execute(statement, &[&self.chain, &heads]).await?;
+        }
+        Ok(())
     }
 
     pub(super) async fn store_coverage(&mut self, covered: &[Covered], scrutiny: &[Scrutiny]) -> Result<(), DbError> {

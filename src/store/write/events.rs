@@ -172,9 +172,13 @@ impl Writing<'_> {
         // Another endpoint may give the same fill another index or transaction hash.
         const SAME_FILL: &str = "(t.chain_id, t.order_uid, t.block_number, t.sell_amount, t.buy_amount)
                                  = ($1, e.order_uid, e.block_number, e.sell_amount, e.buy_amount)";
+        // With its block's hash stored, an event from a lost branch is found out by the second look.
+        const KEEP_HASHES: &str = "insert into block
+            select distinct on (block_number) $1::integer, block_number, block_hash, coalesce(block_timestamp, 0), true
+            from ours where block_number > $3
+            on conflict (chain_id, number) do update set holds_facts = true";
+        let final_up_to = self.head().number.minus(self.config.finality_blocks);
         if !trades.is_empty() {
-            // With its block's hash stored, a fill from a lost branch is found out by the second look.
-            let final_up_to = self.head().number.minus(self.config.finality_blocks);
             let statement = format!(
                 "with ours as (
                      select e.*, exists (select from known_order k where k.chain_id = $1 and k.order_uid = e.order_uid) as known
@@ -183,12 +187,7 @@ impl Writing<'_> {
                          log_index bigint, sell_amount numeric, buy_amount numeric, fee_amount numeric)
                      where {OF_A_KNOWN_OWNER} and not exists (select from trade t where {SAME_FILL} offset 0)
                        and not exists (select from unmatched_trade t where {SAME_FILL} offset 0)
-                 ), hashes as (
-                     insert into block
-                     select distinct on (block_number) $1::integer, block_number, block_hash, coalesce(block_timestamp, 0), true
-                     from ours where block_number > $3
-                     on conflict (chain_id, number) do update set holds_facts = true
-                 ), matched as (
+                 ), hashes as ({KEEP_HASHES}), matched as (
                      insert into trade
                      select $1, order_uid, tx_hash, block_number, block_timestamp, log_index, sell_amount, buy_amount, fee_amount
                      from ours where known on conflict do nothing returning order_uid
@@ -209,10 +208,14 @@ impl Writing<'_> {
         }
         if !invalidations.is_empty() {
             let statement = format!(
-                "insert into invalidation select $1, order_uid, block_number from json_populate_recordset(null::invalidation, $2) e
-                 where {OF_A_KNOWN_OWNER} on conflict do nothing returning order_uid"
+                "with ours as (
+                     select * from json_to_recordset($2) as e(order_uid text, block_number bigint, block_hash text, block_timestamp bigint)
+                     where {OF_A_KNOWN_OWNER}
+                 ), hashes as ({KEEP_HASHES})
+                 insert into invalidation select $1, order_uid, block_number from ours on conflict do nothing
+                 returning to_json(order_uid)::text"
             );
-            let stored: Vec<OrderUid> = self.tx.column(&statement, &[&self.chain, &invalidations]).await?;
+            let stored: Vec<OrderUid> = self.tx.json(&statement, &[&self.chain, &invalidations, &final_up_to]).await?;
             self.count_new(stored.len());
             self.touch_orders(stored);
         }
