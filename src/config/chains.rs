@@ -210,7 +210,7 @@ fn build(
             orders: cap("MAX_DISCRETE_ORDERS_PER_BLOCK", "2048")?,
             flash_loans: cap("MAX_FLASH_LOAN_ORDERS_PER_BLOCK", "1024")?,
             owners: cap("MAX_OWNERS_BACKFILL_PER_BLOCK", "20")?,
-            owners_at_once: cap("MAX_OWNERS_BACKFILL_CONCURRENCY", "4")?,
+            owners_at_once: cap("MAX_OWNERS_BACKFILL_CONCURRENCY", "20")?,
         },
         rules: common.rules,
     })

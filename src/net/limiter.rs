@@ -34,8 +34,8 @@ const SMALLEST_CUT: f64 = 0.7;
 const LOWEST_FIRST_GUESS: f64 = 5.0;
 const LOWEST_RATE: f64 = 0.1;
 /// Idle work takes this share of the rate, or of the guess beside it, so that it never causes a refusal.
-const IDLE_SHARE: f64 = 0.4;
-const IDLE_GUESS: f64 = 40.0;
+const IDLE_SHARE: f64 = 0.8;
+const IDLE_GUESS: f64 = 20.0;
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const LONGEST_GUESSED_PAUSE: Duration = Duration::from_secs(60);
 /// Older counts say nothing of the server's limit now.

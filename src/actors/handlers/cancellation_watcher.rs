@@ -1,8 +1,10 @@
 //! `remove()` emits no event, so every active generator's authorisation is read, block by block.
 
+use std::time::Duration;
+
 use alloy::primitives::{B256, U256};
 
-use super::{BlockHandler, Next, Turn};
+use super::{BlockHandler, Next, SWEEP_SPACING, Turn};
 use crate::{
     actors::link::Setback,
     domain::{
@@ -30,6 +32,7 @@ pub struct CancellationWatcher {
 
 impl BlockHandler for CancellationWatcher {
     const NAME: &'static str = "CancellationWatcher";
+    const IDLE_SPACING: Duration = SWEEP_SPACING;
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
         let (db, from, cap) = (&turn.link.db, turn.creations_known_from(), u64::from(turn.link.config.caps.generators));

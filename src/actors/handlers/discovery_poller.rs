@@ -1,8 +1,10 @@
 //! Asks polled generators for their current order.
 
+use std::time::Duration;
+
 use alloy::primitives::Bytes;
 
-use super::{BlockHandler, Next, Turn, all};
+use super::{BlockHandler, Next, SWEEP_SPACING, Turn, all};
 use crate::{
     actors::link::Setback,
     domain::{
@@ -26,6 +28,7 @@ pub struct OrderDiscoveryPoller;
 
 impl BlockHandler for OrderDiscoveryPoller {
     const NAME: &'static str = "OrderDiscoveryPoller";
+    const IDLE_SPACING: Duration = SWEEP_SPACING;
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
         let cap = turn.link.config.caps.generators;

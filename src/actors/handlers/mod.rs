@@ -10,7 +10,7 @@ mod owner_history;
 
 use std::{sync::Arc, time::Duration};
 
-use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, WrapFuture};
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, SpawnHandle, WrapFuture};
 pub use cancellation_watcher::CancellationWatcher;
 pub use discovery_poller::OrderDiscoveryPoller;
 pub use flash_loans::{FlashLoanOrderBackfiller, FlashLoanOrderEnricher};
@@ -33,11 +33,13 @@ use crate::{
     store::chain::ChainView,
 };
 
-/// Commits come far faster than blocks during a backfill. A handler that found nothing to do lets them pass this long.
-const IDLE_SPACING: Duration = Duration::from_millis(150);
+/// The spacing for a handler whose every turn goes through all active generators.
+const SWEEP_SPACING: Duration = Duration::from_secs(1);
 
 pub trait BlockHandler: Default + Unpin + 'static {
     const NAME: &'static str;
+    /// Commits come far faster than blocks during a backfill. Having found nothing to do, it lets them pass this long.
+    const IDLE_SPACING: Duration = Duration::from_millis(150);
 
     /// Does a bounded amount of work.
     async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback>;
@@ -104,6 +106,7 @@ pub struct Worker<H> {
     ticked: bool,
     last_head: Option<Block>,
     idle_since: Option<Instant>,
+    put_off: Option<SpawnHandle>,
     retries: Box<dyn Iterator<Item = Duration>>,
     link: Arc<Link>,
     vitals: Arc<Vitals>,
@@ -122,6 +125,7 @@ impl<H: BlockHandler> Worker<H> {
             ticked: false,
             last_head: None,
             idle_since: None,
+            put_off: None,
             retries: retries(),
             link,
             vitals,
@@ -131,12 +135,22 @@ impl<H: BlockHandler> Worker<H> {
     fn take_turn(&mut self, ctx: &mut Context<Self>) {
         let view = self.link.view();
         let Some(head) = view.head else { return };
-        let Some(mut handler) = self.handler.take() else { return };
-        let too_soon = self.idle_since.take().map(|since| IDLE_SPACING.saturating_sub(since.elapsed()));
+        let too_soon = self.idle_since.map(|since| H::IDLE_SPACING.saturating_sub(since.elapsed()));
         if let Some(wait) = too_soon.filter(|wait| !wait.is_zero() && self.last_head == Some(head)) {
-            return self.resume_after(wait, handler, ctx);
+            // A new head does not wait for this.
+            self.put_off.get_or_insert_with(|| {
+                ctx.run_later(wait, |worker, ctx| {
+                    worker.put_off = None;
+                    worker.take_turn(ctx);
+                })
+            });
+            return;
         }
-        (self.ticked, self.last_head) = (false, Some(head));
+        let Some(mut handler) = self.handler.take() else { return };
+        if let Some(put_off) = self.put_off.take() {
+            ctx.cancel_future(put_off);
+        }
+        (self.ticked, self.last_head, self.idle_since) = (false, Some(head), None);
         let (turn, work) =
             (Turn { link: self.link.clone(), chain: self.link.config.id, view, head }, self.vitals.work());
         let run = async move {

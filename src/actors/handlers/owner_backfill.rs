@@ -19,7 +19,6 @@ const SIT_OUT: Duration = Duration::from_secs(5);
 const ROTATION_INTERVAL: Duration = Duration::from_secs(10);
 /// Idle work can be kept waiting without end, and urgent work must not wait behind it.
 const IDLE_PATIENCE: Duration = Duration::from_secs(30);
-const IDLE_OWNERS_PER_TURN: usize = 2;
 
 pub struct OwnerBackfill {
     failed_at: HashMap<Address, Instant>,
@@ -83,7 +82,7 @@ impl OwnerBackfill {
         if link.orderbook.is_busy() || !turn.history_is_in(|_| true) {
             return Ok(Vec::new());
         }
-        owners.truncate(IDLE_OWNERS_PER_TURN);
+        owners.truncate(room.div_ceil(2));
         if self.rotated_at.elapsed() >= ROTATION_INTERVAL {
             self.rotated_at = Instant::now();
             let next = work::next_in_rotation(&link.db, turn.chain).await?;
