@@ -107,7 +107,7 @@ impl Rpc {
         if found != u64::from(self.config.id.0) {
             let ChainConfig { name, id, .. } = &*self.config;
             return Err(RpcError::WrongChain(format!(
-                "URL {} of {} answers with chain id {found}, but {name} is chain {id}: point it at a {name} node",
+                "URL {} of {} answers with chain id {found}, but {name} is chain {id}: point it at a node of {name}",
                 endpoint.number,
                 self.config.rpc_variable(),
             )));
