@@ -17,6 +17,6 @@ pub mod work;
 pub mod write;
 
 pub use connect::{Database, Role};
-pub use db::{Db, DbError, Params, Sql};
+pub use db::{Db, DbError, Sql};
 pub use param::Param;
 pub use private::PrivatePostgres;

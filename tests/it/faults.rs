@@ -21,11 +21,6 @@ fn down() -> Provider {
     Provider { down: true, ..Provider::default() }
 }
 
-fn with_two_endpoints(stage: &Stage) -> Indexer {
-    let urls = format!("{},{}", stage.gnosis.rpc_url(0), stage.gnosis.rpc_url(1));
-    stage.launch().env("GNOSIS_RPC_URL", &urls).ready()
-}
-
 #[track_caller]
 fn a_new_fill_shows(stage: &Stage, db: &Database) {
     let part = stage.gnosis.create(account("alice"), Twap::new(2, 600)).part(0);
@@ -37,7 +32,7 @@ fn a_new_fill_shows(stage: &Stage, db: &Database) {
 fn a_second_endpoint_stands_in_until_the_first_is_back() {
     let stage = Stage::new();
     let chain = &stage.gnosis;
-    let _indexer = with_two_endpoints(&stage);
+    let _indexer = stage.launch_with_two_endpoints().ready();
 
     chain.set_provider(0, down());
     a_new_fill_shows(&stage, &stage.db);
@@ -52,7 +47,7 @@ fn a_second_endpoint_stands_in_until_the_first_is_back() {
 #[test]
 fn a_frozen_endpoint_loses_its_place() {
     let stage = Stage::new();
-    let _indexer = with_two_endpoints(&stage);
+    let _indexer = stage.launch_with_two_endpoints().ready();
     stage.gnosis.set_provider(0, Provider { frozen_at: Some(stage.gnosis.head()), ..Provider::default() });
     a_new_fill_shows(&stage, &stage.db);
 }
@@ -88,7 +83,7 @@ fn readyz_names_the_chain_whose_endpoints_are_down_and_no_secret_leaks() {
 fn logs_that_a_provider_left_out_are_found_by_the_second_look() {
     let stage = Stage::new();
     let (chain, db) = (&stage.gnosis, &stage.db);
-    let indexer = with_two_endpoints(&stage);
+    let indexer = stage.launch_with_two_endpoints().ready();
     let next = chain.head() + 1;
     chain.set_provider(0, Provider { omits_logs_of: vec![next, next + 1], ..Provider::default() });
     let twap = chain.create(account("alice"), Twap::new(2, 600));

@@ -137,8 +137,7 @@ fn an_endpoint_that_will_never_give_logs_is_passed_over() {
         chain.fill(&twap.part(0));
         let strikes = misbehave(chain, move |call, _| (call["method"] == "eth_getLogs").then(|| error(code, message)));
 
-        let urls = format!("{},{}", chain.rpc_url(0), chain.rpc_url(1));
-        let _indexer = stage.launch().env("GNOSIS_RPC_URL", &urls).ready();
+        let _indexer = stage.launch_with_two_endpoints().ready();
 
         assert_eq!(stage.db.rows(&parts(&twap, "status")), ["fulfilled", "unconfirmed"], "{message}");
         strikes.reach(1);
@@ -206,8 +205,7 @@ fn logs_with_one_index_and_no_transaction_hash_stay_apart() {
 fn a_second_look_at_a_node_on_a_fork_adds_none_of_its_logs() {
     let stage = Stage::new();
     let (chain, db) = (&stage.gnosis, &stage.db);
-    let urls = format!("{},{}", chain.rpc_url(0), chain.rpc_url(1));
-    let _indexer = stage.launch().env("GNOSIS_RPC_URL", &urls).ready();
+    let _indexer = stage.launch_with_two_endpoints().ready();
     let stop_loss = chain.create(account("alice"), Program::StopLoss(u32::MAX)).part(0);
     chain.fill_partly(&stop_loss, 40);
     db.shows(&order(&stop_loss, PROGRESS), &["open 400 240 7"]);

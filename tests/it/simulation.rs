@@ -45,8 +45,7 @@ fn simulate(seed: u64) {
     let stage = Stage::new();
     let chain = &stage.gnosis;
     let mut activity = history(chain, seed, 15);
-    let both_urls = format!("{},{}", chain.rpc_url(0), chain.rpc_url(1));
-    let start = || stage.launch().env("GNOSIS_RPC_URL", &both_urls).start();
+    let start = || stage.launch_with_two_endpoints().start();
     let mut indexer = start();
 
     for _ in 0..STEPS {

@@ -67,7 +67,13 @@ pub struct Turn {
 }
 
 impl Turn {
-    async fn report(&self, lane: Lane, facts: Facts) -> Result<(), Setback> {
+    async fn report(&self, lane: Lane, mut facts: Facts) -> Result<(), Setback> {
+        // An ending is never read again, so the second look must check that the block it was read at stayed on the chain.
+        if facts.authorisations.iter().any(|check| !check.authorised)
+            || facts.polls.iter().any(|poll| poll.never.is_some())
+        {
+            facts.blocks.push(self.head);
+        }
         if facts.count() > 0 {
             self.link.write(self.view.epoch, lane, facts).await?;
         }

@@ -47,9 +47,7 @@ impl Writing<'_> {
             }
             self.touched.insert(id);
         }
-        let removals = checks.iter().filter(|check| !check.authorised);
-        self.rely_on_heads(removals.clone().map(|check| check.block_number)).await?;
-        let removed: Vec<_> = removals.map(|check| &check.event_id).collect();
+        let removed: Vec<_> = checks.iter().filter(|check| !check.authorised).map(|check| &check.event_id).collect();
         if !removed.is_empty() {
             self.mark_owners_stale(Some(&removed)).await?;
         }
@@ -61,7 +59,6 @@ impl Writing<'_> {
         if polls.is_empty() {
             return Ok(());
         }
-        self.rely_on_heads(polls.iter().filter(|poll| poll.never.is_some()).map(|poll| poll.block_number)).await?;
         let flooding = self.store_polled_orders(polls).await?;
         let statement = "
             with p as (

@@ -52,16 +52,6 @@ impl Writing<'_> {
         self.tx.execute(statement, &[&self.chain, &kept]).await.map(drop)
     }
 
-    /// A verdict that was read at these heads is final, so the second look must check that they stayed on the chain.
-    pub(super) async fn rely_on_heads(&self, heads: impl Iterator<Item = BlockNumber>) -> Result<(), DbError> {
-        let heads = Vec::from_iter(heads);
-        if !heads.is_empty() {
-            let statement = "update block set holds_facts = true where chain_id = $1 and number = any($2)";
-            self.tx.execute(statement, &[&self.chain, &heads]).await?;
-        }
-        Ok(())
-    }
-
     pub(super) async fn store_coverage(&mut self, covered: &[Covered], scrutiny: &[Scrutiny]) -> Result<(), DbError> {
         let (mut sources, mut firsts, mut lasts) = (Vec::new(), Vec::new(), Vec::new());
         for Covered { source, range, owners } in covered {

@@ -94,6 +94,11 @@ impl Stage {
         Launch::new(self.folder.path()).config(&self.config_file()).env("DATABASE_URL", &self.db.url)
     }
 
+    /// The same, with Gnosis's second endpoint to fall back on.
+    pub fn launch_with_two_endpoints(&self) -> Launch {
+        self.launch().env("GNOSIS_RPC_URL", &format!("{},{}", self.gnosis.rpc_url(0), self.gnosis.rpc_url(1)))
+    }
+
     /// An indexer that has finished with the history.
     pub fn index(&self) -> Indexer {
         self.launch().ready()

@@ -2,10 +2,10 @@
 
 use alloy::primitives::Address;
 use bytes::Bytes;
-use tokio_postgres::Row;
+use serde::Deserialize;
 
 use super::listing::{Listing, Question};
-use crate::store::{Db, DbError, Params, Sql};
+use crate::store::{Db, DbError, Sql};
 
 const KEPT_BYTES: u64 = 32 << 20;
 const LARGEST_KEPT_BYTES: usize = 2 << 20;
@@ -15,7 +15,7 @@ const ENTRY_BYTES: usize = 512;
 const COMMITS: &str = "select concat(string_agg(xmin::text, ',')) from chain_state";
 
 /// The state of the database that an answer shows.
-#[derive(Clone)]
+#[derive(Clone, Deserialize)]
 struct Version {
     /// Changes with every commit of any chain.
     commits: String,
@@ -32,14 +32,9 @@ impl Version {
                           from conditional_order_generator where owner = $1 or resolved_owner = $1),
                          (select string_agg(order_uid || ':' || xmin, ',' order by order_uid)
                           from flash_loan_order where owner = $1)
-                     )::bytea), 'hex')";
-        let row = only_row(db, &format!("{query}, ({COMMITS})"), &[&owner]).await?;
-        Ok(Self { digest: row.try_get(0)?, commits: row.try_get(1)? })
+                     )::bytea), 'hex') as digest";
+        db.row(&format!("{query}, ({COMMITS}) as commits"), &[&owner]).await
     }
-}
-
-async fn only_row(db: &impl Sql, query: &str, params: Params<'_>) -> Result<Row, DbError> {
-    db.query(query, params).await?.0.pop().ok_or_else(|| DbError::Unreadable("a row is missing".into()))
 }
 
 pub struct Answers(moka::sync::Cache<Question, (Version, Bytes)>);
@@ -55,7 +50,7 @@ impl Answers {
     /// Gives the start of the answer and, unless that is all of it, the listing that writes the rest.
     pub(super) async fn answer(&self, db: &Db, question: Question) -> Result<(Bytes, Option<Listing>), DbError> {
         if let Some((kept, body)) = self.0.get(&question) {
-            if only_row(db, COMMITS, &[]).await?.try_get::<_, &str>(0)? == kept.commits {
+            if db.column::<String>(COMMITS, &[]).await? == [kept.commits] {
                 return Ok((body, None));
             }
             let current = Version::read(db, question.owner).await?;
