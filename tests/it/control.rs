@@ -192,6 +192,8 @@ fn restarts_and_a_rolling_replacement_fail_no_query() {
         assert_eq!(report(&old, Some("mainnet"), "ChainActor")["restarts"], 0);
 
         let new = launch().port(old.port).spawn();
+        // The port is shared, and the old process stands by for a moment after each restart.
+        wait_until("the new process has the port", || new.log().contains("listening on"));
         wait_until("the new process answers too", || report(&new, Some("gnosis"), "ChainActor")["state"] == "standby");
         old.signal(Signal::SIGTERM);
         assert_eq!(old.exit().code(), Some(0));
