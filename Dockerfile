@@ -2,6 +2,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /build
 COPY Cargo.toml Cargo.lock schema.sql ./
 COPY config config
+COPY migrations migrations
 COPY benches benches
 COPY src src
 RUN --mount=type=cache,target=/usr/local/cargo/registry \

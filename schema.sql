@@ -3,7 +3,7 @@
 -- The public tables' columns are described in src/store/tables/.
 
 create table cow_indexer_schema (version integer not null);
-insert into cow_indexer_schema values (1);
+insert into cow_indexer_schema values (2);
 
 -- Labels are in the order that clients sort by. Order types are added at start, from the code.
 create type order_type as enum ();
@@ -192,6 +192,13 @@ create table chain_state (
     -- Dropped from the configuration. Its rows stay.
     retired boolean not null default false
 ) with (fillfactor = 20);
+
+-- What keeps a chain from being ready, as its leader last said it, so that every process can tell.
+create table chain_fault (
+    chain_id integer not null,
+    message text not null
+);
+create index on chain_fault (chain_id);
 
 create table coverage (
     chain_id integer not null,

@@ -73,6 +73,7 @@ metrics! {
     settlement_trades: Counts = "Trades in the flash-loan router's settlements",
     settlement_traders: Counts = "Traders in those settlements, by kind: eoa, non_adapter or adapter",
     adapter_probe_seconds: Timings = "How long it took to tell a group of traders apart",
+    unreadable_answers: Counts = "Answers, or entries of one, that could not be read, by chain and server: rpc or orderbook",
     mended_facts: Counts = "Facts that a second look found and the first had missed",
     database_seconds: Timings = "How long a statement took, by pool",
     database_errors: Counts = "Statements that failed, by pool",

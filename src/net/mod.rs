@@ -1,5 +1,6 @@
 //! What the RPC and orderbook clients share.
 
+pub mod faults;
 mod limiter;
 pub mod pulse;
 

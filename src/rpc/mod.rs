@@ -78,6 +78,7 @@ pub struct Rpc {
     client: reqwest::Client,
     endpoints: Vec<Endpoint>,
     parked: multicall::Parked,
+    pub faults: net::faults::Faults,
 }
 
 /// Fails if an endpoint is on another chain. One that is down is checked when it comes back.
@@ -98,6 +99,7 @@ impl Rpc {
             client: net::client(&config.rpc_urls)?,
             endpoints: config.rpc_urls.iter().zip(1..).map(endpoint).collect(),
             parked: Default::default(),
+            faults: Default::default(),
             config,
         })
     }

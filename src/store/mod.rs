@@ -4,6 +4,7 @@ pub mod cache;
 pub mod chain;
 mod connect;
 mod db;
+pub mod faults;
 pub mod feed;
 pub mod lease;
 mod param;

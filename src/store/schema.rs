@@ -6,7 +6,9 @@ use super::{Database, DbError, Role, Sql, cache};
 use crate::domain::order_types::OrderType;
 
 const SCHEMA: &str = include_str!("../../schema.sql");
-const VERSION: u32 = 1;
+/// The step at index `i` brings format `i + 1` to the next.
+const STEPS: [&str; 1] = [include_str!("../../migrations/2_chain_faults.sql")];
+const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Multiranges came with Postgres 14.
 const OLDEST_POSTGRES: u32 = 140_000;
 
@@ -24,6 +26,8 @@ pub enum SchemaError {
     Foreign(String, String),
     #[error("the schema `{0}` has no tables yet: run cow-indexer on it first, or check DATABASE_SCHEMA")]
     Missing(String),
+    #[error("the schema `{0}` is at version {1}: run this cow-indexer's main job on it once, which migrates it")]
+    Older(String, u32),
     #[error("cow-indexer needs Postgres 14 or later: point DATABASE_URL at a newer server")]
     OldPostgres,
 }
@@ -45,6 +49,7 @@ async fn check_version(sql: &impl Sql, schema: &str) -> Result<(), SchemaError> 
     match sql.column::<u32>("select version from cow_indexer_schema", &[]).await?[..] {
         [VERSION] => Ok(()),
         [newer] if newer > VERSION => Err(SchemaError::Newer(schema.into(), newer)),
+        [older @ 1..] => Err(SchemaError::Older(schema.into(), older)),
         _ => Err(SchemaError::Foreign(schema.into(), "cow_indexer_schema names no version that ever existed".into())),
     }
 }
@@ -69,6 +74,12 @@ pub async fn prepare(database: &Database) -> Result<(), SchemaError> {
                 }
                 other => other.into(),
             })?;
+        }
+        Err(SchemaError::Older(_, version)) => {
+            for step in &STEPS[version as usize - 1..] {
+                tx.script(step).await?;
+            }
+            tx.execute("update cow_indexer_schema set version = $1", &[&VERSION]).await?;
         }
         checked => checked?,
     }

@@ -1,0 +1,1 @@
+//! What keeps each chain from being ready, as its leader last said it.

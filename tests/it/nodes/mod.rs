@@ -1,0 +1,1 @@
+//! Nodes whose answers are incomplete, unreadable, or about another chain.

@@ -1,0 +1,1 @@
+//! Postgres as it is hosted, and the commands as a new operator meets them.

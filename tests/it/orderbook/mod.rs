@@ -1,0 +1,1 @@
+//! The orderbook's limits and odd answers, and what the probes say of a lasting fault.
