@@ -1,6 +1,6 @@
 //! One chain: wins its lock, then runs its follower, streams and block handlers.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
 use anyhow::{anyhow, bail};
@@ -8,6 +8,7 @@ use futures_util::{FutureExt, future::LocalBoxFuture, future::select_all};
 use tokio::time::{sleep, timeout};
 
 use super::{
+    fault_report::FaultReport,
     follower::Follower,
     handlers::{self, BlockHandler, Tick, Worker},
     keeper::{Kept, Place, Slot, backoff, kept},
@@ -45,13 +46,18 @@ impl Actor for ChainActor {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         let chain = self.clone();
-        ctx.spawn(async move { chain.run().await }.into_actor(self).map(|Err(cause), chain, ctx| {
-            chain.vitals.stopping(cause);
+        ctx.spawn(async move { chain.run().await }.into_actor(self).map(|outcome, chain, ctx| {
+            match outcome {
+                Ok(RestartRequested) => chain.vitals.stopping_on_request(),
+                Err(cause) => chain.vitals.stopping(cause),
+            }
             chain.shared.roster.set_children(&chain.config.name, ActorState::Stopped);
             ctx.stop();
         }));
     }
 }
+
+struct RestartRequested;
 
 #[derive(Default)]
 struct Children {
@@ -65,18 +71,24 @@ impl ChainActor {
     }
 
     /// Ends only when the chain has to be rebuilt.
-    async fn run(&self) -> anyhow::Result<Infallible> {
+    async fn run(&self) -> anyhow::Result<RestartRequested> {
         self.shared.roster.set_children(&self.config.name, ActorState::Stopped);
         let link = Arc::new(Link::new(self.config.clone(), self.shared.clone(), self.lease().await)?);
+        let mut faults = FaultReport::new(&link, &self.shared.roster, &self.vitals);
         loop {
-            let epoch = link.lease.raise_epoch().await?;
+            let epoch = link.lease.raise_epoch().await.inspect_err(|error| faults.cannot_start(error))?;
             let orders = link.lease.orders().await?;
             let change = if orders.reindex { Change::Reset } else { Change::Start };
-            link.lease.hold_during(link.write(epoch, Lane::Live, change)).await??;
+            if let Err(error) = link.lease.hold_during(link.write(epoch, Lane::Live, change)).await? {
+                faults.cannot_start(&error);
+                link.lease.hold_during(faults.store(epoch)).await?;
+                return Err(error.into());
+            }
             if orders.reindex {
                 tracing::info!(chain = self.config.name, "the chain starts afresh");
                 continue;
             }
+            link.lease.hold_during(faults.start_afresh(epoch)).await??;
             let state = if orders.paused { ActorState::Paused } else { ActorState::Running };
             self.vitals.set_state(state);
             self.shared.roster.set_children(&self.config.name, if orders.paused { state } else { ActorState::Stopped });
@@ -91,8 +103,9 @@ impl ChainActor {
             };
             tokio::select! {
                 cause = self.lead(&link), if !orders.paused => bail!(cause),
+                never = faults.keep_current(), if !orders.paused => match never {},
                 new_orders = new_orders => match new_orders {
-                    Ok(orders) if orders.restart => bail!("an operator asked for a restart"),
+                    Ok(orders) if orders.restart => return Ok(RestartRequested),
                     Ok(_) => {}
                     Err(error) => return Err(anyhow!(error).context("the chain's lock may be lost")),
                 },
@@ -106,6 +119,7 @@ impl ChainActor {
             let lease = Lease::connect(&self.shared.database, self.config.id).await?;
             while !lease.try_lead(&self.config).await? {
                 self.vitals.set_state(ActorState::Standby);
+                self.vitals.faults.lock().clear();
                 sleep(STANDBY_INTERVAL).await;
             }
             Ok(lease)

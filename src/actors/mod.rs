@@ -2,6 +2,7 @@
 
 mod cache;
 mod chain;
+mod fault_report;
 mod follower;
 mod handlers;
 mod keeper;

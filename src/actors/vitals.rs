@@ -1,6 +1,7 @@
 //! What can be seen of each actor from outside. It outlives the actor's restarts.
 
 use std::{
+    any::Any,
     collections::BTreeMap,
     fmt::Display,
     sync::Arc,
@@ -10,10 +11,16 @@ use std::{
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::{domain::ids::Timestamp, net::pulse::Pulse};
+use super::link::Setback;
+use crate::{
+    domain::ids::Timestamp,
+    net::{faults::PATIENCE, pulse::Pulse},
+};
 
 /// An error that keeps coming back is logged this often.
 const REPEAT_LOG_INTERVAL: Duration = Duration::from_secs(30);
+/// Longer than any actor waits before it tries again.
+const RETRY_WITHIN: Duration = Duration::from_secs(8);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]
@@ -59,10 +66,33 @@ pub struct ActorReport {
 pub struct Vitals {
     report: Mutex<ActorReport>,
     logged_at: Mutex<Option<Instant>>,
-    last_words: Mutex<Option<String>>,
+    last_words: Mutex<Option<LastWords>>,
+    database_failures: Mutex<Option<Failures>>,
+    /// A chain's standing faults, while this process leads it. The database may be unable to take them.
+    pub(super) faults: Mutex<Vec<String>>,
     pub pulse: Pulse,
     #[cfg(debug_assertions)]
     pub drills: Mutex<Option<actix::Recipient<super::Drill>>>,
+}
+
+enum LastWords {
+    Failure(String),
+    AskedToRestart,
+}
+
+/// Failures in close succession.
+struct Failures {
+    first: Instant,
+    last: Instant,
+    message: String,
+    worked_since: bool,
+}
+
+impl Failures {
+    /// An actor may do several things, so one success does not show that the failing one works again.
+    fn go_on(&self) -> bool {
+        !self.worked_since || self.last.elapsed() < RETRY_WITHIN
+    }
 }
 
 impl Vitals {
@@ -76,6 +106,7 @@ impl Vitals {
 
     /// Marks a new incarnation.
     pub fn born(&self) {
+        *self.database_failures.lock() = None;
         let mut report = self.report.lock();
         report.restarts += u64::from(report.state != ActorState::Starting);
         report.state = ActorState::Running;
@@ -97,7 +128,12 @@ impl Vitals {
         if self.report.lock().work_waiting > 0 { self.pulse.silent_for() } else { Duration::ZERO }
     }
 
-    pub fn failed(&self, error: impl Display) {
+    pub fn failed(&self, error: impl Display + Any) {
+        if let Some(Setback::Database(error)) = (&error as &dyn Any).downcast_ref() {
+            let (mut failures, now) = (self.database_failures.lock(), Instant::now());
+            let first = failures.take().filter(Failures::go_on).map_or(now, |failures| failures.first);
+            *failures = Some(Failures { first, last: now, message: error.to_string(), worked_since: false });
+        }
         let (error, mut report) = (format!("{error:#}"), self.report.lock());
         let mut logged_at = self.logged_at.lock();
         let repeated = report.last_error.as_ref() == Some(&error);
@@ -109,18 +145,36 @@ impl Vitals {
         (report.last_error, report.last_error_at) = (Some(error), Some(Timestamp::now()));
     }
 
+    /// What the database says, if it keeps failing this actor.
+    fn database_fault(&self) -> Option<String> {
+        let failures = self.database_failures.lock();
+        let lasting = failures.as_ref().filter(|run| run.go_on() && run.last - run.first >= PATIENCE);
+        lasting.map(|run| run.message.clone())
+    }
+
     /// An actor that is about to stop says why.
     pub fn stopping(&self, reason: impl Display) {
-        *self.last_words.lock() = Some(format!("{reason:#}"));
+        *self.last_words.lock() = Some(LastWords::Failure(format!("{reason:#}")));
+    }
+
+    /// The stop that follows is no failure.
+    pub fn stopping_on_request(&self) {
+        *self.last_words.lock() = Some(LastWords::AskedToRestart);
     }
 
     pub fn died(&self, cause: &str) {
-        let cause =
-            self.last_words.lock().take().map_or_else(|| cause.to_owned(), |reason| format!("{cause}: {reason}"));
+        let last_words = self.last_words.lock().take();
         let mut report = self.report.lock();
+        report.state = ActorState::Restarting;
+        let cause = match last_words {
+            Some(LastWords::AskedToRestart) => {
+                return tracing::info!(chain = report.chain, "restarting, as an operator asked");
+            }
+            Some(LastWords::Failure(reason)) => format!("{cause}: {reason}"),
+            None => cause.to_owned(),
+        };
         tracing::error!(chain = report.chain, actor = report.name, cause, "an actor is being rebuilt");
-        (report.state, report.last_error, report.last_error_at) =
-            (ActorState::Restarting, Some(cause), Some(Timestamp::now()));
+        (report.last_error, report.last_error_at) = (Some(cause), Some(Timestamp::now()));
     }
 }
 
@@ -131,6 +185,7 @@ pub struct Work {
 
 impl Work {
     pub fn done(self) {
+        self.vitals.database_failures.lock().iter_mut().for_each(|failures| failures.worked_since = true);
         let mut report = self.vitals.report.lock();
         report.messages_handled += 1;
         report.handling_seconds += self.began.elapsed().as_secs_f64();
@@ -172,6 +227,8 @@ impl Roster {
             report: report.into(),
             logged_at: None.into(),
             last_words: None.into(),
+            database_failures: None.into(),
+            faults: Mutex::default(),
             pulse: Pulse::default(),
             #[cfg(debug_assertions)]
             drills: None.into(),
@@ -195,6 +252,17 @@ impl Roster {
 
     pub fn is_standby(&self, chain: &str) -> bool {
         self.find(Some(chain), "ChainActor").is_some_and(|actor| actor.report.lock().state == ActorState::Standby)
+    }
+
+    /// What this process knows to be wrong with a chain that it leads, or tries to.
+    pub fn faults(&self, chain: &str) -> Vec<String> {
+        self.find(Some(chain), "ChainActor").map(|actor| actor.faults.lock().clone()).unwrap_or_default()
+    }
+
+    /// The first of the chain's actors that the database keeps failing, and what it says.
+    pub(super) fn database_fault(&self, chain: &str) -> Option<(&'static str, String)> {
+        let fault = |vitals: &Arc<Vitals>| vitals.database_fault().map(|said| (vitals.report.lock().name, said));
+        self.0.lock().get(&Some(chain.into()))?.iter().find_map(fault)
     }
 
     pub fn reports(&self) -> Vec<ActorReport> {

@@ -19,7 +19,7 @@ use crate::{
 const INTERVAL: Duration = Duration::from_millis(500);
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
-struct Shown {
+struct ChainBar {
     /// Hidden where there is no terminal. It keeps the rate either way.
     bar: ProgressBar,
     logged_at: Instant,
@@ -27,27 +27,26 @@ struct Shown {
 
 /// Runs for ever, since a gap or a new chain can start another backfill.
 pub async fn report(state: &State, database: &Database, terminal: &Terminal, on_ready: impl FnOnce()) {
-    let (db, mut on_ready, mut shown) =
-        (database.pool(Role::Indexer, 1), Some(on_ready), HashMap::<String, Shown>::new());
+    let (db, mut on_ready, mut bars) =
+        (database.pool(Role::Indexer, 1), Some(on_ready), HashMap::<String, ChainBar>::new());
     loop {
-        tokio::time::sleep(if on_ready.is_some() || !shown.is_empty() { INTERVAL } else { LINE_INTERVAL }).await;
+        tokio::time::sleep(if on_ready.is_some() || !bars.is_empty() { INTERVAL } else { LINE_INTERVAL }).await;
         let Ok(chains) = status::chains(&db, &state.chain_ids()).await else { continue };
         let Ok(reasons) = why_not_ready(state, &db, &chains).await else { continue };
         for chain in &chains {
-            let prefix = format!("{}: ", chain.name);
-            match reasons.iter().find_map(|reason| reason.strip_prefix(&prefix)) {
-                Some(reason) => {
-                    shown.entry(chain.name.clone()).or_insert_with(|| Shown::new(chain, terminal)).update(chain, reason)
-                }
-                None => {
-                    if let Some(finished) = shown.remove(&chain.name) {
-                        finished.bar.finish_and_clear();
-                        tracing::info!(chain = chain.name, "caught up");
-                    }
-                }
+            let own: Vec<_> = reasons.iter().filter(|reason| reason.chain.as_ref() == Some(&chain.name)).collect();
+            if !own.is_empty() {
+                let bar = bars.entry(chain.name.clone()).or_insert_with(|| ChainBar::new(chain, terminal));
+                let (faults, waits): (Vec<_>, Vec<_>) = own.into_iter().partition(|reason| reason.needs_operator);
+                let told = if faults.is_empty() { &waits[..1] } else { &faults };
+                let told: Vec<_> = told.iter().map(|reason| reason.text.as_str()).collect();
+                bar.update(chain, &told.join("; "), faults.is_empty());
+            } else if let Some(finished) = bars.remove(&chain.name) {
+                finished.bar.finish_and_clear();
+                tracing::info!(chain = chain.name, "caught up");
             }
         }
-        shown.retain(|name, _| chains.iter().any(|chain| chain.name == *name));
+        bars.retain(|name, _| chains.iter().any(|chain| chain.name == *name));
         if let Some(on_ready) = on_ready.take_if(|_| reasons.is_empty()) {
             tracing::info!("every chain is ready");
             on_ready();
@@ -55,23 +54,23 @@ pub async fn report(state: &State, database: &Database, terminal: &Terminal, on_
     }
 }
 
-impl Shown {
+impl ChainBar {
     fn new(chain: &ChainStatus, terminal: &Terminal) -> Self {
         let style = ProgressStyle::with_template("{prefix:>9} [{bar:30}] {percent:>3}% {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::hidden().with_style(style.progress_chars("=> ")).with_prefix(chain.name.clone());
-        let bar = terminal.bars.iter().fold(bar, |bar, bars| bars.add(bar));
+        let bar = terminal.bars.iter().fold(bar, |bar, group| group.add(bar));
         // What an earlier run indexed says nothing of this one's rate.
         bar.set_position(chain.progress().0);
         bar.reset_eta();
         Self { bar, logged_at: Instant::now() }
     }
 
-    fn update(&mut self, chain: &ChainStatus, reason: &str) {
+    fn update(&mut self, chain: &ChainStatus, reason: &str, is_healthy: bool) {
         let (done, total) = chain.progress();
         self.bar.set_length(total.max(1));
         self.bar.set_position(done);
-        let message = match done < total && self.bar.per_sec() >= 1.0 {
+        let message = match is_healthy && done < total && self.bar.per_sec() >= 1.0 {
             true => {
                 format!("{} blocks/s, {} left", HumanCount(self.bar.per_sec() as u64), HumanDuration(self.bar.eta()))
             }

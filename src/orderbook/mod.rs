@@ -13,7 +13,7 @@ use crate::{
     config::ChainConfig,
     domain::{ids::OrderUid, listing::Listing},
     metrics::METRICS,
-    net::{self, Lane, Limiter, pulse},
+    net::{self, Lane, Limiter, faults::Faults, pulse},
 };
 
 pub use crate::domain::listing::UIDS_PER_REQUEST;
@@ -51,11 +51,12 @@ pub struct Orderbook {
     client: reqwest::Client,
     /// Shared by all chains, as the orderbook's budget is.
     limiter: Arc<Limiter>,
+    pub faults: Faults,
 }
 
 impl Orderbook {
     pub fn new(config: Arc<ChainConfig>, limiter: Arc<Limiter>) -> anyhow::Result<Self> {
-        Ok(Self { client: net::client([&config.orderbook_url])?, config, limiter })
+        Ok(Self { client: net::client([&config.orderbook_url])?, config, limiter, faults: Faults::default() })
     }
 
     /// How many requests a turn may make and still be over in about a second.

@@ -1,1 +1,3 @@
-//! The orderbook's limits and odd answers, and what the probes say of a lasting fault.
+//! The orderbook as it can be met, and what the probes say while something is wrong.
+
+mod readiness;

@@ -1,0 +1,111 @@
+//! The leader's account of what keeps its chain from being ready: in the log, and in the database for other processes.
+
+use std::{collections::BTreeMap, convert::Infallible, fmt::Display, time::Duration};
+
+use super::{
+    link::Link,
+    vitals::{Roster, Vitals},
+};
+use crate::{
+    domain::ids::Epoch,
+    store::{DbError, faults},
+};
+
+const INTERVAL: Duration = Duration::from_millis(200);
+/// A message may quote a server, and so differ at each repeat. Its new wording waits for this many intervals.
+const REWORDING_INTERVALS: u64 = 25;
+const LONGEST_MESSAGE: usize = 1_000;
+
+pub struct FaultReport<'a> {
+    link: &'a Link,
+    roster: &'a Roster,
+    vitals: &'a Vitals,
+    /// Messages by subject.
+    standing: BTreeMap<String, String>,
+    is_stored: bool,
+    is_reindexed: bool,
+}
+
+impl<'a> FaultReport<'a> {
+    pub fn new(link: &'a Link, roster: &'a Roster, vitals: &'a Vitals) -> Self {
+        Self { link, roster, vitals, standing: BTreeMap::new(), is_stored: false, is_reindexed: false }
+    }
+
+    /// Drops whatever an earlier leader, or this one before a pause, has left.
+    pub async fn start_afresh(&mut self, epoch: Epoch) -> Result<(), DbError> {
+        self.link.rpc().faults.forget_failures();
+        self.link.orderbook.faults.forget_failures();
+        self.set(BTreeMap::new());
+        self.is_reindexed = faults::note_reindex(&self.link.db, self.link.config.id).await?;
+        self.is_stored = faults::replace(&self.link.db, self.link.config.id, epoch, &[]).await?;
+        Ok(())
+    }
+
+    /// The chain's keeper logs this one.
+    pub fn cannot_start(&mut self, error: &impl Display) {
+        let message = format!("indexing cannot start, because a write to the database fails: {error}");
+        self.set([("start".into(), one_line(&message))].into());
+    }
+
+    pub async fn keep_current(&mut self) -> Infallible {
+        let mut round = 0;
+        loop {
+            round += 1;
+            let (found, view) = (self.gather(), self.link.view());
+            if !found.keys().eq(self.standing.keys()) || round % REWORDING_INTERVALS == 0 && found != self.standing {
+                self.log_changes(&found);
+                self.set(found);
+            }
+            self.store(view.epoch).await;
+            if self.is_reindexed && view.head.is_some_and(|head| view.coverage.is_complete(head.number, |_| true)) {
+                let ended = faults::end_reindex(&self.link.db, self.link.config.id, view.epoch).await;
+                self.is_reindexed = !ended.unwrap_or(false);
+            }
+            tokio::time::sleep(INTERVAL).await;
+        }
+    }
+
+    /// Writes only what is not stored yet. After a failure, the next call tries again.
+    pub async fn store(&mut self, epoch: Epoch) {
+        if !self.is_stored {
+            let messages: Vec<_> = self.standing.values().cloned().collect();
+            match faults::replace(&self.link.db, self.link.config.id, epoch, &messages).await {
+                Ok(stored) => self.is_stored = stored,
+                Err(error) => tracing::debug!(chain = self.link.config.name, %error, "faults could not be stored"),
+            }
+        }
+    }
+
+    fn gather(&self) -> BTreeMap<String, String> {
+        let mut found = BTreeMap::new();
+        for (server, faults) in [("rpc", &self.link.rpc().faults), ("orderbook", &self.link.orderbook.faults)] {
+            let standing = faults.standing_by_subject().into_iter();
+            found.extend(standing.map(|(subject, message)| (format!("{server} {subject}"), one_line(&message))));
+        }
+        if let Some((actor, said)) = self.roster.database_fault(&self.link.config.name) {
+            let message = format!("the database keeps failing {actor}: {said}. Postgres's own log has the statement");
+            found.insert("database".into(), one_line(&message));
+        }
+        found
+    }
+
+    fn log_changes(&self, found: &BTreeMap<String, String>) {
+        let chain = &self.link.config.name;
+        for (_, message) in found.iter().filter(|(subject, _)| !self.standing.contains_key(*subject)) {
+            tracing::warn!(chain, "not ready: {message}");
+        }
+        for (_, message) in self.standing.iter().filter(|(subject, _)| !found.contains_key(*subject)) {
+            tracing::info!(chain, was = message, "a fault is over");
+        }
+    }
+
+    fn set(&mut self, standing: BTreeMap<String, String>) {
+        *self.vitals.faults.lock() = standing.values().cloned().collect();
+        (self.standing, self.is_stored) = (standing, false);
+    }
+}
+
+/// Probes give a line for each reason, and Postgres takes no NUL.
+fn one_line(message: &str) -> String {
+    message.chars().take(LONGEST_MESSAGE).map(|c| if c.is_control() { ' ' } else { c }).collect()
+}
