@@ -40,7 +40,7 @@ impl Rpc {
         }
     }
 
-    async fn latest_of(&self, endpoint: &Endpoint, failures: u32) -> Result<Header, RpcError> {
+    pub(super) async fn latest_of(&self, endpoint: &Endpoint, failures: u32) -> Result<Header, RpcError> {
         let route = Route::new(Lane::Live, BlockNumber(0));
         let mut headers: Vec<Header> = self.ask(endpoint, route, &[Call::header("latest")], failures).await?;
         let header = headers.pop().ok_or_else(|| RpcError::not_yet("the answer is empty"))?;

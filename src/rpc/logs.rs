@@ -34,7 +34,7 @@ impl Filter {
         Call { method: "eth_getLogs", params: json!([blocks]) }
     }
 
-    fn range_call(&self, subjects: &[B256], range: BlockRange) -> Call {
+    pub(super) fn range_call(&self, subjects: &[B256], range: BlockRange) -> Call {
         self.call(subjects, json!({ "fromBlock": quantity(range.first), "toBlock": quantity(range.last) }))
     }
 }

@@ -1,17 +1,21 @@
 //! A chain's JSON-RPC endpoints, as one client that fails over and learns their limits.
 
+mod depth;
 mod endpoint;
+mod estimate;
 mod heads;
 mod logs;
 mod multicall;
 mod refusal;
 mod socket;
+pub mod survey;
 mod wire;
 
 use std::{sync::Arc, time::Duration};
 
 use alloy::primitives::{Address, B256, Bytes};
 use endpoint::Endpoint;
+pub use estimate::{Estimate, estimate_backfill};
 use futures_util::{StreamExt, TryStreamExt, stream};
 pub use logs::{Filter, Scan};
 pub use multicall::ContractCall;
@@ -19,6 +23,7 @@ use refusal::Refusal;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 pub use socket::wake_on_heads;
+pub use survey::{survey, survey_sockets};
 use tokio::time::Instant;
 pub use wire::Header;
 use wire::{Call, Quantity};

@@ -2,12 +2,20 @@
 
 use std::time::Duration;
 
+use alloy::rpc::json_rpc::{Id, Request, Response, ResponsePayload};
 use futures_util::{SinkExt, StreamExt};
-use serde_json::json;
-use tokio::{sync::Notify, time::timeout};
-use tokio_tungstenite::tungstenite::{Message, protocol::WebSocketConfig};
+use serde_json::{Value, json};
+use tokio::{net::TcpStream, sync::Notify, time::timeout};
+use tokio_tungstenite::{
+    MaybeTlsStream, WebSocketStream,
+    tungstenite::{Message, protocol::WebSocketConfig},
+};
 
-use crate::config::{ChainConfig, SecretUrl};
+use super::wire::Quantity;
+use crate::{
+    config::{ChainConfig, SecretUrl},
+    domain::ids::ChainId,
+};
 
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -27,12 +35,44 @@ pub async fn wake_on_heads(config: &ChainConfig, wake: &Notify) {
     std::future::pending().await
 }
 
-async fn listen(url: &SecretUrl, silence: Duration, wake: &Notify, failures: &mut u32) -> anyhow::Result<()> {
+type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
+
+async fn connect(url: &SecretUrl) -> anyhow::Result<Socket> {
     let limits = WebSocketConfig::default().max_message_size(Some(MAX_MESSAGE_BYTES)).read_buffer_size(16 << 10);
     let connect = tokio_tungstenite::connect_async_with_config(url.expose().as_str(), Some(limits), true);
-    let (mut socket, _) = timeout(CONNECT_TIMEOUT, connect).await??;
-    let subscribe = json!({ "jsonrpc": "2.0", "id": 1, "method": "eth_subscribe", "params": ["newHeads"] });
-    socket.send(Message::text(subscribe.to_string())).await?;
+    Ok(timeout(CONNECT_TIMEOUT, connect).await??.0)
+}
+
+async fn send(socket: &mut Socket, id: u64, method: &'static str, params: Value) -> anyhow::Result<()> {
+    let request = serde_json::to_string(&Request::new(method, Id::Number(id), params))?;
+    Ok(socket.send(Message::text(request)).await?)
+}
+
+/// Fails if the socket says that it is on another chain, or refuses the subscription.
+pub(super) async fn check(url: &SecretUrl, chain: ChainId) -> anyhow::Result<()> {
+    let mut socket = connect(url).await?;
+    send(&mut socket, 2, "eth_chainId", json!([])).await?;
+    send(&mut socket, 1, "eth_subscribe", json!(["newHeads"])).await?;
+    while let Some(message) = socket.next().await {
+        let Ok(Response { id, payload }) = serde_json::from_slice::<Response<Value>>(&message?.into_data()) else {
+            continue;
+        };
+        match (id, payload) {
+            (Id::Number(1), ResponsePayload::Success(_)) => return Ok(()),
+            (Id::Number(2), ResponsePayload::Success(found)) => {
+                let found = serde_json::from_value::<Quantity>(found)?.0;
+                anyhow::ensure!(found == u64::from(chain.0), "it is on chain {found}, not {chain}");
+            }
+            (Id::Number(1), ResponsePayload::Failure(error)) => anyhow::bail!("it refused: {}", error.message),
+            _ => {}
+        }
+    }
+    anyhow::bail!("it was closed")
+}
+
+async fn listen(url: &SecretUrl, silence: Duration, wake: &Notify, failures: &mut u32) -> anyhow::Result<()> {
+    let mut socket = connect(url).await?;
+    send(&mut socket, 1, "eth_subscribe", json!(["newHeads"])).await?;
     loop {
         // Pings do not count: a server can answer them for days without sending a head.
         let next_head = async {

@@ -71,6 +71,12 @@ pub struct Header {
     timestamp: Quantity,
     pub parent_hash: B256,
     pub logs_bloom: Option<Box<Bloom>>,
+    pub transactions: Option<Vec<serde::de::IgnoredAny>>,
+}
+
+#[derive(Deserialize)]
+pub struct Receipt {
+    pub logs: Vec<WireLog>,
 }
 
 impl Header {

@@ -1,0 +1,69 @@
+//! What a limit on the range of `eth_getLogs` does to a backfill.
+
+use std::{fmt, time::Duration};
+
+use crate::{
+    config::ChainConfig,
+    domain::{blocks::Source, ids::BlockNumber},
+};
+
+/// What providers' small plans allow. It stands in until a rate limit has shown itself.
+const USUAL_CALLS_PER_SECOND: f64 = 25.0;
+
+/// The scans for logs. Headers, contract calls and the orderbook come on top.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Estimate {
+    pub requests: u64,
+    pub time: Duration,
+}
+
+impl Estimate {
+    pub fn of_blocks(blocks: u64, range_limit: u64, calls_per_second: Option<f64>) -> Self {
+        let requests = blocks.div_ceil(range_limit.max(1));
+        let seconds = requests as f64 / calls_per_second.unwrap_or(USUAL_CALLS_PER_SECOND);
+        Self { requests, time: Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX) }
+    }
+}
+
+impl fmt::Display for Estimate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (count, unit) = match self.time.as_secs() {
+            seconds @ ..120 => (seconds.max(2), "seconds"),
+            seconds @ ..7_200 => (seconds / 60, "minutes"),
+            seconds @ ..172_800 => (seconds / 3_600, "hours"),
+            seconds => (seconds / 86_400, "days"),
+        };
+        write!(f, "about {} requests and {count} {unit}", self.requests)
+    }
+}
+
+/// A cold start up to `head`: one scan for generators and sheds, one for trades, and one for flash loans.
+pub fn estimate_backfill(
+    config: &ChainConfig,
+    head: BlockNumber,
+    range_limit: u64,
+    calls_per_second: Option<f64>,
+) -> Estimate {
+    let scan = |wanted: fn(&Source) -> bool| {
+        let firsts = config.sources.iter().filter(|(source, _)| wanted(source));
+        firsts.map(|(_, first)| head.plus(1).since(*first)).max().unwrap_or(0)
+    };
+    let blocks = scan(|source| matches!(source, Source::ComposableCow | Source::ShedFactory(_)))
+        + scan(|source| *source == Source::Trades)
+        + scan(|source| matches!(source, Source::AdapterFactory(_)));
+    Estimate::of_blocks(blocks, range_limit, calls_per_second)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ten_blocks_a_request_make_a_backfill_take_days() {
+        assert_eq!(Estimate::of_blocks(200_000_000, 10, None).to_string(), "about 20000000 requests and 9 days");
+        assert_eq!(
+            Estimate::of_blocks(20_000_000, 10_000, Some(10.0)).to_string(),
+            "about 2000 requests and 3 minutes"
+        );
+    }
+}

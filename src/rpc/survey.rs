@@ -1,0 +1,188 @@
+//! Tries what each of a chain's endpoints can do, in a few seconds.
+
+use std::{sync::Arc, time::Duration};
+
+use alloy::sol_types::SolEvent;
+use futures_util::future::join_all;
+use serde_json::json;
+
+use super::{
+    Call, Endpoint, Filter, Refusal, Route, Rpc, RpcError,
+    depth::Sample,
+    socket,
+    wire::{Quantity, WireLog},
+};
+use crate::{
+    config::ChainConfig,
+    domain::{
+        blocks::{Block, BlockRange},
+        contracts::{COMPOSABLE_COW, ConditionalOrderCreated},
+        events::Log,
+        ids::BlockNumber,
+    },
+    net::Lane,
+};
+
+/// For each finding. They are made side by side.
+const PATIENCE: Duration = Duration::from_secs(8);
+const BATCH_SIZES: [usize; 4] = [20, 10, 5, 2];
+
+/// The error says why it could not be found out, in words that hold no secret.
+pub type Finding<T> = Result<T, String>;
+
+#[derive(Clone, Debug)]
+pub struct EndpointSurvey {
+    /// Its place in the list of URLs, from 1.
+    pub number: usize,
+    /// An error if it cannot be reached.
+    pub chain_id: Finding<u64>,
+    /// An error too if it serves another chain.
+    pub abilities: Finding<Abilities>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Abilities {
+    pub head: Block,
+    pub history: Finding<History>,
+    /// Blocks in one `eth_getLogs`.
+    pub range_limit: Finding<Limit>,
+    /// Calls in one request. `Limit::At(1)` takes no batches.
+    pub batch_limit: Finding<Limit>,
+    /// `None` if no recent log was found to tell by.
+    pub log_timestamps: Option<bool>,
+}
+
+/// How far back an endpoint's logs go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum History {
+    /// To the first block that is indexed.
+    Whole,
+    /// It is pruned below this block, or a little lower.
+    From(BlockNumber),
+    /// The blocks that were tried hold no logs to tell by.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// This much was answered, and more was refused.
+    At(u64),
+    /// It answered the most that the indexer asks for.
+    AtLeast(u64),
+}
+
+impl Limit {
+    pub fn usable(self) -> u64 {
+        let (Self::At(size) | Self::AtLeast(size)) = self;
+        size
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct SocketSurvey {
+    /// Its place in the list of WebSocket URLs, from 1.
+    pub number: usize,
+    /// Whether it is on this chain and takes a subscription to new heads.
+    pub subscribes: Finding<()>,
+}
+
+/// One entry for each RPC URL, in their order.
+pub async fn survey(config: Arc<ChainConfig>) -> Vec<EndpointSurvey> {
+    match Rpc::new(config.clone()) {
+        Ok(rpc) => join_all(rpc.endpoints.iter().map(|endpoint| rpc.survey(endpoint))).await,
+        Err(error) => {
+            let why = format!("{error:#}");
+            let failed = |number| EndpointSurvey { number, chain_id: Err(why.clone()), abilities: Err(why.clone()) };
+            (1..=config.rpc_urls.len()).map(failed).collect()
+        }
+    }
+}
+
+/// One entry for each WebSocket URL, in their order.
+pub async fn survey_sockets(config: Arc<ChainConfig>) -> Vec<SocketSurvey> {
+    crate::net::tls_provider();
+    let checks = config.ws_urls.iter().zip(1..).map(async |(url, number)| {
+        let subscribes = find(socket::check(url, config.id)).await;
+        SocketSurvey { number, subscribes: subscribes.map_err(|why| url.scrub(&why)) }
+    });
+    join_all(checks).await
+}
+
+async fn find<T, E: ToString>(probe: impl Future<Output = Result<T, E>>) -> Finding<T> {
+    let found = tokio::time::timeout(PATIENCE, probe).await;
+    found.map_err(|_| format!("no answer in {} s", PATIENCE.as_secs()))?.map_err(|error| error.to_string())
+}
+
+impl Rpc {
+    async fn survey(&self, endpoint: &Endpoint) -> EndpointSurvey {
+        let chain_id = find(self.ask_number(endpoint, "eth_chainId")).await;
+        let abilities = async {
+            chain_id.clone()?;
+            let head = find(self.latest_of(endpoint, 0)).await?.block();
+            let (history, range_limit, batch_limit, log_timestamps) = tokio::join!(
+                find(self.history(endpoint, head.number)),
+                find(self.range_limit(endpoint, head.number)),
+                find(self.batch_limit(endpoint)),
+                find(self.log_timestamps(endpoint, head.number)),
+            );
+            Ok(Abilities { head, history, range_limit, batch_limit, log_timestamps: log_timestamps.ok().flatten() })
+        };
+        EndpointSurvey { number: endpoint.number, abilities: abilities.await, chain_id }
+    }
+
+    async fn history(&self, endpoint: &Endpoint, head: BlockNumber) -> Result<History, RpcError> {
+        let first = self.config.sources.values().min().copied().unwrap_or_default();
+        Ok(match self.sample(endpoint, first, head).await? {
+            Sample::Has(..) => History::Whole,
+            Sample::Lacks => History::From(self.oldest_logs(endpoint, first, head).await?),
+            Sample::Quiet => History::Unknown,
+        })
+    }
+
+    async fn range_limit(&self, endpoint: &Endpoint, head: BlockNumber) -> Result<Limit, RpcError> {
+        // No order has this owner, so only the range can be refused.
+        let filter = Filter {
+            addresses: vec![COMPOSABLE_COW],
+            events: vec![ConditionalOrderCreated::SIGNATURE_HASH],
+            subjects: vec![COMPOSABLE_COW.into_word()],
+        };
+        let widest = u64::from(self.config.caps.log_range).min(head.0).max(1);
+        let mut width = widest;
+        loop {
+            let call = filter.range_call(&filter.subjects, BlockRange { first: head.plus(1).minus(width), last: head });
+            match self.ask::<Vec<WireLog>>(endpoint, Route::new(Lane::Live, BlockNumber(0)), &[call], 0).await {
+                Ok(_) if width == widest => return Ok(Limit::AtLeast(self.config.caps.log_range.into())),
+                Ok(_) => return Ok(Limit::At(width)),
+                Err(RpcError::Refused(Refusal::RateLimited, _)) => {}
+                Err(RpcError::Refused(Refusal::RangeTooWide(Some(cap)), _)) if cap < width => width = cap,
+                Err(_) if width > 1 => width /= 2,
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    async fn batch_limit(&self, endpoint: &Endpoint) -> Result<Limit, RpcError> {
+        for size in BATCH_SIZES {
+            let calls = vec![Call { method: "eth_chainId", params: json!([]) }; size];
+            if self.ask::<Quantity>(endpoint, Route::new(Lane::Live, BlockNumber(0)), &calls, 0).await.is_ok() {
+                return Ok(if size == BATCH_SIZES[0] { Limit::AtLeast } else { Limit::At }(size as u64));
+            }
+        }
+        Ok(Limit::At(1))
+    }
+
+    async fn log_timestamps(&self, endpoint: &Endpoint, head: BlockNumber) -> Result<Option<bool>, RpcError> {
+        for width in [1, 10, 1_000] {
+            let range = BlockRange { first: head.plus(1).minus(width), last: head };
+            let call = Call {
+                method: "eth_getLogs",
+                params: json!([{ "fromBlock": super::wire::quantity(range.first), "toBlock": super::wire::quantity(range.last) }]),
+            };
+            let logs = self.ask::<Vec<WireLog>>(endpoint, Route::new(Lane::Live, BlockNumber(0)), &[call], 0).await?;
+            if let Some(Log { timestamp, .. }) = logs.into_iter().flatten().find_map(WireLog::into_log) {
+                return Ok(Some(timestamp.is_some()));
+            }
+        }
+        Ok(None)
+    }
+}
