@@ -10,7 +10,7 @@ use alloy::primitives::Address;
 
 use super::{
     ConfigError, Secret, SecretUrl, did_you_mean,
-    file::{self, ChainTable, ConfigFile, NamedChain},
+    file::{self, ChainTable, ConfigFile, Factories, NamedChain},
     variables::{Variables, parse},
 };
 use crate::domain::{
@@ -141,6 +141,26 @@ pub fn resolve(
     Ok(chains.into_values().collect())
 }
 
+/// A factory starts at its own block, or else at the one for all of its kind. A layer that sets the latter replaces
+/// the own blocks of the layers before it too. A factory with neither is left out.
+fn first_blocks<'a>(
+    layers: impl Iterator<Item = (&'a Factories, Option<BlockNumber>)>,
+    mut shared: Option<BlockNumber>,
+) -> impl Iterator<Item = (Address, BlockNumber)> {
+    let mut own = BTreeMap::<Address, Option<BlockNumber>>::new();
+    for (factories, for_all) in layers {
+        if for_all.is_some() {
+            shared = for_all;
+            own.values_mut().for_each(|from| *from = None);
+        }
+        for (factory, from) in &factories.0 {
+            let known = own.entry(*factory).or_default();
+            *known = from.or(*known);
+        }
+    }
+    own.into_iter().filter_map(move |(factory, from)| Some((factory, from.or(shared)?)))
+}
+
 /// In `layers`, a later value replaces an earlier one, and lists add up.
 fn build(
     name: &str,
@@ -170,13 +190,13 @@ fn build(
 
     let mut sources = BTreeMap::from([(Source::ComposableCow, start), (Source::Trades, start)]);
     let (mut handlers, mut adapters) = (Handlers::new(), BTreeMap::new());
-    let flash_loans_from = last!(flash_loans_from).filter(|_| !common.skip_flash_loans);
+    let sheds = first_blocks(layers.iter().map(|layer| (&layer.shed_factories, layer.sheds_from)), Some(start));
+    sources.extend(sheds.map(|(factory, from)| (Source::ShedFactory(factory), from)));
+    if !common.skip_flash_loans {
+        let loans = first_blocks(layers.iter().map(|layer| (&layer.adapter_factories, layer.flash_loans_from)), None);
+        sources.extend(loans.map(|(factory, from)| (Source::AdapterFactory(factory), from)));
+    }
     for layer in layers {
-        let sheds_from = last!(sheds_from).unwrap_or(start);
-        sources.extend(layer.shed_factories.0.iter().map(|factory| (Source::ShedFactory(*factory), sheds_from)));
-        if let Some(from) = flash_loans_from {
-            sources.extend(layer.adapter_factories.0.iter().map(|factory| (Source::AdapterFactory(*factory), from)));
-        }
         handlers.extend(layer.handlers.iter().flat_map(|(name, list)| list.0.iter().map(|address| (*address, name.0))));
         adapters.extend(layer.adapters.iter().flat_map(|(name, list)| list.0.iter().map(|address| (*address, name.0))));
     }

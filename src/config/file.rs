@@ -38,8 +38,8 @@ pub struct ChainTable {
     pub sheds_from: Option<BlockNumber>,
     pub flash_loans_from: Option<BlockNumber>,
     pub contracts_see_parent_blocks: Option<bool>,
-    pub shed_factories: Addresses,
-    pub adapter_factories: Addresses,
+    pub shed_factories: Factories,
+    pub adapter_factories: Factories,
     pub adapters: BTreeMap<AdapterName, Addresses>,
     pub handlers: BTreeMap<HandlerName, Addresses>,
     rpc_url: Option<Spanned<Value>>,
@@ -55,13 +55,41 @@ impl TryFrom<Value> for Addresses {
     type Error = String;
 
     fn try_from(value: Value) -> Result<Self, String> {
-        let items = if let Value::Array(items) = value { items } else { vec![value] };
-        let address = |item: &Value| {
-            let parsed = item.as_str().and_then(|text| text.trim().to_lowercase().parse().ok());
-            parsed.ok_or_else(|| format!("{item} is not an address: expected 0x and 40 hex digits, in quotes"))
-        };
-        items.iter().map(address).collect::<Result<_, _>>().map(Self)
+        one_or_many(value, address).map(Self)
     }
+}
+
+/// Like [`Addresses`], and an item may be `{ address = "0x…", from = BLOCK }`.
+#[derive(Clone, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Factories(pub Vec<(Address, Option<BlockNumber>)>);
+
+impl TryFrom<Value> for Factories {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let factory = |item: &Value| {
+            let Some(table) = item.as_table() else { return Ok((address(item)?, None)) };
+            let from = table.get("from").map(|from| from.clone().try_into()).transpose();
+            match (table.get("address"), from) {
+                (Some(factory), Ok(from)) if table.len() == 1 + usize::from(Option::is_some(&from)) => {
+                    Ok((address(factory)?, from))
+                }
+                _ => Err(format!("{item} is not a factory: expected {{ address = \"0x…\", from = BLOCK }}")),
+            }
+        };
+        one_or_many(value, factory).map(Self)
+    }
+}
+
+fn one_or_many<T>(value: Value, read: impl Fn(&Value) -> Result<T, String>) -> Result<Vec<T>, String> {
+    let items = if let Value::Array(items) = value { items } else { vec![value] };
+    items.iter().map(read).collect()
+}
+
+fn address(item: &Value) -> Result<Address, String> {
+    let parsed = item.as_str().and_then(|text| text.trim().to_lowercase().parse().ok());
+    parsed.ok_or_else(|| format!("{item} is not an address: expected 0x and 40 hex digits, in quotes"))
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
@@ -72,7 +100,7 @@ impl TryFrom<String> for HandlerName {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        let known = OrderType::all().iter().map(|order_type| order_type.0.name);
+        let known = OrderType::definitions().iter().map(|order_type| order_type.0.config_name);
         OrderType::named(&name)
             .map(Self)
             .ok_or_else(|| format!("unknown order type `{name}`{}", did_you_mean(&name, known)))

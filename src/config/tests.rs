@@ -286,7 +286,7 @@ fn a_new_chain_takes_three_keys_and_inherits_the_shared_contracts() {
     assert_eq!((chain.id, chain.rpc_urls.len()), (ChainId(10), 1));
     assert_eq!(chain.orderbook_url.expose().path(), "/optimism");
     assert_eq!(chain.sources[&Source::ComposableCow], BlockNumber(1_000));
-    assert_eq!(chain.handlers, files(&[]).chain("sepolia").handlers);
+    assert_eq!(chain.handlers, files(&[]).chain("ink").handlers);
     toml(&text.replace("id = 10", "")).fails_with("cow.toml line 1: ", "needs `id`");
 }
 
@@ -297,4 +297,21 @@ fn a_config_file_adds_to_one_chains_lists_and_leaves_the_others_equal() {
     expected.insert(Source::ShedFactory(HANDLER), BlockNumber(41_469_991));
     assert_eq!(after.chain("gnosis").sources, expected);
     assert_eq!(after.chain("mainnet"), before.chain("mainnet"));
+}
+
+#[test]
+fn a_factory_starts_at_its_own_block_until_a_later_layer_says_otherwise() {
+    let old_sheds = address!("00e989b87700514118fa55326cd1cce82faebef6");
+    let old_loans = address!("43c658ea38bbfd897706fdb35e2468ef5d8f6927");
+    let starts = |text: &str| {
+        let sources = toml(&format!("[chains.mainnet]\n{text}")).chain("mainnet").sources.clone();
+        [Source::ShedFactory(old_sheds), Source::AdapterFactory(old_loans)].map(|source| sources[&source].0)
+    };
+    assert_eq!(starts(""), [20_720_249, 23_760_000]);
+    assert_eq!(starts(&format!("shed_factories = '{old_sheds}'")), [20_720_249, 23_760_000]);
+    assert_eq!(starts(&format!("shed_factories = [{{ address = '{old_sheds}', from = 7 }}]")), [7, 23_760_000]);
+    assert_eq!(starts("sheds_from = 8\nflash_loans_from = 9"), [8, 9]);
+    for item in ["{ from = 7 }", "{ address = '0x', form = 7 }", "{ address = '0x', from = -7 }"] {
+        toml(&format!("[chains.base]\nshed_factories = [{item}]")).fails_with("cow.toml line 2: ", "from = BLOCK");
+    }
 }

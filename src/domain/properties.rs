@@ -104,7 +104,7 @@ proptest! {
         constants in vec(edge_word().prop_map(B256::from), 0..3),
     ) {
         let input = Input { static_input: &input, owner: Address::repeat_byte(7), cabinet, constants: &constants };
-        for order_type in OrderType::all() {
+        for order_type in OrderType::definitions() {
             let plan = Plan::new(*order_type, &input, None, RULES);
             let ways = [plan.polled, plan.schedule.is_some(), plan.invalid_reason.is_some()];
             prop_assert_eq!(ways.iter().filter(|way| **way).count(), 1);

@@ -157,11 +157,26 @@ fn the_built_in_handlers_give_each_order_its_type() {
     for case in cases() {
         let expected = match case.recorded["handlerType"].as_str() {
             Some("PerpetualStableSwap") => "PerpetualSwap",
-            None | Some("StopLossV1" | "TradeAboveThresholdV1") => "Unknown",
+            Some("StopLossV1") => "StopLoss",
+            Some("TradeAboveThresholdV1") => "TradeAboveThreshold",
+            None => "Unknown",
             Some(name) => name,
         };
         assert_eq!(case.creation.order_type.0.name, expected, "{}", case.name);
     }
+}
+
+#[test]
+fn a_stored_stop_loss_is_planned_by_the_layout_of_its_handler() {
+    let (stored, mut versions) = (read::<OrderType>(&json!("StopLoss")), BTreeSet::new());
+    for case in cases().iter().filter(|case| case.creation.order_type.0.name == "StopLoss") {
+        let Creation { handler, order_type, .. } = case.creation;
+        assert_eq!(json!(order_type), "StopLoss");
+        assert_eq!(stored.for_handler(handler, &[(handler, order_type)].into()), order_type, "{}", case.name);
+        assert_eq!(case.plan().polled, case.recorded["handlerType"] == "StopLossV1", "{}", case.name);
+        versions.insert(order_type.0.config_name);
+    }
+    assert_eq!(versions, ["StopLoss", "StopLossV1"].into());
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The order types. Each file in `known/` registers its own, so a new type touches no other code.
 
-use std::{cmp::Ordering, fmt, sync::LazyLock};
+use std::{cmp::Ordering, collections::BTreeMap, fmt, sync::LazyLock};
 
 use alloy::primitives::{Address, B256, Bytes, I256, U256};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
@@ -31,7 +31,10 @@ mod known {
 }
 
 pub struct Definition {
+    /// What clients see, and what is stored.
     pub name: &'static str,
+    /// What the config calls it. It differs from `name` for another layout of the same public type.
+    pub config_name: &'static str,
     /// Its place in the enum, which is the order that clients sort by. A new type takes the next.
     pub rank: u8,
     /// Gives `None` for input that the handler could not decode either.
@@ -46,7 +49,7 @@ inventory::collect!(Definition);
 
 impl Definition {
     const fn opaque(name: &'static str, rank: u8) -> Self {
-        Self { name, rank, decode: None, constants: &[], reads_history: true }
+        Self { name, config_name: name, rank, decode: None, constants: &[], reads_history: true }
     }
 
     const fn decoded(name: &'static str, rank: u8, decode: fn(&Input<'_>) -> Option<Decoded>) -> Self {
@@ -87,12 +90,16 @@ impl From<Schedule> for Orders {
     }
 }
 
-static ALL: LazyLock<Vec<OrderType>> = LazyLock::new(|| {
+static DEFINITIONS: LazyLock<Vec<OrderType>> = LazyLock::new(|| {
     let mut all: Vec<_> = inventory::iter::<Definition>.into_iter().map(OrderType).collect();
     all.sort();
     all
 });
 
+static PUBLIC: LazyLock<Vec<OrderType>> =
+    LazyLock::new(|| DEFINITIONS.iter().copied().filter(|known| known.0.config_name == known.0.name).collect());
+
+/// Two layouts of one public type are not equal, though both are serialised as its name.
 #[derive(Clone, Copy)]
 pub struct OrderType(pub &'static Definition);
 
@@ -103,12 +110,24 @@ inventory::submit!(UNKNOWN);
 impl OrderType {
     pub const UNKNOWN: Self = Self(&UNKNOWN);
 
+    /// One for each public name.
     pub fn all() -> &'static [Self] {
-        &ALL
+        &PUBLIC
     }
 
-    pub fn named(name: &str) -> Option<Self> {
-        ALL.iter().copied().find(|order_type| order_type.0.name.eq_ignore_ascii_case(name))
+    /// Other layouts included.
+    pub fn definitions() -> &'static [Self] {
+        &DEFINITIONS
+    }
+
+    pub fn named(config_name: &str) -> Option<Self> {
+        DEFINITIONS.iter().copied().find(|known| known.0.config_name.eq_ignore_ascii_case(config_name))
+    }
+
+    /// The definition that decodes a generator stored under this public name. Layouts can look alike, so only the
+    /// handler's address tells them apart.
+    pub fn for_handler(self, handler: Address, handlers: &BTreeMap<Address, Self>) -> Self {
+        handlers.get(&handler).copied().filter(|configured| configured.0.name == self.0.name).unwrap_or(self)
     }
 
     /// Only a TWAP has totals in `additionalData`.
@@ -119,7 +138,7 @@ impl OrderType {
 
 impl PartialEq for OrderType {
     fn eq(&self, other: &Self) -> bool {
-        self.0.name == other.0.name
+        self.0.config_name == other.0.config_name
     }
 }
 
@@ -133,13 +152,13 @@ impl PartialOrd for OrderType {
 
 impl Ord for OrderType {
     fn cmp(&self, other: &Self) -> Ordering {
-        (self.0.rank, self.0.name).cmp(&(other.0.rank, other.0.name))
+        (self.0.rank, self.0.config_name).cmp(&(other.0.rank, other.0.config_name))
     }
 }
 
 impl fmt::Debug for OrderType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.0.name)
+        f.write_str(self.0.config_name)
     }
 }
 

@@ -66,7 +66,7 @@ impl Writing<'_> {
         let domain = Domain::of(self.chain);
         let (mut claims, mut swept_ids, mut swept_counts) = (Vec::new(), Vec::new(), Vec::new());
         for generator in generators {
-            let Some(schedule) = generator.plan(self.config.rules).schedule.filter(|_| budget.left > 0) else {
+            let Some(schedule) = generator.plan(self.config).schedule.filter(|_| budget.left > 0) else {
                 continue;
             };
             let end = schedule.count().min(generator.swept_parts.saturating_add(budget.left.min(budget.per_generator)));

@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Writing;
 use crate::{
+    config::ChainConfig,
     domain::{
         ids::{Amount, BlockNumber, EventId, Timestamp},
         order_types::{Input, OrderType},
-        plan::{FLOOD_WINDOW_SECONDS, LimitHit, OWNER_GENERATORS_PER_WINDOW, OWNER_PARTS_PER_WINDOW, Plan, Rules},
+        plan::{FLOOD_WINDOW_SECONDS, LimitHit, OWNER_GENERATORS_PER_WINDOW, OWNER_PARTS_PER_WINDOW, Plan},
     },
     store::{DbError, Sql},
 };
@@ -25,6 +26,7 @@ pub(super) struct Planned {
     pub swept_parts: u32,
     block_number: BlockNumber,
     order_type: OrderType,
+    handler: Address,
     static_input: Bytes,
     constants: Vec<B256>,
     cabinet: Option<Amount>,
@@ -35,16 +37,16 @@ pub(super) struct Planned {
 }
 
 impl Planned {
-    pub fn plan(&self, rules: Rules) -> Plan {
+    pub fn plan(&self, config: &ChainConfig) -> Plan {
         let cabinet = self.cabinet.map_or(U256::from(self.block_timestamp.0), |cabinet| cabinet.0);
         let input = Input { static_input: &self.static_input, owner: self.owner, cabinet, constants: &self.constants };
-        Plan::new(self.order_type, &input, self.flood, rules)
+        Plan::new(self.order_type.for_handler(self.handler, &config.handlers), &input, self.flood, config.rules)
     }
 }
 
 impl Writing<'_> {
     pub(super) async fn load_planned(&self, ids: &[EventId]) -> Result<Vec<Planned>, DbError> {
-        let query = "select s.event_id, s.owner, block_number, block_timestamp, swept_parts, order_type, static_input,
+        let query = "select s.event_id, s.owner, block_number, block_timestamp, swept_parts, order_type, handler, static_input,
                             constants, cabinet, flood, polled, total_parts, alive_until
                      from generator_state s join conditional_order_generator g using (chain_id, event_id) where s.event_id = any($1)";
         self.tx.rows(query, &[&ids]).await
@@ -73,7 +75,7 @@ impl Writing<'_> {
             let generators = self.load_planned(ids).await?;
             let (mut rows, mut outdated, mut uncovered) = (Vec::new(), Vec::new(), None::<BlockNumber>);
             for stored in &generators {
-                let plan = stored.plan(self.config.rules);
+                let plan = stored.plan(self.config);
                 let afresh = (plan.polled, plan.total_parts, plan.alive_until)
                     != (stored.polled, stored.total_parts, stored.alive_until);
                 if afresh {
