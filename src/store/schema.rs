@@ -49,7 +49,7 @@ async fn check_version(sql: &impl Sql, schema: &str) -> Result<(), SchemaError> 
     match sql.column::<u32>("select version from cow_indexer_schema", &[]).await?[..] {
         [VERSION] => Ok(()),
         [newer] if newer > VERSION => Err(SchemaError::Newer(schema.into(), newer)),
-        [older @ 1..] => Err(SchemaError::Older(schema.into(), older)),
+        [older @ (1..)] => Err(SchemaError::Older(schema.into(), older)),
         _ => Err(SchemaError::Foreign(schema.into(), "cow_indexer_schema names no version that ever existed".into())),
     }
 }
