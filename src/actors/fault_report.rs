@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeMap, convert::Infallible, fmt::Display, time::Duration};
 
+use tokio::time::{Instant, sleep};
+
 use super::{
     link::Link,
     vitals::{Roster, Vitals},
@@ -12,8 +14,8 @@ use crate::{
 };
 
 const INTERVAL: Duration = Duration::from_millis(200);
-/// A message may quote a server, and so differ at each repeat. Its new wording waits for this many intervals.
-const REWORDING_INTERVALS: u64 = 25;
+/// A message may quote a server, and so differ at each repeat. Its new wording is stored this often at most.
+const REWORDING_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_MESSAGE: usize = 1_000;
 
 pub struct FaultReport<'a> {
@@ -48,11 +50,12 @@ impl<'a> FaultReport<'a> {
     }
 
     pub async fn keep_current(&mut self) -> Infallible {
-        let mut round = 0;
+        let mut changed_at = Instant::now();
         loop {
-            round += 1;
             let (found, view) = (self.gather(), self.link.view());
-            if !found.keys().eq(self.standing.keys()) || round % REWORDING_INTERVALS == 0 && found != self.standing {
+            let reworded = changed_at.elapsed() >= REWORDING_INTERVAL && found != self.standing;
+            if reworded || !found.keys().eq(self.standing.keys()) {
+                changed_at = Instant::now();
                 self.log_changes(&found);
                 self.set(found);
             }
@@ -61,7 +64,12 @@ impl<'a> FaultReport<'a> {
                 let ended = faults::end_reindex(&self.link.db, self.link.config.id, view.epoch).await;
                 self.is_reindexed = !ended.unwrap_or(false);
             }
-            tokio::time::sleep(INTERVAL).await;
+            // The answer that raised a fault may be the last that readiness waits for.
+            tokio::select! {
+                () = sleep(INTERVAL) => {}
+                () = self.link.rpc().faults.newly_raised() => {}
+                () = self.link.orderbook.faults.newly_raised() => {}
+            }
         }
     }
 

@@ -2,19 +2,23 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use parking_lot::Mutex;
-use tokio::time::Instant;
+use parking_lot::{Mutex, MutexGuard};
+use tokio::{sync::Notify, time::Instant};
 
 /// A failure that is over within this time is the weather, and not worth anyone's attention.
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A subject is one thing that can work or fail, such as a method on an endpoint. Messages hold no secrets.
 #[derive(Clone, Default)]
-pub struct Faults(Arc<Mutex<BTreeMap<String, Fault>>>);
+pub struct Faults {
+    by_subject: Arc<Mutex<BTreeMap<String, Fault>>>,
+    newly_raised: Arc<Notify>,
+}
 
 struct Fault {
     message: String,
     counts_from: Instant,
+    lapses_at: Option<Instant>,
     raised: bool,
 }
 
@@ -30,14 +34,36 @@ impl Faults {
     }
 
     fn record(&self, subject: &str, message: String, raised: bool) {
-        let mut faults = self.0.lock();
-        let counts_from = Instant::now() + if raised { Duration::ZERO } else { PATIENCE };
-        let counts_from = faults.get(subject).map_or(counts_from, |fault| fault.counts_from.min(counts_from));
-        faults.insert(subject.into(), Fault { message, counts_from, raised });
+        let (mut faults, now) = (self.current(), Instant::now());
+        let earlier = faults.get(subject).map(|fault| fault.counts_from);
+        if raised && earlier.is_none_or(|counts_from| counts_from > now) {
+            self.newly_raised.notify_one();
+        }
+        let own = if raised { now } else { now + PATIENCE };
+        let counts_from = earlier.map_or(own, |earlier| earlier.min(own));
+        faults.insert(subject.into(), Fault { message, counts_from, lapses_at: None, raised });
+    }
+
+    /// Ends the fault at this time unless it is recorded again, for a subject that may never be tried again.
+    pub fn lapse_at(&self, subject: &str, time: Instant) {
+        if let Some(fault) = self.current().get_mut(subject) {
+            fault.lapses_at = Some(time);
+        }
+    }
+
+    /// Waits for a fault that counts at once. It is for one listener.
+    pub async fn newly_raised(&self) {
+        self.newly_raised.notified().await;
+    }
+
+    fn current(&self) -> MutexGuard<'_, BTreeMap<String, Fault>> {
+        let (mut faults, now) = (self.by_subject.lock(), Instant::now());
+        faults.retain(|_, fault| fault.lapses_at.is_none_or(|time| time > now));
+        faults
     }
 
     pub fn clear(&self, subject: &str) {
-        self.0.lock().remove(subject);
+        self.current().remove(subject);
     }
 
     /// Each of these keeps the chain from being ready.
@@ -46,13 +72,13 @@ impl Faults {
     }
 
     pub fn standing_by_subject(&self) -> BTreeMap<String, String> {
-        let (faults, now) = (self.0.lock(), Instant::now());
+        let (faults, now) = (self.current(), Instant::now());
         let standing = faults.iter().filter(|(_, fault)| fault.counts_from <= now);
         standing.map(|(subject, fault)| (subject.clone(), fault.message.clone())).collect()
     }
 
     /// After a pause, nothing has been tried for a while, so nothing is known to keep failing. What was raised stays.
     pub fn forget_failures(&self) {
-        self.0.lock().retain(|_, fault| fault.raised);
+        self.current().retain(|_, fault| fault.raised);
     }
 }

@@ -28,6 +28,8 @@ const LIVE_RESERVE: usize = 4;
 const LIVE_STREAK: usize = 4;
 /// Time not used lately may be made up for, up to this much.
 const BURST: Duration = Duration::from_millis(250);
+/// A stated limit is kept in every second, so under it only a timer's lateness is made up for.
+const BURST_AT_CEILING: Duration = Duration::from_millis(10);
 const UNDER_THE_LIMIT: f64 = 0.96;
 /// One refusal may be a fluke, so it cuts the rate no further than this.
 const SMALLEST_CUT: f64 = 0.7;
@@ -38,6 +40,13 @@ const IDLE_SHARE: f64 = 0.8;
 const IDLE_GUESS: f64 = 20.0;
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const LONGEST_GUESSED_PAUSE: Duration = Duration::from_secs(60);
+/// A longer run of refusals is not about our pace: it cuts the rate no further, and lengthens the pauses.
+const TELLING_REFUSALS: u32 = 3;
+/// A firewall counts refusals, so a long run of them is spaced up to this far, whatever the server asks for.
+const LONGEST_STRETCHED_PAUSE: Duration = Duration::from_secs(16);
+/// After a firewall's block. It doubles while the block lasts.
+const FIRST_BLOCKED_PAUSE: Duration = Duration::from_secs(10);
+const MOST_BLOCKED_DOUBLINGS: u32 = 4;
 /// Older counts say nothing of the server's limit now.
 const MEMORY: Duration = Duration::from_secs(120);
 
@@ -57,6 +66,8 @@ struct State {
     counting_since: Instant,
     accepted: f64,
     refusals_in_a_row: u32,
+    blocks_in_a_row: u32,
+    blocked_until: Instant,
     next_free: Instant,
     next_idle: Instant,
     live_streak: usize,
@@ -74,6 +85,24 @@ impl State {
     fn steady_rate(&self) -> Option<f64> {
         self.rate(self.resumed_at)
     }
+
+    /// Works the server's rate out, now that it has refused a request of this many calls.
+    fn learn_rate(&mut self, refused_calls: f64, now: Instant) {
+        let (accepted, elapsed) = (self.accepted - refused_calls, (now - self.counting_since).as_secs_f64());
+        let rate = match self.rate(now) {
+            // The first rush also spent an allowance that had built up, about a second's worth.
+            None => (accepted / (elapsed + 1.0)).max(LOWEST_FIRST_GUESS),
+            Some(tried) => (accepted / elapsed.max(1.0))
+                .clamp(SMALLEST_CUT * tried.min(2.0 * self.steady_rate().unwrap_or(tried)), tried),
+        };
+        self.learnt = Some((UNDER_THE_LIMIT * rate).max(LOWEST_RATE));
+    }
+
+    fn pause(&mut self, pause: Duration, now: Instant) {
+        (self.accepted, self.counting_since) = (0.0, now);
+        self.resumed_at = self.resumed_at.max(now + pause);
+        self.next_free = self.resumed_at;
+    }
 }
 
 impl Limiter {
@@ -86,6 +115,8 @@ impl Limiter {
             counting_since: now,
             accepted: 0.0,
             refusals_in_a_row: 0,
+            blocks_in_a_row: 0,
+            blocked_until: now,
             next_free: now,
             next_idle: now,
             live_streak: 0,
@@ -103,6 +134,11 @@ impl Limiter {
     /// Calls a second, once there is a limit.
     pub fn rate(&self) -> Option<f64> {
         self.state.lock().rate(Instant::now())
+    }
+
+    /// How long nothing may be sent, because of a refusal.
+    pub fn pause_left(&self) -> Duration {
+        self.state.lock().resumed_at.saturating_duration_since(Instant::now())
     }
 
     /// Whether anything more urgent than idle work is queueing.
@@ -130,7 +166,12 @@ impl Limiter {
     /// Fails with the time to try again, if that is known.
     fn try_acquire(&self, lane: Lane, calls: f64) -> Result<Permit<'_>, Option<Instant>> {
         let (mut state, now) = (self.state.lock(), Instant::now());
-        let room = self.max_in_flight + if lane == Lane::Live { LIVE_RESERVE } else { 0 };
+        let room = match lane {
+            // One request is enough to learn whether a block is over.
+            _ if state.blocks_in_a_row > 0 => 1,
+            Lane::Live => self.max_in_flight + LIVE_RESERVE,
+            _ => self.max_in_flight,
+        };
         let history_waits = state.waiting[Lane::Backlog as usize] + state.waiting[Lane::Bulk as usize] > 0;
         let live_yields = history_waits && state.live_streak >= LIVE_STREAK && state.in_flight < self.max_in_flight;
         let ahead = &state.waiting[usize::from(live_yields).min(lane as usize)..lane as usize];
@@ -142,7 +183,8 @@ impl Limiter {
             return Err(Some(free_at));
         }
         if let Some(rate) = state.rate(now) {
-            let start = state.next_free.max(now.checked_sub(BURST).unwrap_or(now));
+            let burst = if state.ceiling == Some(rate) { BURST_AT_CEILING } else { BURST };
+            let start = state.next_free.max(now.checked_sub(burst).unwrap_or(now));
             state.next_free = start + Duration::from_secs_f64(calls / rate);
         }
         if lane == Lane::Idle {
@@ -195,19 +237,30 @@ impl Permit<'_> {
             // It was already under way when another request was refused.
             return;
         }
-        let guessed = Duration::from_secs(1 << state.refusals_in_a_row.min(6)).min(LONGEST_GUESSED_PAUSE);
-        let pause = retry_after.map_or(guessed, |asked| asked.clamp(Duration::from_millis(200), LONGEST_PAUSE));
-        let (accepted, elapsed) = (state.accepted - self.calls, (now - state.counting_since).as_secs_f64());
-        let rate = match state.rate(now) {
-            // The first rush also spent an allowance that had built up, about a second's worth.
-            None => (accepted / (elapsed + 1.0)).max(LOWEST_FIRST_GUESS),
-            Some(tried) => (accepted / elapsed.max(1.0))
-                .clamp(SMALLEST_CUT * tried.min(2.0 * state.steady_rate().unwrap_or(tried)), tried),
-        };
-        state.learnt = Some((UNDER_THE_LIMIT * rate).max(LOWEST_RATE));
-        state.refusals_in_a_row += 1;
-        (state.accepted, state.counting_since) = (0.0, now);
-        (state.resumed_at, state.next_free) = (now + pause, now + pause);
+        let doubled = |times: u32| Duration::from_secs(1 << times.min(6));
+        let guessed = doubled(state.refusals_in_a_row).min(LONGEST_GUESSED_PAUSE);
+        let mut pause = retry_after.map_or(guessed, |asked| asked.clamp(Duration::from_millis(200), LONGEST_PAUSE));
+        match state.refusals_in_a_row.checked_sub(TELLING_REFUSALS) {
+            None => state.learn_rate(self.calls, now),
+            Some(beyond) => pause = pause.max(doubled(beyond).min(LONGEST_STRETCHED_PAUSE)),
+        }
+        state.refusals_in_a_row = state.refusals_in_a_row.saturating_add(1);
+        state.pause(pause, now);
+    }
+
+    /// The server's firewall has shut us out. Asking on would prolong that.
+    pub fn blocked(mut self, retry_after: Option<Duration>) {
+        self.refused = true;
+        let (mut state, now) = (self.limiter.state.lock(), Instant::now());
+        if self.sent_at < state.blocked_until {
+            return;
+        }
+        if state.blocks_in_a_row == 0 && self.sent_at >= state.resumed_at {
+            state.learn_rate(self.calls, now);
+        }
+        let own = FIRST_BLOCKED_PAUSE * (1 << state.blocks_in_a_row.min(MOST_BLOCKED_DOUBLINGS));
+        state.pause(retry_after.unwrap_or_default().clamp(own, LONGEST_PAUSE), now);
+        (state.blocks_in_a_row, state.blocked_until) = (state.blocks_in_a_row.saturating_add(1), state.resumed_at);
     }
 }
 
@@ -216,7 +269,7 @@ impl Drop for Permit<'_> {
         let mut state = self.limiter.state.lock();
         state.in_flight -= 1;
         if !self.refused && self.sent_at >= state.resumed_at {
-            state.refusals_in_a_row = 0;
+            (state.refusals_in_a_row, state.blocks_in_a_row) = (0, 0);
         }
         drop(state);
         self.limiter.changed.notify_waiters();
@@ -251,6 +304,45 @@ mod tests {
         let sent = sent.into_inner();
         assert!(sent.windows(101).all(|run| run[100].0 - run[0].0 >= Duration::from_secs(60)));
         assert!(sent[400].0 - sent[0].0 < Duration::from_secs(250));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn no_second_exceeds_a_ceiling_of_five() {
+        let limiter = Limiter::new(8);
+        limiter.set_ceiling(Some(300));
+        tokio::time::sleep(Duration::from_secs(5)).await;
+        let sent = join_all((0..30).map(async |_| limiter.acquire(Lane::Live, 1).await.sent_at)).await;
+        assert!(sent.windows(6).all(|run| run[5] - run[0] >= Duration::from_secs(1)));
+    }
+
+    /// Sixteen clients meet `refuse` for two minutes. Gives the number of requests that they sent.
+    async fn shut_out(limiter: &Limiter, refuse: fn(Permit<'_>)) -> usize {
+        let sent = Cell::new(0);
+        let client = async |_| {
+            loop {
+                let permit = limiter.acquire(Lane::Backlog, 1).await;
+                sent.set(sent.get() + 1);
+                tokio::time::sleep(Duration::from_millis(300)).await;
+                refuse(permit);
+            }
+        };
+        let _ = tokio::time::timeout(Duration::from_secs(120), join_all((0..16).map(client))).await;
+        sent.get()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_block_is_waited_out_with_single_requests() {
+        let limiter = Limiter::new(8);
+        assert_eq!(shut_out(&limiter, |permit| permit.blocked(None)).await, 8 + 3);
+        drop(limiter.acquire(Lane::Live, 1).await);
+        assert_eq!(join_all((0..8).map(|_| limiter.acquire(Lane::Live, 1))).await.len(), 8);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_endless_run_of_refusals_thins_out_and_leaves_a_usable_rate() {
+        let limiter = Limiter::new(8);
+        assert!(shut_out(&limiter, |permit| permit.refused(Some(Duration::from_secs(1)))).await < 25);
+        assert!(limiter.rate() > Some(2.0));
     }
 
     #[tokio::test(start_paused = true)]

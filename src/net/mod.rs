@@ -3,12 +3,14 @@
 pub mod faults;
 mod limiter;
 pub mod pulse;
+mod share;
 
 use std::{sync::Arc, time::Duration};
 
 pub use limiter::{Lane, Limiter};
 use reqwest::{Client, RequestBuilder, StatusCode, header::RETRY_AFTER};
 use rustls::crypto::CryptoProvider;
+pub use share::Share;
 
 use crate::config::SecretUrl;
 

@@ -1,86 +1,111 @@
 //! Asks CoW's orderbook. "It could not be asked" is always an error here, never an empty answer.
 
+mod answer;
+mod date;
+mod health;
 mod wire;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    fmt::Display,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use alloy::primitives::Address;
+use answer::{Answer, UnreadableAnswer};
+use health::{Health, OddOrder};
+use parking_lot::Mutex;
 use reqwest::{RequestBuilder, StatusCode};
-use serde_json::value::RawValue;
 use tokio::time::Instant;
+use wire::Unreadable;
 
+pub use crate::domain::listing::UIDS_PER_REQUEST;
 use crate::{
     config::ChainConfig,
     domain::{ids::OrderUid, listing::Listing},
     metrics::METRICS,
-    net::{self, Lane, Limiter, faults::Faults, pulse},
+    net::{self, Lane, Limiter, Reply, Share, faults::Faults, pulse},
 };
 
-pub use crate::domain::listing::UIDS_PER_REQUEST;
 pub const ORDERS_PER_PAGE: usize = 1_000;
-pub const IN_FLIGHT: usize = 6;
+/// Over all chains.
+pub const IN_FLIGHT: usize = 8;
+/// Fewer, so that a chain whose requests hang leaves room for the others.
+const IN_FLIGHT_PER_CHAIN: usize = 6;
 const ATTEMPTS: u32 = 3;
+const ODD_ENTRY_LOG_INTERVAL: Duration = Duration::from_secs(60);
+const CURE_FOR_UNREADABLE: &str = "Check ORDERBOOK_API_URL, or upgrade cow-indexer if the orderbook's API has changed";
 
 #[derive(Debug, thiserror::Error)]
-#[error("the orderbook could not be asked: {0}")]
-pub struct OrderbookError(String);
+pub enum OrderbookError {
+    #[error("the orderbook could not be asked: {0}")]
+    Failed(String),
+    #[error("the orderbook's answer cannot be read: {0}")]
+    Unreadable(String),
+}
 
 #[derive(Debug, Default)]
 pub struct Found {
     pub listings: Vec<Listing>,
-    /// Orders that exist, but that it could not show or we could not read.
+    /// Orders that may exist, but that it could not show or we could not read.
     pub unrenderable: Vec<OrderUid>,
     /// All the entries of the answer, whatever became of them.
     pub entries: usize,
 }
 
-impl Found {
-    fn add(&mut self, entry: &RawValue) -> Result<(), String> {
-        self.entries += 1;
-        match wire::listing(entry) {
-            Some(listing) => self.listings.push(listing),
-            // Without its UID we could not tell which order is not absent.
-            None => self.unrenderable.push(wire::uid(entry).ok_or("an entry has no UID")?),
-        }
-        Ok(())
-    }
+#[derive(Clone, Copy, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+enum Route {
+    ByUids,
+    Account,
 }
 
 pub struct Orderbook {
     config: Arc<ChainConfig>,
     client: reqwest::Client,
-    /// Shared by all chains, as the orderbook's budget is.
-    limiter: Arc<Limiter>,
+    /// The limiter is shared by all chains, as the orderbook's budget is.
+    share: Share,
     pub faults: Faults,
+    health: Mutex<Health>,
+    odd_entry_logged_at: Mutex<Option<Instant>>,
 }
 
 impl Orderbook {
     pub fn new(config: Arc<ChainConfig>, limiter: Arc<Limiter>) -> anyhow::Result<Self> {
-        Ok(Self { client: net::client([&config.orderbook_url])?, config, limiter, faults: Faults::default() })
+        let faults = Faults::default();
+        Ok(Self {
+            client: net::client([&config.orderbook_url])?,
+            config,
+            share: Share::new(limiter, IN_FLIGHT_PER_CHAIN),
+            health: Health::new(faults.clone()).into(),
+            faults,
+            odd_entry_logged_at: None.into(),
+        })
     }
 
     /// How many requests a turn may make and still be over in about a second.
     pub fn requests_per_turn(&self) -> usize {
-        self.limiter.rate().map_or(usize::MAX, |rate| (rate as usize).max(1))
+        self.share.limiter.rate().map_or(usize::MAX, |rate| (rate as usize).max(1))
     }
 
     pub fn is_busy(&self) -> bool {
-        self.limiter.is_busy()
+        self.share.limiter.is_busy()
     }
 
-    /// At most `UIDS_PER_REQUEST`. A UID that is not in the answer is not in the orderbook.
+    /// At most `UIDS_PER_REQUEST`. A UID that is neither listed nor unrenderable is not in the orderbook.
     pub async fn by_uids(&self, lane: Lane, uids: &[OrderUid]) -> Result<Found, OrderbookError> {
         let url = self.config.orderbook_url.join("api/v1/orders/by_uids");
         let request = || self.client.post(url.expose().clone()).json(uids).timeout(Duration::from_secs(8));
-        let read = |body: &[u8]| {
-            let entries: Vec<wire::Entry<'_>> = serde_json::from_slice(body).map_err(|error| error.to_string())?;
-            let mut found = Found::default();
-            for entry in entries {
-                found.add(entry.order.or(entry.error).ok_or("an entry is neither an order nor an error")?)?;
-            }
-            Ok(found)
-        };
-        self.send(lane, "by_uids", request, read).await
+        let read = |body: &[u8]| answer::by_uids(body, uids, SystemTime::now());
+        let Answer { found, skipped } = self.send(lane, Route::ByUids, request, read).await?;
+        let odd = skipped.into_iter().filter_map(|(uid, why)| {
+            let (uid, is_reported) = (uid?, matches!(why, Unreadable::Reported(_)));
+            let cure = if is_reported { "It is asked about again" } else { CURE_FOR_UNREADABLE };
+            let message = format!("order {uid} cannot be read in the orderbook's by_uids: {}. {cure}", self.scrub(why));
+            Some(OddOrder { uid, message, is_reported })
+        });
+        self.health.lock().orders_answered(uids, odd.collect());
+        Ok(found)
     }
 
     /// A page of the owner's orders, newest first. One with fewer than `limit` entries is the last.
@@ -94,53 +119,153 @@ impl Orderbook {
         let url = self.config.orderbook_url.join(&format!("api/v1/account/{owner:#x}/orders"));
         let query = [("offset", offset), ("limit", limit as u64)];
         let request = || self.client.get(url.expose().clone()).query(&query).timeout(Duration::from_secs(25));
-        let read = |body: &[u8]| {
-            let orders: Vec<&RawValue> = serde_json::from_slice(body).map_err(|error| error.to_string())?;
-            let mut found = Found::default();
-            orders.into_iter().try_for_each(|order| found.add(order))?;
-            Ok(found)
-        };
-        self.send(lane, "account", request, read).await
+        let read = |body: &[u8]| answer::account(body, owner, SystemTime::now());
+        let answer = self.send(lane, Route::Account, request, read).await;
+        match &answer {
+            Ok(_) => self.health.lock().page_read(owner),
+            Err(error) if error.holds_readiness(lane) => {
+                let message = format!("for owner {owner:#x}, {}", error.with_cure(Route::Account));
+                self.health.lock().page_failed(owner, message, matches!(error, OrderbookError::Unreadable(_)));
+            }
+            Err(_) => {}
+        }
+        Ok(answer?.found)
     }
 
     async fn send(
         &self,
         lane: Lane,
-        route: &'static str,
+        route: Route,
         request: impl Fn() -> RequestBuilder,
-        read: impl Fn(&[u8]) -> Result<Found, String>,
-    ) -> Result<Found, OrderbookError> {
-        let ChainConfig { name, orderbook_url, orderbook_key, .. } = &*self.config;
-        let count =
-            |outcome| METRICS.orderbook_requests.add(&[("chain", name), ("route", route), ("outcome", outcome)], 1);
+        read: impl Fn(&[u8]) -> Result<Answer, UnreadableAnswer>,
+    ) -> Result<Answer, OrderbookError> {
         let mut failures = 0;
         loop {
-            let permit = self.limiter.acquire(lane, 1).await;
+            let answer = self.exchange(lane, route, &request).await.and_then(|body| {
+                read(&body).map_err(|why| {
+                    self.count_unreadable(1);
+                    OrderbookError::Unreadable(self.scrub(why))
+                })
+            });
+            self.count(route, if answer.is_ok() { "ok" } else { "failed" });
+            let error = match answer {
+                Ok(answer) => {
+                    self.health.lock().route_worked(route);
+                    self.note_skipped(route, &answer);
+                    return Ok(answer);
+                }
+                Err(error) => error,
+            };
+            if error.holds_readiness(lane) {
+                self.health.lock().route_failed(route, error.with_cure(route));
+            }
+            failures += 1;
+            if failures == ATTEMPTS {
+                return Err(error);
+            }
+            pulse::waiting(tokio::time::sleep(Duration::from_millis(100 << failures))).await;
+        }
+    }
+
+    /// Gives the body of a successful reply. It waits for as long as we are told to stay away.
+    async fn exchange(
+        &self,
+        lane: Lane,
+        route: Route,
+        request: impl Fn() -> RequestBuilder,
+    ) -> Result<Vec<u8>, OrderbookError> {
+        let ChainConfig { name, orderbook_url, orderbook_key, .. } = &*self.config;
+        loop {
+            let (permit, _place) = self.share.acquire(lane).await;
             let request =
                 orderbook_key.iter().fold(request(), |request, key| request.header("X-API-Key", key.expose()));
             let started = Instant::now();
             let reply = pulse::waiting(net::send(request, orderbook_url)).await;
-            METRICS.orderbook_request_seconds.observe(&[("chain", name), ("route", route)], started.elapsed());
-            let answer = match reply {
-                Ok(reply) if reply.status == StatusCode::TOO_MANY_REQUESTS => {
-                    count("rate_limited");
-                    permit.refused(reply.retry_after);
-                    continue;
-                }
-                Ok(reply) if reply.status.is_success() => {
-                    read(&reply.body).map_err(|cause| format!("a malformed answer: {cause}"))
-                }
-                Ok(reply) => Err(format!("HTTP {}", reply.status)),
-                Err(error) => Err(error.to_string()),
-            };
-            drop(permit);
-            count(if answer.is_ok() { "ok" } else { "failed" });
-            failures += 1;
-            match answer {
-                Ok(found) => return Ok(found),
-                Err(cause) if failures == ATTEMPTS => return Err(OrderbookError(orderbook_url.scrub(&cause))),
-                Err(_) => pulse::waiting(tokio::time::sleep(Duration::from_millis(100 << failures))).await,
+            METRICS.orderbook_request_seconds.observe(&[("chain", name), ("route", route.into())], started.elapsed());
+            let reply = reply.map_err(|error| OrderbookError::Failed(self.scrub(error)))?;
+            let said = || format!("HTTP {} ({})", reply.status, self.scrub(answer::excerpt(&reply.body)));
+            if reply.status == StatusCode::TOO_MANY_REQUESTS {
+                self.count(route, "rate_limited");
+                permit.refused(reply.retry_after);
+                let message = format!(
+                    "the orderbook's rate limit keeps refusing {route}: {}. Lower ORDERBOOK_RATE_LIMIT, set \
+                     ORDERBOOK_API_KEY, or stop other clients at this IP address",
+                    said()
+                );
+                self.health.lock().rate_limited(message, self.share.limiter.pause_left());
+            } else if is_from_firewall(&reply) {
+                self.count(route, "blocked");
+                permit.blocked(reply.retry_after);
+                let message = format!(
+                    "the orderbook's firewall has blocked {route}: {}. All chains wait, and try again later. If it \
+                     lasts, check ORDERBOOK_API_KEY, or lower ORDERBOOK_RATE_LIMIT",
+                    said()
+                );
+                self.health.lock().blocked(message, self.share.limiter.pause_left());
+            } else {
+                self.health.lock().let_in();
+                // Any other 2xx stands for a body that is partial, or yet to come.
+                return if reply.status == StatusCode::OK {
+                    Ok(reply.body)
+                } else {
+                    Err(OrderbookError::Failed(said()))
+                };
             }
         }
     }
+
+    fn note_skipped(&self, route: Route, answer: &Answer) {
+        let Some((uid, why)) = answer.skipped.first() else { return };
+        self.count_unreadable(answer.skipped.len());
+        let mut logged_at = self.odd_entry_logged_at.lock();
+        if logged_at.is_none_or(|at| at.elapsed() >= ODD_ENTRY_LOG_INTERVAL) {
+            *logged_at = Some(Instant::now());
+            let (chain, uid, count) = (&self.config.name, uid.map(|uid| uid.to_string()), answer.skipped.len());
+            tracing::warn!(chain, %route, uid, count, "an entry from the orderbook cannot be read: {}", self.scrub(why));
+        }
+    }
+
+    fn count(&self, route: Route, outcome: &str) {
+        let labels = [("chain", &*self.config.name), ("route", route.into()), ("outcome", outcome)];
+        METRICS.orderbook_requests.add(&labels, 1);
+    }
+
+    fn count_unreadable(&self, count: usize) {
+        METRICS.unreadable_answers.add(&[("chain", &self.config.name), ("server", "orderbook")], count);
+    }
+
+    /// A server may quote our request back at us.
+    fn scrub(&self, said: impl Display) -> String {
+        let keys = self.config.orderbook_key.iter();
+        self.config.orderbook_url.scrub(&keys.fold(said.to_string(), |said, key| said.replace(key.expose(), "…")))
+    }
+}
+
+impl OrderbookError {
+    /// Nothing waits for idle work, and the orderbook may fail one owner's page for good.
+    fn holds_readiness(&self, lane: Lane) -> bool {
+        lane != Lane::Idle || matches!(self, Self::Unreadable(_))
+    }
+
+    fn with_cure(&self, route: Route) -> String {
+        match self {
+            Self::Failed(cause) => format!(
+                "the orderbook's {route} keeps failing: {cause}. Check ORDERBOOK_API_URL and ORDERBOOK_API_KEY, or \
+                 wait for the orderbook to recover"
+            ),
+            Self::Unreadable(cause) => {
+                format!("the orderbook's answer to {route} cannot be read: {cause}. {CURE_FOR_UNREADABLE}")
+            }
+        }
+    }
+}
+
+/// The orderbook's own refusals are JSON with an `errorType`, and concern one request.
+fn is_from_firewall(reply: &Reply) -> bool {
+    #[derive(serde::Deserialize)]
+    struct OwnRefusal {
+        #[serde(rename = "errorType")]
+        _kind: String,
+    }
+    reply.status == StatusCode::FORBIDDEN && serde_json::from_slice::<OwnRefusal>(&reply.body).is_err()
 }

@@ -1,77 +1,164 @@
-//! The orderbook's JSON.
+//! One entry of the orderbook's JSON. Each field is read by itself, so an odd one spoils no other.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, time::SystemTime};
 
-use alloy::primitives::Address;
+use alloy::primitives::{Address, U256};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
+use super::date;
 use crate::domain::{
-    ids::{Amount, OrderUid},
+    ids::{Amount, OrderUid, Timestamp},
     listing::{Intent, Listing, OrderStatus, Progress, Signer},
     order::OrderKind,
     signature::signed_params,
 };
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Order<'a> {
-    uid: OrderUid,
-    status: OrderStatus,
-    kind: OrderKind,
-    receiver: Option<Address>,
-    sell_amount: Amount,
-    buy_amount: Amount,
-    fee_amount: Amount,
-    executed_sell_amount: Option<Amount>,
-    executed_buy_amount: Option<Amount>,
-    executed_fee: Option<Amount>,
-    #[serde(borrow)]
-    creation_date: Cow<'a, str>,
-    #[serde(borrow, default)]
-    signing_scheme: Cow<'a, str>,
-    #[serde(borrow, default)]
-    signature: Cow<'a, str>,
-}
+type Field<'a> = Option<&'a RawValue>;
 
-/// One member of a `by_uids` answer.
-#[derive(Deserialize)]
+/// An order, or the wrapper that `by_uids` puts around an order or an error.
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'a"))]
 pub struct Entry<'a> {
-    #[serde(borrow)]
-    pub order: Option<&'a RawValue>,
-    #[serde(borrow)]
-    pub error: Option<&'a RawValue>,
+    order: Field<'a>,
+    error: Field<'a>,
+    uid: Field<'a>,
+    owner: Field<'a>,
+    status: Field<'a>,
+    kind: Field<'a>,
+    receiver: Field<'a>,
+    sell_amount: Field<'a>,
+    buy_amount: Field<'a>,
+    fee_amount: Field<'a>,
+    executed_sell_amount: Field<'a>,
+    executed_buy_amount: Field<'a>,
+    executed_fee: Field<'a>,
+    creation_date: Field<'a>,
+    signing_scheme: Field<'a>,
+    signature: Field<'a>,
 }
 
-/// Orders are read one by one, so that one with a status we have never heard of spoils no others.
-pub fn listing(order: &RawValue) -> Option<Listing> {
-    let order: Order<'_> = serde_json::from_str(order.get()).ok()?;
-    let signature = (order.signing_scheme == "eip1271").then(|| alloy::hex::decode(&*order.signature).ok()).flatten();
-    let params = signature.and_then(|signature| signed_params(&signature));
-    Some(Listing {
-        uid: order.uid,
-        progress: Progress {
-            status: order.status,
-            executed_sell_amount: order.executed_sell_amount,
-            executed_buy_amount: order.executed_buy_amount,
-            executed_fee: order.executed_fee,
-        },
-        intent: Intent {
-            kind: order.kind,
-            receiver: order.receiver,
-            sell_amount: order.sell_amount,
-            buy_amount: order.buy_amount,
-        },
-        fee_amount: order.fee_amount,
-        created_at: humantime::parse_rfc3339_weak(&order.creation_date).ok()?.into(),
-        signer: params.map(|params| Signer { handler: params.handler, hash: params.hash() }),
-    })
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("it has no \"{0}\"")]
+    Missing(&'static str),
+    #[error("its \"{0}\" is {1}")]
+    Strange(&'static str, String),
+    /// The order exists, and the orderbook says that it cannot show it.
+    #[error("the orderbook reports the error {0}")]
+    Reported(String),
 }
 
-pub fn uid(entry: &RawValue) -> Option<OrderUid> {
-    #[derive(Deserialize)]
-    struct Named {
-        uid: OrderUid,
+impl<'a> Entry<'a> {
+    /// What is no object reads as one with no fields.
+    pub fn read(json: &'a RawValue) -> Self {
+        let object = |json: &'a RawValue| {
+            json.get().starts_with('{').then(|| serde_json::from_str::<Self>(json.get()).ok()).flatten()
+        };
+        let outer = object(json).unwrap_or_default();
+        if let Some(order) = outer.order.and_then(object) {
+            return Self { uid: order.uid.or(outer.uid), ..order };
+        }
+        Self { uid: outer.uid.or_else(|| object(outer.error?)?.uid), ..outer }
     }
-    serde_json::from_str::<Named>(entry.get()).ok().map(|named| named.uid)
+
+    pub fn uid(&self) -> Option<OrderUid> {
+        text(self.uid?).parse().ok()
+    }
+
+    pub fn owner(&self) -> Option<Address> {
+        self.uid().map(|uid| uid.owner()).or_else(|| text(self.owner?).parse().ok())
+    }
+
+    /// The generator that the signature names. It fails only if there may be one, and we cannot tell.
+    pub fn signer(&self) -> Result<Option<Signer>, Unreadable> {
+        let scheme = self.signing_scheme.map(word);
+        if matches!(scheme.as_deref(), Some("eip712" | "ethsign" | "presign")) {
+            return Ok(None);
+        }
+        let signature = required("signature", self.signature, |json| alloy::hex::decode(&*text(json)).ok())?;
+        Ok(signed_params(&signature).map(|params| Signer { handler: params.handler, hash: params.hash() }))
+    }
+
+    pub fn listing(&self, now: SystemTime) -> Result<Listing, Unreadable> {
+        if let (Some(error), None) = (self.error, self.status) {
+            return Err(Unreadable::Reported(error.get().into()));
+        }
+        let uid = required("uid", self.uid, |_| self.uid())?;
+        Ok(Listing {
+            uid,
+            progress: Progress {
+                status: required("status", self.status, status)?,
+                executed_sell_amount: optional("executedSellAmount", self.executed_sell_amount, amount)?,
+                executed_buy_amount: optional("executedBuyAmount", self.executed_buy_amount, amount)?,
+                executed_fee: optional("executedFee", self.executed_fee, amount)?,
+            },
+            intent: Intent {
+                kind: required("kind", self.kind, kind)?,
+                receiver: optional("receiver", self.receiver, |json| text(json).parse().ok())?,
+                sell_amount: required("sellAmount", self.sell_amount, amount)?,
+                buy_amount: required("buyAmount", self.buy_amount, amount)?,
+            },
+            // The protocol has retired the signed fee, and the orderbook takes no order that has one.
+            fee_amount: optional("feeAmount", self.fee_amount, amount)?.unwrap_or_default(),
+            // The latest that it can be. Too early a guess would end the reading of an owner's history too soon.
+            created_at: self.created_at().unwrap_or_else(|| uid.valid_to().min(now.into())),
+            signer: self.signer().ok().flatten(),
+        })
+    }
+
+    fn created_at(&self) -> Option<Timestamp> {
+        date::unix_seconds(&text(self.creation_date?)).map(|seconds| Timestamp(seconds.into()))
+    }
+}
+
+/// Null and the empty string count as absent. A value that is there is never passed over: it is someone's money.
+fn optional<T>(
+    name: &'static str,
+    field: Field<'_>,
+    read: impl Fn(&RawValue) -> Option<T>,
+) -> Result<Option<T>, Unreadable> {
+    let given = field.filter(|json| json.get() != "\"\"");
+    given.map(|json| read(json).ok_or_else(|| Unreadable::Strange(name, json.get().into()))).transpose()
+}
+
+fn required<T>(name: &'static str, field: Field<'_>, read: impl Fn(&RawValue) -> Option<T>) -> Result<T, Unreadable> {
+    optional(name, field, read)?.ok_or(Unreadable::Missing(name))
+}
+
+/// A string's content, or any other value as it is written, which keeps every digit of a number.
+fn text(json: &RawValue) -> Cow<'_, str> {
+    let json = json.get();
+    let borrowed = serde_json::from_str::<&str>(json).map(Cow::Borrowed);
+    borrowed.or_else(|_| serde_json::from_str::<String>(json).map(Cow::Owned)).unwrap_or(Cow::Borrowed(json))
+}
+
+/// The same for `presignaturePending` and `PRESIGNATURE_PENDING`.
+fn word(json: &RawValue) -> String {
+    text(json).replace(['_', '-'], "").to_ascii_lowercase()
+}
+
+fn status(json: &RawValue) -> Option<OrderStatus> {
+    match word(json).as_str() {
+        "open" | "presignaturepending" | "unfilled" => Some(OrderStatus::Open),
+        "fulfilled" => Some(OrderStatus::Fulfilled),
+        "expired" => Some(OrderStatus::Expired),
+        "cancelled" | "canceled" => Some(OrderStatus::Cancelled),
+        _ => None,
+    }
+}
+
+fn kind(json: &RawValue) -> Option<OrderKind> {
+    match word(json).as_str() {
+        "sell" => Some(OrderKind::Sell),
+        "buy" => Some(OrderKind::Buy),
+        _ => None,
+    }
+}
+
+fn amount(json: &RawValue) -> Option<Amount> {
+    let text = text(json);
+    let (digits, radix) = text.strip_prefix("0x").map_or((&*text, 10), |hex| (hex, 16));
+    let plain = !digits.is_empty() && digits.chars().all(|digit| digit.is_digit(radix));
+    plain.then(|| U256::from_str_radix(digits, radix.into()).ok().map(Amount))?
 }
