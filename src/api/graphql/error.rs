@@ -2,7 +2,10 @@
 
 use async_graphql::{ErrorExtensionValues, Pos, ServerError};
 
-use crate::store::DbError;
+use crate::{
+    api::{Trouble, limits},
+    store::DbError,
+};
 
 #[derive(Clone, Debug)]
 pub enum Failure {
@@ -35,12 +38,16 @@ impl Failure {
         Self::bad_request(format!("over the limit on {what}, which is {limit}"))
     }
 
+    pub fn body_too_large() -> Self {
+        Self::over_limit("a request's body size", format!("{} KiB", limits::BODY_BYTES >> 10))
+    }
+
     pub fn into_errors(self) -> Vec<ServerError> {
         let (code, message) = match self {
             Self::Request(errors) => return errors,
             Self::Field(message) => ("BAD_REQUEST", message),
-            Self::Database(error) => match crate::api::Trouble::from(error) {
-                trouble @ crate::api::Trouble::Unavailable => ("SERVICE_UNAVAILABLE", trouble.to_string()),
+            Self::Database(error) => match Trouble::from(error) {
+                trouble @ Trouble::Unavailable => ("SERVICE_UNAVAILABLE", trouble.to_string()),
                 trouble => ("BAD_REQUEST", trouble.to_string()),
             },
         };

@@ -3,11 +3,10 @@
 use async_graphql::{Request, Response, ServerError, Value, parser::types::OperationType};
 
 use super::{
-    document::Document,
     error::Failure,
-    plan::{Fields, Planner, Rows, Shape, Slots, Statement, type_name},
-    render::{Renderer, bounded, too_large},
-    selection::{Operation, Selected},
+    parse::{Document, Operation, Selected},
+    render::{Renderer, too_large},
+    sql::{Fields, Planner, Shape, Slots, Statement, bounded, type_name},
 };
 use crate::{
     api::{Api, limits, probes},
@@ -41,10 +40,11 @@ pub async fn execute(api: &Api, request: &Request, document: &Document) -> Resul
     let (mut slots, mut fields, mut reads_tables) = (Slots::default(), Fields::new(), false);
     for field in &root {
         let shape = if let Some(table) = TABLES.iter().find(|table| table.plural == field.name) {
-            let alias = planner.statement.alias();
-            planner.page(field, Rows { table, alias: &alias, count: 1 }, Vec::new(), &mut slots)?
+            let planned = planner.plan().page(field, table, None, 1)?;
+            planner.statement.select(planned, "", &mut slots)
         } else if let Some(table) = TABLES.iter().find(|table| table.name == field.name) {
-            planner.row_by_key(field, table, &mut slots)?
+            let planned = planner.plan().row_by_key(field, table)?;
+            planner.statement.select(planned, "", &mut slots)
         } else if field.name == "_meta" {
             let status = serde_json::to_string(&probes::status_of(api).await?)?;
             let value = |name| Shape::Constant(if name == "status" { status.clone() } else { type_name("Meta") });

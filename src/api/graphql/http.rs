@@ -1,4 +1,8 @@
 //! GraphQL over HTTP.
+//!
+//! Answers that async-graphql makes go out through its actix-web crate. Ours are JSON text already, and would have to
+//! be parsed for it. Its `GraphQLRequest` is not used: it reads a body of any size, takes neither a form nor
+//! `application/graphql`, and refuses in plain text where clients expect `errors`.
 
 use actix_web::{
     HttpMessage, HttpRequest, HttpResponse, Responder,
@@ -32,7 +36,7 @@ pub async fn get(api: web::Data<Api>, request: HttpRequest, payload: web::Payloa
 
 pub async fn post(api: web::Data<Api>, http: HttpRequest, payload: web::Payload) -> HttpResponse {
     let answer = async {
-        let body = payload.to_bytes_limited(limits::BODY_BYTES).await.map_err(|_| body_too_large())?;
+        let body = payload.to_bytes_limited(limits::BODY_BYTES).await.map_err(|_| Failure::body_too_large())?;
         let request = parse(http.content_type(), &body.map_err(|error| Failure::bad_request(error.to_string()))?)?;
         execute(&api, &request, &*api.state.graphql.document(&request).await?).await
     };
@@ -52,10 +56,6 @@ pub async fn post(api: web::Data<Api>, http: HttpRequest, payload: web::Payload)
                 .json(json!({ "errors": failure.into_errors() }))
         }
     }
-}
-
-pub fn body_too_large() -> Failure {
-    Failure::over_limit("a request's body size", format!("{} KiB", limits::BODY_BYTES >> 10))
 }
 
 fn parse(content_type: &str, body: &[u8]) -> Result<Request, Failure> {

@@ -1,17 +1,23 @@
 //! GraphQL. async-graphql holds the schema, validates and introspects. A query itself becomes one SQL statement.
+//!
+//! A request goes through four stages, and each imports only those before it:
+//!
+//! 1. `parse` bounds and validates its text.
+//! 2. `plan` decides which rows and columns it asks for, within the limits.
+//! 3. `sql` writes the plan as a statement, and gives the shape of its result.
+//! 4. `render` writes that result out as the answer.
+//!
+//! `execute` and `subscription` run the stages, and `http` and `socket` carry requests to them.
 
-mod document;
 mod error;
 mod execute;
-mod filter;
 mod http;
-mod page;
+mod parse;
 mod plan;
 mod render;
-mod schema;
-mod selection;
 mod socket;
+mod sql;
 mod subscription;
 
-pub use document::Engine;
 pub use http::{get, post};
+pub use parse::Engine;

@@ -7,8 +7,8 @@ use serde_json::value::RawValue;
 
 use super::{
     error::{Failure, coded},
-    page::{PagePart, PageShape, Start, encode_cursor},
-    plan::{Fields, Shape, type_name},
+    plan::{PagePart, Start, encode_cursor},
+    sql::{Fields, PageShape, Shape, type_name},
 };
 use crate::{api::limits, store::DbError};
 
@@ -98,7 +98,7 @@ impl<'s> Renderer<'s> {
         };
         self.object(&page.fields, |out, part| {
             match part {
-                PagePart::Constant(json) => out.json.push_str(json),
+                PagePart::TypeName(name) => out.json += &type_name(name),
                 PagePart::TotalCount => drop(write!(out.json, "{}", count.unwrap_or(0))),
                 PagePart::Items(fields) => out.items(fields, &rows)?,
                 PagePart::Info(fields) => out.object(fields, |out, name| {
@@ -133,11 +133,4 @@ impl<'s> Renderer<'s> {
 
 pub fn too_large() -> Failure {
     Failure::over_limit("an answer's size", format!("{} MiB", limits::ANSWER_BYTES >> 20))
-}
-
-/// Gives null in place of a JSON value that is too large to fetch.
-pub fn bounded(json_sql: &str, bytes: usize) -> String {
-    format!(
-        "(select case when octet_length(answer) <= {bytes} then answer end from (select {json_sql}::text as answer offset 0) whole)"
-    )
 }

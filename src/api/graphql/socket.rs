@@ -1,4 +1,7 @@
 //! GraphQL over WebSocket, in both of the usual protocols.
+//!
+//! async-graphql speaks the protocols, and actix-ws carries the frames. `GraphQLSubscription`, from its actix-web crate,
+//! is not used: it joins a message's fragments and queues messages without a limit, and cannot close with our reason.
 
 use std::{sync::Arc, time::Duration};
 
@@ -24,10 +27,9 @@ use tokio::{
 };
 
 use super::{
-    document::Document,
     error::Failure,
     execute::{Answer, execute},
-    http::body_too_large,
+    parse::Document,
     subscription::Subscription,
 };
 use crate::api::{Api, limits};
@@ -86,7 +88,7 @@ async fn serve(
                 Ok(AggregatedMessage::Pong(_)) => {}
                 Ok(AggregatedMessage::Close(reason)) => return reason,
                 Err(ProtocolError::Overflow | ProtocolError::Io(_)) => {
-                    return reason(CloseCode::Size, &body_too_large().into_errors().first()?.message);
+                    return reason(CloseCode::Size, &Failure::body_too_large().into_errors().first()?.message);
                 }
                 Err(error) => return reason(CloseCode::Protocol, error.to_string()),
             }

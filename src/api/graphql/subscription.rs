@@ -8,12 +8,10 @@ use serde_json::Value as Json;
 use tokio::sync::watch;
 
 use super::{
-    document::Document,
     error::Failure,
-    filter::parameter,
-    plan::{Fields, Planner, Rows, Shape, Slots, Statement, type_name},
-    render::{Renderer, bounded, too_large},
-    selection::Operation,
+    parse::{Document, Operation, parameter},
+    render::{Renderer, too_large},
+    sql::{Fields, Planner, Rows, Shape, Slots, Statement, bounded, type_name},
 };
 use crate::{
     api::limits,

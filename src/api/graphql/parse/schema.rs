@@ -8,7 +8,7 @@ use async_graphql::{
     },
 };
 
-use super::filter::{big_integer, operators};
+use super::{operators::operators, values::big_integer};
 use crate::{
     api::limits,
     store::tables::{Kind, TABLES, Table},

@@ -7,8 +7,8 @@ use async_graphql::{
 };
 use async_graphql_value::Value as Written;
 
-use super::{document::Document, error::Failure};
-use crate::api::limits;
+use super::document::Document;
+use crate::api::{graphql::error::Failure, limits};
 
 pub struct Operation<'a> {
     document: &'a Document,

@@ -13,11 +13,11 @@ use async_graphql::{
     },
 };
 
-use super::{
-    error::{Failure, coded},
-    schema,
+use super::schema;
+use crate::api::{
+    graphql::error::{Failure, coded},
+    limits,
 };
-use crate::api::limits;
 
 /// Query texts remembered, by their total length. A parsed one takes some tens of times as much.
 const REMEMBERED_BYTES: u64 = 512 << 10;
@@ -43,7 +43,7 @@ impl Engine {
         Ok(Self { schema, valid: moka::sync::Cache::builder().weigher(weight).max_capacity(REMEMBERED_BYTES).build() })
     }
 
-    pub(super) async fn document(&self, request: &Request) -> Result<Arc<Document>, Failure> {
+    pub async fn document(&self, request: &Request) -> Result<Arc<Document>, Failure> {
         let key = (request.query.clone(), request.operation_name.clone().filter(|name| !name.is_empty()));
         if let Some(document) = self.valid.get(&key) {
             return Ok(document);
@@ -75,7 +75,7 @@ impl Engine {
     }
 
     /// Answers `__schema` and `__type`, and gives null for every other field.
-    pub(super) async fn introspect(&self, request: &Request, document: &Document) -> Response {
+    pub async fn introspect(&self, request: &Request, document: &Document) -> Response {
         let mut again = Request::new("").variables(request.variables.clone()).only_introspection();
         again.operation_name = request.operation_name.clone().filter(|name| !name.is_empty());
         again.set_parsed_query(document.parsed.clone());

@@ -1,0 +1,42 @@
+//! What one request has used of the limits.
+
+use serde_json::Value as Json;
+
+use crate::api::{graphql::error::Failure, limits};
+
+#[derive(Default)]
+pub struct Budget {
+    value_bytes: usize,
+    conditions: usize,
+    rows: u64,
+}
+
+impl Budget {
+    /// Hands the value back, if there is room for it.
+    pub fn count_value(&mut self, value: Json) -> Result<Json, Failure> {
+        let length = |value: &Json| value.as_str().map_or(8, str::len);
+        self.value_bytes += value.as_array().map_or(length(&value), |items| items.iter().map(length).sum());
+        if self.value_bytes > 8 * limits::BODY_BYTES {
+            return Err(Failure::over_limit("the size of all filters' values", 8 * limits::BODY_BYTES));
+        }
+        Ok(value)
+    }
+
+    pub fn count_condition(&mut self) -> Result<(), Failure> {
+        self.conditions += 1;
+        if self.conditions > limits::CONDITIONS {
+            Err(Failure::over_limit("filter conditions", limits::CONDITIONS))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub fn count_rows(&mut self, rows: u64) -> Result<(), Failure> {
+        self.rows = self.rows.saturating_add(rows);
+        if self.rows > limits::PAGE_PRODUCT {
+            Err(Failure::over_limit("the product of nested page sizes", limits::PAGE_PRODUCT))
+        } else {
+            Ok(())
+        }
+    }
+}

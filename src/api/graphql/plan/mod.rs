@@ -1,0 +1,11 @@
+//! What a request asks of the tables, checked against the limits. There is no SQL here.
+
+mod budget;
+mod fields;
+mod filter;
+mod window;
+
+pub use budget::Budget;
+pub use fields::{Fields, Page, PagePart, Planned, Planning, Row, RowChoice};
+pub use filter::{Condition, conditions};
+pub use window::{Start, Window, encode_cursor};

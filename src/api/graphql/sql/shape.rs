@@ -1,0 +1,49 @@
+//! Where in a statement's result each field's value is.
+
+use async_graphql::Pos;
+
+use crate::api::graphql::plan::{self, PagePart, Start};
+
+/// The SQL expressions that make up one JSON array.
+#[derive(Default)]
+pub struct Slots(Vec<String>);
+
+impl Slots {
+    pub fn add(&mut self, sql: String) -> usize {
+        self.0.iter().position(|known| *known == sql).unwrap_or_else(|| {
+            self.0.push(sql);
+            self.0.len() - 1
+        })
+    }
+
+    pub fn sql(&self) -> String {
+        format!("json_build_array({})", self.0.join(", "))
+    }
+}
+
+pub type Fields<S = Shape> = plan::Fields<S>;
+
+pub enum Shape {
+    /// JSON that is known without asking the database.
+    Constant(String),
+    Slot(usize),
+    /// An object made of the same slots as its parent.
+    Inline(Fields),
+    /// A slot that holds another row's slots, or null.
+    Row(usize, Fields),
+    Page(usize, Box<PageShape>),
+    Failed(String, Pos),
+}
+
+pub fn type_name(name: &str) -> String {
+    format!("\"{name}\"")
+}
+
+/// Its slot holds the count and the rows. When the flags are wanted there is one row too many, if there are more.
+pub struct PageShape {
+    pub fields: Fields<PagePart<Shape>>,
+    pub limit: usize,
+    pub start: Start,
+    /// The slot of each row that holds its sort keys.
+    pub cursor_slot: Option<usize>,
+}
