@@ -1,47 +1,38 @@
-//! Reads `.env` files as the reference's Node.js does: a `$` in a password stays a `$`.
-//! The Rust crates for this expand variables, and quote the whole line, secrets and all, in their errors.
+//! Reads `.env` files. Values are taken as written: a `$`, a `\` or a `#` in a password is part of it.
 
 use std::path::Path;
 
+use adotenv::{BareKeys, DiagnosticCode, Dialect, DoubleEscapes, UnknownEscapes, Whitespace};
+
 use super::{ConfigError, read_text, variables::Given};
+
+const DIALECT: Dialect = Dialect::PORTABLE
+    .with_double_escapes(DoubleEscapes::NONE)
+    .with_unknown_escapes(UnknownEscapes::Preserve)
+    .with_backticks(true)
+    .with_quoted_comments(true)
+    .with_whitespace(Whitespace::Unicode)
+    .with_bare_keys(BareKeys::Error);
 
 pub fn read(path: &Path) -> Result<Vec<Given>, ConfigError> {
     if !path.is_file() {
         return Ok(Vec::new());
     }
-    let text = read_text(path)?.replace("\r\n", "\n").replace('\r', "\n");
-    let mut lines = text.lines().map(str::trim).zip(1..);
-    let mut variables = Vec::new();
-    while let Some((line, number)) = lines.next() {
-        if line.is_empty() || line.starts_with('#') {
-            continue;
+    let (text, place) = (read_text(path)?, |line: usize| format!("{} line {line}", path.display()));
+    let document = adotenv::parse_strict_with(&text, DIALECT).map_err(|fault| {
+        let cause = match fault.code() {
+            DiagnosticCode::UnterminatedQuote => "the opening quote is never closed",
+            DiagnosticCode::TrailingText => "there is text after the closing quote",
+            _ => "expected NAME=value, with only letters, digits and _ in the name",
+        };
+        ConfigError(format!("{}: {cause}", place(fault.line())))
+    })?;
+    let given = |entry: adotenv::Entry<'_>| {
+        let (value, origin) = (entry.value().unwrap_or_default(), place(entry.line()));
+        if entry.quote() == adotenv::Quote::None && value.starts_with(['“', '”', '‘', '’']) {
+            return Err(ConfigError(format!("{origin}: the value is in curly quotes; use straight ones")));
         }
-        let origin = format!("{} line {number}", path.display());
-        let fault = |cause: &str| ConfigError(format!("{origin}: {cause}"));
-        let (name, rest) = line.split_once('=').ok_or_else(|| fault("expected NAME=value"))?;
-        let name = match name.split_whitespace().collect::<Vec<_>>()[..] {
-            [name] | ["export", name] if name.chars().all(|c| c.is_ascii_alphanumeric() || "_.-".contains(c)) => name,
-            _ => return Err(fault("expected NAME=value, with only letters, digits and _ in the name")),
-        };
-        let value = match rest.trim_start().chars().next() {
-            Some('“' | '”' | '‘' | '’') => {
-                return Err(fault("the value is in curly quotes; use straight ones"));
-            }
-            Some(quote @ ('"' | '\'' | '`')) => {
-                let mut quoted = rest.trim_start()[1..].to_owned();
-                while !quoted.contains(quote) {
-                    let (next, _) = lines.next().ok_or_else(|| fault("the opening quote is never closed"))?;
-                    quoted = format!("{quoted}\n{next}");
-                }
-                let (value, after) = quoted.split_once(quote).unwrap_or_default();
-                if !after.trim().is_empty() && !after.trim().starts_with('#') {
-                    return Err(fault("there is text after the closing quote"));
-                }
-                value.to_owned()
-            }
-            _ => rest.replace("\t#", " #").split(" #").next().unwrap_or_default().to_owned(),
-        };
-        variables.push(Given { name: name.to_uppercase(), value, origin });
-    }
-    Ok(variables)
+        Ok(Given { name: entry.key().to_uppercase(), value: value.into(), origin })
+    };
+    document.entries().map(given).collect()
 }
