@@ -13,6 +13,7 @@ services:
       postgres:
         condition: service_healthy
     read_only: true
+    tmpfs: /tmp # for `demo`
     restart: unless-stopped
     stop_grace_period: 30s
 

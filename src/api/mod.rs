@@ -28,14 +28,14 @@ use trouble::Trouble;
 use crate::store::{Db, Role};
 
 const MOST_WORKERS: usize = 4;
-/// Connections of each worker.
+/// The most that one worker takes of the connections that all of them share.
 const QUERY_CONNECTIONS: usize = 4;
 const SQL_CONNECTIONS: usize = 2;
 const FEED_CONNECTIONS: usize = 1;
 /// Longer than any one statement may run.
 const SHUTDOWN_SECONDS: u64 = 20;
 
-/// What one worker thread answers with. Its connections live on that thread.
+/// What one worker thread answers with.
 struct Api {
     state: Arc<State>,
     db: Db,

@@ -34,6 +34,10 @@ pub struct State {
     pub(super) sockets: Arc<Semaphore>,
     pub(super) subscriptions: Arc<Semaphore>,
     pub(super) sql_streams: Arc<Semaphore>,
+    /// The connections that `/sql` has, over all workers.
+    pub(super) sql_turns: Semaphore,
+    /// Some of these stay in force whatever a reload finds.
+    first_settings: Arc<Settings>,
     settings: RwLock<Arc<Settings>>,
     /// Locked, so that reloads take turns.
     sources: Mutex<Sources>,
@@ -51,6 +55,7 @@ impl State {
             feed: Feed::default(),
             closing: watch::Sender::new(false),
             roster,
+            sql_turns: Semaphore::new(database.share(Role::Sql)),
             database,
             supervision,
             graphql: Engine::new()?,
@@ -60,6 +65,7 @@ impl State {
             sockets: Semaphore::new(limits::SOCKETS).into(),
             subscriptions: Semaphore::new(limits::SUBSCRIPTIONS).into(),
             sql_streams: Semaphore::new(limits::SQL_STREAMS).into(),
+            first_settings: settings.clone(),
             settings: settings.into(),
             sources: sources.into(),
         })
@@ -78,16 +84,18 @@ impl State {
     pub async fn reload(&self) -> anyhow::Result<ReloadReport> {
         let sources = self.sources.lock().await;
         let (old, new) = (self.settings(), Arc::new(Settings::load(&sources)?));
-        anyhow::ensure!(
-            (&old.host, old.port, &old.database) == (&new.host, new.port, &new.database),
-            "HOST, PORT and the database settings change only with a restart of the process"
-        );
+        if let Some(name) = new.moved_from(&old) {
+            anyhow::bail!("{name} changes only with a restart of the process");
+        }
         let mut report = ReloadReport::default();
         if let Some(supervision) = &self.supervision {
             new.require_a_chain()?;
             rpc::check_chain_ids(new.active_chains().filter(|chain| !old.chains.contains(chain))).await?;
+            self.database.make_room_for(new.active_chains().count())?;
             report = supervision.reload(new.clone()).await?;
         }
+        report.ignored = new.ignored_by_reload(&self.first_settings, &old);
+        report.ignored.iter().for_each(|change| tracing::warn!("the reload ignored {change}"));
         *self.settings.write() = new;
         for dropped in old.active_chains().filter(|chain| report.stopped.contains(&chain.name)) {
             if let Err(error) = chain::wish(&self.database.pool(Role::Indexer, 1), dropped.id, Wish::Retire).await {

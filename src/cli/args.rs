@@ -48,6 +48,9 @@ pub enum Command {
     /// Only answer queries. It works on a read-only connection or a replica
     Serve,
     /// Index a built-in pretend chain that keeps trading. It needs no network and no settings
+    ///
+    /// With --database-url it makes a schema of its own there, and drops it at the end. The variable DATABASE_URL
+    /// is ignored, so that the demo never writes to a real database by accident.
     Demo,
     /// Print the settings in force and where each came from, with secrets hidden
     Config,
@@ -56,11 +59,14 @@ pub enum Command {
         /// Where it listens [default: from HOST and PORT]
         #[arg(long)]
         url: Option<url::Url>,
+        /// Exit with 1 unless it is ready
+        #[arg(long)]
+        check: bool,
     },
     /// Restart, pause or resume one chain of a running indexer. It needs ADMIN_TOKEN
     Chain {
         action: Action,
-        /// The chain, such as gnosis
+        /// The chain's name or id, such as gnosis or 100
         name: String,
         /// Where the indexer listens [default: from HOST and PORT]
         #[arg(long)]
@@ -70,8 +76,11 @@ pub enum Command {
     Verify(Verify),
     /// Delete one chain's rows, so that it is indexed afresh. cow_cache is kept
     Reindex {
-        /// The chain, such as gnosis
+        /// The chain's name or id, such as gnosis or 100
         chain: String,
+        /// Do not ask first. Without a terminal it never asks
+        #[arg(long, short)]
+        yes: bool,
     },
 }
 
@@ -88,7 +97,7 @@ pub enum Action {
 
 #[derive(clap::Args)]
 pub struct Verify {
-    /// The chain, such as gnosis
+    /// The chain's name or id, such as gnosis or 100
     pub chain: String,
     /// The first block to compare [default: the first that is indexed]
     #[arg(long, value_name = "BLOCK")]

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use crate::{
-    config::DatabaseSettings,
+    config::{DatabaseSettings, Secret},
     store::{Database, PrivatePostgres},
 };
 
@@ -17,13 +17,14 @@ pub struct Opened {
 
 impl Opened {
     pub fn new(settings: &DatabaseSettings) -> anyhow::Result<Self> {
+        let at = |url: &Secret| Database::new(url, &settings.schema, settings.max_connections as usize);
         if let Some(url) = &settings.url {
-            return Ok(Self { database: Database::new(url, &settings.schema)?, private: None });
+            return Ok(Self { database: at(url)?, private: None });
         }
         let data_dir = settings.data_dir.clone().unwrap_or_else(PrivatePostgres::default_data_dir);
         let private = PrivatePostgres::open(&data_dir)?;
         tracing::info!(data_dir = %data_dir.display(), "DATABASE_URL is not set, so a private Postgres is used");
-        Ok(Self { database: Database::new(&private.secret_url(), &settings.schema)?, private: Some(private.into()) })
+        Ok(Self { database: at(&private.secret_url())?, private: Some(private.into()) })
     }
 
     /// Runs for ever.

@@ -1,17 +1,19 @@
-//! Indexes the devnet with the real actors, into a Postgres that is thrown away afterwards.
+//! Indexes the devnet with the real actors, into a Postgres or a schema that is thrown away afterwards.
 
 use std::{fs, os::unix::fs::PermissionsExt, process::ExitCode};
 
 use super::{
+    database::Opened,
     run::{Job, run as index_and_serve},
     terminal::{Terminal, say},
 };
 use crate::{
     config::{Settings, Sources},
     devnet::Demo,
+    store::scratch,
 };
 
-/// Every other setting is ignored, so that the demo can reach no real chain and no real database.
+/// Every other setting is ignored, so that the demo can reach no real chain.
 const HONOURED: [&str; 5] = ["HOST", "PORT", "LOG_FORMAT", "LOG_LEVEL", "ADMIN_TOKEN"];
 
 pub async fn run(mut sources: Sources) -> anyhow::Result<ExitCode> {
@@ -21,12 +23,26 @@ pub async fn run(mut sources: Sources) -> anyhow::Result<ExitCode> {
     let (demo, file) = (Demo::start()?, folder.path().join("demo.toml"));
     fs::write(&file, demo.config_toml())?;
 
+    // Only the flag counts, because the variable is usually there for real work.
+    let database_url = sources.flags.remove("DATABASE_URL");
+    let ignores_variable = database_url.is_none() && sources.environment.contains_key("DATABASE_URL");
+    anyhow::ensure!(
+        !sources.flags.contains_key("DATABASE_SCHEMA"),
+        "the demo makes a schema of its own, so that it cannot mix with real rows: leave out --database-schema"
+    );
     sources.environment.retain(|name, _| HONOURED.contains(&name.as_str()));
     sources.flags.retain(|name, _| HONOURED.contains(&name.as_str()));
     sources.flags.insert("DATA_DIR".into(), folder.path().display().to_string());
+    if let Some(url) = database_url {
+        let schema = format!("cow_indexer_demo_{:08x}", fastrand::u32(..));
+        sources.flags.extend([("DATABASE_URL".into(), url), ("DATABASE_SCHEMA".into(), schema)]);
+    }
     let sources = Sources { folder: folder.path().into(), file: Some(file), ..sources };
     let settings = Settings::load(&sources)?;
     let (terminal, owner) = (Terminal::set_up(&settings), demo.owner());
+    if ignores_variable {
+        tracing::warn!("the demo ignores the variable DATABASE_URL: pass --database-url to run it in that Postgres");
+    }
     let invite = |address| {
         let query = format!(
             "{{ programmaticOrders(where: {{resolvedOwner: \"{owner:#x}\"}}, limit: 5) \
@@ -41,6 +57,13 @@ pub async fn run(mut sources: Sources) -> anyhow::Result<ExitCode> {
             serde_json::json!({ "query": query })
         ));
     };
-    index_and_serve(Job::IndexAndServe, settings, sources, terminal, invite).await?;
-    Ok(ExitCode::SUCCESS)
+    let borrowed = settings.database.url.is_some().then(|| Opened::new(&settings.database)).transpose()?;
+    let outcome = index_and_serve(Job::IndexAndServe, settings, sources, terminal, invite).await;
+    if let Some(Opened { database, .. }) = &borrowed
+        && let Err(error) = scratch::remove(database).await
+        && outcome.is_ok()
+    {
+        tracing::warn!(schema = database.schema, %error, "the demo's schema is left behind");
+    }
+    outcome.map(|()| ExitCode::SUCCESS)
 }

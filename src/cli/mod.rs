@@ -7,6 +7,7 @@ mod progress;
 mod reindex;
 mod remote;
 mod run;
+mod settings;
 mod terminal;
 mod verify;
 
@@ -14,11 +15,16 @@ use std::process::ExitCode;
 
 use args::{Args, Command};
 use clap::Parser;
-use terminal::{Terminal, say};
+use terminal::Terminal;
 
-use crate::config::{LogFormat, Settings};
+use crate::{
+    config::{LogFormat, Settings},
+    store::DbError,
+};
 
-/// The command could not do its job. `verify` exits with 1 when it did, and found differences.
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The command could not do its job. One that checks something exits with 1 when it did, and the check failed.
 const TROUBLE: u8 = 2;
 
 /// Runs the `cow-indexer` command with the process's arguments and environment.
@@ -33,54 +39,34 @@ pub fn main() -> ExitCode {
         let settings = Settings::load(&sources)?;
         let terminal = Terminal::set_up(&settings);
         json_logs = settings.log_format == LogFormat::Json;
+        settings.misspelt.iter().for_each(|variable| tracing::warn!("ignoring {variable}"));
         match args.command {
             None | Some(Command::Demo) => {
                 run::run(run::Job::IndexAndServe, settings, sources, terminal, |_| {}).await?
             }
             Some(Command::Serve) => run::run(run::Job::Serve, settings, sources, terminal, |_| {}).await?,
-            Some(Command::Config) => print_settings(&settings),
-            Some(Command::Status { url }) => remote::status(&settings, url).await?,
+            Some(Command::Config) => settings::print(&settings),
+            Some(Command::Status { url, check }) => return remote::status(&settings, url, check).await,
             Some(Command::Chain { action, name, url }) => remote::steer(&settings, url, action, &name).await?,
-            Some(Command::Reindex { chain }) => reindex::run(&settings, &chain).await?,
+            Some(Command::Reindex { chain, yes }) => return reindex::run(&settings, &chain, yes).await,
             Some(Command::Verify(options)) => return verify::run(&settings, options).await,
         }
         Ok(ExitCode::SUCCESS)
     });
     result.unwrap_or_else(|error: anyhow::Error| {
         if json_logs {
-            tracing::error!("{error:#}");
+            tracing::error!("{}", describe(&error));
         } else {
-            eprintln!("error: {error:#}");
+            eprintln!("error: {}", describe(&error));
         }
         ExitCode::from(TROUBLE)
     })
 }
 
-fn print_settings(settings: &Settings) {
-    let width = settings.in_force.iter().map(|setting| setting.name.len() + setting.shown.len()).max().unwrap_or(0);
-    for setting in &settings.in_force {
-        say(format!(
-            "{:width$}  # {}",
-            format!("{}={}", setting.name, setting.shown),
-            setting.origin,
-            width = width + 1
-        ));
-    }
-    for chain in settings.active_chains() {
-        say(format!("\n{} (chain {})", chain.name, chain.id));
-        say(format!("  endpoints: {} RPC, {} WebSocket", chain.rpc_urls.len(), chain.ws_urls.len()));
-        say(format!(
-            "  block time {:?}, reorg window {:?}, final after {} blocks",
-            chain.block_time, chain.reorg_window, chain.finality_blocks
-        ));
-        chain
-            .sources
-            .iter()
-            .for_each(|(source, first)| say(format!("  logs of {} from block {first}", String::from(*source))));
-        chain
-            .handlers
-            .iter()
-            .for_each(|(handler, order_type)| say(format!("  handler {handler:#x} is {order_type:?}")));
-        chain.adapters.iter().for_each(|(adapter, kind)| say(format!("  adapter {adapter:#x} is {kind:?}")));
-    }
+/// The error and its causes, without those that it has already quoted.
+fn describe(error: &anyhow::Error) -> String {
+    error.chain().skip(1).fold(error.to_string(), |text, cause| {
+        let words = cause.downcast_ref::<DbError>().map_or_else(|| cause.to_string(), |error| error.clone().cause());
+        if text.contains(&words) { text } else { format!("{text}: {cause}") }
+    })
 }

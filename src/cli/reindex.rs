@@ -1,5 +1,12 @@
 //! Starts one chain afresh. Its leader does the deleting; where it has none, this process leads for a moment.
 
+use std::{
+    io::{self, IsTerminal},
+    process::ExitCode,
+};
+
+use anyhow::Context;
+
 use super::{database::Opened, terminal::say};
 use crate::{
     config::{Settings, find_chain},
@@ -7,21 +14,36 @@ use crate::{
         Role,
         chain::{self, Wish},
         lease::{HEARTBEAT, Lease},
-        schema,
+        schema, status,
         write::{self, Change},
     },
 };
 
-pub async fn run(settings: &Settings, name: &str) -> anyhow::Result<()> {
+pub async fn run(settings: &Settings, name: &str, yes: bool) -> anyhow::Result<ExitCode> {
     let config = find_chain(&settings.chains, name)?;
     let opened = Opened::new(&settings.database)?;
     schema::check(&opened.database).await?;
     let db = opened.database.pool(Role::Maintenance, 1);
-    anyhow::ensure!(
-        chain::wish(&db, config.id, Wish::Reindex).await?,
-        "{} has never been indexed in this schema",
-        config.name
-    );
+    let (name, database) = (&config.name, &settings.database);
+    let stored = async || {
+        let chain = status::chains(&db, &[config.id]).await?.pop();
+        chain.with_context(|| format!("{name} has never been indexed in this schema"))
+    };
+    let paused = if stored().await?.paused { " It is paused, so that waits until it is resumed." } else { "" };
+    if !yes && io::stdin().is_terminal() {
+        eprint!(
+            "This deletes all of {name}'s rows from the schema `{}` in {}. Its lists are empty, and /ready is 503, \
+             until it has been indexed again.{paused}\nGo on? [y/N] ",
+            database.schema,
+            database.place()
+        );
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+            say("Nothing was changed.");
+            return Ok(ExitCode::FAILURE);
+        }
+    }
+    chain::wish(&db, config.id, Wish::Reindex).await?;
 
     let lease = Lease::connect(&opened.database, config.id).await?;
     while lease.orders().await?.reindex {
@@ -32,6 +54,10 @@ pub async fn run(settings: &Settings, name: &str) -> anyhow::Result<()> {
             tokio::time::sleep(HEARTBEAT / 4).await;
         }
     }
-    say(format!("{}'s rows are deleted, and cow_cache is kept. A running indexer starts on it at once.", config.name));
-    Ok(())
+    let next = match stored().await?.paused {
+        true => format!("It is paused, so it stays empty until `cow-indexer chain resume {name}`."),
+        false => "A running indexer starts on it at once.".into(),
+    };
+    say(format!("{name}'s rows are deleted, and cow_cache is kept. {next}"));
+    Ok(ExitCode::SUCCESS)
 }

@@ -1,6 +1,6 @@
 //! The commands that talk to a running indexer.
 
-use std::time::Duration;
+use std::{process::ExitCode, time::Duration};
 
 use anyhow::{Context, bail};
 use reqwest::{Method, Response};
@@ -57,18 +57,15 @@ pub async fn steer(settings: &Settings, url: Option<Url>, action: Action, name: 
     Ok(())
 }
 
-pub async fn status(settings: &Settings, url: Option<Url>) -> anyhow::Result<()> {
+pub async fn status(settings: &Settings, url: Option<Url>, check: bool) -> anyhow::Result<ExitCode> {
     let remote = Remote::new(settings, url)?;
     let json =
         async |path| anyhow::Ok(remote.send(Method::GET, path, None).await?.json::<Value>().await.unwrap_or_default());
     let (heads, progress, actors) =
         (json("status").await?, json("api/sync-progress").await?, json("api/actors").await?);
     let readiness = remote.send(Method::GET, "readyz", None).await?;
-    say(if readiness.status().is_success() {
-        "ready".into()
-    } else {
-        format!("not ready\n{}", readiness.text().await?)
-    });
+    let ready = readiness.status().is_success();
+    say(if ready { "ready".into() } else { format!("not ready\n{}", readiness.text().await?) });
 
     say(format!("\n{:<12}{:>12}{:>10}", "CHAIN", "BLOCK", "INDEXED"));
     for (name, chain) in heads.as_object().into_iter().flatten() {
@@ -87,7 +84,7 @@ pub async fn status(settings: &Settings, url: Option<Url>) -> anyhow::Result<()>
         row(["chain", "name", "state", "restarts", "messagesHandled", "workWaiting", "lastError"]
             .map(|key| text(&actor[key])));
     }
-    Ok(())
+    Ok(if check && !ready { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }
 
 fn text(value: &Value) -> String {

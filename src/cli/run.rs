@@ -14,11 +14,11 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use super::{database::Opened, progress, terminal::Terminal};
+use super::{VERSION, database::Opened, progress, terminal::Terminal};
 use crate::{
     actors::{Roster, Supervision},
     api::{self, State},
-    config::{Settings, Sources},
+    config::{SecretUrl, Settings, Sources},
     rpc,
     store::schema,
 };
@@ -50,6 +50,7 @@ pub async fn run(
     if indexes {
         settings.require_a_chain()?;
     }
+    introduce(&settings, indexes);
     if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
         tracing::warn!(%error, "the limit on open files could not be raised");
     }
@@ -59,6 +60,7 @@ pub async fn run(
         rpc::check_chain_ids(settings.active_chains().filter(|_| indexes)).await?;
         let opened = Opened::new(&settings.database)?;
         if indexes {
+            opened.database.make_room_for(settings.active_chains().count())?;
             schema::prepare(&opened.database).await?
         } else {
             schema::check(&opened.database).await?
@@ -106,6 +108,16 @@ pub async fn run(
     tokio::time::sleep(LAST_CALL).await;
     handle.stop(true).await;
     outcome
+}
+
+fn introduce(settings: &Settings, indexes: bool) {
+    let (schema, database) = (&settings.database.schema, settings.database.place());
+    tracing::info!(version = VERSION, schema, database, "cow-indexer is starting");
+    for chain in settings.active_chains().filter(|_| indexes) {
+        let hosts = |urls: &[SecretUrl]| Vec::from_iter(urls.iter().map(SecretUrl::host)).join(",");
+        let (rpc, sockets) = (hosts(&chain.rpc_urls), Some(hosts(&chain.ws_urls)).filter(|hosts| !hosts.is_empty()));
+        tracing::info!(chain = chain.name, rpc, sockets, orderbook = chain.orderbook_url.host(), "a chain is active");
+    }
 }
 
 fn listen(settings: &Settings) -> anyhow::Result<TcpListener> {

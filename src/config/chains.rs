@@ -11,7 +11,7 @@ use alloy::primitives::Address;
 use super::{
     ConfigError, Secret, SecretUrl, did_you_mean,
     file::{self, ChainTable, ConfigFile, Factories, NamedChain},
-    variables::{Variables, parse},
+    variables::{Variables, parse, shown},
 };
 use crate::domain::{
     blocks::Source,
@@ -75,15 +75,6 @@ impl ChainConfig {
     }
 }
 
-pub fn find_chain<'a>(chains: &'a [Arc<ChainConfig>], name: &str) -> Result<&'a Arc<ChainConfig>, ConfigError> {
-    chains.iter().find(|chain| chain.name.eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
-        ConfigError(format!(
-            "unknown chain {name:?}{}",
-            did_you_mean(name, chains.iter().map(|chain| chain.name.as_str()))
-        ))
-    })
-}
-
 /// Settings that hold for all chains.
 struct Common {
     orderbook_base: SecretUrl,
@@ -99,9 +90,9 @@ pub fn resolve(
     vars: &mut Variables,
 ) -> Result<Vec<Arc<ChainConfig>>, ConfigError> {
     let ours = file::parse("config/chains.toml", BUILT_IN)?;
-    let orderbook_key = vars.secret("ORDERBOOK_API_KEY", parse::token)?;
+    let orderbook_key = vars.secret("ORDERBOOK_API_KEY", shown::nothing, parse::token)?;
     let default_host = if orderbook_key.is_some() { PARTNER_ORDERBOOK } else { PUBLIC_ORDERBOOK };
-    let orderbook_base = match vars.secret("ORDERBOOK_API_URL", |text| parse::url(text, HTTP))? {
+    let orderbook_base = match vars.secret("ORDERBOOK_API_URL", shown::urls, |text| parse::url(text, HTTP))? {
         Some(url) => url,
         None => vars.or("ORDERBOOK_API_URL", &format!("https://{default_host}"), |text| parse::url(text, HTTP))?,
     };
@@ -202,11 +193,13 @@ fn build(
     }
 
     let upper = name.to_uppercase();
-    let rpc_urls = vars.secret(&format!("{upper}_RPC_URL"), |text| parse::urls(text, HTTP))?.unwrap_or_default();
-    let ws_urls =
-        vars.secret(&format!("{upper}_WS_RPC_URL"), |text| parse::urls(text, ["ws", "wss"]))?.unwrap_or_default();
+    let rpc_urls =
+        vars.secret(&format!("{upper}_RPC_URL"), shown::urls, |text| parse::urls(text, HTTP))?.unwrap_or_default();
+    let ws_urls = vars
+        .secret(&format!("{upper}_WS_RPC_URL"), shown::urls, |text| parse::urls(text, ["ws", "wss"]))?
+        .unwrap_or_default();
     vars.report_defaults = !rpc_urls.is_empty();
-    let own_orderbook = vars.secret(&format!("ORDERBOOK_API_URL_{id}"), |text| parse::url(text, HTTP))?;
+    let own_orderbook = vars.secret(&format!("ORDERBOOK_API_URL_{id}"), shown::urls, |text| parse::url(text, HTTP))?;
     let max_lag = vars.optional(&format!("READINESS_MAX_LAG_SECONDS_{id}"), parse::lag)?.flatten();
     let mut cap = |prefix: &str, default| vars.or(&format!("{prefix}_{id}"), default, parse::positive);
     Ok(ChainConfig {

@@ -1,8 +1,11 @@
 //! Settings and the chain registry.
 
 mod chains;
+mod conninfo;
 mod dotenv;
 mod file;
+mod names;
+mod reload;
 mod secret;
 mod variables;
 
@@ -13,10 +16,13 @@ use std::{
     time::Duration,
 };
 
-pub use chains::{ChainConfig, find_chain};
+pub use chains::ChainConfig;
+pub use conninfo::ConnInfo;
+use names::did_you_mean;
+pub use names::find_chain;
 pub use secret::{Secret, SecretUrl};
 pub use variables::InForce;
-use variables::{Variables, parse};
+use variables::{Outranked, Variables, parse, shown};
 
 /// Says where the fault is and what to change. It never quotes a secret.
 #[derive(Debug, thiserror::Error)]
@@ -44,6 +50,14 @@ pub struct DatabaseSettings {
     pub url: Option<Secret>,
     pub schema: String,
     pub data_dir: Option<PathBuf>,
+    pub max_connections: u32,
+}
+
+impl DatabaseSettings {
+    /// Where it is, safe to print.
+    pub fn place(&self) -> String {
+        self.url.as_ref().map_or("a private Postgres".into(), |url| shown::database(url.expose()))
+    }
 }
 
 #[derive(Debug)]
@@ -63,23 +77,32 @@ pub struct Settings {
     /// Every known chain, by id. Those with an RPC URL are active.
     pub chains: Vec<Arc<ChainConfig>>,
     pub in_force: Vec<InForce>,
+    /// A sentence for each variable that looks like a misspelt setting.
+    pub misspelt: Vec<String>,
+    outranked: Vec<Outranked>,
 }
 
-/// What the public orderbook documents.
-const PUBLIC_ORDERBOOK_RATE: u32 = 100;
+/// The public orderbook documents 5 requests a second. Less the limiter's margin this is 4.7, which wins back
+/// within four seconds the one request by which the limiter may run ahead after a lull.
+const PUBLIC_ORDERBOOK_RATE: &str = "288";
+/// Three processes, as in a rolling update of two, fit into the 97 that Postgres gives by default.
+const DATABASE_CONNECTIONS: &str = "30";
 
 impl Settings {
     pub fn load(sources: &Sources) -> Result<Self, ConfigError> {
         let mut file = sources.file.as_deref().map(file::read).transpose()?.unwrap_or_default();
         let mut vars = Variables::new(sources, std::mem::take(&mut file.variables))?;
 
-        let private_url = vars.secret("DATABASE_PRIVATE_URL", parse::database_url)?;
+        let private_url = vars.secret("DATABASE_PRIVATE_URL", shown::database, parse::database_url)?;
         let database = DatabaseSettings {
-            url: private_url
-                .filter(|_| !sources.flags.contains_key("DATABASE_URL"))
-                .or(vars.secret("DATABASE_URL", parse::database_url)?),
+            url: private_url.filter(|_| !sources.flags.contains_key("DATABASE_URL")).or(vars.secret(
+                "DATABASE_URL",
+                shown::database,
+                parse::database_url,
+            )?),
             schema: vars.or("DATABASE_SCHEMA", "public", parse::schema)?,
             data_dir: vars.optional("DATA_DIR", |text| Ok(PathBuf::from(text)))?,
+            max_connections: vars.or("DATABASE_MAX_CONNECTIONS", DATABASE_CONNECTIONS, parse::positive)?,
         };
         let ponder_level = vars.optional("PONDER_LOG_LEVEL", parse::log_level)?.unwrap_or(tracing::Level::INFO);
         let max_lag = vars.or("READINESS_MAX_LAG_SECONDS", "300", parse::lag)?.unwrap_or(Duration::from_secs(300));
@@ -92,17 +115,24 @@ impl Settings {
                 clap::ValueEnum::from_str(text, true).map_err(|_| "text or json".into())
             })?,
             log_level: vars.or("LOG_LEVEL", &ponder_level.as_str().to_lowercase(), parse::log_level)?,
-            admin_token: vars.secret("ADMIN_TOKEN", parse::token)?,
+            admin_token: vars.secret("ADMIN_TOKEN", shown::nothing, parse::token)?,
             orderbook_rate_limit: vars.optional("ORDERBOOK_RATE_LIMIT", parse::positive)?,
             hang_timeout: Duration::from_secs(vars.or("ACTOR_HANG_SECONDS", "120", parse::positive)?.into()),
             max_lag,
             chains: chains::resolve(file, max_lag, &mut vars)?,
             in_force: Vec::new(),
+            misspelt: Vec::new(),
+            outranked: Vec::new(),
         };
-        if settings.active_chains().any(|chain| chain.uses_public_orderbook()) {
-            settings.orderbook_rate_limit.get_or_insert(PUBLIC_ORDERBOOK_RATE);
+        if settings.orderbook_rate_limit.is_none()
+            && settings.active_chains().any(|chain| chain.uses_public_orderbook())
+        {
+            settings.orderbook_rate_limit =
+                Some(vars.or("ORDERBOOK_RATE_LIMIT", PUBLIC_ORDERBOOK_RATE, parse::positive)?);
         }
-        settings.in_force = vars.finish()?;
+        vars.refuse_unknown()?;
+        (settings.misspelt, settings.outranked) = (vars.misspelt(&settings.chains), vars.outranked());
+        settings.in_force = vars.in_force;
         Ok(settings)
     }
 
@@ -130,13 +160,6 @@ fn read_text(path: &Path) -> Result<String, ConfigError> {
         ConfigError(format!("cannot read {}: {error}{advice}", path.display()))
     })?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
-}
-
-/// A hint to append to a message about an unknown word.
-fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let likeness =
-        |candidate: &&str| (1e6 * strsim::jaro_winkler(&word.to_lowercase(), &candidate.to_lowercase())) as u32;
-    known.into_iter().max_by_key(likeness).map(|closest| format!("; did you mean `{closest}`?")).unwrap_or_default()
 }
 
 #[cfg(test)]

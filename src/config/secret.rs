@@ -29,6 +29,8 @@ pub struct SecretUrl(Url);
 
 /// Shorter pieces of a URL are words like `v2`, and no key.
 const SHORTEST_KEY: usize = 5;
+/// No word in a host's name is this long.
+const KEY_IN_HOST: usize = 16;
 const LONGEST_MESSAGE: usize = 300;
 
 impl SecretUrl {
@@ -38,6 +40,12 @@ impl SecretUrl {
 
     pub fn expose(&self) -> &Url {
         &self.0
+    }
+
+    /// The scheme, the host and the port, safe to print.
+    pub fn host(&self) -> String {
+        let port = self.0.port().map(|port| format!(":{port}")).unwrap_or_default();
+        format!("{}://{}{port}", self.0.scheme(), shown_host(self.0.host_str().unwrap_or_default()))
     }
 
     pub fn join(&self, path: &str) -> Self {
@@ -64,6 +72,15 @@ impl SecretUrl {
             .fold(message.to_owned(), |text, piece| text.replace(piece, "…"));
         scrubbed.chars().take(LONGEST_MESSAGE).map(|c| if c.is_control() { ' ' } else { c }).collect()
     }
+}
+
+/// Leaves out any label that could be a key: a UUID, or a long run of letters and digits.
+pub(super) fn shown_host(host: &str) -> String {
+    let is_key = |label: &str| {
+        label.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+            || label.split(['-', '/']).any(|run| run.len() >= KEY_IN_HOST)
+    };
+    Vec::from_iter(host.split('.').map(|label| if is_key(label) { "…" } else { label })).join(".")
 }
 
 impl fmt::Debug for SecretUrl {

@@ -140,8 +140,11 @@ fn a_dotenv_file_reads_the_same_however_it_was_saved() {
 
 #[test]
 fn a_password_in_a_dotenv_file_is_taken_as_written() {
-    let url = "postgres://cow:a$HOME#b=c@127.0.0.1/cow";
-    assert_eq!(dotenv(&format!("DATABASE_URL={url}")).load().database.url, Some(Secret::new(url)));
+    let url = r"postgres://cow:a$HOME#b=c\n\$@127.0.0.1/cow";
+    for quote in ["", "'", "\"", "`"] {
+        let text = format!("DATABASE_URL={quote}{url}{quote} # ours");
+        assert_eq!(dotenv(&text).load().database.url, Some(Secret::new(url)), "{text}");
+    }
 }
 
 #[test]
@@ -251,7 +254,7 @@ fn only_the_public_orderbook_has_a_rate_limit_by_default() {
         let setup = environment(&[("GNOSIS_RPC_URL", "http://127.0.0.1"), (name, value)]);
         format!("{} {:?}", setup.chain("gnosis").orderbook_url.expose(), setup.load().orderbook_rate_limit)
     };
-    assert_eq!(orderbook("ORDERBOOK_API_URL", ""), "https://api.cow.fi/xdai Some(100)");
+    assert_eq!(orderbook("ORDERBOOK_API_URL", ""), "https://api.cow.fi/xdai Some(288)");
     assert_eq!(orderbook("ORDERBOOK_RATE_LIMIT", "30"), "https://api.cow.fi/xdai Some(30)");
     assert_eq!(orderbook("ORDERBOOK_API_KEY", "key"), "https://partners.cow.fi/xdai None");
     assert_eq!(orderbook("ORDERBOOK_API_URL", "http://127.0.0.1/book/"), "http://127.0.0.1/book/xdai None");
@@ -314,4 +317,42 @@ fn a_factory_starts_at_its_own_block_until_a_later_layer_says_otherwise() {
     for item in ["{ from = 7 }", "{ address = '0x', form = 7 }", "{ address = '0x', from = -7 }"] {
         toml(&format!("[chains.base]\nshed_factories = [{item}]")).fails_with("cow.toml line 2: ", "from = BLOCK");
     }
+}
+
+#[test]
+fn a_chain_is_found_by_its_id_or_a_common_name_and_only_a_close_name_is_suggested() {
+    let chains = files(&[]).load().chains;
+    let find = |name| find_chain(&chains, name).map_or_else(|error| error.to_string(), |chain| chain.name.clone());
+    let found = ["xdai", "100", "Gnosis Chain", "arbitrum_one", "BSC", "ethereum"].map(find);
+    assert_eq!(found, ["gnosis", "gnosis", "gnosis", "arbitrum", "bnb", "mainnet"]);
+    assert_eq!(find("gnossis"), "unknown chain \"gnossis\"; did you mean `gnosis`?");
+    for name in ["10", "optimism", "celo", ""] {
+        assert!(find(name).contains(": the chains are mainnet, bnb"), "{}", find(name));
+    }
+}
+
+#[test]
+fn a_misspelt_variable_gets_a_warning_and_another_programs_gets_none() {
+    for (name, hint) in [
+        ("MAINET_RPC_URL", "did you mean MAINNET_RPC_URL?"),
+        ("DATABSE_URL", "did you mean DATABASE_URL?"),
+        ("database_url", "did you mean DATABASE_URL?"),
+        ("XDAI_WS_RPC_URL", "did you mean GNOSIS_WS_RPC_URL?"),
+        ("OPTIMISM_RPC_URL", "no chain has that name"),
+        ("RPC_URL", "as in GNOSIS_RPC_URL"),
+    ] {
+        let [warning] = environment(&[(name, "hunter2")]).load().misspelt.try_into().unwrap();
+        assert!(warning.starts_with(name) && warning.ends_with(hint) && !warning.contains("hunter2"), "{warning}");
+    }
+    let others = ["HOME", "HOSTNAME", "POST", "LOGNAME", "POSTGRES_PASSWORD", "DATABASE_USER", "XDG_DATA_DIRS"];
+    assert_eq!(environment(&others.map(|name| (name, "x"))).load().misspelt, [""; 0]);
+}
+
+#[test]
+fn a_url_is_shown_as_its_host_without_a_key_in_it() {
+    let urls = "https://me:pw@rpc.example/v2/key?k=v,http://0123456789abcdef0123.rpc.example:8545";
+    let settings = environment(&[("BASE_RPC_URL", urls), ("DATABASE_URL", "postgres://me:pw@db:6/cow")]).load();
+    let shown = |name| settings.in_force.iter().find(|line| line.name == name).unwrap().shown.as_str();
+    assert_eq!(shown("BASE_RPC_URL"), "https://rpc.example,http://….rpc.example:8545");
+    assert_eq!(shown("DATABASE_URL"), "db:6");
 }

@@ -1,8 +1,11 @@
 //! Looks each setting up in its layers, and remembers where it came from.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
-use super::{ConfigError, Sources, did_you_mean, dotenv};
+use super::{ChainConfig, ConfigError, Secret, Sources, did_you_mean, dotenv, find_chain, names::closest};
 
 #[derive(Clone, Debug)]
 pub struct Given {
@@ -19,15 +22,25 @@ pub struct InForce {
     pub origin: String,
 }
 
+/// A value that has no effect, because a stronger layer has another.
+#[derive(Debug)]
+pub struct Outranked {
+    pub name: String,
+    pub value: Secret,
+    pub origin: String,
+    pub winner: String,
+}
+
 /// A parser fails with what it expected.
 type Parsed<T> = Result<T, String>;
 
 pub struct Variables {
     given: BTreeMap<String, Given>,
+    all_layers: Vec<Given>,
     /// Flags and config files are ours alone, so a name that we do not know is a mistake there.
     must_be_known: Vec<Given>,
     known: BTreeSet<String>,
-    in_force: Vec<InForce>,
+    pub in_force: Vec<InForce>,
     /// Leaves the defaults of inactive chains out of the report.
     pub report_defaults: bool,
 }
@@ -50,9 +63,10 @@ impl Variables {
             layer(&sources.environment, "environment"),
             flags.clone(),
         ];
-        let set = weakest_first.into_iter().flatten().filter(|given| !given.value.trim().is_empty());
+        let set: Vec<_> = weakest_first.into_iter().flatten().filter(|given| !given.value.trim().is_empty()).collect();
         Ok(Self {
-            given: set.map(|given| (given.name.clone(), given)).collect(),
+            given: set.iter().map(|given| (given.name.clone(), given.clone())).collect(),
+            all_layers: set,
             must_be_known: [from_file, flags].concat(),
             known: BTreeSet::new(),
             in_force: Vec::new(),
@@ -61,11 +75,17 @@ impl Variables {
     }
 
     pub fn optional<T>(&mut self, name: &str, parse: impl Fn(&str) -> Parsed<T>) -> Result<Option<T>, ConfigError> {
-        self.read(name, false, parse)
+        self.read(name, None, parse)
     }
 
-    pub fn secret<T>(&mut self, name: &str, parse: impl Fn(&str) -> Parsed<T>) -> Result<Option<T>, ConfigError> {
-        self.read(name, true, parse)
+    /// `show` gives the part of a valid value that may be printed.
+    pub fn secret<T>(
+        &mut self,
+        name: &str,
+        show: fn(&str) -> String,
+        parse: impl Fn(&str) -> Parsed<T>,
+    ) -> Result<Option<T>, ConfigError> {
+        self.read(name, Some(show), parse)
     }
 
     pub fn or<T>(&mut self, name: &str, default: &str, parse: impl Fn(&str) -> Parsed<T>) -> Result<T, ConfigError> {
@@ -81,30 +101,77 @@ impl Variables {
     fn read<T>(
         &mut self,
         name: &str,
-        secret: bool,
+        secret: Option<fn(&str) -> String>,
         parse: impl Fn(&str) -> Parsed<T>,
     ) -> Result<Option<T>, ConfigError> {
         self.known.insert(name.into());
         let Some(Given { value, origin, .. }) = self.given.get(name) else { return Ok(None) };
         let value = value.trim();
         let parsed = parse(value).map_err(|expected| {
-            let found = if secret { String::new() } else { format!(", not {value:?}") };
+            let found = if secret.is_some() { String::new() } else { format!(", not {value:?}") };
             ConfigError(format!("{origin}: {name} must be {expected}{found}"))
         })?;
-        let shown = if secret { "(hidden)" } else { value };
-        self.in_force.push(InForce { name: name.into(), shown: shown.into(), origin: origin.clone() });
+        let shown = secret.map_or_else(|| value.into(), |show| show(value));
+        self.in_force.push(InForce { name: name.into(), shown, origin: origin.clone() });
         Ok(Some(parsed))
     }
 
-    pub fn finish(self) -> Result<Vec<InForce>, ConfigError> {
+    pub fn refuse_unknown(&self) -> Result<(), ConfigError> {
         let Some(Given { name, origin, .. }) =
             self.must_be_known.iter().find(|given| !self.known.contains(&given.name))
         else {
-            return Ok(self.in_force);
+            return Ok(());
         };
         let known: Vec<_> = self.known.iter().map(|name| name.to_lowercase()).collect();
         let hint = did_you_mean(name, known.iter().map(String::as_str).chain(["chains", "every_chain"]));
         Err(ConfigError(format!("{origin}: unknown setting `{}`{hint}", name.to_lowercase())))
+    }
+
+    /// The environment and `.env` files are shared with other programs, so only a near miss is worth a warning.
+    pub fn misspelt(&self, chains: &[Arc<ChainConfig>]) -> Vec<String> {
+        let has_chain = chains.iter().any(|chain| !chain.rpc_urls.is_empty());
+        let warning = |Given { name, origin, .. }: &Given| {
+            let endpoint = ["_WS_RPC_URL", "_RPC_URL"].into_iter().find_map(|end| Some((name.strip_suffix(end)?, end)));
+            let by_common_name =
+                endpoint.and_then(|(chain, end)| Some(find_chain(chains, chain).ok()?.name.to_uppercase() + end));
+            let by_spelling = || closest(name, (name.len() / 5).min(2), self.known.iter().map(String::as_str));
+            let hint = match by_common_name.as_deref().or_else(by_spelling) {
+                Some(meant) if self.given.contains_key(meant) => return None,
+                Some(meant) => format!("; did you mean {meant}?"),
+                None if endpoint.is_some() => ": no chain has that name".into(),
+                None if name == "RPC_URL" && !has_chain => ": put the chain's name first, as in GNOSIS_RPC_URL".into(),
+                None => return None,
+            };
+            Some(format!("{name} ({origin}), which is no setting{hint}"))
+        };
+        self.given.values().filter(|given| !self.known.contains(&given.name)).filter_map(warning).collect()
+    }
+
+    pub fn outranked(&self) -> Vec<Outranked> {
+        let lost = |Given { name, value, origin }: &Given| {
+            let winner = self.given.get(name).filter(|winner| self.known.contains(name) && winner.value != *value)?;
+            let (name, origin) = (name.clone(), origin.clone());
+            Some(Outranked { name, value: Secret::new(value), origin, winner: winner.origin.clone() })
+        };
+        self.all_layers.iter().filter_map(lost).collect()
+    }
+}
+
+/// What may be printed of a secret value.
+pub mod shown {
+    use crate::config::{ConnInfo, SecretUrl};
+
+    pub fn nothing(_: &str) -> String {
+        "(hidden)".into()
+    }
+
+    pub fn urls(text: &str) -> String {
+        let urls = text.split(',').filter_map(|url| url.trim().parse().ok());
+        Vec::from_iter(urls.map(|url| SecretUrl::new(url).host())).join(",")
+    }
+
+    pub fn database(text: &str) -> String {
+        ConnInfo::parse(text).map_or_else(|_| nothing(text), |info| info.hosts())
     }
 }
 
@@ -114,7 +181,7 @@ pub mod parse {
     use url::Url;
 
     use super::Parsed;
-    use crate::config::{Secret, SecretUrl};
+    use crate::config::{ConnInfo, Secret, SecretUrl};
 
     pub fn positive(text: &str) -> Parsed<u32> {
         text.replace('_', "").parse().ok().filter(|number| *number > 0).ok_or_else(|| "a whole number above 0".into())
@@ -151,10 +218,7 @@ pub mod parse {
     }
 
     pub fn database_url(text: &str) -> Parsed<Secret> {
-        let is_url = text.starts_with("postgres://") || text.starts_with("postgresql://");
-        (is_url || text.contains("host="))
-            .then(|| Secret::new(text))
-            .ok_or_else(|| "a URL like postgres://user:password@host:5432/database".into())
+        ConnInfo::parse(text).map(|_| Secret::new(text))
     }
 
     pub fn url(text: &str, schemes: [&str; 2]) -> Parsed<SecretUrl> {

@@ -1,25 +1,48 @@
-//! Opens connections, each set up for the job it is to do.
+//! A process's connections: how many each role may have, and how each is set up for its job.
 
-use std::time::Duration;
+mod budget;
+mod server;
+
+use std::{
+    collections::BTreeMap,
+    future::poll_fn,
+    pin::pin,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
 use anyhow::Context;
-use deadpool_postgres::{Hook, HookError, Manager, Pool, Runtime};
-use futures_util::{StreamExt, stream};
-use tokio::sync::mpsc;
+pub use budget::TooFewConnections;
+use deadpool_postgres::{Connect, Hook, HookError, Manager, ManagerConfig, Pool, QueueMode};
+use futures_util::{StreamExt, future::BoxFuture, stream};
+use parking_lot::Mutex;
+pub(super) use server::{Server, value};
+use tokio::{
+    runtime::{Builder, Runtime},
+    sync::mpsc,
+    task::JoinHandle,
+};
 use tokio_postgres::{AsyncMessage, Client, Config};
-use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Db, DbError, tls};
-use crate::config::Secret;
+use super::{Db, DbError};
+use crate::config::{ConnInfo, Secret};
 
-pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+/// A pooled connection is closed once nobody has asked for it for this long.
+const IDLE_LIFE: Duration = Duration::from_secs(30);
 
-/// Each role has pools of its own, so none can starve another of connections.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+/// Carries the pooled connections. They are shared, so they must outlive the thread that first asked for each.
+pub(super) static CARRIER: LazyLock<Runtime> = LazyLock::new(|| {
+    let mut builder = Builder::new_multi_thread();
+    builder.worker_threads(1).thread_name("postgres").enable_all().build().expect("a thread can be started")
+});
+
+/// Each role has a pool of its own, so none can starve another of connections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Role {
     Writer,
     Indexer,
+    /// Has no share of the budget, so it is only for the start and for commands that run no actors.
     Maintenance,
     Api,
     Sql,
@@ -36,6 +59,10 @@ impl Role {
         })
     }
 
+    pub(super) fn may_write(self) -> bool {
+        matches!(self, Self::Writer | Self::Indexer | Self::Maintenance)
+    }
+
     fn settings(self) -> &'static str {
         match self {
             // Tables grow a thousandfold within a minute of a cold start, while their statistics still
@@ -50,23 +77,58 @@ impl Role {
     }
 }
 
-/// Where the database is. Cheap to clone, and holds no connection.
+/// The database, and the pools that all of a process shares. Cheap to clone.
 #[derive(Clone)]
 pub struct Database {
-    config: Config,
-    tls: MakeRustlsConnect,
+    pub(super) server: Arc<Server>,
+    pools: Arc<Mutex<BTreeMap<Role, Pool>>>,
+    max_connections: usize,
     pub schema: String,
 }
 
 impl Database {
-    pub fn new(url: &Secret, schema: &str) -> anyhow::Result<Self> {
-        let (url, tls) = tls::split_off(url.expose())?;
-        let mut config: Config = url.parse().context("DATABASE_URL cannot be read")?;
-        config.connect_timeout(CONNECT_TIMEOUT).keepalives_idle(Duration::from_secs(10));
-        if config.get_application_name().is_none() {
-            config.application_name("cow-indexer");
+    pub fn new(url: &Secret, schema: &str, max_connections: usize) -> anyhow::Result<Self> {
+        let info = ConnInfo::parse(url.expose()).map_err(|expected| anyhow::anyhow!("it must be {expected}"));
+        let server = info.and_then(Server::new).context("DATABASE_URL cannot be used")?;
+        let database = Self { server: server.into(), pools: Arc::default(), max_connections, schema: schema.into() };
+        database.make_room_for(0)?;
+
+        let pools = Arc::downgrade(&database.pools);
+        CARRIER.spawn(async move {
+            loop {
+                tokio::time::sleep(IDLE_LIFE / 3).await;
+                let Some(pools) = pools.upgrade() else { return };
+                pools.lock().values().for_each(|pool| drop(pool.retain(|_, used| used.last_used() < IDLE_LIFE)));
+            }
+        });
+        Ok(database)
+    }
+
+    /// Sets a connection aside for the lock of each of this many chains, and shares the rest out among the roles.
+    pub fn make_room_for(&self, chains: usize) -> Result<(), TooFewConnections> {
+        let mut pools = self.pools.lock();
+        for (role, share) in budget::shares(self.max_connections, chains)? {
+            // `Pool::resize` does not hold a pool that is not yet full to a smaller size.
+            if pools.get(&role).is_none_or(|pool| pool.status().max_size != share) {
+                pools.insert(role, self.new_pool(role, share)).map(|old| old.retain(|_, _| false));
+            }
         }
-        Ok(Self { config, tls, schema: schema.into() })
+        Ok(())
+    }
+
+    /// Its user takes at most `size` of the role's connections at once. They are made on demand.
+    pub fn pool(&self, role: Role, size: usize) -> Db {
+        let own_pool = (role == Role::Maintenance).then(|| self.new_pool(role, size));
+        Db::new(self.clone(), role, size, own_pool)
+    }
+
+    pub(super) fn shared_pool(&self, role: Role) -> Pool {
+        self.pools.lock()[&role].clone()
+    }
+
+    /// How many connections the role has between all its users.
+    pub fn share(&self, role: Role) -> usize {
+        self.pools.lock().get(&role).map_or(0, |pool| pool.status().max_size)
     }
 
     fn session(&self, role: Role) -> String {
@@ -74,26 +136,40 @@ impl Database {
         format!("set search_path = \"{schema}\"; set jit = off; set statement_timeout = {timeout}; {}", role.settings())
     }
 
-    /// Connections are made on demand, and live on the thread that first asks for each.
-    pub fn pool(&self, role: Role, size: usize) -> Db {
-        let session = self.session(role);
+    fn new_pool(&self, role: Role, size: usize) -> Pool {
+        let (session, server) = (self.session(role), self.server.clone());
         let set_up = Hook::async_fn(move |client, _| {
-            let session = session.clone();
-            Box::pin(async move { client.batch_execute(&session).await.map_err(HookError::Backend) })
+            let (session, server) = (session.clone(), server.clone());
+            Box::pin(async move {
+                client.batch_execute(&session).await.map_err(HookError::Backend)?;
+                // Maintenance is left out, because `verify` may read a standby.
+                if matches!(role, Role::Writer | Role::Indexer) {
+                    server.require_writable(client).await.map_err(|error| HookError::message(error.cause()))?;
+                }
+                Ok(())
+            })
         });
-        let pool = Pool::builder(Manager::new(self.config.clone(), self.tls.clone()))
+        let server = self.server.clone();
+        let still_good = Hook::sync_fn(move |_, used| {
+            if server.failed_over_since(used.created) { Err(HookError::message("a failover")) } else { Ok(()) }
+        });
+        Pool::builder(Manager::from_connect(Config::new(), OnCarrier(self.server.clone()), ManagerConfig::default()))
             .max_size(size)
-            .runtime(Runtime::Tokio1)
-            .create_timeout(Some(CONNECT_TIMEOUT))
+            // The busiest connections go on being used, so that the others fall idle.
+            .queue_mode(QueueMode::Lifo)
+            .runtime(deadpool_postgres::Runtime::Tokio1)
+            .create_timeout(Some(self.server.connect_timeout))
             .post_create(set_up)
+            .pre_recycle(still_good)
             .build()
-            .expect("building fails only without a runtime");
-        Db { pool, role, tls: self.tls.clone(), hung: None }
+            .expect("building fails only without a runtime")
     }
 
-    /// A connection outside any pool, for a lock or for `LISTEN`. Notifications go to the receiver.
+    /// A connection outside any pool, for a lock or for `LISTEN`. It ends with the caller's thread.
+    /// Notifications go to the receiver.
     pub(super) async fn dedicated(&self, role: Role) -> Result<(Client, mpsc::Receiver<String>), DbError> {
-        let (client, mut connection) = self.config.connect(self.tls.clone()).await?;
+        self.server.refuse_transaction_pooler().await?;
+        let (client, mut connection) = self.server.connect().await.map_err(DbError::on_connecting)?;
         let (notify, notifications) = mpsc::channel(1_024);
         tokio::spawn(async move {
             let mut messages = stream::poll_fn(|cx| connection.poll_message(cx));
@@ -106,5 +182,22 @@ impl Database {
         });
         client.batch_execute(&self.session(role)).await?;
         Ok((client, notifications))
+    }
+}
+
+struct OnCarrier(Arc<Server>);
+
+impl Connect for OnCarrier {
+    /// The socket belongs to the carrier, but the caller's thread hashes the password, which would hold up the rest.
+    fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), tokio_postgres::Error>> {
+        Box::pin(async {
+            let mut connecting = pin!(self.0.connect());
+            let on_carrier = poll_fn(|cx| {
+                let _entered = CARRIER.enter();
+                connecting.as_mut().poll(cx)
+            });
+            let (client, connection) = on_carrier.await?;
+            Ok((client, CARRIER.spawn(async { drop(connection.await) })))
+        })
     }
 }

@@ -1,15 +1,21 @@
 //! A pool whose every wait has a limit, and rows that arrive as our own types.
 
-use std::time::{Duration, Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use deadpool_postgres::{Object, Pool, PoolError};
+use deadpool_postgres::{HookError, Object, Pool, PoolError};
 use futures_util::TryStreamExt;
 use serde::de::DeserializeOwned;
-use tokio::{sync::watch, time::timeout};
+use tokio::{
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
+    time::timeout,
+};
 use tokio_postgres::{Row, error::SqlState};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Param, Role, param::Bound};
+use super::{Database, Param, Role, connect::CARRIER, param::Bound};
 use crate::{metrics::METRICS, net::pulse};
 
 /// Clients shape the API's statements, so there is no end to them.
@@ -99,14 +105,21 @@ pub trait Sql: Sync {
 
 #[derive(Clone)]
 pub struct Db {
-    pub(super) pool: Pool,
-    pub(super) role: Role,
-    pub(super) tls: MakeRustlsConnect,
+    database: Database,
+    role: Role,
+    /// Keeps one user from taking all of the role's connections.
+    turns: Arc<Semaphore>,
+    /// For a role that has no shared pool.
+    own_pool: Option<Pool>,
     /// True while the server is known to hang, so that nobody waits out a timeout to learn it.
-    pub(super) hung: Option<watch::Receiver<bool>>,
+    hung: Option<watch::Receiver<bool>>,
 }
 
 impl Db {
+    pub(super) fn new(database: Database, role: Role, size: usize, own_pool: Option<Pool>) -> Self {
+        Self { database, role, turns: Semaphore::new(size).into(), own_pool, hung: None }
+    }
+
     pub fn failing_fast(self, hung: watch::Receiver<bool>) -> Self {
         Self { hung: Some(hung), ..self }
     }
@@ -117,15 +130,23 @@ impl Db {
         Ok(tx)
     }
 
-    async fn lease(&self) -> Result<Tx, DbError> {
-        let client = self.limited(async {
-            self.pool.get().await.map_err(|error| match error {
-                PoolError::Backend(error) => DbError::Unavailable(DbError::from(error).cause()),
-                PoolError::Timeout(_) => DbError::Unavailable("no connection came free in time".into()),
+    /// A connection with no transaction begun.
+    pub(super) async fn lease(&self) -> Result<Tx, DbError> {
+        self.limited(async {
+            self.database.server.refuse_transaction_pooler().await?;
+            let turn = self.turns.clone().acquire_owned().await.expect("it is never closed");
+            let pool = self.own_pool.clone().unwrap_or_else(|| self.database.shared_pool(self.role));
+            let client = pool.get().await.map_err(|error| match error {
+                PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => {
+                    DbError::on_connecting(error)
+                }
+                PoolError::PostCreateHook(HookError::Message(cause)) => DbError::Unavailable(cause.into()),
+                PoolError::Timeout(_) => DbError::no_answer(),
                 other => DbError::Unavailable(other.to_string()),
-            })
-        });
-        Ok(Tx { client: Some(client.await?), db: self.clone() })
+            })?;
+            Ok(Tx { client: Some(client), db: self.clone(), _turn: turn })
+        })
+        .await
     }
 
     async fn limited<T>(&self, work: impl Future<Output = Result<T, DbError>>) -> Result<T, DbError> {
@@ -140,11 +161,27 @@ impl Db {
             result = pulse::waiting(timeout(limit, work)) => result.ok(),
             Some(()) = known_to_hang => None,
         };
-        result.unwrap_or_else(|| Err(DbError::Unavailable("it does not answer".into())))
+        match result.unwrap_or_else(|| Err(DbError::no_answer())) {
+            Err(DbError::Refused { code: SqlState::READ_ONLY_SQL_TRANSACTION, .. }) if self.role.may_write() => {
+                Err(self.database.server.found_read_only())
+            }
+            other => other,
+        }
     }
 }
 
 impl DbError {
+    pub(super) fn no_answer() -> Self {
+        Self::Unavailable("it does not answer".into())
+    }
+
+    /// Even a wrong password may be put right, so every failure to connect is worth another try.
+    pub(super) fn on_connecting(error: tokio_postgres::Error) -> Self {
+        let crowded = error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS);
+        let advice = if crowded { " (DATABASE_MAX_CONNECTIONS bounds how many this process takes)" } else { "" };
+        Self::Unavailable(Self::from(error).cause() + advice)
+    }
+
     pub fn cause(self) -> String {
         match self {
             Self::Unavailable(cause) | Self::Unreadable(cause) | Self::Refused { message: cause, .. } => cause,
@@ -167,6 +204,7 @@ impl Sql for Db {
 pub struct Tx {
     client: Option<Object>,
     db: Db,
+    _turn: OwnedSemaphorePermit,
 }
 
 impl Tx {
@@ -246,9 +284,8 @@ impl Sql for Tx {
 
 impl Drop for Tx {
     fn drop(&mut self) {
-        let abandoned = Abandoned(self.client.take());
-        if let (Some(_), Ok(runtime)) = (&abandoned.0, tokio::runtime::Handle::try_current()) {
-            runtime.spawn(abandoned.wind_up(self.db.tls.clone()));
+        if let Some(client) = self.client.take() {
+            CARRIER.spawn(Abandoned(Some(client)).wind_up(self.db.database.server.tls.connector.clone()));
         }
     }
 }

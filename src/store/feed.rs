@@ -1,10 +1,10 @@
 //! Tells every process of each commit, through `LISTEN` and `NOTIFY`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::{sync::watch, time::timeout};
 
-use super::{Database, DbError, Role, Sql, connect::CONNECT_TIMEOUT, db::Tx};
+use super::{Database, DbError, Role, Sql, connect::value, db::Tx};
 
 const CHANNEL: &str = "cow_indexer";
 const PING_INTERVAL: Duration = Duration::from_secs(1);
@@ -46,15 +46,18 @@ impl Feed {
         }
     }
 
-    /// Ends when the connection does, or fails when the server stops answering.
+    /// Ends when the connection does or the primary changes, and fails when the server stops answering.
     async fn listen_once(&self, database: &Database) -> Result<(), tokio::time::error::Elapsed> {
-        let Ok((client, mut notifications)) = timeout(CONNECT_TIMEOUT, database.dedicated(Role::Feed)).await? else {
+        let (server, connected_at) = (&database.server, Instant::now());
+        let Ok((client, mut notifications)) = timeout(server.connect_timeout, database.dedicated(Role::Feed)).await?
+        else {
             return Ok(());
         };
         // A hot standby refuses this. There the readers are woken at every ping instead.
         let listening = timeout(PING_TIMEOUT, client.batch_execute(&format!("listen {CHANNEL}"))).await?.is_ok();
         self.hung.send_replace(false);
         self.wake(true);
+        let mut was_standby = None;
         let mut pings = tokio::time::interval(PING_INTERVAL);
         pings.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
         loop {
@@ -65,7 +68,11 @@ impl Feed {
                     _ => {}
                 },
                 _ = pings.tick() => {
-                    if timeout(PING_TIMEOUT, client.batch_execute("")).await?.is_err() {
+                    let Ok(is_standby) = timeout(PING_TIMEOUT, value(&client, "select pg_is_in_recovery()")).await? else {
+                        return Ok(());
+                    };
+                    let promoted = was_standby.replace(is_standby == "t") == Some(true) && is_standby != "t";
+                    if promoted || server.failed_over_since(connected_at) {
                         return Ok(());
                     }
                     if !listening {

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use tokio_postgres::Client;
+use tokio_postgres::{Client, Row};
 
-use super::{Database, DbError, Role, connect::CONNECT_TIMEOUT};
+use super::{Database, DbError, Role};
 use crate::{
     config::ChainConfig,
     domain::ids::{ChainId, Epoch},
@@ -14,10 +14,13 @@ use crate::{
 /// The leader must be heard from this often. One that is frozen or cut off is hung up on after six of these.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 
+const PATIENCE: Duration = Duration::from_secs(10);
+const READ_ONLY: &str = "current_setting('transaction_read_only')::boolean as read_only";
+
 /// Dropping it closes the connection, which frees the lock.
 pub struct Lease {
     client: Client,
-    schema: String,
+    database: Database,
     chain: ChainId,
 }
 
@@ -34,18 +37,18 @@ impl Lease {
     pub async fn connect(database: &Database, chain: ChainId) -> Result<Self, DbError> {
         let connect = async {
             let (client, _) = database.dedicated(Role::Maintenance).await?;
+            database.server.require_writable(&client).await?;
             client.batch_execute("set idle_session_timeout = '6s'").await?;
             Ok(client)
         };
-        Ok(Self { client: limited(CONNECT_TIMEOUT, connect).await?, schema: database.schema.clone(), chain })
+        Ok(Self { client: limited(database.server.connect_timeout, connect).await?, database: database.clone(), chain })
     }
 
     pub async fn try_lead(&self, config: &ChainConfig) -> Result<bool, DbError> {
-        limited(CONNECT_TIMEOUT, async {
-            let lock = self
-                .client
-                .query_one("select pg_try_advisory_lock(hashtext($1), $2)", &[&self.schema, &self.id()])
-                .await?;
+        limited(PATIENCE, async {
+            let try_lock = format!("select pg_try_advisory_lock(hashtext($1), $2), {READ_ONLY}");
+            let lock = self.client.query_one(&try_lock, &[&self.database.schema, &self.id()]).await?;
+            self.refuse_read_only(&lock)?;
             let leads: bool = lock.try_get(0)?;
             if leads {
                 let register = "insert into chain_state (chain_id, name) values ($1, $2)
@@ -69,9 +72,10 @@ impl Lease {
 
     /// Also the heartbeat: an error means that the lock may be lost.
     pub async fn orders(&self) -> Result<Orders, DbError> {
-        let query = format!("select paused, requested from chain_state where chain_id = {}", self.chain);
-        let rows = limited(Duration::from_secs(10), async { Ok(self.client.query_typed(&query, &[]).await?) }).await?;
+        let query = format!("select paused, requested, {READ_ONLY} from chain_state where chain_id = {}", self.chain);
+        let rows = limited(PATIENCE, async { Ok(self.client.query_typed(&query, &[]).await?) }).await?;
         let Some(row) = rows.first() else { return Ok(Orders { restart: true, ..Orders::default() }) };
+        self.refuse_read_only(row)?;
         let requested: Option<&str> = row.try_get(1)?;
         Ok(Orders {
             paused: row.try_get(0)?,
@@ -89,12 +93,15 @@ impl Lease {
                 self.orders().await
             };
             tokio::select! {
-                           output = &mut work => return Ok(output),
-                           alive = beat => {
-            alive?;
+                output = &mut work => return Ok(output),
+                alive = beat => drop(alive?),
             }
-                       }
         }
+    }
+
+    /// A lock on a server that is no longer the primary keeps nobody out.
+    fn refuse_read_only(&self, row: &Row) -> Result<(), DbError> {
+        if row.try_get("read_only")? { Err(self.database.server.found_read_only()) } else { Ok(()) }
     }
 
     fn id(&self) -> i32 {
@@ -103,7 +110,5 @@ impl Lease {
 }
 
 async fn limited<T>(limit: Duration, work: impl Future<Output = Result<T, DbError>>) -> Result<T, DbError> {
-    pulse::waiting(tokio::time::timeout(limit, work))
-        .await
-        .map_err(|_| DbError::Unavailable("it does not answer".into()))?
+    pulse::waiting(tokio::time::timeout(limit, work)).await.map_err(|_| DbError::no_answer())?
 }

@@ -10,6 +10,7 @@ pub mod lease;
 mod param;
 mod private;
 pub mod schema;
+pub mod scratch;
 pub mod status;
 pub mod stored;
 pub mod tables;
@@ -17,7 +18,7 @@ mod tls;
 pub mod work;
 pub mod write;
 
-pub use connect::{Database, Role};
+pub use connect::{Database, Role, TooFewConnections};
 pub use db::{Db, DbError, Sql};
 pub use param::Param;
 pub use private::PrivatePostgres;

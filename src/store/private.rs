@@ -61,6 +61,18 @@ impl PrivatePostgres {
         Ok(postgres)
     }
 
+    /// Whether [`Self::open`] has what it needs, with nothing left behind.
+    pub(crate) fn check(data_dir: &Path) -> Result<()> {
+        find_programs()?;
+        let data_dir = std::path::absolute(data_dir)?;
+        let user = Uid::effective().is_root().then(unprivileged_user).transpose()?;
+        require_access(user.as_ref(), &data_dir)?;
+        let nearest = data_dir.ancestors().find(|folder| folder.exists()).unwrap_or(&data_dir);
+        tempfile::tempfile_in(nearest).map(drop).with_context(|| {
+            format!("cannot write in {}: set DATA_DIR to a folder that you may write to", nearest.display())
+        })
+    }
+
     /// Under the user's data folder, unless we are root and the server's user could not get there.
     pub(crate) fn default_data_dir() -> PathBuf {
         let data_home = std::env::var_os("XDG_DATA_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
@@ -77,7 +89,7 @@ impl PrivatePostgres {
     }
 
     pub(crate) fn secret_url(&self) -> Secret {
-        Secret::new(self.url())
+        Secret::new(format!("{}?sslmode=disable", self.url()))
     }
 
     /// Starts the server again if it has died and is ours to look after.
@@ -90,13 +102,7 @@ impl PrivatePostgres {
     }
 
     fn create(&self) -> Result<()> {
-        if let (Some(user), Some(closed)) = (&self.user, self.folder.parent().and_then(closed_ancestor)) {
-            bail!(
-                "Postgres runs as the user {}, who cannot enter {}: set DATA_DIR to a folder such as /var/lib/cow-indexer",
-                user.name,
-                closed.display()
-            );
-        }
+        require_access(self.user.as_ref(), self.folder.parent().unwrap_or(&self.folder))?;
         let mut password = [0; 24];
         getrandom::fill(&mut password).map_err(|error| anyhow::anyhow!("no randomness for a password: {error}"))?;
         let password_file = self.folder.join("password");
@@ -165,6 +171,17 @@ impl Drop for PrivatePostgres {
 fn unprivileged_user() -> Result<User> {
     let found = ["postgres", "nobody"].into_iter().find_map(|name| User::from_name(name).ok().flatten());
     found.context("Postgres cannot run as root, and there is no user `postgres` or `nobody`: set DATABASE_URL")
+}
+
+fn require_access(user: Option<&User>, data_dir: &Path) -> Result<()> {
+    if let (Some(user), Some(closed)) = (user, closed_ancestor(data_dir)) {
+        bail!(
+            "Postgres runs as the user {}, who cannot enter {}: set DATA_DIR to a folder such as /var/lib/cow-indexer",
+            user.name,
+            closed.display()
+        );
+    }
+    Ok(())
 }
 
 /// A folder on the way to `path` that other users may not enter.

@@ -1,116 +1,145 @@
-//! Gives `sslmode` and `sslrootcert` the meanings that they have in `psql`.
+//! Gives the parameters for TLS the meanings that they have in libpq.
 
-use std::sync::Arc;
+mod certificate;
+mod verifier;
 
-use anyhow::Context;
+use std::{path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, bail, ensure};
 use rustls::{
-    CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme,
-    client::{
-        WebPkiServerVerifier,
-        danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
-    },
-    crypto::{CryptoProvider, WebPkiSupportedAlgorithms},
-    pki_types::{CertificateDer, ServerName, UnixTime, pem::PemObject},
+    ClientConfig, SupportedProtocolVersion,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+    sign::{CertifiedKey, SingleCertAndKey},
+    version::{TLS12, TLS13},
 };
+use tokio_postgres::config::SslMode;
 use tokio_postgres_rustls::MakeRustlsConnect;
-use url::Url;
+use verifier::{Trust, Verifier};
 
-/// The URL without what tokio-postgres does not understand, and the connector that stands for it.
-pub fn split_off(text: &str) -> anyhow::Result<(String, MakeRustlsConnect)> {
-    let provider = crate::net::tls_provider();
-    let (base, query) = text.split_once('?').unwrap_or((text, ""));
-    let options = Url::parse(&format!("postgres://options?{query}"))?;
-    let option = |name: &str| options.query_pairs().find(|(key, _)| key == name).map(|(_, value)| value.into_owned());
-    let (mode, root_file) = (option("sslmode").unwrap_or_default(), option("sslrootcert"));
+use crate::config::ConnInfo;
 
-    let mut kept: Vec<_> =
-        query.split('&').filter(|pair| !pair.is_empty() && !pair.starts_with("sslrootcert=")).collect();
-    for pair in &mut kept {
-        *pair = match *pair {
-            "sslmode=verify-full" | "sslmode=verify-ca" | "sslmode=no-verify" => "sslmode=require",
-            "sslmode=allow" => "sslmode=prefer",
-            other => other,
+#[derive(Clone, Copy, PartialEq, strum::EnumString)]
+#[strum(serialize_all = "kebab-case")]
+enum Mode {
+    Disable,
+    Allow,
+    Prefer,
+    Require,
+    /// node-postgres's: encrypted, and never verified.
+    NoVerify,
+    VerifyCa,
+    VerifyFull,
+}
+
+pub struct Tls {
+    pub connector: MakeRustlsConnect,
+    pub first_try: SslMode,
+    /// For when the handshake fails, or the server has no rule that admits the first try.
+    pub second_try: Option<SslMode>,
+}
+
+impl Tls {
+    /// Takes the parameters that it reads out of `info`.
+    pub fn new(info: &mut ConnInfo) -> Result<Self> {
+        let root = info.take("sslrootcert");
+        let mode = mode(info, root.as_deref())?;
+        let (certificate, key) = (info.take("sslcert"), info.take("sslkey"));
+        let provider = crate::net::tls_provider();
+
+        let verifier = Verifier {
+            trust: trust(mode, root)?,
+            checks_name: mode == Mode::VerifyFull,
+            algorithms: provider.signature_verification_algorithms,
         };
-    }
-    let base = if base.matches('/').count() > 3 { base.trim_end_matches('/') } else { base };
-    let url = if kept.is_empty() { base.to_owned() } else { format!("{base}?{}", kept.join("&")) };
-
-    let checks_chain = mode.starts_with("verify-") || root_file.is_some();
-    let verifier = Verifier {
-        chain: checks_chain.then(|| chain_verifier(root_file.as_deref(), &provider)).transpose()?,
-        checks_name: mode == "verify-full",
-        algorithms: provider.signature_verification_algorithms,
-    };
-    let config = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()?
-        .dangerous()
-        .with_custom_certificate_verifier(Arc::new(verifier))
-        .with_no_client_auth();
-    Ok((url, MakeRustlsConnect::new(config)))
-}
-
-fn chain_verifier(
-    root_file: Option<&str>,
-    provider: &Arc<CryptoProvider>,
-) -> anyhow::Result<Arc<WebPkiServerVerifier>> {
-    let certificates = match root_file {
-        None | Some("system") => rustls_native_certs::load_native_certs().certs,
-        Some(path) => CertificateDer::pem_file_iter(path)
-            .and_then(Iterator::collect)
-            .with_context(|| format!("cannot read {path}, the sslrootcert of DATABASE_URL"))?,
-    };
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(certificates);
-    WebPkiServerVerifier::builder_with_provider(Arc::new(roots), provider.clone())
-        .build()
-        .context("DATABASE_URL needs an sslrootcert that holds a certificate")
-}
-
-#[derive(Debug)]
-struct Verifier {
-    /// Without it the connection is encrypted, and the server's identity is taken on trust.
-    chain: Option<Arc<WebPkiServerVerifier>>,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for Verifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer<'_>,
-        intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
-        ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        match self.chain.as_ref().map(|chain| chain.verify_server_cert(certificate, intermediates, name, ocsp, now)) {
-            None => Ok(ServerCertVerified::assertion()),
-            Some(Err(Error::InvalidCertificate(
-                CertificateError::NotValidForName | CertificateError::NotValidForNameContext { .. },
-            ))) if !self.checks_name => Ok(ServerCertVerified::assertion()),
-            Some(verdict) => verdict,
+        let builder = ClientConfig::builder_with_provider(provider.clone())
+            .with_protocol_versions(&versions(info)?)?
+            .dangerous()
+            .with_custom_certificate_verifier(Arc::new(verifier));
+        let mut config = match given_or_usual(certificate, "postgresql.crt").filter(|_| mode != Mode::Disable) {
+            Some(certificate) => builder.with_client_cert_resolver(Arc::new(identity(certificate, key, &provider)?)),
+            None => builder.with_no_client_auth(),
+        };
+        config.enable_sni = info.take("sslsni").is_none_or(|switch| switch != "0");
+        if info.get("sslnegotiation") == Some("direct") {
+            ensure!(!matches!(mode, Mode::Allow | Mode::Prefer), "sslnegotiation=direct needs sslmode=require or more");
+            config.alpn_protocols = vec![b"postgresql".into()];
         }
-    }
 
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        rustls::crypto::verify_tls12_signature(message, certificate, signature, &self.algorithms)
+        let (first_try, second_try) = match mode {
+            Mode::Disable => (SslMode::Disable, None),
+            Mode::Allow => (SslMode::Disable, Some(SslMode::Require)),
+            Mode::Prefer => (SslMode::Prefer, Some(SslMode::Disable)),
+            Mode::Require | Mode::NoVerify | Mode::VerifyCa | Mode::VerifyFull => (SslMode::Require, None),
+        };
+        Ok(Self { connector: MakeRustlsConnect::new(config), first_try, second_try })
     }
+}
 
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer<'_>,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        rustls::crypto::verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
+fn mode(info: &mut ConnInfo, root: Option<&str>) -> Result<Mode> {
+    let given = info.take("sslmode").map(|mode| mode.parse()).transpose();
+    let given = given.ok().context("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")?;
+    let mode = given.unwrap_or(if root == Some("system") { Mode::VerifyFull } else { Mode::Prefer });
+    ensure!(
+        root != Some("system") || mode == Mode::VerifyFull,
+        "sslrootcert=system needs sslmode=verify-full, since anyone can get a certificate from those authorities"
+    );
+    let only_sockets = info.get("host").is_some_and(|hosts| hosts.split(',').all(|host| host.starts_with('/')));
+    Ok(if only_sockets && info.get("hostaddr").is_none() { Mode::Disable } else { mode })
+}
 
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
+fn trust(mode: Mode, root: Option<String>) -> Result<Trust> {
+    if matches!(mode, Mode::Disable | Mode::NoVerify) {
+        return Ok(Trust::Anyone);
     }
+    if root.as_deref() == Some("system") {
+        return Trust::system();
+    }
+    match given_or_usual(root, "root.crt") {
+        Some(path) => Trust::file(certificates(path, "sslrootcert")?),
+        None if matches!(mode, Mode::VerifyCa | Mode::VerifyFull) => Trust::system(),
+        None => Ok(Trust::Anyone),
+    }
+}
+
+fn identity(certificate: PathBuf, key: Option<String>, provider: &CryptoProvider) -> Result<SingleCertAndKey> {
+    let chain = certificates(certificate, "sslcert")?;
+    let path = given_or_usual(key, "postgresql.key").context("sslcert needs its sslkey")?;
+    let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}, the sslkey", path.display()))?;
+    let key = PrivateKeyDer::from_pem_slice(&bytes).ok().or_else(|| bytes.try_into().ok());
+    let key = key.and_then(|key| provider.key_provider.load_private_key(key).ok()).with_context(|| {
+        format!("{}, the sslkey, must be an RSA, ECDSA or Ed25519 key with no passphrase", path.display())
+    })?;
+    // rustls's own check of the pair refuses a version 1 certificate.
+    let (ours, certified) = (key.public_key(), certificate::Certificate::read(&chain[0])?.public_key()?);
+    ensure!(ours.is_none_or(|ours| ours == certified), "{}, the sslkey, is not the key of sslcert", path.display());
+    Ok(CertifiedKey::new(chain, key).into())
+}
+
+fn certificates(path: PathBuf, parameter: &str) -> Result<Vec<CertificateDer<'static>>> {
+    let all: Vec<_> = CertificateDer::pem_file_iter(&path)
+        .and_then(Iterator::collect)
+        .with_context(|| format!("cannot read {}, the {parameter}", path.display()))?;
+    ensure!(!all.is_empty(), "{}, the {parameter}, holds no certificate in PEM form", path.display());
+    Ok(all)
+}
+
+fn given_or_usual(given: Option<String>, usual_name: &str) -> Option<PathBuf> {
+    let usual = || Some(std::env::home_dir()?.join(".postgresql").join(usual_name)).filter(|path| path.is_file());
+    given.map(PathBuf::from).or_else(usual)
+}
+
+fn versions(info: &mut ConnInfo) -> Result<Vec<&'static SupportedProtocolVersion>> {
+    let mut minor = |name: &str, default: u8| match info.take(name).map(|text| text.to_lowercase()).as_deref() {
+        None => Ok(default),
+        Some("tlsv1" | "tlsv1.1") => Ok(1),
+        Some("tlsv1.2") => Ok(2),
+        Some("tlsv1.3") => Ok(3),
+        Some(_) => bail!("{name} must be TLSv1.2 or TLSv1.3"),
+    };
+    let allowed = minor("ssl_min_protocol_version", 2)?..=minor("ssl_max_protocol_version", 3)?;
+    let known = [(3, &TLS13), (2, &TLS12)].into_iter().filter(|(minor, _)| allowed.contains(minor));
+    let versions: Vec<_> = known.map(|(_, version)| version).collect();
+    ensure!(!versions.is_empty(), "ssl_min_protocol_version and ssl_max_protocol_version rule out TLS 1.2 and 1.3");
+    Ok(versions)
 }

@@ -41,7 +41,8 @@ impl Query {
 
 async fn run_in_turn(api: &Api, statement: &Statement) -> Result<String, Trouble> {
     let busy = || Trouble::Full("over the limit on SQL statements at once: the others are still running".into());
-    let _turn = timeout(limits::SQL_QUEUE_WAIT, api.sql_turns.acquire()).await.map_err(|_| busy())?;
+    let turns = async { (api.sql_turns.acquire().await, api.state.sql_turns.acquire().await) };
+    let _turns = timeout(limits::SQL_QUEUE_WAIT, turns).await.map_err(|_| busy())?;
     statement.run(&api.sql_db).await
 }
 

@@ -1,17 +1,14 @@
 //! Starting against the wrong things, and against unusual databases.
 
-use std::{
-    fs,
-    net::TcpListener,
-    os::unix::fs::{MetadataExt, PermissionsExt, chown},
-    path::Path,
-    process::Command,
+use std::net::TcpListener;
+
+use cow_indexer::devnet::{RPC_KEY, Twap, account};
+
+use super::{socket::Socket, world::World};
+use crate::{
+    harness::{Database, Launch, Stage},
+    operator::server::{Server, Standby},
 };
-
-use cow_indexer::{PrivatePostgres, devnet::RPC_KEY};
-
-use super::world::World;
-use crate::harness::{Database, Launch, Stage, open_folder};
 
 const TABLES: &str = "select schemaname, tablename from pg_tables where schemaname in ('public', 'cow_cache')";
 
@@ -57,10 +54,10 @@ fn tables_that_are_not_ours_are_left_alone() {
 fn a_schema_from_a_newer_version_is_refused() {
     let stage = Stage::new();
     stage.index().stop();
-    stage.db.rows("update cow_indexer_schema set version = 2");
+    stage.db.rows("update cow_indexer_schema set version = 1000");
     let before = stage.db.rows("select * from chain_state");
     for command in [&[][..], &["serve"]] {
-        assert_fails(stage.launch().args(command), &["at version 2", "upgrade"]);
+        assert_fails(stage.launch().args(command), &["at version 1000", "upgrade"]);
     }
     assert_eq!(stage.db.rows("select * from chain_state"), before);
 }
@@ -82,45 +79,31 @@ fn serve_needs_no_chain_and_no_right_to_write() {
     server.stop();
 }
 
-/// A certificate for `localhost` and its key, and the authority that signed it.
-fn issue_certificate(folder: &Path) {
-    let script = "new='openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1'
-        $new -subj /CN=authority -keyout authority.key -out authority.crt &&
-        $new -subj /CN=stranger -keyout stranger.key -out stranger.crt &&
-        $new -subj /CN=localhost -keyout server.key -out server.crt -CA authority.crt -CAkey authority.key \
-            -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE";
-    let output = Command::new("sh").args(["-c", script]).current_dir(folder).output().unwrap();
-    assert!(output.status.success(), "this test needs OpenSSL 3: {output:?}");
-}
-
 #[test]
-fn postgres_is_reached_over_tls_with_the_checks_that_sslmode_asks_for() {
-    let (stage, folder) = (Stage::new(), open_folder());
-    let postgres = PrivatePostgres::open(folder.path()).unwrap();
-    let data = folder.path().join("postgres/data");
-    issue_certificate(&data);
-    chown(data.join("server.key"), Some(data.metadata().unwrap().uid()), None).unwrap();
-    fs::set_permissions(data.join("server.key"), fs::Permissions::from_mode(0o600)).unwrap();
-    let db = Database::connect(&postgres.url());
-    db.rows("alter system set ssl = on");
-    db.rows("select pg_reload_conf()");
-    db.shows("show ssl", &["on"]);
+fn serve_answers_and_pushes_changes_from_a_streaming_standby_and_after_its_promotion() {
+    let (stage, primary) = (Stage::new(), Server::start(""));
+    stage.gnosis.create(account("alice"), Twap::new(2, 600));
+    let indexer = stage.launch().env("DATABASE_URL", &primary.db.url).ready();
+    let standby = Standby::of(&primary);
+    assert_eq!(Database::connect(&standby.url).rows("select pg_is_in_recovery()"), ["t"]);
 
-    let launch = |host: &str, mode: &str, root: &str| {
-        let root = if root.is_empty() { String::new() } else { format!("&sslrootcert={}/{root}.crt", data.display()) };
-        stage
-            .launch()
-            .env("DATABASE_URL", &format!("{}?sslmode={mode}{root}", postgres.url().replace("127.0.0.1", host)))
-    };
-    let indexer = launch("localhost", "verify-full", "authority").ready();
-    db.shows(
-        "select distinct ssl from pg_stat_ssl join pg_stat_activity using (pid) where application_name = 'cow-indexer'",
-        &["t"],
+    let serve = Launch::new(stage.folder.path()).args(&["serve"]).env("DATABASE_URL", &standby.url);
+    let server = serve.env("READINESS_MAX_LAG_SECONDS", "100000").ready();
+    let query = "{ partOrders { items { orderUid status } } }";
+    assert_eq!(server.graphql(query), indexer.graphql(query));
+    let mut socket = Socket::open(&server);
+    socket.subscribe(
+        "subscription { conditionalOrderGenerators(where: { chainId: 100 }, since: \"0\") { item { hash } } }",
     );
+    let mut pushes = |parts| {
+        let twap = stage.gnosis.create(account("bob"), Twap::new(parts, 600));
+        while socket.change()["item"]["hash"] != twap.hash.to_string() {}
+    };
+    pushes(3);
+
     indexer.stop();
-    for (mode, root) in [("require", ""), ("verify-ca", "authority")] {
-        launch("127.0.0.1", mode, root).args(&["serve"]).ready().stop();
-    }
-    assert_fails(launch("127.0.0.1", "verify-full", "authority"), &["certificate"]);
-    assert_fails(launch("localhost", "verify-full", "stranger"), &["certificate"]);
+    primary.run("pg_ctl promote -w -D ../standby");
+    let _indexer = stage.launch().env("DATABASE_URL", &standby.url).ready();
+    pushes(4);
+    assert_eq!(server.graphql("{ partOrders { totalCount } }")["partOrders"]["totalCount"], 9);
 }

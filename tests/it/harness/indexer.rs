@@ -25,7 +25,7 @@ use super::{DEADLINE, block_on, eventually};
 pub const ADMIN_TOKEN: &str = "test-admin-token";
 
 /// Below the range that the system hands out, so nothing takes it before the binary does.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(10_000..28_000).into());
     let mut ports = std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed));
     ports.find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
@@ -60,6 +60,24 @@ impl Launch {
     /// An empty value unsets the setting.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.command.env(name, value);
+        self
+    }
+
+    /// Runs it on a terminal, at which `keys` are typed. All that it prints counts as standard output.
+    pub fn typing(mut self, keys: &str) -> Self {
+        let words = [self.command.get_program()].into_iter().chain(self.command.get_args());
+        let line = Vec::from_iter(words.map(|word| format!("'{}'", word.display()))).join(" ");
+        let mut terminal = Command::new("sh");
+        terminal.args([
+            "-c",
+            r#"printf %s "$1" | script --quiet --return --command "$2" /dev/null"#,
+            "sh",
+            keys,
+            &line,
+        ]);
+        terminal.env_clear().envs(self.command.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        terminal.current_dir(&self.folder);
+        self.command = terminal;
         self
     }
 

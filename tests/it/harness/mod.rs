@@ -18,7 +18,7 @@ use std::{
 
 use cow_indexer::devnet::{Chain, Devnet, Network};
 pub use database::Database;
-pub use indexer::{ADMIN_TOKEN, Indexer, Launch};
+pub use indexer::{ADMIN_TOKEN, Finished, Indexer, Launch, free_port};
 pub use snapshot::same_rows;
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};

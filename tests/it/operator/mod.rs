@@ -1,3 +1,9 @@
 //! Postgres as it is hosted, and the commands as a new operator meets them.
 
+mod commands;
+mod connections;
 mod deployments;
+mod failover;
+mod pooler;
+pub mod server;
+mod tls;
