@@ -52,6 +52,9 @@ pub enum Command {
     /// With --database-url it makes a schema of its own there, and drops it at the end. The variable DATABASE_URL
     /// is ignored, so that the demo never writes to a real database by accident.
     Demo,
+    /// Try every RPC endpoint, the orderbook and the database, and change nothing. It exits with 1 if something
+    /// would stop the indexer
+    Doctor,
     /// Print the settings in force and where each came from, with secrets hidden
     Config,
     /// Show the chains and actors of a running indexer

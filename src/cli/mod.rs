@@ -3,6 +3,7 @@
 mod args;
 mod database;
 mod demo;
+mod doctor;
 mod progress;
 mod reindex;
 mod remote;
@@ -46,6 +47,7 @@ pub fn main() -> ExitCode {
             }
             Some(Command::Serve) => run::run(run::Job::Serve, settings, sources, terminal, |_| {}).await?,
             Some(Command::Config) => settings::print(&settings),
+            Some(Command::Doctor) => return doctor::run(&settings).await,
             Some(Command::Status { url, check }) => return remote::status(&settings, url, check).await,
             Some(Command::Chain { action, name, url }) => remote::steer(&settings, url, action, &name).await?,
             Some(Command::Reindex { chain, yes }) => return reindex::run(&settings, &chain, yes).await,

@@ -6,6 +6,7 @@ mod connect;
 mod db;
 pub mod faults;
 pub mod feed;
+pub mod inspect;
 pub mod lease;
 mod param;
 mod private;

@@ -3,6 +3,7 @@
 mod commands;
 mod connections;
 mod deployments;
+mod doctor;
 mod failover;
 mod pooler;
 pub mod server;

@@ -1,0 +1,29 @@
+//! Tries everything that the indexer depends on, side by side, and changes nothing.
+
+mod database;
+mod endpoints;
+mod orderbook;
+mod report;
+
+use std::process::ExitCode;
+
+use futures_util::future::join_all;
+use report::Report;
+
+use super::{VERSION, terminal::say};
+use crate::config::Settings;
+
+pub async fn run(settings: &Settings) -> anyhow::Result<ExitCode> {
+    let surveys = join_all(settings.active_chains().map(endpoints::Survey::of));
+    let (surveys, orderbooks, database) = tokio::join!(surveys, orderbook::ask(settings), database::examine(settings));
+
+    let mut report = Report::default();
+    if let Err(error) = settings.require_a_chain() {
+        report.stop(error);
+    }
+    endpoints::describe(&surveys, database.chains(), &mut report);
+    orderbook::describe(settings, &orderbooks, &mut report);
+    database.describe(settings, &mut report);
+    say(format!("cow-indexer {VERSION}\n\n{report}"));
+    Ok(if report.has_stops() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+}

@@ -1,0 +1,71 @@
+//! What the server and the role allow, read from the catalogue with nothing written.
+
+use serde::Deserialize;
+
+use super::{Database, DbError, Role, Sql, tables::TABLES};
+
+#[derive(Deserialize)]
+pub struct Inspection {
+    pub version: String,
+    /// Quoted where SQL needs it.
+    pub role: String,
+    pub encrypted: bool,
+    pub read_only: bool,
+    pub may_create_schemas: bool,
+    /// The tightest of the server's, the database's and the role's.
+    pub connection_limit: i64,
+    /// By others, as that limit counts them.
+    pub connections_in_use: i64,
+    pub own: Namespace,
+    pub cache: Namespace,
+}
+
+#[derive(Deserialize)]
+pub struct Namespace {
+    pub name: String,
+    pub exists: bool,
+    pub may_use: bool,
+    pub may_create: bool,
+    pub tables: u32,
+    /// To each of its tables that could be ours.
+    pub may_write: bool,
+    /// What it holds under the names of our public tables.
+    pub clashes: Vec<String>,
+}
+
+pub async fn inspect(database: &Database) -> Result<Inspection, DbError> {
+    let query = "
+        with namespace as (
+            select name, n.oid is not null as exists,
+                   coalesce(has_schema_privilege(n.oid, 'usage'), false) as may_use,
+                   coalesce(has_schema_privilege(n.oid, 'create'), false) as may_create,
+                   (select count(*) from pg_class where relnamespace = n.oid and relkind = 'r') as tables,
+                   not exists (
+                       select from pg_class c, unnest('{select,insert,update,delete}'::text[]) as privilege
+                       where relnamespace = n.oid and relkind = 'r' and not has_table_privilege(c.oid, privilege)
+                         and (name = 'cow_cache' or relname::text = any($2) or relname = 'chain_state')
+                   ) as may_write,
+                   array(select relname from pg_class where relnamespace = n.oid and relname::text = any($2)) as clashes
+            from unnest(array[$1::text, 'cow_cache']) as name left join pg_namespace n on nspname = name
+        ), other as (
+            select datname, usename from pg_stat_activity where datname is not null and usename is not null and pid <> pg_backend_pid()
+        ), tightest(connection_limit, connections_in_use) as (
+            select * from (
+                select current_setting('max_connections')::bigint - current_setting('superuser_reserved_connections')::bigint
+                       as allowed, (select count(*) from other)
+                union all select datconnlimit, (select count(*) from other where datname = current_database())
+                from pg_database where datname = current_database() and datconnlimit >= 0
+                union all select rolconnlimit, (select count(*) from other where usename = session_user)
+                from pg_roles where rolname = session_user and rolconnlimit >= 0
+            ) limits order by allowed limit 1
+        )
+        select split_part(current_setting('server_version'), ' ', 1) as version, quote_ident(current_user) as role,
+               exists (select from pg_stat_ssl where pid = pg_backend_pid() and ssl) as encrypted,
+               current_setting('transaction_read_only')::boolean as read_only,
+               has_database_privilege(current_database(), 'create') as may_create_schemas, tightest.*,
+               (select n from namespace n where name = $1) as own, (select n from namespace n where name = 'cow_cache') as cache
+        from tightest";
+    let ours: Vec<_> = TABLES.iter().map(|table| table.sql).collect();
+    // The roles that only read would make every server look read-only.
+    database.pool(Role::Maintenance, 1).row(query, &[&database.schema, &ours]).await
+}
