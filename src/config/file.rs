@@ -169,8 +169,11 @@ struct Source<'a> {
 
 impl Source<'_> {
     fn place(&self, offset: usize) -> String {
-        let line = self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
-        format!("{} line {line}", self.file_name)
+        format!("{} line {}", self.file_name, self.line(offset))
+    }
+
+    fn line(&self, offset: usize) -> usize {
+        self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
     }
 
     /// The crate's own rendering quotes the line, which may hold a secret.
@@ -187,8 +190,19 @@ impl Source<'_> {
                 }
                 _ => error.message().to_owned(),
             };
-            ConfigError(format!("{}: {cause}", self.place(error.span().map_or(0, |span| span.start))))
+            let offset = error.span().map_or(0, |span| span.start);
+            ConfigError(format!("{}: {cause}{}", self.place(offset), self.pasted_at(offset)))
         })
+    }
+
+    /// Names what a web page or a word processor has left in the line, which is easy to overlook.
+    fn pasted_at(&self, offset: usize) -> &'static str {
+        match self.text.lines().nth(self.line(offset) - 1).unwrap_or_default() {
+            line if line.contains('\u{a0}') => "; the line has a no-break space, so type its spaces again",
+            line if line.contains(['“', '”', '‘', '’']) => "; the line has curly quotes, so use straight ones",
+            line if line.starts_with("```") => "; the line is a Markdown fence, so remove it",
+            _ => "",
+        }
     }
 
     fn variable(&self, name: &str, offset: usize, value: &Value) -> Given {

@@ -176,6 +176,9 @@ fn a_fault_is_named_with_its_file_line_and_cause() {
     environment(&[("GNOSIS_WS_RPC_URL", "http://127.0.0.1")]).fails_with("environment: GNOSIS_WS_RPC_URL", "ws://");
     environment(&[("MAX_GENERATORS_PER_BLOCK_1", "0")]).fails_with("environment: MAX_GENERATORS", "above 0");
     environment(&[("DATABASE_SCHEMA", "cow_cache")]).fails_with("environment: DATABASE_SCHEMA", "not cow_cache");
+    toml("\nport\u{a0}= 1").fails_with("cow.toml line 2: ", "no-break space");
+    toml("host = “here”").fails_with("cow.toml line 1: ", "curly quotes");
+    toml("```toml\nport = 1\n```").fails_with("cow.toml line 1: ", "Markdown fence");
     toml("port = 1\nport = 2").fails_with("cow.toml line 2: ", "duplicate key");
     toml("\nlog_format = \"xml\"").fails_with("cow.toml line 2: ", "text or json");
     toml("[chains.base]\n\nshed_factories = [\"0x12\"]").fails_with("cow.toml line 3: ", "\"0x12\" is not an address");
