@@ -26,7 +26,7 @@ pub struct Lease {
 
 /// What operators want of the chain.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Orders {
+pub struct OperatorRequests {
     pub paused: bool,
     pub restart: bool,
     pub reindex: bool,
@@ -71,13 +71,15 @@ impl Lease {
     }
 
     /// Also the heartbeat: an error means that the lock may be lost.
-    pub async fn orders(&self) -> Result<Orders, DbError> {
+    pub async fn orders(&self) -> Result<OperatorRequests, DbError> {
         let query = format!("select paused, requested, {READ_ONLY} from chain_state where chain_id = {}", self.chain);
         let rows = limited(PATIENCE, async { Ok(self.client.query_typed(&query, &[]).await?) }).await?;
-        let Some(row) = rows.first() else { return Ok(Orders { restart: true, ..Orders::default() }) };
+        let Some(row) = rows.first() else {
+            return Ok(OperatorRequests { restart: true, ..OperatorRequests::default() });
+        };
         self.refuse_read_only(row)?;
         let requested: Option<&str> = row.try_get(1)?;
-        Ok(Orders {
+        Ok(OperatorRequests {
             paused: row.try_get(0)?,
             restart: requested == Some("restart"),
             reindex: requested == Some("reindex"),
