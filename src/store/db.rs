@@ -39,8 +39,8 @@ impl From<tokio_postgres::Error> for DbError {
             return Self::Unavailable(format!("{:#}", anyhow::Error::new(error)));
         };
         let (code, message) = (cause.code().clone(), cause.message().to_owned());
-        // Connection trouble, a lack of resources, or a shutdown.
-        let passing = ["08", "53", "57P"].iter().any(|class| code.code().starts_with(class));
+        // Connection trouble, a conflict such as with a standby's replay, a lack of resources, or a shutdown.
+        let passing = ["08", "40", "53", "57P"].iter().any(|class| code.code().starts_with(class));
         if passing { Self::Unavailable(message) } else { Self::Refused { code, message } }
     }
 }

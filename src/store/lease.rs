@@ -88,16 +88,17 @@ impl Lease {
 
     /// Keeps the lock alive while `work` runs, and gives up on it if the lock is lost.
     pub async fn hold_during<T>(&self, work: impl Future<Output = T>) -> Result<T, DbError> {
-        tokio::pin!(work);
-        loop {
-            let beat = async {
+        let lost = async {
+            loop {
                 tokio::time::sleep(HEARTBEAT).await;
-                self.orders().await
-            };
-            tokio::select! {
-                output = &mut work => return Ok(output),
-                alive = beat => drop(alive?),
+                if let Err(error) = self.orders().await {
+                    return error;
+                }
             }
+        };
+        tokio::select! {
+            output = work => Ok(output),
+            error = lost => Err(error),
         }
     }
 

@@ -81,6 +81,10 @@ impl Survey {
                 (_, Ok(Abilities { history: Err(why), .. })) => {
                     report.warn(format!("{url} did not show how far back its logs go: {why}"));
                 }
+                (_, Ok(Abilities { history: Ok(History::Unknown), .. })) => {
+                    report
+                        .warn(format!("{url} may be pruned: the oldest blocks that were tried hold no log to tell by"));
+                }
                 (_, Ok(Abilities { log_timestamps: Some(false), .. })) => {
                     report.warn(format!(
                         "{url} puts no time in its logs, which costs a call for each block with an event"

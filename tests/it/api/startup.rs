@@ -107,3 +107,24 @@ fn serve_answers_and_pushes_changes_from_a_streaming_standby_and_after_its_promo
     pushes(4);
     assert_eq!(server.graphql("{ partOrders { totalCount } }")["partOrders"]["totalCount"], 9);
 }
+
+#[test]
+fn a_query_that_a_standbys_replay_cancels_is_worth_another_try() {
+    let (stage, primary) = (Stage::new(), Server::start(""));
+    stage.launch().env("DATABASE_URL", &primary.db.url).ready().stop();
+    // A query of the parts now holds its lock for long enough to be in the way of the replay.
+    primary.db.rows(
+        "alter view part_order rename to quick;
+         create view part_order as select quick.* from pg_sleep(8) left join quick on true",
+    );
+    primary.set("max_standby_streaming_delay", "0");
+    let standby = Standby::of(&primary);
+    let server = Launch::new(stage.folder.path()).args(&["serve"]).env("DATABASE_URL", &standby.url).start();
+
+    let client = *server;
+    let query = std::thread::spawn(move || client.post_graphql("{ partOrders { totalCount } }").unwrap());
+    Database::connect(&standby.url).shows("select count(*) from pg_stat_activity where wait_event = 'PgSleep'", &["1"]);
+    primary.db.rows("begin; lock part_order; select txid_current(); commit");
+
+    assert_eq!(query.join().unwrap().0, 503);
+}
