@@ -66,11 +66,12 @@ impl Faults {
         self.current().remove(subject);
     }
 
-    /// Each of these keeps the chain from being ready.
+    #[cfg_attr(not(test), allow(dead_code, reason = "the leader needs the subjects too"))]
     pub fn standing(&self) -> Vec<String> {
         self.standing_by_subject().into_values().collect()
     }
 
+    /// Each of these keeps the chain from being ready.
     pub fn standing_by_subject(&self) -> BTreeMap<String, String> {
         let (faults, now) = (self.current(), Instant::now());
         let standing = faults.iter().filter(|(_, fault)| fault.counts_from <= now);

@@ -58,7 +58,10 @@ impl Health {
         self.faults.clear(route.into());
     }
 
-    pub fn page_read(&mut self, owner: Address) {
+    /// An order that the page `listed` has its answer, and may never be asked about by UID again.
+    pub fn page_read(&mut self, owner: Address, listed: impl IntoIterator<Item = OrderUid>) {
+        listed.into_iter().for_each(|uid| drop(self.orders.0.remove(&uid)));
+        self.orders.publish(&self.faults, "orders");
         self.page_read_at = Some(Instant::now());
         self.owners.0.remove(&owner);
         self.owners.publish(&self.faults, "owners");
@@ -162,6 +165,15 @@ mod tests {
         }
     }
 
+    #[test]
+    fn an_order_that_a_page_lists_is_unreadable_no_longer() {
+        let ((mut health, faults), uid) = (health(), OrderUid::new(B256::ZERO, Address::ZERO, 1));
+        health.orders_answered(&[uid], vec![OddOrder { uid, message: "odd".into(), is_reported: false }]);
+        assert_eq!(faults.standing(), ["odd"]);
+        health.page_read(Address::ZERO, [uid]);
+        assert!(faults.standing().is_empty());
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_fault_that_is_never_met_again_lapses() {
         let (health, faults) = health();
@@ -180,10 +192,10 @@ mod tests {
         for _ in 0..3 {
             health.page_failed(Address::ZERO, "HTTP 500".into(), false);
             advance(PATIENCE).await;
-            health.page_read(Address::repeat_byte(1));
+            health.page_read(Address::repeat_byte(1), []);
         }
         assert_eq!(faults.standing(), ["HTTP 500"]);
-        health.page_read(Address::ZERO);
+        health.page_read(Address::ZERO, []);
         assert!(faults.standing().is_empty());
     }
 }

@@ -122,7 +122,7 @@ impl Orderbook {
         let read = |body: &[u8]| answer::account(body, owner, SystemTime::now());
         let answer = self.send(lane, Route::Account, request, read).await;
         match &answer {
-            Ok(_) => self.health.lock().page_read(owner),
+            Ok(page) => self.health.lock().page_read(owner, page.found.listings.iter().map(|listing| listing.uid)),
             Err(error) if error.holds_readiness(lane) => {
                 let message = format!("for owner {owner:#x}, {}", error.with_cure(Route::Account));
                 self.health.lock().page_failed(owner, message, matches!(error, OrderbookError::Unreadable(_)));
