@@ -197,8 +197,8 @@ impl<A: Kept> Slot<A> {
         let hang = async {
             loop {
                 sleep(hang_timeout / 4).await;
-                if timeout(hang_timeout, address.send(Ping)).await.is_err() || self.vitals.stalled_for() > hang_timeout
-                {
+                let answers = timeout(hang_timeout, address.send(Ping)).await.is_ok();
+                if !answers || self.vitals.stalled_for().max(self.vitals.pulse.part_silent_for()) > hang_timeout {
                     return;
                 }
             }
@@ -237,5 +237,42 @@ impl<A: Actor<Context = Context<A>>> Drop for Running<A> {
     /// again, which would abort the process.
     fn drop(&mut self) {
         self.0.ctx().terminate();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use actix::{AsyncContext, WrapFuture};
+    use futures_util::future::{join, pending};
+
+    use super::*;
+    use crate::actors::vitals::Roster;
+
+    /// One loop always waits for a server. The other does too, or hangs.
+    struct TwoLoops {
+        hangs: bool,
+    }
+
+    kept!(TwoLoops);
+
+    impl Actor for TwoLoops {
+        type Context = Context<Self>;
+
+        fn started(&mut self, ctx: &mut Context<Self>) {
+            let hangs = self.hangs;
+            let second = async move { if hangs { pending().await } else { pulse::waiting(pending::<()>()).await } };
+            let loops = join(pulse::apart(pulse::waiting(pending::<()>())), pulse::apart(second));
+            ctx.spawn(loops.map(drop).into_actor(self));
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_loop_that_waits_hides_no_loop_that_hangs() {
+        for (hangs, expected) in [(false, None), (true, Some("TwoLoops keeps failing: it hung for 3 s"))] {
+            let slot = Slot::new(Roster::default().enrol(None, "TwoLoops"));
+            let keeping = slot.keep(Place::Here, Duration::from_secs(3), 1, move || TwoLoops { hangs });
+            let cause = tokio::task::LocalSet::new().run_until(timeout(Duration::from_secs(60), keeping)).await;
+            assert_eq!(cause.ok().as_deref(), expected);
+        }
     }
 }

@@ -7,7 +7,7 @@ use std::{
 };
 
 use anyhow::{Context, ensure};
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 
 use super::{args::Verify, database::Opened, terminal::say};
@@ -15,13 +15,13 @@ use crate::{
     actors::streams::{Batch, Reader, STREAMS},
     config::{Settings, find_chain},
     domain::{
-        blocks::{Block, BlockRange, Source},
+        blocks::{Block, BlockRange, BlockSet, Source},
         contracts::FLASH_LOAN_ROUTER,
         facts::Facts,
         ids::{BlockNumber, OrderUid},
     },
     net::Lane,
-    rpc::{self, Scan},
+    rpc::{self, Cause, RpcError, Scan},
     store::{
         Db, Role, chain, schema, stored, work,
         write::{self, Change},
@@ -30,6 +30,8 @@ use crate::{
 
 const CHUNK_BLOCKS: u64 = 100_000;
 const CHUNKS_AT_ONCE: usize = 4;
+/// Behind a balancer, the next request may reach a node that is not stale.
+const HEAD_ATTEMPTS: u32 = 10;
 
 pub async fn run(settings: &Settings, options: Verify) -> anyhow::Result<ExitCode> {
     let config = find_chain(&settings.chains, &options.chain)?;
@@ -62,17 +64,32 @@ pub async fn run(settings: &Settings, options: Verify) -> anyhow::Result<ExitCod
         std::iter::successors(Some(whole.split(CHUNK_BLOCKS)), |(_, rest)| rest.map(|rest| rest.split(CHUNK_BLOCKS)));
     // A repair can bring to light an owner whose later trades must be fetched, so it goes in order.
     let at_once = if options.repair { 1 } else { CHUNKS_AT_ONCE };
-    let mut checks = stream::iter(chunks).map(|(range, _)| audit.check(range)).buffered(at_once);
-    let mut count = 0;
-    while let Some(lines) = checks.try_next().await? {
-        count += lines.len();
-        lines.into_iter().for_each(say);
+    let mut checks = stream::iter(chunks).map(async |(range, _)| (range, audit.check(range).await)).buffered(at_once);
+    let (mut count, mut unchecked, mut why) = (0, BlockSet::default(), None);
+    while let Some((range, result)) = checks.next().await {
+        match result.map_err(anyhow::Error::downcast::<RpcError>) {
+            Ok(lines) => {
+                count += lines.len();
+                lines.into_iter().for_each(say);
+            }
+            // Silence about blocks that no endpoint has is no difference, and later blocks can still be checked.
+            Err(Ok(error)) if matches!(error.cause, Cause::Pruned(_)) => {
+                unchecked.insert(range);
+                why = Some(error);
+            }
+            Err(Ok(error)) => return Err(error.into()),
+            Err(Err(error)) => return Err(error),
+        }
     }
-    say(match (count, options.repair) {
-        (0, _) => format!("blocks {whole} of {} match the chain", config.name),
-        (_, true) => format!("{count} differences in blocks {whole} of {} were repaired", config.name),
-        (_, false) => format!("{count} differences in blocks {whole} of {}; --repair mends them", config.name),
-    });
+    unchecked.ranges().for_each(|range| say(format!("blocks {range} were not checked, and are left as they are")));
+    let blocks = format!("{} {whole} of {}", if why.is_some() { "the rest of blocks" } else { "blocks" }, config.name);
+    match (count, options.repair) {
+        (0, _) if why.is_some() => {}
+        (0, _) => say(format!("{blocks} match the chain")),
+        (_, true) => say(format!("{count} differences in {blocks} were repaired")),
+        (_, false) => say(format!("{count} differences in {blocks}; --repair mends them")),
+    }
+    why.map_or(Ok(()), Err)?;
     Ok(if count == 0 || options.repair { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -92,11 +109,13 @@ impl Audit {
         let (config, db) = (&self.reader.config, &self.db);
         let epoch = chain::view(db, config.id).await?.unwrap_or_default().epoch;
         let stored = self.describe(&stored::events(db, config.id, range).await?).await?;
-        let mut found = self.fetch(range, false).await?;
+        let mut found = self.fetch(range).await?;
         let mut on_chain = self.describe(&found).await?;
-        // A provider can leave logs out, so nothing is called surplus on one answer.
+        // A provider can leave logs out, so only a block that it shows whole can make an event surplus.
         for block in stored.difference(&on_chain).map(|(block, _)| *block).collect::<BTreeSet<_>>() {
-            let again = self.fetch(BlockRange::single(block), true).await?;
+            let (everything, mut logs) = (self.reader.everything(), self.reader.rpc.whole_block(block).await?);
+            logs.retain(|log| everything.matches(log));
+            let again = self.read(Batch { logs, lane: Lane::Backlog, has_all_trades: true }).await?;
             on_chain.extend(self.describe(&again).await?);
             found.append(again);
         }
@@ -116,8 +135,25 @@ impl Audit {
         Ok(lines)
     }
 
-    async fn fetch(&self, range: BlockRange, second_opinion: bool) -> anyhow::Result<Facts> {
-        let (reader, scan) = (&self.reader, Scan { lane: Lane::Backlog, second_opinion });
+    /// The newest block, which contracts are read at from now on. It must not be below `needed`.
+    async fn pin_head(&self, needed: BlockNumber) -> Result<Block, RpcError> {
+        let (rpc, mut attempts) = (&self.reader.rpc, 0);
+        loop {
+            let head = rpc.latest(attempts > 0).await?.block();
+            if head.number >= needed && rpc.proven_block(head.number).await? == head {
+                *self.pin.lock() = head;
+                return Ok(head);
+            }
+            attempts += 1;
+            if attempts == HEAD_ATTEMPTS {
+                return Err(rpc.blame_head(Cause::NotYet, &format!("it is behind: it lacks block {needed}")));
+            }
+        }
+    }
+
+    async fn fetch(&self, range: BlockRange) -> anyhow::Result<Facts> {
+        let anchor = self.pin_head(range.last).await?;
+        let (reader, scan) = (&self.reader, Scan { lane: Lane::Backlog, anchor, second_opinion: false });
         let of_kind =
             |wanted: fn(&Source) -> bool| Reader::filter(reader.config.sources.keys().copied().filter(wanted));
         let mut logs = reader
@@ -135,12 +171,15 @@ impl Audit {
             Vec::from_iter(subjects.into_iter().map(|address| address.into_word()).collect::<BTreeSet<_>>());
         logs.extend(reader.rpc.logs(scan, &settlements, range).await?);
         logs.sort();
-        reader.add_times(scan.lane, &mut logs).await?;
+        self.read(Batch { logs, lane: scan.lane, has_all_trades: false }).await
+    }
 
-        let (batch, mut facts) = (Batch { logs, lane: scan.lane, has_all_trades: false }, Facts::default());
-        if !batch.logs.is_empty() {
-            let head = reader.rpc.latest(false).await?.block();
-            *self.pin.lock() = head;
+    async fn read(&self, mut batch: Batch) -> anyhow::Result<Facts> {
+        let (reader, mut facts) = (&self.reader, Facts::default());
+        reader.add_times(batch.lane, &mut batch.logs).await?;
+        // Fetching can take longer than a node keeps a block's state.
+        if let Some(last) = batch.logs.last() {
+            self.pin_head(last.block_number).await?;
         }
         for stream in STREAMS {
             facts.append(stream.read(reader, &batch).await?);

@@ -1,8 +1,11 @@
 //! A JSON-RPC endpoint in front of a ledger, with a provider's limits and faults.
 
 use actix_web::http::StatusCode;
-use alloy::primitives::{Address, B256, Bytes, U64};
-use serde::{Deserialize, de::DeserializeOwned};
+use alloy::{
+    primitives::{B256, Bytes, U64},
+    rpc::types::Filter,
+};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
@@ -27,6 +30,12 @@ pub struct Provider {
     pub down: bool,
     /// Knows of no block above this one.
     pub frozen_at: Option<u64>,
+    /// Sends every second request to a node that knows of no block above this one, and finds no logs there.
+    pub stale_node_at: Option<u64>,
+    /// Has no logs or receipts below this block, and reports no error.
+    pub pruned_below: u64,
+    /// Gives this many logs at most, and reports no error.
+    pub cuts_logs_at: Option<usize>,
     /// Leaves out these blocks' logs, and reports no error.
     pub omits_logs_of: Vec<u64>,
 }
@@ -52,7 +61,8 @@ impl Node {
         if is_due(self.provider.rate_limits_every) {
             return (StatusCode::TOO_MANY_REQUESTS, reply(&Value::Null, Err(fault(429, "Too Many Requests"))));
         }
-        let known = self.provider.frozen_at.map_or(usize::MAX, |head| head as usize + 1).min(ledger.blocks.len());
+        let head = self.provider.stale_node_at.filter(|_| is_due(Some(2))).or(self.provider.frozen_at);
+        let known = head.map_or(usize::MAX, |head| head as usize + 1).min(ledger.blocks.len());
         let view = View { ledger, provider: &self.provider, blocks: &ledger.blocks[..known] };
         let answer = |call: &Value| {
             let mut reply = reply(&call["id"], view.answer(call["method"].as_str(), &call["params"]));
@@ -96,28 +106,13 @@ pub fn header(block: &Block) -> Value {
         "hash": block.hash,
         "parentHash": block.parent_hash,
         "timestamp": U64::from(block.time),
+        "transactions": transactions(block).map(|logs| logs[0].tx_hash).collect::<Vec<_>>(),
     })
 }
 
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct LogFilter {
-    address: Vec<Address>,
-    topics: Vec<Vec<B256>>,
-    block_hash: Option<B256>,
-    #[serde(default)]
-    from_block: U64,
-    #[serde(default)]
-    to_block: U64,
-}
-
-impl LogFilter {
-    fn matches(&self, log: &Log) -> bool {
-        let has = |(position, allowed): (usize, &Vec<B256>)| {
-            log.content.topics().get(position).is_some_and(|topic| allowed.contains(topic))
-        };
-        self.address.contains(&log.address) && self.topics.iter().enumerate().all(has)
-    }
+/// The logs of each transaction. The ledger keeps no trace of one that has none.
+fn transactions(block: &Block) -> impl Iterator<Item = &[Log]> {
+    block.logs.chunk_by(|a, b| a.tx_index == b.tx_index)
 }
 
 /// The chain as far as one provider knows it.
@@ -152,6 +147,15 @@ impl View<'_> {
                 self.blocks.get(number as usize).map_or(Value::Null, header)
             }
             "eth_getLogs" => self.logs(&parse(&params[0])?)?,
+            "eth_getBlockReceipts" => {
+                let block = self.by_hash(parse(&params[0])?)?;
+                let receipt =
+                    |logs: &[Log]| json!({ "logs": Value::from_iter(logs.iter().map(|log| self.log(block, log))) });
+                json!(
+                    (block.number >= self.provider.pruned_below)
+                        .then(|| Value::from_iter(transactions(block).map(receipt)))
+                )
+            }
             "eth_getCode" => json!(self.ledger.code(parse(&params[0])?, pinned()?)),
             "eth_call" => {
                 match self.ledger.call(parse(&params[0]["to"])?, &parse::<Bytes>(&params[0]["data"])?, pinned()?) {
@@ -164,30 +168,42 @@ impl View<'_> {
         })
     }
 
-    fn logs(&self, filter: &LogFilter) -> Result<Value, Fault> {
-        let blocks = match filter.block_hash {
+    fn logs(&self, filter: &Filter) -> Result<Value, Fault> {
+        let bound = |number: Option<u64>| number.unwrap_or(self.head()) as usize;
+        let blocks = match filter.get_block_hash() {
             Some(hash) => std::slice::from_ref(self.by_hash(hash)?),
-            None => (self.blocks.get(filter.from_block.to::<usize>()..=filter.to_block.to()))
+            None if self.provider.stale_node_at.is_some() => {
+                let end = self.blocks.len().min(bound(filter.get_to_block()) + 1);
+                self.blocks.get(bound(filter.get_from_block())..end).unwrap_or_default()
+            }
+            None => (self.blocks.get(bound(filter.get_from_block())..=bound(filter.get_to_block())))
                 .ok_or_else(|| fault(-32602, "block range extends beyond current head block"))?,
         };
         if let Some(cap) = self.provider.max_range.filter(|cap| blocks.len() as u64 > *cap) {
             return Err(fault(-32602, &format!("exceed maximum block range: {cap}")));
         }
-        let shown = blocks.iter().filter(|block| !self.provider.omits_logs_of.contains(&block.number));
+        let kept = blocks.iter().filter(|block| block.number >= self.provider.pruned_below);
+        let shown = kept.filter(|block| !self.provider.omits_logs_of.contains(&block.number));
         let logs = shown.flat_map(|block| block.logs.iter().map(move |log| (block, log)));
-        let render = |(block, log): (&Block, &Log)| {
-            json!({
-                "address": log.address,
-                "topics": log.content.topics(),
-                "data": log.content.data,
-                "blockNumber": U64::from(block.number),
-                "blockHash": block.hash,
-                "blockTimestamp": (!self.provider.no_log_timestamps).then_some(U64::from(block.time)),
-                "transactionHash": log.tx_hash,
-                "transactionIndex": U64::from(log.tx_index),
-                "logIndex": U64::from(log.index),
-            })
-        };
-        Ok(logs.filter(|(_, log)| filter.matches(log)).map(render).collect())
+        let wanted =
+            logs.filter(|(_, log)| filter.matches_address(log.address) && filter.matches_topics(log.content.topics()));
+        Ok(wanted
+            .take(self.provider.cuts_logs_at.unwrap_or(usize::MAX))
+            .map(|(block, log)| self.log(block, log))
+            .collect())
+    }
+
+    fn log(&self, block: &Block, log: &Log) -> Value {
+        json!({
+            "address": log.address,
+            "topics": log.content.topics(),
+            "data": log.content.data,
+            "blockNumber": U64::from(block.number),
+            "blockHash": block.hash,
+            "blockTimestamp": (!self.provider.no_log_timestamps).then_some(U64::from(block.time)),
+            "transactionHash": log.tx_hash,
+            "transactionIndex": U64::from(log.tx_index),
+            "logIndex": U64::from(log.index),
+        })
     }
 }

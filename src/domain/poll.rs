@@ -27,11 +27,19 @@ const LONGEST_BACKOFF_BLOCKS: u64 = 10_000;
 pub enum CallOutcome {
     Returned(Bytes),
     Reverted(Bytes),
-    /// Even alone it runs out of gas, time or room for its answer.
+    /// Even alone it runs out of gas or of room for its answer. A call that timed out has no outcome.
     Exhausted,
 }
 
 impl CallOutcome {
+    /// What the contract sent back, either way.
+    pub fn data(&self) -> &[u8] {
+        match self {
+            Self::Returned(data) | Self::Reverted(data) => data,
+            Self::Exhausted => &[],
+        }
+    }
+
     /// The return value of `C`, if that is what this is.
     pub fn value<C: SolCall>(&self) -> Option<C::Return> {
         match self {

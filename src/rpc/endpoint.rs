@@ -1,132 +1,154 @@
 //! One RPC URL, with what we have learnt of its limits and its health.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard};
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::{
-    RpcError,
-    refusal::{Refusal, classify},
-    wire::{Call, Request, Response},
+    Cause, RpcError,
+    depth::Depth,
+    error::Origin,
+    limits::{LARGEST_BATCH, Limits},
+    reply,
+    span::Span,
+    wire::Call,
+    witness::Pool,
 };
 use crate::{
-    config::SecretUrl,
+    config::{ChainConfig, SecretUrl},
     domain::ids::BlockNumber,
     metrics::METRICS,
-    net::{self, Lane, Limiter, Reply, TransportError, pulse},
+    net::{self, Lane, Limiter, TransportError, pulse},
 };
 
 const IN_FLIGHT: usize = 12;
-/// Members count against rate limits one by one, so a larger batch saves little and is refused sooner.
-const LARGEST_BATCH: usize = 20;
-const MOST_TOPICS: usize = 1_000;
-/// A cap that we had to guess is tried a little wider after this many answers.
-const ANSWERS_BEFORE_WIDENING: u32 = 20;
-const LIMITS_LIFETIME: Duration = Duration::from_secs(600);
 const LONGEST_REST: Duration = Duration::from_secs(30);
+const FAILURES_WORTH_A_WARNING: u32 = 3;
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
+/// A range, and the two witnesses that may go with it.
+const SMALLEST_USEFUL_BATCH: usize = 3;
+/// Healthy nodes behind one balancer are within this many blocks of each other.
+pub const LAGGING_BLOCKS: u64 = 16;
+
+/// The result of one member of a request.
+pub type Answer = Result<Box<RawValue>, RpcError>;
 
 pub struct Endpoint {
     /// From 1. It stands for the URL in logs and metrics.
     pub number: usize,
     chain: String,
+    variable: Arc<str>,
     url: SecretUrl,
     limiter: Limiter,
-    widest_span: u64,
     learnt: Mutex<Learnt>,
-    /// Held through the first wide request, so that one refusal teaches all the others.
-    pub span_tested: tokio::sync::Mutex<bool>,
+    /// Held through a request of a width that is not proven, so that one refusal teaches all the others.
+    pub span_test: tokio::sync::Mutex<()>,
+    pub pool_test: tokio::sync::Mutex<()>,
+    pub depth: tokio::sync::Mutex<Depth>,
 }
 
 pub struct Learnt {
     pub chain_checked: bool,
-    /// The highest block that it has shown us.
+    /// The head that it last showed us.
     pub head: BlockNumber,
-    since: Instant,
-    pub span: u64,
-    refused_span: Option<u64>,
-    answers_at_span: u32,
-    pub topics: usize,
-    pub batch: usize,
+    pub span: Span,
+    /// Ranges in one request, as far as the time and the size of its answers allow.
+    pub ranges_at_once: usize,
+    pub limits: Limits,
+    pub pool: Pool,
     failures: u32,
+    warned_at: Option<Instant>,
     pub resting_until: Instant,
 }
 
-impl Learnt {
-    /// A stated cap is believed only if it is narrower than what was refused.
-    pub fn span_refused(&mut self, refused: u64, stated: Option<u64>) {
-        let stated = stated.filter(|cap| *cap < refused);
-        self.span = self.span.min(stated.unwrap_or(refused / 2)).max(1);
-        self.refused_span = stated.is_none().then(|| self.refused_span.map_or(refused, |span| span.min(refused)));
-        self.answers_at_span = 0;
-    }
-
-    pub fn span_answered(&mut self) {
-        self.answers_at_span += 1;
-        let wider = self.span + self.span / 4;
-        if self.answers_at_span >= ANSWERS_BEFORE_WIDENING && self.refused_span.is_some_and(|refused| wider < refused) {
-            (self.span, self.answers_at_span) = (wider, 0);
-        }
-    }
-}
-
 impl Endpoint {
-    pub fn new(chain: &str, number: usize, url: SecretUrl, span: u64) -> Self {
+    pub fn new(config: &ChainConfig, number: usize, url: SecretUrl) -> Self {
         let learnt = Learnt {
             chain_checked: false,
             head: BlockNumber(0),
-            since: Instant::now(),
-            span,
-            refused_span: None,
-            answers_at_span: 0,
-            topics: MOST_TOPICS,
-            batch: LARGEST_BATCH,
+            span: Span::new(config.caps.log_range.into()),
+            ranges_at_once: LARGEST_BATCH / 4,
+            limits: Limits::new(),
+            pool: Pool::default(),
             failures: 0,
+            warned_at: None,
             resting_until: Instant::now(),
         };
         Self {
             number,
-            chain: chain.into(),
+            chain: config.name.clone(),
+            variable: config.rpc_variable().into(),
             url,
             limiter: Limiter::new(IN_FLIGHT),
-            widest_span: span,
             learnt: Mutex::new(learnt),
-            span_tested: false.into(),
+            span_test: Default::default(),
+            pool_test: Default::default(),
+            depth: Default::default(),
         }
     }
 
     pub fn learnt(&self) -> MutexGuard<'_, Learnt> {
         let mut learnt = self.learnt.lock();
-        // A passing error can be mistaken for a limit, and plans change. Learning one again takes a few requests.
-        if learnt.since.elapsed() > LIMITS_LIFETIME {
-            (learnt.span, learnt.refused_span, learnt.since) = (self.widest_span, None, Instant::now());
-            (learnt.topics, learnt.batch) = (MOST_TOPICS, LARGEST_BATCH);
-        }
+        learnt.limits.forget_if_old();
         learnt
+    }
+
+    /// Calls a second, once a limit has shown.
+    pub fn rate(&self) -> Option<f64> {
+        self.limiter.rate()
     }
 
     /// A batch that takes most of a second's allowance would never get through a busy limiter.
     pub fn batch_size(&self) -> usize {
-        let affordable = self.limiter.rate().map_or(LARGEST_BATCH / 2, |rate| (rate / 10.0) as usize);
-        self.learnt().batch.min(affordable).max(1)
+        let affordable = self.rate().map_or(LARGEST_BATCH / 2, |rate| (rate / 10.0) as usize);
+        self.learnt().limits.batch.min(affordable).max(1)
     }
 
-    pub fn note_batch_refusal(&self, error: &RpcError, size: usize) {
-        if let RpcError::Refused(Refusal::BatchTooLarge(stated), _) = error {
-            let stated = stated.map(|limit| limit as usize).filter(|limit| *limit < size);
-            let mut learnt = self.learnt();
-            learnt.batch = learnt.batch.min(stated.unwrap_or(size / 2)).max(1);
+    /// The size of a batch whose members must reach one node, if it takes such batches.
+    pub fn witnessed_batch_size(&self) -> Option<usize> {
+        let affordable = match self.rate().map(|rate| rate as usize) {
+            Some(rate) => (rate / 3).max(rate.min(SMALLEST_USEFUL_BATCH)),
+            None => LARGEST_BATCH,
+        };
+        Some(self.learnt().limits.batch.min(affordable)).filter(|size| *size >= SMALLEST_USEFUL_BATCH)
+    }
+
+    /// A head that falls back comes from another node, which may be stale or on another chain.
+    pub fn showed_head(&self, head: BlockNumber) {
+        let mut learnt = self.learnt();
+        if learnt.head.since(head) > LAGGING_BLOCKS {
+            learnt.chain_checked = false;
+            learnt.pool.has_node_at(head);
         }
+        learnt.head = head;
+    }
+
+    /// It is resting after several failures in a row.
+    pub fn is_down(&self) -> bool {
+        let learnt = self.learnt();
+        learnt.failures >= FAILURES_WORTH_A_WARNING && learnt.resting_until > Instant::now()
     }
 
     /// Others are preferred for a while, which grows with each failure in a row.
-    pub fn failed(&self, lasting: bool) {
+    pub fn failed(&self, error: &RpcError) {
+        self.rest(error, error.cause.is_lasting());
+    }
+
+    pub fn rest(&self, error: &RpcError, lasting: bool) {
         let mut learnt = self.learnt();
-        learnt.failures += 1;
+        learnt.failures = learnt.failures.saturating_add(1);
         let rest = if lasting { LONGEST_REST } else { Duration::from_millis(250 << learnt.failures.min(7)) };
         learnt.resting_until = Instant::now() + rest.min(LONGEST_REST);
+        learnt.chain_checked &= error.cause != Cause::WrongChain;
+        if (lasting || learnt.failures >= FAILURES_WORTH_A_WARNING)
+            && learnt.warned_at.is_none_or(|at| at.elapsed() > WARNING_INTERVAL)
+        {
+            learnt.warned_at = Some(Instant::now());
+            tracing::warn!(chain = self.chain, endpoint = self.number, %error, "an RPC endpoint is failing");
+        }
         self.report_health(false);
     }
 
@@ -136,111 +158,81 @@ impl Endpoint {
             .set(&[("chain", &self.chain), ("endpoint", &self.number.to_string())], healthy.into());
     }
 
-    /// One HTTP request. The answers are in the order of `calls`, and none of them is an error.
-    pub async fn exchange<T: DeserializeOwned>(
+    /// `said` may hold the server's words.
+    pub fn error(&self, method: &'static str, cause: Cause, said: &str) -> RpcError {
+        if cause == Cause::Unreadable {
+            METRICS.unreadable_answers.add(&[("chain", &self.chain), ("server", "rpc")], 1);
+        }
+        let origin = Origin { method, endpoint: self.number, variable: self.variable.clone() };
+        RpcError { cause, origin: Some(origin), said: self.url.scrub(said) }
+    }
+
+    pub fn decode<T: DeserializeOwned>(&self, method: &'static str, answer: Answer) -> Result<T, RpcError> {
+        serde_json::from_str(answer?.get()).map_err(|error| {
+            let why = error.to_string();
+            let why = why.rsplit_once(" at line ").map_or(why.as_str(), |(why, _)| why);
+            self.error(method, Cause::Unreadable, &format!("its answer is unreadable: {why}"))
+        })
+    }
+
+    /// One HTTP request. The answers are in the order of `calls`, and the last call is the one that it is about.
+    pub async fn exchange(
         &self,
         client: &reqwest::Client,
         lane: Lane,
         calls: &[Call],
         timeout: Duration,
-    ) -> Result<Vec<T>, RpcError> {
-        let requests: Vec<_> =
-            calls.iter().enumerate().map(|(id, call)| Request { jsonrpc: "2.0", id: id + 1, call }).collect();
+    ) -> Result<(Vec<Answer>, Duration), RpcError> {
+        let method = calls.last().map_or("", |call| call.method);
+        let requests: Vec<_> = calls.iter().zip(1..).map(|(call, id)| call.request(id)).collect();
         let permit = self.limiter.acquire(lane, calls.len()).await;
         let post = client.post(self.url.expose().clone()).timeout(timeout);
         let post = if let [single] = &requests[..] { post.json(single) } else { post.json(&requests) };
         let started = Instant::now();
         let reply = pulse::waiting(net::send(post, &self.url)).await;
+        let took = started.elapsed();
         let answers = match &reply {
-            Ok(reply) => self.read(reply, calls.len()),
-            Err(TransportError::Timeout) => Err(RpcError::Timeout),
-            Err(error @ TransportError::TooLarge) => {
-                Err(RpcError::Refused(Refusal::TooManyResults(None), error.to_string()))
+            Ok(reply) => reply::read(self, reply, calls),
+            Err(error) => {
+                let cause = match error {
+                    TransportError::Timeout => Cause::TimedOut,
+                    TransportError::TooLarge => Cause::TooManyResults { fitting: None, named: None },
+                    TransportError::Failed(_) => Cause::Unreachable,
+                };
+                Err(self.error(method, cause, &error.to_string()))
             }
-            Err(TransportError::Failed(cause)) => Err(RpcError::Unreachable(cause.clone())),
         };
 
-        let outcome = match &answers {
-            Ok(_) => "ok",
-            Err(RpcError::Refused(Refusal::RateLimited, _)) => "rate_limited",
-            Err(RpcError::Refused(..)) => "refused",
-            Err(RpcError::Timeout) => "timeout",
-            Err(_) => "failed",
+        let failure_of = |index: usize| match &answers {
+            Ok(answers) => answers.get(index)?.as_ref().err().map(|error| error.cause),
+            Err(error) => Some(error.cause),
         };
-        let method = calls.first().map_or("", |call| call.method);
-        METRICS.rpc_requests.add(&[("chain", &self.chain), ("method", method), ("outcome", outcome)], calls.len());
-        METRICS.rpc_request_seconds.observe(&[("chain", &self.chain), ("method", method)], started.elapsed());
-        match &answers {
-            Ok(_) => {
-                self.learnt().failures = 0;
-                self.report_health(true);
+        let failures: Vec<_> = (0..calls.len()).map(failure_of).collect();
+        for (call, failure) in calls.iter().zip(&failures) {
+            let outcome = match failure {
+                None => "ok",
+                Some(Cause::RateLimited) => "rate_limited",
+                Some(Cause::TimedOut) => "timeout",
+                Some(Cause::Unreachable | Cause::Unreadable) => "failed",
+                Some(_) => "refused",
+            };
+            METRICS.rpc_requests.add(&[("chain", &self.chain), ("method", call.method), ("outcome", outcome)], 1);
+        }
+        METRICS.rpc_request_seconds.observe(&[("chain", &self.chain), ("method", method)], took);
+        if failures.contains(&Some(Cause::RateLimited)) {
+            permit.refused(reply.ok().and_then(|reply| reply.retry_after));
+        } else if failures.iter().all(Option::is_none) {
+            self.learnt().failures = 0;
+            self.report_health(true);
+        }
+        let limits = &mut self.learnt().limits;
+        match failures.iter().flatten().find(|cause| matches!(cause, Cause::BatchTooLarge(_))) {
+            Some(Cause::BatchTooLarge(stated)) if calls.len() > 1 => limits.batch_refused(calls.len(), *stated),
+            _ if failures.contains(&None) => {
+                limits.largest_batch_answered = limits.largest_batch_answered.max(calls.len())
             }
-            Err(RpcError::Refused(Refusal::RateLimited, _)) => {
-                permit.refused(reply.ok().and_then(|reply| reply.retry_after))
-            }
-            Err(_) => {}
+            _ => {}
         }
-        answers
-    }
-
-    fn read<T: DeserializeOwned>(&self, reply: &Reply, count: usize) -> Result<Vec<T>, RpcError> {
-        let status = reply.status.as_u16();
-        let is_list = reply.body.trim_ascii_start().starts_with(b"[");
-        let parsed: Result<Vec<Response<'_>>, _> = if is_list {
-            serde_json::from_slice(&reply.body)
-        } else {
-            serde_json::from_slice(&reply.body).map(|one| vec![one])
-        };
-        let mut responses = parsed.unwrap_or_default();
-        if let Some(error) = responses.iter().find_map(|response| response.error.as_ref()) {
-            let refusal = self.refusal(status, error);
-            // One error for a whole batch is about the batch, whatever its words.
-            return Err(match refusal {
-                RpcError::Refused(Refusal::Other, text) if responses.len() < count && status < 500 => {
-                    RpcError::Refused(Refusal::BatchTooLarge(None), text)
-                }
-                refusal => refusal,
-            });
-        }
-        if !reply.status.is_success() || responses.is_empty() {
-            let text = String::from_utf8_lossy(&reply.body[..reply.body.len().min(2_000)]);
-            let message = format!("HTTP {status} without a JSON-RPC answer: {}", self.url.scrub(&text));
-            // Half an answer or an error page can hold any words, so only a client error is read.
-            return Err(match classify(status, None, &text, None) {
-                Refusal::Other if count > 1 && status == 400 => {
-                    RpcError::Refused(Refusal::BatchTooLarge(None), message)
-                }
-                refusal if refusal != Refusal::Other && reply.status.is_client_error() => {
-                    RpcError::Refused(refusal, message)
-                }
-                _ if status == 504 || status == 408 => RpcError::Timeout,
-                _ => RpcError::Unreachable(message),
-            });
-        }
-
-        responses.sort_by_key(|response| response.id.as_u64());
-        let complete =
-            count == 1 || responses.iter().map(|response| response.id.as_u64()).eq((1..=count as u64).map(Some));
-        if responses.len() != count || !complete {
-            return Err(RpcError::Refused(Refusal::BatchTooLarge(None), "the answers do not match the batch".into()));
-        }
-        let decode = |response: &Response<'_>| {
-            let result = response.result.ok_or_else(|| RpcError::not_yet("the answer is null"))?;
-            serde_json::from_str(result.get())
-                .map_err(|error| RpcError::Unreachable(self.url.scrub(&format!("a malformed answer: {error}"))))
-        };
-        responses.iter().map(decode).collect()
-    }
-
-    fn refusal(&self, status: u16, error: &Value) -> RpcError {
-        let plain = |value: &Value| match value {
-            Value::Null => String::new(),
-            Value::String(text) => text.clone(),
-            other => other.to_string(),
-        };
-        let message = plain(error.get("message").unwrap_or(error));
-        let data = plain(&error["data"]);
-        let refusal = classify(status, error["code"].as_i64(), &format!("{message} {data}"), data.parse().ok());
-        RpcError::Refused(refusal, self.url.scrub(&message))
+        answers.map(|answers| (answers, took))
     }
 }

@@ -1,59 +1,102 @@
-//! The newest block, and the newest final one.
+//! The newest block, the newest final one, and blocks that are proven to be of our chain.
 
+use std::time::UNIX_EPOCH;
+
+use alloy::rpc::types::BlockNumberOrTag;
 use futures_util::future::join_all;
 
-use super::{Call, Endpoint, Header, Route, Rpc, RpcError};
+use super::{Call, Cause, Endpoint, Header, Route, Rpc, RpcError, wire::Quantity};
 use crate::{
-    domain::ids::BlockNumber,
-    net::{Lane, pulse},
+    domain::{blocks::Block, ids::BlockNumber},
+    net::Lane,
 };
 
+/// The newest block of a live chain is this close to our clock, whatever the gaps between blocks and the clock's error.
+const CURRENT_SECONDS: u64 = 60;
+/// No real block is dated this far ahead.
+const FUTURE_SECONDS: u64 = 15;
+
+fn wall_seconds() -> u64 {
+    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
+}
+
+pub fn is_current(block: Block) -> bool {
+    block.timestamp.0.abs_diff(wall_seconds()) <= CURRENT_SECONDS
+}
+
+pub fn is_ahead_of_the_clock(block: Block) -> bool {
+    block.timestamp.0 > wall_seconds() + FUTURE_SECONDS
+}
+
 impl Rpc {
-    /// With `suspect_frozen`, every endpoint is asked, and those that are behind lose their place.
-    pub async fn latest(&self, suspect_frozen: bool) -> Result<Header, RpcError> {
-        if suspect_frozen && self.endpoints.len() > 1 {
-            let answers = join_all(self.endpoints.iter().map(|endpoint| self.latest_of(endpoint, 0))).await;
-            let height = |answer: &Result<Header, RpcError>| answer.as_ref().ok().map(|header| header.block().number);
-            let best = answers.iter().map(height).max().flatten();
-            for (endpoint, answer) in self.endpoints.iter().zip(&answers) {
-                if height(answer) < best.map(|best| best.minus(1)) {
-                    endpoint.failed(true);
-                } else if answer.is_ok() {
-                    endpoint.learnt().resting_until = tokio::time::Instant::now();
-                }
-            }
+    /// With `compare`, every endpoint is asked, and those that are behind lose their place.
+    pub async fn latest(&self, compare: bool) -> Result<Header, RpcError> {
+        self.calls.forget_abandoned_failure();
+        if compare && self.endpoints.len() > 1 {
+            self.compare_heads().await;
         }
-        let mut failures = 0;
-        loop {
-            let endpoint = self.pick(false);
-            match self.latest_of(endpoint, failures).await {
-                Ok(header) => return Ok(header),
-                Err(error) => {
-                    endpoint.failed(matches!(error, RpcError::WrongChain(_)));
-                    failures += 1;
-                    if failures as usize > self.endpoints.len() + 1 {
-                        return Err(error);
-                    }
-                    pulse::waiting(tokio::time::sleep(std::time::Duration::from_millis(50))).await;
+        let route = Route { attempts: 3, ..Route::new(Lane::Live) };
+        self.send(route, 1, async |endpoint, failures| self.latest_of(endpoint, failures).await).await
+    }
+
+    async fn compare_heads(&self) {
+        // One that was just found failing would only hold the others up.
+        let asked = self.endpoints.iter().filter(|endpoint| !endpoint.is_down());
+        let heads = join_all(asked.map(async |endpoint| (endpoint, self.latest_of(endpoint, 0).await))).await;
+        // By time first, because a false head can have any number.
+        let blocks = heads.iter().filter_map(|(_, head)| Some(head.as_ref().ok()?.block()));
+        let best = blocks.max_by_key(|block| (is_current(*block), block.timestamp, block.number)).unwrap_or_default();
+        for (endpoint, head) in heads {
+            match head.map(|head| head.block()) {
+                Ok(head) if head.number.0.abs_diff(best.number.0) > 1 => {
+                    let said = format!(
+                        "it is behind or astray: its head is block {}, and the most recent is {}",
+                        head.number, best.number
+                    );
+                    endpoint.rest(&endpoint.error(super::wire::GET_BLOCK, Cause::NotYet, &said), true);
                 }
+                Ok(_) => endpoint.learnt().resting_until = tokio::time::Instant::now(),
+                Err(error) => endpoint.rest(&error, true),
             }
         }
     }
 
     pub(super) async fn latest_of(&self, endpoint: &Endpoint, failures: u32) -> Result<Header, RpcError> {
-        let route = Route::new(Lane::Live, BlockNumber(0));
-        let mut headers: Vec<Header> = self.ask(endpoint, route, &[Call::header("latest")], failures).await?;
-        let header = headers.pop().ok_or_else(|| RpcError::not_yet("the answer is empty"))?;
-        endpoint.learnt().head = header.block().number;
+        let header: Header = self.ask(endpoint, Lane::Live, &Call::header(BlockNumberOrTag::Latest), failures).await?;
+        endpoint.showed_head(header.block().number);
         Ok(header)
     }
 
     /// By the `finalized` tag, or by depth where a node refuses the tag.
     pub async fn finalized(&self, head: BlockNumber) -> BlockNumber {
         let by_depth = head.minus(self.config.finality_blocks);
-        let route = Route::new(Lane::Backlog, BlockNumber(0));
-        let tagged = self.ask::<Header>(self.pick(false), route, &[Call::header("finalized")], 0).await;
-        let tagged = tagged.ok().and_then(|headers| Some(headers.first()?.block().number));
-        tagged.filter(|number| *number > BlockNumber(0)).unwrap_or(by_depth).min(head)
+        let tagged =
+            self.ask::<Header>(self.usual(), Lane::Backlog, &Call::header(BlockNumberOrTag::Finalized), 0).await;
+        let tagged = tagged.ok().map(|header| header.block().number);
+        tagged.filter(|number| (BlockNumber(1)..=head).contains(number)).unwrap_or(by_depth)
+    }
+
+    /// A block from a node that gave our chain's id in the same request, or without batches just before and after.
+    pub async fn proven_block(&self, number: BlockNumber) -> Result<Block, RpcError> {
+        let calls = [Call::chain_id(), Call::header_at(number)];
+        let request = async |endpoint: &Endpoint, failures| {
+            if endpoint.witnessed_batch_size().is_some() {
+                match self.exchange(endpoint, Lane::Live, &calls, failures).await {
+                    Ok((mut answers, _)) if answers[0].is_ok() => {
+                        self.require_chain(
+                            endpoint,
+                            endpoint.decode::<Quantity>(calls[0].method, answers.remove(0))?.0,
+                        )?;
+                        return endpoint.decode::<Header>(calls[1].method, answers.remove(0));
+                    }
+                    Err(error) if matches!(error.cause, Cause::RateLimited | Cause::WrongChain) => return Err(error),
+                    _ => {}
+                }
+            }
+            self.check_chain_id(endpoint).await?;
+            let header = self.ask(endpoint, Lane::Live, &calls[1], failures).await?;
+            self.check_chain_id(endpoint).await.map(|()| header)
+        };
+        Ok(self.send(Route::new(Lane::Live), 1, request).await?.block())
     }
 }

@@ -1,158 +1,400 @@
-//! Fetches every log of a filter, however the provider makes us split the request.
+//! Fetches every log of a range, however the provider makes us split the request.
 
-use alloy::primitives::{Address, B256};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use std::{collections::VecDeque, sync::atomic::Ordering::Relaxed, time::Duration};
+
+use alloy::primitives::B256;
 
 use super::{
-    Call, Header, Refusal, Route, Rpc, RpcError,
-    wire::{WireLog, quantity},
+    Cause, Endpoint, Estimate, Filter, Kind, LAGGING_BLOCKS, Reporter, Rpc, RpcError,
+    block_logs::Asked,
+    limits::LARGEST_BATCH,
+    send::{ATTEMPTS, pause},
+    wire::Logs,
+    witness::Witnessed,
 };
 use crate::{
     domain::{
         blocks::{Block, BlockRange},
         events::Log,
     },
-    net::Lane,
+    net::{Lane, pulse},
 };
 
-/// A request this wide says something of an endpoint's cap.
-const WIDE_RANGE: u64 = 1_000;
-
-#[derive(Clone, Debug, Default)]
-pub struct Filter {
-    pub addresses: Vec<Address>,
-    pub events: Vec<B256>,
-    /// Allowed values of the first indexed argument. Empty allows all.
-    pub subjects: Vec<B256>,
-}
-
-impl Filter {
-    fn call(&self, subjects: &[B256], mut blocks: Value) -> Call {
-        blocks["address"] = json!(self.addresses);
-        blocks["topics"] = if subjects.is_empty() { json!([self.events]) } else { json!([self.events, subjects]) };
-        Call { method: "eth_getLogs", params: json!([blocks]) }
-    }
-
-    pub(super) fn range_call(&self, subjects: &[B256], range: BlockRange) -> Call {
-        self.call(subjects, json!({ "fromBlock": quantity(range.first), "toBlock": quantity(range.last) }))
-    }
-}
+/// A node works through a batch one range at a time, so fewer go together after an answer that is this slow or long.
+const SLOW_ANSWER: Duration = Duration::from_secs(5);
+const LONG_ANSWER: usize = 5_000;
+/// Room in a batch for its witnesses.
+const WITNESSES: usize = 2;
 
 #[derive(Clone, Copy)]
 pub struct Scan {
     pub lane: Lane,
+    /// A recent block of our chain, at or after the last that is asked about. Whoever answers must show that it has it.
+    pub anchor: Block,
     /// Prefer another endpoint than the one that was most likely asked before.
     pub second_opinion: bool,
 }
 
+pub struct Query<'a> {
+    pub filter: &'a Filter,
+    pub range: BlockRange,
+}
+
+/// A part of one query that is still to be fetched.
+#[derive(Clone, Copy)]
+struct Piece<'a> {
+    query: usize,
+    range: BlockRange,
+    subjects: &'a [B256],
+    failures: u32,
+    /// The most pieces that it shares a request with, itself included.
+    company: usize,
+}
+
+/// Some queries on their way.
+struct Fetch<'a> {
+    rpc: &'a Rpc,
+    scan: Scan,
+    queries: &'a [Query<'a>],
+    /// In the order of their blocks.
+    pieces: VecDeque<Piece<'a>>,
+    results: Vec<Result<Vec<Log>, RpcError>>,
+    /// Lists that were fetched again in parts: from whom, of what, and their length.
+    doubted: Vec<(&'a Endpoint, Piece<'a>, usize)>,
+    /// False once a list has come in another request than its witness.
+    witnessed_together: bool,
+    reporter: Reporter,
+}
+
 impl Rpc {
-    /// The widest range that one request is known to get through with.
-    pub fn span(&self) -> u64 {
-        self.pick(false).learnt().span
+    fn history_source(&self) -> &Endpoint {
+        &self.endpoints[self.history_source.load(Relaxed)]
     }
 
-    /// Asking by hash is the one way to be sure that the node has the block, and the right one.
-    pub async fn logs_of_blocks(&self, lane: Lane, filter: &Filter, hashes: &[B256]) -> Result<Vec<Log>, RpcError> {
-        let calls: Vec<_> =
-            hashes.iter().map(|hash| filter.call(&filter.subjects, json!({ "blockHash": hash }))).collect();
-        let answers: Vec<Vec<WireLog>> = self.many(Route::new(lane, Default::default()), &calls).await?;
-        Ok(in_order(answers.into_iter().flatten().filter_map(WireLog::into_log).collect()))
+    /// The widths of the ranges that the next request for history should hold.
+    pub fn next_widths(&self) -> Vec<u64> {
+        let endpoint = self.history_source();
+        let count = ranges_at_once(endpoint);
+        let span = &endpoint.learnt().span;
+        span.trial().into_iter().chain(std::iter::repeat(span.width())).take(count).collect()
     }
 
-    /// The logs of a range that ends at `head`, if the node that gave them showed in the same
-    /// request that it has that block. Behind a balancer, two requests may reach two nodes.
-    pub async fn proven_logs(&self, filter: &Filter, range: BlockRange, head: Block) -> Option<Vec<Log>> {
-        #[derive(Deserialize)]
-        #[serde(untagged)]
-        enum Either {
-            Logs(Vec<WireLog>),
-            Header(Header),
-        }
-        let usual = self.pick(false);
-        if usual.learnt().batch < 2 || usual.learnt().span < range.count() {
-            return None;
-        }
-        let calls = [Call::header_at(head.number), filter.range_call(&filter.subjects, range)];
-        let route = Route { attempts: 2, ..Route::new(Lane::Live, head.number) };
-        let answers =
-            self.send(route, &calls).await.map_err(|(error, endpoint)| endpoint.note_batch_refusal(&error, 2)).ok()?;
-        match <[Either; 2]>::try_from(answers).ok()? {
-            [Either::Header(header), Either::Logs(logs)] if header.block() == head => {
-                Some(in_order(logs.into_iter().filter_map(WireLog::into_log).collect()))
-            }
-            _ => None,
-        }
+    /// The limit on a range, and what scanning this many blocks takes with it. `None` while it is being searched for.
+    pub fn estimate(&self, blocks: u64) -> Option<(u64, Estimate)> {
+        let endpoint = self.history_source();
+        let (rate, span) = (endpoint.rate(), &endpoint.learnt().span);
+        span.is_settled().then(|| (span.width(), Estimate::of_blocks(blocks, span.width(), rate)))
     }
 
     pub async fn logs(&self, scan: Scan, filter: &Filter, range: BlockRange) -> Result<Vec<Log>, RpcError> {
-        let mut logs = Vec::new();
-        // What is left to fetch, the next piece last.
-        let mut pieces = vec![(range, filter.subjects.as_slice())];
-        while let Some((range, subjects)) = pieces.pop() {
-            let usual = self.pick(scan.second_opinion);
-            let mut testing = None;
-            if range.count() > WIDE_RANGE {
-                testing = Some(crate::net::pulse::waiting(usual.span_tested.lock()).await).filter(|tested| !**tested);
-            }
-            let (span, topics) = {
-                let learnt = usual.learnt();
-                (learnt.span, learnt.topics)
-            };
-            let (range, rest) = range.split(span);
-            pieces.extend(rest.map(|rest| (rest, subjects)));
-            let (subjects, others) = subjects.split_at(subjects.len().min(topics));
-            pieces.extend((!others.is_empty()).then_some((range, others)));
+        Ok(self.logs_and_certainty(scan, filter, range).await?.0)
+    }
 
-            // An unknown error or a timeout may well be about size, so it is not insisted on.
-            let attempts = if range.count() > 1 { 2 } else { super::ATTEMPTS };
-            let route = Route { second_opinion: scan.second_opinion, attempts, ..Route::new(scan.lane, range.last) };
-            let (error, endpoint) = match self.send::<Vec<WireLog>>(route, &[filter.range_call(subjects, range)]).await
-            {
-                Ok(answers) => {
-                    logs.extend(
-                        answers
-                            .into_iter()
-                            .flatten()
-                            .filter_map(WireLog::into_log)
-                            .filter(|log| range.contains(log.block_number)),
-                    );
-                    usual.learnt().span_answered();
-                    testing.iter_mut().for_each(|tested| **tested = true);
-                    continue;
-                }
-                Err(failure) => failure,
-            };
+    /// The second value tells whether each list came in one request with its witness.
+    pub async fn logs_and_certainty(
+        &self,
+        scan: Scan,
+        filter: &Filter,
+        range: BlockRange,
+    ) -> Result<(Vec<Log>, bool), RpcError> {
+        let queries = [Query { filter, range }];
+        let mut fetch = Fetch::run(self, scan, &queries).await;
+        Ok((fetch.results.swap_remove(0)?, fetch.witnessed_together))
+    }
 
-            let half = range.count() / 2;
-            let narrower = match &error {
-                RpcError::Refused(Refusal::TooManyTopics, _) if subjects.len() > 1 => {
-                    endpoint.learnt().topics = subjects.len() / 2;
-                    range.count()
-                }
-                RpcError::Refused(Refusal::RangeTooWide(stated), _) if half > 0 => {
-                    let mut learnt = endpoint.learnt();
-                    learnt.span_refused(range.count(), *stated);
-                    learnt.span
-                }
-                RpcError::Refused(Refusal::TooManyResults(hint), _) if half > 0 => {
-                    hint.filter(|hint| *hint < range.count()).unwrap_or(half)
-                }
-                RpcError::Refused(Refusal::Other | Refusal::Exhausted, _) | RpcError::Timeout if half > 0 => half,
-                // The block is never skipped. The caller comes back to it, by then through another endpoint.
-                _ => {
-                    endpoint.failed(false);
-                    return Err(error);
-                }
-            };
-            let (first, rest) = range.split(narrower);
-            pieces.extend(rest.into_iter().chain([first]).map(|piece| (piece, subjects)));
-        }
-        Ok(in_order(logs))
+    /// A result for each query. They must be in the order of their blocks.
+    pub async fn logs_of_each(&self, scan: Scan, queries: &[Query<'_>]) -> Vec<Result<Vec<Log>, RpcError>> {
+        Fetch::run(self, scan, queries).await.results
     }
 }
 
-fn in_order(mut logs: Vec<Log>) -> Vec<Log> {
+fn ranges_at_once(endpoint: &Endpoint) -> usize {
+    match endpoint.witnessed_batch_size() {
+        Some(size) => endpoint.learnt().ranges_at_once.min(size - WITNESSES),
+        None => LARGEST_BATCH,
+    }
+}
+
+impl<'a> Fetch<'a> {
+    async fn run(rpc: &'a Rpc, scan: Scan, queries: &'a [Query<'a>]) -> Self {
+        let whole = |(query, Query { filter, range }): (usize, &'a Query)| Piece {
+            query,
+            range: *range,
+            subjects: &filter.subjects,
+            failures: 0,
+            company: usize::MAX,
+        };
+        let mut fetch = Self {
+            rpc,
+            scan,
+            queries,
+            pieces: queries.iter().enumerate().map(whole).collect(),
+            results: vec![Ok(Vec::new()); queries.len()],
+            doubted: Vec::new(),
+            witnessed_together: true,
+            reporter: rpc.failures.reporter(Kind::Request),
+        };
+        while let Some(next) = fetch.pieces.front().copied() {
+            fetch.request(next).await;
+        }
+        for logs in fetch.results.iter_mut().flatten() {
+            *logs = in_order(std::mem::take(logs));
+        }
+        for (endpoint, piece, length) in &fetch.doubted {
+            let (filter, found) = (fetch.filter(piece), fetch.results[piece.query].iter().flatten());
+            if found.filter(|log| piece.range.contains(log.block_number) && filter.matches(log)).count() > *length {
+                rpc.note_cut(endpoint, Asked::ByRange, *length);
+            }
+        }
+        fetch
+    }
+
+    fn filter(&self, piece: &Piece) -> Filter {
+        self.queries[piece.query].filter.with_subjects(piece.subjects)
+    }
+
+    /// Sends one request, for `next` and whatever can go with it.
+    async fn request(&mut self, next: Piece<'a>) {
+        let Self { rpc, scan, .. } = *self;
+        // A second look only adds, so for recent blocks it can do without proof of history.
+        let is_recent = scan.anchor.number.since(next.range.first) <= 4 * rpc.config.finality_blocks;
+        let history =
+            BlockRange::new(next.range.first, scan.anchor.number).filter(|_| !(scan.second_opinion && is_recent));
+        let (endpoint, old_log) = match rpc.pick(scan.second_opinion, history).await {
+            Ok(picked) => picked,
+            Err(error) => return self.give_up(next.query, error),
+        };
+        let is_proven = || {
+            let span = &endpoint.learnt().span;
+            span.is_proven(next.range.count().min(span.width()))
+        };
+        let mut span_test = None;
+        if scan.lane != Lane::Live && !is_proven() {
+            span_test = Some(pulse::waiting(endpoint.span_test.lock()).await).filter(|_| !is_proven());
+        }
+
+        let group = self.take_group(endpoint);
+        let requests = group.iter().map(|piece| (self.filter(piece).in_range(piece.range), piece.range.last)).collect();
+        let mut again = Vec::new();
+        match rpc.witnessed(endpoint, scan, old_log, requests, next.failures).await {
+            Ok(witnessed) => {
+                self.note_answer(endpoint, &group, &witnessed);
+                for (piece, list) in group.into_iter().zip(witnessed.lists) {
+                    again.extend(match list {
+                        Ok(list) => self.accept(endpoint, piece, list).await,
+                        Err(error) => self.refused(endpoint, piece, error, true).await,
+                    });
+                }
+            }
+            Err(error) => again = self.failed_together(endpoint, group, error).await,
+        }
+        drop(span_test);
+
+        let failures = again.iter().map(|piece| piece.failures).max().filter(|failures| *failures > next.failures);
+        again.into_iter().rev().for_each(|piece| self.pieces.push_front(piece));
+        self.pieces.retain(|piece| self.results[piece.query].is_ok());
+        if let Some(failures) = failures {
+            pause(failures).await;
+        }
+    }
+
+    /// Cuts the next pieces to the endpoint's limits. A width that is not proven goes alone.
+    fn take_group(&mut self, endpoint: &Endpoint) -> Vec<Piece<'a>> {
+        let (mut group, mut room) = (Vec::<Piece>::new(), ranges_at_once(endpoint));
+        let learnt = &mut *endpoint.learnt();
+        while let Some(piece) = self.pieces.pop_front() {
+            let wanted = piece.range.count();
+            let width = if group.is_empty() { learnt.span.take(wanted) } else { wanted.min(learnt.span.width()) };
+            room = room.min(if learnt.span.is_proven(width) { piece.company } else { 1 });
+            let is_older = group.first().is_some_and(|first| piece.range.first < first.range.first);
+            if group.len() >= room || is_older {
+                self.pieces.push_front(piece);
+                break;
+            }
+            let (range, later) = piece.range.split(width);
+            let (subjects, others) = piece.subjects.split_at(piece.subjects.len().min(learnt.limits.topics));
+            later.into_iter().for_each(|range| self.pieces.push_front(Piece { range, ..piece }));
+            if !others.is_empty() {
+                self.pieces.push_front(Piece { range, subjects: others, ..piece });
+            }
+            group.push(Piece { range, subjects, ..piece });
+        }
+        group
+    }
+
+    fn note_answer(&mut self, endpoint: &Endpoint, group: &[Piece], witnessed: &Witnessed) {
+        self.witnessed_together &= witnessed.took.is_some();
+        let (learnt, mut count) = (&mut *endpoint.learnt(), 0);
+        for (piece, list) in group.iter().zip(&witnessed.lists) {
+            let Ok(list) = list else { continue };
+            learnt.span.answered(piece.range.count());
+            learnt.limits.lists_by_range.saw(list.sent);
+            count += list.sent;
+            if self.scan.lane != Lane::Live && !self.scan.second_opinion {
+                self.rpc.history_source.store(endpoint.number - 1, Relaxed);
+            }
+        }
+        let took = witnessed.took.unwrap_or_default();
+        if took > SLOW_ANSWER || count > LONG_ANSWER {
+            learnt.ranges_at_once = learnt.ranges_at_once.min(group.len().div_ceil(2));
+        } else if took < SLOW_ANSWER / 2 && count < LONG_ANSWER / 2 {
+            learnt.ranges_at_once = learnt.ranges_at_once.max(2 * group.len()).min(LARGEST_BATCH);
+        }
+    }
+
+    /// Keeps the list, or gives the pieces to fetch in its place.
+    async fn accept(&mut self, endpoint: &'a Endpoint, piece: Piece<'a>, mut list: Logs) -> Vec<Piece<'a>> {
+        list.logs.retain(|log| piece.range.contains(log.block_number));
+        let logs = if list.logs.is_empty() || !endpoint.lists(Asked::ByRange, |lists| lists.may_be_cut(list.sent)) {
+            Ok(list.logs)
+        } else if piece.range.count() == 1 {
+            self.rpc.complete(endpoint, Asked::ByRange, &self.filter(&piece), list).await
+        } else {
+            self.doubted.push((endpoint, piece, list.sent));
+            return shorter_lists(piece.range, &list.logs).map(|range| Piece { range, ..piece }).collect();
+        };
+        self.keep(endpoint, piece, logs)
+    }
+
+    fn keep(&mut self, endpoint: &Endpoint, piece: Piece<'a>, logs: Result<Vec<Log>, RpcError>) -> Vec<Piece<'a>> {
+        match logs.and_then(|logs| endpoint.readable(self.queries[piece.query].filter, logs)) {
+            Ok(mut logs) => {
+                self.results[piece.query].iter_mut().for_each(|found| found.append(&mut logs));
+                Vec::new()
+            }
+            Err(error) => self.retry(endpoint, vec![piece], error),
+        }
+    }
+
+    /// The request failed as a whole, or its witness did.
+    async fn failed_together(
+        &mut self,
+        endpoint: &'a Endpoint,
+        group: Vec<Piece<'a>>,
+        error: RpcError,
+    ) -> Vec<Piece<'a>> {
+        self.reporter.failed(&error);
+        let was_batched = endpoint.witnessed_batch_size().is_some();
+        match error.cause {
+            // The endpoint has learnt a smaller size.
+            Cause::BatchTooLarge(_) if group.iter().all(|piece| piece.failures < 2 * ATTEMPTS) => {
+                return group.into_iter().map(|piece| Piece { failures: piece.failures + 1, ..piece }).collect();
+            }
+            Cause::RateLimited | Cause::NotYet | Cause::Unreadable => return self.retry(endpoint, group, error),
+            cause if cause.is_lasting() => return self.retry(endpoint, group, error),
+            cause if cause.is_vague() && self.rpc.check_health(endpoint).await.is_err() => {
+                return self.retry(endpoint, group, error);
+            }
+            _ if was_batched && endpoint.witnessed_batch_size().is_none() => return group,
+            // Without a batch, only the witness can have failed.
+            _ if !was_batched => return self.retry(endpoint, group, error),
+            _ => {}
+        }
+        if let [piece] = group[..] {
+            return self.refused(endpoint, piece, error, false).await;
+        }
+        if error.cause == Cause::TimedOut {
+            endpoint.learnt().ranges_at_once = group.len() / 2;
+        }
+        let company = group.len().div_ceil(4);
+        group.into_iter().map(|piece| Piece { company, ..piece }).collect()
+    }
+
+    /// The error is about this piece. `witnessed` tells whether the node is known to have had its blocks.
+    async fn refused(
+        &mut self,
+        endpoint: &'a Endpoint,
+        piece: Piece<'a>,
+        error: RpcError,
+        witnessed: bool,
+    ) -> Vec<Piece<'a>> {
+        self.reporter.failed(&error);
+        let (width, is_old) = (piece.range.count(), self.scan.anchor.number.since(piece.range.last) > LAGGING_BLOCKS);
+        let cause = match error.cause {
+            // Some providers call a range that is too wide invalid.
+            Cause::NotYet if witnessed && is_old && piece.failures > 0 => Cause::Other,
+            Cause::BatchTooLarge(_) | Cause::Execution => Cause::Other,
+            cause => cause,
+        };
+        let fitting = match cause {
+            Cause::TooManyTopics if piece.subjects.len() > 1 => {
+                endpoint.learnt().limits.topics = piece.subjects.len() / 2;
+                return vec![piece];
+            }
+            Cause::Unreachable if witnessed && self.rpc.check_health(endpoint).await.is_err() => {
+                return self.retry(endpoint, vec![piece], error);
+            }
+            Cause::TooManyResults { fitting, .. } => fitting,
+            Cause::RangeTooWide(_) | Cause::TimedOut | Cause::Unreachable | Cause::Other => None,
+            _ => return self.retry(endpoint, vec![piece], error),
+        };
+        if width > 1 {
+            if endpoint.learnt().span.refused(width, cause) {
+                return vec![piece];
+            }
+            let (first, rest) = piece.range.split(fitting.filter(|fitting| *fitting < width).unwrap_or(width / 2));
+            return [first].into_iter().chain(rest).map(|range| Piece { range, ..piece }).collect();
+        }
+
+        // The block is never skipped. Its receipts or another endpoint have its logs.
+        let filter = self.filter(&piece);
+        let logs = self.rpc.logs_of_busy_block(endpoint, &filter, piece.range.first, None, error).await;
+        let again = self.keep(endpoint, piece, logs.clone());
+        if let Err(error) = logs {
+            endpoint.rest(&error, true);
+            if self.results[piece.query].is_err() {
+                endpoint.learnt().span.forget_if_unproven();
+            }
+        }
+        again
+    }
+
+    /// Gives the pieces back to be sent as they are, perhaps to another endpoint, until they have failed too often.
+    fn retry(&mut self, endpoint: &Endpoint, mut group: Vec<Piece<'a>>, error: RpcError) -> Vec<Piece<'a>> {
+        self.reporter.failed(&error);
+        let others = self.rpc.endpoints.len() as u32 - 1;
+        if error.cause != Cause::RateLimited || others > 0 {
+            endpoint.failed(&error);
+        }
+        let attempts = match self.scan.lane {
+            _ if error.cause.is_lasting() => 1,
+            // The head may have been replaced, and the tip's next step starts from the new one.
+            Lane::Live => 2,
+            _ => ATTEMPTS,
+        };
+        for piece in group.iter_mut().filter(|_| error.cause != Cause::RateLimited) {
+            piece.failures += 1;
+            if piece.failures >= attempts + others {
+                self.give_up(piece.query, error.clone());
+            }
+        }
+        group
+    }
+
+    /// A failure that is not about the query's own blocks ends the other queries too.
+    fn give_up(&mut self, query: usize, error: RpcError) {
+        if !matches!(error.cause, Cause::Pruned(_) | Cause::Unreadable | Cause::CutShort) {
+            self.pieces.iter().for_each(|piece| self.results[piece.query] = Err(error.clone()));
+        }
+        self.results[query] = Err(error);
+        self.pieces.retain(|piece| self.results[piece.query].is_ok());
+    }
+}
+
+/// Parts of `range` that each hold fewer of `logs`, or only one block. If the list was whole, none is doubted in its turn.
+fn shorter_lists(range: BlockRange, logs: &[Log]) -> impl Iterator<Item = BlockRange> + use<> {
+    let mut blocks: Vec<_> = logs.iter().map(|log| log.block_number).collect();
+    blocks.sort();
+    let middle = blocks.get(blocks.len() / 2).copied().unwrap_or(range.first);
+    let mut starts = vec![range.first];
+    starts.extend((blocks.first() < Some(&middle) || blocks.last() == Some(&middle)).then_some(middle));
+    starts.extend((blocks.first() == Some(&middle)).then_some(middle.plus(1)));
+    starts.push(range.last.plus(1));
+    starts.dedup();
+    Vec::from_iter(starts.windows(2).filter_map(|pair| BlockRange::new(pair[0], pair[1].minus(1)))).into_iter()
+}
+
+pub fn in_order(mut logs: Vec<Log>) -> Vec<Log> {
     logs.sort();
     logs.dedup();
     logs

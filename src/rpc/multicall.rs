@@ -1,20 +1,22 @@
 //! Reads contracts through Multicall3, always at a block named by its hash.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use alloy::{
-    primitives::{Address, Bytes},
+    primitives::{Address, Bytes, Selector},
     sol_types::SolCall,
 };
 use parking_lot::Mutex;
-use serde_json::json;
-use tokio::sync::oneshot;
+use tokio::{
+    sync::oneshot,
+    time::{Instant, timeout},
+};
 
-use super::{Call, Refusal, Route, Rpc, RpcError};
+use super::{Call, Cause, Endpoint, Reporter, Route, Rpc, RpcError, send::ATTEMPTS, wire::CALL};
 use crate::{
     domain::{
         blocks::Block,
-        contracts::{Call3, MULTICALL, aggregate3Call, getChainIdCall},
+        contracts::{Call3, MULTICALL, Outcome, aggregate3Call, getChainIdCall},
         poll::CallOutcome,
     },
     net::{Lane, pulse},
@@ -25,6 +27,14 @@ const MOST_CALLS: usize = 2_000;
 const MOST_BYTES: usize = 450_000;
 /// What the ABI adds to each member.
 const MEMBER_OVERHEAD: usize = 190;
+/// What it adds to each member's answer.
+const ANSWER_OVERHEAD: usize = 128;
+/// A refusal of less than this is not about size.
+const SMALLEST_RESULT_CAP: usize = 4_000;
+/// Many times what an honest contract needs for any of our calls, and too little to keep a node busy.
+const LITTLE_GAS: u64 = 5_000_000;
+/// A handler that still has something to read tries again well within this time.
+const ABANDONED_AFTER: Duration = Duration::from_secs(20);
 /// How long a handler's calls wait for another's to share a request with.
 const WAIT_FOR_COMPANY: Duration = Duration::from_millis(40);
 const SHARED_PATIENCE: Duration = Duration::from_secs(3);
@@ -39,51 +49,133 @@ impl ContractCall {
     pub fn new(target: Address, call: &impl SolCall) -> Self {
         Self { target, data: call.abi_encode().into() }
     }
+
+    fn selector(&self) -> Selector {
+        self.data.first_chunk().copied().unwrap_or_default().into()
+    }
 }
 
-pub struct Passenger {
+/// An error if the call got no answer even alone, while the node answered others.
+pub type CallResult = Result<CallOutcome, RpcError>;
+
+/// Calls that wait for another handler's to share a request with.
+struct WaitingCalls {
     at: Block,
     calls: Vec<ContractCall>,
     outcomes: oneshot::Sender<Vec<CallOutcome>>,
 }
 
-pub type Parked = Mutex<Option<Passenger>>;
+/// What a chain's multicalls share.
+pub struct Calls {
+    waiting: Mutex<Option<WaitingCalls>>,
+    /// The mean size of the last answers to each of our functions.
+    answer_bytes: Mutex<HashMap<Selector, usize>>,
+    /// For the block handlers' reads, with the time of their last failure.
+    reporter: Reporter,
+    failed_at: Mutex<Option<Instant>>,
+}
+
+impl Calls {
+    pub fn new(reporter: Reporter) -> Self {
+        Self { waiting: None.into(), answer_bytes: Default::default(), reporter, failed_at: None.into() }
+    }
+
+    fn report<T>(&self, result: Result<T, &RpcError>) {
+        *self.failed_at.lock() = result.is_err().then(Instant::now);
+        self.reporter.set(result.err());
+    }
+
+    /// A handler that has nothing left to read never shows that its reads work again.
+    pub fn forget_abandoned_failure(&self) {
+        if self.failed_at.lock().take_if(|at| at.elapsed() > ABANDONED_AFTER).is_some() {
+            self.reporter.clear();
+        }
+    }
+
+    fn note_sizes(&self, calls: &[ContractCall], outcomes: &[CallOutcome]) {
+        let mut totals = HashMap::<_, (usize, usize)>::new();
+        for (call, outcome) in calls.iter().zip(outcomes) {
+            let (bytes, count) = totals.entry(call.selector()).or_default();
+            (*bytes, *count) = (*bytes + answer_bytes(outcome), *count + 1);
+        }
+        self.answer_bytes.lock().extend(totals.into_iter().map(|(selector, (bytes, count))| (selector, bytes / count)));
+    }
+}
+
+fn answer_bytes(outcome: &CallOutcome) -> usize {
+    ANSWER_OVERHEAD + outcome.data().len().next_multiple_of(32)
+}
 
 impl Rpc {
-    /// An outcome for each call. A member that sinks its batch is found by halving, and fails alone.
+    /// An outcome for each call. Fails if one of them got no answer, which is no verdict on its contract.
     pub async fn multicall(&self, lane: Lane, at: Block, calls: &[ContractCall]) -> Result<Vec<CallOutcome>, RpcError> {
-        let mut outcomes = Vec::with_capacity(calls.len());
+        self.call_each(lane, at, calls).await?.into_iter().collect()
+    }
+
+    /// A member that sinks its batch is found by halving, and fails alone.
+    async fn call_each(&self, lane: Lane, at: Block, calls: &[ContractCall]) -> Result<Vec<CallResult>, RpcError> {
+        let mut results = Vec::with_capacity(calls.len());
         let mut pieces = vec![calls];
+        // The refusal of a piece that may have been about the size of its answer, and the largest answer since.
+        let (mut size_refusal, mut largest) = (None, 0);
         while let Some(piece) = pieces.pop() {
-            let (piece, rest) = piece.split_at(fitting(piece));
+            let (piece, rest) = piece.split_at(self.fitting(piece));
             pieces.extend(Some(rest).filter(|rest| !rest.is_empty()));
             if piece.is_empty() {
                 continue;
             }
-            let error = match self.aggregate(lane, at, piece).await {
-                Ok(answers) => {
-                    outcomes.extend(answers);
+            let error = match self.aggregate(lane, at, piece, None).await {
+                Ok(outcomes) => {
+                    largest = largest.max(outcomes.iter().map(answer_bytes).sum());
+                    results.extend(outcomes.into_iter().map(Ok));
                     continue;
                 }
                 Err(error) => error,
             };
-            let out_of_gas = matches!(
-                error,
-                RpcError::Refused(Refusal::Exhausted | Refusal::TooManyResults(_) | Refusal::Reverted(_), _)
-            );
-            if !out_of_gas && !matches!(error, RpcError::Timeout | RpcError::Refused(Refusal::Other, _)) {
+            let is_certain = matches!(error.cause, Cause::Execution | Cause::TooManyResults { .. });
+            if !is_certain && !error.cause.is_vague() {
                 return Err(error);
             }
-            // A node in trouble fails in the same ways, so the calls are blamed only if a multicall without them works.
-            if !out_of_gas || piece.len() == 1 {
-                self.aggregate(lane, at, &[]).await?;
+            // A failing node fails in the same ways, so the calls are blamed only if a multicall without them works.
+            if !is_certain || piece.len() == 1 {
+                self.aggregate(lane, at, &[], None).await?;
             }
-            match piece.len() {
-                1 => outcomes.push(CallOutcome::Exhausted),
-                count => pieces.extend(piece.chunks(count.div_ceil(2)).rev()),
+            if piece.len() > 1 {
+                pieces.extend(piece.chunks(piece.len().div_ceil(2)).rev());
+                if !matches!(error.cause, Cause::Execution | Cause::TimedOut) {
+                    size_refusal = Some(error);
+                }
+                continue;
+            }
+            size_refusal =
+                size_refusal.filter(|refusal| matches!(refusal.cause, Cause::TooManyResults { named: Some(_), .. }));
+            results.push(if is_certain {
+                Ok(CallOutcome::Exhausted)
+            } else {
+                self.call_with_little_gas(lane, at, piece).await
+            });
+        }
+        if let Some(RpcError { cause, origin: Some(origin), .. }) = size_refusal {
+            let named = if let Cause::TooManyResults { named, .. } = cause { named } else { None };
+            // Answers vary in size, so a stated limit is not used up.
+            let stated =
+                named.map(|limit| limit as usize).filter(|limit| *limit >= largest).map(|limit| limit / 10 * 9);
+            if let Some(limit) = Some(stated.unwrap_or(largest)).filter(|limit| *limit >= SMALLEST_RESULT_CAP) {
+                self.endpoints[origin.endpoint - 1].learnt().limits.result_bytes = limit;
             }
         }
-        Ok(outcomes)
+        Ok(results)
+    }
+
+    /// A contract can be slow on purpose. With little gas it fails at once and on every node, which is a verdict.
+    async fn call_with_little_gas(&self, lane: Lane, at: Block, call: &[ContractCall]) -> CallResult {
+        match self.aggregate(lane, at, call, Some(LITTLE_GAS)).await {
+            // A contract that is starved of gas also reverts without a word.
+            Ok(outcomes) if outcomes[0] == CallOutcome::Reverted(Bytes::new()) => Ok(CallOutcome::Exhausted),
+            Ok(mut outcomes) => Ok(outcomes.swap_remove(0)),
+            Err(RpcError { cause: Cause::Execution, .. }) => Ok(CallOutcome::Exhausted),
+            Err(error) => Err(error),
+        }
     }
 
     /// Like `multicall` at the tip, but two handlers that read the same block share one request.
@@ -91,70 +183,96 @@ impl Rpc {
         if calls.is_empty() {
             return Ok(Vec::new());
         }
-        let company = self.parked.lock().take_if(|parked| parked.at == at);
-        if let Some(passenger) = company {
-            let together = [passenger.calls.as_slice(), calls].concat();
-            // If it fails, each goes on alone, so that one's trouble does not delay the other.
-            if fitting(&together) == together.len()
-                && let Ok(Ok(mut theirs)) =
-                    tokio::time::timeout(SHARED_PATIENCE, self.aggregate(Lane::Live, at, &together)).await
-            {
-                let ours = theirs.split_off(passenger.calls.len());
-                let _ = passenger.outcomes.send(theirs);
-                return Ok(ours);
-            }
-        } else {
-            let (outcomes, mut ride) = oneshot::channel();
-            *self.parked.lock() = Some(Passenger { at, calls: calls.to_vec(), outcomes });
-            let answer = match tokio::time::timeout(WAIT_FOR_COMPANY, &mut ride).await {
-                Ok(answer) => answer,
-                Err(_) => {
-                    self.parked.lock().take_if(|parked| parked.at == at);
-                    pulse::waiting(ride).await
-                }
-            };
-            if let Ok(outcomes) = answer {
-                return Ok(outcomes);
-            }
-        }
-        self.multicall(Lane::Live, at, calls).await
+        let outcomes = match self.share(at, calls).await {
+            Some(outcomes) => Ok(outcomes),
+            None => self.multicall(Lane::Live, at, calls).await,
+        };
+        self.calls.report(outcomes.as_ref());
+        outcomes
     }
 
-    async fn aggregate(&self, lane: Lane, at: Block, calls: &[ContractCall]) -> Result<Vec<CallOutcome>, RpcError> {
+    /// For contracts that anyone can deploy: a call that gets no answer does not fail the others.
+    pub async fn poll(&self, at: Block, calls: &[ContractCall], share: bool) -> Result<Vec<CallResult>, RpcError> {
+        let shared = if share { self.share(at, calls).await } else { None };
+        let results = match shared {
+            Some(outcomes) => Ok(outcomes.into_iter().map(Ok).collect()),
+            None => self.call_each(Lane::Live, at, calls).await,
+        };
+        self.calls.report(results.as_ref());
+        results
+    }
+
+    /// `None` if nobody came to share with. If the request fails, each goes on alone, so that neither delays the other.
+    async fn share(&self, at: Block, calls: &[ContractCall]) -> Option<Vec<CallOutcome>> {
+        let company = self.calls.waiting.lock().take_if(|waiting| waiting.at == at);
+        if let Some(waiting) = company {
+            let together =
+                Some([waiting.calls.as_slice(), calls].concat()).filter(|all| self.fitting(all) == all.len())?;
+            let mut theirs =
+                timeout(SHARED_PATIENCE, self.aggregate(Lane::Live, at, &together, None)).await.ok()?.ok()?;
+            let ours = theirs.split_off(waiting.calls.len());
+            let _ = waiting.outcomes.send(theirs);
+            return Some(ours);
+        }
+        let (outcomes, mut answer) = oneshot::channel();
+        *self.calls.waiting.lock() = Some(WaitingCalls { at, calls: calls.to_vec(), outcomes });
+        if let Ok(outcomes) = timeout(WAIT_FOR_COMPANY, &mut answer).await {
+            return outcomes.ok();
+        }
+        self.calls.waiting.lock().take_if(|waiting| waiting.at == at);
+        pulse::waiting(answer).await.ok()
+    }
+
+    async fn aggregate(
+        &self,
+        lane: Lane,
+        at: Block,
+        calls: &[ContractCall],
+        gas: Option<u64>,
+    ) -> Result<Vec<CallOutcome>, RpcError> {
         // Members have no gas limit of their own, and those after a greedy one fail without a word.
         // If a last, harmless one still works, their failures are their own.
         let canary = ContractCall::new(MULTICALL, &getChainIdCall {});
         let member =
             |call: &ContractCall| Call3 { target: call.target, allowFailure: true, callData: call.data.clone() };
-        let data =
-            Bytes::from(aggregate3Call { calls: calls.iter().chain([&canary]).map(member).collect() }.abi_encode());
-        let call =
-            Call { method: "eth_call", params: json!([{ "to": MULTICALL, "data": data }, { "blockHash": at.hash }]) };
-        let answer: Bytes = self.one(Route::new(lane, at.number), call).await?;
-        // A node that is recovering answers `0x`, which is no verdict on anything.
-        let decoded =
-            aggregate3Call::abi_decode_returns(&answer).ok().filter(|members| members.len() == calls.len() + 1);
-        let mut members = decoded.ok_or_else(|| {
-            self.pick(false).failed(false);
-            RpcError::not_yet("eth_call gave an empty or malformed answer")
-        })?;
-        if !members.pop().is_some_and(|canary| canary.success) {
-            return Err(RpcError::Refused(Refusal::Exhausted, "the multicall ran out of gas".into()));
-        }
-        let outcome = |member: crate::domain::contracts::Outcome| match member.success {
+        let data = aggregate3Call { calls: calls.iter().chain([&canary]).map(member).collect() }.abi_encode();
+        let call = Call::contract(MULTICALL, data.into(), gas, at.hash);
+        let request = async |endpoint: &Endpoint, failures| {
+            let answer: Bytes = self.ask(endpoint, lane, &call, failures).await?;
+            let decoded = aggregate3Call::abi_decode_returns(&answer).ok();
+            let Some(mut members) = decoded.filter(|members| members.len() == calls.len() + 1) else {
+                // A node that is recovering answers `0x`, which is no verdict on anything.
+                return Err(match answer.is_empty() {
+                    true => endpoint.error(CALL, Cause::NotYet, "its answer is empty"),
+                    false => endpoint.error(CALL, Cause::Unreadable, "its answer is unreadable"),
+                });
+            };
+            if !members.pop().is_some_and(|canary| canary.success) {
+                return Err(endpoint.error(CALL, Cause::Execution, "the multicall ran out of gas"));
+            }
+            Ok(members)
+        };
+        // Halving is the better second try for a piece of several calls.
+        let attempts = if calls.len() > 1 { 3 } else { ATTEMPTS };
+        let members = self.send(Route { needs: at.number, attempts, ..Route::new(lane) }, 1, request).await?;
+        let outcome = |member: Outcome| match member.success {
             true => CallOutcome::Returned(member.returnData),
             false => CallOutcome::Reverted(member.returnData),
         };
-        Ok(members.into_iter().map(outcome).collect())
+        let outcomes: Vec<_> = members.into_iter().map(outcome).collect();
+        self.calls.note_sizes(calls, &outcomes);
+        Ok(outcomes)
     }
-}
 
-/// How many of the calls fit in one request. The first always does.
-fn fitting(calls: &[ContractCall]) -> usize {
-    let mut bytes = 0;
-    let fits = |call: &&ContractCall| {
-        bytes += call.data.len() + MEMBER_OVERHEAD;
-        bytes <= MOST_BYTES
-    };
-    calls.iter().take(MOST_CALLS).take_while(fits).count().max(calls.len().min(1))
+    /// How many of the calls fit in one request, and their answers in one result. The first always does.
+    fn fitting(&self, calls: &[ContractCall]) -> usize {
+        let most_answered = self.usual().learnt().limits.result_bytes;
+        let (sizes, mut sent, mut answered) = (self.calls.answer_bytes.lock(), 0, 0);
+        let fits = |call: &&ContractCall| {
+            sent += call.data.len() + MEMBER_OVERHEAD;
+            answered += sizes.get(&call.selector()).copied().unwrap_or(ANSWER_OVERHEAD + 32);
+            sent <= MOST_BYTES && answered <= most_answered
+        };
+        calls.iter().take(MOST_CALLS).take_while(fits).count().max(calls.len().min(1))
+    }
 }

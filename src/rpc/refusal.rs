@@ -1,36 +1,22 @@
 //! Sorts a provider's error by what to do about it. Codes say little, so the words decide.
 
-use alloy::primitives::Bytes;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Refusal {
-    /// Wait, then send the same again.
-    RateLimited,
-    /// Neither waiting nor splitting helps.
-    Quota,
-    /// The endpoint caps the span of `eth_getLogs`, at this many blocks if it says so.
-    RangeTooWide(Option<u64>),
-    /// This stretch is too busy. The hint is the number of blocks that would fit.
-    TooManyResults(Option<u64>),
-    TooManyTopics,
-    BatchTooLarge(Option<u64>),
-    /// The node does not have the block yet, or no longer.
-    NotYet,
-    /// The node has thrown away what we ask for.
-    Pruned,
-    Reverted(Bytes),
-    /// The call ran out of gas or time.
-    Exhausted,
-    Other,
-}
+use super::Cause;
 
 const BATCH: &[&str] = &["batch"];
 const QUOTA: &[&str] = &["monthly capacity", "reached the free tier", "quota", "daily request count"];
 const RATE: &[&str] =
     &["rate limit", "too many requests", "per second", "request rate", "rate exceeded", "request limit"];
 const TOPICS: &[&str] = &["max addresses", "max topics", "too many topics", "too many addresses"];
-const RESULTS: &[&str] =
-    &["response size", "more than", "too many logs", "max results", "too big", "response too large", "logs matched"];
+const RESULTS: &[&str] = &[
+    "response size",
+    "more than",
+    "too many logs",
+    "max results",
+    "too big",
+    "response too large",
+    "logs matched",
+    "returndata",
+];
 const NOT_YET: &[&str] = &[
     "beyond current head",
     "invalid block range",
@@ -43,45 +29,42 @@ const NOT_YET: &[&str] = &[
 const PRUNED: &[&str] =
     &["missing trie node", "historical state", "no state available", "world state unavailable", "pruned"];
 const RANGE: &[&str] = &["range", "at most", "too many blocks"];
-const EXHAUSTED: &[&str] = &[
-    "out of gas",
-    "outofgas",
-    "vm execution error",
-    "evm error",
-    "execution aborted",
-    "gas required exceeds",
-    "execution timeout",
-];
+const TIME: &[&str] = &["timeout", "timed out", "time out", "aborted", "deadline", "cancel"];
+const GAS: &[&str] = &["out of gas", "outofgas", "vm execution error", "evm error", "gas required exceeds"];
 
 /// `text` is the error's message and its data, or the whole body where that is not JSON-RPC.
-pub fn classify(http_status: u16, code: Option<i64>, text: &str, revert_data: Option<Bytes>) -> Refusal {
+pub fn classify(http_status: u16, code: Option<i64>, text: &str) -> Cause {
     let text = text.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
+    // A limit on blocks is often worded as one of the plan, or of requests.
+    let of_blocks = http_status != 429 && says(&["range", " blocks"]);
     // A contract chooses its own revert reason, so that is settled before any words are believed.
     if code == Some(3) || text.starts_with("execution reverted") {
-        Refusal::Reverted(revert_data.unwrap_or_default())
-    } else if http_status == 402 || says(QUOTA) {
-        Refusal::Quota
-    } else if http_status == 429 || code == Some(429) || says(RATE) {
-        Refusal::RateLimited
-    } else if says(BATCH) {
-        Refusal::BatchTooLarge(last_number(&text))
+        Cause::Execution
+    } else if !of_blocks && (http_status == 402 || says(QUOTA)) {
+        Cause::Quota
+    } else if !of_blocks && (http_status == 429 || code == Some(429) || says(RATE)) {
+        Cause::RateLimited
+    } else if !of_blocks && says(BATCH) {
+        Cause::BatchTooLarge(last_number(&text))
     } else if says(TOPICS) {
-        Refusal::TooManyTopics
+        Cause::TooManyTopics
     } else if says(NOT_YET) {
-        Refusal::NotYet
+        Cause::NotYet
     } else if code == Some(4444) || says(PRUNED) {
-        Refusal::Pruned
+        Cause::Pruned(None)
+    } else if says(TIME) {
+        Cause::TimedOut
     } else if says(RESULTS) {
-        Refusal::TooManyResults(suggested_span(&text))
+        Cause::TooManyResults { fitting: suggested_span(&text), named: last_number(&text) }
     } else if says(RANGE) {
-        Refusal::RangeTooWide(suggested_span(&text).or_else(|| last_number(&text)))
-    } else if says(EXHAUSTED) {
-        Refusal::Exhausted
+        Cause::RangeTooWide(suggested_span(&text).or_else(|| last_number(&text)))
+    } else if says(GAS) {
+        Cause::Execution
     } else if http_status == 413 {
-        Refusal::TooManyResults(None)
+        Cause::TooManyResults { fitting: None, named: None }
     } else {
-        Refusal::Other
+        Cause::Other
     }
 }
 
@@ -105,12 +88,16 @@ fn last_number(text: &str) -> Option<u64> {
 
 #[cfg(test)]
 mod tests {
-    use super::{Refusal::*, *};
+    use super::{Cause::*, *};
 
     #[test]
     fn providers_words_are_sorted_by_reaction() {
         let hint = "Based on your parameters, this block range should work:";
+        let results = |fitting| TooManyResults { fitting, named: None };
         let cases = [
+            (200, "execution aborted (timeout = 5s)".into(), TimedOut),
+            (200, "EVM error: request timed out".into(), TimedOut),
+            (200, "request limit: the block range may be 2000".into(), RangeTooWide(Some(2_000))),
             (
                 400,
                 format!("You can make eth_getLogs requests with up to a 500 block range. {hint} [0x64, 0x257]"),
@@ -123,16 +110,16 @@ mod tests {
                 ),
                 RangeTooWide(Some(10)),
             ),
-            (200, "Log response size exceeded. Please reduce query block range.".into(), TooManyResults(None)),
+            (200, "Log response size exceeded. Please reduce query block range.".into(), results(None)),
             (
                 200,
                 "query returned more than 10000 results. Try with this block range [0x10, 0x1F].".into(),
-                TooManyResults(Some(16)),
+                results(Some(16)),
             ),
             (
                 200,
                 "query returned more than 10000 results. Try with this block range [0x1F, 0x10].".into(),
-                TooManyResults(None),
+                results(None),
             ),
             (200, "range 1000000 exceeds limit of 10000".into(), RangeTooWide(Some(10_000))),
             (413, "eth_getLogs is limited to a 10,000 range".into(), RangeTooWide(Some(10_000))),
@@ -149,16 +136,16 @@ mod tests {
             (200, "please limit the query to at most 1000 blocks".into(), RangeTooWide(Some(1_000))),
             (200, "exceed max addresses or topics per search position".into(), TooManyTopics),
             (200, "query block range exceeds server limit, narrow your filter: 1000".into(), RangeTooWide(Some(1_000))),
-            (200, "query returns too many logs, narrow your filter: 20000".into(), TooManyResults(None)),
-            (200, "Too many logs requested. Max logs per response is 20000.".into(), TooManyResults(None)),
+            (200, "query returns too many logs, narrow your filter: 20000".into(), results(None)),
+            (200, "Too many logs requested. Max logs per response is 20000.".into(), results(None)),
             (200, "query exceeds max block range 100000".into(), RangeTooWide(Some(100_000))),
-            (200, "query exceeds max results 20000, retry with the range 100-149".into(), TooManyResults(Some(50))),
-            (200, "Response is too big".into(), TooManyResults(None)),
+            (200, "query exceeds max results 20000, retry with the range 100-149".into(), results(Some(50))),
+            (200, "Response is too big".into(), results(None)),
             (200, "Requested range exceeds maximum RPC range limit".into(), RangeTooWide(None)),
             (200, "limit exceeded".into(), Other),
-            (200, "logs matched by query exceeds limit of 10000".into(), TooManyResults(None)),
+            (200, "logs matched by query exceeds limit of 10000".into(), results(None)),
             (200, "no backend is currently healthy to serve traffic".into(), Other),
-            (200, "backend response too large".into(), TooManyResults(None)),
+            (200, "backend response too large".into(), results(None)),
             (
                 200,
                 "requested too many blocks from 100 to 9000, maximum is set to 2048".into(),
@@ -176,19 +163,29 @@ mod tests {
             (200, "hash 0x12 is not currently canonical".into(), NotYet),
             (200, "batch too large".into(), BatchTooLarge(None)),
             (200, "Number of requests exceeds max batch size".into(), BatchTooLarge(None)),
-            (200, "out of gas".into(), Exhausted),
-            (200, "VM execution error.".into(), Exhausted),
-            (200, "EVM error: OutOfGas".into(), Exhausted),
-            (200, "missing trie node 12ab".into(), Pruned),
-            (200, "historical state 0x12 is not available".into(), Pruned),
-            (200, "No state available for block".into(), Pruned),
-            (200, "World state unavailable".into(), Pruned),
-            (200, "pruned history unavailable".into(), Pruned),
-            (200, "execution reverted: monthly capacity, rate limit".into(), Reverted(Bytes::new())),
+            (200, "out of gas".into(), Execution),
+            (200, "VM execution error.".into(), Execution),
+            (200, "EVM error: OutOfGas".into(), Execution),
+            (200, "missing trie node 12ab".into(), Pruned(None)),
+            (200, "historical state 0x12 is not available".into(), Pruned(None)),
+            (200, "No state available for block".into(), Pruned(None)),
+            (200, "World state unavailable".into(), Pruned(None)),
+            (200, "pruned history unavailable".into(), Pruned(None)),
+            (200, "execution reverted: monthly capacity, rate limit".into(), Execution),
         ];
         for (status, text, expected) in cases {
-            assert_eq!(classify(status, Some(-32_005), &text, None), expected, "{text}");
+            let cause = match classify(status, Some(-32_005), &text) {
+                TooManyResults { fitting, .. } => results(fitting),
+                cause => cause,
+            };
+            assert_eq!(cause, expected, "{text}");
         }
-        assert_eq!(classify(200, Some(429), "slow down", None), RateLimited);
+        for text in [
+            "Log response size exceeded. Maximum allowed number of requested blocks is 100000",
+            "call returned result on length 250000 exceeding --rpc.returndata.limit 100000",
+        ] {
+            assert_eq!(classify(200, None, text), TooManyResults { fitting: None, named: Some(100_000) });
+        }
+        assert_eq!(classify(200, Some(429), "slow down"), RateLimited);
     }
 }

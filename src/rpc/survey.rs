@@ -4,20 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use alloy::sol_types::SolEvent;
 use futures_util::future::join_all;
-use serde_json::json;
 
-use super::{
-    Call, Endpoint, Filter, Refusal, Route, Rpc, RpcError,
-    depth::Sample,
-    socket,
-    wire::{Quantity, WireLog},
-};
+use super::{Call, Cause, Endpoint, Filter, Rpc, RpcError, depth::Sample, socket, span::Span, wire::Logs};
 use crate::{
     config::ChainConfig,
     domain::{
         blocks::{Block, BlockRange},
         contracts::{COMPOSABLE_COW, ConditionalOrderCreated},
-        events::Log,
         ids::BlockNumber,
     },
     net::Lane,
@@ -115,7 +108,7 @@ async fn find<T, E: ToString>(probe: impl Future<Output = Result<T, E>>) -> Find
 
 impl Rpc {
     async fn survey(&self, endpoint: &Endpoint) -> EndpointSurvey {
-        let chain_id = find(self.ask_number(endpoint, "eth_chainId")).await;
+        let chain_id = find(self.chain_id(endpoint)).await;
         let abilities = async {
             chain_id.clone()?;
             let head = find(self.latest_of(endpoint, 0)).await?.block();
@@ -140,31 +133,31 @@ impl Rpc {
     }
 
     async fn range_limit(&self, endpoint: &Endpoint, head: BlockNumber) -> Result<Limit, RpcError> {
-        // No order has this owner, so only the range can be refused.
-        let filter = Filter {
-            addresses: vec![COMPOSABLE_COW],
-            events: vec![ConditionalOrderCreated::SIGNATURE_HASH],
-            subjects: vec![COMPOSABLE_COW.into_word()],
-        };
+        let events = vec![ConditionalOrderCreated::SIGNATURE_HASH];
+        let filter = Filter { addresses: vec![COMPOSABLE_COW], events, subjects: Vec::new() }.matching_nothing();
         let widest = u64::from(self.config.caps.log_range).min(head.0).max(1);
-        let mut width = widest;
-        loop {
-            let call = filter.range_call(&filter.subjects, BlockRange { first: head.plus(1).minus(width), last: head });
-            match self.ask::<Vec<WireLog>>(endpoint, Route::new(Lane::Live, BlockNumber(0)), &[call], 0).await {
-                Ok(_) if width == widest => return Ok(Limit::AtLeast(self.config.caps.log_range.into())),
-                Ok(_) => return Ok(Limit::At(width)),
-                Err(RpcError::Refused(Refusal::RateLimited, _)) => {}
-                Err(RpcError::Refused(Refusal::RangeTooWide(Some(cap)), _)) if cap < width => width = cap,
-                Err(_) if width > 1 => width /= 2,
+        let mut span = Span::new(widest);
+        while !span.is_settled() {
+            let width = span.take(widest);
+            let call = filter.in_range(BlockRange { first: head.plus(1).minus(width), last: head });
+            match self.ask::<Logs>(endpoint, Lane::Live, &call, 0).await {
+                Ok(_) => span.answered(width),
+                Err(error) if error.cause == Cause::RateLimited => {}
+                Err(error) if width > 1 => drop(span.refused(width, error.cause)),
                 Err(error) => return Err(error),
             }
         }
+        Ok(if span.width() == widest {
+            Limit::AtLeast(self.config.caps.log_range.into())
+        } else {
+            Limit::At(span.width())
+        })
     }
 
     async fn batch_limit(&self, endpoint: &Endpoint) -> Result<Limit, RpcError> {
         for size in BATCH_SIZES {
-            let calls = vec![Call { method: "eth_chainId", params: json!([]) }; size];
-            if self.ask::<Quantity>(endpoint, Route::new(Lane::Live, BlockNumber(0)), &calls, 0).await.is_ok() {
+            let answers = self.exchange(endpoint, Lane::Live, &vec![Call::chain_id(); size], 0).await;
+            if answers.is_ok_and(|(answers, _)| answers.iter().all(Result::is_ok)) {
                 return Ok(if size == BATCH_SIZES[0] { Limit::AtLeast } else { Limit::At }(size as u64));
             }
         }
@@ -173,14 +166,9 @@ impl Rpc {
 
     async fn log_timestamps(&self, endpoint: &Endpoint, head: BlockNumber) -> Result<Option<bool>, RpcError> {
         for width in [1, 10, 1_000] {
-            let range = BlockRange { first: head.plus(1).minus(width), last: head };
-            let call = Call {
-                method: "eth_getLogs",
-                params: json!([{ "fromBlock": super::wire::quantity(range.first), "toBlock": super::wire::quantity(range.last) }]),
-            };
-            let logs = self.ask::<Vec<WireLog>>(endpoint, Route::new(Lane::Live, BlockNumber(0)), &[call], 0).await?;
-            if let Some(Log { timestamp, .. }) = logs.into_iter().flatten().find_map(WireLog::into_log) {
-                return Ok(Some(timestamp.is_some()));
+            let call = Filter::default().in_range(BlockRange { first: head.plus(1).minus(width), last: head });
+            if let Some(log) = self.insist::<Logs>(endpoint, &call).await?.logs.first() {
+                return Ok(Some(log.timestamp.is_some()));
             }
         }
         Ok(None)

@@ -1,11 +1,24 @@
 //! JSON-RPC as providers really send it.
+//!
+//! Requests are alloy's types. Its replies do not fit: `Response` rejects `"error": null` and an error without a code,
+//! and `Header`, `Log` and `TransactionReceipt` reject a whole answer for one field that we never read or can do without.
 
-use alloy::primitives::{Address, B256, Bloom, Bytes, U64};
-use serde::{Deserialize, Serialize};
+use alloy::{
+    primitives::{Address, B256, Bloom, BloomInput, Bytes, U64},
+    rpc::{
+        json_rpc::{Id, Request},
+        types::{BlockId, BlockNumberOrTag, Filter, TransactionInput, TransactionRequest},
+    },
+};
+use serde::{
+    Deserialize, Deserializer, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value, json, value::RawValue};
 
 use crate::domain::{
     blocks::Block,
+    contracts::{COWShedBuilt, ConditionalOrderCreated, MerkleRootSet, OrderInvalidated, Settlement, Trade},
     events::Log,
     ids::{BlockNumber, Timestamp},
 };
@@ -13,41 +26,80 @@ use crate::domain::{
 /// Anything above is no real height, index or time, and would not fit Postgres's integers.
 const LARGEST_QUANTITY: u64 = 1 << 53;
 
-#[derive(Clone, Debug, Serialize)]
+pub const GET_LOGS: &str = "eth_getLogs";
+pub const GET_BLOCK: &str = "eth_getBlockByNumber";
+pub const CALL: &str = "eth_call";
+
+#[derive(Clone, Debug)]
 pub struct Call {
     pub method: &'static str,
-    pub params: Value,
+    params: Value,
 }
 
 impl Call {
-    pub fn header(tag: impl Serialize) -> Self {
-        Self { method: "eth_getBlockByNumber", params: json!([tag, false]) }
+    fn new(method: &'static str, params: impl Serialize) -> Self {
+        Self { method, params: json!(params) }
+    }
+
+    pub fn chain_id() -> Self {
+        Self::new("eth_chainId", [(); 0])
+    }
+
+    pub fn block_number() -> Self {
+        Self::new("eth_blockNumber", [(); 0])
+    }
+
+    pub fn header(tag: BlockNumberOrTag) -> Self {
+        Self::new(GET_BLOCK, (tag, false))
     }
 
     pub fn header_at(number: BlockNumber) -> Self {
-        Self::header(quantity(number))
+        Self::header(number.0.into())
+    }
+
+    pub fn header_of(hash: B256) -> Self {
+        Self::new("eth_getBlockByHash", (hash, false))
+    }
+
+    pub fn receipts(block: B256) -> Self {
+        Self::new("eth_getBlockReceipts", [BlockId::hash(block)])
+    }
+
+    pub fn logs(filter: Filter) -> Self {
+        Self::new(GET_LOGS, [filter])
+    }
+
+    pub fn code(address: Address, block: B256) -> Self {
+        Self::new("eth_getCode", (address, state_at(block)))
+    }
+
+    pub fn contract(to: Address, data: Bytes, gas: Option<u64>, block: B256) -> Self {
+        // Older nodes know `data` and not `input`.
+        let input = TransactionInput { input: None, data: Some(data) };
+        Self::new(CALL, (TransactionRequest { to: Some(to.into()), input, gas, ..Default::default() }, state_at(block)))
+    }
+
+    pub fn request(&self, id: usize) -> Request<&Value> {
+        Request::new(self.method, Id::Number(id as u64), &self.params)
     }
 }
 
-pub fn quantity(number: BlockNumber) -> String {
-    format!("{:#x}", number.0)
-}
-
-#[derive(Serialize)]
-pub struct Request<'a> {
-    pub jsonrpc: &'static str,
-    pub id: usize,
-    #[serde(flatten)]
-    pub call: &'a Call,
+/// alloy's `BlockId` writes a bare hash, where EIP-1898 promises only this form.
+fn state_at(block: B256) -> Value {
+    json!({ "blockHash": block })
 }
 
 #[derive(Deserialize)]
-pub struct Response<'a> {
-    #[serde(default)]
-    pub id: Value,
-    #[serde(borrow)]
-    pub result: Option<&'a RawValue>,
+pub struct Response {
+    #[serde(default, deserialize_with = "hint")]
+    pub id: Option<Quantity>,
+    pub result: Option<Box<RawValue>>,
     pub error: Option<Value>,
+}
+
+/// A field that we can do without counts as absent when it cannot be read.
+fn hint<'de, D: Deserializer<'de>, T: DeserializeOwned>(field: D) -> Result<Option<T>, D::Error> {
+    Ok(serde_json::from_str(<&RawValue>::deserialize(field)?.get()).ok())
 }
 
 /// Hex or a plain number.
@@ -69,47 +121,83 @@ pub struct Header {
     number: Quantity,
     hash: B256,
     timestamp: Quantity,
-    pub parent_hash: B256,
-    pub logs_bloom: Option<Box<Bloom>>,
-    pub transactions: Option<Vec<serde::de::IgnoredAny>>,
-}
-
-#[derive(Deserialize)]
-pub struct Receipt {
-    pub logs: Vec<WireLog>,
+    #[serde(default, deserialize_with = "hint")]
+    pub parent_hash: Option<B256>,
+    #[serde(default, deserialize_with = "hint")]
+    logs_bloom: Option<Box<Bloom>>,
+    #[serde(default, deserialize_with = "hint")]
+    transactions: Option<Vec<IgnoredAny>>,
 }
 
 impl Header {
     pub fn block(&self) -> Block {
         Block { number: BlockNumber(self.number.0), hash: self.hash, timestamp: Timestamp(self.timestamp.0) }
     }
+
+    pub fn transaction_count(&self) -> Option<usize> {
+        self.transactions.as_ref().map(Vec::len)
+    }
+
+    pub fn bloom_has(&self, item: &[u8]) -> bool {
+        self.logs_bloom.as_ref().is_some_and(|bloom| bloom.contains_input(BloomInput::Raw(item)))
+    }
+
+    /// Whether its bloom speaks of logs beyond these. `None` without a bloom.
+    pub fn bloom_exceeds(&self, logs: &[Log]) -> Option<bool> {
+        let mut known = Bloom::ZERO;
+        logs.iter().for_each(|log| known.accrue_raw_log(log.address, &log.topics));
+        self.logs_bloom.as_ref().map(|bloom| !known.contains(bloom))
+    }
+}
+
+#[derive(Deserialize)]
+pub struct Receipt {
+    pub logs: Logs,
+}
+
+/// A list of logs, without those that a reorg has removed.
+#[derive(Default, Deserialize)]
+#[serde(from = "Vec<WireLog>")]
+pub struct Logs {
+    pub logs: Vec<Log>,
+    /// The length of the list as it was sent.
+    pub sent: usize,
+}
+
+impl From<Vec<WireLog>> for Logs {
+    fn from(list: Vec<WireLog>) -> Self {
+        Self { sent: list.len(), logs: list.into_iter().filter_map(WireLog::into_log).collect() }
+    }
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct WireLog {
+struct WireLog {
     address: Address,
     topics: Vec<B256>,
     data: Bytes,
     block_number: Quantity,
     block_hash: B256,
-    block_timestamp: Option<Quantity>,
-    transaction_hash: Option<B256>,
-    transaction_index: Option<Quantity>,
+    transaction_hash: B256,
+    transaction_index: Quantity,
     log_index: Quantity,
+    #[serde(default, deserialize_with = "hint")]
+    block_timestamp: Option<Quantity>,
+    #[serde(default, deserialize_with = "hint")]
     removed: Option<bool>,
 }
 
 impl WireLog {
-    pub fn into_log(self) -> Option<Log> {
+    fn into_log(self) -> Option<Log> {
+        // Some nodes send a zero in place of nothing, and milliseconds are no block's time either.
+        let timestamp = self.block_timestamp.filter(|time| (1..1 << 32).contains(&time.0));
         (self.removed != Some(true)).then(|| Log {
             block_number: BlockNumber(self.block_number.0),
-            tx_index: self.transaction_index.unwrap_or_default().0,
+            tx_index: self.transaction_index.0,
             log_index: self.log_index.0,
-            tx_hash: self.transaction_hash.unwrap_or_default(),
+            tx_hash: self.transaction_hash,
             block_hash: self.block_hash,
-            // Some nodes send a zero in place of nothing.
-            timestamp: self.block_timestamp.filter(|time| time.0 > 0).map(|time| Timestamp(time.0)),
+            timestamp: timestamp.map(|time| Timestamp(time.0)),
             address: self.address,
             topics: self.topics,
             data: self.data,
@@ -117,24 +205,58 @@ impl WireLog {
     }
 }
 
+/// The contracts that we follow encode their events themselves, so one that does not decode was spoilt on the way.
+pub fn is_spoilt(log: &Log) -> bool {
+    fn spoilt<E: alloy::sol_types::SolEvent>(log: &Log) -> bool {
+        log.is::<E>() && log.decode::<E>().is_none()
+    }
+    log.topics.is_empty()
+        || spoilt::<ConditionalOrderCreated>(log)
+        || spoilt::<MerkleRootSet>(log)
+        || spoilt::<COWShedBuilt>(log)
+        || spoilt::<Trade>(log)
+        || spoilt::<OrderInvalidated>(log)
+        || spoilt::<Settlement>(log)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn read<T: DeserializeOwned>(value: &Value) -> Option<T> {
+        serde_json::from_str(&value.to_string()).ok()
+    }
+
+    fn log_with(field: &str, value: Value) -> Option<Log> {
+        let mut log = json!({
+            "address": Address::ZERO, "topics": [], "data": "0x", "blockNumber": "0x1", "blockHash": B256::ZERO,
+            "transactionHash": B256::ZERO, "transactionIndex": 0, "logIndex": "0xfffffffc",
+        });
+        log[field] = value;
+        read::<Logs>(&json!([log]))?.logs.pop()
+    }
+
     #[test]
-    fn a_logs_timestamp_may_be_hex_a_number_zero_or_absent() {
-        let timestamp = |value: Value| {
-            let log = json!({
-                "address": Address::ZERO, "topics": [], "data": "0x", "blockNumber": "0x1", "blockHash": B256::ZERO,
-                "logIndex": "0xfffffffc", "blockTimestamp": value,
-            });
-            let log = serde_json::from_value::<WireLog>(log).unwrap().into_log().unwrap();
-            assert_eq!(log.log_index, 0xffff_fffc);
-            log.timestamp.map(|time| time.0)
-        };
-        assert_eq!(
-            [json!("0x10"), json!(16), json!("0x0"), Value::Null].map(timestamp),
-            [Some(16), Some(16), None, None]
-        );
+    fn a_logs_timestamp_is_a_hint() {
+        let sent = [json!("0x10"), json!(16), json!("0x0"), Value::Null, json!("soon"), json!(1_795_500_000_000u64)];
+        let times = sent.map(|time| log_with("blockTimestamp", time).unwrap().timestamp.map(|time| time.0));
+        assert_eq!(times, [Some(16), Some(16), None, None, None, None]);
+    }
+
+    #[test]
+    fn what_a_row_is_made_of_is_required() {
+        assert_eq!(log_with("removed", json!("no")).unwrap().log_index, 0xffff_fffc);
+        for field in ["transactionHash", "transactionIndex", "logIndex", "blockHash", "data"] {
+            assert_eq!(log_with(field, Value::Null), None, "{field}");
+        }
+    }
+
+    #[test]
+    fn a_header_needs_only_its_number_hash_and_time() {
+        let header = json!({
+            "number": "0x7", "hash": B256::ZERO, "timestamp": 9, "logsBloom": "0x", "parentHash": 1, "transactions": {},
+        });
+        let header: Header = read(&header).unwrap();
+        assert_eq!((header.block().number.0, header.transaction_count(), header.bloom_exceeds(&[])), (7, None, None));
     }
 }

@@ -24,10 +24,10 @@ use crate::{
 
 /// How often a fault has struck. A test in which it never did proves nothing.
 #[derive(Clone, Default)]
-struct Strikes(Arc<AtomicUsize>);
+pub struct Strikes(Arc<AtomicUsize>);
 
 impl Strikes {
-    fn count(&self) -> usize {
+    pub fn count(&self) -> usize {
         self.0.load(Relaxed)
     }
 
@@ -36,13 +36,13 @@ impl Strikes {
     }
 
     #[track_caller]
-    fn reach(&self, count: usize) {
+    pub fn reach(&self, count: usize) {
         wait_until("the fault has struck", || self.count() >= count);
     }
 }
 
 /// Replaces the first endpoint's reply wherever `fault` has another. It gets the call and the true result.
-fn misbehave(chain: &Chain, fault: impl Fn(&Value, &Value) -> Option<Value> + Send + 'static) -> Strikes {
+pub fn misbehave(chain: &Chain, fault: impl Fn(&Value, &Value) -> Option<Value> + Send + 'static) -> Strikes {
     let strikes = Strikes::default();
     let counted = strikes.clone();
     chain.tamper_with_rpc(0, move |call, reply| {
@@ -55,20 +55,20 @@ fn misbehave(chain: &Chain, fault: impl Fn(&Value, &Value) -> Option<Value> + Se
     strikes
 }
 
-fn behave(chain: &Chain) {
+pub fn behave(chain: &Chain) {
     chain.tamper_with_rpc(0, |_, _| {});
 }
 
-fn error(code: i64, message: &str) -> Value {
+pub fn error(code: i64, message: &str) -> Value {
     json!({ "error": { "code": code, "message": message } })
 }
 
-fn result(value: impl serde::Serialize) -> Value {
+pub fn result(value: impl serde::Serialize) -> Value {
     json!({ "result": value })
 }
 
 /// The first and last block of a request for logs by range.
-fn range(call: &Value) -> Option<(u64, u64)> {
+pub fn range(call: &Value) -> Option<(u64, u64)> {
     let bound = |name| serde_json::from_value::<U64>(call["params"][0][name].clone()).ok().map(|number| number.to());
     bound("fromBlock").zip(bound("toBlock"))
 }
@@ -185,7 +185,7 @@ fn logs_with_one_index_and_no_transaction_hash_stay_apart() {
     let twaps = chain.in_one_block(|| ["alice", "bob"].map(|name| chain.create(account(name), Twap::new(2, 600))));
     chain.in_one_block(|| twaps.iter().for_each(|twap| chain.fill(&twap.part(0))));
     let strikes = misbehave(chain, |_, logs| {
-        let mut logs = logs.as_array().filter(|logs| !logs.is_empty())?.clone();
+        let mut logs = logs.as_array().filter(|logs| logs.iter().any(|log| log["logIndex"].is_string()))?.clone();
         for log in &mut logs {
             (log["logIndex"], log["transactionHash"]) = (json!("0x0"), json!(B256::ZERO));
         }

@@ -8,11 +8,12 @@ use crate::harness::{
     rows::{PROGRESS, generator, parts},
 };
 
-pub const CHILDREN: [&str; 11] = [
+pub const CHILDREN: [&str; 12] = [
     "Follower",
     "ComposableCow",
     "CowShed",
     "Settlement",
+    "Trades",
     "OrderDiscoveryPoller",
     "CandidateConfirmer",
     "OrderStatusTracker",
@@ -59,6 +60,7 @@ fn every_actor_works(stage: &Stage, name: &str) {
 
     db.shows(&parts(&twap, "status_reason"), &["filled", "cancelled_on_orderbook", "parent_removed"]);
     db.shows(&generator(&twap, "resolved_owner"), &[&format!("{user:#x}")]);
+    db.shows(&format!("select count(*) from trade where order_uid = '{}'", twap.part(0).uid()), &["1"]);
     db.shows(&parts(&swap, "status"), &["fulfilled", "unconfirmed"]);
     db.shows(&format!("select kind from flash_loan_order where owner = '{user:#x}'"), &["sell"]);
 }

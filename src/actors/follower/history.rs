@@ -2,7 +2,13 @@
 
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use alloy::primitives::Address;
+use futures_util::{
+    StreamExt,
+    future::{join_all, try_join_all},
+    stream::FuturesUnordered,
+};
+use tokio::time::{Instant, timeout};
 
 use super::{Following, rest};
 use crate::{
@@ -12,18 +18,22 @@ use crate::{
         streams::{Batch, Reader},
     },
     domain::{
-        blocks::{BlockRange, BlockSet, Source},
+        blocks::{Block, BlockRange, BlockSet, Source},
         contracts::FLASH_LOAN_ROUTER,
-        ids::Epoch,
+        events::Log,
+        ids::{BlockNumber, Epoch},
     },
-    net::Lane,
-    rpc::Scan,
+    net::{Lane, pulse},
+    rpc::{Cause, Filter, PRUNED_LIFETIME, Query, RpcError, Scan},
     store::{chain::ChainView, work},
 };
 
+/// More runs are started while fewer runs, or fewer chunks, than this are under way.
+const RUNS_AT_ONCE: usize = 3;
 const CHUNKS_AT_ONCE: usize = 10;
 /// Chunks shrink in a stretch with more logs than this, which bounds memory, and grow again after it.
 const BUSY_CHUNK_LOGS: usize = 3_000;
+const LONG_BACKFILL: Duration = Duration::from_secs(3_600);
 
 /// Sources whose logs one filter can fetch.
 #[derive(Clone, Copy, PartialEq)]
@@ -48,82 +58,197 @@ impl Group {
     }
 }
 
+/// Blocks that are committed together.
 struct Chunk {
-    epoch: Epoch,
     range: BlockRange,
     sources: Vec<Source>,
+}
+
+/// Chunks that are asked for together, so that they share the evidence that the node has them.
+struct Run {
+    epoch: Epoch,
+    anchor: Block,
+    chunks: Vec<Chunk>,
 }
 
 impl Following {
     pub(super) async fn scan(&self, group: Group) {
         let waits = || backoff(Duration::from_millis(250), Duration::from_secs(8));
-        let (mut views, mut retries) = (self.link.views(), waits());
-        let (mut running, mut taken, mut reach) = (FuturesUnordered::new(), BlockSet::default(), u64::MAX);
-        // After a failure, each new chunk waits before it starts, until one gets through.
+        let (mut views, mut retries, reporter) = (self.link.views(), waits(), self.link.rpc().reporter());
+        let (mut running, mut taken, mut chunks, mut reach) =
+            (FuturesUnordered::new(), BlockSet::default(), 0, u64::MAX);
+        // The failure is over once none of these blocks is missing or failing any more.
+        let mut failed = BlockSet::default();
+        // Blocks that no endpoint has are passed over for a while, so that they do not hold up later ones.
+        let mut pruned = None::<(BlockRange, Instant)>;
+        // After a failure, each new run waits before it starts, until one gets through.
         let mut delay = Duration::ZERO;
         loop {
             let view = views.borrow_and_update().clone();
-            while running.len() < CHUNKS_AT_ONCE
-                && let Some(chunk) = self.next_chunk(group, &view, &taken, reach)
+            let missing = self.missing(group, &view);
+            if !failed.ranges().any(|range| missing.overlaps(range)) {
+                failed = BlockSet::default();
+                reporter.clear();
+            }
+            pruned.take_if(|(_, since)| since.elapsed() > PRUNED_LIFETIME);
+            let mut free = missing;
+            taken.ranges().chain(pruned.map(|(range, _)| range)).for_each(|range| free.remove(range));
+            while (running.len() < RUNS_AT_ONCE || chunks < CHUNKS_AT_ONCE)
+                && let Some(run) = self.next_run(group, &view, &mut free, reach)
             {
-                taken.insert(chunk.range);
+                run.chunks.iter().for_each(|chunk| taken.insert(chunk.range));
+                chunks += run.chunks.len();
                 running.push(async move {
                     rest(delay).await;
-                    (chunk.range, self.attempt(self.index(group, &chunk)).await)
+                    let results = pulse::apart(self.index_run(group, &run)).await;
+                    run.chunks.into_iter().map(|chunk| chunk.range).zip(results)
                 });
             }
-            tokio::select! {
-                Some((range, logs)) = running.next() => {
-                    taken.remove(range);
-                    match logs {
-                        None => delay = retries.next().unwrap_or_default(),
-                        Some(logs) => {
-                            (delay, retries) = (Duration::ZERO, waits());
-                            reach = if logs > BUSY_CHUNK_LOGS { range.count() / 2 } else { reach.saturating_mul(2).max(1) };
+
+            let results = tokio::select! {
+                Some(results) = running.next() => results,
+                _ = timeout(PRUNED_LIFETIME, views.changed()) => continue,
+            };
+            let mut all_done = true;
+            for (range, result) in results {
+                taken.remove(range);
+                chunks -= 1;
+                match result {
+                    Ok(logs) => {
+                        failed.remove(range);
+                        reach = if logs > BUSY_CHUNK_LOGS { range.count() / 2 } else { reach.saturating_mul(2).max(1) };
+                    }
+                    Err(Some(error)) => {
+                        reporter.failed(&error);
+                        failed.insert(range);
+                        match error.cause {
+                            Cause::Pruned(Some(from)) => {
+                                pruned =
+                                    Some((BlockRange { first: BlockNumber(0), last: from.minus(1) }, Instant::now()));
+                            }
+                            _ => all_done = false,
                         }
                     }
+                    Err(None) => all_done = false,
                 }
-                _ = views.changed() => {}
+            }
+            if all_done {
+                (delay, retries) = (Duration::ZERO, waits());
+                self.announce_a_long_backfill(&view);
+            } else {
+                delay = retries.next().unwrap_or_default();
             }
         }
     }
 
-    fn next_chunk(&self, group: Group, view: &ChainView, taken: &BlockSet, reach: u64) -> Option<Chunk> {
-        let head = view.head?.number;
-        // Trades are fetched by owner, and an owner is known only once every earlier generator is.
-        let up_to =
-            if group == Group::Trades { view.coverage.complete_up_to(Source::ComposableCow, head) } else { head };
-        let sources = self.link.config.sources.keys().filter(|source| Group::of(**source) == group);
-        let gaps: Vec<_> = sources.map(|source| (*source, view.coverage.missing(*source, up_to))).collect();
-        let mut free = BlockSet::from(gaps.iter().flat_map(|(_, gaps)| gaps.ranges()).collect::<Vec<_>>());
-        taken.ranges().for_each(|range| free.remove(range));
-        let (range, _) = free.ranges().next()?.split(reach.min(self.link.rpc().span()));
-        let sources = gaps.iter().filter(|(_, gaps)| gaps.overlaps(range)).map(|(source, _)| *source).collect();
-        Some(Chunk { epoch: view.epoch, range, sources })
+    fn sources(&self, group: Group) -> impl Iterator<Item = Source> {
+        self.link.config.sources.keys().copied().filter(move |source| Group::of(*source) == group)
     }
 
-    /// Gives the number of logs.
-    async fn index(&self, group: Group, Chunk { epoch, range, sources }: &Chunk) -> Result<usize, Setback> {
-        let (lane, mut filter) = (group.lane(), Reader::filter(sources.iter().copied()));
+    fn missing(&self, group: Group, view: &ChainView) -> BlockSet {
+        let Some(head) = view.head else { return BlockSet::default() };
+        let gaps = self.sources(group).map(|source| view.coverage.missing(source, head.number));
+        BlockSet::from(gaps.flat_map(|gaps| Vec::from_iter(gaps.ranges())).collect::<Vec<_>>())
+    }
+
+    /// Takes the run's blocks out of `free`.
+    fn next_run(&self, group: Group, view: &ChainView, free: &mut BlockSet, reach: u64) -> Option<Run> {
+        let head = view.head?;
+        // Trades are fetched by owner, and an owner is known only once every earlier generator is.
+        let up_to = match group {
+            Group::Trades => view.coverage.complete_up_to(Source::ComposableCow, head.number),
+            _ => head.number,
+        };
+        let mut chunks = Vec::new();
+        for width in self.link.rpc().next_widths() {
+            let Some((range, _)) = free.ranges().next().map(|gap| gap.split(reach.min(width))) else { break };
+            // More owners are about to be known, and a full run costs less than its parts.
+            if range.last > up_to {
+                return None;
+            }
+            free.remove(range);
+            let sources = self.sources(group).filter(|source| view.coverage.missing(*source, up_to).overlaps(range));
+            chunks.push(Chunk { range, sources: sources.collect() });
+        }
+        // A node that lags a little lacks the head, but soon has the block at which history ended.
+        let last = chunks.last()?.range.last;
+        Some(Run {
+            epoch: view.epoch,
+            anchor: view.history_end.filter(|end| end.number >= last).unwrap_or(head),
+            chunks,
+        })
+    }
+
+    /// For each chunk, the number of its logs, or the node's error if that is why it failed.
+    async fn index_run(&self, group: Group, run: &Run) -> Vec<Result<usize, Option<RpcError>>> {
+        let fetching = self.vitals.work();
+        let filters = match try_join_all(run.chunks.iter().map(|chunk| self.filter(group, chunk))).await {
+            Ok(filters) => filters,
+            Err(setback) => return vec![Err(self.note_failure(setback)); run.chunks.len()],
+        };
+        let asked = || run.chunks.iter().zip(&filters);
+        let has_subjects =
+            |subjects: &Option<Vec<Address>>| subjects.as_ref().is_none_or(|subjects| !subjects.is_empty());
+        let queries = asked().filter(|(_, (_, subjects))| has_subjects(subjects));
+        let queries: Vec<_> = queries.map(|(chunk, (filter, _))| Query { filter, range: chunk.range }).collect();
+        let scan = Scan { lane: group.lane(), anchor: run.anchor, second_opinion: false };
+        let mut lists = self.link.rpc().logs_of_each(scan, &queries).await.into_iter();
+        drop(fetching);
+
+        join_all(asked().map(|(chunk, (_, subjects))| {
+            let logs = if has_subjects(subjects) { lists.next() } else { None }.unwrap_or(Ok(Vec::new()));
+            let owners = subjects.clone().filter(|_| group == Group::Trades);
+            self.attempt(async move { self.index(run.epoch, group.lane(), chunk, logs?, owners).await })
+        }))
+        .await
+    }
+
+    /// With the addresses that it is limited to, if it is.
+    async fn filter(&self, group: Group, chunk: &Chunk) -> Result<(Filter, Option<Vec<Address>>), Setback> {
+        let mut filter = Reader::filter(chunk.sources.iter().copied());
         let subjects = match group {
             Group::Registry => None,
             Group::FlashLoans => Some(vec![FLASH_LOAN_ROUTER]),
-            Group::Trades => Some(work::owners_alive(&self.link.db, self.link.config.id, *range).await?),
+            Group::Trades => Some(work::owners_alive(&self.link.db, self.link.config.id, chunk.range).await?),
         };
         filter.subjects = subjects.iter().flatten().map(|address| address.into_word()).collect();
-        let logs = match subjects.as_deref() {
-            Some([]) => Vec::new(),
-            _ => self.link.rpc().logs(Scan { lane, second_opinion: false }, &filter, *range).await?,
-        };
+        Ok((filter, subjects))
+    }
+
+    /// Gives the number of logs.
+    async fn index(
+        &self,
+        epoch: Epoch,
+        lane: Lane,
+        chunk: &Chunk,
+        logs: Vec<Log>,
+        owners: Option<Vec<Address>>,
+    ) -> Result<usize, Setback> {
         let (count, batch) = (logs.len(), Batch { logs, lane, has_all_trades: false });
-        if count > 0 && self.link.view().unverified.overlaps(*range) {
-            self.check_branch(&batch, *range).await?;
+        if count > 0 && self.link.view().unverified.overlaps(chunk.range) {
+            self.check_branch(&batch, chunk.range).await?;
         }
-        let (mut facts, trouble) = self.read(batch, sources, *range).await?;
-        if group == Group::Trades {
-            facts.covered.iter_mut().for_each(|covered| covered.owners.clone_from(&subjects));
+        let (mut facts, failure) = self.read(batch, &chunk.sources, chunk.range).await?;
+        facts.covered.iter_mut().for_each(|covered| covered.owners.clone_from(&owners));
+        self.link.write(epoch, lane, facts).await?;
+        failure.map_or(Ok(count), Err)
+    }
+
+    fn announce_a_long_backfill(&self, view: &ChainView) {
+        if self.announced_backfill.get() {
+            return;
         }
-        self.link.write(*epoch, lane, facts).await?;
-        trouble.map_or(Ok(count), Err)
+        let gaps = [Group::Registry, Group::Trades, Group::FlashLoans].map(|group| self.missing(group, view));
+        let blocks = gaps.iter().flat_map(BlockSet::ranges).map(BlockRange::count).sum();
+        if let Some((limit, estimate)) = self.link.rpc().estimate(blocks)
+            && estimate.time > LONG_BACKFILL
+        {
+            self.announced_backfill.set(true);
+            tracing::warn!(
+                chain = self.link.config.name,
+                "at {limit} blocks a request, the backfill is estimated to take {estimate}; \
+                 an endpoint that allows wider ranges of eth_getLogs shortens it"
+            );
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! Fetches a chain's logs: at the tip, in history, and a second time once they are final.
 
+mod false_tip;
 mod history;
 mod pace;
 mod reorg;
@@ -26,7 +27,7 @@ use crate::{
         ids::BlockNumber,
     },
     net::{Lane, pulse},
-    rpc,
+    rpc::{self, Cause, Reporter, RpcError},
 };
 
 /// A stream that needs longer than this at the tip is left behind, to be caught up as history.
@@ -43,6 +44,7 @@ struct Following {
     block_interval: Cell<Duration>,
     /// A stored block that a second look found to be off the chain.
     orphan: Cell<Option<BlockNumber>>,
+    announced_backfill: Cell<bool>,
     socket: Notify,
 }
 
@@ -51,7 +53,15 @@ kept!(Follower);
 impl Follower {
     pub fn new(link: Arc<Link>, streams: [Slot<StreamActor>; STREAMS.len()], vitals: Arc<Vitals>) -> Self {
         let block_interval = link.config.block_time.min(Duration::from_secs(1)).into();
-        Self(Rc::new(Following { link, streams, vitals, block_interval, orphan: None.into(), socket: Notify::new() }))
+        Self(Rc::new(Following {
+            link,
+            streams,
+            vitals,
+            block_interval,
+            orphan: None.into(),
+            announced_backfill: false.into(),
+            socket: Notify::new(),
+        }))
     }
 }
 
@@ -81,7 +91,7 @@ impl Actor for Follower {
 
 impl Following {
     /// Hands the logs to the streams of `sources`. The facts claim `range` for each stream that got through;
-    /// the second value is the trouble of one that did not.
+    /// the second value is the failure of one that did not.
     async fn read(
         &self,
         mut batch: Batch,
@@ -96,37 +106,55 @@ impl Following {
             if !own.is_empty() && !batch.logs.is_empty() {
                 let limit = if batch.lane == Lane::Live { LIVE_STREAM_TIMEOUT } else { Duration::MAX };
                 let read = tokio::time::timeout(limit, actor.ask(Read(batch.clone()))).await;
-                facts = read.unwrap_or(Ok(Err(rpc::RpcError::Timeout)))??;
+                facts = read.unwrap_or(Ok(Err(RpcError::new(
+                    Cause::TimedOut,
+                    "a stream is slow, and is left to catch up",
+                ))))??;
             }
             facts.covered.extend(own.into_iter().map(|source| Covered { source: *source, range, owners: None }));
             Ok(facts)
         });
-        let (mut facts, mut trouble) = (Facts::default(), None);
+        let (mut facts, mut failure) = (Facts::default(), None);
         for read in join_all(reads).await {
             match read {
                 Ok(more) => facts.append(more),
-                Err(setback) => trouble = Some(setback),
+                Err(setback) => failure = Some(setback),
             }
         }
-        Ok((facts, trouble))
+        Ok((facts, failure))
     }
 
     fn all_sources(&self) -> Vec<Source> {
         self.link.config.sources.keys().copied().collect()
     }
 
-    /// Counts a piece of work, and notes its failure. `None` if it failed.
-    async fn attempt<T>(&self, work: impl Future<Output = Result<T, Setback>>) -> Option<T> {
+    /// Counts a piece of work, watches it for a hang, and notes its failure. The error is the node's, if it was that.
+    async fn attempt<T>(&self, work: impl Future<Output = Result<T, Setback>>) -> Result<T, Option<RpcError>> {
         let counted = self.vitals.work();
-        match work.await {
-            Ok(value) => {
-                counted.done();
-                return Some(value);
-            }
-            Err(Setback::Stale) => {}
-            Err(setback) => self.vitals.failed(setback),
-        }
-        None
+        let value = pulse::apart(work).await.map_err(|setback| self.note_failure(setback))?;
+        counted.done();
+        Ok(value)
+    }
+
+    /// The same for work that the rows wait for, so that a node that keeps it failing is a fault.
+    async fn attempt_or_report<T>(
+        &self,
+        reporter: &Reporter,
+        work: impl Future<Output = Result<T, Setback>>,
+    ) -> Option<T> {
+        let result = self.attempt(work).await;
+        reporter.set(result.as_ref().err().and_then(Option::as_ref));
+        result.ok()
+    }
+
+    fn note_failure(&self, setback: Setback) -> Option<RpcError> {
+        let of_node = match &setback {
+            Setback::Stale => return None,
+            Setback::Rpc(error) => Some(error.clone()),
+            _ => None,
+        };
+        self.vitals.failed(setback);
+        of_node
     }
 }
 

@@ -9,34 +9,53 @@ use crate::{
     actors::{link::Setback, streams::Batch},
     domain::{
         blocks::{Block, BlockRange},
+        facts::{Facts, Scrutiny},
         ids::BlockNumber,
     },
     net::Lane,
-    rpc::RpcError,
+    rpc::{Cause, RpcError},
     store::{
         chain::{KeptBlock, block_at_or_below, kept_blocks},
         write::Change,
     },
 };
 
+/// Without batches, a balancer may send the request for the chain's id and that for the block to different nodes.
+const DEEP_CONFIRMATIONS: usize = 8;
+/// No chain has replaced this many blocks, nor this many times the blocks that are not final.
+const IMPOSSIBLE_DEPTH: u64 = 1_000;
+const IMPOSSIBLE_FINALITIES: u64 = 4;
+
 impl Following {
     /// False if all that we have stored turns out to be on the chain after all.
-    pub(super) async fn unwind(&self, tip: Block, node_head: BlockNumber) -> Result<bool, Setback> {
-        let (config, chain) = (&self.link.config, self.link.config.name.as_str());
+    /// Every block that it goes by comes from a node that has just proven to be on our chain.
+    pub(super) async fn unwind(&self, tip: Block, head: Block, tip_is_false: bool) -> Result<bool, Setback> {
+        let (config, chain, rpc) = (&self.link.config, self.link.config.name.as_str(), self.link.rpc());
         // The tip is checked apart from the stored blocks: after a commit whose reply was lost, it is not among them.
-        let tip_is_lost =
-            tip.number <= node_head && self.link.rpc().block(Lane::Live, tip.number).await?.hash != tip.hash;
-        let from = self.orphan.get().unwrap_or(tip.number).min(tip.number.minus(tip_is_lost.into())).min(node_head);
+        let tip_is_lost = match tip_is_false {
+            true => rpc.proven_block(head.number).await? == head,
+            false => tip.number <= head.number && rpc.proven_block(tip.number).await?.hash != tip.hash,
+        };
+        let from = self.orphan.get().unwrap_or(tip.number).min(tip.number.minus(tip_is_lost.into())).min(head.number);
         let (ancestor, lowest_lost) = self.common_ancestor(from).await?;
-        let Some(lowest_lost) = lowest_lost.or(tip_is_lost.then_some(tip.number)) else {
+        let Some(lowest_lost) = lowest_lost.or(tip_is_lost.then_some(tip)) else {
             self.orphan.set(None);
             return Ok(false);
         };
+        if ancestor.is_none() {
+            self.refuse_another_chain(tip).await?;
+        }
+        let is_deep = tip.number.since(lowest_lost.number) + 1 >= config.finality_blocks;
+        for _ in 0..if is_deep && lowest_lost.number <= head.number { DEEP_CONFIRMATIONS } else { 0 } {
+            if rpc.proven_block(lowest_lost.number).await?.hash == lowest_lost.hash {
+                return Err(rpc.blame_head(Cause::NotYet, "the nodes behind it disagree on old blocks").into());
+            }
+        }
         let ancestor = match ancestor {
             Some(ancestor) => ancestor,
             None => {
                 let first_indexed = config.sources.values().min().copied().unwrap_or_default();
-                self.link.rpc().block(Lane::Live, first_indexed.min(lowest_lost).minus(1)).await?
+                rpc.proven_block(first_indexed.min(lowest_lost.number).minus(1)).await?
             }
         };
 
@@ -44,7 +63,13 @@ impl Following {
         self.link.write(epoch, Lane::Live, Change::Unwind(ancestor)).await?;
         self.orphan.set(None);
         let (depth, back_to) = (tip.number.since(ancestor.number), ancestor.number.0);
-        if tip.number.since(lowest_lost) + 1 >= config.finality_blocks {
+        if tip_is_false {
+            // The false head vouched for blocks that did not exist yet, and some of them do by now.
+            let recent = BlockRange { first: ancestor.number.minus(config.finality_blocks), last: ancestor.number };
+            let scrutiny = vec![Scrutiny::Unverified(recent), Scrutiny::Doubtful(recent)];
+            self.link.write(epoch, Lane::Live, Facts { scrutiny, ..Facts::default() }).await?;
+            tracing::warn!(chain, depth, back_to, "the newest stored block is not on the chain: rewound");
+        } else if is_deep {
             tracing::error!(
                 chain,
                 depth,
@@ -55,6 +80,20 @@ impl Following {
             tracing::info!(chain, depth, back_to, "reorg");
         }
         Ok(true)
+    }
+
+    /// For a node that has none of our blocks. A gateway may give the chain's id itself, whatever node stands behind it.
+    async fn refuse_another_chain(&self, tip: Block) -> Result<(), Setback> {
+        let config = &self.link.config;
+        let depth = IMPOSSIBLE_DEPTH.max(IMPOSSIBLE_FINALITIES * config.finality_blocks);
+        let Some(old) = block_at_or_below(&self.link.db, config.id, tip.number.minus(depth)).await? else {
+            return Ok(());
+        };
+        let said = format!(
+            "it is on another chain: it has none of our blocks, not even {}. If the chain really was replaced, run reindex",
+            old.number
+        );
+        Err(self.link.rpc().blame_head(Cause::WrongChain, &said).into())
     }
 
     /// Fails if the logs of `range` and its stored blocks are not of one branch. A stored block that turns out to be
@@ -78,7 +117,7 @@ impl Following {
 
     /// The highest stored block that is on the chain, and the lowest that is not. Since a block commits to
     /// all before it, nothing at or below the first can be wrong.
-    async fn common_ancestor(&self, from: BlockNumber) -> Result<(Option<Block>, Option<BlockNumber>), Setback> {
+    async fn common_ancestor(&self, from: BlockNumber) -> Result<(Option<Block>, Option<Block>), Setback> {
         let (mut ancestor, mut lowest_lost) = (None::<Block>, None);
         // The answer is in `low..=high`. Most reorgs are shallow, so the probe starts at the top and speeds up.
         let (mut low, mut high, mut stride) = (BlockNumber(0), from, 0);
@@ -88,12 +127,12 @@ impl Following {
             let stored = block_at_or_below(&self.link.db, self.link.config.id, probe)
                 .await?
                 .filter(|stored| stored.number >= low);
-            let on_chain = OptionFuture::from(stored.map(|stored| self.link.rpc().block(Lane::Live, stored.number)))
+            let on_chain = OptionFuture::from(stored.map(|stored| self.link.rpc().proven_block(stored.number)))
                 .await
                 .transpose()?;
             match stored.zip(on_chain) {
                 Some((stored, on_chain)) if on_chain.hash != stored.hash => {
-                    lowest_lost = Some(stored.number);
+                    lowest_lost = Some(stored);
                     let Some(below) = stored.number.0.checked_sub(1) else { break };
                     high = BlockNumber(below);
                 }

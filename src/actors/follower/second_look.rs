@@ -6,7 +6,7 @@ use super::Following;
 use crate::{
     actors::{link::Setback, streams::Batch},
     domain::{
-        blocks::{BlockRange, BlockSet},
+        blocks::{Block, BlockRange, BlockSet},
         facts::Scrutiny,
     },
     metrics::METRICS,
@@ -24,11 +24,15 @@ const LONGEST_RANGE: u64 = 1_000;
 impl Following {
     pub(super) async fn look_again(&self) {
         let mut doubtful = BlockSet::default();
+        let (early_look, final_look) = (self.link.rpc().reporter(), self.link.rpc().reporter());
         for round in 1.. {
             let pause = self.block_interval.get() * BLOCKS_PER_ROUND;
             tokio::time::sleep(pause.clamp(Duration::from_millis(500), Duration::from_secs(30))).await;
             let view = self.link.view();
             let Some(head) = view.head.filter(|head| view.coverage.is_complete(head.number, |_| true)) else {
+                // The scan of history reports what holds it up.
+                early_look.clear();
+                final_look.clear();
                 continue;
             };
 
@@ -36,14 +40,21 @@ impl Following {
             if let Some(range) = ripe.hull().and_then(|hull| {
                 BlockRange::new(hull.first.max(view.doubtful.hull()?.first), hull.last.min(head.number))
             }) {
-                self.attempt(self.reread(&view, range, Scrutiny::Rechecked)).await;
+                self.attempt_or_report(&early_look, self.reread(&view, head, range, Scrutiny::Rechecked)).await;
+            } else {
+                early_look.clear();
             }
-            if round % ROUNDS_PER_FINAL_LOOK == 0
-                && let Some(unverified) = view.unverified.ranges().next()
+            // After a failure it is tried in every round, so that the fault ends when its cause does.
+            if round % ROUNDS_PER_FINAL_LOOK != 0 && !final_look.is_failing() {
+                continue;
+            }
+            if let Some(unverified) = view.unverified.ranges().next()
                 && let Some(range) =
                     BlockRange::new(unverified.first, unverified.last.min(self.link.rpc().finalized(head.number).await))
             {
-                self.attempt(self.reread(&view, range, Scrutiny::Verified)).await;
+                self.attempt_or_report(&final_look, self.reread(&view, head, range, Scrutiny::Verified)).await;
+            } else {
+                final_look.clear();
             }
         }
     }
@@ -52,6 +63,7 @@ impl Following {
     async fn reread(
         &self,
         view: &ChainView,
+        anchor: Block,
         range: BlockRange,
         done: fn(BlockRange) -> Scrutiny,
     ) -> Result<(), Setback> {
@@ -59,11 +71,12 @@ impl Following {
         let mut left = Some(range);
         while let Some((range, rest)) = left.map(|left| left.split(LONGEST_RANGE)) {
             left = rest;
-            let logs = link.rpc().logs(Scan { lane, second_opinion: true }, &link.reader.everything(), range).await?;
+            let logs =
+                link.rpc().logs(Scan { lane, anchor, second_opinion: true }, &link.reader.everything(), range).await?;
             let batch = Batch { logs, lane, has_all_trades: true };
             self.check_branch(&batch, range).await?;
-            let (mut facts, trouble) = self.read(batch, &self.all_sources(), range).await?;
-            trouble.map_or(Ok(()), Err)?;
+            let (mut facts, failure) = self.read(batch, &self.all_sources(), range).await?;
+            failure.map_or(Ok(()), Err)?;
             facts.scrutiny.push(done(range));
             let missed = link.write(view.epoch, lane, facts).await?;
             if missed > 0 {

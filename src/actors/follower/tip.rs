@@ -2,10 +2,9 @@
 
 use std::time::Duration;
 
-use alloy::primitives::BloomInput;
 use tokio::time::Instant;
 
-use super::{Following, pace::Pace, rest};
+use super::{Following, false_tip::FalseTip, pace::Pace, rest};
 use crate::{
     actors::{keeper::backoff, link::Setback, streams::Batch},
     domain::{
@@ -14,15 +13,13 @@ use crate::{
         facts::{Head, Scrutiny},
         ids::Epoch,
     },
-    net::Lane,
-    rpc::{Filter, Header, RpcError, Scan},
+    net::{Lane, pulse},
+    rpc::{Cause, Filter, Header, LAGGING_BLOCKS, RpcError, Scan},
     store::chain::block_at_or_below,
 };
 
 /// The tip takes every trade, so a longer gap is left to the scans of history, which filter.
 const LONGEST_CATCH_UP: u64 = 256;
-/// Nodes behind a balancer may lack this many of the newest blocks.
-const LAGGING_BLOCKS: u64 = 16;
 /// Skipping this many blocks, over this long a time, is downtime.
 const GAP_BLOCKS: u64 = 3;
 const GAP_TIME: Duration = Duration::from_secs(10);
@@ -40,17 +37,21 @@ impl Following {
     pub(super) async fn follow_tip(&self) -> Setback {
         let waits = || backoff(Duration::from_millis(100), Duration::from_secs(3));
         let (mut pace, mut since, mut retries) = (Pace::new(), Since::Start, waits());
+        let (mut false_tip, reporter) = (FalseTip::default(), self.link.rpc().reporter());
         loop {
             let (work, asked_at) = (self.vitals.work(), Instant::now());
-            match self.step(pace.suspects_freeze(self), &mut since).await {
+            // An endpoint can be stale from the start, or go on giving new blocks while far behind.
+            let compare = pace.suspects_freeze(self) || since == Since::Start || reporter.is_failing();
+            match pulse::apart(self.step(compare, &mut since, &mut false_tip)).await {
                 Ok(new_blocks) => {
                     work.done();
+                    reporter.clear();
                     retries = waits();
                     pace.wait(self, asked_at, new_blocks).await;
                 }
                 Err(Setback::Stale) => return Setback::Stale,
                 Err(setback) => {
-                    self.vitals.failed(setback);
+                    reporter.set(self.note_failure(setback).as_ref());
                     rest(retries.next().unwrap_or_default()).await;
                 }
             }
@@ -58,17 +59,20 @@ impl Following {
     }
 
     /// Gives the number of blocks by which the chain has grown, if we watched it grow.
-    async fn step(&self, suspect_frozen: bool, since: &mut Since) -> Result<u64, Setback> {
-        let header = self.link.rpc().latest(suspect_frozen).await?;
-        let head = header.block();
-        let stored = self.link.view().head;
-        if let Some(tip) = stored
-            && (self.orphan.get().is_some() || self.contradicts(&header, tip).await?)
-        {
-            if !self.unwind(tip, head.number).await? {
-                return Ok(0);
+    async fn step(&self, compare_endpoints: bool, since: &mut Since, false_tip: &mut FalseTip) -> Result<u64, Setback> {
+        let header = self.link.rpc().latest(compare_endpoints).await?;
+        let (head, stored) = (header.block(), self.link.view().head);
+        if let Some(tip) = stored {
+            let tip_is_false = false_tip.is_shown_by(head, tip);
+            if tip_is_false || self.orphan.get().is_some() || self.contradicts(&header, tip).await? {
+                if !self.unwind(tip, head, tip_is_false).await? {
+                    return Ok(0);
+                }
+                *since = if *since == Since::Start { Since::Start } else { Since::Reorg };
+            } else if tip.number.since(head.number) > LAGGING_BLOCKS {
+                let said = format!("it is behind: its head is block {}, and we have block {}", head.number, tip.number);
+                return Err(self.link.rpc().blame_head(Cause::NotYet, &said).into());
             }
-            *since = if *since == Since::Start { Since::Start } else { Since::Reorg };
         }
 
         let view = self.link.view();
@@ -94,7 +98,7 @@ impl Following {
         Ok(match stored {
             None => false,
             Some(stored) if stored.number == head.number => stored.hash != head.hash,
-            Some(stored) if stored.number.plus(1) == head.number => stored.hash != header.parent_hash,
+            Some(stored) if stored.number.plus(1) == head.number && header.parent_hash == Some(stored.hash) => false,
             Some(stored) => self.link.rpc().block(Lane::Live, stored.number).await?.hash != stored.hash,
         })
     }
@@ -104,6 +108,9 @@ impl Following {
         let last = |blocks: u64| BlockRange { first: head.number.plus(1).minus(blocks.max(1)), last: head.number };
         let jumps = new_blocks > LONGEST_CATCH_UP;
         let range = last(if jumps { 1 } else { new_blocks });
+        if jumps && self.link.rpc().proven_block(head.number).await? != head {
+            return Err(head_changed());
+        }
         let (mut logs, sure) = self.tip_logs(header, range).await?;
         if logs.iter().any(|log| log.block_number == head.number && log.block_hash != head.hash) {
             return Err(head_changed());
@@ -111,15 +118,15 @@ impl Following {
         logs.iter_mut().filter(|log| log.block_hash == head.hash).for_each(|log| log.timestamp = Some(head.timestamp));
 
         let batch = Batch { logs, lane: Lane::Live, has_all_trades: true };
-        let (mut facts, trouble) = self.read(batch, &self.all_sources(), range).await?;
-        trouble.into_iter().for_each(|setback| self.vitals.failed(setback));
+        let (mut facts, failure) = self.read(batch, &self.all_sources(), range).await?;
+        failure.into_iter().for_each(|setback| self.vitals.failed(setback));
         facts.heads.push(Head { block: head, after_gap });
         let not_final = if jumps { last(new_blocks.min(config.finality_blocks)) } else { range };
         facts.scrutiny.push(Scrutiny::Unverified(not_final));
         if jumps {
             facts.scrutiny.push(Scrutiny::Doubtful(last(LAGGING_BLOCKS)));
             // Without a hash below the head, the smallest reorg would look bottomless.
-            facts.blocks.push(self.link.rpc().block(Lane::Live, not_final.first).await?);
+            facts.blocks.push(self.link.rpc().proven_block(not_final.first).await?);
         } else if !sure {
             facts.scrutiny.push(Scrutiny::Doubtful(range));
         }
@@ -130,19 +137,14 @@ impl Following {
     async fn tip_logs(&self, header: &Header, range: BlockRange) -> Result<(Vec<Log>, bool), Setback> {
         let (rpc, filter, head) = (self.link.rpc(), self.link.reader.everything(), header.block());
         if range.count() == 1 {
-            let logs = rpc.logs_of_blocks(Lane::Live, &filter, &[head.hash]).await?;
+            let logs = rpc.logs_of_blocks(Lane::Live, &filter, &[head], head.number).await?;
             let sure = !logs.is_empty() || !bloom_promises(header, &filter);
             return Ok((logs, sure));
         }
-        if let Some(logs) = rpc.proven_logs(&filter, range, head).await {
-            return Ok((logs, true));
-        }
-        let logs = rpc.logs(Scan { lane: Lane::Live, second_opinion: false }, &filter, range).await?;
-        // One block of a newer branch among the stored ones would hide the fork below it.
-        if rpc.block(Lane::Live, head.number).await? != head {
-            return Err(head_changed());
-        }
-        Ok((logs, false))
+        // The head is the witness, so no block of a newer branch gets among the stored ones and hides the fork below it.
+        Ok(rpc
+            .logs_and_certainty(Scan { lane: Lane::Live, anchor: head, second_opinion: false }, &filter, range)
+            .await?)
     }
 }
 
@@ -152,8 +154,6 @@ fn head_changed() -> Setback {
 
 /// A bloom is never a reason to skip a block, but it can be one to ask again.
 fn bloom_promises(header: &Header, filter: &Filter) -> bool {
-    header.logs_bloom.as_ref().is_some_and(|bloom| {
-        filter.addresses.iter().any(|address| bloom.contains_input(BloomInput::Raw(address.as_slice())))
-            && filter.events.iter().any(|event| bloom.contains_input(BloomInput::Raw(event.as_slice())))
-    })
+    filter.addresses.iter().any(|address| header.bloom_has(address.as_slice()))
+        && filter.events.iter().any(|event| header.bloom_has(event.as_slice()))
 }

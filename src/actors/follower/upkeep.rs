@@ -16,9 +16,13 @@ const PAUSE: Duration = Duration::from_secs(2);
 impl Following {
     pub(super) async fn keep_up(&self) {
         let _ = self.link.views().wait_for(|view| view.head.is_some()).await;
-        let mut retyped = false;
+        let (mut retyped, reporter) = (false, self.link.rpc().reporter());
         loop {
-            let more = if retyped { self.attempt(self.time_trades()).await } else { self.attempt(self.retype()).await };
+            let more = if retyped {
+                self.attempt(self.time_trades()).await.ok()
+            } else {
+                self.attempt_or_report(&reporter, self.retype()).await
+            };
             retyped |= more == Some(false);
             if more != Some(true) {
                 tokio::time::sleep(PAUSE).await;

@@ -1,6 +1,6 @@
 //! Asks polled generators for their current order.
 
-use std::time::Duration;
+use std::{cell::RefCell, collections::HashSet, time::Duration};
 
 use alloy::primitives::Bytes;
 
@@ -10,13 +10,14 @@ use crate::{
     domain::{
         contracts::{COMPOSABLE_COW, Params, getTradeableOrderWithSignatureCall},
         facts::{Facts, Poll},
+        ids::EventId,
         order::Domain,
         order_types::OrderType,
         plan::LimitHit,
         poll::{CallOutcome, NextPoll, Polled, Verdict},
     },
     net::Lane,
-    rpc::ContractCall,
+    rpc::{ContractCall, Reporter, RpcError},
     store::work::{self, Pollable},
 };
 
@@ -24,7 +25,11 @@ use crate::{
 const POLLS_PER_REQUEST: usize = 200;
 
 #[derive(Default)]
-pub struct OrderDiscoveryPoller;
+pub struct OrderDiscoveryPoller {
+    /// Generators whose last poll got no answer. They are asked alone, so that they delay no other.
+    unanswered: HashSet<EventId>,
+    reporter: Option<Reporter>,
+}
 
 impl BlockHandler for OrderDiscoveryPoller {
     const NAME: &'static str = "OrderDiscoveryPoller";
@@ -33,18 +38,31 @@ impl BlockHandler for OrderDiscoveryPoller {
     async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
         let cap = turn.link.config.caps.generators;
         let due = work::pollable(&turn.link.db, turn.chain, turn.head, turn.creations_known_from(), cap).await?;
-        let (greedy, mut usual): (Vec<_>, Vec<_>) =
-            due.into_iter().partition(|generator| generator.limit_hit == Some(LimitHit::Gas));
+        let (alone, mut usual): (Vec<_>, Vec<_>) = due.into_iter().partition(|generator| {
+            generator.limit_hit == Some(LimitHit::Gas) || self.unanswered.contains(&generator.event_id)
+        });
         // Anyone can deploy a handler. Theirs go last, where they cannot take the gas of those we know.
         usual.sort_by_key(|generator| generator.order_type == OrderType::UNKNOWN);
         let batches = usual.chunks(POLLS_PER_REQUEST).enumerate().map(|(index, batch)| (batch, index == 0));
-        all(batches.chain(greedy.chunks(1).map(|alone| (alone, false))).map(|(batch, share)| poll(turn, batch, share)))
-            .await?;
-        Ok(Next::Wait)
+        let batches = batches.chain(alone.chunks(1).map(|one| (one, false)));
+        let unanswered = RefCell::new(Vec::new());
+        let result = all(batches.map(|(batch, share)| poll(turn, batch, share, &unanswered))).await;
+
+        let unanswered = unanswered.into_inner();
+        self.unanswered = unanswered.iter().map(|(generator, _)| generator.event_id.clone()).collect();
+        let of_known_handler = unanswered.iter().find(|(generator, _)| generator.order_type != OrderType::UNKNOWN);
+        self.reporter.get_or_insert_with(|| turn.link.rpc().reporter()).set(of_known_handler.map(|(_, error)| error));
+        result.map(|()| Next::Wait)
     }
 }
 
-async fn poll(turn: &Turn, generators: &[Pollable], share: bool) -> Result<(), Setback> {
+/// A generator that gets no answer stays due, and is added to `unanswered`.
+async fn poll<'a>(
+    turn: &Turn,
+    generators: &'a [Pollable],
+    share: bool,
+    unanswered: &RefCell<Vec<(&'a Pollable, RpcError)>>,
+) -> Result<(), Setback> {
     let call = |generator: &Pollable| {
         let Pollable { owner, handler, salt, static_input, proof, .. } = generator;
         let params = Params { handler: *handler, salt: *salt, staticInput: static_input.clone() };
@@ -57,8 +75,13 @@ async fn poll(turn: &Turn, generators: &[Pollable], share: bool) -> Result<(), S
         ContractCall::new(COMPOSABLE_COW, &call)
     };
     let (calls, rpc, head): (Vec<_>, _, _) = (generators.iter().map(call).collect(), turn.link.rpc(), turn.head);
-    let outcomes =
-        if share { rpc.shared_multicall(head, &calls).await? } else { rpc.multicall(Lane::Live, head, &calls).await? };
+    let mut outcomes = Vec::new();
+    for (generator, result) in generators.iter().zip(rpc.poll(head, &calls, share).await?) {
+        match result {
+            Ok(outcome) => outcomes.push((generator, outcome)),
+            Err(error) => unanswered.borrow_mut().push((generator, error)),
+        }
+    }
 
     let domain = Domain::of(turn.chain);
     let fact = |(generator, outcome): (&Pollable, CallOutcome)| {
@@ -67,11 +90,7 @@ async fn poll(turn: &Turn, generators: &[Pollable], share: bool) -> Result<(), S
             block: head.number,
             tries_before: generator.consecutive_try_next_block,
             limit: generator.limit_hit,
-            answer_bytes: if let CallOutcome::Returned(data) | CallOutcome::Reverted(data) = &outcome {
-                data.len()
-            } else {
-                0
-            },
+            answer_bytes: outcome.data().len(),
             trust_block_hints: !turn.link.config.contracts_see_parent_blocks,
         };
         let order =
@@ -87,6 +106,5 @@ async fn poll(turn: &Turn, generators: &[Pollable], share: bool) -> Result<(), S
             order: order.filter(|terms| terms.order_uid.valid_to() >= head.timestamp),
         }
     };
-    turn.report(Lane::Live, Facts { polls: generators.iter().zip(outcomes).map(fact).collect(), ..Facts::default() })
-        .await
+    turn.report(Lane::Live, Facts { polls: outcomes.into_iter().map(fact).collect(), ..Facts::default() }).await
 }

@@ -57,7 +57,7 @@ pub async fn add_constants(reader: &Reader, lane: Lane, at: Block, creations: &m
                 |outcome| if let CallOutcome::Returned(data) = outcome { B256::try_from(&data[..]).ok() } else { None };
             let outcomes = reader.rpc.multicall(lane, at, &calls).await?;
             if outcomes.contains(&CallOutcome::Exhausted) {
-                return Err(RpcError::not_yet("a configured handler's constant could not be read"));
+                return Err(reader.rpc.blame_call("it gives up on reading a configured handler's constant"));
             }
             let words: Option<Vec<_>> = outcomes.into_iter().map(word).collect();
             unknown.insert(words.unwrap_or_default());

@@ -65,22 +65,15 @@ async fn flash_loans(reader: &Reader, batch: &Batch) -> Result<Facts, RpcError> 
         Vec::new()
     } else {
         let filter = Filter { addresses: vec![SETTLEMENT], events: vec![Trade::SIGNATURE_HASH], subjects: Vec::new() };
-        let hashes = Vec::from_iter(blocks.values().map(|block| block.hash).collect::<BTreeSet<_>>());
-        let mut fetched = reader.rpc.logs_of_blocks(batch.lane, &filter, &hashes).await?;
+        let (anchor, mut distinct) = (reader.pin(&batch.logs), Vec::from_iter(blocks.values().copied()));
+        distinct.sort_by_key(|block| (block.number, block.hash));
+        distinct.dedup();
+        let mut fetched = reader.rpc.logs_of_blocks(batch.lane, &filter, &distinct, anchor.number).await?;
         // A settlement can be empty, but a short answer is more likely, and old blocks get no second look.
         let answered: BTreeSet<_> = fetched.iter().map(|log| log.block_hash).collect();
-        for number in blocks
-            .values()
-            .filter(|block| !answered.contains(&block.hash))
-            .map(|block| block.number)
-            .collect::<BTreeSet<_>>()
-        {
-            fetched.extend(
-                reader
-                    .rpc
-                    .logs(Scan { lane: batch.lane, second_opinion: true }, &filter, BlockRange::single(number))
-                    .await?,
-            );
+        for block in distinct.iter().filter(|block| !answered.contains(&block.hash)) {
+            let scan = Scan { lane: batch.lane, anchor, second_opinion: true };
+            fetched.extend(reader.rpc.logs(scan, &filter, BlockRange::single(block.number)).await?);
         }
         fetched
     };
@@ -138,6 +131,8 @@ async fn probe(reader: &Reader, batch: &Batch, traders: &[Address]) -> Result<Ha
         .flat_map(|trader| [ContractCall::new(*trader, &FACTORYCall {}), ContractCall::new(*trader, &ownerCall {})]);
     let outcomes = reader.rpc.multicall(batch.lane, reader.pin(&batch.logs), &calls.collect::<Vec<_>>()).await?;
 
+    refuse_exhausted_adapters(reader, batch, traders, &outcomes).await?;
+
     let mut found = Vec::new();
     for (trader, [factory, owner]) in traders.iter().zip(outcomes.as_chunks::<2>().0) {
         let ours = factory
@@ -160,4 +155,21 @@ async fn probe(reader: &Reader, batch: &Batch, traders: &[Address]) -> Result<Ha
     }
     METRICS.adapter_probe_seconds.observe(&[("chain", chain)], started.elapsed());
     Ok(found.into_iter().collect())
+}
+
+/// Any trader can burn all its gas. A clone of a known adapter cannot, so there the node gave up.
+async fn refuse_exhausted_adapters(
+    reader: &Reader,
+    batch: &Batch,
+    traders: &[Address],
+    outcomes: &[CallOutcome],
+) -> Result<(), RpcError> {
+    let exhausted = traders.iter().zip(outcomes.chunks(2)).filter(|(_, pair)| pair.contains(&CallOutcome::Exhausted));
+    let exhausted: Vec<_> = exhausted.map(|(trader, _)| *trader).collect();
+    let codes = reader.rpc.codes(batch.lane, || reader.pin(&batch.logs), &exhausted).await?;
+    let is_known = |code| clone_target(code).is_some_and(|target| reader.config.adapters.contains_key(&target));
+    match exhausted.iter().zip(&codes).find(|(_, code)| is_known(code)) {
+        Some((adapter, _)) => Err(reader.rpc.blame_call(&format!("it gives up on reading the adapter {adapter:#x}"))),
+        None => Ok(()),
+    }
 }

@@ -1,0 +1,53 @@
+//! Which logs are wanted.
+
+use alloy::{
+    primitives::{Address, B256},
+    rpc::types,
+};
+
+use super::Call;
+use crate::domain::{blocks::BlockRange, events::Log};
+
+/// An empty list allows all.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub addresses: Vec<Address>,
+    pub events: Vec<B256>,
+    /// Allowed values of the first indexed argument.
+    pub subjects: Vec<B256>,
+}
+
+impl Filter {
+    fn wire(&self) -> types::Filter {
+        types::Filter::new()
+            .address(self.addresses.clone())
+            .event_signature(self.events.clone())
+            .topic1(self.subjects.clone())
+    }
+
+    pub(super) fn in_range(&self, range: BlockRange) -> Call {
+        Call::logs(self.wire().from_block(range.first.0).to_block(range.last.0))
+    }
+
+    pub(super) fn in_block(&self, hash: B256) -> Call {
+        Call::logs(self.wire().at_block_hash(hash))
+    }
+
+    pub(super) fn with_subjects(&self, subjects: &[B256]) -> Self {
+        Self { addresses: self.addresses.clone(), events: self.events.clone(), subjects: subjects.to_vec() }
+    }
+
+    /// The same request, but for a subject that no log has.
+    pub(super) fn matching_nothing(&self) -> Self {
+        self.with_subjects(&[B256::repeat_byte(0xff)])
+    }
+
+    pub fn matches(&self, log: &Log) -> bool {
+        let has = |allowed: &[B256], position| {
+            allowed.is_empty() || log.topics.get(position).is_some_and(|topic| allowed.contains(topic))
+        };
+        (self.addresses.is_empty() || self.addresses.contains(&log.address))
+            && has(&self.events, 0)
+            && has(&self.subjects, 1)
+    }
+}

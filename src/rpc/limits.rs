@@ -1,0 +1,93 @@
+//! An endpoint's limits on the size of requests and answers, as far as they have shown.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+/// Members count against rate limits one by one, so a larger batch saves little and is refused sooner.
+pub const LARGEST_BATCH: usize = 20;
+const MOST_TOPICS: usize = 1_000;
+/// A passing error can be mistaken for a limit, and plans change. Learning one again takes a few requests.
+const LIFETIME: Duration = Duration::from_secs(600);
+/// No provider caps a list of logs below this.
+const SMALLEST_CAP: usize = 5;
+
+pub struct Limits {
+    since: Instant,
+    pub topics: usize,
+    pub batch: usize,
+    pub largest_batch_answered: usize,
+    /// The size of an `eth_call`'s result.
+    pub result_bytes: usize,
+    pub lists_by_range: Lists,
+    pub lists_by_hash: Lists,
+}
+
+impl Limits {
+    pub fn new() -> Self {
+        Self {
+            since: Instant::now(),
+            topics: MOST_TOPICS,
+            batch: LARGEST_BATCH,
+            largest_batch_answered: 1,
+            result_bytes: usize::MAX,
+            lists_by_range: Lists::default(),
+            lists_by_hash: Lists::default(),
+        }
+    }
+
+    pub fn forget_if_old(&mut self) {
+        if self.since.elapsed() > LIFETIME {
+            *self = Self { lists_by_range: self.lists_by_range, lists_by_hash: self.lists_by_hash, ..Self::new() };
+        }
+    }
+
+    pub fn batch_refused(&mut self, size: usize, stated: Option<u64>) {
+        let stated = stated.map(|limit| limit as usize).filter(|limit| *limit < size);
+        self.batch = self.batch.min(stated.unwrap_or(size / 2)).max(1);
+    }
+}
+
+/// Tells which lists of logs may have been cut at a cap that the endpoint does not mention.
+#[derive(Clone, Copy, Default)]
+pub struct Lists {
+    longest: usize,
+    cut_at: Option<usize>,
+}
+
+impl Lists {
+    pub fn saw(&mut self, length: usize) {
+        self.longest = self.longest.max(length);
+    }
+
+    /// True the first time.
+    pub fn was_cut(&mut self, length: usize) -> bool {
+        self.cut_at.replace(length).is_none()
+    }
+
+    /// Whatever the cap is, no list is longer than one that it cut. Records are rare, so checking each is cheap.
+    pub fn may_be_cut(&self, length: usize) -> bool {
+        length >= self.longest.max(SMALLEST_CAP) || self.looks_cut(length)
+    }
+
+    /// This also catches a cap that is new, or that only one node behind a balancer has.
+    pub fn looks_cut(&self, length: usize) -> bool {
+        let is_round = length >= 50 && (length.is_multiple_of(50) || length.is_power_of_two());
+        is_round || self.cut_at == Some(length)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_longest_list_and_round_ones_are_doubted() {
+        let mut lists = Lists::default();
+        lists.saw(777);
+        assert_eq!(
+            [0, 4, 99, 100, 512, 776, 777].map(|n| lists.may_be_cut(n)),
+            [false, false, false, true, true, false, true]
+        );
+    }
+}

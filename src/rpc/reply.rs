@@ -1,0 +1,78 @@
+//! Reads an HTTP reply as the answers to a list of calls.
+
+use serde_json::Value;
+
+use super::{
+    Cause, RpcError,
+    endpoint::{Answer, Endpoint},
+    refusal::classify,
+    wire::{Call, Response},
+};
+use crate::net::Reply;
+
+/// Fails if the request as a whole did.
+pub fn read(endpoint: &Endpoint, reply: &Reply, calls: &[Call]) -> Result<Vec<Answer>, RpcError> {
+    let (status, method) = (reply.status.as_u16(), calls.last().map_or("", |call| call.method));
+    let parsed: Result<Vec<Response>, _> = if reply.body.trim_ascii_start().starts_with(b"[") {
+        serde_json::from_slice(&reply.body)
+    } else {
+        serde_json::from_slice(&reply.body).map(|one| vec![one])
+    };
+    let mut responses = parsed.unwrap_or_default();
+    responses.sort_by_key(|response| response.id.map(|id| id.0));
+    let ids = responses.iter().map(|response| response.id.map(|id| id.0));
+    let complete = responses.len() == calls.len() && (calls.len() == 1 || ids.eq((1..=calls.len() as u64).map(Some)));
+    // A refusal of a batch may be about the batch, whatever its words, unless as large a one was answered.
+    let untried_size = calls.len() > endpoint.learnt().limits.largest_batch_answered;
+
+    match responses.iter().find_map(|response| response.error.as_ref()) {
+        Some(error) if !complete => {
+            let mut error = refusal(endpoint, method, status, error);
+            if error.cause == Cause::Other && untried_size && status < 500 {
+                error.cause = Cause::BatchTooLarge(None);
+            }
+            return Err(error);
+        }
+        None if !reply.status.is_success() || responses.is_empty() => {
+            let text = String::from_utf8_lossy(&reply.body[..reply.body.len().min(2_000)]);
+            // Half an answer or an error page can hold any words, so only a client error's are read.
+            let cause = match classify(status, None, &text) {
+                Cause::Other if untried_size && status == 400 => Cause::BatchTooLarge(None),
+                cause if cause != Cause::Other && reply.status.is_client_error() => cause,
+                _ if status == 504 || status == 408 => Cause::TimedOut,
+                _ if reply.status.is_success() => {
+                    // It is counted as unreadable, and treated like any gateway that gives up.
+                    let said = format!("its answer is unreadable, as it is not JSON-RPC: {text}");
+                    return Err(RpcError {
+                        cause: Cause::Unreachable,
+                        ..endpoint.error(method, Cause::Unreadable, &said)
+                    });
+                }
+                _ => Cause::Unreachable,
+            };
+            return Err(endpoint.error(method, cause, &format!("HTTP {status} without a JSON-RPC answer: {text}")));
+        }
+        None if !complete => {
+            return Err(endpoint.error(method, Cause::BatchTooLarge(None), "the answers do not match the request"));
+        }
+        _ => {}
+    }
+    let answer = |(response, call): (Response, &Call)| match (response.error, response.result) {
+        (Some(error), _) => Err(refusal(endpoint, call.method, status, &error)),
+        (None, None) => Err(endpoint.error(call.method, Cause::NotYet, "its answer is null")),
+        (None, Some(result)) => Ok(result),
+    };
+    Ok(responses.into_iter().zip(calls).map(answer).collect())
+}
+
+fn refusal(endpoint: &Endpoint, method: &'static str, status: u16, error: &Value) -> RpcError {
+    let plain = |value: &Value| match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let said = format!("{} {}", plain(error.get("message").unwrap_or(error)), plain(&error["data"]));
+    let cause = classify(status, error["code"].as_i64(), &said);
+    let status = if status == 200 { String::new() } else { format!("HTTP {status}, ") };
+    endpoint.error(method, cause, &format!("{status}{said}"))
+}

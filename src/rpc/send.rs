@@ -1,0 +1,256 @@
+//! Picks an endpoint for a request, and tries again or elsewhere when it fails.
+
+use std::time::Duration;
+
+use futures_util::{StreamExt, TryStreamExt, stream};
+use serde::de::DeserializeOwned;
+use tokio::time::Instant;
+
+use super::{Call, Cause, Endpoint, Kind, Rpc, RpcError, endpoint::Answer, wire::Quantity};
+use crate::{
+    config::ChainConfig,
+    domain::{blocks::BlockRange, ids::BlockNumber},
+    net::{Lane, pulse},
+};
+
+/// Failures that one call puts up with before its caller hears of it. A rate limit is no failure.
+pub const ATTEMPTS: u32 = 5;
+const BATCHES_AT_ONCE: usize = 8;
+
+/// How a request is to be sent.
+#[derive(Clone, Copy)]
+pub struct Route {
+    pub lane: Lane,
+    /// The endpoint must have this block.
+    pub needs: BlockNumber,
+    /// The endpoint must have the logs of these blocks, which end at the head.
+    pub history: Option<BlockRange>,
+    /// A second opinion should come from another endpoint than the usual one.
+    pub second_opinion: bool,
+    pub attempts: u32,
+}
+
+impl Route {
+    pub fn new(lane: Lane) -> Self {
+        Self { lane, needs: BlockNumber(0), history: None, second_opinion: false, attempts: ATTEMPTS }
+    }
+}
+
+/// Live work would rather ask again than wait out a request that hangs.
+fn timeout(lane: Lane, failures: u32) -> Duration {
+    Duration::from_secs(if lane == Lane::Live { 4 << failures.min(3) } else { 30 })
+}
+
+pub async fn pause(failures: u32) {
+    pulse::waiting(tokio::time::sleep(Duration::from_millis(25 << failures.min(5)))).await;
+}
+
+impl Rpc {
+    /// Those that are not resting in the configured order, and then those that will be rested soonest.
+    pub(super) fn ranked(&self, second_opinion: bool) -> Vec<&Endpoint> {
+        let now = Instant::now();
+        let mut order: Vec<_> = self.endpoints.iter().collect();
+        order.sort_by_cached_key(|endpoint| endpoint.learnt().resting_until.max(now));
+        if second_opinion && order.get(1).is_some_and(|second| second.learnt().resting_until <= now) {
+            order.swap(0, 1);
+        }
+        order
+    }
+
+    pub(super) fn usual(&self) -> &Endpoint {
+        self.ranked(false)[0]
+    }
+
+    pub(super) async fn chain_id(&self, endpoint: &Endpoint) -> Result<u64, RpcError> {
+        self.number(endpoint, Call::chain_id()).await
+    }
+
+    pub(super) async fn check_chain_id(&self, endpoint: &Endpoint) -> Result<(), RpcError> {
+        self.require_chain(endpoint, self.chain_id(endpoint).await?)
+    }
+
+    pub(super) fn require_chain(&self, endpoint: &Endpoint, found: u64) -> Result<(), RpcError> {
+        let ChainConfig { name, id, .. } = &*self.config;
+        let is_ours = found == u64::from(id.0);
+        endpoint.learnt().chain_checked = is_ours;
+        if is_ours {
+            return Ok(());
+        }
+        // Scrubbing would take the chain's name out wherever the URL holds it.
+        let said = format!("it answers with chain id {found}, but {name} is chain {id}");
+        Err(RpcError { said, ..endpoint.error(Call::chain_id().method, Cause::WrongChain, "") })
+    }
+
+    pub(super) async fn number(&self, endpoint: &Endpoint, call: Call) -> Result<u64, RpcError> {
+        let method = call.method;
+        let (mut answers, _) = endpoint.exchange(&self.client, Lane::Live, &[call], timeout(Lane::Live, 0)).await?;
+        let number = endpoint.decode::<Quantity>(method, answers.swap_remove(0))?.0;
+        self.failures.answered(method);
+        Ok(number)
+    }
+
+    /// One request to one endpoint that is known to be on our chain, with the time that it took.
+    pub(super) async fn exchange(
+        &self,
+        endpoint: &Endpoint,
+        lane: Lane,
+        calls: &[Call],
+        failures: u32,
+    ) -> Result<(Vec<Answer>, Duration), RpcError> {
+        if !endpoint.learnt().chain_checked {
+            self.check_chain_id(endpoint).await?;
+        }
+        let (answers, took) = endpoint.exchange(&self.client, lane, calls, timeout(lane, failures)).await?;
+        if let Some((call, Ok(_))) = calls.last().zip(answers.last()) {
+            self.failures.answered(call.method);
+        }
+        Ok((answers, took))
+    }
+
+    async fn ask_all<T: DeserializeOwned>(
+        &self,
+        endpoint: &Endpoint,
+        lane: Lane,
+        calls: &[Call],
+        failures: u32,
+    ) -> Result<Vec<T>, RpcError> {
+        let (answers, _) = self.exchange(endpoint, lane, calls, failures).await?;
+        calls.iter().zip(answers).map(|(call, answer)| endpoint.decode(call.method, answer)).collect()
+    }
+
+    pub(super) async fn ask<T: DeserializeOwned>(
+        &self,
+        endpoint: &Endpoint,
+        lane: Lane,
+        call: &Call,
+        failures: u32,
+    ) -> Result<T, RpcError> {
+        Ok(self.ask_all(endpoint, lane, std::slice::from_ref(call), failures).await?.swap_remove(0))
+    }
+
+    /// Asks one endpoint, and again after a failure that may pass. It is for checks, which other work waits for.
+    pub(super) async fn insist<T: DeserializeOwned>(&self, endpoint: &Endpoint, call: &Call) -> Result<T, RpcError> {
+        let mut failures = 0;
+        loop {
+            let error = match self.ask(endpoint, Lane::Live, call, failures).await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            failures += 1;
+            let attempts = match error.cause {
+                Cause::RateLimited | Cause::NotYet | Cause::Unreachable => ATTEMPTS - 1,
+                Cause::TimedOut | Cause::Other => 2,
+                _ => 1,
+            };
+            if failures >= attempts {
+                return Err(error);
+            }
+            pause(failures - 1).await;
+        }
+    }
+
+    /// A node that lacks a block may answer for it all the same, with nothing.
+    async fn require_block(&self, endpoint: &Endpoint, needed: BlockNumber) -> Result<(), RpcError> {
+        if endpoint.learnt().head >= needed {
+            return Ok(());
+        }
+        let head = BlockNumber(self.number(endpoint, Call::block_number()).await?);
+        endpoint.showed_head(head);
+        if head < needed {
+            let said = format!("it is behind: its head is block {head}, and we need block {needed}");
+            return Err(endpoint.error(Call::block_number().method, Cause::NotYet, &said));
+        }
+        Ok(())
+    }
+
+    /// Tries `request`, of `size` calls, until an endpoint answers. It gets the failures so far.
+    /// A refusal that a smaller request may cure comes back at once.
+    pub(super) async fn send<T>(
+        &self,
+        route: Route,
+        size: usize,
+        request: impl AsyncFn(&Endpoint, u32) -> Result<T, RpcError>,
+    ) -> Result<T, RpcError> {
+        let (mut failures, reporter) = (0, self.failures.reporter(Kind::Request));
+        loop {
+            let (endpoint, _) = self.pick(route.second_opinion, route.history).await?;
+            let attempt = async {
+                self.require_block(endpoint, route.needs).await?;
+                request(endpoint, failures).await
+            };
+            let error = match attempt.await {
+                Ok(answer) => return Ok(answer),
+                Err(error) => error,
+            };
+            if route.lane != Lane::Idle {
+                reporter.failed(&error);
+            }
+            match error.cause {
+                Cause::RateLimited if size > endpoint.batch_size().max(1) => return Err(error),
+                Cause::RateLimited => {
+                    if self.endpoints.len() > 1 {
+                        endpoint.failed(&error);
+                    }
+                    continue;
+                }
+                Cause::NotYet if failures == 0 && endpoint.learnt().head >= route.needs => {}
+                Cause::RangeTooWide(_)
+                | Cause::TooManyResults { .. }
+                | Cause::TooManyTopics
+                | Cause::BatchTooLarge(_)
+                | Cause::Execution => return Err(error),
+                _ => endpoint.failed(&error),
+            }
+            failures += 1;
+            // Timeouts are slow to come by, and a smaller request may be the cure.
+            let attempts = if error.cause == Cause::TimedOut { route.attempts.min(2) } else { route.attempts };
+            if failures >= attempts + self.endpoints.len() as u32 - 1 {
+                return Err(error);
+            }
+            tracing::debug!(chain = self.config.name, %error, "asking again");
+            pause(failures).await;
+        }
+    }
+
+    pub(super) async fn one<T: DeserializeOwned>(&self, route: Route, call: Call) -> Result<T, RpcError> {
+        self.send(route, 1, async |endpoint, failures| self.ask(endpoint, route.lane, &call, failures).await).await
+    }
+
+    /// Many calls, in batches where the endpoint takes them.
+    pub(super) async fn many<T: DeserializeOwned>(&self, route: Route, calls: &[Call]) -> Result<Vec<T>, RpcError> {
+        let size = self.ranked(route.second_opinion)[0].batch_size();
+        let batches = stream::iter(calls.chunks(size)).map(|batch| self.batch(route, batch));
+        batches.buffered(BATCHES_AT_ONCE).try_concat().await
+    }
+
+    async fn batch<T: DeserializeOwned>(&self, route: Route, calls: &[Call]) -> Result<Vec<T>, RpcError> {
+        // One null spoils a whole batch, so a batch that fails is split rather than repeated.
+        let attempts = if calls.len() > 1 { 1 } else { route.attempts };
+        let request = async |endpoint: &Endpoint, failures| self.ask_all(endpoint, route.lane, calls, failures).await;
+        match self.send(Route { attempts, ..route }, calls.len(), request).await {
+            Err(_) if calls.len() > 1 => {}
+            result => return result,
+        }
+        let mut answers = Vec::with_capacity(calls.len());
+        for half in calls.chunks(calls.len().div_ceil(2)) {
+            answers.extend(Box::pin(self.many::<T>(route, half)).await?);
+        }
+        Ok(answers)
+    }
+
+    /// After a vague failure: fails if the endpoint is down altogether, and notes it if it only turns batches away.
+    pub(super) async fn check_health(&self, endpoint: &Endpoint) -> Result<(), RpcError> {
+        self.check_chain_id(endpoint).await?;
+        if endpoint.witnessed_batch_size().is_some() && endpoint.learnt().limits.largest_batch_answered < 2 {
+            for _ in 0..2 {
+                match self.ask_all::<Quantity>(endpoint, Lane::Live, &[Call::chain_id(), Call::chain_id()], 0).await {
+                    Err(error) if error.cause != Cause::RateLimited => {}
+                    _ => return Ok(()),
+                }
+            }
+            self.check_chain_id(endpoint).await?;
+            endpoint.learnt().limits.batch = 1;
+        }
+        Ok(())
+    }
+}
