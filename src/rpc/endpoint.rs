@@ -126,12 +126,6 @@ impl Endpoint {
         learnt.head = head;
     }
 
-    /// It is resting after several failures in a row.
-    pub fn is_down(&self) -> bool {
-        let learnt = self.learnt();
-        learnt.failures >= FAILURES_WORTH_A_WARNING && learnt.resting_until > Instant::now()
-    }
-
     /// Others are preferred for a while, which grows with each failure in a row.
     pub fn failed(&self, error: &RpcError) {
         self.rest(error, error.cause.is_lasting());

@@ -40,9 +40,8 @@ impl Rpc {
     }
 
     async fn compare_heads(&self) {
-        // One that was just found failing would only hold the others up.
-        let asked = self.endpoints.iter().filter(|endpoint| !endpoint.is_down());
-        let heads = join_all(asked.map(async |endpoint| (endpoint, self.latest_of(endpoint, 0).await))).await;
+        let heads = self.endpoints.iter().map(async |endpoint| (endpoint, self.latest_of(endpoint, 0).await));
+        let heads = join_all(heads).await;
         // By time first, because a false head can have any number.
         let blocks = heads.iter().filter_map(|(_, head)| Some(head.as_ref().ok()?.block()));
         let best = blocks.max_by_key(|block| (is_current(*block), block.timestamp, block.number)).unwrap_or_default();

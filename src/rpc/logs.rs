@@ -23,6 +23,8 @@ use crate::{
 /// A node works through a batch one range at a time, so fewer go together after an answer that is this slow or long.
 const SLOW_ANSWER: Duration = Duration::from_secs(5);
 const LONG_ANSWER: usize = 5_000;
+/// A query that turns out to take more requests than this is better made as several, each committed by itself.
+const MOST_PIECES: u64 = 32;
 /// Room in a batch for its witnesses.
 const WITNESSES: usize = 2;
 
@@ -63,6 +65,8 @@ struct Fetch<'a> {
     doubted: Vec<(&'a Endpoint, Piece<'a>, usize)>,
     /// False once a list has come in another request than its witness.
     witnessed_together: bool,
+    /// Set where a query may be handed back, with those that were.
+    too_wide: Option<Vec<usize>>,
     reporter: Reporter,
 }
 
@@ -98,13 +102,16 @@ impl Rpc {
         range: BlockRange,
     ) -> Result<(Vec<Log>, bool), RpcError> {
         let queries = [Query { filter, range }];
-        let mut fetch = Fetch::run(self, scan, &queries).await;
+        let mut fetch = Fetch::run(self, scan, &queries, None).await;
         Ok((fetch.results.swap_remove(0)?, fetch.witnessed_together))
     }
 
     /// A result for each query. They must be in the order of their blocks.
-    pub async fn logs_of_each(&self, scan: Scan, queries: &[Query<'_>]) -> Vec<Result<Vec<Log>, RpcError>> {
-        Fetch::run(self, scan, queries).await.results
+    /// `None` for one that is far wider than the limit that has shown since `next_widths`.
+    pub async fn logs_of_each(&self, scan: Scan, queries: &[Query<'_>]) -> Vec<Option<Result<Vec<Log>, RpcError>>> {
+        let Fetch { results, too_wide, .. } = Fetch::run(self, scan, queries, Some(Vec::new())).await;
+        let too_wide = too_wide.unwrap_or_default();
+        results.into_iter().enumerate().map(|(query, result)| (!too_wide.contains(&query)).then_some(result)).collect()
     }
 }
 
@@ -116,7 +123,7 @@ fn ranges_at_once(endpoint: &Endpoint) -> usize {
 }
 
 impl<'a> Fetch<'a> {
-    async fn run(rpc: &'a Rpc, scan: Scan, queries: &'a [Query<'a>]) -> Self {
+    async fn run(rpc: &'a Rpc, scan: Scan, queries: &'a [Query<'a>], too_wide: Option<Vec<usize>>) -> Self {
         let whole = |(query, Query { filter, range }): (usize, &'a Query)| Piece {
             query,
             range: *range,
@@ -132,6 +139,7 @@ impl<'a> Fetch<'a> {
             results: vec![Ok(Vec::new()); queries.len()],
             doubted: Vec::new(),
             witnessed_together: true,
+            too_wide,
             reporter: rpc.failures.reporter(Kind::Request),
         };
         while let Some(next) = fetch.pieces.front().copied() {
@@ -171,6 +179,15 @@ impl<'a> Fetch<'a> {
         let mut span_test = None;
         if scan.lane != Lane::Live && !is_proven() {
             span_test = Some(pulse::waiting(endpoint.span_test.lock()).await).filter(|_| !is_proven());
+        }
+
+        if let Some(too_wide) = &mut self.too_wide
+            && is_proven()
+            && next.range.count() > MOST_PIECES * endpoint.learnt().span.width()
+        {
+            rpc.history_source.store(endpoint.number - 1, Relaxed);
+            too_wide.push(next.query);
+            return self.pieces.retain(|piece| piece.query != next.query);
         }
 
         let group = self.take_group(endpoint);

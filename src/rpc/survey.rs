@@ -143,7 +143,7 @@ impl Rpc {
             match self.ask::<Logs>(endpoint, Lane::Live, &call, 0).await {
                 Ok(_) => span.answered(width),
                 Err(error) if error.cause == Cause::RateLimited => {}
-                Err(error) if width > 1 => drop(span.refused(width, error.cause)),
+                Err(error) if width > 1 => _ = span.refused(width, error.cause),
                 Err(error) => return Err(error),
             }
         }

@@ -5,8 +5,8 @@ use std::time::Duration;
 use alloy::primitives::Address;
 use futures_util::{
     StreamExt,
-    future::{join_all, try_join_all},
-    stream::FuturesUnordered,
+    future::try_join_all,
+    stream::{self, FuturesUnordered},
 };
 use tokio::time::{Instant, timeout};
 
@@ -31,6 +31,8 @@ use crate::{
 /// More runs are started while fewer runs, or fewer chunks, than this are under way.
 const RUNS_AT_ONCE: usize = 3;
 const CHUNKS_AT_ONCE: usize = 10;
+/// Of one run. The writer merges commits that wait, and a long transaction would hold up the tip.
+const COMMITS_AT_ONCE: usize = 4;
 /// Chunks shrink in a stretch with more logs than this, which bounds memory, and grow again after it.
 const BUSY_CHUNK_LOGS: usize = 3_000;
 const LONG_BACKFILL: Duration = Duration::from_secs(3_600);
@@ -195,12 +197,15 @@ impl Following {
         let mut lists = self.link.rpc().logs_of_each(scan, &queries).await.into_iter();
         drop(fetching);
 
-        join_all(asked().map(|(chunk, (_, subjects))| {
-            let logs = if has_subjects(subjects) { lists.next() } else { None }.unwrap_or(Ok(Vec::new()));
+        let commits = asked().map(|(chunk, (_, subjects))| {
+            let logs = if has_subjects(subjects) { lists.next().flatten() } else { Some(Ok(Vec::new())) };
             let owners = subjects.clone().filter(|_| group == Group::Trades);
-            self.attempt(async move { self.index(run.epoch, group.lane(), chunk, logs?, owners).await })
-        }))
-        .await
+            self.attempt(async move {
+                let logs = logs.ok_or(Setback::Stale)??;
+                self.index(run.epoch, group.lane(), chunk, logs, owners).await
+            })
+        });
+        stream::iter(commits).buffered(COMMITS_AT_ONCE).collect().await
     }
 
     /// With the addresses that it is limited to, if it is.

@@ -16,7 +16,7 @@ fn pruned() -> Provider {
 
 fn build_sheds(stage: &Stage, name: &str, blocks: usize, each: usize) {
     for block in 0..blocks {
-        let build = |shed| drop(stage.gnosis.build_shed(account(&format!("{name} {block} {shed}"))));
+        let build = |shed| _ = stage.gnosis.build_shed(account(&format!("{name} {block} {shed}")));
         stage.gnosis.in_one_block(|| (0..each).for_each(build));
     }
 }
@@ -64,10 +64,10 @@ fn a_repair_deletes_nothing_on_the_word_of_a_node_that_lacks_logs() {
     chain.mine(300);
     stage.index().stop();
 
-    for (provider, code) in [(pruned(), 1), (omits, 0)] {
+    for (provider, code) in [(pruned(), 2), (omits, 0)] {
         chain.set_provider(0, provider);
         let finished = stage.launch().args(&["verify", "gnosis", "--repair"]).run();
-        assert_eq!((finished.code, finished.stderr.contains("pruned")), (Some(code), code == 1), "{finished:?}");
+        assert_eq!((finished.code, finished.stderr.contains("pruned")), (Some(code), code == 2), "{finished:?}");
         is_indexed(&stage, &twap);
     }
 }
