@@ -21,8 +21,8 @@ use crate::{
 };
 
 /// Requests that look for a stale or foreign node behind a URL that takes no batches.
-const HEAD_SAMPLES: usize = 32;
-const CHAIN_SAMPLES: usize = 8;
+const HEAD_SAMPLES: usize = 16;
+const CHAIN_SAMPLES: usize = 2;
 /// With such a node about, a range is missed once in two to the power of this.
 const GOOD_WITNESSES: u32 = 16;
 const BAD_WITNESSES: u32 = 100;
