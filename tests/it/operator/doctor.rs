@@ -62,3 +62,17 @@ fn the_statements_that_it_gives_are_enough_for_a_limited_role() {
     stage.db.rows("create table orders.discrete_order ()");
     diagnoses(launch(), 1, &["not cow-indexer's (discrete_order)"]);
 }
+
+#[test]
+fn a_pruned_endpoint_is_a_problem_only_while_nothing_else_has_the_history() {
+    let stage = Stage::new();
+    for _ in 0..100 {
+        stage.gnosis.build_shed(account(&stage.gnosis.head().to_string()));
+    }
+    stage.gnosis.set_provider(0, Provider { pruned_below: 80, ..Provider::default() });
+
+    diagnoses(stage.launch(), 1, &["from 80", "problem: GNOSIS_RPC_URL has no logs below block 80"]);
+    diagnoses(stage.launch_with_two_endpoints(), 0, &["from 80", "whole"]);
+    stage.launch_with_two_endpoints().ready().stop();
+    diagnoses(stage.launch(), 0, &["They are indexed, but a reindex needs"]);
+}
