@@ -81,6 +81,11 @@ impl Rpc {
         })
     }
 
+    /// The calls a second that the usual endpoint allows, once a limit has shown.
+    pub fn rate(&self) -> Option<f64> {
+        self.usual().rate()
+    }
+
     /// For a loop whose failure keeps the rows from being right or current.
     pub fn reporter(&self) -> Reporter {
         self.failures.reporter(Kind::Work)

@@ -42,7 +42,9 @@ impl Pace {
             (self.advanced_at, self.polls_owed) = (asked_at, 0);
         }
         let interval = following.block_interval.get();
-        let poll = (interval / 4).clamp(SHORTEST_POLL, LONGEST_POLL);
+        // Under a low rate limit, polls leave half of it to other work.
+        let affordable = following.link.rpc().rate().map_or(Duration::ZERO, |rate| Duration::from_secs_f64(2.0 / rate));
+        let poll = (interval / 4).max(affordable).clamp(SHORTEST_POLL, LONGEST_POLL);
         let socket_works = self.woken_at.is_some_and(|at| at.elapsed() < 3 * interval.max(LONGEST_POLL));
         let wait = if self.polls_owed > 0 {
             self.polls_owed -= 1;
