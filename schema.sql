@@ -3,7 +3,7 @@
 -- The public tables' columns are described in src/store/tables/.
 
 create table cow_indexer_schema (version integer not null);
-insert into cow_indexer_schema values (2);
+insert into cow_indexer_schema values (3);
 
 -- Labels are in the order that clients sort by. Order types are added at start, from the code.
 create type order_type as enum ();
@@ -19,6 +19,27 @@ create type status_reason as enum (
     'cancelled_on_orderbook'
 );
 
+-- Values inside the ledger's records. Each mirrors the type that src/store/records.rs maps it to.
+create type block_ref as (number bigint, hash text, timestamp bigint);
+create type block_span as (first bigint, last bigint);
+create type plan_rules as (max_precomputed_parts bigint, read_all_histories boolean);
+create type order_progress as (
+    status discrete_order_status, executed_sell_amount numeric, executed_buy_amount numeric, executed_fee numeric
+);
+create type trade_sums as (sold numeric, bought numeric, fee numeric);
+create type generator_stretch as (
+    authorised boolean, start numeric, first_block bigint, first_at bigint, last_block bigint, last_at bigint
+);
+create type generator_sighting as (first_at bigint, last_at bigint);
+create type generator_lapse as (cause text, after bigint, by bigint, until bigint);
+create type schedule_cadence as (interval_seconds bigint, open_seconds bigint, count bigint);
+create type schedule_segment as (first_valid_to bigint, count bigint, inferred boolean, superseded generator_lapse);
+create type part_revisit as (from_valid_to bigint, after_uid text, to_valid_to bigint);
+create type history_pass as (
+    began_block bigint, began_at bigint, back_to bigint, next_offset bigint, pages bigint, failures bigint,
+    has_holes boolean, newest_order_at bigint
+);
+
 ---------------------------------------------------------------------------------------------------
 -- Public tables
 
@@ -29,7 +50,7 @@ create table transaction (
     block_timestamp numeric(78) not null,
     primary key (chain_id, hash)
 );
-create index on transaction (block_number);
+create index on transaction (chain_id, block_number);
 
 create table conditional_order_generator (
     event_id text collate "C" not null,
@@ -69,43 +90,6 @@ create index on conditional_order_generator (owner, hash);
 create index on conditional_order_generator (tx_hash);
 create index on conditional_order_generator (chain_id, updated_at_block, revision);
 create index on conditional_order_generator (chain_id, event_id) where order_status = 'Active';
-create index on conditional_order_generator (chain_id, owner) where not history_backfilled;
-
-create table discrete_order (
-    order_uid text collate "C" not null,
-    chain_id integer not null,
-    conditional_order_generator_id text collate "C" not null,
-    status discrete_order_status not null,
-    sell_amount text collate "C" not null,
-    buy_amount text collate "C" not null,
-    fee_amount text collate "C" not null,
-    valid_to bigint,
-    creation_date numeric(78) not null,
-    executed_sell_amount numeric(78),
-    executed_buy_amount numeric(78),
-    executed_fee numeric(78),
-    promoted_at numeric(78),
-    updated_at_block numeric(78) not null,
-    status_reason status_reason,
-    revision bigint not null,
-    primary key (chain_id, order_uid)
-);
-create index on discrete_order (conditional_order_generator_id, chain_id, creation_date);
-create index on discrete_order (chain_id, updated_at_block, revision);
-
-create table candidate_discrete_order (
-    order_uid text collate "C" not null,
-    chain_id integer not null,
-    conditional_order_generator_id text collate "C" not null,
-    sell_amount text collate "C" not null,
-    buy_amount text collate "C" not null,
-    fee_amount text collate "C" not null,
-    valid_to bigint,
-    creation_date numeric(78) not null,
-    possible_valid_after_timestamp numeric(78),
-    primary key (chain_id, order_uid)
-);
-create index on candidate_discrete_order (conditional_order_generator_id, chain_id);
 
 create table owner_mapping (
     address text collate "C" not null,
@@ -118,7 +102,7 @@ create table owner_mapping (
     primary key (chain_id, address)
 );
 create index on owner_mapping (owner);
-create index on owner_mapping (block_number);
+create index on owner_mapping (chain_id, block_number);
 
 create table flash_loan_order (
     order_uid text collate "C" not null,
@@ -146,7 +130,7 @@ create table flash_loan_order (
 );
 create index on flash_loan_order (owner);
 create index on flash_loan_order (tx_hash);
-create index on flash_loan_order (block_number);
+create index on flash_loan_order (chain_id, block_number);
 
 create table trade (
     chain_id integer not null,
@@ -161,8 +145,8 @@ create table trade (
     -- A log's index alone is not enough: some providers repeat it.
     primary key (chain_id, order_uid, block_number, log_index, tx_hash)
 );
-create index on trade (block_number);
-create index on trade (chain_id, block_number) where block_timestamp is null;
+create index on trade (chain_id, block_number);
+create index trade_untimed on trade (chain_id, block_number) where block_timestamp is null;
 
 ---------------------------------------------------------------------------------------------------
 -- Facts and bookkeeping. The API exposes none of these.
@@ -171,24 +155,26 @@ create table chain_state (
     chain_id integer primary key,
     name text not null,
     epoch bigint not null default 0,
-    -- The highest updatedAtBlock issued, and the number of commits that changed a public row.
-    stamp bigint not null default 0,
-    revision bigint not null default 0,
-    head json,
-    -- The first head after the last stretch that nobody watched. What lies before it is history.
-    history_end json,
-    -- By the wall's clock: when a head was last committed, in milliseconds, and when history was last completed.
-    heard_at_ms bigint not null default 0,
-    indexed_at bigint,
-    reorgs bigint not null default 0,
-    -- Blocks that get a second look: soon, and once they are final.
+    -- See ChainRecord in src/domain/ledger/chain.rs.
+    head block_ref,
+    first_head block_ref,
+    history_end block_ref,
     doubtful int8multirange not null default '{}',
     unverified int8multirange not null default '{}',
-    -- The settings under which the generators were planned.
-    rules jsonb,
+    indexed_at bigint,
+    reorgs bigint not null default 0,
+    stamp bigint not null default 0,
+    revision bigint not null default 0,
+    sequence bigint not null default 0,
+    forgotten_stamp bigint,
+    rules plan_rules,
+    replan_after text collate "C",
+    rematch_from bigint,
+    -- By the wall's clock, when a head was last committed.
+    heard_at_ms bigint not null default 0,
     paused boolean not null default false,
     -- What an operator wants of whichever process leads the chain: 'restart' or 'reindex'.
-    requested text,
+    command text,
     -- Dropped from the configuration. Its rows stay.
     retired boolean not null default false
 ) with (fillfactor = 20);
@@ -219,47 +205,67 @@ create table block (
     primary key (chain_id, number)
 );
 
+-- See GeneratorState in src/domain/generator.rs.
 create table generator_state (
-    event_id text collate "C" primary key,
     chain_id integer not null,
+    event_id text collate "C" not null,
     owner text collate "C" not null,
     block_number bigint not null,
     block_timestamp bigint not null,
-    constants json not null,
-    proof json not null,
+    constants text[] not null,
+    proof text[] not null,
     event_limit text,
-    -- Read from the contracts.
-    cabinet text,
-    cabinet_block bigint,
-    authorised_block bigint,
-    authorised_at bigint,
-    removed_block bigint,
-    removed_at bigint,
+    stretches generator_stretch[] not null,
+    sightings generator_sighting[] not null,
+    root_lapses generator_lapse[] not null,
+    replaced_at bigint,
+    check_after bigint,
     never_block bigint,
     never_reason text,
     poll_limit text,
-    history_read boolean not null default false,
-    -- Derived from the input.
-    flood text,
+    owner_limit text,
+    over_chain_budget boolean not null,
+    history_read boolean not null,
+    unscanned block_span,
+    shares_orders boolean not null,
+    polled boolean not null,
+    needs_history boolean not null,
     plan_limit text,
-    uses_cabinet boolean not null default false,
-    polled boolean not null default false,
-    needs_history boolean not null default false,
-    wanted_parts bigint not null default 0,
-    total_parts bigint not null default 0,
-    alive_until bigint not null default 0,
-    -- Derived from everything.
-    ending jsonb,
-    order_count bigint not null default 0,
-    -- Parts are written, and later derived again, in slices. This is how far that has got.
-    swept_parts bigint not null default 0,
-    expanded boolean not null default false,
-    -- Another generator of its owner yields some of the same UIDs.
-    shares_orders boolean not null default false
+    wanted_parts bigint not null,
+    start numeric,
+    cadence schedule_cadence,
+    segments schedule_segment[] not null,
+    lapses generator_lapse[] not null,
+    last_valid_to bigint not null,
+    alive_until bigint not null,
+    written_parts bigint not null,
+    expanded boolean not null,
+    revisit part_revisit,
+    order_count bigint not null,
+    settled_count bigint not null,
+    fulfilled_count bigint not null,
+    unasked_count bigint not null,
+    sold numeric not null,
+    bought numeric not null,
+    fees numeric not null,
+    watch text collate "C",
+    wants_history boolean not null,
+    -- These follow from the above, and are here to select by.
+    last_block bigint not null,
+    removed_block bigint,
+    parts_to_sweep bigint,
+    counts_against_chain boolean not null,
+    primary key (chain_id, event_id)
 ) with (fillfactor = 80);
-create index on generator_state (block_number);
-create index on generator_state (owner, block_timestamp);
-create index on generator_state (chain_id) where swept_parts < total_parts;
+create index on generator_state (chain_id, owner, block_timestamp);
+create index on generator_state (chain_id, block_number);
+create index on generator_state (chain_id, last_block);
+create index generator_state_unswept on generator_state (chain_id, parts_to_sweep) where parts_to_sweep is not null;
+create index generator_state_watched on generator_state (chain_id, watch, event_id) where watch is not null;
+create index generator_state_wanting_history on generator_state (chain_id, owner) where wants_history;
+create index generator_state_unasked on generator_state (chain_id, owner) where unasked_count > 0;
+create index generator_state_unscanned on generator_state (chain_id) where unscanned is distinct from null;
+create index generator_state_large on generator_state (chain_id, block_timestamp) where counts_against_chain;
 
 create table root_set (
     event_id text collate "C" primary key,
@@ -270,48 +276,70 @@ create table root_set (
     block_timestamp bigint not null
 );
 create index on root_set (owner, event_id);
+create index on root_set (chain_id, block_number);
 
--- One row for each candidate and discrete order. See OrderFacts and Agenda in src/domain/lifecycle.rs.
-create table known_order (
+-- Each candidate and discrete order. See Part in src/domain/part.rs.
+create table part (
     chain_id integer not null,
     order_uid text collate "C" not null,
     generator_id text collate "C" not null,
-    owner text collate "C" not null,
-    sell_amount text not null,
-    buy_amount text not null,
-    fee_amount text not null,
+    sell_amount text collate "C" not null,
+    buy_amount text collate "C" not null,
+    fee_amount text collate "C" not null,
     kind text,
+    origin text not null,
     valid_to bigint not null,
-    opens_at bigint,
-    creation_date bigint not null,
-    -- Set while a poll at this block is all that we know it by.
     found_block bigint,
-    book json,
+    opens_at numeric(78),
+    creation_date numeric(78) not null,
+    traded trade_sums,
+    invalidated boolean not null,
+    book order_progress,
     book_fetched_at bigint,
-    trusted boolean not null default false,
+    trusted boolean not null,
     asked_at bigint,
-    missing boolean not null default false,
+    missing boolean not null,
     searched_at bigint,
-    looked_at bigint,
-    changed_at bigint,
     closed_block bigint,
-    look text collate "C",
-    look_at bigint,
+    -- Null for a candidate.
+    status discrete_order_status,
+    status_reason status_reason,
+    executed_sell_amount numeric(78),
+    executed_buy_amount numeric(78),
+    executed_fee numeric(78),
+    promoted_at numeric(78),
+    updated_at_block numeric(78) not null,
+    revision bigint not null,
+    primary key (chain_id, order_uid)
+);
+create index on part (generator_id, valid_to);
+create index on part (chain_id, updated_at_block, revision) where status is not null;
+create index on part (chain_id, closed_block) where closed_block is not null;
+create index on part (chain_id, found_block) where found_block is not null;
+
+-- See Job in src/domain/part.rs.
+create table part_job (
+    chain_id integer not null,
+    order_uid text collate "C" not null,
+    owner text collate "C" not null,
+    queue text collate "C",
+    due_at bigint,
+    counts_from bigint,
     wake_at bigint,
     wake_from bigint,
-    settled boolean not null default false,
+    looked_at bigint,
+    changed_at bigint,
+    book_fetched_at bigint,
+    creation_date bigint not null,
     primary key (chain_id, order_uid)
-) with (fillfactor = 70);
-create index on known_order (generator_id, valid_to);
-create index on known_order (chain_id, look, look_at) where look in ('confirm', 'track', 'verify');
-create index on known_order (chain_id, look, owner) where look in ('first', 'search', 'last_look');
-create index on known_order (chain_id, wake_at) where wake_at is not null;
-create index on known_order (closed_block) where closed_block is not null;
-create index on known_order (found_block) where found_block is not null;
+);
+create index on part_job (chain_id, queue, due_at) where due_at is not null;
+create index on part_job (chain_id, queue, owner) where counts_from is not null;
+create index on part_job (chain_id, wake_at) where wake_at is not null;
 
 -- Trades of known owners whose UID is not known, or not yet.
 create table unmatched_trade (like trade, primary key (chain_id, order_uid, block_number, log_index, tx_hash));
-create index on unmatched_trade (block_number);
+create index on unmatched_trade (chain_id, block_number);
 
 create table invalidation (
     chain_id integer not null,
@@ -319,61 +347,71 @@ create table invalidation (
     block_number bigint not null,
     primary key (chain_id, order_uid, block_number)
 );
-create index on invalidation (block_number);
+create index on invalidation (chain_id, block_number);
 
+-- See OwnerRecord in src/domain/ledger/owners.rs.
 create table owner_history (
     chain_id integer not null,
     owner text collate "C" not null,
-    running json,
-    finished json,
-    -- Why its newer orders must be read: a 'trade' of an unknown UID, or a 'gap', at this block.
+    running history_pass,
+    finished history_pass,
     stale text,
     stale_block bigint,
-    tried_at timestamptz,
+    tried_at bigint,
+    last_block bigint not null,
     primary key (chain_id, owner)
 );
 create index on owner_history (chain_id) where stale is not null;
+create index on owner_history (chain_id, last_block);
 
 -- Flash-loan orders that the orderbook is still to be asked about.
-create table flash_loan_look (
+create table flash_loan_job (
     chain_id integer not null,
     order_uid text collate "C" not null,
     from_history boolean not null,
-    look_at bigint not null default 0,
+    due_at bigint not null,
     primary key (chain_id, order_uid)
 );
-create index on flash_loan_look (chain_id, from_history, look_at);
+create index on flash_loan_job (chain_id, from_history, due_at);
 
--- Public rows that were deleted, for subscribers.
-create table tombstone (
+-- See src/domain/ledger/change_log.rs.
+create table change_log (
     chain_id integer not null,
-    relation text not null,
-    key text collate "C" not null,
+    sequence bigint not null,
+    kind text not null,
+    generator_id text collate "C",
+    order_uid text collate "C",
     updated_at_block numeric(78) not null,
     revision bigint not null,
-    content json not null,
-    primary key (chain_id, relation, key)
+    recorded_at bigint not null,
+    -- For a withdrawal, the public row as it was.
+    withdrawn json,
+    primary key (chain_id, sequence)
 );
-create index on tombstone (chain_id, updated_at_block, revision);
+create index on change_log (chain_id, updated_at_block, revision) where withdrawn is not null;
 
 ---------------------------------------------------------------------------------------------------
 -- Public views
 
+create view discrete_order as
+select order_uid, chain_id, generator_id as conditional_order_generator_id, status, sell_amount, buy_amount, fee_amount,
+       valid_to, creation_date, executed_sell_amount, executed_buy_amount, executed_fee, promoted_at, updated_at_block,
+       status_reason, revision
+from part where status is not null;
+
+create view candidate_discrete_order as
+select order_uid, chain_id, generator_id as conditional_order_generator_id, sell_amount, buy_amount, fee_amount,
+       valid_to, creation_date, opens_at as possible_valid_after_timestamp
+from part where status is null;
+
 create view part_order as
-select *, (lpad(valid_to::text, 10, '0') || ':' || order_uid || ':' || chain_id) collate "C" as sort_key
-from (
-    select order_uid, chain_id, conditional_order_generator_id, status::text collate "C" as status, sell_amount,
-           buy_amount, fee_amount, valid_to, creation_date, executed_sell_amount, executed_buy_amount, executed_fee,
-           status_reason
-    from discrete_order
-    union all
-    select order_uid, chain_id, conditional_order_generator_id, 'unconfirmed'::text collate "C", sell_amount,
-           buy_amount, fee_amount, valid_to, creation_date, null::numeric(78), null::numeric(78), null::numeric(78),
-           null::status_reason
-    from candidate_discrete_order
-) parts;
+select order_uid, chain_id, generator_id as conditional_order_generator_id,
+       coalesce(status::text, 'unconfirmed') collate "C" as status, sell_amount, buy_amount, fee_amount, valid_to,
+       creation_date, executed_sell_amount, executed_buy_amount, executed_fee, status_reason,
+       (lpad(valid_to::text, 10, '0') || ':' || order_uid || ':' || chain_id) collate "C" as sort_key
+from part;
 
 create view programmatic_order as
 select g.*, s.block_timestamp::numeric(78) as creation_date, s.order_count::integer as part_orders_count
 from conditional_order_generator g
-join generator_state s using (event_id);
+join generator_state s using (chain_id, event_id);

@@ -1,4 +1,4 @@
-//! Measures a backfill, three common queries and UID computation, on the devnet: `cargo bench`.
+//! Measures a backfill, three common queries, a fill and UID computation, on the devnet: `cargo bench`.
 //!
 //! `cargo test --bench devnet` runs it at a tiny size, only to show that it works.
 
@@ -16,7 +16,7 @@ use cow_indexer::{
     devnet::{Chain, Devnet, Generator, Network, Twap, account},
 };
 use futures_util::future::join_all;
-use harness::{Database, Launch, block_on, open_folder};
+use harness::{Database, Launch, block_on, open_folder, rows};
 use reqwest::{Client, RequestBuilder};
 use serde_json::json;
 
@@ -27,13 +27,15 @@ const CLIENTS: usize = 16;
 struct Size {
     owners: usize,
     uids: u32,
+    long_twap: u32,
+    fills: u32,
     load_time: Duration,
 }
 
 fn main() {
     let size = match std::env::args().any(|arg| arg == "--bench") {
-        true => Size { owners: 400, uids: 500_000, load_time: Duration::from_secs(5) },
-        false => Size { owners: 4, uids: 100, load_time: Duration::from_millis(200) },
+        true => Size { owners: 400, uids: 500_000, long_twap: 100_000, fills: 41, load_time: Duration::from_secs(5) },
+        false => Size { owners: 4, uids: 100, long_twap: 50, fills: 1, load_time: Duration::from_millis(200) },
     };
     let (devnet, folder) = (Devnet::start(30 * 86_400).unwrap(), open_folder());
     let twaps = make_history(&devnet.chain(Network::Gnosis), size.owners);
@@ -43,7 +45,8 @@ fn main() {
     let postgres = PrivatePostgres::open(folder.path()).unwrap();
 
     let started = Instant::now();
-    let indexer = Launch::new(folder.path()).config(&config).env("DATABASE_URL", &postgres.url()).ready();
+    let indexer = Launch::new(folder.path()).config(&config).env("DATABASE_URL", &postgres.url());
+    let indexer = indexer.env("GNOSIS_WS_RPC_URL", &devnet.chain(Network::Gnosis).socket_url()).ready();
     let (seconds, db) = (started.elapsed().as_secs_f64(), Database::connect(&postgres.url()));
     let parts = db.number("select count(*) from discrete_order");
     assert_eq!(parts, twaps.len() as u64 * u64::from(PARTS));
@@ -67,6 +70,7 @@ fn main() {
         ))
     });
     load("REST by-owner", &size, &owners, |owner| client.get(format!("{base}/api/orders/by-owner/{owner}")));
+    fills(&devnet.chain(Network::Gnosis), &db, &size);
     indexer.stop();
 
     let started = Instant::now();
@@ -88,6 +92,28 @@ fn make_history(chain: &Chain, owners: usize) -> Vec<Generator> {
     }
     chain.mine(1_000);
     twaps
+}
+
+/// The time from a fill's block to its TWAP's new totals, for a short TWAP and a long one in turn.
+fn fills(chain: &Chain, db: &Database, size: &Size) {
+    let mut times = [2, size.long_twap].map(|parts| (parts, Vec::new()));
+    let long = chain.create(account("whale"), Twap::new(size.long_twap, 600));
+    db.shows(&rows::generator(&long, "all_candidates_known"), &["t"]);
+    for round in 0..size.fills {
+        chain.mine_at(long.part(round).opens_at);
+        let short = chain.create(account("minnow"), Twap::new(2, 600));
+        for ((_, times), (twap, index)) in times.iter_mut().zip([(&short, 0), (&long, round)]) {
+            db.reaches(chain);
+            let (sold, started) = (rows::generator(twap, "additional_data->>'executedSellAmount'"), Instant::now());
+            chain.fill(&twap.part(index));
+            while db.number(&sold) < 1_000 * u64::from(index + 1) {}
+            times.push(started.elapsed());
+        }
+    }
+    for (parts, mut times) in times {
+        times.sort();
+        println!("{:<22}{:>10.1?} until it shows", format!("a fill of {parts} parts"), times[times.len() / 2]);
+    }
 }
 
 /// Each client asks about a random key, again and again.

@@ -6,6 +6,7 @@
 mod actors;
 mod api;
 mod cli;
+mod clock;
 mod config;
 pub mod devnet;
 mod domain;

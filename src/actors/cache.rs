@@ -7,11 +7,12 @@ use alloy::primitives::{Address, B256};
 
 use super::keeper::kept;
 use crate::{
+    clock,
     config::ChainConfig,
     domain::{
         events::type_of,
         facts::SignedOrder,
-        ids::{ChainId, OrderUid, Timestamp},
+        ids::{ChainId, OrderUid, WallTime},
         listing::Listing,
         trust::{Cached, Trust},
     },
@@ -88,7 +89,7 @@ impl Cache {
 }
 
 fn classify(rows: impl IntoIterator<Item = Cached>, chain: &ChainConfig) -> Classified {
-    let now = Timestamp::now();
+    let now = clock::now();
     rows.into_iter().map(|row| (row.uid, (row, row.trust(chain.reorg_window, now)))).collect()
 }
 
@@ -114,6 +115,7 @@ pub struct Remember {
     pub listings: Vec<Listing>,
     /// Orders from an owner's history are also kept under the generator that they name.
     pub from_account: bool,
+    pub asked_at: WallTime,
 }
 
 impl Question for Remember {
@@ -121,9 +123,9 @@ impl Question for Remember {
 
     async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Classified, DbError> {
         let listings: HashMap<_, _> = self.listings.into_iter().map(|listing| (listing.uid, listing)).collect();
-        let (before, now) = (cache.rows(chain.id, listings.keys().copied()).await?, Timestamp::now());
+        let (before, now) = (cache.rows(chain.id, listings.keys().copied()).await?, clock::now());
         let fetched = |listing: Listing| Fetched {
-            cached: Cached::fetched(&listing, before.get(&listing.uid), now),
+            cached: Cached::fetched(&listing, before.get(&listing.uid), self.asked_at, now),
             signed_for: listing
                 .signer
                 .filter(|_| self.from_account)
@@ -141,7 +143,7 @@ impl Question for Remember {
         // Memory is cleared first: a save that times out may still have been committed.
         before.keys().for_each(|uid| cache.memory.invalidate(&(chain.id, *uid)));
         if !fetched.is_empty() {
-            cache::save(&cache.db, chain.id, &fetched).await?;
+            cache::save(&cache.db, chain.id, &fetched, |uid| before.contains_key(uid)).await?;
         }
         // Only soft rows will be wanted again soon.
         for (row, _) in classified.values().filter(|(_, trust)| *trust == Trust::Soft) {
@@ -182,6 +184,6 @@ impl Question for SetDrain {
     type Answer = ();
 
     async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<(), DbError> {
-        cache::save_drain(&cache.db, chain.id, self.0, self.1).await
+        cache::save_drain(&cache.db, chain.id, self.0, self.1, clock::now()).await
     }
 }

@@ -8,11 +8,11 @@ use futures_util::{FutureExt, future::LocalBoxFuture, future::select_all};
 use tokio::time::{sleep, timeout};
 
 use super::{
+    context::{ChainContext, Shared},
     fault_report::FaultReport,
     follower::Follower,
     handlers::{self, BlockHandler, Tick, Worker},
     keeper::{Kept, Place, Slot, backoff, kept},
-    link::{Link, Shared},
     streams::{STREAMS, StreamActor},
     vitals::{ActorState, Vitals},
 };
@@ -73,39 +73,41 @@ impl ChainActor {
     /// Ends only when the chain has to be rebuilt.
     async fn run(&self) -> anyhow::Result<RestartRequested> {
         self.shared.roster.set_children(&self.config.name, ActorState::Stopped);
-        let link = Arc::new(Link::new(self.config.clone(), self.shared.clone(), self.lease().await)?);
-        let mut faults = FaultReport::new(&link, &self.shared.roster, &self.vitals);
+        let context = Arc::new(ChainContext::new(self.config.clone(), self.shared.clone(), self.lease().await)?);
+        let mut faults = FaultReport::new(&context, &self.shared.roster, &self.vitals);
         loop {
-            let epoch = link.lease.raise_epoch().await.inspect_err(|error| faults.cannot_start(error))?;
-            let orders = link.lease.orders().await?;
-            let change = if orders.reindex { Change::Reset } else { Change::Start };
-            if let Err(error) = link.lease.hold_during(link.write(epoch, Lane::Live, change)).await? {
+            let epoch = context.lease.raise_epoch().await.inspect_err(|error| faults.cannot_start(error))?;
+            let requests = context.lease.requests().await?;
+            let change = if requests.reindex { Change::Reset } else { Change::Start };
+            if let Err(error) = context.lease.hold_during(context.write(epoch, Lane::Live, change)).await? {
                 faults.cannot_start(&error);
-                link.lease.hold_during(faults.store(epoch)).await?;
+                context.lease.hold_during(faults.store(epoch)).await?;
                 return Err(error.into());
             }
-            if orders.reindex {
+            if requests.reindex {
                 tracing::info!(chain = self.config.name, "the chain starts afresh");
                 continue;
             }
-            link.lease.hold_during(faults.start_afresh(epoch)).await??;
-            let state = if orders.paused { ActorState::Paused } else { ActorState::Running };
+            context.lease.hold_during(faults.start_afresh(epoch)).await??;
+            let state = if requests.paused { ActorState::Paused } else { ActorState::Running };
             self.vitals.set_state(state);
-            self.shared.roster.set_children(&self.config.name, if orders.paused { state } else { ActorState::Stopped });
-            tracing::info!(chain = self.config.name, paused = orders.paused, "this process leads the chain");
+            self.shared
+                .roster
+                .set_children(&self.config.name, if requests.paused { state } else { ActorState::Stopped });
+            tracing::info!(chain = self.config.name, paused = requests.paused, "this process leads the chain");
 
-            let new_orders = async {
-                let mut wishes = self.shared.new_wishes.subscribe();
-                while link.lease.orders().await? == orders {
-                    let _ = timeout(HEARTBEAT, wishes.changed()).await;
+            let new_requests = async {
+                let mut commands = self.shared.new_commands.subscribe();
+                while context.lease.requests().await? == requests {
+                    let _ = timeout(HEARTBEAT, commands.changed()).await;
                 }
-                link.lease.orders().await
+                context.lease.requests().await
             };
             tokio::select! {
-                cause = self.lead(&link), if !orders.paused => bail!(cause),
-                never = faults.keep_current(), if !orders.paused => match never {},
-                new_orders = new_orders => match new_orders {
-                    Ok(orders) if orders.restart => return Ok(RestartRequested),
+                cause = self.lead(&context), if !requests.paused => bail!(cause),
+                never = faults.keep_current(), if !requests.paused => match never {},
+                new_requests = new_requests => match new_requests {
+                    Ok(requests) if requests.restart => return Ok(RestartRequested),
                     Ok(_) => {}
                     Err(error) => return Err(anyhow!(error).context("the chain's lock may be lost")),
                 },
@@ -127,36 +129,43 @@ impl ChainActor {
         let mut waits = backoff(Duration::from_millis(200), Duration::from_secs(2));
         loop {
             match attempt().await {
-                Ok(lease) => return lease,
-                Err(error) => self.vitals.failed(error),
+                Ok(lease) => {
+                    self.vitals.faults.lock().clear();
+                    return lease;
+                }
+                Err(error) => {
+                    // Only a leader stores faults, so this process alone can say why the chain has none.
+                    *self.vitals.faults.lock() = vec![format!("this process cannot lead it: {error}")];
+                    self.vitals.failed(error);
+                }
             }
             sleep(waits.next().unwrap_or_default()).await;
         }
     }
 
     /// Runs the children until one of them is past saving, and says why.
-    async fn lead(&self, link: &Arc<Link>) -> String {
+    async fn lead(&self, context: &Arc<ChainContext>) -> String {
         let mut children = Children::default();
         let follower = self.slot("Follower");
         let streams = STREAMS.map(|stream| {
-            let (slot, link) = (self.slot(stream.name()), link.clone());
-            self.keep(&mut children, &slot, move || StreamActor { stream, link: link.clone() });
+            let (slot, context) = (self.slot(stream.name()), context.clone());
+            self.keep(&mut children, &slot, move || StreamActor { stream, context: context.clone() });
             slot
         });
-        let (vitals, for_follower) = (follower.vitals.clone(), link.clone());
+        let (vitals, for_follower) = (follower.vitals.clone(), context.clone());
         self.keep(&mut children, &follower, move || {
             Follower::new(for_follower.clone(), streams.clone(), vitals.clone())
         });
-        self.handler::<handlers::OrderDiscoveryPoller>(&mut children, link);
-        self.handler::<handlers::CandidateConfirmer>(&mut children, link);
-        self.handler::<handlers::OrderStatusTracker>(&mut children, link);
-        self.handler::<handlers::CancellationWatcher>(&mut children, link);
-        self.handler::<handlers::OwnerBackfill>(&mut children, link);
-        self.handler::<handlers::FlashLoanOrderBackfiller>(&mut children, link);
-        self.handler::<handlers::FlashLoanOrderEnricher>(&mut children, link);
+        self.handler::<handlers::OrderDiscoveryPoller>(&mut children, context);
+        self.handler::<handlers::CandidateConfirmer>(&mut children, context);
+        self.handler::<handlers::OrderStatusTracker>(&mut children, context);
+        self.handler::<handlers::CancellationWatcher>(&mut children, context);
+        self.handler::<handlers::OwnerBackfill>(&mut children, context);
+        self.handler::<handlers::FlashLoanOrderBackfiller>(&mut children, context);
+        self.handler::<handlers::FlashLoanOrderEnricher>(&mut children, context);
 
         let ticking = async {
-            let mut views = link.views();
+            let mut views = context.views();
             loop {
                 let _ = timeout(QUIET_TICK, views.changed()).await;
                 let work = self.vitals.work();
@@ -180,10 +189,10 @@ impl ChainActor {
             .push(slot.clone().keep(Place::Here, self.shared.hang_timeout, CHILD_TOLERANCE, build).boxed_local());
     }
 
-    fn handler<H: BlockHandler>(&self, children: &mut Children, link: &Arc<Link>) {
+    fn handler<H: BlockHandler>(&self, children: &mut Children, context: &Arc<ChainContext>) {
         let slot = self.slot(H::NAME);
-        let (link, vitals) = (link.clone(), slot.vitals.clone());
-        self.keep(children, &slot, move || Worker::<H>::new(link.clone(), vitals.clone()));
+        let (context, vitals) = (context.clone(), slot.vitals.clone());
+        self.keep(children, &slot, move || Worker::<H>::new(context.clone(), vitals.clone()));
         children.tickers.push(Box::new(move || slot.hint(Tick)));
     }
 }

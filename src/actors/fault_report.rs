@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, convert::Infallible, fmt::Display, time::Durati
 use tokio::time::{Instant, sleep};
 
 use super::{
-    link::Link,
+    context::ChainContext,
     vitals::{Roster, Vitals},
 };
 use crate::{
@@ -19,7 +19,7 @@ const REWORDING_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_MESSAGE: usize = 1_000;
 
 pub struct FaultReport<'a> {
-    link: &'a Link,
+    context: &'a ChainContext,
     roster: &'a Roster,
     vitals: &'a Vitals,
     /// Messages by subject.
@@ -29,17 +29,17 @@ pub struct FaultReport<'a> {
 }
 
 impl<'a> FaultReport<'a> {
-    pub fn new(link: &'a Link, roster: &'a Roster, vitals: &'a Vitals) -> Self {
-        Self { link, roster, vitals, standing: BTreeMap::new(), is_stored: false, is_reindexed: false }
+    pub fn new(context: &'a ChainContext, roster: &'a Roster, vitals: &'a Vitals) -> Self {
+        Self { context, roster, vitals, standing: BTreeMap::new(), is_stored: false, is_reindexed: false }
     }
 
     /// Drops whatever an earlier leader, or this one before a pause, has left.
     pub async fn start_afresh(&mut self, epoch: Epoch) -> Result<(), DbError> {
-        self.link.rpc().faults.forget_failures();
-        self.link.orderbook.faults.forget_failures();
+        self.context.rpc().faults.forget_failures();
+        self.context.orderbook.faults.forget_failures();
         self.set(BTreeMap::new());
-        self.is_reindexed = faults::note_reindex(&self.link.db, self.link.config.id).await?;
-        self.is_stored = faults::replace(&self.link.db, self.link.config.id, epoch, &[]).await?;
+        self.is_reindexed = faults::note_reindex(&self.context.db, self.context.config.id).await?;
+        self.is_stored = faults::replace(&self.context.db, self.context.config.id, epoch, &[]).await?;
         Ok(())
     }
 
@@ -52,7 +52,7 @@ impl<'a> FaultReport<'a> {
     pub async fn keep_current(&mut self) -> Infallible {
         let mut changed_at = Instant::now();
         loop {
-            let (found, view) = (self.gather(), self.link.view());
+            let (found, view) = (self.gather(), self.context.view());
             let reworded = changed_at.elapsed() >= REWORDING_INTERVAL && found != self.standing;
             if reworded || !found.keys().eq(self.standing.keys()) {
                 changed_at = Instant::now();
@@ -61,14 +61,14 @@ impl<'a> FaultReport<'a> {
             }
             self.store(view.epoch).await;
             if self.is_reindexed && view.head.is_some_and(|head| view.coverage.is_complete(head.number, |_| true)) {
-                let ended = faults::end_reindex(&self.link.db, self.link.config.id, view.epoch).await;
+                let ended = faults::end_reindex(&self.context.db, self.context.config.id, view.epoch).await;
                 self.is_reindexed = !ended.unwrap_or(false);
             }
             // The answer that raised a fault may be the last that readiness waits for.
             tokio::select! {
                 () = sleep(INTERVAL) => {}
-                () = self.link.rpc().faults.newly_raised() => {}
-                () = self.link.orderbook.faults.newly_raised() => {}
+                () = self.context.rpc().faults.newly_raised() => {}
+                () = self.context.orderbook.faults.newly_raised() => {}
             }
         }
     }
@@ -77,20 +77,20 @@ impl<'a> FaultReport<'a> {
     pub async fn store(&mut self, epoch: Epoch) {
         if !self.is_stored {
             let messages: Vec<_> = self.standing.values().cloned().collect();
-            match faults::replace(&self.link.db, self.link.config.id, epoch, &messages).await {
+            match faults::replace(&self.context.db, self.context.config.id, epoch, &messages).await {
                 Ok(stored) => self.is_stored = stored,
-                Err(error) => tracing::debug!(chain = self.link.config.name, %error, "faults could not be stored"),
+                Err(error) => tracing::debug!(chain = self.context.config.name, %error, "faults could not be stored"),
             }
         }
     }
 
     fn gather(&self) -> BTreeMap<String, String> {
         let mut found = BTreeMap::new();
-        for (server, faults) in [("rpc", &self.link.rpc().faults), ("orderbook", &self.link.orderbook.faults)] {
+        for (server, faults) in [("rpc", &self.context.rpc().faults), ("orderbook", &self.context.orderbook.faults)] {
             let standing = faults.standing_by_subject().into_iter();
             found.extend(standing.map(|(subject, message)| (format!("{server} {subject}"), one_line(&message))));
         }
-        if let Some((actor, said)) = self.roster.database_fault(&self.link.config.name) {
+        if let Some((actor, said)) = self.roster.database_fault(&self.context.config.name) {
             let message = format!("the database keeps failing {actor}: {said}. Postgres's own log has the statement");
             found.insert("database".into(), one_line(&message));
         }
@@ -98,7 +98,7 @@ impl<'a> FaultReport<'a> {
     }
 
     fn log_changes(&self, found: &BTreeMap<String, String>) {
-        let chain = &self.link.config.name;
+        let chain = &self.context.config.name;
         for (_, message) in found.iter().filter(|(subject, _)| !self.standing.contains_key(*subject)) {
             tracing::warn!(chain, "not ready: {message}");
         }

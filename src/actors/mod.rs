@@ -2,11 +2,11 @@
 
 mod cache;
 mod chain;
+mod context;
 mod fault_report;
 mod follower;
 mod handlers;
 mod keeper;
-mod link;
 pub mod streams;
 mod supervisor;
 mod vitals;

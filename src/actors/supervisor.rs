@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use super::{
     cache::Cache,
     chain::ChainActor,
+    context::Shared,
     keeper::{Place, Rebuilding, Slot, kept},
-    link::Shared,
     vitals::Roster,
     writer::DbWriter,
 };
@@ -27,7 +27,7 @@ const FOR_EVER: usize = usize::MAX;
 #[derive(Clone)]
 pub struct Supervision {
     supervisor: Slot<Supervisor>,
-    new_wishes: watch::Sender<()>,
+    new_commands: watch::Sender<()>,
 }
 
 impl Supervision {
@@ -45,16 +45,16 @@ impl Supervision {
             orderbook_limiter: Arc::new(Limiter::new(orderbook::IN_FLIGHT)),
             roster: roster.clone(),
             hang_timeout: settings.hang_timeout,
-            new_wishes: watch::Sender::new(()),
+            new_commands: watch::Sender::new(()),
         };
-        let (hang_timeout, new_wishes) = (settings.hang_timeout, shared.new_wishes.clone());
+        let (hang_timeout, new_commands) = (settings.hang_timeout, shared.new_commands.clone());
         let build = move || Supervisor { shared: shared.clone(), settings: settings.clone(), chains: BTreeMap::new() };
-        (Self { supervisor: slot.clone(), new_wishes }, slot.keep(Place::Here, hang_timeout, 1, build))
+        (Self { supervisor: slot.clone(), new_commands }, slot.keep(Place::Here, hang_timeout, 1, build))
     }
 
-    /// An operator's wish has been stored.
+    /// An operator's command has been stored.
     pub fn nudge(&self) {
-        self.new_wishes.send_replace(());
+        self.new_commands.send_replace(());
     }
 
     pub async fn restart(&self, chain: &str) -> Result<(), Rebuilding> {

@@ -11,9 +11,10 @@ use std::{
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::link::Setback;
+use super::context::RetryReason;
 use crate::{
-    domain::ids::Timestamp,
+    clock,
+    domain::ids::WallTime,
     net::{faults::PATIENCE, pulse::Pulse},
 };
 
@@ -55,12 +56,12 @@ pub struct ActorReport {
     pub handling_seconds: f64,
     /// When it last finished something, in Unix seconds.
     #[schema(value_type = Option<u64>, required)]
-    pub last_progress: Option<Timestamp>,
+    pub last_progress: Option<WallTime>,
     #[schema(required)]
     pub last_error: Option<String>,
     /// When that error was, in Unix seconds.
     #[schema(value_type = Option<u64>, required)]
-    pub last_error_at: Option<Timestamp>,
+    pub last_error_at: Option<WallTime>,
 }
 
 pub struct Vitals {
@@ -129,7 +130,7 @@ impl Vitals {
     }
 
     pub fn failed(&self, error: impl Display + Any) {
-        if let Some(Setback::Database(error)) = (&error as &dyn Any).downcast_ref() {
+        if let Some(RetryReason::Database(error)) = (&error as &dyn Any).downcast_ref() {
             let (mut failures, now) = (self.database_failures.lock(), Instant::now());
             let first = failures.take().filter(Failures::go_on).map_or(now, |failures| failures.first);
             *failures = Some(Failures { first, last: now, message: error.to_string(), worked_since: false });
@@ -142,7 +143,7 @@ impl Vitals {
             tracing::warn!(chain = report.chain, actor = report.name, error, "trying again");
             *logged_at = Some(Instant::now());
         }
-        (report.last_error, report.last_error_at) = (Some(error), Some(Timestamp::now()));
+        (report.last_error, report.last_error_at) = (Some(error), Some(clock::now()));
     }
 
     /// What the database says, if it keeps failing this actor.
@@ -174,7 +175,7 @@ impl Vitals {
             None => cause.to_owned(),
         };
         tracing::error!(chain = report.chain, actor = report.name, cause, "an actor is being rebuilt");
-        (report.last_error, report.last_error_at) = (Some(cause), Some(Timestamp::now()));
+        (report.last_error, report.last_error_at) = (Some(cause), Some(clock::now()));
     }
 }
 
@@ -189,7 +190,7 @@ impl Work {
         let mut report = self.vitals.report.lock();
         report.messages_handled += 1;
         report.handling_seconds += self.began.elapsed().as_secs_f64();
-        report.last_progress = Some(Timestamp::now());
+        report.last_progress = Some(clock::now());
         self.vitals.pulse.beat();
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
+    time::SystemTime,
 };
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
@@ -107,11 +108,11 @@ impl DbWriter {
         let Some(Job { write: Write { config, epoch, change, view, .. }, replies }) = queue.next() else { return };
         queue.busy = true;
         let (db, for_write) = (self.db.clone(), config.clone());
-        let transaction = async move { write::write(&db, &for_write, epoch, change).await };
+        let transaction = async move { write::write(&db, &for_write, epoch, &[change], SystemTime::now()).await };
         ctx.spawn(transaction.into_actor(self).map(move |result, writer, ctx| {
             let outcome = result.map(|committed| {
-                let tidy = Write { config, epoch, lane: Lane::Bulk, change: Change::Tidy, view };
-                writer.committed(committed, tidy, ctx)
+                let sequel = Write { config, epoch, lane: Lane::Bulk, change: Change::Continue, view };
+                writer.committed(committed, sequel, ctx)
             });
             replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
             writer.queues.entry(chain).or_default().busy = false;
@@ -119,20 +120,22 @@ impl DbWriter {
         }));
     }
 
-    fn committed(&mut self, committed: Committed, tidy: Write, ctx: &mut Context<Self>) -> u64 {
-        tidy.view.send_if_modified(|view| {
-            let news = committed.stirred || **view != committed.view;
+    fn committed(&mut self, committed: Committed, sequel: Write, ctx: &mut Context<Self>) -> u64 {
+        sequel.view.send_if_modified(|view| {
+            let news = committed.has_new_work || **view != committed.view;
             *view = Arc::new(committed.view);
             news
         });
-        let backlog = &mut self.queues.entry(tidy.config.id).or_default().backlog;
-        if committed.untidy
-            && !backlog.iter().any(|job| matches!(job.write.change, Change::Tidy) && job.write.epoch == tidy.epoch)
+        let backlog = &mut self.queues.entry(sequel.config.id).or_default().backlog;
+        if committed.is_unfinished
+            && !backlog
+                .iter()
+                .any(|job| matches!(job.write.change, Change::Continue) && job.write.epoch == sequel.epoch)
         {
-            backlog.push_back(Job { write: tidy, replies: Vec::new() });
+            backlog.push_back(Job { write: sequel, replies: Vec::new() });
         }
 
-        self.unanalyzed_rows += committed.rows_derived + committed.new_events as usize;
+        self.unanalyzed_rows += committed.rows_written;
         if self.unanalyzed_rows >= ROWS_PER_ANALYZE && !self.analyzing {
             (self.unanalyzed_rows, self.analyzing) = (0, true);
             let db = self.db.clone();

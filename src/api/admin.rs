@@ -11,12 +11,12 @@ use serde::Deserialize;
 use serde_json::json;
 use subtle::ConstantTimeEq;
 
-use super::{Api, Trouble, text};
+use super::{Api, ApiError, text};
 use crate::{
     config::find_chain,
     store::{
         Role,
-        chain::{self, Wish},
+        chain::{self, Command},
     },
 };
 
@@ -55,7 +55,7 @@ enum Action {
     Resume,
 }
 
-/// The wish is stored, so it reaches whichever process leads the chain, and a pause outlasts a restart.
+/// The command is stored, so it reaches whichever process leads the chain, and a pause outlasts a restart.
 async fn steer(api: web::Data<Api>, request: HttpRequest, path: web::Path<(String, Action)>) -> Result<HttpResponse> {
     authorise(&api, &request)?;
     let (settings, (name, action)) = (api.state.settings(), path.into_inner());
@@ -68,14 +68,17 @@ async fn steer(api: web::Data<Api>, request: HttpRequest, path: web::Path<(Strin
     if config.rpc_urls.is_empty() {
         return Err(ErrorNotFound(format!("{} is not active: {} is not set", config.name, config.rpc_variable())));
     }
-    let (wish, done) = match action {
-        Action::Restart => (Wish::Restart, "restarted"),
-        Action::Pause => (Wish::Pause, "paused"),
-        Action::Resume => (Wish::Resume, "resumed"),
+    let (command, done) = match action {
+        Action::Restart => (Command::Restart, "restarted"),
+        Action::Pause => (Command::Pause, "paused"),
+        Action::Resume => (Command::Resume, "resumed"),
     };
-    if wish == Wish::Restart && !api.state.roster.is_standby(&config.name) {
+    if command == Command::Restart && !api.state.roster.is_standby(&config.name) {
         supervision.restart(&config.name).await.map_err(ErrorServiceUnavailable)?;
-    } else if !chain::wish(&api.state.database.pool(Role::Indexer, 1), config.id, wish).await.map_err(Trouble::from)? {
+    } else if !chain::command(&api.state.database.pool(Role::Indexer, 1), config.id, command)
+        .await
+        .map_err(ApiError::from)?
+    {
         return Err(ErrorServiceUnavailable(format!("{} is still starting", config.name)));
     }
     supervision.nudge();

@@ -9,10 +9,11 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use super::{Api, Trouble};
+use super::{Api, ApiError};
 use crate::{
     actors::ActorReport,
-    domain::{blocks::Block, ids::Timestamp},
+    clock,
+    domain::blocks::Block,
     metrics::{Labels, METRICS, labels},
     store::status::{self, ChainStatus},
 };
@@ -20,7 +21,7 @@ use crate::{
 /// A scrape must come back while the database does not.
 const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
 
-pub async fn scrape(api: web::Data<Api>) -> Result<HttpResponse, Trouble> {
+pub async fn scrape(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     let mut registry = Registry::default();
     METRICS.register(&mut registry);
     let chains = tokio::time::timeout(DATABASE_PATIENCE, status::chains(&api.db, &api.state.chain_ids()))
@@ -38,7 +39,7 @@ pub async fn scrape(api: web::Data<Api>) -> Result<HttpResponse, Trouble> {
     actor_series(&mut registry, api.state.roster.reports());
 
     let mut body = String::new();
-    encode(&mut body, &registry).map_err(|_| Trouble::Internal)?;
+    encode(&mut body, &registry).map_err(|_| ApiError::Internal)?;
     Ok(HttpResponse::Ok().content_type("text/plain; version=0.0.4; charset=utf-8").body(plain_text(&body)))
 }
 
@@ -81,7 +82,7 @@ fn chain_series(registry: &mut Registry, chains: Vec<ChainStatus>, started_at: u
     Series { registry, rows: &rows }
         .gauge("cow_indexer_head_block", "The newest committed block", |(head, _)| head.number.0)
         .gauge("cow_indexer_lag_seconds", "The age of the newest committed block", |(head, _)| {
-            Timestamp::now().since(head.timestamp).as_secs()
+            clock::age_of(*head).as_secs()
         })
         .gauge("cow_indexer_paused", "Whether an operator has paused the chain", |(_, chain)| chain.paused.into())
         .counter("cow_indexer_reorgs", "Reorgs that were unwound", |(_, chain)| chain.reorgs as f64)

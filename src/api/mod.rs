@@ -1,6 +1,7 @@
 //! The HTTP server. It reads Postgres through pools of its own, so no actor's trouble reaches it.
 
 mod admin;
+mod error;
 mod graphql;
 mod limits;
 mod metrics;
@@ -9,7 +10,6 @@ mod probes;
 mod rest;
 mod sql;
 mod state;
-mod trouble;
 
 use std::{net::TcpListener, sync::Arc};
 
@@ -20,10 +20,10 @@ use actix_web::{
     middleware::{Compress, from_fn},
     web,
 };
+use error::ApiError;
 pub use probes::why_not_ready;
 pub use state::State;
 use tokio::sync::Semaphore;
-use trouble::Trouble;
 
 use crate::store::{Db, Role};
 

@@ -5,13 +5,12 @@ mod readiness;
 use std::{sync::atomic::Ordering, time::Duration};
 
 use actix_web::{HttpResponse, web};
-use parking_lot::Mutex;
-use readiness::Reason;
+pub(super) use readiness::Reason;
 pub use readiness::why_not_ready;
 use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 
-use super::{Api, Trouble, text};
+use super::{Api, ApiError, text};
 use crate::store::{
     DbError,
     status::{self, ChainStatus},
@@ -20,10 +19,7 @@ use crate::store::{
 /// Under the second that a load balancer's probe usually waits.
 const DATABASE_PATIENCE: Duration = Duration::from_millis(700);
 
-/// What `/ready` last learnt of reindexes.
-static REINDEXES: Mutex<Vec<Reason>> = Mutex::new(Vec::new());
-
-pub async fn status(api: web::Data<Api>) -> Result<HttpResponse, Trouble> {
+pub async fn status(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     Ok(HttpResponse::Ok().json(status_of(&api).await?))
 }
 
@@ -38,31 +34,31 @@ pub(super) async fn status_of(api: &Api) -> Result<Map<String, Value>, DbError> 
     Ok(status::chains(&api.db, &api.state.chain_ids()).await?.into_iter().filter_map(entry).collect())
 }
 
-pub async fn ready(api: web::Data<Api>) -> Result<HttpResponse, Trouble> {
+pub async fn ready(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     require_ready(&api).await?;
     // An outage of the database must not take every process out of service, so the last answer stands.
     if let Ok(Ok(reasons)) = timeout(DATABASE_PATIENCE, readiness::reindexes(&api.state, &api.db)).await {
-        *REINDEXES.lock() = reasons;
+        *api.state.reindexes.lock() = reasons;
     }
-    refuse_if_any(&REINDEXES.lock())?;
+    refuse_if_any(&api.state.reindexes.lock())?;
     Ok(text(HttpResponse::Ok(), ""))
 }
 
 /// Passes for good, and without a query, once every chain has been indexed.
-pub(super) async fn require_ready(api: &Api) -> Result<(), Trouble> {
+pub(super) async fn require_ready(api: &Api) -> Result<(), ApiError> {
     if api.state.was_ready.load(Ordering::Relaxed) {
         return Ok(());
     }
     refuse_if_any(&readiness::why_not_indexed(&api.state, &api.db).await?)
 }
 
-pub async fn readyz(api: web::Data<Api>) -> Result<HttpResponse, Trouble> {
+pub async fn readyz(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     let chains = status::chains(&api.db, &api.state.chain_ids()).await?;
     refuse_if_any(&why_not_ready(&api.state, &api.db, &chains).await?)?;
     Ok(text(HttpResponse::Ok(), ""))
 }
 
-fn refuse_if_any(reasons: &[Reason]) -> Result<(), Trouble> {
+fn refuse_if_any(reasons: &[Reason]) -> Result<(), ApiError> {
     let lines: Vec<_> = reasons.iter().map(Reason::to_string).collect();
-    if lines.is_empty() { Ok(()) } else { Err(Trouble::Full(lines.join("\n"))) }
+    if lines.is_empty() { Ok(()) } else { Err(ApiError::Full(lines.join("\n"))) }
 }

@@ -13,7 +13,7 @@ use crate::{
     rpc,
     store::{
         Database, Role,
-        chain::{self, Wish},
+        chain::{self, Command},
         feed::Feed,
     },
 };
@@ -31,6 +31,8 @@ pub struct State {
     pub(super) started_at: std::time::SystemTime,
     /// `/ready` stays 200 once it has been.
     pub(super) was_ready: AtomicBool,
+    /// What `/ready` last learnt of reindexes.
+    pub(super) reindexes: parking_lot::Mutex<Vec<super::probes::Reason>>,
     pub(super) sockets: Arc<Semaphore>,
     pub(super) subscriptions: Arc<Semaphore>,
     pub(super) sql_streams: Arc<Semaphore>,
@@ -62,6 +64,7 @@ impl State {
             owner_answers: OwnerAnswers::default(),
             started_at: std::time::SystemTime::now(),
             was_ready: false.into(),
+            reindexes: Default::default(),
             sockets: Semaphore::new(limits::SOCKETS).into(),
             subscriptions: Semaphore::new(limits::SUBSCRIPTIONS).into(),
             sql_streams: Semaphore::new(limits::SQL_STREAMS).into(),
@@ -98,7 +101,8 @@ impl State {
         report.ignored.iter().for_each(|change| tracing::warn!("the reload ignored {change}"));
         *self.settings.write() = new;
         for dropped in old.active_chains().filter(|chain| report.stopped.contains(&chain.name)) {
-            if let Err(error) = chain::wish(&self.database.pool(Role::Indexer, 1), dropped.id, Wish::Retire).await {
+            if let Err(error) = chain::command(&self.database.pool(Role::Indexer, 1), dropped.id, Command::Retire).await
+            {
                 tracing::warn!(chain = dropped.name, %error, "other processes will go on listing the dropped chain");
             }
         }

@@ -26,7 +26,7 @@ use crate::{
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// The command could not do its job. One that checks something exits with 1 when it did, and the check failed.
-const TROUBLE: u8 = 2;
+const COULD_NOT_RUN: u8 = 2;
 
 /// Runs the `cow-indexer` command with the process's arguments and environment.
 pub fn main() -> ExitCode {
@@ -61,7 +61,7 @@ pub fn main() -> ExitCode {
         } else {
             eprintln!("error: {}", describe(&error));
         }
-        ExitCode::from(TROUBLE)
+        ExitCode::from(COULD_NOT_RUN)
     })
 }
 

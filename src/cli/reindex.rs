@@ -12,7 +12,7 @@ use crate::{
     config::{Settings, find_chain},
     store::{
         Role,
-        chain::{self, Wish},
+        chain::{self, Command},
         lease::{HEARTBEAT, Lease},
         schema, status,
         write::{self, Change},
@@ -22,7 +22,7 @@ use crate::{
 pub async fn run(settings: &Settings, name: &str, yes: bool) -> anyhow::Result<ExitCode> {
     let config = find_chain(&settings.chains, name)?;
     let opened = Opened::new(&settings.database)?;
-    schema::check(&opened.database).await?;
+    schema::open(&opened.database).await?;
     let db = opened.database.pool(Role::Maintenance, 1);
     let (name, database) = (&config.name, &settings.database);
     let stored = async || {
@@ -43,13 +43,15 @@ pub async fn run(settings: &Settings, name: &str, yes: bool) -> anyhow::Result<E
             return Ok(ExitCode::FAILURE);
         }
     }
-    chain::wish(&db, config.id, Wish::Reindex).await?;
+    chain::command(&db, config.id, Command::Reindex).await?;
 
     let lease = Lease::connect(&opened.database, config.id).await?;
-    while lease.orders().await?.reindex {
+    while lease.requests().await?.reindex {
         if lease.try_lead(config).await? {
             let epoch = lease.raise_epoch().await?;
-            lease.hold_during(write::write(&db, config, epoch, Change::Reset)).await??;
+            lease
+                .hold_during(write::write(&db, config, epoch, &[Change::Reset], std::time::SystemTime::now()))
+                .await??;
         } else {
             tokio::time::sleep(HEARTBEAT / 4).await;
         }

@@ -63,7 +63,7 @@ pub async fn run(
             opened.database.make_room_for(settings.active_chains().count())?;
             schema::prepare(&opened.database).await?
         } else {
-            schema::check(&opened.database).await?
+            schema::open(&opened.database).await?
         };
         anyhow::Ok(opened)
     };

@@ -4,6 +4,7 @@ use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
     process::ExitCode,
     sync::Arc,
+    time::SystemTime,
 };
 
 use anyhow::{Context, ensure};
@@ -17,7 +18,7 @@ use crate::{
     domain::{
         blocks::{Block, BlockRange, BlockSet, Source},
         contracts::FLASH_LOAN_ROUTER,
-        facts::Facts,
+        facts::{Facts, Trade},
         ids::{BlockNumber, OrderUid},
     },
     net::Lane,
@@ -43,7 +44,7 @@ pub async fn run(settings: &Settings, options: Verify) -> anyhow::Result<ExitCod
     })?;
     rpc::check_chain_ids([config]).await?;
     let opened = Opened::new(&settings.database)?;
-    schema::check(&opened.database).await?;
+    schema::open(&opened.database).await?;
     let audit = Audit { db: opened.database.pool(Role::Maintenance, 2), reader, pin, repair: options.repair };
 
     let view = chain::view(&audit.db, config.id).await?.unwrap_or_default();
@@ -124,15 +125,36 @@ impl Audit {
             |verdict: &str, (block, event): &(BlockNumber, String)| format!("{verdict} in block {block}: {event}");
         let surplus: Vec<_> = stored.difference(&on_chain).collect();
         let missing = on_chain.difference(&stored).map(|event| line("missing", event));
-        let lines: Vec<_> = missing.chain(surplus.iter().map(|event| line("surplus", event))).collect();
+        let mut lines: Vec<_> = missing.chain(surplus.iter().map(|event| line("surplus", event))).collect();
+        lines.extend(self.orphaned_trades(&found).await?.iter().map(|event| line("missing", event)));
         if self.repair && !lines.is_empty() {
             let wrong: BTreeSet<_> = surplus.iter().map(|(block, _)| *block).collect();
-            let mut change = Change::Replace(wrong.into_iter().map(BlockRange::single).collect(), Box::new(found));
-            while write::write(db, config, epoch, change).await.context("run it again")?.untidy {
-                change = Change::Tidy;
+            let mut changes = vec![Change::Retract(wrong.into_iter().map(BlockRange::single).collect()), found.into()];
+            while write::write(db, config, epoch, &changes, SystemTime::now())
+                .await
+                .context("run it again")?
+                .is_unfinished
+            {
+                changes = vec![Change::Continue];
             }
         }
         Ok(lines)
+    }
+
+    /// The trades of orders that a generator yields under some start time, and that it does not list.
+    async fn orphaned_trades(&self, found: &Facts) -> anyhow::Result<Events> {
+        let trades = Facts { trades: found.trades.clone(), ..Facts::default() }.into();
+        let adopted = write::rehearse(&self.db, &self.reader.config, &trades, SystemTime::now()).await?;
+        let generators: BTreeMap<_, _> = adopted.iter().map(|part| (part.uid(), &part.generator_id)).collect();
+        let describe = |trade: &Trade| {
+            let Trade { order_uid, log_index, tx_hash, .. } = trade;
+            let id = generators.get(order_uid)?;
+            let words = format!(
+                "trade {log_index} of {order_uid} in {tx_hash}, which belongs to generator {id} and to none of its orders"
+            );
+            Some((trade.block_number, words))
+        };
+        Ok(found.trades.iter().filter_map(describe).collect())
     }
 
     /// The newest block, which contracts are read at from now on. It must not be below `needed`.
@@ -160,7 +182,7 @@ impl Audit {
             .rpc
             .logs(scan, &of_kind(|source| matches!(source, Source::ComposableCow | Source::ShedFactory(_))), range)
             .await?;
-        let mut subjects = work::owners_alive(&self.db, reader.config.id, range).await?;
+        let mut subjects = work::latest_owners(&self.db, reader.config.id, range.last, u32::MAX as usize).await?;
         subjects.extend(
             logs.iter().filter_map(|log| log.topics.get(1)).map(|topic| alloy::primitives::Address::from_word(*topic)),
         );

@@ -18,6 +18,7 @@ use crate::domain::{
     events::Handlers,
     facts::FlashLoanType,
     ids::{BlockNumber, ChainId},
+    ledger::{PARTS_PER_COMMIT, Policy},
     plan::Rules,
 };
 
@@ -64,6 +65,12 @@ pub struct Caps {
 impl ChainConfig {
     pub fn uses_public_orderbook(&self) -> bool {
         self.orderbook_url.expose().host_str().is_some_and(|host| host.ends_with(PUBLIC_ORDERBOOK))
+    }
+
+    pub fn policy(&self) -> Policy<'_> {
+        let Self { id: chain, rules, finality_blocks, reorg_window, .. } = *self;
+        let (sources, handlers) = (&self.sources, &self.handlers);
+        Policy { chain, rules, sources, handlers, finality_blocks, reorg_window, parts_per_commit: PARTS_PER_COMMIT }
     }
 
     pub fn indexes(&self, source: Source, block: BlockNumber) -> bool {

@@ -15,7 +15,7 @@ use super::{
     book::{Book, BookRequest, Entry},
     ledger::{Adapter, Ledger, PollAnswer, Slot},
     node::{Node, Provider},
-    program::{Generator, Order, Program, plain_order},
+    program::{Generator, Order, Program, Start, plain_order},
 };
 use crate::domain::{contracts::*, merkle, order::Domain};
 
@@ -154,6 +154,20 @@ impl Chain {
         })
     }
 
+    /// Registers the same params again with no event, as `dispatch = false` does. A TWAP that starts from the
+    /// cabinet gets this start.
+    pub fn create_silently(&self, generator: &Generator, start: Start) -> Generator {
+        self.transact(|ledger| {
+            let mut again = generator.clone();
+            again.created_at = ledger.next_time();
+            if let Program::Twap(twap) = &mut again.program {
+                twap.start = start;
+            }
+            authorise(ledger, &again);
+            again
+        })
+    }
+
     /// Takes a single order's authorisation away, which emits no event.
     pub fn remove(&self, generator: &Generator) {
         self.transact(|ledger| {
@@ -164,24 +178,32 @@ impl Chain {
 
     /// Sets the owner's root to that of a tree of two programs, and publishes the leaves.
     pub fn set_root(&self, owner: Address, programs: [Program; 2], layout: ProofLayout) -> [Generator; 2] {
+        let ledger = || parking_lot::MutexGuard::map(self.world.lock(), |world| &mut world.ledger);
+        let time = ledger().next_time();
+        let generators = programs.map(|program| Generator::new(self.domain, owner, program, ledger().unique(), time));
+        self.set_root_of(&generators, Some(layout));
+        generators
+    }
+
+    /// Sets the root of a tree again. Without a layout, the event keeps the leaves private.
+    pub fn set_root_of(&self, generators: &[Generator; 2], layout: Option<ProofLayout>) {
         self.transact(|ledger| {
-            let time = ledger.next_time();
-            let generators = programs.map(|program| Generator::new(self.domain, owner, program, ledger.unique(), time));
+            let (owner, time) = (generators[0].owner, ledger.next_time());
             let hashes = generators.each_ref().map(|generator| keccak256(generator.hash));
             let leaves = [0, 1].map(|i| Leaf { proof: vec![hashes[1 - i]], params: generators[i].params.clone() });
             let data = match layout {
-                ProofLayout::Tuples => leaves.to_vec().abi_encode(),
-                ProofLayout::ByteStrings => {
+                None => Vec::new(),
+                Some(ProofLayout::Tuples) => leaves.to_vec().abi_encode(),
+                Some(ProofLayout::ByteStrings) => {
                     leaves.map(|leaf| Bytes::from((leaf.proof, leaf.params).abi_encode_params())).to_vec().abi_encode()
                 }
             };
             let root = merkle::parent(hashes[0], hashes[1]);
             ledger.store(Slot::Root(owner), root);
             ledger.store(Slot::Cabinet(owner, B256::ZERO), U256::from(time).into());
-            let proof = Proof { location: U256::ONE, data: data.into() };
+            let proof = Proof { location: U256::from(layout.is_some()), data: data.into() };
             ledger.emit(COMPOSABLE_COW, &MerkleRootSet { owner, root, proof });
-            generators
-        })
+        });
     }
 
     /// Decides what polls of the generator get from the next block on. At first it is `PollTryNextBlock`.
@@ -296,7 +318,13 @@ impl Chain {
 }
 
 fn register(ledger: &mut Ledger, generator: Generator) -> Generator {
-    let Generator { owner, hash, .. } = generator;
+    authorise(ledger, &generator);
+    ledger.emit(COMPOSABLE_COW, &ConditionalOrderCreated { owner: generator.owner, params: generator.params.clone() });
+    generator
+}
+
+fn authorise(ledger: &mut Ledger, generator: &Generator) {
+    let Generator { owner, hash, .. } = *generator;
     ledger.store(Slot::SingleOrder(owner, hash), B256::with_last_byte(1));
     if let Some(time) = generator.cabinet() {
         ledger.store(Slot::Cabinet(owner, hash), U256::from(time).into());
@@ -304,8 +332,6 @@ fn register(ledger: &mut Ledger, generator: Generator) -> Generator {
     if let Program::Twap(_) = generator.program {
         ledger.answers.set((owner, hash), ledger.next_number(), PollAnswer::OpenPart(generator.clone().into()));
     }
-    ledger.emit(COMPOSABLE_COW, &ConditionalOrderCreated { owner, params: generator.params.clone() });
-    generator
 }
 
 fn trade(ledger: &mut Ledger, order: &Order, percent: u8) {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use alloy::primitives::Address;
 
 use super::{Chain, Devnet, Generator, Network, PollAnswer, Program, Ticker, Twap, account};
-use crate::domain::ids::Timestamp;
 
 const HISTORY_SECONDS: u32 = 3_600;
 const BLOCK_SECONDS: u32 = 2;
@@ -23,7 +22,7 @@ impl Demo {
         let devnet = Devnet::start(HISTORY_SECONDS.into())?;
         let mut markets = NETWORKS.map(|network| Market::with_history(devnet.chain(network)));
         let trading = Ticker::start(Duration::from_secs(BLOCK_SECONDS.into()), move || {
-            markets.iter_mut().for_each(|market| market.step(Timestamp::now().0 as u32));
+            markets.iter_mut().for_each(|market| market.step(crate::clock::now().0 as u32));
         });
         Ok(Self { _trading: trading, devnet })
     }

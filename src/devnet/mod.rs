@@ -23,7 +23,7 @@ pub use program::{Generator, Order, Program, Start, TWAP_HANDLER, Twap, UNKNOWN_
 use server::Server;
 pub use ticker::Ticker;
 
-use crate::domain::ids::{ChainId, Timestamp};
+use crate::domain::ids::ChainId;
 
 /// The secret part of every RPC URL.
 pub const RPC_KEY: &str = "devnet-key-5f1c9a7e3b";
@@ -78,7 +78,7 @@ impl Devnet {
     /// The chains' clocks start this many seconds behind the wall's, and move only when blocks are mined.
     pub fn start(seconds_ago: u64) -> anyhow::Result<Self> {
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
-        let (address, genesis) = (listener.local_addr()?, Timestamp::now().0 - seconds_ago);
+        let (address, genesis) = (listener.local_addr()?, crate::clock::now().0 - seconds_ago);
         let chains = [Network::Mainnet, Network::Gnosis].map(|network| Chain::new(network, address, genesis));
         Ok(Self { server: Server::start(listener, chains.clone())?, chains })
     }

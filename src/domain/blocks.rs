@@ -15,8 +15,15 @@ pub struct Block {
     pub timestamp: Timestamp,
 }
 
+/// A block whose hash is stored, to find a reorg by.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct KeptBlock {
+    pub block: Block,
+    pub holds_facts: bool,
+}
+
 /// Both ends are included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct BlockRange {
     pub first: BlockNumber,
     pub last: BlockNumber,
@@ -29,6 +36,11 @@ impl BlockRange {
 
     pub fn single(block: BlockNumber) -> Self {
         Self { first: block, last: block }
+    }
+
+    /// From `first` to the highest block that can be stored.
+    pub fn onwards(first: BlockNumber) -> Self {
+        Self { first, last: BlockNumber(i64::MAX as u64 - 1) }
     }
 
     pub fn count(self) -> u64 {
@@ -52,8 +64,7 @@ impl fmt::Display for BlockRange {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(from = "Vec<BlockRange>")]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct BlockSet(RangeInclusiveSet<u64>);
 
 impl From<Vec<BlockRange>> for BlockSet {
@@ -121,17 +132,39 @@ impl TryFrom<String> for Source {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct SourceCoverage {
+    pub source: Source,
     pub first_block: BlockNumber,
     pub blocks: BlockSet,
 }
 
 /// What is indexed of each configured source. Whatever is not is work.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
-pub struct Coverage(BTreeMap<Source, SourceCoverage>);
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Coverage(pub BTreeMap<Source, SourceCoverage>);
 
 impl Coverage {
+    /// Keeps what is indexed of the sources that stay.
+    pub fn configure(&mut self, first_blocks: &BTreeMap<Source, BlockNumber>) {
+        let configured = first_blocks.iter().map(|(&source, &first_block)| {
+            let blocks = self.0.remove(&source).map(|known| known.blocks).unwrap_or_default();
+            (source, SourceCoverage { source, first_block, blocks })
+        });
+        self.0 = configured.collect();
+    }
+
+    pub fn cover(&mut self, source: Source, range: BlockRange) {
+        self.0.entry(source).and_modify(|known| known.blocks.insert(range));
+    }
+
+    pub fn uncover(&mut self, source: Source, range: BlockRange) {
+        self.0.entry(source).and_modify(|known| known.blocks.remove(range));
+    }
+
+    pub fn covers_any(&self, source: Source, range: BlockRange) -> bool {
+        self.0.get(&source).is_some_and(|known| known.blocks.overlaps(range))
+    }
+
     pub fn missing(&self, source: Source, up_to: BlockNumber) -> BlockSet {
         let mut missing = BlockSet::default();
         if let Some(known) = self.0.get(&source)

@@ -5,12 +5,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     blocks::{Block, BlockRange, Source},
-    ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
+    ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
     listing::{Intent, Progress},
     order::Terms,
     order_types::OrderType,
     plan::LimitHit,
     poll::NextPoll,
+    trust::{Cached, Trust},
 };
 
 macro_rules! facts {
@@ -37,7 +38,7 @@ facts! {
     /// Blocks that hold facts. Their hashes are kept for good.
     blocks: Block,
     covered: Covered,
-    scrutiny: Scrutiny,
+    rechecks: Recheck,
     creations: Creation,
     roots: RootSet,
     mappings: Mapping,
@@ -46,6 +47,7 @@ facts! {
     invalidations: Invalidation,
     /// Blocks whose trades came without a timestamp.
     trade_times: Block,
+    owner_scans: OwnerScan,
     authorisations: Authorisation,
     polls: Poll,
     signed_orders: SignedOrder,
@@ -71,9 +73,16 @@ pub struct Covered {
     pub owners: Option<Vec<Address>>,
 }
 
+/// The trades of these generators' owners have been fetched.
+#[derive(Clone, Debug)]
+pub struct OwnerScan {
+    pub generators: Vec<EventId>,
+    pub range: BlockRange,
+}
+
 /// A change to the blocks that are owed a second look.
 #[derive(Clone, Copy, Debug)]
-pub enum Scrutiny {
+pub enum Recheck {
     /// Read before it was final.
     Unverified(BlockRange),
     /// Read from a node that may not have had it yet.
@@ -82,7 +91,7 @@ pub enum Scrutiny {
     Verified(BlockRange),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Creation {
     pub event_id: EventId,
     pub owner: Address,
@@ -100,7 +109,7 @@ pub struct Creation {
     pub block_timestamp: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RootSet {
     pub event_id: EventId,
     pub owner: Address,
@@ -116,7 +125,14 @@ pub enum AddressType {
     FlashLoanHelper,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+impl AddressType {
+    /// 0 if an event names the user, and 1 if the contract has to be asked.
+    pub fn resolution_depth(self) -> u32 {
+        (self == Self::FlashLoanHelper).into()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct Mapping {
     pub address: Address,
     pub owner: Address,
@@ -136,7 +152,7 @@ pub enum FlashLoanType {
     DebtSwap,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct FlashLoan {
     pub order_uid: OrderUid,
     pub adapter: Address,
@@ -153,12 +169,11 @@ pub struct FlashLoan {
     pub block_timestamp: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Trade {
     pub order_uid: OrderUid,
     pub tx_hash: B256,
     pub block_number: BlockNumber,
-    #[serde(default)]
     pub block_hash: B256,
     pub block_timestamp: Option<Timestamp>,
     pub log_index: u64,
@@ -167,16 +182,15 @@ pub struct Trade {
     pub fee_amount: Amount,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Invalidation {
     pub order_uid: OrderUid,
     pub block_number: BlockNumber,
-    #[serde(default)]
     pub block_hash: B256,
 }
 
 /// What ComposableCoW said of a generator at one block.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Authorisation {
     pub event_id: EventId,
     pub authorised: bool,
@@ -185,17 +199,15 @@ pub struct Authorisation {
     pub block_timestamp: Timestamp,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 pub struct Poll {
     pub event_id: EventId,
     pub block_number: BlockNumber,
     pub block_timestamp: Timestamp,
-    #[serde(flatten)]
     pub next: NextPoll,
     /// The reason given with `PollNever`.
     pub never: Option<String>,
     pub exhausted: bool,
-    #[serde(skip)]
     pub order: Option<Terms>,
 }
 
@@ -217,8 +229,25 @@ pub struct Answer {
     pub route: Route,
     /// The chain's time when the question went out.
     pub asked_at: Timestamp,
-    /// The wall's time when the orderbook said so.
-    pub fetched_at: Timestamp,
+    /// When the orderbook was asked for what this says.
+    pub fetched_at: WallTime,
+}
+
+impl Answer {
+    pub fn from_row(&(row, trust): &(Cached, Trust), route: Route, asked_at: Timestamp) -> Self {
+        Self {
+            order_uid: row.uid,
+            progress: Some(row.progress),
+            trusted: trust == Trust::Trusted,
+            route,
+            asked_at,
+            fetched_at: row.fetched_at,
+        }
+    }
+
+    pub fn empty(order_uid: OrderUid, route: Route, asked_at: Timestamp) -> Self {
+        Self { order_uid, progress: None, trusted: false, route, asked_at, fetched_at: WallTime::default() }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -232,14 +261,14 @@ pub enum Route {
 }
 
 /// How far the reading of an owner's orders has got. A pass runs from the newest order backwards.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct OwnerRead {
     pub owner: Address,
     pub running: Option<Pass>,
     pub finished: Option<Pass>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pass {
     /// The head when the first page was asked for. Zero for a pass that `cow_cache` handed over.
     pub began_block: BlockNumber,
@@ -255,14 +284,14 @@ pub struct Pass {
     pub newest_order_at: Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, Serialize)]
+#[derive(Clone, Copy, Debug)]
 pub struct Enrichment {
     pub order_uid: OrderUid,
     /// `None` when the answer lacked the order.
-    #[serde(flatten)]
     pub intent: Option<Intent>,
     /// Whether the answer uses up an attempt.
     pub lacking: bool,
     pub trusted: bool,
-    pub look_at: Timestamp,
+    /// When to ask again.
+    pub due_at: WallTime,
 }

@@ -1,11 +1,160 @@
-//! A generator's status, and which generator an order belongs to.
+//! A generator's record, its status, and how good its hold on an order is.
 
+use alloy::primitives::{Address, B256, Bytes, U256, U512};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
-use super::ids::{EventId, Timestamp};
+use super::{
+    blocks::BlockRange,
+    facts::AddressType,
+    history::{History, Lapse, LapseCause},
+    ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
+    listing::OrderStatus,
+    order::Cadence,
+    order_types::OrderType,
+    part::{Job, Parent, Part, Queue},
+    plan::{LARGE_INPUT_BYTES, LimitHit},
+};
 
+/// A record holds this much of the input, which is enough to tell that it is large.
+pub const INPUT_AT_HAND: usize = LARGE_INPUT_BYTES + 1;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Generator {
+    pub handler: Address,
+    pub hash: B256,
+    pub merkle_root: Option<B256>,
+    pub order_type: OrderType,
+    /// At most [`INPUT_AT_HAND`] bytes.
+    pub static_input: Bytes,
+    pub undecodable: bool,
+    pub state: GeneratorState,
+    pub public: PublicColumns,
+    pub polling: Polling,
+}
+
+/// What is known of a generator, and what follows from it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct GeneratorState {
+    pub event_id: EventId,
+    pub owner: Address,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
+    pub constants: Vec<B256>,
+    pub event_limit: Option<LimitHit>,
+    pub history: History,
+    /// A read of the contract after this time is news, even if it finds nothing changed.
+    pub check_after: Option<Timestamp>,
+    pub never_block: Option<BlockNumber>,
+    pub never_reason: Option<String>,
+    pub poll_limit: Option<LimitHit>,
+    pub owner_limit: Option<LimitHit>,
+    pub over_chain_budget: bool,
+    pub history_read: bool,
+    /// Blocks in which its owner's trades were passed over, since it was not known to be alive then.
+    pub unscanned: Option<BlockRange>,
+    /// Another generator of its owner yields some of the same UIDs.
+    pub shares_orders: bool,
+    pub outline: Outline,
+    /// Parts are written in slices. This is how far that has got, and whether it has been through all of them.
+    pub written_parts: u32,
+    pub expanded: bool,
+    pub revisit: Option<Revisit>,
+    pub tally: Tally,
+    pub watch: Option<Watch>,
+    pub wants_history: bool,
+}
+
+/// Which orders a generator yields and when it was authorised, as derived from its input and its history.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outline {
+    pub polled: bool,
+    pub needs_history: bool,
+    pub plan_limit: Option<LimitHit>,
+    pub wanted_parts: u32,
+    /// The start in force, for one that takes it from the cabinet.
+    pub start: Option<Amount>,
+    pub cadence: Option<Cadence>,
+    /// The last is that of the start in force, unless the contract refuses that one.
+    pub segments: Vec<Segment>,
+    pub lapses: Vec<Lapse>,
+    /// When the last window under the start in force closes.
+    pub last_valid_to: Timestamp,
+    /// None of its orders can trade later than this, under any start.
+    pub alive_until: Timestamp,
+}
+
+/// The precomputed orders under one start time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Segment {
+    pub first_valid_to: Timestamp,
+    pub count: u32,
+    pub inferred: bool,
+    /// Set once another start has taken over.
+    pub superseded: Option<Lapse>,
+}
+
+/// The stored parts that are still to be derived again, in the order of `validTo` and UID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Revisit {
+    pub from_valid_to: Timestamp,
+    pub after_uid: OrderUid,
+    pub to_valid_to: Timestamp,
+}
+
+/// Counts and sums over a generator's parts, adjusted at each change of one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub order_count: u64,
+    pub settled_count: u64,
+    pub fulfilled_count: u64,
+    /// Parts from history that await the orderbook's first answer.
+    pub unasked_count: u64,
+    pub sold: U512,
+    pub bought: U512,
+    pub fees: U512,
+}
+
+/// How soon the contract is to be asked whether a generator is authorised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Watch {
+    /// It never was.
+    First,
+    Often,
+    /// Its owner could create it again without an event.
+    Removed,
+    /// Its owner could restart it without an event. These are many, so they must not hold the removed ones up.
+    Finished,
+}
+
+/// With the totals, the columns whose change raises `updatedAtBlock`.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct PublicColumns {
+    pub resolved_owner: Option<Address>,
+    pub owner_address_type: Option<AddressType>,
+    pub order_status: GeneratorStatus,
+    pub fill_status: Option<FillStatus>,
+    pub all_candidates_known: bool,
+    pub limit_hit: Option<LimitHit>,
+    pub updated_at_block: BlockNumber,
+    pub revision: u64,
+}
+
+/// The public columns that only say when and how we last looked.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Polling {
+    pub last_check_block: Option<BlockNumber>,
+    pub last_poll_result: Option<String>,
+    pub next_check_block: Option<BlockNumber>,
+    pub next_check_timestamp: Option<Timestamp>,
+    pub consecutive_try_next_block: u32,
+    pub history_backfilled: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum GeneratorStatus {
+    #[default]
     Active,
     Cancelled,
     Completed,
@@ -19,99 +168,160 @@ pub enum FillStatus {
     Full,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum EndCause {
-    Removed,
-    CreatedAgain,
-    RootReplaced,
-}
+impl Tally {
+    /// What one part adds.
+    pub fn of(part: &Part, job: Option<&Job>) -> Self {
+        let wide = |amount: Option<Amount>| U512::from(amount.unwrap_or_default().0);
+        Self {
+            order_count: 1,
+            settled_count: part.is_settled().into(),
+            fulfilled_count: (part.state.status == Some(OrderStatus::Fulfilled)).into(),
+            unasked_count: job.is_some_and(|job| job.queue == Some(Queue::First)).into(),
+            sold: wide(part.state.executed_sell_amount),
+            bought: wide(part.state.executed_buy_amount),
+            fees: wide(part.state.executed_fee),
+        }
+    }
 
-/// `remove()` leaves no event, so the loss of an authorisation is only known to lie between two times.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Ending {
-    pub cause: EndCause,
-    /// It counts as authorised up to and including this time.
-    pub after: Timestamp,
-    /// It was no longer authorised at this time.
-    pub by: Timestamp,
-}
+    pub fn add(&mut self, other: Self) {
+        self.combine(other, u64::saturating_add, U512::saturating_add);
+    }
 
-impl Ending {
-    /// Whether the order lost a part of its window to this.
-    pub fn cuts(&self, valid_to: Timestamp) -> bool {
-        valid_to > self.after
+    pub fn subtract(&mut self, other: Self) {
+        self.combine(other, u64::saturating_sub, U512::saturating_sub);
+    }
+
+    fn combine(&mut self, other: Self, count: fn(u64, u64) -> u64, sum: fn(U512, U512) -> U512) {
+        *self = Self {
+            order_count: count(self.order_count, other.order_count),
+            settled_count: count(self.settled_count, other.settled_count),
+            fulfilled_count: count(self.fulfilled_count, other.fulfilled_count),
+            unasked_count: count(self.unasked_count, other.unasked_count),
+            sold: sum(self.sold, other.sold),
+            bought: sum(self.bought, other.bought),
+            fees: sum(self.fees, other.fees),
+        };
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
-pub struct EndFacts {
-    pub created_at: Timestamp,
-    pub authorised_at: Option<Timestamp>,
-    pub removed_at: Option<Timestamp>,
-    pub created_again_at: Option<Timestamp>,
-    pub root_replaced_at: Option<Timestamp>,
-    /// When the window of its last posted or filled order opened.
-    pub last_order_at: Option<Timestamp>,
-}
+impl Outline {
+    pub fn total_parts(&self) -> u32 {
+        self.segments.iter().fold(0, |total, segment| total.saturating_add(segment.count))
+    }
 
-impl EndFacts {
-    pub fn ending(&self) -> Option<Ending> {
-        // On a tie the event wins, because it is what a later index of the same chain will find.
-        let (by, cause) = [
-            (self.root_replaced_at, EndCause::RootReplaced),
-            (self.created_again_at, EndCause::CreatedAgain),
-            (self.removed_at, EndCause::Removed),
-        ]
-        .into_iter()
-        .filter_map(|(time, cause)| Some((time?, cause)))
-        .min_by_key(|(time, _)| *time)?;
-        let just_before = Timestamp(by.0.saturating_sub(1));
-        let evidence = self.authorised_at.max(self.last_order_at).unwrap_or_default().max(self.created_at);
-        let after = if cause == EndCause::RootReplaced { just_before } else { evidence.min(just_before) };
-        Some(Ending { cause, after, by })
+    /// The lapse that it has not come back from.
+    pub fn ending(&self) -> Option<Lapse> {
+        self.lapses.last().copied().filter(|lapse| lapse.until.is_none())
+    }
+
+    /// The cadence, if its orders can tell of a start time.
+    pub fn movable_cadence(&self) -> Option<Cadence> {
+        self.cadence.filter(|_| self.start.is_some())
+    }
+
+    /// The `validTo` of each precomputed order, from the one at `place` on.
+    pub fn closings(&self, mut place: u32) -> impl Iterator<Item = Timestamp> {
+        self.segments.iter().flat_map(move |segment| {
+            let (skipped, first) = (place.min(segment.count), segment.first_valid_to);
+            place -= skipped;
+            (skipped..segment.count).map(move |index| self.cadence.map_or(first, |cadence| cadence.after(first, index)))
+        })
+    }
+
+    pub fn segment_of(&self, valid_to: Timestamp) -> Option<&Segment> {
+        self.segments.iter().rev().find(|segment| match self.cadence {
+            Some(cadence) => {
+                Cadence { count: segment.count, ..cadence }.index(segment.first_valid_to, valid_to).is_some()
+            }
+            None => segment.first_valid_to == valid_to,
+        })
+    }
+
+    fn cut(&self, valid_to: Timestamp) -> Option<Lapse> {
+        let restart = self.segment_of(valid_to).and_then(|segment| segment.superseded);
+        self.lapses.iter().copied().chain(restart).filter(|lapse| lapse.cuts(valid_to)).min_by_key(|lapse| lapse.by)
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
-pub struct GeneratorFacts {
-    pub polled: bool,
-    pub total_parts: u32,
-    /// Whether every part has been written down.
-    pub expanded: bool,
-    pub alive_until: Timestamp,
-    pub authorised_at: Option<Timestamp>,
-    pub ending: Option<Ending>,
-    pub never_reason: Option<String>,
-    pub orders: u64,
-    /// Orders that are terminal by the orderbook's word or by an event on chain.
-    pub settled_orders: u64,
-    pub fulfilled_orders: u64,
-    pub any_sold: bool,
-}
+impl GeneratorState {
+    pub fn parent_of(&self, valid_to: Timestamp) -> Parent {
+        Parent {
+            created_in: self.block_number,
+            cut: self.outline.cut(valid_to),
+            lacks_trades: self.unscanned.is_some(),
+        }
+    }
 
-impl GeneratorFacts {
+    /// A UID holds no salt, so several generators can yield one order. The greatest of these gets it: one that surely
+    /// yields it, then one that existed in time, then one still authorised, then the newest.
+    pub fn hold_on(&self, valid_to: Timestamp) -> (bool, bool, bool, &EventId) {
+        let sure = self.outline.polled || self.outline.segment_of(valid_to).is_some_and(|segment| !segment.inferred);
+        (sure, self.block_timestamp <= valid_to, self.outline.cut(valid_to).is_none(), &self.event_id)
+    }
+
+    pub fn has_parts_to_sweep(&self) -> bool {
+        self.written_parts < self.outline.total_parts() || self.revisit.is_some()
+    }
+
+    /// Adds to the parts that are to be derived again.
+    pub fn revisit_between(&mut self, from_valid_to: Timestamp, to_valid_to: Timestamp) {
+        let wanted = Revisit { from_valid_to, after_uid: OrderUid::default(), to_valid_to };
+        let owed = self.revisit.unwrap_or(wanted);
+        self.revisit = Some(Revisit { to_valid_to: to_valid_to.max(owed.to_valid_to), ..wanted.min(owed) });
+    }
+
+    pub fn check_again_after(&mut self, time: Timestamp) {
+        if self.history.stretches.last().is_some_and(|last| last.last_at <= time) {
+            self.check_after = self.check_after.max(Some(time));
+        }
+    }
+
+    /// The block at which it was found removed, if it has not come back.
+    pub fn removed_block(&self) -> Option<BlockNumber> {
+        self.history.stretches.last().filter(|last| !last.authorised).map(|last| last.first_block)
+    }
+
+    /// The newest block that anything in here rests on.
+    pub fn last_block(&self) -> BlockNumber {
+        let read = self.history.stretches.last().map(|last| last.last_block);
+        read.max(self.never_block).max(self.unscanned.map(|range| range.last)).unwrap_or(self.block_number)
+    }
+
+    /// Whether it may have run under a start that neither a read nor its creation time gives.
+    pub fn start_is_in_doubt(&self) -> bool {
+        let Some(cadence) = self.outline.movable_cadence() else { return false };
+        let from_creation = |time| cadence.index(self.block_timestamp, time).is_some();
+        match self.history.starts_read().next() {
+            Some(first) => first.0 != U256::from(self.block_timestamp.0),
+            None => {
+                self.outline.ending().is_some()
+                    && !self.history.sightings.iter().any(|seen| from_creation(seen.first_at))
+            }
+        }
+    }
+
     /// The status and, unless it is `Active`, the `lastPollResult` that explains it.
     pub fn status(&self) -> (GeneratorStatus, Option<String>) {
         use GeneratorStatus::{Active, Cancelled, Completed};
-        let scheduled = self.alive_until != Timestamp::NEVER && (self.polled || self.total_parts > 0);
-        let authorised_at = self.ending.map(|ending| ending.after).or(self.authorised_at);
+        let (polled, last_valid_to, tally) = (self.outline.polled, self.outline.last_valid_to, self.tally);
+        let (ending, total_parts) = (self.outline.ending(), u64::from(self.outline.total_parts()));
+        let scheduled = last_valid_to != Timestamp::NEVER && (polled || total_parts > 0);
+        let authorised_at = ending.map(|ending| ending.after).or(self.history.authorised_at());
         // One that lost its later parts to a new creation has not seen them through.
-        let holds_all = self.ending.is_none() || self.orders == u64::from(self.total_parts);
-        let all_settled =
-            !self.polled && self.expanded && holds_all && self.orders > 0 && self.settled_orders == self.orders;
+        let holds_all = ending.is_none() || tally.order_count >= total_parts;
+        let all_settled = tally.order_count > 0 && tally.settled_count == tally.order_count;
         let (status, why) = if let Some(reason) = &self.never_reason {
             (Completed, format!("pollNever:{reason}"))
-        } else if all_settled {
+        } else if !polled && self.expanded && holds_all && all_settled {
             (Completed, "precompute:allTerminal".into())
-        } else if scheduled && authorised_at.is_some_and(|time| time > self.alive_until) {
+        } else if scheduled && authorised_at.is_some_and(|time| time > last_valid_to) {
             (Completed, "precompute:lastWindowClosed".into())
-        } else if let Some(ending) = self.ending {
+        } else if let Some(ending) = ending {
             let why = match ending.cause {
-                EndCause::Removed if self.polled => "cancelled:SingleOrderNotAuthed",
-                EndCause::Removed => "cancelled:removeMapping",
-                EndCause::CreatedAgain => "cancelled:createdAgain",
-                EndCause::RootReplaced => "cancelled:rootReplaced",
+                LapseCause::Removed if polled => "cancelled:SingleOrderNotAuthed",
+                LapseCause::Removed => "cancelled:removeMapping",
+                LapseCause::CreatedAgain | LapseCause::Restarted => "cancelled:createdAgain",
+                LapseCause::RootReplaced => "cancelled:rootReplaced",
             };
             (Cancelled, why.into())
         } else {
@@ -120,66 +330,102 @@ impl GeneratorFacts {
         (status, Some(why))
     }
 
-    pub fn fill_status(&self) -> Option<FillStatus> {
-        if self.polled {
+    fn fill_status(&self) -> Option<FillStatus> {
+        let (total_parts, fulfilled) = (self.outline.total_parts(), self.tally.fulfilled_count);
+        if self.outline.polled {
             None
-        } else if self.total_parts > 0 && self.fulfilled_orders >= self.total_parts.into() {
+        } else if total_parts > 0 && fulfilled >= total_parts.into() {
             Some(FillStatus::Full)
-        } else if self.any_sold || self.fulfilled_orders > 0 {
+        } else if !self.tally.sold.is_zero() || fulfilled > 0 {
             Some(FillStatus::Partial)
         } else {
             Some(FillStatus::None)
         }
     }
+
+    fn next_watch(&self, status: GeneratorStatus) -> Option<Watch> {
+        let can_return = match self.outline.ending().map(|ending| ending.cause) {
+            _ if self.never_reason.is_some() || self.history.replaced_at.is_some() => false,
+            Some(cause) => cause == LapseCause::Removed,
+            None => self.outline.start.is_some(),
+        };
+        match status == GeneratorStatus::Active {
+            false if !can_return => None,
+            _ if self.history.stretches.is_empty() => Some(Watch::First),
+            false if self.check_after.is_none() && status == GeneratorStatus::Cancelled => Some(Watch::Removed),
+            false if self.check_after.is_none() => Some(Watch::Finished),
+            _ => Some(Watch::Often),
+        }
+    }
 }
 
-/// A generator that yields some order. A UID holds no salt, so there can be several.
-#[derive(Clone, Debug, Deserialize)]
-pub struct Claimant {
-    pub event_id: EventId,
-    pub created_at: Timestamp,
-    pub ending: Option<Ending>,
-}
+impl Generator {
+    pub fn is_active(&self) -> bool {
+        self.public.order_status == GeneratorStatus::Active
+    }
 
-impl Claimant {
-    /// The greatest wins: one that existed in time, then one still authorised, then the newest.
-    pub fn claim(&self, valid_to: Timestamp) -> impl Ord + use<'_> {
-        (self.created_at <= valid_to, !self.ending.is_some_and(|ending| ending.cuts(valid_to)), &self.event_id)
+    /// The executed sell amount, buy amount and fee, for a type that shows them.
+    pub fn totals(&self) -> Option<[U512; 3]> {
+        let Tally { sold, bought, fees, .. } = self.state.tally;
+        self.order_type.has_totals().then_some([sold, bought, fees])
+    }
+
+    pub fn additional_data(&self) -> Option<Map<String, Value>> {
+        let named = ["executedSellAmount", "executedBuyAmount", "executedFee"].into_iter().zip(self.totals()?);
+        Some(named.map(|(name, total)| (name.into(), total.to_string().into())).collect())
+    }
+
+    /// Brings the public columns, and the work that it is owed, in line with its state.
+    pub fn derive(&mut self) {
+        let ((order_status, why), state) = (self.state.status(), &mut self.state);
+        if why.is_some() || self.public.order_status != GeneratorStatus::Active {
+            self.polling.last_poll_result = why;
+        }
+        self.public = PublicColumns {
+            order_status,
+            fill_status: state.fill_status().filter(|_| !self.undecodable || self.order_type.has_totals()),
+            all_candidates_known: !self.undecodable && !state.outline.polled && state.expanded,
+            limit_hit: state.poll_limit.or(state.outline.plan_limit).or(state.event_limit),
+            ..self.public
+        };
+        self.polling.history_backfilled = state.history_read || !state.outline.needs_history;
+        state.watch = state.next_watch(order_status);
+        // An answer by UID is cheaper than the owner's history, and may settle the doubt.
+        let doubt_remains = state.start_is_in_doubt() && state.expanded && state.tally.unasked_count == 0;
+        state.wants_history = !state.history_read && (state.outline.needs_history || doubt_remains);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use super::{GeneratorStatus::*, *};
+    use crate::domain::facts::Authorisation;
 
-    #[test]
-    fn a_removal_found_in_history_lies_just_after_the_last_order() {
-        let facts = EndFacts {
-            created_at: Timestamp(100),
-            removed_at: Some(Timestamp(9_000)),
-            last_order_at: Some(Timestamp(300)),
-            ..Default::default()
+    /// Two parts, the last of which closes at 500.
+    fn seen(reads: &[(u64, bool)], order_count: u64, settled_count: u64) -> GeneratorStatus {
+        let mut state = GeneratorState { expanded: true, ..GeneratorState::default() };
+        for &(time, authorised) in reads {
+            let (block_number, block_timestamp) = (BlockNumber(time), Timestamp(time));
+            let event_id = EventId::default();
+            state.history.record(&Authorisation { event_id, authorised, cabinet: None, block_number, block_timestamp });
+        }
+        state.outline = Outline {
+            segments: vec![Segment { first_valid_to: Timestamp(400), count: 2, inferred: false, superseded: None }],
+            last_valid_to: Timestamp(500),
+            lapses: state.history.lapses(Timestamp(0)),
+            ..Outline::default()
         };
-        let ending = facts.ending().unwrap();
-        assert_eq!([299, 399].map(|valid_to| ending.cuts(Timestamp(valid_to))), [false, true]);
+        state.tally = Tally { order_count, settled_count, ..Tally::default() };
+        state.status().0
     }
 
     #[test]
     fn a_closed_schedule_completes_only_once_it_is_seen_authorised() {
-        let running = GeneratorFacts {
-            total_parts: 2,
-            expanded: true,
-            orders: 2,
-            alive_until: Timestamp(500),
-            ..Default::default()
-        };
-        let seen = |time| GeneratorFacts { authorised_at: Some(Timestamp(time)), ..running.clone() }.status().0;
-        assert_eq!([seen(500), seen(501)], [GeneratorStatus::Active, GeneratorStatus::Completed]);
-
-        let ending = Some(Ending { cause: EndCause::Removed, after: Timestamp(400), by: Timestamp(900) });
-        assert_eq!(GeneratorFacts { ending, ..running.clone() }.status().0, GeneratorStatus::Cancelled);
-        let handed_on = GeneratorFacts { ending, orders: 1, settled_orders: 1, ..running.clone() };
-        assert_eq!(handed_on.status().0, GeneratorStatus::Cancelled);
-        assert_eq!(GeneratorFacts { ending, settled_orders: 2, ..running }.status().0, GeneratorStatus::Completed);
+        assert_eq!([seen(&[(500, true)], 2, 0), seen(&[(501, true)], 2, 0)], [Active, Completed]);
+        let removed = [(400, true), (900, false)];
+        assert_eq!(
+            [seen(&removed, 2, 0), seen(&removed, 1, 1), seen(&removed, 2, 2)],
+            [Cancelled, Cancelled, Completed]
+        );
     }
 }

@@ -1,6 +1,9 @@
 //! Identifiers and units.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
 
 use alloy::primitives::{Address, B256, FixedBytes, U256};
 use derive_more::{Display, FromStr};
@@ -20,8 +23,12 @@ macro_rules! number {
 number!(ChainId(u32));
 number!(BlockNumber(u64));
 number! {
-    /// Unix seconds, by a chain's clock or the wall's.
+    /// Unix seconds by a chain's clock, on which orders open and close.
     Timestamp(u64)
+}
+number! {
+    /// Unix seconds by this machine's clock, which paces requests.
+    WallTime(u64)
 }
 number! {
     /// Raised by each reorg, restart and change of leader. Work from an older one is refused.
@@ -43,35 +50,49 @@ impl BlockNumber {
     }
 }
 
+macro_rules! clock {
+    ($name:ident) => {
+        impl $name {
+            pub fn plus(self, duration: Duration) -> Self {
+                Self(self.0.saturating_add(duration.as_secs()))
+            }
+
+            pub fn minus(self, duration: Duration) -> Self {
+                Self(self.0.saturating_sub(duration.as_secs()))
+            }
+
+            pub fn next(self) -> Self {
+                Self(self.0.saturating_add(1))
+            }
+
+            /// Zero when `earlier` is not earlier.
+            pub fn since(self, earlier: Self) -> Duration {
+                Duration::from_secs(self.0.saturating_sub(earlier.0))
+            }
+        }
+
+        impl From<SystemTime> for $name {
+            fn from(time: SystemTime) -> Self {
+                Self(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs())
+            }
+        }
+    };
+}
+
+clock!(Timestamp);
+clock!(WallTime);
+
 impl Timestamp {
     /// Later than any order's `validTo`.
     pub const NEVER: Self = Self(1 << 32);
 
-    pub fn now() -> Self {
-        SystemTime::now().into()
+    pub fn previous(self) -> Self {
+        Self(self.0.saturating_sub(1))
     }
 
-    pub fn plus(self, duration: Duration) -> Self {
-        Self(self.0.saturating_add(duration.as_secs()))
-    }
-
-    pub fn minus(self, duration: Duration) -> Self {
-        Self(self.0.saturating_sub(duration.as_secs()))
-    }
-
-    pub fn next(self) -> Self {
-        Self(self.0.saturating_add(1))
-    }
-
-    /// Zero when `earlier` is not earlier.
-    pub fn since(self, earlier: Self) -> Duration {
-        Duration::from_secs(self.0.saturating_sub(earlier.0))
-    }
-}
-
-impl From<SystemTime> for Timestamp {
-    fn from(time: SystemTime) -> Self {
-        Self(time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs())
+    /// The one way from a chain's clock to the wall's. It holds only while the chain keeps good time.
+    pub fn roughly_by_the_wall(self) -> WallTime {
+        WallTime(self.0)
     }
 }
 
@@ -82,6 +103,11 @@ pub struct Amount(pub U256);
 impl Amount {
     pub fn is_zero(self) -> bool {
         self.0.is_zero()
+    }
+
+    /// Only a token that lies about balances can make a sum pass 256 bits.
+    pub fn plus(self, other: Self) -> Self {
+        Self(self.0.saturating_add(other.0))
     }
 }
 
@@ -99,7 +125,9 @@ impl<'de> Deserialize<'de> for Amount {
 }
 
 /// An order's EIP-712 digest, then its owner, then its `validTo`.
-#[derive(Clone, Copy, Debug, Display, FromStr, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, Display, FromStr, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct OrderUid(pub FixedBytes<56>);
 
 impl OrderUid {
@@ -124,17 +152,17 @@ impl OrderUid {
 
 /// A generator's key. Clients store these, so the digits are those of the reference's checkpoints.
 /// It holds the chain id, so it is unique across chains, and it sorts by time.
-#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct EventId(String);
+#[derive(Clone, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct EventId(pub Arc<str>);
 
 impl EventId {
     pub fn new(chain: ChainId, block: BlockNumber, time: Timestamp, tx: u64, log: u64) -> Self {
-        Self(format!("{:010}{:016}{:016}{tx:016}5{log:016}", time.0, chain.0, block.0))
+        Self(format!("{:010}{:016}{:016}{tx:016}5{log:016}", time.0, chain.0, block.0).into())
     }
 
     /// One of several generators that share a log, or a log's position.
     pub fn member(&self, index: usize) -> Self {
-        Self(format!("{}-{index:06}", self.0))
+        Self(format!("{}-{index:06}", self.0).into())
     }
 }
 

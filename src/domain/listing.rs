@@ -4,7 +4,7 @@ use alloy::primitives::{Address, B256};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ids::{Amount, OrderUid, Timestamp},
+    ids::{Amount, OrderUid, Timestamp, WallTime},
     order::{OrderKind, Terms},
 };
 
@@ -34,6 +34,13 @@ pub struct Progress {
     pub executed_sell_amount: Option<Amount>,
     pub executed_buy_amount: Option<Amount>,
     pub executed_fee: Option<Amount>,
+}
+
+impl Progress {
+    /// Whether this is the newer of two answers, given when each was asked for. Within one second an ending is.
+    pub fn supersedes(&self, asked_at: WallTime, other: &Self, other_asked_at: WallTime) -> bool {
+        (asked_at, self.status.is_terminal()) >= (other_asked_at, other.status.is_terminal())
+    }
 }
 
 /// What a flash-loan order's `Trade` event leaves out.

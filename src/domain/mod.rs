@@ -1,18 +1,22 @@
-//! The rules of programmatic orders. Nothing here does I/O.
+//! The rules of programmatic orders. Nothing here does I/O or reads a clock.
 
 pub mod blocks;
+pub mod budgets;
 pub mod contracts;
 pub mod events;
 pub mod facts;
 pub mod generator;
+pub mod history;
 pub mod ids;
-pub mod lifecycle;
+pub mod ledger;
 pub mod listing;
 pub mod merkle;
 pub mod order;
 pub mod order_types;
+pub mod part;
 pub mod plan;
 pub mod poll;
+pub mod priority;
 pub mod signature;
 pub mod trust;
 

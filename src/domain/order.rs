@@ -57,7 +57,7 @@ impl Domain {
 }
 
 /// What we keep of an order, whoever told us of it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Terms {
     pub order_uid: OrderUid,
     pub sell_amount: Amount,
@@ -112,6 +112,46 @@ impl OrderData {
     }
 }
 
+/// How the windows of a schedule follow one another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cadence {
+    pub interval_seconds: u32,
+    /// From the first second of a window to its last.
+    pub open_seconds: u32,
+    pub count: u32,
+}
+
+impl Cadence {
+    pub fn opening(self, valid_to: Timestamp) -> Timestamp {
+        Timestamp(valid_to.0.saturating_sub(self.open_seconds.into()))
+    }
+
+    pub fn closing(self, opens: Timestamp) -> Timestamp {
+        Timestamp(opens.0 + u64::from(self.open_seconds))
+    }
+
+    pub fn after(self, time: Timestamp, intervals: u32) -> Timestamp {
+        Timestamp(time.0 + u64::from(intervals) * u64::from(self.interval_seconds))
+    }
+
+    pub fn last_opening(self, start: Timestamp) -> Timestamp {
+        self.after(start, self.count.saturating_sub(1))
+    }
+
+    /// Of the first `count` steps from `first`, the one that falls on `time`.
+    pub fn index(self, first: Timestamp, time: Timestamp) -> Option<u32> {
+        let (elapsed, interval) = (time.0.checked_sub(first.0)?, u64::from(self.interval_seconds));
+        let index = elapsed.checked_div(interval).filter(|index| index * interval == elapsed)?;
+        u32::try_from(index).ok().filter(|index| *index < self.count)
+    }
+
+    /// How many windows of a schedule have opened by `time`.
+    pub fn opened(self, start: Timestamp, time: Timestamp) -> u32 {
+        let index = time.0.checked_sub(start.0).and_then(|elapsed| elapsed.checked_div(self.interval_seconds.into()));
+        index.map_or(0, |index| (index + 1).min(self.count.into()) as u32)
+    }
+}
+
 /// Orders that differ only in their windows, which are evenly spaced.
 #[derive(Clone, Debug)]
 pub struct Schedule {
@@ -136,6 +176,21 @@ impl Schedule {
 
     pub fn count(&self) -> u32 {
         self.count
+    }
+
+    /// `None` for a single order.
+    pub fn cadence(&self) -> Option<Cadence> {
+        let open_seconds = self.first_valid_to().since(self.first_opens?).as_secs() as u32;
+        Some(Cadence { interval_seconds: self.interval_seconds, open_seconds, count: self.count })
+    }
+
+    pub fn first_valid_to(&self) -> Timestamp {
+        Timestamp(self.first.validTo.into())
+    }
+
+    /// The order that it would yield if one of its windows closed at `valid_to`.
+    pub fn order_until(&self, valid_to: Timestamp) -> Option<OrderData> {
+        Some(OrderData { validTo: valid_to.0.try_into().ok()?, ..self.first.clone() })
     }
 
     pub fn last_valid_to(&self) -> Timestamp {

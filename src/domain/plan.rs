@@ -9,14 +9,8 @@ use super::{
     order_types::{Input, OrderType, Orders},
 };
 
-/// An owner's budgets are counted over this long a time before each creation.
-pub const FLOOD_WINDOW_SECONDS: u64 = 86_400;
-pub const OWNER_GENERATORS_PER_WINDOW: u64 = 1_000;
-pub const OWNER_PARTS_PER_WINDOW: u64 = 250_000;
 /// Every poll sends the whole input to the node.
 pub const LARGE_INPUT_BYTES: usize = 8 << 10;
-/// Orders that polling may record for one generator without anyone posting them.
-pub const UNPOSTED_ORDERS_PER_WINDOW: u64 = 100;
 
 /// A bound that a generator ran into. `docs/limits.md` says what follows from each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -25,6 +19,7 @@ pub enum LimitHit {
     TooManyParts,
     OwnerParts,
     OwnerGenerators,
+    ChainParts,
     InputSize,
     MerkleLeaves,
     Gas,
@@ -32,13 +27,13 @@ pub enum LimitHit {
 }
 
 /// The settings that shape what is derived.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rules {
     pub max_precomputed_parts: u32,
     pub read_all_histories: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Default)]
 pub struct Plan {
     pub decoded_params: Option<Map<String, Value>>,
     pub decode_error: Option<&'static str>,
@@ -47,31 +42,18 @@ pub struct Plan {
     pub polled: bool,
     pub needs_history: bool,
     pub plan_limit: Option<LimitHit>,
-    /// The parts that count against the owner's budget, whether or not it lets them through.
+    /// The parts that count against the budgets, whether or not those let them through.
     pub wanted_parts: u32,
     pub total_parts: u32,
     /// No order of this generator can trade later than this.
     pub alive_until: Timestamp,
-    #[serde(skip)]
     pub schedule: Option<Schedule>,
 }
 
 impl Plan {
-    /// `flood` is the owner's budget that this generator is over, if any.
+    /// `flood` is the budget that this generator is over, if any.
     pub fn new(order_type: OrderType, input: &Input<'_>, flood: Option<LimitHit>, rules: Rules) -> Self {
-        let mut plan = Self {
-            decoded_params: None,
-            decode_error: None,
-            invalid_reason: None,
-            uses_cabinet: false,
-            polled: false,
-            needs_history: false,
-            plan_limit: None,
-            wanted_parts: 0,
-            total_parts: 0,
-            alive_until: Timestamp(0),
-            schedule: None,
-        };
+        let mut plan = Self::default();
         let orders = match order_type.0.decode.map(|decode| decode(input)) {
             None => Orders::Polled,
             Some(None) => {
@@ -84,6 +66,23 @@ impl Plan {
                 decoded.orders
             }
         };
+        plan.finding(orders, order_type, input, flood, rules)
+    }
+
+    /// For an input that is known to decode, and is too large to keep at hand.
+    pub fn polled(order_type: OrderType, input: &Input<'_>, flood: Option<LimitHit>, rules: Rules) -> Self {
+        Self::default().finding(Orders::Polled, order_type, input, flood, rules)
+    }
+
+    fn finding(
+        self,
+        orders: Orders,
+        order_type: OrderType,
+        input: &Input<'_>,
+        flood: Option<LimitHit>,
+        rules: Rules,
+    ) -> Self {
+        let mut plan = self;
         match orders {
             Orders::Rejected(reason) => plan.invalid_reason = Some(reason),
             Orders::Polled => {

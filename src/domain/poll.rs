@@ -4,7 +4,6 @@ use alloy::{
     primitives::{Bytes, U256},
     sol_types::{SolCall, SolError, SolValue},
 };
-use serde::Serialize;
 
 use super::{
     contracts::{
@@ -92,7 +91,7 @@ fn printable(reason: &[u8]) -> String {
 }
 
 /// The scheduling columns after a poll.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct NextPoll {
     pub last_poll_result: &'static str,
     pub next_check_block: BlockNumber,

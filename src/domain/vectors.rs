@@ -13,16 +13,15 @@ use super::{
     contracts::{Params, getTradeableOrderWithSignatureCall},
     events::{self, Log},
     facts::{AddressType, Creation, Facts},
-    ids::{Amount, BlockNumber, ChainId, EventId, OrderUid, Timestamp},
-    lifecycle::{Clock, OrderFacts, Shown, StatusReason, Traded},
+    ids::{BlockNumber, ChainId, EventId, OrderUid, Timestamp},
     listing::OrderStatus,
     order::{Domain, Terms},
     order_types::{Input, OrderType},
+    part::{Clock, Job, OrderState, Parent, Part, StatusReason, Traded},
     plan::{Plan, Rules},
     poll::{CallOutcome, Verdict},
     signature::signed_params,
 };
-use crate::config::{Settings, Sources};
 
 pub const RULES: Rules = Rules { max_precomputed_parts: 100_000, read_all_histories: false };
 const BLOCK: BlockNumber = BlockNumber(77);
@@ -60,10 +59,13 @@ pub fn log(recorded: &Value, time: &Value) -> Log {
 
 /// The facts of a ComposableCoW log, with the handlers that the built-in config names.
 fn facts_of(chain: ChainId, event: &Value) -> Facts {
-    let empty = tempfile::tempdir().unwrap();
-    let settings = Settings::load(&Sources { folder: empty.path().into(), ..Default::default() }).unwrap();
-    let config = settings.chains.iter().find(|config| config.id == chain).unwrap();
-    events::generators(chain, &config.handlers, &[log(&event["log"], &event["blockTimestamp"])])
+    let config: Value = toml::from_str(include_str!("../../config/chains.toml")).unwrap();
+    let own = config["chains"].as_object().unwrap().values().find(|table| table["id"] == chain.0).unwrap();
+    let named = [&config["every_chain"], own].into_iter().filter_map(|table| table["handlers"].as_object()).flatten();
+    let handlers = named.flat_map(|(name, addresses)| {
+        list(addresses).iter().map(|address| (read(address), OrderType::named(name).unwrap()))
+    });
+    events::generators(chain, &handlers.collect(), &[log(&event["log"], &event["blockTimestamp"])])
 }
 
 /// One generator as recorded, and what we made of its log.
@@ -335,30 +337,31 @@ fn the_settlement_contracts_logs_give_trades_and_invalidations() {
 }
 
 /// What clients see of one order after each step, with no word from the orderbook.
-fn shown_after_each_step(name: &str, index: usize) -> Vec<Shown> {
+fn shown_after_each_step(name: &str, index: usize) -> Vec<OrderState> {
     let vector = vectors("settlement").into_iter().find(|vector| vector["name"] == name).unwrap();
-    let Terms { order_uid, sell_amount, buy_amount, kind, .. } = terms(&vector["orders"][index]);
-    let mut order = OrderFacts { sell_amount, buy_amount, kind, valid_to: order_uid.valid_to(), ..Default::default() };
+    let (mut order, mut trades) = (Part { terms: terms(&vector["orders"][index]), ..Part::default() }, Vec::new());
+    let order_uid = order.uid();
     let after = |step: &Value| {
         let facts = settlement_facts(step);
-        for trade in facts.trades.iter().filter(|trade| trade.order_uid == order_uid) {
-            let zero = Amount::default();
-            let sums = order.traded.get_or_insert(Traded { sold: zero, bought: zero, fee: zero });
-            sums.sold.0 += trade.sell_amount.0;
-            sums.bought.0 += trade.buy_amount.0;
-            sums.fee.0 += trade.fee_amount.0;
-        }
+        trades.extend(facts.trades.into_iter().filter(|trade| trade.order_uid == order_uid));
+        order.traded = Traded::sum(&trades);
         order.invalidated |= facts.invalidations.iter().any(|invalidation| invalidation.order_uid == order_uid);
-        let now = read(&step["timestamp"]);
-        let clock =
-            Clock { head: BLOCK, head_time: now, trades_from: BlockNumber(0), history_time: Timestamp(0), wall: now };
-        order.derive(None, &clock).0.unwrap()
+        let now: Timestamp = read(&step["timestamp"]);
+        let clock = Clock {
+            head: BLOCK,
+            head_time: now,
+            trades_from: BlockNumber(0),
+            history_time: Timestamp(0),
+            wall: now.roughly_by_the_wall(),
+        };
+        order.derive(Parent::default(), Job::default(), &clock);
+        order.state
     };
     list(&vector["steps"]).iter().map(after).collect()
 }
 
-fn outcomes(shown: &[Shown]) -> Vec<(OrderStatus, Option<StatusReason>)> {
-    shown.iter().map(|shown| (shown.progress.status, shown.status_reason)).collect()
+fn outcomes(shown: &[OrderState]) -> Vec<(OrderStatus, Option<StatusReason>)> {
+    shown.iter().map(|shown| (shown.status.unwrap(), shown.status_reason)).collect()
 }
 
 #[test]
@@ -373,7 +376,7 @@ fn a_fill_outlasts_expiry_and_the_clearing_of_its_storage() {
 fn a_buy_order_that_has_bought_a_quarter_stays_open() {
     let shown = shown_after_each_step("buy-order-then-removed", 0);
     assert_eq!(outcomes(&shown[..1]), [(OrderStatus::Open, None)]);
-    assert_eq!(json!(shown[0].progress.executed_buy_amount), "900000000");
+    assert_eq!(json!(shown[0].executed_buy_amount), "900000000");
 }
 
 #[test]
@@ -381,7 +384,7 @@ fn partial_fills_add_up_and_an_invalidation_ends_the_order() {
     let shown = shown_after_each_step("partial-fills-then-invalidated", 0);
     let (open, invalidated) = ((OrderStatus::Open, None), (OrderStatus::Cancelled, Some(StatusReason::Invalidated)));
     assert_eq!(outcomes(&shown), [open, open, invalidated, invalidated]);
-    let sold: Vec<_> = shown.iter().map(|shown| shown.progress.executed_sell_amount.unwrap().to_string()).collect();
+    let sold: Vec<_> = shown.iter().map(|shown| shown.executed_sell_amount.unwrap().to_string()).collect();
     assert_eq!(sold, ["500000000000000000", "750000000000000000", "750000000000000000", "750000000000000000"]);
 }
 

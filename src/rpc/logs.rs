@@ -83,6 +83,11 @@ impl Rpc {
         span.trial().into_iter().chain(std::iter::repeat(span.width())).take(count).collect()
     }
 
+    /// The most owners that one request for history can ask for.
+    pub fn subjects_per_request(&self) -> usize {
+        self.history_source().learnt().limits.topics.max(1)
+    }
+
     /// The limit on a range, and what scanning this many blocks takes with it. `None` while it is being searched for.
     pub fn estimate(&self, blocks: u64) -> Option<(u64, Estimate)> {
         let endpoint = self.history_source();

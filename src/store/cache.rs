@@ -1,70 +1,32 @@
 //! The `cow_cache` schema: what the orderbook said, kept across reindexing and shared with the reference.
 
 use alloy::primitives::{Address, B256};
-use serde::{Deserialize, Serialize};
 
-use super::{DbError, Sql, db::Tx};
+use super::{
+    DbError, Sql,
+    binary::{Columns, FromColumns, Outcome, from_columns, params, select, select_with, to_columns},
+    records::intent,
+};
 use crate::domain::{
     facts::SignedOrder,
-    ids::{Amount, ChainId, OrderUid, Timestamp},
-    listing::{Intent, Listing, OrderStatus, Progress},
-    order::{OrderKind, Terms},
+    ids::{ChainId, OrderUid, Timestamp, WallTime},
+    listing::{Listing, Progress},
+    order::Terms,
     order_types::OrderType,
     trust::Cached,
 };
 
-const SHAPE: &str = include_str!("cache.sql");
-/// The columns of today's three tables.
-const COLUMNS: u64 = 14 + 17 + 6;
-
-pub(super) async fn prepare(tx: &Tx) -> Result<(), DbError> {
-    // Altering a table locks it against other deployments, so it is done only when something is missing.
-    let present = "select from information_schema.columns
-                   where table_schema = 'cow_cache' and table_name in ('order_uid_cache', 'composable_order', 'owner_drain')";
-    if tx.execute(present, &[]).await? < COLUMNS {
-        tx.script(SHAPE).await?;
-    }
-    Ok(())
+fn cached(row: &Columns<'_>) -> Outcome<Cached> {
+    let unversioned = Cached::unversioned(row.get("order_uid")?, Progress::from_columns(row)?, row.get("fetched_at")?);
+    Ok(Cached {
+        intent: intent(row, "sell_amount", "buy_amount")?,
+        terminal_since: row.get::<Option<_>>("terminal_since")?.or(unversioned.terminal_since),
+        version: row.get::<Option<_>>("cache_version")?.unwrap_or(unversioned.version),
+        ..unversioned
+    })
 }
 
-#[derive(Serialize, Deserialize)]
-struct Row {
-    order_uid: OrderUid,
-    #[serde(flatten)]
-    progress: Progress,
-    kind: Option<OrderKind>,
-    receiver: Option<Address>,
-    sell_amount: Option<Amount>,
-    buy_amount: Option<Amount>,
-    fetched_at: Timestamp,
-    terminal_since: Option<Timestamp>,
-    cache_version: Option<u32>,
-}
-
-impl From<Row> for Cached {
-    /// Rows from before versions existed are given theirs here, and are rewritten when next fetched.
-    fn from(row: Row) -> Self {
-        let lacks_fee = row.progress.status == OrderStatus::Fulfilled && row.progress.executed_fee.is_none();
-        let intent = || {
-            Some(Intent {
-                kind: row.kind?,
-                receiver: row.receiver,
-                sell_amount: row.sell_amount?,
-                buy_amount: row.buy_amount?,
-            })
-        };
-        Self {
-            uid: row.order_uid,
-            progress: row.progress,
-            intent: intent(),
-            fetched_at: row.fetched_at,
-            terminal_since: row.terminal_since.or(row.progress.status.is_terminal().then_some(row.fetched_at)),
-            version: row.cache_version.unwrap_or(if lacks_fee { 0 } else { 1 }),
-        }
-    }
-}
-
-/// The newer of each UID's two possible rows. A row that cannot be read is a miss.
+/// The newer of each UID's two possible rows. Other programs write here too, so a row that cannot be read is a miss.
 pub async fn load(sql: &impl Sql, chain: ChainId, uids: &[OrderUid]) -> Result<Vec<Cached>, DbError> {
     let query = "
         select newest.* from unnest($2::text[]) as wanted(uid), lateral (
@@ -77,22 +39,7 @@ pub async fn load(sql: &impl Sql, chain: ChainId, uids: &[OrderUid]) -> Result<V
             from cow_cache.composable_order where chain_id = $1 and order_uid = uid
             order by fetched_at desc, kind limit 1
         ) newest";
-    let rows: Vec<Lenient<Row>> = sql.rows(query, &[&chain, &uids]).await?;
-    Ok(rows.into_iter().filter_map(Lenient::readable).map(Cached::from).collect())
-}
-
-/// Other programs write to this schema too.
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Lenient<T> {
-    Readable(T),
-    Unreadable(serde::de::IgnoredAny),
-}
-
-impl<T> Lenient<T> {
-    fn readable(self) -> Option<T> {
-        if let Self::Readable(row) = self { Some(row) } else { None }
-    }
+    Ok(select_with(sql, query, params![chain, uids], |row| Ok(cached(row).ok())).await?.into_iter().flatten().collect())
 }
 
 pub struct Fetched {
@@ -102,75 +49,64 @@ pub struct Fetched {
     pub signed_for: Option<OrderType>,
 }
 
-/// One statement, so the two tables cannot come to disagree.
-pub async fn save(sql: &impl Sql, chain: ChainId, fetched: &[Fetched]) -> Result<(), DbError> {
-    #[derive(Serialize)]
-    struct Saved {
-        #[serde(flatten)]
-        row: Row,
-        valid_to: Option<i32>,
-        generator_hash: Option<B256>,
-        order_type: Option<OrderType>,
-        fee_amount: Amount,
-        creation_date: Timestamp,
-    }
-    let saved = |Fetched { cached, listing, signed_for }: &Fetched| Saved {
-        row: Row {
-            order_uid: cached.uid,
-            progress: cached.progress,
-            kind: Some(listing.intent.kind),
-            receiver: listing.intent.receiver,
-            sell_amount: Some(listing.intent.sell_amount),
-            buy_amount: Some(listing.intent.buy_amount),
-            fetched_at: cached.fetched_at,
-            terminal_since: cached.terminal_since,
-            cache_version: Some(cached.version),
-        },
-        valid_to: cached.uid.valid_to().0.try_into().ok(),
-        generator_hash: signed_for.and(listing.signer).map(|signer| signer.hash),
-        order_type: *signed_for,
-        fee_amount: listing.fee_amount,
-        creation_date: listing.created_at,
-    };
-    let statement = "
-        with f as (
-            select * from json_to_recordset($2) as f(
-                order_uid text, status text, executed_sell_amount text, executed_buy_amount text, executed_fee text,
-                kind text, receiver text, sell_amount text, buy_amount text, fetched_at bigint, terminal_since bigint,
-                cache_version integer, valid_to integer, generator_hash text, order_type text, fee_amount text,
-                creation_date bigint)
-        ), contradicted as (
-            delete from cow_cache.order_uid_cache c using f
-            where f.status = 'open' and c.chain_id = $1 and c.order_uid = f.order_uid
-        ), terminal as (
-            insert into cow_cache.order_uid_cache (
-                chain_id, order_uid, status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee,
-                kind, receiver, sell_amount, buy_amount, valid_to, terminal_since, cache_version)
-            select $1, order_uid, status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee,
-                   kind, receiver, sell_amount, buy_amount, valid_to, terminal_since, cache_version
-            from f where status <> 'open'
-            on conflict (chain_id, order_uid) do update set
-                (status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee, kind, receiver,
-                 sell_amount, buy_amount, valid_to, terminal_since, cache_version)
-              = (excluded.status, excluded.fetched_at, excluded.executed_sell_amount, excluded.executed_buy_amount,
-                 excluded.executed_fee, excluded.kind, excluded.receiver, excluded.sell_amount, excluded.buy_amount,
-                 excluded.valid_to, excluded.terminal_since, excluded.cache_version)
-        ), refreshed as (
-            update cow_cache.composable_order c set
-                (status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee, terminal_since, cache_version)
-              = (f.status, f.fetched_at, f.executed_sell_amount, f.executed_buy_amount, f.executed_fee,
-                 f.terminal_since, f.cache_version)
-            from f where c.chain_id = $1 and c.order_uid = f.order_uid
-        )
-        insert into cow_cache.composable_order (
-            chain_id, order_uid, owner, generator_hash, order_type, status, sell_amount, buy_amount, fee_amount, valid_to,
-            creation_date, executed_sell_amount, executed_buy_amount, executed_fee, fetched_at, terminal_since, cache_version)
-        select $1, order_uid, '0x' || substr(order_uid, 67, 40), generator_hash, order_type, status, sell_amount,
-               buy_amount, fee_amount, valid_to, creation_date, executed_sell_amount, executed_buy_amount, executed_fee,
-               fetched_at, terminal_since, cache_version
-        from f where generator_hash is not null
-        on conflict (chain_id, order_uid) do nothing";
-    sql.execute(statement, &[&chain, &fetched.iter().map(saved).collect::<Vec<_>>()]).await.map(drop)
+to_columns!(Fetched {
+    + order_uid = |row| row.cached.uid,
+    + owner = |row| row.cached.uid.owner(),
+    + valid_to = |row| Some(row.cached.uid.valid_to()).filter(|time| i32::try_from(time.0).is_ok()),
+    + status = |row| row.cached.progress.status,
+    + executed_sell_amount = |row| row.cached.progress.executed_sell_amount,
+    + executed_buy_amount = |row| row.cached.progress.executed_buy_amount,
+    + executed_fee = |row| row.cached.progress.executed_fee,
+    + fetched_at = |row| row.cached.fetched_at,
+    + terminal_since = |row| row.cached.terminal_since,
+    + cache_version = |row| row.cached.version,
+    + kind = |row| row.listing.intent.kind,
+    + receiver = |row| row.listing.intent.receiver,
+    + sell_amount = |row| row.listing.intent.sell_amount,
+    + buy_amount = |row| row.listing.intent.buy_amount,
+    + fee_amount = |row| row.listing.fee_amount,
+    + creation_date = |row| row.listing.created_at,
+    + generator_hash = |row| row.listing.signer.map(|signer| signer.hash),
+    + order_type = |row| row.signed_for,
+});
+
+/// One statement, so the two tables cannot come to disagree. `known` says which UIDs had a row. Of two answers that
+/// are saved at once, the one that was asked for later stands.
+pub async fn save(
+    sql: &impl Sql,
+    chain: ChainId,
+    fetched: &[Fetched],
+    known: impl Fn(&OrderUid) -> bool,
+) -> Result<(), DbError> {
+    const ANSWER: &str =
+        "status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee, terminal_since, cache_version";
+    const BY_UID: &str = "kind, receiver, sell_amount, buy_amount, valid_to";
+    const SIGNED: &str =
+        "owner, generator_hash, order_type, sell_amount, buy_amount, fee_amount, valid_to, creation_date";
+    let of = |alias: &str, columns: &str| format!("{alias}.{}", columns.replace(", ", &format!(", {alias}.")));
+    let (new_answer, new_by_uid, refreshed) = (of("excluded", ANSWER), of("excluded", BY_UID), of("new", ANSWER));
+    let statement = format!(
+        "with terminal as (
+             insert into cow_cache.order_uid_cache as c (chain_id, order_uid, {ANSWER}, {BY_UID})
+             select $1, order_uid, {ANSWER}, {BY_UID} from unnest($2::cow_cache.order_uid_cache[])
+             on conflict (chain_id, order_uid) do update set ({ANSWER}, {BY_UID}) = ({new_answer}, {new_by_uid})
+                 where c.fetched_at <= excluded.fetched_at
+         ), contradicted as (
+             delete from cow_cache.order_uid_cache c using unnest($3::cow_cache.order_uid_cache[]) new
+             where c.chain_id = $1 and c.order_uid = new.order_uid and c.fetched_at <= new.fetched_at
+         ), refreshed as (
+             update cow_cache.composable_order c set ({ANSWER}) = ({refreshed}) from unnest($4::cow_cache.composable_order[]) new
+             where c.chain_id = $1 and c.order_uid = new.order_uid and c.fetched_at <= new.fetched_at
+         )
+         insert into cow_cache.composable_order as c (chain_id, order_uid, {ANSWER}, {SIGNED})
+         select $1, order_uid, {ANSWER}, {SIGNED} from unnest($5::cow_cache.composable_order[])
+         on conflict (chain_id, order_uid) do update set ({ANSWER}) = ({new_answer}) where c.fetched_at <= excluded.fetched_at"
+    );
+    let (terminal, open): (Vec<_>, Vec<_>) = fetched.iter().partition(|row| row.cached.progress.status.is_terminal());
+    let (signed, unsigned): (Vec<_>, Vec<_>) = fetched.iter().partition(|row| row.signed_for.is_some());
+    let [open, unsigned] =
+        [open, unsigned].map(|rows| Vec::from_iter(rows.into_iter().filter(|row| known(&row.cached.uid))));
+    sql.execute(&statement, params![chain, terminal, open, unsigned, signed]).await.map(drop)
 }
 
 /// The owner's cached orders that name one of `hashes`, by UID, after `after`.
@@ -182,26 +118,25 @@ pub async fn signed_orders(
     after: Option<OrderUid>,
     limit: usize,
 ) -> Result<Vec<SignedOrder>, DbError> {
-    #[derive(Deserialize)]
-    struct Signed {
-        #[serde(flatten)]
-        terms: Terms,
-        generator_hash: B256,
-        creation_date: Timestamp,
-    }
     let query = "
         with owned as materialized (
-            select order_uid, sell_amount, buy_amount, fee_amount, generator_hash, creation_date
+            select order_uid, sell_amount, buy_amount, fee_amount, null::text as kind, generator_hash, creation_date
             from cow_cache.composable_order where chain_id = $1 and owner = $2 and generator_hash = any($3)
         )
         select * from owned where order_uid > coalesce($4, '') order by order_uid limit $5";
-    let rows: Vec<Lenient<Signed>> = sql.rows(query, &[&chain, &owner, &hashes, &after, &limit]).await?;
-    let order = |row: Signed| SignedOrder { terms: row.terms, hash: row.generator_hash, created_at: row.creation_date };
-    Ok(rows.into_iter().filter_map(Lenient::readable).map(order).collect())
+    let order = |row: &Columns<'_>| -> Outcome<_> {
+        Ok(SignedOrder {
+            terms: Terms::from_columns(row)?,
+            hash: row.get("generator_hash")?,
+            created_at: row.get("creation_date")?,
+        })
+    };
+    let rows = select_with(sql, query, params![chain, owner, hashes, after, limit], |row| Ok(order(row).ok())).await?;
+    Ok(rows.into_iter().flatten().collect())
 }
 
 /// How much of an owner's history is in the cache.
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Drain {
     pub next_offset: u64,
     pub fully_drained: bool,
@@ -209,20 +144,26 @@ pub struct Drain {
     pub delta_cursor: Option<Timestamp>,
 }
 
+from_columns!(Drain { next_offset fully_drained delta_cursor });
+
 pub async fn drain(sql: &impl Sql, chain: ChainId, owner: Address) -> Result<Drain, DbError> {
     let query =
         "select next_offset, fully_drained, delta_cursor from cow_cache.owner_drain where chain_id = $1 and owner = $2";
-    Ok(sql.rows(query, &[&chain, &owner]).await?.pop().unwrap_or_default())
+    Ok(select(sql, query, params![chain, owner]).await?.pop().unwrap_or_default())
 }
 
-pub async fn save_drain(sql: &impl Sql, chain: ChainId, owner: Address, drain: Drain) -> Result<(), DbError> {
+pub async fn save_drain(
+    sql: &impl Sql,
+    chain: ChainId,
+    owner: Address,
+    drain: Drain,
+    now: WallTime,
+) -> Result<(), DbError> {
     let statement = "
         insert into cow_cache.owner_drain (chain_id, owner, next_offset, fully_drained, delta_cursor, last_attempt_at)
         values ($1, $2, $3, $4, $5, $6)
         on conflict (chain_id, owner) do update set
             (next_offset, fully_drained, delta_cursor, last_attempt_at) = ($3, $4, $5, $6)";
     let Drain { next_offset, fully_drained, delta_cursor } = drain;
-    sql.execute(statement, &[&chain, &owner, &next_offset, &fully_drained, &delta_cursor, &Timestamp::now()])
-        .await
-        .map(drop)
+    sql.execute(statement, params![chain, owner, next_offset, fully_drained, delta_cursor, now]).await.map(drop)
 }

@@ -2,8 +2,6 @@
 -- to date. valid_to stays a 32-bit integer for its sake: we leave it null where it would not fit, and
 -- read the time from the UID.
 
-create schema if not exists cow_cache;
-
 create table if not exists cow_cache.order_uid_cache (
     chain_id integer not null,
     order_uid text collate "C" not null,

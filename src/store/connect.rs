@@ -65,10 +65,10 @@ impl Role {
 
     fn settings(self) -> &'static str {
         match self {
-            // Tables grow a thousandfold within a minute of a cold start, while their statistics still
-            // say that they are tiny. All of these statements are meant to go by index.
+            // These statements go by key, and are run again and again. A plan for one chain's values could rest on
+            // statistics from before that chain had any rows.
             Self::Writer | Self::Indexer | Self::Maintenance => {
-                "set enable_seqscan = off; set enable_hashjoin = off; set enable_mergejoin = off;
+                "set plan_cache_mode = force_generic_plan; set random_page_cost = 1.1;
                  set idle_in_transaction_session_timeout = '8s'"
             }
             Self::Api | Self::Feed => "set default_transaction_read_only = on; set random_page_cost = 1.1",

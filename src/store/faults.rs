@@ -55,7 +55,7 @@ impl ChainFaults {
 
 pub async fn read(sql: &impl Sql) -> Result<ChainFaults, DbError> {
     let query = format!(
-        "select chain_id, {EMPTIED} as emptied, requested is not distinct from 'reindex' as reindex_requested,
+        "select chain_id, {EMPTIED} as emptied, command is not distinct from 'reindex' as reindex_requested,
                 array(select message from chain_fault f where f.chain_id = c.chain_id order by message) as messages
          from chain_state c"
     );

@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use tokio_postgres::{Client, Row};
 
-use super::{Database, DbError, Role};
+use super::{
+    Database, DbError, Role,
+    schema::{self, SchemaError},
+};
 use crate::{
     config::ChainConfig,
     domain::ids::{ChainId, Epoch},
@@ -15,7 +18,8 @@ use crate::{
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 
 const PATIENCE: Duration = Duration::from_secs(10);
-const READ_ONLY: &str = "current_setting('transaction_read_only')::boolean as read_only";
+const FITNESS: &str =
+    "current_setting('transaction_read_only')::boolean as read_only, (select version from cow_indexer_schema)";
 
 /// Dropping it closes the connection, which frees the lock.
 pub struct Lease {
@@ -46,14 +50,14 @@ impl Lease {
 
     pub async fn try_lead(&self, config: &ChainConfig) -> Result<bool, DbError> {
         limited(PATIENCE, async {
-            let try_lock = format!("select pg_try_advisory_lock(hashtext($1), $2), {READ_ONLY}");
+            let try_lock = format!("select pg_try_advisory_lock(hashtext($1), $2), {FITNESS}");
             let lock = self.client.query_one(&try_lock, &[&self.database.schema, &self.id()]).await?;
-            self.refuse_read_only(&lock)?;
+            self.require_fitness(&lock)?;
             let leads: bool = lock.try_get(0)?;
             if leads {
                 let register = "insert into chain_state (chain_id, name) values ($1, $2)
                                 on conflict (chain_id) do update set name = $2, retired = false,
-                                    requested = nullif(chain_state.requested, 'restart')";
+                                    command = nullif(chain_state.command, 'restart')";
                 self.client.execute(register, &[&self.id(), &config.name]).await?;
             }
             Ok(leads)
@@ -71,18 +75,18 @@ impl Lease {
     }
 
     /// Also the heartbeat: an error means that the lock may be lost.
-    pub async fn orders(&self) -> Result<OperatorRequests, DbError> {
-        let query = format!("select paused, requested, {READ_ONLY} from chain_state where chain_id = {}", self.chain);
+    pub async fn requests(&self) -> Result<OperatorRequests, DbError> {
+        let query = format!("select paused, command, {FITNESS} from chain_state where chain_id = {}", self.chain);
         let rows = limited(PATIENCE, async { Ok(self.client.query_typed(&query, &[]).await?) }).await?;
         let Some(row) = rows.first() else {
             return Ok(OperatorRequests { restart: true, ..OperatorRequests::default() });
         };
-        self.refuse_read_only(row)?;
-        let requested: Option<&str> = row.try_get(1)?;
+        self.require_fitness(row)?;
+        let command: Option<&str> = row.try_get(1)?;
         Ok(OperatorRequests {
             paused: row.try_get(0)?,
-            restart: requested == Some("restart"),
-            reindex: requested == Some("reindex"),
+            restart: command == Some("restart"),
+            reindex: command == Some("reindex"),
         })
     }
 
@@ -91,7 +95,7 @@ impl Lease {
         let lost = async {
             loop {
                 tokio::time::sleep(HEARTBEAT).await;
-                if let Err(error) = self.orders().await {
+                if let Err(error) = self.requests().await {
                     return error;
                 }
             }
@@ -102,9 +106,16 @@ impl Lease {
         }
     }
 
-    /// A lock on a server that is no longer the primary keeps nobody out.
-    fn refuse_read_only(&self, row: &Row) -> Result<(), DbError> {
-        if row.try_get("read_only")? { Err(self.database.server.found_read_only()) } else { Ok(()) }
+    /// A lock on a server that is no longer the primary keeps nobody out, and one on a schema that a newer program
+    /// has migrated would keep that one out.
+    fn require_fitness(&self, row: &Row) -> Result<(), DbError> {
+        if row.try_get("read_only")? {
+            return Err(self.database.server.found_read_only());
+        }
+        match row.try_get::<_, i32>("version")?.unsigned_abs() {
+            schema::VERSION => Ok(()),
+            other => Err(DbError::Unreadable(SchemaError::Newer(self.database.schema.clone(), other).to_string())),
+        }
     }
 
     fn id(&self) -> i32 {

@@ -1,5 +1,6 @@
 //! Postgres: visible SQL, a module for each subject.
 
+mod binary;
 pub mod cache;
 pub mod chain;
 mod connect;
@@ -10,6 +11,7 @@ pub mod inspect;
 pub mod lease;
 mod param;
 mod private;
+mod records;
 pub mod schema;
 pub mod scratch;
 pub mod status;

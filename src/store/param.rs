@@ -8,11 +8,15 @@ use serde_json::Value;
 use tokio_postgres::types::{Format, IsNull, Kind, ToSql, Type, to_sql_checked};
 
 pub trait Param: Sync {
-    fn write(&self, kind: &Type, out: &mut BytesMut) -> serde_json::Result<IsNull>;
+    fn write(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>>;
+
+    fn format(&self) -> Format {
+        Format::Text
+    }
 }
 
 impl<T: Serialize + Sync> Param for T {
-    fn write(&self, kind: &Type, out: &mut BytesMut) -> serde_json::Result<IsNull> {
+    fn write(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
         if *kind == Type::JSON {
             serde_json::to_writer(out.writer(), self)?;
             return Ok(IsNull::No);
@@ -51,7 +55,7 @@ impl fmt::Debug for Bound<'_> {
 
 impl ToSql for Bound<'_> {
     fn to_sql(&self, kind: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
-        Ok(self.0.write(kind, out)?)
+        self.0.write(kind, out)
     }
 
     fn accepts(_: &Type) -> bool {
@@ -59,7 +63,7 @@ impl ToSql for Bound<'_> {
     }
 
     fn encode_format(&self, _: &Type) -> Format {
-        Format::Text
+        self.0.format()
     }
 
     to_sql_checked!();

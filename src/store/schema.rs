@@ -1,21 +1,37 @@
-//! Creates our tables, or makes sure that those we find are ours and of a version that we know.
+//! Creates our tables, or makes sure that those we find are ours, and brings them to today's format.
+//!
+//! refinery does not fit: it keeps a history table of its own, where the first format has only its version, and a new
+//! database is made from `schema.sql` and not by replaying the steps.
 
 use tokio_postgres::error::SqlState;
 
-use super::{Database, DbError, Role, Sql, cache};
+use super::{
+    Database, Db, DbError, Role, Sql,
+    binary::{params, select_column},
+    db::Tx,
+};
 use crate::domain::order_types::OrderType;
 
 const SCHEMA: &str = include_str!("../../schema.sql");
+const CACHE_SCHEMA: &str = include_str!("cache.sql");
 /// The step at index `i` brings format `i + 1` to the next.
-const STEPS: [&str; 1] = [include_str!("../../migrations/2_chain_faults.sql")];
-const VERSION: u32 = STEPS.len() as u32 + 1;
+const STEPS: [&str; 2] =
+    [include_str!("../../migrations/2_chain_faults.sql"), include_str!("../../migrations/3_ledger.sql")];
+pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Multiranges came with Postgres 14.
 const OLDEST_POSTGRES: u32 = 140_000;
+/// A step locks many tables, and so can lose a deadlock to a running process's query.
+const DEADLOCKS_TOLERATED: u32 = 10;
+const CACHE_TABLES: &str =
+    "select oid, relname, relowner from pg_class where relnamespace = to_regnamespace('cow_cache')
+                            and relname in ('order_uid_cache', 'composable_order', 'owner_drain')";
+/// The columns that those three have today.
+const CACHE_COLUMNS: u64 = 14 + 17 + 6;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SchemaError {
     #[error("cannot use the database: {}. Check DATABASE_URL, and that Postgres is running", .0.clone().cause())]
-    Database(#[from] DbError),
+    Database(DbError),
     #[error(
         "the schema `{0}` is at version {1}, and this cow-indexer knows version {VERSION}: upgrade it, or set DATABASE_SCHEMA to another schema"
     )]
@@ -26,10 +42,20 @@ pub enum SchemaError {
     Foreign(String, String),
     #[error("the schema `{0}` has no tables yet: run cow-indexer on it first, or check DATABASE_SCHEMA")]
     Missing(String),
-    #[error("the schema `{0}` is at version {1}: run this cow-indexer's main job on it once, which migrates it")]
+    #[error("the schema `{0}` is at version {1}: upgrade the process that indexes it first, which migrates it")]
     Older(String, u32),
+    #[error("the schema `{schema}` could not be brought to version {version}, and was left as it was: {cause}")]
+    Migration { schema: String, version: u32, cause: String },
+    #[error("the database role lacks a right on the schema `{schema}`. Have an administrator run: {statements}")]
+    Forbidden { schema: String, statements: String },
     #[error("cow-indexer needs Postgres 14 or later: point DATABASE_URL at a newer server")]
     OldPostgres,
+}
+
+impl From<DbError> for SchemaError {
+    fn from(error: DbError) -> Self {
+        Self::Database(error)
+    }
 }
 
 /// Writes nothing, so it works on a replica.
@@ -37,16 +63,33 @@ pub async fn check(database: &Database) -> Result<(), SchemaError> {
     check_version(&database.pool(Role::Api, 1), &database.schema).await
 }
 
+/// For a command that does not index. It migrates only if it may, and if that would stop no running indexer.
+pub async fn open(database: &Database) -> Result<(), SchemaError> {
+    let checked = check(database).await;
+    let is_free = "select from pg_class where oid = 'chain_state'::regclass and pg_has_role(relowner, 'usage')
+                   and current_setting('transaction_read_only') = 'off' and not exists (
+                       select from pg_locks where locktype = 'advisory' and objsubid = 2 and classid = hashtext($1)::oid
+                       and database = (select oid from pg_database where datname = current_database()))";
+    match checked {
+        Err(SchemaError::Older(..))
+            if database.pool(Role::Maintenance, 1).execute(is_free, params![database.schema]).await? > 0 =>
+        {
+            prepare(database).await
+        }
+        checked => checked,
+    }
+}
+
 async fn check_version(sql: &impl Sql, schema: &str) -> Result<(), SchemaError> {
-    let server: Vec<u32> = sql.column("select current_setting('server_version_num')::integer", &[]).await?;
+    let server: Vec<u32> = select_column(sql, "select current_setting('server_version_num')::integer", &[]).await?;
     if server.iter().any(|version| *version < OLDEST_POSTGRES) {
         return Err(SchemaError::OldPostgres);
     }
     let marker = "select from pg_tables where schemaname = $1 and tablename = 'cow_indexer_schema'";
-    if sql.execute(marker, &[&schema]).await? == 0 {
+    if sql.execute(marker, params![schema]).await? == 0 {
         return Err(SchemaError::Missing(schema.into()));
     }
-    match sql.column::<u32>("select version from cow_indexer_schema", &[]).await?[..] {
+    match select_column::<u32>(sql, "select version from cow_indexer_schema", &[]).await?[..] {
         [VERSION] => Ok(()),
         [newer] if newer > VERSION => Err(SchemaError::Newer(schema.into(), newer)),
         [older @ (1..)] => Err(SchemaError::Older(schema.into(), older)),
@@ -54,40 +97,110 @@ async fn check_version(sql: &impl Sql, schema: &str) -> Result<(), SchemaError> 
     }
 }
 
-/// All or nothing: a refusal leaves the database untouched.
+/// Creation, and each step of a migration, is all or nothing.
 pub async fn prepare(database: &Database) -> Result<(), SchemaError> {
-    let schema = &database.schema;
-    // Processes that start together take turns.
-    let tx = database
-        .pool(Role::Maintenance, 1)
-        .begin("begin; select pg_advisory_xact_lock(hashtext('cow-indexer schema'))")
-        .await?;
-    match check_version(&tx, schema).await {
-        Err(SchemaError::Missing(_)) => {
-            // `if not exists` would still need the right to create schemas.
-            if tx.execute("select from pg_namespace where nspname = $1", &[schema]).await? == 0 {
-                tx.script(&format!("create schema \"{schema}\"")).await?;
-            }
-            tx.script(SCHEMA).await.map_err(|error| match error {
-                DbError::Refused { code: SqlState::DUPLICATE_TABLE | SqlState::DUPLICATE_OBJECT, message } => {
-                    SchemaError::Foreign(schema.clone(), message)
+    let (db, schema, mut deadlocks) = (database.pool(Role::Maintenance, 1), &database.schema, 0);
+    loop {
+        let tx = take_turn(&db).await?;
+        match check_version(&tx, schema).await {
+            Err(SchemaError::Older(_, version)) => {
+                match migrate(tx, version).await {
+                    Err(DbError::Refused { code: SqlState::T_R_DEADLOCK_DETECTED, .. })
+                        if deadlocks < DEADLOCKS_TOLERATED =>
+                    {
+                        deadlocks += 1
+                    }
+                    Err(error) => {
+                        return Err(SchemaError::Migration {
+                            schema: schema.clone(),
+                            version: version + 1,
+                            cause: error.cause(),
+                        });
+                    }
+                    Ok(()) => {}
                 }
-                other => other.into(),
-            })?;
-        }
-        Err(SchemaError::Older(_, version)) => {
-            for step in &STEPS[version as usize - 1..] {
-                tx.script(step).await?;
+                continue;
             }
-            tx.execute("update cow_indexer_schema set version = $1", &[&VERSION]).await?;
+            Err(SchemaError::Missing(_)) => create(&tx, schema).await?,
+            checked => checked?,
         }
-        checked => checked?,
+        add_order_types(&tx).await?;
+        prepare_cache(&tx).await?;
+        return Ok(tx.commit().await?);
     }
+}
+
+/// Processes that start together take turns.
+async fn take_turn(db: &Db) -> Result<Tx, DbError> {
+    db.begin("begin; select pg_advisory_xact_lock(hashtext('cow-indexer schema'))").await
+}
+
+async fn migrate(tx: Tx, from: u32) -> Result<(), DbError> {
+    tracing::info!("migrating the database from version {from} to {}", from + 1);
+    tx.script(STEPS[from as usize - 1]).await?;
+    tx.script("update cow_indexer_schema set version = version + 1").await?;
+    tx.commit().await
+}
+
+async fn create(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
+    claim_schema(tx, schema).await?;
+    tx.script(SCHEMA).await.map_err(|error| match error {
+        DbError::Refused { code: SqlState::DUPLICATE_TABLE | SqlState::DUPLICATE_OBJECT, message } => {
+            SchemaError::Foreign(schema.into(), message)
+        }
+        other => other.into(),
+    })
+}
+
+/// Makes sure that tables can be created in the schema. `if not exists` would still need the right to create schemas.
+async fn claim_schema(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
+    let exists = "select from pg_namespace where nspname = $1";
+    let cure = if tx.execute(exists, params![schema]).await? == 0 {
+        "select format('create schema %I authorization %I;', $1::text, current_user)
+         where not has_database_privilege(current_database(), 'create')"
+    } else {
+        let lacking = "select format('grant usage, create on schema %I to %I;', $1::text, current_user)
+                       where not (has_schema_privilege($1::text, 'usage') and has_schema_privilege($1::text, 'create'))";
+        return require(tx, schema, lacking).await;
+    };
+    require(tx, schema, cure).await?;
+    Ok(tx.script(&format!("create schema \"{schema}\"")).await?)
+}
+
+/// `lacking` selects the statements that would grant whatever the role lacks on the schema, which is its parameter.
+async fn require(tx: &Tx, schema: &str, lacking: &str) -> Result<(), SchemaError> {
+    let statements = select_column::<String>(tx, lacking, params![schema]).await?.join(" ");
+    if statements.is_empty() { Ok(()) } else { Err(SchemaError::Forbidden { schema: schema.into(), statements }) }
+}
+
+async fn add_order_types(tx: &Tx) -> Result<(), DbError> {
     let labels: Vec<String> =
-        tx.column("select enumlabel from pg_enum where enumtypid = 'order_type'::regtype", &[]).await?;
+        select_column(tx, "select enumlabel from pg_enum where enumtypid = 'order_type'::regtype", &[]).await?;
     for OrderType(new) in OrderType::all().iter().filter(|known| !labels.iter().any(|label| label == known.0.name)) {
         tx.script(&format!("alter type order_type add value '{}'", new.name)).await?;
     }
-    cache::prepare(&tx).await?;
-    Ok(tx.commit().await?)
+    Ok(())
+}
+
+async fn prepare_cache(tx: &Tx) -> Result<(), SchemaError> {
+    // Altering a table locks it against other deployments, so it is done only when something is missing.
+    let columns = format!(
+        "select from ({CACHE_TABLES}) t join pg_attribute on attrelid = t.oid where attnum > 0 and not attisdropped"
+    );
+    if tx.execute(&columns, &[]).await? < CACHE_COLUMNS {
+        claim_schema(tx, "cow_cache").await?;
+        let not_owned = format!(
+            "select format('alter table %I.%I owner to %I;', $1::text, relname, current_user) from ({CACHE_TABLES}) t
+             where not pg_has_role(relowner, 'usage')"
+        );
+        require(tx, "cow_cache", &not_owned).await?;
+        tx.script(CACHE_SCHEMA).await?;
+    }
+    let not_granted = format!(
+        "select distinct format('grant usage on schema %1$I to %2$I; grant select, insert, update, delete on all tables in schema %1$I to %2$I;',
+                                $1::text, current_user)
+         from ({CACHE_TABLES}) t, unnest(array['select', 'insert', 'update', 'delete']) as privilege
+         where not (has_schema_privilege($1::text, 'usage') and has_table_privilege(t.oid, privilege))"
+    );
+    require(tx, "cow_cache", &not_granted).await
 }

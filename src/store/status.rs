@@ -2,26 +2,31 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use serde::Deserialize;
-
 use super::{
     DbError, Sql,
-    chain::{ChainView, view_columns},
-    work::ACTIVE,
+    binary::{from_columns, params, select},
+    chain::{CHAINS, ChainView},
 };
-use crate::domain::ids::{ChainId, Timestamp};
+use crate::domain::{
+    ids::{ChainId, WallTime},
+    ledger::ChainRecord,
+};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct ChainStatus {
     pub chain_id: ChainId,
     pub name: String,
     pub paused: bool,
     pub reorgs: u64,
-    pub indexed_at: Option<Timestamp>,
+    pub indexed_at: Option<WallTime>,
     heard_at_ms: u64,
-    #[serde(flatten)]
     pub view: ChainView,
 }
+
+from_columns!(ChainStatus {
+    chain_id name paused reorgs indexed_at heard_at_ms
+    + view = |row| ChainRecord::from_columns(row)?.into(),
+});
 
 impl ChainStatus {
     /// Blocks indexed, and blocks in all.
@@ -40,23 +45,22 @@ impl ChainStatus {
 
 /// The chains in `only`, or if that is empty all that are not retired, by id.
 pub async fn chains(sql: &impl Sql, only: &[ChainId]) -> Result<Vec<ChainStatus>, DbError> {
-    let query = format!(
-        "select chain_id, name, paused, reorgs, indexed_at, heard_at_ms, {} from chain_state c
-         where chain_id = any($1) or cardinality($1) = 0 and not retired order by chain_id",
-        view_columns()
-    );
-    sql.rows(&query, &[&only]).await
+    let query = format!("{CHAINS} where chain_id = any($1) or cardinality($1) = 0 and not retired order by chain_id");
+    select(sql, &query, params![only]).await
 }
 
 /// What from history has had no first answer yet. Each count stops at [`Waiting::MANY`].
-#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Waiting {
     pub owners: u64,
     pub schedules: u64,
     pub orders: u64,
     pub checks: u64,
+    pub trade_scans: u64,
     pub flash_loans: u64,
 }
+
+from_columns!(Waiting { owners schedules orders checks trade_scans flash_loans });
 
 impl Waiting {
     pub const MANY: u64 = 1_000;
@@ -67,6 +71,7 @@ impl Waiting {
             (self.schedules, "generators have parts still to be written"),
             (self.orders, "orders await the orderbook's first answer"),
             (self.checks, "generators await their first cancellation check"),
+            (self.trade_scans, "generators await their owner's past trades"),
             (self.flash_loans, "flash-loan orders await enrichment"),
         ];
         let line = |(count, what): &(u64, &str)| {
@@ -80,13 +85,14 @@ impl Waiting {
 pub async fn waiting(sql: &impl Sql, chain: &ChainStatus) -> Result<Waiting, DbError> {
     let count = |rows: &str| format!("(select count(*) from (select from {rows} limit {}) some_rows)", Waiting::MANY);
     let query = format!(
-        "select {} as owners, {} as schedules, {} as orders, {} as checks, {} as flash_loans",
-        count("conditional_order_generator where chain_id = $1 and not history_backfilled"),
-        count("generator_state where chain_id = $1 and swept_parts < total_parts and block_number <= $2"),
-        count("known_order where chain_id = $1 and look = 'first' and creation_date <= $3"),
-        count(&format!("{ACTIVE} and authorised_block is null and block_number <= $2")),
-        count("flash_loan_look where chain_id = $1 and from_history"),
+        "select {} as owners, {} as schedules, {} as orders, {} as checks, {} as trade_scans, {} as flash_loans",
+        count("generator_state where chain_id = $1 and wants_history"),
+        count("generator_state where chain_id = $1 and parts_to_sweep is not null and block_number + 0 <= $2"),
+        count("part_job where chain_id = $1 and queue = 'first' and counts_from is not null and creation_date <= $3"),
+        count("generator_state where chain_id = $1 and watch = 'first' and block_number + 0 <= $2"),
+        count("generator_state where chain_id = $1 and unscanned is distinct from null"),
+        count("flash_loan_job where chain_id = $1 and from_history"),
     );
     let end = chain.view.history_end();
-    sql.row(&query, &[&chain.chain_id, &end.number, &end.timestamp]).await
+    Ok(select(sql, &query, params![chain.chain_id, end.number, end.timestamp]).await?.pop().unwrap_or_default())
 }

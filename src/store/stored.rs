@@ -1,48 +1,53 @@
 //! Reads stored events back, to compare them with the chain.
 
-use super::{DbError, Param, Sql, work::CREATION_COLUMNS};
-use crate::domain::{blocks::BlockRange, facts::Facts, ids::ChainId};
+use std::collections::BTreeMap;
+
+use alloy::primitives::Address;
+
+use super::{
+    DbError, Sql,
+    binary::{Columns, params, select, select_column, select_with},
+    db::Params,
+    work::CREATIONS,
+};
+use crate::domain::{
+    blocks::BlockRange,
+    facts::Facts,
+    ids::{BlockNumber, ChainId, OrderUid},
+};
 
 pub async fn events(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result<Facts, DbError> {
-    const WITHIN: &str = "block_number between $2 and $3 and e.chain_id = $1";
-    const TRADE: &str = "order_uid, tx_hash, block_number, block_timestamp, log_index, sell_amount::text, buy_amount::text, fee_amount::text";
-    let params: [&dyn Param; 3] = [&chain, &range.first, &range.last];
-    let creations = format!(
-        "select {CREATION_COLUMNS} from generator_state s join conditional_order_generator e using (event_id) where {WITHIN}"
-    );
-    let mappings = format!("select *, 0 as block_timestamp from owner_mapping e where {WITHIN}");
-    let trades = format!(
-        "select {TRADE} from trade e where {WITHIN} union all select {TRADE} from unmatched_trade e where {WITHIN}"
-    );
+    const WITHIN: &str = "where chain_id = $1 and block_number between $2 and $3";
+    let rows = |table| format!("select * from {table} {WITHIN}");
+    let within: Params<'_> = params![chain, range.first, range.last];
     Ok(Facts {
-        creations: sql.rows(&creations, &params).await?,
-        roots: sql.rows(&format!("select * from root_set e where {WITHIN}"), &params).await?,
-        mappings: sql.rows(&mappings, &params).await?,
-        flash_loans: sql.rows(&format!("select * from flash_loan_order e where {WITHIN}"), &params).await?,
-        trades: sql.rows(&trades, &params).await?,
-        invalidations: sql.rows(&format!("select * from invalidation e where {WITHIN}"), &params).await?,
+        creations: select(sql, &format!("{CREATIONS} {WITHIN}"), within).await?,
+        roots: select(sql, &rows("root_set"), within).await?,
+        mappings: select(sql, &rows("owner_mapping"), within).await?,
+        flash_loans: select(sql, &rows("flash_loan_order"), within).await?,
+        trades: select(sql, &[rows("trade"), rows("unmatched_trade")].join(" union all "), within).await?,
+        invalidations: select(sql, &rows("invalidation"), within).await?,
         ..Facts::default()
     })
 }
 
-/// Of these mappings and flash-loan orders, those that an earlier event has already settled.
+/// Of these mappings and flash-loan orders, those that an earlier event has already settled, as `key:block`.
 pub async fn settled_before(sql: &impl Sql, chain: ChainId, found: &Facts) -> Result<Vec<String>, DbError> {
-    let query = "select m.address || ':' || f.block_number from json_populate_recordset(null::owner_mapping, $2) f
-                 join owner_mapping m on m.chain_id = $1 and m.address = f.address and m.block_number < f.block_number
-                 union all
-                 select o.order_uid || ':' || f.block_number from json_populate_recordset(null::flash_loan_order, $3) f
-                 join flash_loan_order o on o.chain_id = $1 and o.order_uid = f.order_uid and o.block_number < f.block_number";
-    sql.column(query, &[&chain, &found.mappings, &found.flash_loans]).await
+    let query = "select address as key, block_number from owner_mapping where chain_id = $1 and address = any($2)
+                 union all select order_uid, block_number from flash_loan_order where chain_id = $1 and order_uid = any($3)";
+    let mappings = found.mappings.iter().map(|mapping| (format!("{:#x}", mapping.address), mapping.block_number));
+    let loans = found.flash_loans.iter().map(|loan| (loan.order_uid.to_string(), loan.block_number));
+    let [addresses, uids] = [Vec::from_iter(mappings.clone().map(|m| m.0)), Vec::from_iter(loans.clone().map(|f| f.0))];
+    let read = |row: &Columns<'_>| Ok((row.get::<String>("key")?, row.get::<BlockNumber>("block_number")?));
+    let stored = BTreeMap::from_iter(select_with(sql, query, params![chain, addresses, uids], read).await?);
+    let later = mappings.chain(loans).filter(|(key, block)| stored.get(key).is_some_and(|first| first < block));
+    Ok(later.map(|(key, block)| format!("{key}:{block}")).collect())
 }
 
 /// The owners of the stored trades and invalidations in `range`.
-pub async fn traders(
-    sql: &impl Sql,
-    chain: ChainId,
-    range: BlockRange,
-) -> Result<Vec<alloy::primitives::Address>, DbError> {
-    let query = "select distinct '0x' || substr(order_uid, 67, 40)
-                 from (select chain_id, order_uid, block_number from trade union all select * from invalidation) e
+pub async fn traders(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result<Vec<Address>, DbError> {
+    let query = "select order_uid from (select chain_id, order_uid, block_number from trade union all select * from invalidation) e
                  where block_number between $2 and $3 and chain_id = $1";
-    sql.column(query, &[&chain, &range.first, &range.last]).await
+    let uids: Vec<OrderUid> = select_column(sql, query, params![chain, range.first, range.last]).await?;
+    Ok(uids.iter().map(OrderUid::owner).collect())
 }

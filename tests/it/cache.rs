@@ -152,6 +152,6 @@ fn a_terminal_order_is_trusted_once_it_has_outlasted_the_reorg_window() {
 
     let _indexer = stage.index();
 
-    stage.db.shows("select trusted, look from known_order", &["t -"]);
+    stage.db.shows("select trusted, queue from part left join part_job using (order_uid)", &["t -"]);
     assert_eq!(stage.db.rows("select fetched_at - terminal_since > 2 from cow_cache.order_uid_cache"), ["t"]);
 }

@@ -122,3 +122,20 @@ fn an_owner_who_floods_us_with_parts_is_polled_instead() {
     stage.db.shows("select limit_hit, part_orders_count from programmatic_order", &["owner_parts 1"; 3]);
     honest_orders_still_flow(&stage, &indexer);
 }
+
+#[test]
+fn many_owners_who_flood_us_with_parts_meet_the_chains_budget() {
+    let stage = Stage::new();
+    let chain = &stage.gnosis;
+    let indexer = stage.index();
+
+    for number in 0..20 {
+        chain.create(account(&format!("mallory {number}")), Twap::new(100_000, 600));
+    }
+    let long = chain.create(account("alice"), Twap::new(365, 86_400));
+
+    let limits = "select limit_hit, count(*) from programmatic_order where decoded_params->>'n' = '100000' group by 1 order by 1";
+    stage.db.shows(limits, &["chain_parts 18", "- 2"]);
+    stage.db.shows(&generator(&long, "limit_hit, part_orders_count"), &["- 365"]);
+    honest_orders_still_flow(&stage, &indexer);
+}

@@ -9,6 +9,7 @@ mod faults;
 mod hard_cases;
 mod harness;
 mod hostile;
+mod ledger;
 mod nodes;
 mod operator;
 mod orderbook;

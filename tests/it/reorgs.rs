@@ -261,7 +261,10 @@ fn a_window_that_a_reorg_opens_again_is_asked_about_again() {
     let part = twap.part(0);
     chain.mine_at(twap.part(1).opens_at);
     db.shows(&order(&part, "status_reason"), &["never_posted"]);
-    db.shows(&format!("select look from known_order where order_uid = '{}'", part.uid()), &["-"]);
+    db.shows(
+        &format!("select queue from part left join part_job using (order_uid) where order_uid = '{}'", part.uid()),
+        &["-"],
+    );
 
     chain.rewind(1);
     chain.fill(&part);

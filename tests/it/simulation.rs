@@ -67,7 +67,12 @@ fn simulate(seed: u64) {
                 indexer = start();
             }
             15 => drop(indexer.admin("chains/gnosis/restart")),
-            16 => drop(indexer.admin(&format!("drill?kind=panic&chain=gnosis&actor={}", CHILDREN[random.usize(..11)]))),
+            16 => {
+                drop(indexer.admin(&format!(
+                    "drill?kind=panic&chain=gnosis&actor={}",
+                    CHILDREN[random.usize(..CHILDREN.len())]
+                )))
+            }
             17 => drop(indexer.admin(&format!("drill?kind=panic&actor={}", ["DbWriter", "Cache"][random.usize(..2)]))),
             18 => drop(stage.db.rows(
                 "select pg_terminate_backend(pid) from pg_stat_activity

@@ -197,14 +197,14 @@ fn a_generator_is_not_judged_at_a_block_before_its_creation() {
     // This is what a handler sees when a block is committed after it has taken the head, and before it reads the rows.
     db.rows(&format!(
         "update chain_state set head = '{head}';
-         update generator_state set authorised_block = null;
+         update generator_state set stretches = '{{}}', watch = 'first';
          update conditional_order_generator set last_poll_result = null, next_check_block = null"
     ));
     chain.set_provider(0, Provider { frozen_at: Some(number), ..Provider::default() });
 
     let _indexer = stage.launch().start();
 
-    db.shows("select max(authorised_block) from generator_state", &[&number.to_string()]);
+    db.shows("select max(s.last_block) from generator_state, unnest(stretches) s", &[&number.to_string()]);
     db.shows(&generator(&older, "last_poll_result is not null"), &["t"]);
     assert_eq!(db.rows(&generator(&newer, "order_status, last_poll_result")), ["Active -"]);
 }

@@ -13,8 +13,8 @@ use tokio::time::{Instant, timeout};
 use super::{Following, rest};
 use crate::{
     actors::{
+        context::RetryReason,
         keeper::backoff,
-        link::Setback,
         streams::{Batch, Reader},
     },
     domain::{
@@ -25,7 +25,7 @@ use crate::{
     },
     net::{Lane, pulse},
     rpc::{Cause, Filter, PRUNED_LIFETIME, Query, RpcError, Scan},
-    store::{chain::ChainView, work},
+    store::chain::ChainView,
 };
 
 /// More runs are started while fewer runs, or fewer chunks, than this are under way.
@@ -76,7 +76,7 @@ struct Run {
 impl Following {
     pub(super) async fn scan(&self, group: Group) {
         let waits = || backoff(Duration::from_millis(250), Duration::from_secs(8));
-        let (mut views, mut retries, reporter) = (self.link.views(), waits(), self.link.rpc().reporter());
+        let (mut views, mut retries, reporter) = (self.context.views(), waits(), self.context.rpc().reporter());
         let (mut running, mut taken, mut chunks, mut reach) =
             (FuturesUnordered::new(), BlockSet::default(), 0, u64::MAX);
         // The failure is over once none of these blocks is missing or failing any more.
@@ -144,7 +144,7 @@ impl Following {
     }
 
     fn sources(&self, group: Group) -> impl Iterator<Item = Source> {
-        self.link.config.sources.keys().copied().filter(move |source| Group::of(*source) == group)
+        self.context.config.sources.keys().copied().filter(move |source| Group::of(*source) == group)
     }
 
     fn missing(&self, group: Group, view: &ChainView) -> BlockSet {
@@ -162,7 +162,7 @@ impl Following {
             _ => head.number,
         };
         let mut chunks = Vec::new();
-        for width in self.link.rpc().next_widths() {
+        for width in self.context.rpc().next_widths() {
             let Some((range, _)) = free.ranges().next().map(|gap| gap.split(reach.min(width))) else { break };
             // More owners are about to be known, and a full run costs less than its parts.
             if range.last > up_to {
@@ -186,7 +186,7 @@ impl Following {
         let fetching = self.vitals.work();
         let filters = match try_join_all(run.chunks.iter().map(|chunk| self.filter(group, chunk))).await {
             Ok(filters) => filters,
-            Err(setback) => return vec![Err(self.note_failure(setback)); run.chunks.len()],
+            Err(reason) => return vec![Err(self.note_failure(reason)); run.chunks.len()],
         };
         let asked = || run.chunks.iter().zip(&filters);
         let has_subjects =
@@ -194,14 +194,14 @@ impl Following {
         let queries = asked().filter(|(_, (_, subjects))| has_subjects(subjects));
         let queries: Vec<_> = queries.map(|(chunk, (filter, _))| Query { filter, range: chunk.range }).collect();
         let scan = Scan { lane: group.lane(), anchor: run.anchor, second_opinion: false };
-        let mut lists = self.link.rpc().logs_of_each(scan, &queries).await.into_iter();
+        let mut lists = self.context.rpc().logs_of_each(scan, &queries).await.into_iter();
         drop(fetching);
 
         let commits = asked().map(|(chunk, (_, subjects))| {
             let logs = if has_subjects(subjects) { lists.next().flatten() } else { Some(Ok(Vec::new())) };
             let owners = subjects.clone().filter(|_| group == Group::Trades);
             self.attempt(async move {
-                let logs = logs.ok_or(Setback::Stale)??;
+                let logs = logs.ok_or(RetryReason::Stale)??;
                 self.index(run.epoch, group.lane(), chunk, logs, owners).await
             })
         });
@@ -209,12 +209,12 @@ impl Following {
     }
 
     /// With the addresses that it is limited to, if it is.
-    async fn filter(&self, group: Group, chunk: &Chunk) -> Result<(Filter, Option<Vec<Address>>), Setback> {
+    async fn filter(&self, group: Group, chunk: &Chunk) -> Result<(Filter, Option<Vec<Address>>), RetryReason> {
         let mut filter = Reader::filter(chunk.sources.iter().copied());
         let subjects = match group {
             Group::Registry => None,
             Group::FlashLoans => Some(vec![FLASH_LOAN_ROUTER]),
-            Group::Trades => Some(work::owners_alive(&self.link.db, self.link.config.id, chunk.range).await?),
+            Group::Trades => Some(self.owners_to_scan(chunk.range).await?),
         };
         filter.subjects = subjects.iter().flatten().map(|address| address.into_word()).collect();
         Ok((filter, subjects))
@@ -228,14 +228,14 @@ impl Following {
         chunk: &Chunk,
         logs: Vec<Log>,
         owners: Option<Vec<Address>>,
-    ) -> Result<usize, Setback> {
+    ) -> Result<usize, RetryReason> {
         let (count, batch) = (logs.len(), Batch { logs, lane, has_all_trades: false });
-        if count > 0 && self.link.view().unverified.overlaps(chunk.range) {
+        if count > 0 && self.context.view().unverified.overlaps(chunk.range) {
             self.check_branch(&batch, chunk.range).await?;
         }
         let (mut facts, failure) = self.read(batch, &chunk.sources, chunk.range).await?;
         facts.covered.iter_mut().for_each(|covered| covered.owners.clone_from(&owners));
-        self.link.write(epoch, lane, facts).await?;
+        self.context.write(epoch, lane, facts).await?;
         failure.map_or(Ok(count), Err)
     }
 
@@ -245,12 +245,12 @@ impl Following {
         }
         let gaps = [Group::Registry, Group::Trades, Group::FlashLoans].map(|group| self.missing(group, view));
         let blocks = gaps.iter().flat_map(BlockSet::ranges).map(BlockRange::count).sum();
-        if let Some((limit, estimate)) = self.link.rpc().estimate(blocks)
+        if let Some((limit, estimate)) = self.context.rpc().estimate(blocks)
             && estimate.time > LONG_BACKFILL
         {
             self.announced_backfill.set(true);
             tracing::warn!(
-                chain = self.link.config.name,
+                chain = self.context.config.name,
                 "at {limit} blocks a request, the backfill is estimated to take {estimate}; \
                  an endpoint that allows wider ranges of eth_getLogs shortens it"
             );

@@ -2,6 +2,7 @@
 
 mod false_tip;
 mod history;
+mod owner_trades;
 mod pace;
 mod reorg;
 mod second_look;
@@ -15,8 +16,8 @@ use futures_util::future::join_all;
 use tokio::sync::Notify;
 
 use super::{
+    context::{ChainContext, RetryReason},
     keeper::{Slot, kept},
-    link::{Link, Setback},
     streams::{Batch, Read, STREAMS, StreamActor},
     vitals::Vitals,
 };
@@ -37,7 +38,7 @@ pub struct Follower(Rc<Following>);
 
 /// What the follower's loops share.
 struct Following {
-    link: Arc<Link>,
+    context: Arc<ChainContext>,
     streams: [Slot<StreamActor>; STREAMS.len()],
     vitals: Arc<Vitals>,
     /// The measured time between blocks.
@@ -51,10 +52,10 @@ struct Following {
 kept!(Follower);
 
 impl Follower {
-    pub fn new(link: Arc<Link>, streams: [Slot<StreamActor>; STREAMS.len()], vitals: Arc<Vitals>) -> Self {
-        let block_interval = link.config.block_time.min(Duration::from_secs(1)).into();
+    pub fn new(context: Arc<ChainContext>, streams: [Slot<StreamActor>; STREAMS.len()], vitals: Arc<Vitals>) -> Self {
+        let block_interval = context.config.block_time.min(Duration::from_secs(1)).into();
         Self(Rc::new(Following {
-            link,
+            context,
             streams,
             vitals,
             block_interval,
@@ -76,8 +77,9 @@ impl Actor for Follower {
                 Box::pin(following.scan(history::Group::Trades)),
                 Box::pin(following.scan(history::Group::FlashLoans)),
                 Box::pin(following.look_again()),
+                Box::pin(following.scan_owners()),
                 Box::pin(following.keep_up()),
-                Box::pin(rpc::wake_on_heads(&following.link.config, &following.socket)),
+                Box::pin(rpc::wake_on_heads(&following.context.config, &following.socket)),
             ]);
             tokio::select! {
                 biased;
@@ -97,8 +99,8 @@ impl Following {
         mut batch: Batch,
         sources: &[Source],
         range: BlockRange,
-    ) -> Result<(Facts, Option<Setback>), Setback> {
-        self.link.reader.add_times(batch.lane, &mut batch.logs).await?;
+    ) -> Result<(Facts, Option<RetryReason>), RetryReason> {
+        self.context.reader.add_times(batch.lane, &mut batch.logs).await?;
         let batch = Arc::new(batch);
         let reads = STREAMS.iter().zip(&self.streams).map(async |(stream, actor)| {
             let own: Vec<_> = sources.iter().filter(|source| stream.interest(**source).is_some()).collect();
@@ -118,20 +120,20 @@ impl Following {
         for read in join_all(reads).await {
             match read {
                 Ok(more) => facts.append(more),
-                Err(setback) => failure = Some(setback),
+                Err(reason) => failure = Some(reason),
             }
         }
         Ok((facts, failure))
     }
 
     fn all_sources(&self) -> Vec<Source> {
-        self.link.config.sources.keys().copied().collect()
+        self.context.config.sources.keys().copied().collect()
     }
 
     /// Counts a piece of work, watches it for a hang, and notes its failure. The error is the node's, if it was that.
-    async fn attempt<T>(&self, work: impl Future<Output = Result<T, Setback>>) -> Result<T, Option<RpcError>> {
+    async fn attempt<T>(&self, work: impl Future<Output = Result<T, RetryReason>>) -> Result<T, Option<RpcError>> {
         let counted = self.vitals.work();
-        let value = pulse::apart(work).await.map_err(|setback| self.note_failure(setback))?;
+        let value = pulse::apart(work).await.map_err(|reason| self.note_failure(reason))?;
         counted.done();
         Ok(value)
     }
@@ -140,20 +142,20 @@ impl Following {
     async fn attempt_or_report<T>(
         &self,
         reporter: &Reporter,
-        work: impl Future<Output = Result<T, Setback>>,
+        work: impl Future<Output = Result<T, RetryReason>>,
     ) -> Option<T> {
         let result = self.attempt(work).await;
         reporter.set(result.as_ref().err().and_then(Option::as_ref));
         result.ok()
     }
 
-    fn note_failure(&self, setback: Setback) -> Option<RpcError> {
-        let of_node = match &setback {
-            Setback::Stale => return None,
-            Setback::Rpc(error) => Some(error.clone()),
+    fn note_failure(&self, reason: RetryReason) -> Option<RpcError> {
+        let of_node = match &reason {
+            RetryReason::Stale => return None,
+            RetryReason::Rpc(error) => Some(error.clone()),
             _ => None,
         };
-        self.vitals.failed(setback);
+        self.vitals.failed(reason);
         of_node
     }
 }

@@ -36,14 +36,16 @@ impl Pace {
     /// `asked_at` is when the poll went out that brought `new_blocks`.
     pub async fn wait(&mut self, following: &Following, asked_at: Instant, new_blocks: u64) {
         if new_blocks > 0 {
-            let sample = (asked_at - self.advanced_at).div_f64(new_blocks as f64).min(following.link.config.block_time);
+            let sample =
+                (asked_at - self.advanced_at).div_f64(new_blocks as f64).min(following.context.config.block_time);
             let before = following.block_interval.get();
             following.block_interval.set(before.mul_f64(0.7) + sample.mul_f64(0.3));
             (self.advanced_at, self.polls_owed) = (asked_at, 0);
         }
         let interval = following.block_interval.get();
         // Under a low rate limit, polls leave half of it to other work.
-        let affordable = following.link.rpc().rate().map_or(Duration::ZERO, |rate| Duration::from_secs_f64(2.0 / rate));
+        let affordable =
+            following.context.rpc().rate().map_or(Duration::ZERO, |rate| Duration::from_secs_f64(2.0 / rate));
         let poll = (interval / 4).max(affordable).clamp(SHORTEST_POLL, LONGEST_POLL);
         let socket_works = self.woken_at.is_some_and(|at| at.elapsed() < 3 * interval.max(LONGEST_POLL));
         let wait = if self.polls_owed > 0 {

@@ -6,10 +6,10 @@ use futures_util::future::OptionFuture;
 
 use super::Following;
 use crate::{
-    actors::{link::Setback, streams::Batch},
+    actors::{context::RetryReason, streams::Batch},
     domain::{
         blocks::{Block, BlockRange},
-        facts::{Facts, Scrutiny},
+        facts::{Facts, Recheck},
         ids::BlockNumber,
     },
     net::Lane,
@@ -29,8 +29,8 @@ const IMPOSSIBLE_FINALITIES: u64 = 4;
 impl Following {
     /// False if all that we have stored turns out to be on the chain after all.
     /// Every block that it goes by comes from a node that has just proven to be on our chain.
-    pub(super) async fn unwind(&self, tip: Block, head: Block, tip_is_false: bool) -> Result<bool, Setback> {
-        let (config, chain, rpc) = (&self.link.config, self.link.config.name.as_str(), self.link.rpc());
+    pub(super) async fn unwind(&self, tip: Block, head: Block, tip_is_false: bool) -> Result<bool, RetryReason> {
+        let (config, chain, rpc) = (&self.context.config, self.context.config.name.as_str(), self.context.rpc());
         // The tip is checked apart from the stored blocks: after a commit whose reply was lost, it is not among them.
         let tip_is_lost = match tip_is_false {
             true => rpc.proven_block(head.number).await? == head,
@@ -59,15 +59,15 @@ impl Following {
             }
         };
 
-        let epoch = self.link.lease.raise_epoch().await?;
-        self.link.write(epoch, Lane::Live, Change::Unwind(ancestor)).await?;
+        let epoch = self.context.lease.raise_epoch().await?;
+        self.context.write(epoch, Lane::Live, Change::Unwind(ancestor)).await?;
         self.orphan.set(None);
         let (depth, back_to) = (tip.number.since(ancestor.number), ancestor.number.0);
         if tip_is_false {
             // The false head vouched for blocks that did not exist yet, and some of them do by now.
             let recent = BlockRange { first: ancestor.number.minus(config.finality_blocks), last: ancestor.number };
-            let scrutiny = vec![Scrutiny::Unverified(recent), Scrutiny::Doubtful(recent)];
-            self.link.write(epoch, Lane::Live, Facts { scrutiny, ..Facts::default() }).await?;
+            let rechecks = vec![Recheck::Unverified(recent), Recheck::Doubtful(recent)];
+            self.context.write(epoch, Lane::Live, Facts { rechecks, ..Facts::default() }).await?;
             tracing::warn!(chain, depth, back_to, "the newest stored block is not on the chain: rewound");
         } else if is_deep {
             tracing::error!(
@@ -83,30 +83,30 @@ impl Following {
     }
 
     /// For a node that has none of our blocks. A gateway may give the chain's id itself, whatever node stands behind it.
-    async fn refuse_another_chain(&self, tip: Block) -> Result<(), Setback> {
-        let config = &self.link.config;
+    async fn refuse_another_chain(&self, tip: Block) -> Result<(), RetryReason> {
+        let config = &self.context.config;
         let depth = IMPOSSIBLE_DEPTH.max(IMPOSSIBLE_FINALITIES * config.finality_blocks);
-        let Some(old) = block_at_or_below(&self.link.db, config.id, tip.number.minus(depth)).await? else {
+        let Some(old) = block_at_or_below(&self.context.db, config.id, tip.number.minus(depth)).await? else {
             return Ok(());
         };
         let said = format!(
             "it is on another chain: it has none of our blocks, not even {}. If the chain really was replaced, run reindex",
             old.number
         );
-        Err(self.link.rpc().blame_head(Cause::WrongChain, &said).into())
+        Err(self.context.rpc().blame_head(Cause::WrongChain, &said).into())
     }
 
     /// Fails if the logs of `range` and its stored blocks are not of one branch. A stored block that turns out to be
     /// off the chain is left for the tip to unwind.
-    pub(super) async fn check_branch(&self, batch: &Batch, range: BlockRange) -> Result<(), Setback> {
+    pub(super) async fn check_branch(&self, batch: &Batch, range: BlockRange) -> Result<(), RetryReason> {
         let logged: HashMap<_, _> = batch.logs.iter().map(|log| (log.block_number, log.block_hash)).collect();
-        for KeptBlock { block, holds_facts } in kept_blocks(&self.link.db, self.link.config.id, range).await? {
+        for KeptBlock { block, holds_facts } in kept_blocks(&self.context.db, self.context.config.id, range).await? {
             let logged = logged.get(&block.number);
             let lacks_logs = logged.is_none() && holds_facts && batch.has_all_trades;
             let differs = logged.is_some_and(|hash| *hash != block.hash);
-            if (lacks_logs || differs) && self.link.rpc().block(batch.lane, block.number).await?.hash != block.hash {
+            if (lacks_logs || differs) && self.context.rpc().block(batch.lane, block.number).await?.hash != block.hash {
                 self.orphan.set(Some(block.number));
-                return Err(Setback::Stale);
+                return Err(RetryReason::Stale);
             }
             if differs {
                 return Err(RpcError::not_yet("its logs are of a branch that the chain has left").into());
@@ -117,17 +117,17 @@ impl Following {
 
     /// The highest stored block that is on the chain, and the lowest that is not. Since a block commits to
     /// all before it, nothing at or below the first can be wrong.
-    async fn common_ancestor(&self, from: BlockNumber) -> Result<(Option<Block>, Option<Block>), Setback> {
+    async fn common_ancestor(&self, from: BlockNumber) -> Result<(Option<Block>, Option<Block>), RetryReason> {
         let (mut ancestor, mut lowest_lost) = (None::<Block>, None);
         // The answer is in `low..=high`. Most reorgs are shallow, so the probe starts at the top and speeds up.
         let (mut low, mut high, mut stride) = (BlockNumber(0), from, 0);
         while low <= high {
             let probe = high.minus(stride.min(high.since(low) / 2));
             stride = 2 * stride + 1;
-            let stored = block_at_or_below(&self.link.db, self.link.config.id, probe)
+            let stored = block_at_or_below(&self.context.db, self.context.config.id, probe)
                 .await?
                 .filter(|stored| stored.number >= low);
-            let on_chain = OptionFuture::from(stored.map(|stored| self.link.rpc().proven_block(stored.number)))
+            let on_chain = OptionFuture::from(stored.map(|stored| self.context.rpc().proven_block(stored.number)))
                 .await
                 .transpose()?;
             match stored.zip(on_chain) {

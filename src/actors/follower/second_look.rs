@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::Following;
 use crate::{
-    actors::{link::Setback, streams::Batch},
+    actors::{context::RetryReason, streams::Batch},
     domain::{
         blocks::{Block, BlockRange, BlockSet},
-        facts::Scrutiny,
+        facts::Recheck,
     },
     metrics::METRICS,
     net::Lane,
@@ -24,11 +24,11 @@ const LONGEST_RANGE: u64 = 1_000;
 impl Following {
     pub(super) async fn look_again(&self) {
         let mut doubtful = BlockSet::default();
-        let (early_look, final_look) = (self.link.rpc().reporter(), self.link.rpc().reporter());
+        let (early_look, final_look) = (self.context.rpc().reporter(), self.context.rpc().reporter());
         for round in 1.. {
             let pause = self.block_interval.get() * BLOCKS_PER_ROUND;
             tokio::time::sleep(pause.clamp(Duration::from_millis(500), Duration::from_secs(30))).await;
-            let view = self.link.view();
+            let view = self.context.view();
             let Some(head) = view.head.filter(|head| view.coverage.is_complete(head.number, |_| true)) else {
                 // The scan of history reports what holds it up.
                 early_look.clear();
@@ -40,7 +40,7 @@ impl Following {
             if let Some(range) = ripe.hull().and_then(|hull| {
                 BlockRange::new(hull.first.max(view.doubtful.hull()?.first), hull.last.min(head.number))
             }) {
-                self.attempt_or_report(&early_look, self.reread(&view, head, range, Scrutiny::Rechecked)).await;
+                self.attempt_or_report(&early_look, self.reread(&view, head, range, Recheck::Rechecked)).await;
             } else {
                 early_look.clear();
             }
@@ -49,10 +49,12 @@ impl Following {
                 continue;
             }
             if let Some(unverified) = view.unverified.ranges().next()
-                && let Some(range) =
-                    BlockRange::new(unverified.first, unverified.last.min(self.link.rpc().finalized(head.number).await))
+                && let Some(range) = BlockRange::new(
+                    unverified.first,
+                    unverified.last.min(self.context.rpc().finalized(head.number).await),
+                )
             {
-                self.attempt_or_report(&final_look, self.reread(&view, head, range, Scrutiny::Verified)).await;
+                self.attempt_or_report(&final_look, self.reread(&view, head, range, Recheck::Verified)).await;
             } else {
                 final_look.clear();
             }
@@ -65,23 +67,25 @@ impl Following {
         view: &ChainView,
         anchor: Block,
         range: BlockRange,
-        done: fn(BlockRange) -> Scrutiny,
-    ) -> Result<(), Setback> {
-        let (link, lane) = (&self.link, Lane::Backlog);
+        done: fn(BlockRange) -> Recheck,
+    ) -> Result<(), RetryReason> {
+        let (context, lane) = (&self.context, Lane::Backlog);
         let mut left = Some(range);
         while let Some((range, rest)) = left.map(|left| left.split(LONGEST_RANGE)) {
             left = rest;
-            let logs =
-                link.rpc().logs(Scan { lane, anchor, second_opinion: true }, &link.reader.everything(), range).await?;
+            let logs = context
+                .rpc()
+                .logs(Scan { lane, anchor, second_opinion: true }, &context.reader.everything(), range)
+                .await?;
             let batch = Batch { logs, lane, has_all_trades: true };
             self.check_branch(&batch, range).await?;
             let (mut facts, failure) = self.read(batch, &self.all_sources(), range).await?;
             failure.map_or(Ok(()), Err)?;
-            facts.scrutiny.push(done(range));
-            let missed = link.write(view.epoch, lane, facts).await?;
+            facts.rechecks.push(done(range));
+            let missed = context.write(view.epoch, lane, facts).await?;
             if missed > 0 {
-                tracing::warn!(chain = link.config.name, blocks = %range, missed, "a second look found events that the first had missed");
-                METRICS.mended_facts.add(&[("chain", &link.config.name)], missed as usize);
+                tracing::warn!(chain = context.config.name, blocks = %range, missed, "a second look found events that the first had missed");
+                METRICS.mended_facts.add(&[("chain", &context.config.name)], missed as usize);
             }
         }
         Ok(())

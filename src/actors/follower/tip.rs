@@ -6,11 +6,11 @@ use tokio::time::Instant;
 
 use super::{Following, false_tip::FalseTip, pace::Pace, rest};
 use crate::{
-    actors::{keeper::backoff, link::Setback, streams::Batch},
+    actors::{context::RetryReason, keeper::backoff, streams::Batch},
     domain::{
         blocks::{Block, BlockRange},
         events::Log,
-        facts::{Head, Scrutiny},
+        facts::{Head, Recheck},
         ids::Epoch,
     },
     net::{Lane, pulse},
@@ -34,10 +34,10 @@ enum Since {
 
 impl Following {
     /// Returns only when the chain's epoch has passed to someone else.
-    pub(super) async fn follow_tip(&self) -> Setback {
+    pub(super) async fn follow_tip(&self) -> RetryReason {
         let waits = || backoff(Duration::from_millis(100), Duration::from_secs(3));
         let (mut pace, mut since, mut retries) = (Pace::new(), Since::Start, waits());
-        let (mut false_tip, reporter) = (FalseTip::default(), self.link.rpc().reporter());
+        let (mut false_tip, reporter) = (FalseTip::default(), self.context.rpc().reporter());
         loop {
             let (work, asked_at) = (self.vitals.work(), Instant::now());
             // An endpoint can be stale from the start, or go on giving new blocks while far behind.
@@ -49,9 +49,9 @@ impl Following {
                     retries = waits();
                     pace.wait(self, asked_at, new_blocks).await;
                 }
-                Err(Setback::Stale) => return Setback::Stale,
-                Err(setback) => {
-                    reporter.set(self.note_failure(setback).as_ref());
+                Err(RetryReason::Stale) => return RetryReason::Stale,
+                Err(reason) => {
+                    reporter.set(self.note_failure(reason).as_ref());
                     rest(retries.next().unwrap_or_default()).await;
                 }
             }
@@ -59,9 +59,14 @@ impl Following {
     }
 
     /// Gives the number of blocks by which the chain has grown, if we watched it grow.
-    async fn step(&self, compare_endpoints: bool, since: &mut Since, false_tip: &mut FalseTip) -> Result<u64, Setback> {
-        let header = self.link.rpc().latest(compare_endpoints).await?;
-        let (head, stored) = (header.block(), self.link.view().head);
+    async fn step(
+        &self,
+        compare_endpoints: bool,
+        since: &mut Since,
+        false_tip: &mut FalseTip,
+    ) -> Result<u64, RetryReason> {
+        let header = self.context.rpc().latest(compare_endpoints).await?;
+        let (head, stored) = (header.block(), self.context.view().head);
         if let Some(tip) = stored {
             let tip_is_false = false_tip.is_shown_by(head, tip);
             if tip_is_false || self.orphan.get().is_some() || self.contradicts(&header, tip).await? {
@@ -71,11 +76,11 @@ impl Following {
                 *since = if *since == Since::Start { Since::Start } else { Since::Reorg };
             } else if tip.number.since(head.number) > LAGGING_BLOCKS {
                 let said = format!("it is behind: its head is block {}, and we have block {}", head.number, tip.number);
-                return Err(self.link.rpc().blame_head(Cause::NotYet, &said).into());
+                return Err(self.context.rpc().blame_head(Cause::NotYet, &said).into());
             }
         }
 
-        let view = self.link.view();
+        let view = self.context.view();
         let new_blocks = view.head.map_or(u64::MAX, |tip| head.number.since(tip.number));
         // At a start the head is committed even if it is the stored one, which tells `/ready` that it is current.
         if new_blocks > 0 || *since == Since::Start && view.head == Some(head) {
@@ -89,26 +94,32 @@ impl Following {
     }
 
     /// Whether `header` is on another branch than our `tip`. A lower head on our branch is a node that lags.
-    async fn contradicts(&self, header: &Header, tip: Block) -> Result<bool, Setback> {
+    async fn contradicts(&self, header: &Header, tip: Block) -> Result<bool, RetryReason> {
         let head = header.block();
         let stored = match head.number < tip.number {
-            true => block_at_or_below(&self.link.db, self.link.config.id, head.number).await?,
+            true => block_at_or_below(&self.context.db, self.context.config.id, head.number).await?,
             false => Some(tip),
         };
         Ok(match stored {
             None => false,
             Some(stored) if stored.number == head.number => stored.hash != head.hash,
             Some(stored) if stored.number.plus(1) == head.number && header.parent_hash == Some(stored.hash) => false,
-            Some(stored) => self.link.rpc().block(Lane::Live, stored.number).await?.hash != stored.hash,
+            Some(stored) => self.context.rpc().block(Lane::Live, stored.number).await?.hash != stored.hash,
         })
     }
 
-    async fn advance(&self, epoch: Epoch, header: &Header, new_blocks: u64, after_gap: bool) -> Result<(), Setback> {
-        let (head, config) = (header.block(), &self.link.config);
+    async fn advance(
+        &self,
+        epoch: Epoch,
+        header: &Header,
+        new_blocks: u64,
+        after_gap: bool,
+    ) -> Result<(), RetryReason> {
+        let (head, config) = (header.block(), &self.context.config);
         let last = |blocks: u64| BlockRange { first: head.number.plus(1).minus(blocks.max(1)), last: head.number };
         let jumps = new_blocks > LONGEST_CATCH_UP;
         let range = last(if jumps { 1 } else { new_blocks });
-        if jumps && self.link.rpc().proven_block(head.number).await? != head {
+        if jumps && self.context.rpc().proven_block(head.number).await? != head {
             return Err(head_changed());
         }
         let (mut logs, sure) = self.tip_logs(header, range).await?;
@@ -119,23 +130,23 @@ impl Following {
 
         let batch = Batch { logs, lane: Lane::Live, has_all_trades: true };
         let (mut facts, failure) = self.read(batch, &self.all_sources(), range).await?;
-        failure.into_iter().for_each(|setback| self.vitals.failed(setback));
+        failure.into_iter().for_each(|reason| self.vitals.failed(reason));
         facts.heads.push(Head { block: head, after_gap });
         let not_final = if jumps { last(new_blocks.min(config.finality_blocks)) } else { range };
-        facts.scrutiny.push(Scrutiny::Unverified(not_final));
+        facts.rechecks.push(Recheck::Unverified(not_final));
         if jumps {
-            facts.scrutiny.push(Scrutiny::Doubtful(last(LAGGING_BLOCKS)));
+            facts.rechecks.push(Recheck::Doubtful(last(LAGGING_BLOCKS)));
             // Without a hash below the head, the smallest reorg would look bottomless.
-            facts.blocks.push(self.link.rpc().proven_block(not_final.first).await?);
+            facts.blocks.push(self.context.rpc().proven_block(not_final.first).await?);
         } else if !sure {
-            facts.scrutiny.push(Scrutiny::Doubtful(range));
+            facts.rechecks.push(Recheck::Doubtful(range));
         }
-        self.link.write(epoch, Lane::Live, facts).await.map(drop)
+        self.context.write(epoch, Lane::Live, facts).await.map(drop)
     }
 
     /// The logs of `range`, which ends at `header`, and whether there is no reason to doubt that they are all.
-    async fn tip_logs(&self, header: &Header, range: BlockRange) -> Result<(Vec<Log>, bool), Setback> {
-        let (rpc, filter, head) = (self.link.rpc(), self.link.reader.everything(), header.block());
+    async fn tip_logs(&self, header: &Header, range: BlockRange) -> Result<(Vec<Log>, bool), RetryReason> {
+        let (rpc, filter, head) = (self.context.rpc(), self.context.reader.everything(), header.block());
         if range.count() == 1 {
             let logs = rpc.logs_of_blocks(Lane::Live, &filter, &[head], head.number).await?;
             let sure = !logs.is_empty() || !bloom_promises(header, &filter);
@@ -148,7 +159,7 @@ impl Following {
     }
 }
 
-fn head_changed() -> Setback {
+fn head_changed() -> RetryReason {
     RpcError::not_yet("the head changed while its logs were fetched").into()
 }
 

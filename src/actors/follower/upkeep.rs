@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Following;
 use crate::{
-    actors::{link::Setback, streams::add_constants},
+    actors::{context::RetryReason, streams::add_constants},
     domain::{events::type_of, facts::Facts},
     net::Lane,
     store::work,
@@ -15,8 +15,8 @@ const PAUSE: Duration = Duration::from_secs(2);
 
 impl Following {
     pub(super) async fn keep_up(&self) {
-        let _ = self.link.views().wait_for(|view| view.head.is_some()).await;
-        let (mut retyped, reporter) = (false, self.link.rpc().reporter());
+        let _ = self.context.views().wait_for(|view| view.head.is_some()).await;
+        let (mut retyped, reporter) = (false, self.context.rpc().reporter());
         loop {
             let more = if retyped {
                 self.attempt(self.time_trades()).await.ok()
@@ -31,32 +31,33 @@ impl Following {
     }
 
     /// True if there may be more.
-    async fn retype(&self) -> Result<bool, Setback> {
-        let (link, view) = (&self.link, self.link.view());
-        let mut creations = work::mistyped(&link.db, link.config.id, &link.config.handlers).await?;
+    async fn retype(&self) -> Result<bool, RetryReason> {
+        let (context, view) = (&self.context, self.context.view());
+        let mut creations = work::mistyped(&context.db, context.config.id, &context.config.handlers).await?;
         if creations.is_empty() {
             return Ok(false);
         }
         for creation in &mut creations {
-            (creation.order_type, creation.constants) = (type_of(&link.config.handlers, creation.handler), Vec::new());
+            (creation.order_type, creation.constants) =
+                (type_of(&context.config.handlers, creation.handler), Vec::new());
         }
-        add_constants(&link.reader, Lane::Backlog, view.head.unwrap_or_default(), &mut creations).await?;
-        link.write(view.epoch, Lane::Backlog, Facts { creations, ..Facts::default() }).await?;
+        add_constants(&context.reader, Lane::Backlog, view.head.unwrap_or_default(), &mut creations).await?;
+        context.write(view.epoch, Lane::Backlog, Facts { creations, ..Facts::default() }).await?;
         Ok(true)
     }
 
     /// True if there may be more.
-    async fn time_trades(&self) -> Result<bool, Setback> {
-        let (link, view) = (&self.link, self.link.view());
+    async fn time_trades(&self) -> Result<bool, RetryReason> {
+        let (context, view) = (&self.context, self.context.view());
         if !view.head.is_some_and(|head| view.coverage.is_complete(head.number, |_| true)) {
             return Ok(false);
         }
-        let numbers = work::untimed_trade_blocks(&link.db, link.config.id, BLOCKS_AT_ONCE).await?;
+        let numbers = work::untimed_trade_blocks(&context.db, context.config.id, BLOCKS_AT_ONCE).await?;
         if numbers.is_empty() {
             return Ok(false);
         }
-        let trade_times = link.rpc().blocks(Lane::Idle, &numbers).await?;
-        link.write(view.epoch, Lane::Idle, Facts { trade_times, ..Facts::default() }).await?;
+        let trade_times = context.rpc().blocks(Lane::Idle, &numbers).await?;
+        context.write(view.epoch, Lane::Idle, Facts { trade_times, ..Facts::default() }).await?;
         Ok(true)
     }
 }

@@ -6,41 +6,25 @@ use super::Turn;
 use crate::{
     actors::{
         cache::{Classified, Lookup, Remember},
-        link::Setback,
+        context::RetryReason,
     },
+    clock,
     domain::{
         facts::{Answer, Facts, Route, SignedOrder},
-        ids::{OrderUid, Timestamp},
+        ids::OrderUid,
         listing::Listing,
-        trust::{Cached, Trust},
+        part::Job,
+        trust::Trust,
     },
     net::Lane,
-    store::work::Pending,
 };
 
-impl Answer {
-    pub(super) fn from_row(&(row, trust): &(Cached, Trust), route: Route, asked_at: Timestamp) -> Self {
-        Self {
-            order_uid: row.uid,
-            progress: Some(row.progress),
-            trusted: trust == Trust::Trusted,
-            route,
-            asked_at,
-            fetched_at: row.fetched_at,
-        }
-    }
-
-    pub(super) fn empty(order_uid: OrderUid, route: Route, asked_at: Timestamp) -> Self {
-        Self { order_uid, progress: None, trusted: false, route, asked_at, fetched_at: Timestamp::now() }
-    }
-}
-
 /// Serves what the cache has that is news. Gives the orders that the orderbook must still be asked about.
-pub async fn serve_cached(turn: &Turn, lane: Lane, orders: Vec<Pending>) -> Result<Vec<Pending>, Setback> {
+pub async fn serve_cached(turn: &Turn, lane: Lane, orders: Vec<Job>) -> Result<Vec<Job>, RetryReason> {
     if orders.is_empty() {
         return Ok(orders);
     }
-    let rows = turn.link.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
+    let rows = turn.context.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
     let (mut answers, mut unsettled) = (Vec::new(), Vec::new());
     for order in orders {
         let row = rows.get(&order.order_uid);
@@ -56,12 +40,13 @@ pub async fn serve_cached(turn: &Turn, lane: Lane, orders: Vec<Pending>) -> Resu
 }
 
 /// One `by_uids` request. Each UID is in the result, unless the orderbook does not have it.
-pub async fn fetch(turn: &Turn, lane: Lane, uids: &[OrderUid]) -> Result<Fetched, Setback> {
-    let mut found = turn.link.orderbook.by_uids(lane, uids).await?;
+pub async fn fetch(turn: &Turn, lane: Lane, uids: &[OrderUid]) -> Result<Fetched, RetryReason> {
+    let asked_at = clock::now();
+    let mut found = turn.context.orderbook.by_uids(lane, uids).await?;
     let asked: HashSet<_> = uids.iter().collect();
     found.listings.retain(|listing| asked.contains(&listing.uid));
     let signed_orders = signed_orders(&found.listings);
-    let rows = turn.link.cache(Remember { listings: found.listings, from_account: false }).await?;
+    let rows = turn.context.cache(Remember { listings: found.listings, from_account: false, asked_at }).await?;
     Ok(Fetched { rows, signed_orders, unrenderable: found.unrenderable })
 }
 
@@ -79,7 +64,7 @@ pub fn signed_orders(listings: &[Listing]) -> Vec<SignedOrder> {
 }
 
 /// Asks about one batch of orders, and reports the answers.
-pub async fn ask(turn: &Turn, lane: Lane, orders: &[Pending]) -> Result<(), Setback> {
+pub async fn ask(turn: &Turn, lane: Lane, orders: &[Job]) -> Result<(), RetryReason> {
     let uids: Vec<_> = orders.iter().map(|order| order.order_uid).collect();
     let Fetched { rows, signed_orders, unrenderable } = fetch(turn, lane, &uids).await?;
     let asked_at = turn.head.timestamp;

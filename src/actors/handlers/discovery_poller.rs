@@ -6,7 +6,7 @@ use alloy::primitives::Bytes;
 
 use super::{BlockHandler, Next, SWEEP_SPACING, Turn, all};
 use crate::{
-    actors::link::Setback,
+    actors::context::RetryReason,
     domain::{
         contracts::{COMPOSABLE_COW, Params, getTradeableOrderWithSignatureCall},
         facts::{Facts, Poll},
@@ -15,6 +15,7 @@ use crate::{
         order_types::OrderType,
         plan::LimitHit,
         poll::{CallOutcome, NextPoll, Polled, Verdict},
+        priority::choose_polls,
     },
     net::Lane,
     rpc::{ContractCall, Reporter, RpcError},
@@ -35,9 +36,11 @@ impl BlockHandler for OrderDiscoveryPoller {
     const NAME: &'static str = "OrderDiscoveryPoller";
     const IDLE_SPACING: Duration = SWEEP_SPACING;
 
-    async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
-        let cap = turn.link.config.caps.generators;
-        let due = work::pollable(&turn.link.db, turn.chain, turn.head, turn.creations_known_from(), cap).await?;
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
+        let Some(created) = turn.known_creations() else { return Ok(Next::Wait) };
+        let (db, cap) = (&turn.context.db, turn.context.config.caps.generators as usize);
+        let chosen = choose_polls(work::due_polls(db, turn.chain, created, turn.head.timestamp).await?, cap);
+        let due = work::pollable(db, turn.chain, &chosen).await?;
         let (alone, mut usual): (Vec<_>, Vec<_>) = due.into_iter().partition(|generator| {
             generator.limit_hit == Some(LimitHit::Gas) || self.unanswered.contains(&generator.event_id)
         });
@@ -51,7 +54,9 @@ impl BlockHandler for OrderDiscoveryPoller {
         let unanswered = unanswered.into_inner();
         self.unanswered = unanswered.iter().map(|(generator, _)| generator.event_id.clone()).collect();
         let of_known_handler = unanswered.iter().find(|(generator, _)| generator.order_type != OrderType::UNKNOWN);
-        self.reporter.get_or_insert_with(|| turn.link.rpc().reporter()).set(of_known_handler.map(|(_, error)| error));
+        self.reporter
+            .get_or_insert_with(|| turn.context.rpc().reporter())
+            .set(of_known_handler.map(|(_, error)| error));
         result.map(|()| Next::Wait)
     }
 }
@@ -62,7 +67,7 @@ async fn poll<'a>(
     generators: &'a [Pollable],
     share: bool,
     unanswered: &RefCell<Vec<(&'a Pollable, RpcError)>>,
-) -> Result<(), Setback> {
+) -> Result<(), RetryReason> {
     let call = |generator: &Pollable| {
         let Pollable { owner, handler, salt, static_input, proof, .. } = generator;
         let params = Params { handler: *handler, salt: *salt, staticInput: static_input.clone() };
@@ -74,7 +79,7 @@ async fn poll<'a>(
         };
         ContractCall::new(COMPOSABLE_COW, &call)
     };
-    let (calls, rpc, head): (Vec<_>, _, _) = (generators.iter().map(call).collect(), turn.link.rpc(), turn.head);
+    let (calls, rpc, head): (Vec<_>, _, _) = (generators.iter().map(call).collect(), turn.context.rpc(), turn.head);
     let mut outcomes = Vec::new();
     for (generator, result) in generators.iter().zip(rpc.poll(head, &calls, share).await?) {
         match result {
@@ -91,7 +96,7 @@ async fn poll<'a>(
             tries_before: generator.consecutive_try_next_block,
             limit: generator.limit_hit,
             answer_bytes: outcome.data().len(),
-            trust_block_hints: !turn.link.config.contracts_see_parent_blocks,
+            trust_block_hints: !turn.context.config.contracts_see_parent_blocks,
         };
         let order =
             if let Verdict::Tradeable(order) = &verdict { Some(order.terms(domain, generator.owner)) } else { None };

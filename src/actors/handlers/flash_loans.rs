@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use super::{BlockHandler, Next, Turn, all, asking::fetch};
 use crate::{
-    actors::{cache::Lookup, link::Setback},
+    actors::{cache::Lookup, context::RetryReason},
+    clock,
     domain::{
         blocks::Source,
         facts::{Enrichment, Facts},
-        ids::Timestamp,
         listing::UIDS_PER_REQUEST,
         trust::Trust,
     },
@@ -28,7 +28,7 @@ pub struct FlashLoanOrderBackfiller;
 impl BlockHandler for FlashLoanOrderBackfiller {
     const NAME: &'static str = "FlashLoanOrderBackfiller";
 
-    async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
         if !turn.history_is_in(|source| matches!(source, Source::AdapterFactory(_))) {
             return Ok(Next::Wait);
         }
@@ -43,22 +43,22 @@ pub struct FlashLoanOrderEnricher;
 impl BlockHandler for FlashLoanOrderEnricher {
     const NAME: &'static str = "FlashLoanOrderEnricher";
 
-    async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
         enrich(turn, false).await
     }
 }
 
-async fn enrich(turn: &Turn, from_history: bool) -> Result<Next, Setback> {
-    let link = &turn.link;
-    let room = turn.room(link.config.caps.flash_loans, UIDS_PER_REQUEST);
-    let mut orders = work::unenriched(&link.db, turn.chain, from_history, room).await?;
+async fn enrich(turn: &Turn, from_history: bool) -> Result<Next, RetryReason> {
+    let context = &turn.context;
+    let room = turn.room(context.config.caps.flash_loans, UIDS_PER_REQUEST);
+    let mut orders = work::unenriched(&context.db, turn.chain, from_history, clock::now(), room).await?;
     if orders.is_empty() {
         return Ok(Next::Wait);
     }
     let lane = if from_history { Lane::Backlog } else { Lane::Live };
 
     // A soft row is served too, so it stands if the request below fails.
-    let rows = link.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
+    let rows = context.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
     let usable = rows.values().filter(|(row, trust)| row.intent.is_some() && *trust != Trust::Miss);
     let enrichments: Vec<_> = usable
         .map(|(row, trust)| Enrichment {
@@ -66,7 +66,7 @@ async fn enrich(turn: &Turn, from_history: bool) -> Result<Next, Setback> {
             intent: row.intent,
             lacking: false,
             trusted: *trust == Trust::Trusted,
-            look_at: Timestamp::now(),
+            due_at: clock::now(),
         })
         .collect();
     orders.retain(|order| !enrichments.iter().any(|served| served.trusted && served.order_uid == order.order_uid));
@@ -76,7 +76,7 @@ async fn enrich(turn: &Turn, from_history: bool) -> Result<Next, Setback> {
     Ok(Next::Again)
 }
 
-async fn ask(turn: &Turn, lane: Lane, orders: &[Unenriched]) -> Result<(), Setback> {
+async fn ask(turn: &Turn, lane: Lane, orders: &[Unenriched]) -> Result<(), RetryReason> {
     let fetched = fetch(turn, lane, &orders.iter().map(|order| order.order_uid).collect::<Vec<_>>()).await?;
     let enrichment = |&Unenriched { order_uid, enrichment_attempts }: &Unenriched| {
         let row = fetched.rows.get(&order_uid);
@@ -86,7 +86,7 @@ async fn ask(turn: &Turn, lane: Lane, orders: &[Unenriched]) -> Result<(), Setba
             intent: row.and_then(|(row, _)| row.intent),
             lacking,
             trusted: row.is_some_and(|(_, trust)| *trust == Trust::Trusted),
-            look_at: Timestamp::now().plus(if lacking {
+            due_at: clock::now().plus(if lacking {
                 WAIT_PER_ATTEMPT * (enrichment_attempts + 1)
             } else {
                 SOFT_ANSWER_WAIT

@@ -19,15 +19,15 @@ pub use owner_backfill::OwnerBackfill;
 use tokio::time::Instant;
 
 use super::{
+    context::{ChainContext, RetryReason},
     keeper::{backoff, kept},
-    link::{Link, Setback},
     vitals::Vitals,
 };
 use crate::{
     domain::{
-        blocks::{Block, Source},
+        blocks::{Block, BlockRange, Source},
         facts::Facts,
-        ids::{BlockNumber, ChainId},
+        ids::ChainId,
     },
     net::Lane,
     store::chain::ChainView,
@@ -42,7 +42,7 @@ pub trait BlockHandler: Default + Unpin + 'static {
     const IDLE_SPACING: Duration = Duration::from_millis(150);
 
     /// Does a bounded amount of work.
-    async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback>;
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason>;
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -60,35 +60,35 @@ impl Next {
 
 /// The chain as it stood when a turn began.
 pub struct Turn {
-    link: Arc<Link>,
+    context: Arc<ChainContext>,
     view: Arc<ChainView>,
     chain: ChainId,
     head: Block,
 }
 
 impl Turn {
-    async fn report(&self, lane: Lane, mut facts: Facts) -> Result<(), Setback> {
-        // An ending is never read again, so the second look must check that the block it was read at stayed on the chain.
+    async fn report(&self, lane: Lane, mut facts: Facts) -> Result<(), RetryReason> {
+        // An ending is seldom read again, so the second look must check that the block it was read at stayed on the chain.
         if facts.authorisations.iter().any(|check| !check.authorised)
             || facts.polls.iter().any(|poll| poll.never.is_some())
         {
             facts.blocks.push(self.head);
         }
         if facts.count() > 0 {
-            self.link.write(self.view.epoch, lane, facts).await?;
+            self.context.write(self.view.epoch, lane, facts).await?;
         }
         Ok(())
     }
 
     /// ComposableCoW's state speaks of the newest creation of an order. That is known to be ours
-    /// only for generators from this block on.
-    fn creations_known_from(&self) -> BlockNumber {
-        self.view.coverage.unbroken_from(Source::ComposableCow, self.head.number)
+    /// only for generators from these blocks.
+    fn known_creations(&self) -> Option<BlockRange> {
+        BlockRange::new(self.view.coverage.unbroken_from(Source::ComposableCow, self.head.number), self.head.number)
     }
 
     /// A turn stays short under a low rate limit, so that new work never waits behind a long backlog.
     fn room(&self, cap: u32, per_request: usize) -> usize {
-        (cap as usize).min(self.link.orderbook.requests_per_turn().saturating_mul(per_request))
+        (cap as usize).min(self.context.orderbook.requests_per_turn().saturating_mul(per_request))
     }
 
     fn history_is_in(&self, sources: impl Fn(Source) -> bool) -> bool {
@@ -97,7 +97,7 @@ impl Turn {
 }
 
 /// Every result is awaited, so that one failure wastes none of the other requests.
-async fn all(work: impl IntoIterator<Item = impl Future<Output = Result<(), Setback>>>) -> Result<(), Setback> {
+async fn all(work: impl IntoIterator<Item = impl Future<Output = Result<(), RetryReason>>>) -> Result<(), RetryReason> {
     futures_util::future::join_all(work).await.into_iter().collect()
 }
 
@@ -114,7 +114,7 @@ pub struct Worker<H> {
     idle_since: Option<Instant>,
     put_off: Option<SpawnHandle>,
     retries: Box<dyn Iterator<Item = Duration>>,
-    link: Arc<Link>,
+    context: Arc<ChainContext>,
     vitals: Arc<Vitals>,
 }
 
@@ -125,7 +125,7 @@ fn retries() -> Box<dyn Iterator<Item = Duration>> {
 }
 
 impl<H: BlockHandler> Worker<H> {
-    pub fn new(link: Arc<Link>, vitals: Arc<Vitals>) -> Self {
+    pub fn new(context: Arc<ChainContext>, vitals: Arc<Vitals>) -> Self {
         Self {
             handler: Some(H::default()),
             ticked: false,
@@ -133,13 +133,13 @@ impl<H: BlockHandler> Worker<H> {
             idle_since: None,
             put_off: None,
             retries: retries(),
-            link,
+            context,
             vitals,
         }
     }
 
     fn take_turn(&mut self, ctx: &mut Context<Self>) {
-        let view = self.link.view();
+        let view = self.context.view();
         let Some(head) = view.head else { return };
         let too_soon = self.idle_since.map(|since| H::IDLE_SPACING.saturating_sub(since.elapsed()));
         if let Some(wait) = too_soon.filter(|wait| !wait.is_zero() && self.last_head == Some(head)) {
@@ -158,13 +158,13 @@ impl<H: BlockHandler> Worker<H> {
         }
         (self.ticked, self.last_head, self.idle_since) = (false, Some(head), None);
         let (turn, work) =
-            (Turn { link: self.link.clone(), chain: self.link.config.id, view, head }, self.vitals.work());
+            (Turn { context: self.context.clone(), chain: self.context.config.id, view, head }, self.vitals.work());
         let run = async move {
-            let mut views = turn.link.views();
+            let mut views = turn.context.views();
             let result = tokio::select! {
                 result = handler.turn(&turn) => result,
                 // It could no longer write, and may be waiting for a block that is gone.
-                _ = views.wait_for(|view| view.epoch != turn.view.epoch) => Err(Setback::Stale),
+                _ = views.wait_for(|view| view.epoch != turn.view.epoch) => Err(RetryReason::Stale),
             };
             (result, handler)
         };
@@ -177,9 +177,9 @@ impl<H: BlockHandler> Worker<H> {
                     worker.take_turn(ctx);
                 }
             }
-            Err(Setback::Stale) => worker.resume_after(Duration::from_millis(50), handler, ctx),
-            Err(setback) => {
-                worker.vitals.failed(setback);
+            Err(RetryReason::Stale) => worker.resume_after(Duration::from_millis(50), handler, ctx),
+            Err(reason) => {
+                worker.vitals.failed(reason);
                 let wait = worker.retries.next().unwrap_or_default();
                 worker.resume_after(wait, handler, ctx);
             }

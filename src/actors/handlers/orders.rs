@@ -1,15 +1,28 @@
 //! The two handlers that keep discrete orders in step with the orderbook.
 
+use std::time::Duration;
+
 use super::{
     BlockHandler, Next, Turn, all,
     asking::{ask, serve_cached},
 };
 use crate::{
-    actors::link::Setback,
-    domain::{blocks::Source, lifecycle::Look, listing::UIDS_PER_REQUEST},
+    actors::context::RetryReason,
+    clock,
+    domain::{
+        blocks::Source,
+        ids::WallTime,
+        listing::UIDS_PER_REQUEST,
+        part::{Job, Queue},
+        priority::rank_jobs,
+    },
     net::Lane,
-    store::work::{self, Pending},
+    store::work::{self, End},
 };
+
+/// Orders that are due this soon may fill the spare room of a request.
+const EARLY: Duration = Duration::from_secs(45);
+const OWNERS_AT_ONCE: usize = 300;
 
 /// Asks about orders that are not listed yet.
 #[derive(Default)]
@@ -18,14 +31,14 @@ pub struct CandidateConfirmer;
 impl BlockHandler for CandidateConfirmer {
     const NAME: &'static str = "CandidateConfirmer";
 
-    async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
-        let (db, room) = (&turn.link.db, room(turn));
-        let (mut orders, early) = due_and_early(work::pending(db, turn.chain, &[Look::Confirm], room).await?);
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
+        let mut orders = due(turn, &[Queue::Confirm]).await?;
+        let is_live = orders.iter().any(|order| order.is_fresh(clock::now()));
         // Until every generator is known, it cannot be told which owners are cheaper to read whole.
-        if orders.len() < room && turn.history_is_in(|source| source == Source::ComposableCow) {
-            orders.extend(work::unasked(db, turn.chain, room - orders.len()).await?);
+        if turn.history_is_in(|source| source == Source::ComposableCow) {
+            orders.extend(unasked(turn, room(turn) - orders.len()).await?);
         }
-        ask_all(turn, orders, early).await
+        ask_all(turn, orders, is_live, &[Queue::Confirm]).await
     }
 }
 
@@ -36,30 +49,63 @@ pub struct OrderStatusTracker;
 impl BlockHandler for OrderStatusTracker {
     const NAME: &'static str = "OrderStatusTracker";
 
-    async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
-        let (due, early) =
-            due_and_early(work::pending(&turn.link.db, turn.chain, &[Look::Track, Look::Verify], room(turn)).await?);
-        ask_all(turn, due, early).await
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
+        let queues = [Queue::Track, Queue::Verify];
+        let orders = due(turn, &queues).await?;
+        let is_live = orders.iter().any(|order| order.is_fresh(clock::now()));
+        ask_all(turn, orders, is_live, &queues).await
     }
 }
 
 fn room(turn: &Turn) -> usize {
-    turn.room(turn.link.config.caps.orders, UIDS_PER_REQUEST)
+    turn.room(turn.context.config.caps.orders, UIDS_PER_REQUEST)
 }
 
-fn due_and_early(orders: Vec<Pending>) -> (Vec<Pending>, Vec<Pending>) {
-    orders.into_iter().partition(|order| order.due)
+async fn due(turn: &Turn, queues: &[Queue]) -> Result<Vec<Job>, RetryReason> {
+    let (room, now) = (room(turn), clock::now());
+    let from = async |end| work::due_jobs(&turn.context.db, turn.chain, queues, WallTime(0)..=now, end, room).await;
+    let mut jobs = from(End::Oldest).await?;
+    // However long the queue, only its two ends are read: new orders must not wait behind a backlog.
+    if jobs.len() >= room {
+        jobs.extend(from(End::Newest).await?);
+    }
+    Ok(rank_jobs(jobs).into_iter().take(room).collect())
 }
 
-async fn ask_all(turn: &Turn, due: Vec<Pending>, early: Vec<Pending>) -> Result<Next, Setback> {
+/// Orders from history that were never asked about, unless their owner's history will answer for them.
+async fn unasked(turn: &Turn, room: usize) -> Result<Vec<Job>, RetryReason> {
+    let (db, mut owners, mut orders, mut after) = (&turn.context.db, Vec::new(), 0, None);
+    while orders < room {
+        let page = work::unasked_owners(db, turn.chain, after, 0, OWNERS_AT_ONCE).await?;
+        for owner in page.iter().filter(|owner| owner.is_asked_by_uid()) {
+            owners.push(owner.record.read.owner);
+            orders += owner.orders as usize;
+        }
+        let Some(last) = page.get(OWNERS_AT_ONCE - 1) else { break };
+        after = Some(last.record.read.owner);
+    }
+    Ok(if owners.is_empty() {
+        Vec::new()
+    } else {
+        work::jobs_of(db, turn.chain, &owners, &[Queue::First], room).await?
+    })
+}
+
+async fn ask_all(turn: &Turn, due: Vec<Job>, is_live: bool, queues: &[Queue]) -> Result<Next, RetryReason> {
     if due.is_empty() {
         return Ok(Next::Wait);
     }
-    let lane = if due.iter().any(|order| order.fresh) { Lane::Live } else { Lane::Backlog };
+    let (lane, now) = (if is_live { Lane::Live } else { Lane::Backlog }, clock::now());
     let mut orders = serve_cached(turn, lane, due).await?;
     // A request costs the same whether it is full or not.
     let spare = orders.len().next_multiple_of(UIDS_PER_REQUEST) - orders.len();
-    orders.extend(serve_cached(turn, lane, early.into_iter().take(spare).collect()).await?);
+    if spare > 0 {
+        let mut early =
+            work::due_jobs(&turn.context.db, turn.chain, queues, now.next()..=now.plus(EARLY), End::Oldest, spare)
+                .await?;
+        early.truncate(spare);
+        orders.extend(serve_cached(turn, lane, early).await?);
+    }
     let batches = orders.chunks(UIDS_PER_REQUEST).enumerate();
     all(batches.map(|(index, batch)| ask(turn, if index == 0 { lane } else { Lane::Backlog }, batch))).await?;
     Ok(Next::Again)

@@ -8,15 +8,24 @@ use tokio::time::{Instant, timeout};
 
 use super::{BlockHandler, Next, Turn, owner_history};
 use crate::{
-    actors::link::Setback,
-    domain::blocks::Source,
+    actors::context::RetryReason,
+    clock,
+    domain::{
+        blocks::Source,
+        listing::UIDS_PER_REQUEST,
+        part::Queue,
+        priority::{Reason, WantedOwner, rank_owners},
+    },
     net::Lane,
-    store::work::{self, Reason, WantedOwner},
+    store::work,
 };
 
 /// An owner whose page could not be had sits out this long, so that it holds up nobody else.
 const SIT_OUT: Duration = Duration::from_secs(5);
 const ROTATION_INTERVAL: Duration = Duration::from_secs(10);
+/// The rotation leaves an owner alone for this long after its history was last asked for.
+const ROTATION_REST: Duration = Duration::from_secs(60);
+const MOST_LARGE_OWNERS: usize = 1_000;
 /// Idle work can be kept waiting without end, and urgent work must not wait behind it.
 const IDLE_PATIENCE: Duration = Duration::from_secs(30);
 
@@ -34,7 +43,7 @@ impl Default for OwnerBackfill {
 fn lane(owner: &WantedOwner) -> Lane {
     match owner.reason {
         Reason::UnknownTrade => Lane::Live,
-        Reason::PolledGenerator | Reason::ManyOrders | Reason::Search => Lane::Backlog,
+        Reason::Generator | Reason::ManyOrders | Reason::Search => Lane::Backlog,
         Reason::Gap => Lane::Bulk,
         Reason::LastLook | Reason::Rotation => Lane::Idle,
     }
@@ -43,51 +52,65 @@ fn lane(owner: &WantedOwner) -> Lane {
 impl BlockHandler for OwnerBackfill {
     const NAME: &'static str = "OwnerBackfill";
 
-    async fn turn(&mut self, turn: &Turn) -> Result<Next, Setback> {
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
         let owners = self.choose(turn).await?;
         let reads = stream::iter(&owners).map(async |owner| {
             let patience = if lane(owner) == Lane::Idle { IDLE_PATIENCE } else { Duration::MAX };
-            (
-                owner.read.owner,
-                timeout(patience, owner_history::advance(turn, lane(owner), owner)).await.unwrap_or(Ok(())),
-            )
+            (owner.owner(), timeout(patience, owner_history::advance(turn, lane(owner), owner)).await.unwrap_or(Ok(())))
         });
-        let results: Vec<_> = reads.buffer_unordered(turn.link.config.caps.owners_at_once as usize).collect().await;
+        let results: Vec<_> = reads.buffer_unordered(turn.context.config.caps.owners_at_once as usize).collect().await;
 
         let any_worked = results.iter().any(|(_, result)| result.is_ok());
-        let mut trouble = None;
+        let mut failure = None;
         for (owner, result) in results {
-            if matches!(result, Err(Setback::Orderbook(_))) {
+            if matches!(result, Err(RetryReason::Orderbook(_))) {
                 self.failed_at.insert(owner, Instant::now());
             }
-            trouble = result.err().or(trouble);
+            failure = result.err().or(failure);
         }
-        trouble.filter(|_| !any_worked).map_or(Ok(Next::again_if(any_worked)), Err)
+        failure.filter(|_| !any_worked).map_or(Ok(Next::again_if(any_worked)), Err)
     }
 }
 
 impl OwnerBackfill {
-    async fn choose(&mut self, turn: &Turn) -> Result<Vec<WantedOwner>, Setback> {
-        let link = &turn.link;
+    async fn choose(&mut self, turn: &Turn) -> Result<Vec<WantedOwner>, RetryReason> {
+        let (context, db, chain) = (&turn.context, &turn.context.db, turn.chain);
         self.failed_at.retain(|_, at| at.elapsed() < SIT_OUT);
-        let except: Vec<_> = self.failed_at.keys().copied().collect();
-        let all_known = turn.history_is_in(|source| source == Source::ComposableCow);
-        let room = turn.room(link.config.caps.owners, 1);
-        let mut owners = work::wanted_owners(&link.db, turn.chain, all_known, &except, room).await?;
+        let room = turn.room(context.config.caps.owners, 1);
+        let limit = room + self.failed_at.len();
+        let because = |reason| move |record| WantedOwner { reason, record };
+        let best = |mut wanted: Vec<WantedOwner>, room| {
+            wanted.retain(|owner| !self.failed_at.contains_key(&owner.owner()));
+            rank_owners(wanted).into_iter().take(room).collect::<Vec<_>>()
+        };
 
-        if owners.iter().any(|owner| lane(owner) != Lane::Idle) {
-            owners.retain(|owner| lane(owner) != Lane::Idle);
-            return Ok(owners);
+        let mut wanted: Vec<_> = work::stale_owners(db, chain).await?.into_iter().map(WantedOwner::stale).collect();
+        let for_generators = work::owners_wanting_history(db, chain, limit).await?;
+        // Counts of orders are final only once no more generators are to be found in history.
+        if for_generators.len() < limit && turn.history_is_in(|source| source == Source::ComposableCow) {
+            let large = work::unasked_owners(db, chain, None, UIDS_PER_REQUEST, MOST_LARGE_OWNERS).await?;
+            let cheaper = large.into_iter().filter(|owner| owner.is_cheaper_by_account());
+            wanted.extend(cheaper.map(|owner| owner.record).map(because(Reason::ManyOrders)));
         }
-        if link.orderbook.is_busy() || !turn.history_is_in(|_| true) {
-            return Ok(Vec::new());
+        wanted.extend(for_generators.into_iter().map(because(Reason::Generator)));
+        wanted.extend(
+            work::owners_in_queue(db, chain, Queue::Search, limit).await?.into_iter().map(because(Reason::Search)),
+        );
+        let urgent = best(wanted, room);
+        if !urgent.is_empty() || context.orderbook.is_busy() || !turn.history_is_in(|_| true) {
+            return Ok(urgent);
         }
-        owners.truncate(room.div_ceil(2));
+
+        let last_looks = work::owners_in_queue(db, chain, Queue::LastLook, limit).await?;
+        let mut idle = best(last_looks.into_iter().map(because(Reason::LastLook)).collect(), room.div_ceil(2));
         if self.rotated_at.elapsed() >= ROTATION_INTERVAL {
             self.rotated_at = Instant::now();
-            let next = work::next_in_rotation(&link.db, turn.chain).await?;
-            owners.extend(next.filter(|next| owners.iter().all(|owner| owner.read.owner != next.read.owner)));
+            idle.extend(
+                work::next_in_rotation(db, chain, clock::now().minus(ROTATION_REST))
+                    .await?
+                    .map(because(Reason::Rotation)),
+            );
         }
-        Ok(owners)
+        Ok(rank_owners(idle))
     }
 }

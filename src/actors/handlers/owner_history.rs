@@ -14,19 +14,21 @@ use super::{
 use crate::{
     actors::{
         cache::{GetDrain, Lookup, Remember, SetDrain, SignedOrders},
-        link::Setback,
+        context::RetryReason,
     },
+    clock,
     domain::{
         facts::{Answer, Facts, OwnerRead, Pass, Route},
-        ids::{BlockNumber, Timestamp},
-        lifecycle::Look,
+        ids::{BlockNumber, Timestamp, WallTime},
         listing::Listing,
+        part::{Job, Queue},
+        priority::{Reason, WantedOwner},
     },
     net::Lane,
     orderbook::{Found, ORDERS_PER_PAGE},
     store::{
         cache::Drain,
-        work::{self, OwnerNeeds, Reason, WaitingOrder, WantedOwner},
+        work::{self, WantingHistory},
     },
 };
 
@@ -38,25 +40,39 @@ const FIRST_DELTA_PAGE: usize = 100;
 /// The orderbook's replicas lag, and its clock is not the chain's.
 const MARGIN: Duration = Duration::from_secs(900);
 
+/// Some of what waits for an owner's history.
+struct OwnerNeeds {
+    generators: Vec<WantingHistory>,
+    orders: Vec<Job>,
+}
+
+impl OwnerNeeds {
+    async fn of(turn: &Turn, owner: Address) -> Result<Self, RetryReason> {
+        let (db, queues) = (&turn.context.db, [Queue::First, Queue::Search, Queue::LastLook]);
+        Ok(Self {
+            generators: work::generators_wanting_history(db, turn.chain, owner, ROWS_AT_ONCE).await?,
+            orders: work::jobs_of(db, turn.chain, &[owner], &queues, ROWS_AT_ONCE).await?,
+        })
+    }
+}
+
 /// Makes one request at most.
-pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<(), Setback> {
-    let (link, mut read) = (&turn.link, wanted.read.clone());
-    let needs = work::owner_needs(&link.db, turn.chain, read.owner, ROWS_AT_ONCE).await?;
-    let must_ask = wanted.stale_block.is_some() || wanted.reason == Reason::Rotation;
+pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<(), RetryReason> {
+    let (context, mut read) = (&turn.context, wanted.record.read.clone());
+    let needs = OwnerNeeds::of(turn, read.owner).await?;
+    let must_ask = wanted.record.stale.is_some() || wanted.reason == Reason::Rotation;
     if settle(turn, lane, &read, &needs).await? && !must_ask {
         return Ok(());
     }
-    if wanted.reason == Reason::ManyOrders && read.running.is_none() {
-        let waiting: Vec<_> = needs.orders.iter().map(|order| order.pending).collect();
-        if serve_cached(turn, lane, waiting).await?.len() < needs.orders.len() {
-            return Ok(());
-        }
+    let may_be_cached = wanted.reason == Reason::ManyOrders && read.running.is_none();
+    if may_be_cached && serve_cached(turn, lane, needs.orders.clone()).await?.len() < needs.orders.len() {
+        return Ok(());
     }
     if !must_ask && needs.generators.is_empty() && needs.orders.is_empty() {
         return Ok(());
     }
 
-    let drain = link.cache(GetDrain(read.owner)).await?;
+    let drain = context.cache(GetDrain(read.owner)).await?;
     let mut pass =
         read.running.filter(|pass| pass.next_offset > 0).unwrap_or_else(|| begin(turn, &read, drain, &needs));
     pass.pages += 1;
@@ -66,7 +82,8 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
     } else {
         ORDERS_PER_PAGE >> (pass.failures / 2).min(3)
     };
-    let mut page = match link.orderbook.account(lane, read.owner, pass.next_offset, limit).await {
+    let asked_at = clock::now();
+    let mut page = match context.orderbook.account(lane, read.owner, pass.next_offset, limit).await {
         Ok(page) => page,
         Err(error) => {
             read.running = Some(Pass { failures: pass.failures.saturating_add(1), ..pass });
@@ -82,12 +99,12 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
     pass.next_offset += page.entries.saturating_sub(OVERLAP) as u64;
     (read.running, read.finished) = if is_last { (None, Some(pass)) } else { (Some(pass), read.finished) };
 
-    let mut facts = take_in(turn, &pass, page).await?;
-    link.cache(SetDrain(read.owner, drain_after(drain, &pass, is_last))).await?;
+    let mut facts = take_in(turn, &pass, page, asked_at).await?;
+    context.cache(SetDrain(read.owner, drain_after(drain, &pass, is_last))).await?;
     facts.owner_reads.push(read.clone());
     turn.report(lane, facts).await?;
     if is_last {
-        settle(turn, lane, &read, &work::owner_needs(&link.db, turn.chain, read.owner, ROWS_AT_ONCE).await?).await?;
+        settle(turn, lane, &read, &OwnerNeeds::of(turn, read.owner).await?).await?;
     }
     Ok(())
 }
@@ -107,7 +124,8 @@ fn begin(turn: &Turn, read: &OwnerRead, drain: Drain, needs: &OwnerNeeds) -> Pas
         newest_order_at: cursor,
     };
     if drain.fully_drained {
-        Pass { back_to: cursor.min(needs.oldest_order.unwrap_or(cursor)).minus(MARGIN), ..fresh }
+        let oldest = needs.orders.iter().map(|order| order.creation_date).fold(cursor, Timestamp::min);
+        Pass { back_to: oldest.minus(MARGIN), ..fresh }
     } else if drain.next_offset > 0 {
         // Its first pages were read at a time that we do not know, so it proves no absence.
         Pass { began_block: BlockNumber(0), began_at: Timestamp(0), next_offset: drain.next_offset, ..fresh }
@@ -128,24 +146,24 @@ fn drain_after(before: Drain, pass: &Pass, is_last: bool) -> Drain {
 
 /// Keeps the orders that we know, or whose signature names a generator. True if it dropped one of the owner's own,
 /// which may yet turn out to be a part.
-async fn drop_unrelated(turn: &Turn, owner: Address, listings: &mut Vec<Listing>) -> Result<bool, Setback> {
+async fn drop_unrelated(turn: &Turn, owner: Address, listings: &mut Vec<Listing>) -> Result<bool, RetryReason> {
     // The route also lists orders that the address placed for others.
     listings.retain(|listing| listing.uid.owner() == owner);
     let own = listings.len();
     let unsigned: Vec<_> =
         listings.iter().filter(|listing| listing.signer.is_none()).map(|listing| listing.uid).collect();
     if !unsigned.is_empty() {
-        let known: HashSet<_> = work::known_among(&turn.link.db, turn.chain, &unsigned).await?.into_iter().collect();
+        let known: HashSet<_> = work::known_among(&turn.context.db, turn.chain, &unsigned).await?.into_iter().collect();
         listings.retain(|listing| listing.signer.is_some() || known.contains(&listing.uid));
     }
     Ok(listings.len() < own)
 }
 
 /// A page answers for every known UID in it, and may bring new orders of polled generators.
-async fn take_in(turn: &Turn, pass: &Pass, page: Found) -> Result<Facts, Setback> {
+async fn take_in(turn: &Turn, pass: &Pass, page: Found, asked_at: WallTime) -> Result<Facts, RetryReason> {
     let Found { listings, unrenderable, .. } = page;
     let signed_orders = signed_orders(&listings);
-    let rows = turn.link.cache(Remember { listings, from_account: true }).await?;
+    let rows = turn.context.cache(Remember { listings, from_account: true, asked_at }).await?;
     let listed = rows.values().map(|row| Answer::from_row(row, Route::Account, pass.began_at));
     let answers = listed
         .chain(unrenderable.into_iter().map(|uid| Answer::empty(uid, Route::Unrenderable, pass.began_at)))
@@ -154,7 +172,7 @@ async fn take_in(turn: &Turn, pass: &Pass, page: Found) -> Result<Facts, Setback
 }
 
 /// Answers from the cache for whatever the last finished pass covers. True if it covered anything.
-async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -> Result<bool, Setback> {
+async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -> Result<bool, RetryReason> {
     let Some(pass) = read.finished else { return Ok(false) };
     let generators: Vec<_> =
         needs.generators.iter().filter(|generator| generator.block_number <= pass.began_block).collect();
@@ -162,12 +180,12 @@ async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -
     while !generators.is_empty() {
         let hashes = generators.iter().map(|generator| generator.hash).collect();
         let signed_orders =
-            turn.link.cache(SignedOrders { owner: read.owner, hashes, after, limit: ROWS_AT_ONCE }).await?;
+            turn.context.cache(SignedOrders { owner: read.owner, hashes, after, limit: ROWS_AT_ONCE }).await?;
         let uids: Vec<_> = signed_orders.iter().map(|order| order.terms.order_uid).collect();
         let is_last = uids.len() < ROWS_AT_ONCE;
         after = uids.last().copied();
         let answers = turn
-            .link
+            .context
             .cache(Lookup(uids))
             .await?
             .values()
@@ -182,14 +200,14 @@ async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -
 
     let orders: Vec<_> = needs.orders.iter().filter(|order| order.is_answered_by(&pass)).collect();
     if !orders.is_empty() {
-        let rows = turn.link.cache(Lookup(orders.iter().map(|order| order.pending.order_uid).collect())).await?;
-        let answer = |order: &&WaitingOrder| match rows.get(&order.pending.order_uid) {
+        let rows = turn.context.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
+        let answer = |order: &&Job| match rows.get(&order.order_uid) {
             Some(row) => Answer::from_row(row, Route::Account, pass.began_at),
             // This hands it on to be asked about by UID.
-            None if pass.has_holes && order.look == Look::First => {
-                Answer::empty(order.pending.order_uid, Route::Unrenderable, pass.began_at)
+            None if pass.has_holes && order.queue == Some(Queue::First) => {
+                Answer::empty(order.order_uid, Route::Unrenderable, pass.began_at)
             }
-            None => Answer::empty(order.pending.order_uid, Route::Account, pass.began_at),
+            None => Answer::empty(order.order_uid, Route::Account, pass.began_at),
         };
         turn.report(lane, Facts { answers: orders.iter().map(answer).collect(), ..Facts::default() }).await?;
     }

@@ -15,7 +15,7 @@ use alloy::primitives::{Address, B256};
 pub use composable_cow::add_constants;
 use futures_util::future::LocalBoxFuture;
 
-use super::{keeper::kept, link::Link};
+use super::{context::ChainContext, keeper::kept};
 use crate::{
     config::ChainConfig,
     domain::{
@@ -97,7 +97,7 @@ impl Reader {
 
 pub(super) struct StreamActor {
     pub stream: &'static dyn Stream,
-    pub link: Arc<Link>,
+    pub context: Arc<ChainContext>,
 }
 
 kept!(StreamActor);
@@ -114,7 +114,7 @@ impl Handler<Read> for StreamActor {
     type Result = ResponseActFuture<Self, Result<Facts, RpcError>>;
 
     fn handle(&mut self, Read(batch): Read, _: &mut Context<Self>) -> Self::Result {
-        let (stream, link) = (self.stream, self.link.clone());
-        Box::pin(async move { stream.read(&link.reader, &batch).await }.into_actor(self))
+        let (stream, context) = (self.stream, self.context.clone());
+        Box::pin(async move { stream.read(&context.reader, &batch).await }.into_actor(self))
     }
 }

@@ -3,7 +3,7 @@
 use async_graphql::{ErrorExtensionValues, Pos, ServerError};
 
 use crate::{
-    api::{Trouble, limits},
+    api::{ApiError, limits},
     store::DbError,
 };
 
@@ -46,9 +46,9 @@ impl Failure {
         let (code, message) = match self {
             Self::Request(errors) => return errors,
             Self::Field(message) => ("BAD_REQUEST", message),
-            Self::Database(error) => match Trouble::from(error) {
-                trouble @ Trouble::Unavailable => ("SERVICE_UNAVAILABLE", trouble.to_string()),
-                trouble => ("BAD_REQUEST", trouble.to_string()),
+            Self::Database(error) => match ApiError::from(error) {
+                error @ ApiError::Unavailable => ("SERVICE_UNAVAILABLE", error.to_string()),
+                error => ("BAD_REQUEST", error.to_string()),
             },
         };
         vec![coded(code, ServerError::new(message, None))]

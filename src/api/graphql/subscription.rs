@@ -9,7 +9,7 @@ use tokio::sync::watch;
 
 use super::{
     error::Failure,
-    parse::{Document, Operation, parameter},
+    parse::{Document, Operation, integer, parameter},
     render::{Renderer, too_large},
     sql::{Fields, Planner, Rows, Shape, Slots, Statement, bounded, type_name},
 };
@@ -36,13 +36,27 @@ struct Cursor {
 #[derive(Deserialize)]
 struct Newest {
     chain_id: ChainId,
+    /// The change log no longer has the withdrawals up to this stamp.
+    forgotten_stamp: Option<BlockNumber>,
     #[serde(flatten)]
     commit: Cursor,
 }
 
 impl Newest {
     async fn of_each_chain(db: &Db) -> Result<Vec<Self>, DbError> {
-        db.rows("select chain_id, stamp, revision from chain_state", &[]).await
+        db.rows("select chain_id, forgotten_stamp, stamp, revision from chain_state", &[]).await
+    }
+
+    /// From 0, a reader holds no rows that it could have missed the withdrawal of.
+    fn can_resume_from(&self, since: BlockNumber) -> Result<(), Failure> {
+        match self.forgotten_stamp.filter(|forgotten| since > BlockNumber(0) && since <= *forgotten) {
+            None => Ok(()),
+            Some(forgotten) => Err(Failure::bad_request(format!(
+                "the change log of chain {} no longer reaches back to {since}, only to just after {forgotten}: \
+                 drop the rows that you hold, and subscribe with a \"since\" of 0",
+                self.chain_id
+            ))),
+        }
     }
 
     fn just_after(&self) -> Cursor {
@@ -72,16 +86,20 @@ impl Subscription {
             Planner { operation: Operation::new(document, &request.variables)?, statement: Statement::default() };
         let root = planner.operation.root()?;
         let one_table = if let [field] = &root[..] {
-            TABLES.iter().find(|table| table.plural == field.name).zip(Some(field))
+            TABLES
+                .iter()
+                .find(|table| table.plural == field.name)
+                .and_then(|table| Some((table, table.withdrawal?, field)))
         } else {
             None
         };
-        let (table, field) = one_table.ok_or_else(|| Failure::invalid("a subscription selects exactly one field"))?;
+        let (table, withdrawal, field) =
+            one_table.ok_or_else(|| Failure::invalid("a subscription selects exactly one field"))?;
         for _ in 0..CURSOR_PARAMS {
             planner.statement.bind(Json::Null)?;
         }
 
-        // Live rows and tombstones go by the same aliases, so one list of slots serves both.
+        // Live rows and withdrawn ones go by the same aliases, so one list of slots serves both.
         let (mut slots, mut fields) = (Slots::default(), Fields::new());
         for part in planner.operation.inside(field)? {
             let shape = match part.name {
@@ -97,7 +115,7 @@ impl Subscription {
             fields.push((part.key.into(), shape));
         }
         let mut filter = planner.operation.argument(field, "where")?.unwrap_or_default();
-        // A filter on the stamp says where to start. A tombstone's row still has its old stamp, so it must not be applied.
+        // A filter on the stamp says where to start. A withdrawn row still has its old stamp, so it must not be applied.
         let from_filter =
             if let Value::Object(keys) = &mut filter { keys.shift_remove("updatedAtBlock_gte") } else { None };
         let since = planner.operation.argument(field, "since")?.or(from_filter).filter(|since| *since != Value::Null);
@@ -111,6 +129,7 @@ impl Subscription {
                 .map_err(|_| Failure::invalid("\"since\" must be a block number"))
         });
         let since: Option<BlockNumber> = since.transpose()?;
+        let only_chain = if let Value::Object(keys) = &filter { keys.get("chainId").and_then(integer) } else { None };
         let conditions: String = planner
             .statement
             .filter(table, "t", &filter)?
@@ -130,17 +149,23 @@ impl Subscription {
             "select c.stamp, c.revision, c.key, {} as change from (
                  (select t.updated_at_block as stamp, t.revision, t.{key} as key, false as deleted, t as content from {name} t where {})
                  union all
-                 (select d.updated_at_block, d.revision, d.key, true, t from tombstone d, json_populate_record(null::{name}, d.content) t
-                  where d.relation = '{name}' and not exists (select from {name} where chain_id = $1 and {key} = d.key) and {})
+                 (select d.updated_at_block, d.revision, t.{key}, true, t from change_log d, json_populate_record(null::{name}, d.withdrawn) t
+                  where d.withdrawn is not null and d.kind = '{withdrawal}'
+                    and not exists (select from {name} where chain_id = $1 and {key} = t.{key}) and {})
                  order by 1, 2, 3 limit {CHANGES_AT_ONCE}
              ) c, lateral (select (c.content).*) t",
             bounded(&slots.sql(), CHANGE_BYTES),
             next("t", &format!("t.{key}")),
-            next("d", "d.key"),
+            next("d", &format!("t.{key} collate \"C\"")),
         );
 
         commits.mark_changed();
-        let start = if since.is_some() { Vec::new() } else { Newest::of_each_chain(&db).await? };
+        let mut start = Newest::of_each_chain(&db).await?;
+        if let Some(since) = since {
+            let mut followed =
+                start.drain(..).filter(|newest| only_chain.is_none_or(|id| id == i64::from(newest.chain_id.0)));
+            followed.try_for_each(|newest| newest.can_resume_from(since))?;
+        }
         Ok(Self {
             cursors: start.iter().map(|newest| (newest.chain_id, newest.just_after())).collect(),
             root: vec![(field.key.into(), Shape::Inline(fields))],

@@ -4,7 +4,7 @@ use std::{fmt, sync::atomic::Ordering};
 
 use crate::{
     api::State,
-    domain::ids::Timestamp,
+    clock,
     store::{
         Db, DbError,
         faults::{self, ChainFaults},
@@ -122,8 +122,7 @@ fn missing_history(state: &State, chain: &ChainStatus, stored: &ChainFaults) -> 
 fn lag(state: &State, chain: &ChainStatus) -> Option<Reason> {
     let (settings, head) = (state.settings(), chain.view.head?);
     let config = settings.chains.iter().find(|config| config.id == chain.chain_id);
-    let (age, limit) =
-        (Timestamp::now().since(head.timestamp), config.map_or(settings.max_lag, |config| config.max_lag));
+    let (age, limit) = (clock::age_of(head), config.map_or(settings.max_lag, |config| config.max_lag));
     let text =
         format!("its newest block, {}, is {} s old and the limit is {} s", head.number, age.as_secs(), limit.as_secs());
     (age > limit).then(|| Reason::waiting(&chain.name, text))

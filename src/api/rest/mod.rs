@@ -11,7 +11,7 @@ use serde_json::json;
 use utoipa::OpenApi;
 use utoipa_swagger_ui::{Config, SwaggerUi};
 
-use super::{Trouble, read};
+use super::{ApiError, read};
 use crate::store::DbError;
 
 #[derive(OpenApi)]
@@ -39,12 +39,12 @@ enum RestError {
     #[error("a parameter is not valid")]
     Parameters(Vec<Issue>),
     #[error(transparent)]
-    Trouble(#[from] Trouble),
+    ApiError(#[from] ApiError),
 }
 
 impl From<DbError> for RestError {
     fn from(error: DbError) -> Self {
-        Self::Trouble(error.into())
+        Self::ApiError(error.into())
     }
 }
 
@@ -52,8 +52,8 @@ impl ResponseError for RestError {
     fn status_code(&self) -> StatusCode {
         match self {
             Self::Parameters(_) => StatusCode::BAD_REQUEST,
-            Self::Trouble(Trouble::Unavailable) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::Trouble(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::ApiError(ApiError::Unavailable) => StatusCode::SERVICE_UNAVAILABLE,
+            Self::ApiError(_) => StatusCode::INTERNAL_SERVER_ERROR,
         }
     }
 
@@ -61,8 +61,8 @@ impl ResponseError for RestError {
         HttpResponse::build(self.status_code()).json(match self {
             // Clients know these errors by the name of the reference's validation library.
             Self::Parameters(issues) => json!({ "success": false, "error": { "name": "ZodError", "issues": issues } }),
-            Self::Trouble(trouble) => {
-                json!({ "error": self.status_code().canonical_reason(), "message": trouble.to_string() })
+            Self::ApiError(error) => {
+                json!({ "error": self.status_code().canonical_reason(), "message": error.to_string() })
             }
         })
     }

@@ -21,7 +21,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Api, Trouble, limits, probes};
+use super::{Api, ApiError, limits, probes};
 
 /// A live query runs at most this often, however fast commits come.
 const LIVE_SPACING: Duration = Duration::from_millis(100);
@@ -34,26 +34,26 @@ pub struct Query {
 }
 
 impl Query {
-    fn statement(&self) -> Result<Statement, Trouble> {
-        Statement::read(self.sql.as_deref().ok_or_else(|| Trouble::Refused("the sql parameter is missing".into()))?)
+    fn statement(&self) -> Result<Statement, ApiError> {
+        Statement::read(self.sql.as_deref().ok_or_else(|| ApiError::Refused("the sql parameter is missing".into()))?)
     }
 }
 
-async fn run_in_turn(api: &Api, statement: &Statement) -> Result<String, Trouble> {
-    let busy = || Trouble::Full("over the limit on SQL statements at once: the others are still running".into());
+async fn run_in_turn(api: &Api, statement: &Statement) -> Result<String, ApiError> {
+    let busy = || ApiError::Full("over the limit on SQL statements at once: the others are still running".into());
     let turns = async { (api.sql_turns.acquire().await, api.state.sql_turns.acquire().await) };
     let _turns = timeout(limits::SQL_QUEUE_WAIT, turns).await.map_err(|_| busy())?;
     statement.run(&api.sql_db).await
 }
 
-pub async fn db(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpResponse, Trouble> {
+pub async fn db(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpResponse, ApiError> {
     Ok(HttpResponse::Ok().content_type("application/json").body(run_in_turn(&api, &query.statement()?).await?))
 }
 
-pub async fn live(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpResponse, Trouble> {
+pub async fn live(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpResponse, ApiError> {
     let statement = query.statement()?;
     probes::require_ready(&api).await?;
-    let full = |_| Trouble::Full(format!("over the limit on live streams, which is {}", limits::SQL_STREAMS));
+    let full = |_| ApiError::Full(format!("over the limit on live streams, which is {}", limits::SQL_STREAMS));
     let place = api.state.sql_streams.clone().try_acquire_owned().map_err(full)?;
     let commits = api.state.feed.rows.subscribe();
     let first = run_in_turn(&api, &statement).await?;
@@ -69,7 +69,7 @@ pub async fn live(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpR
         .insert_header((CACHE_CONTROL, "no-cache"))
         // Compression would hold events back.
         .insert_header(ContentEncoding::Identity)
-        .streaming(events.map(|text| Ok::<_, Trouble>(web::Bytes::from(text)))))
+        .streaming(events.map(|text| Ok::<_, ApiError>(web::Bytes::from(text)))))
 }
 
 struct Live {
@@ -90,7 +90,7 @@ impl Live {
                     return Some(event(&answer));
                 }
                 Ok(_) => {}
-                Err(Trouble::Unavailable | Trouble::Full(_)) => self.commits.mark_changed(),
+                Err(ApiError::Unavailable | ApiError::Full(_)) => self.commits.mark_changed(),
                 Err(_) => return None,
             }
             sleep(LIVE_SPACING).await;

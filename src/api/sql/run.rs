@@ -8,7 +8,7 @@ use tokio_postgres::types::Type;
 
 use super::vet::vet;
 use crate::{
-    api::{Trouble, limits},
+    api::{ApiError, limits},
     store::{Db, DbError, Param},
 };
 
@@ -19,7 +19,7 @@ pub struct Statement {
 
 impl Statement {
     /// `envelope` is superjson, whose `meta` we can do without: every parameter is bound as text.
-    pub fn read(envelope: &str) -> Result<Self, Trouble> {
+    pub fn read(envelope: &str) -> Result<Self, ApiError> {
         #[derive(Deserialize)]
         struct Envelope {
             json: Query,
@@ -30,17 +30,17 @@ impl Statement {
             params: Option<Vec<Value>>,
         }
         let unreadable = |error| {
-            Trouble::Refused(format!("the sql parameter must be {{\"json\":{{\"sql\":…,\"params\":[…]}}}}: {error}"))
+            ApiError::Refused(format!("the sql parameter must be {{\"json\":{{\"sql\":…,\"params\":[…]}}}}: {error}"))
         };
         let Envelope { json: Query { sql, params } } = serde_json::from_str(envelope).map_err(unreadable)?;
-        Ok(Self { sql: vet(&sql).map_err(Trouble::Refused)?, params: params.unwrap_or_default() })
+        Ok(Self { sql: vet(&sql).map_err(ApiError::Refused)?, params: params.unwrap_or_default() })
     }
 
-    pub async fn run(&self, db: &Db) -> Result<String, Trouble> {
+    pub async fn run(&self, db: &Db) -> Result<String, ApiError> {
         let tx = db.begin("begin read only").await?;
         let prepared = tx.timed(async { Ok::<_, DbError>(tx.client()?.prepare(&self.sql).await?) }).await?;
         if prepared.params().len() != self.params.len() {
-            return Err(Trouble::Refused(format!(
+            return Err(ApiError::Refused(format!(
                 "the statement takes {} parameters, and {} were given",
                 prepared.params().len(),
                 self.params.len()
@@ -80,8 +80,8 @@ impl Statement {
             count += 1;
             rows.extend([if count == 1 { "" } else { "," }, row]);
             match (count > limits::SQL_ROWS, rows.len() > limits::ANSWER_BYTES) {
-                (true, _) => Err(Trouble::Refused(format!("over the limit on rows, which is {}", limits::SQL_ROWS))),
-                (_, true) => Err(Trouble::Refused(format!(
+                (true, _) => Err(ApiError::Refused(format!("over the limit on rows, which is {}", limits::SQL_ROWS))),
+                (_, true) => Err(ApiError::Refused(format!(
                     "over the limit on an answer's size, which is {} MiB",
                     limits::ANSWER_BYTES >> 20
                 ))),

@@ -4,8 +4,9 @@ use std::{sync::Arc, time::Duration};
 
 use super::Report;
 use crate::{
+    clock,
     config::ChainConfig,
-    domain::ids::{BlockNumber, Timestamp},
+    domain::ids::BlockNumber,
     rpc::{
         self,
         survey::{Abilities, EndpointSurvey, Finding, History, Limit, SocketSurvey},
@@ -109,7 +110,7 @@ impl Survey {
             report.stop(format!("no URL of {variable} gives {name}'s logs"));
             return None;
         };
-        let age = Timestamp::now().since(head.timestamp);
+        let age = clock::age_of(head);
         if age > config.max_lag {
             report.stop(format!(
                 "the newest block at {variable} is {} s old, and /readyz allows {} s: let the node catch up, or use another",

@@ -46,7 +46,7 @@ pub fn transaction() -> Table {
             ),
             many("flashLoanOrders", "flashLoanOrder", "hash", "tx_hash", "The flash-loan orders that it settled."),
         ],
-        has_feed: false,
+        withdrawal: None,
     }
 }
 
@@ -67,7 +67,7 @@ pub fn owner_mapping() -> Table {
             required("resolutionDepth", Int, "0 if an event named the user, 1 if the contract had to be asked."),
         ],
         relations: Vec::new(),
-        has_feed: false,
+        withdrawal: None,
     }
 }
 
@@ -105,7 +105,7 @@ pub fn flash_loan_order() -> Table {
             one("transaction", "tx_hash", "hash", "The transaction that settled it."),
             one("ownerMapping", "adapter", "address", "Its adapter's mapping."),
         ],
-        has_feed: false,
+        withdrawal: None,
     }
 }
 
@@ -128,6 +128,6 @@ pub fn trade() -> Table {
             required("feeAmount", BigInt, "The signed fee that was taken."),
         ],
         relations: vec![one("discreteOrder", "order_uid", "order_uid", "The order that traded.")],
-        has_feed: false,
+        withdrawal: None,
     }
 }

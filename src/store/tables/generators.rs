@@ -118,7 +118,7 @@ pub fn generator() -> Table {
                 "All its orders, listed or not.",
             ),
         ],
-        has_feed: true,
+        withdrawal: Some("generator_withdrawn"),
     }
 }
 
@@ -133,7 +133,7 @@ pub fn programmatic_order() -> Table {
         name: "programmaticOrder",
         plural: "programmaticOrders",
         doc: "A generator with its creation time and the number of its parts.",
-        has_feed: false,
+        withdrawal: None,
         ..table
     }
 }

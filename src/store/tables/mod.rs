@@ -82,8 +82,8 @@ pub struct Table {
     pub key: &'static [&'static str],
     pub columns: Vec<Column>,
     pub relations: Vec<Relation>,
-    /// Whether its rows have a `revision`, and so can be subscribed to.
-    pub has_feed: bool,
+    /// For a table that can be subscribed to, the change log's word for the loss of a row.
+    pub withdrawal: Option<&'static str>,
 }
 
 impl Table {

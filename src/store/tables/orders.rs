@@ -92,7 +92,7 @@ pub fn discrete_order() -> Table {
         key: &["orderUid"],
         columns,
         relations: vec![generator(), trades()],
-        has_feed: true,
+        withdrawal: Some("part_withdrawn"),
     }
 }
 
@@ -107,7 +107,7 @@ pub fn candidate() -> Table {
         key: &["orderUid"],
         columns,
         relations: vec![generator()],
-        has_feed: false,
+        withdrawal: None,
     }
 }
 
@@ -127,6 +127,6 @@ pub fn part_order() -> Table {
         key: &["orderUid"],
         columns,
         relations: vec![generator(), trades()],
-        has_feed: false,
+        withdrawal: None,
     }
 }

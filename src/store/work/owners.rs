@@ -1,150 +1,122 @@
 //! Owners whose orderbook history is to be read, or whose trades are to be fetched.
 
 use alloy::primitives::{Address, B256};
-use serde::Deserialize;
 
-use super::{ACTIVE, Pending};
 use crate::{
     domain::{
         blocks::BlockRange,
-        facts::{OwnerRead, Pass},
-        ids::{BlockNumber, ChainId, EventId, Timestamp},
-        lifecycle::Look,
-        listing::UIDS_PER_REQUEST,
+        ids::{BlockNumber, ChainId, EventId, WallTime},
+        ledger::OwnerRecord,
+        part::Queue,
+        priority::UnaskedOwner,
     },
-    store::{DbError, Sql},
+    store::{
+        DbError, Sql,
+        binary::{from_columns, params, select, select_column},
+    },
 };
 
-pub(super) const UNASKED: &str = "known_order where chain_id = $1 and look = 'first'";
-
-/// Each `owner` with unasked orders, the `pages` of its history that the running pass has asked for, and whether
-/// another page is likely to take fewer requests than asking by UID: `by_account`. With each page the bar
-/// rises, which ends the reading of a vast history. The recursion hops from owner to owner along the index.
-pub(super) fn owners_with_unasked_orders() -> String {
+/// Adds to each row of `owners` that owner's record, which is empty if its history was never read.
+fn with_records(owners: &str) -> String {
     format!(
-        "(with recursive hop(owner) as (
-              select min(owner) from {UNASKED}
-              union all select (select min(owner) from {UNASKED} and owner > hop.owner) from hop where owner is not null
-          )
-          select owner, pages,
-                 exists (select from {UNASKED} and owner = hop.owner offset {UIDS_PER_REQUEST} * (1 + pages)) as by_account
-          from hop, lateral (
-              select coalesce(max((running ->> 'pages')::bigint), 0) as pages from owner_history where chain_id = $1 and owner = hop.owner
-          ) pass
-          where owner is not null)"
+        "select o.*, running, finished, stale, stale_block, tried_at from ({owners}) o
+         left join lateral (select * from owner_history where chain_id = $1 and owner = o.owner offset 0) h on true"
     )
 }
 
-/// The reasons to read an owner's history, the most urgent first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, strum::VariantNames)]
-pub enum Reason {
-    UnknownTrade,
-    PolledGenerator,
-    ManyOrders,
-    Search,
-    Gap,
-    LastLook,
-    Rotation,
+pub async fn stale_owners(sql: &impl Sql, chain: ChainId) -> Result<Vec<OwnerRecord>, DbError> {
+    select(sql, "select * from owner_history where chain_id = $1 and stale is not null", params![chain]).await
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct WantedOwner {
-    pub reason: Reason,
-    #[serde(flatten)]
-    pub read: OwnerRead,
-    /// A pass must begin at this block or later.
-    pub stale_block: Option<BlockNumber>,
+/// Those with a generator that waits for their history, the longest waiting first.
+pub async fn owners_wanting_history(sql: &impl Sql, chain: ChainId, limit: usize) -> Result<Vec<OwnerRecord>, DbError> {
+    let owners = with_records("select distinct owner from generator_state where chain_id = $1 and wants_history");
+    select(sql, &format!("{owners} order by tried_at nulls first limit $2"), params![chain, limit]).await
 }
 
-const OWNER_COLUMNS: &str =
-    "wanted.owner, running, finished, case when stale is not null then stale_block end as stale_block";
-
-/// `all_orders_known` says that no more generators are to be found in history, so that counts of orders are final.
-pub async fn wanted_owners(
+/// Those with a job in `queue`, the longest waiting first. The recursion hops from owner to owner along the index.
+pub async fn owners_in_queue(
     sql: &impl Sql,
     chain: ChainId,
-    all_orders_known: bool,
-    except: &[Address],
+    queue: Queue,
     limit: usize,
-) -> Result<Vec<WantedOwner>, DbError> {
-    let query = format!(
-        "select ($5::text[])[rank] as reason, {OWNER_COLUMNS}
-         from (
-             select owner, min(array_position($5, reason)) as rank from (
-                 select owner, case stale when 'trade' then 'UnknownTrade' else 'Gap' end as reason from owner_history where chain_id = $1 and stale is not null
-                 union all select owner, 'PolledGenerator' from conditional_order_generator where chain_id = $1 and not history_backfilled
-                 union all select owner, 'ManyOrders' from {} many where $2 and by_account
-                 union all select owner, case look when 'search' then 'Search' else 'LastLook' end
-                           from known_order where chain_id = $1 and look in ('search', 'last_look')
-             ) reasons where owner <> all($4) group by owner
-         ) wanted left join owner_history h on h.chain_id = $1 and h.owner = wanted.owner
-         order by rank, tried_at nulls first limit $3",
-        owners_with_unasked_orders()
-    );
-    sql.rows(&query, &[&chain, &all_orders_known, &limit, &except, &<Reason as strum::VariantNames>::VARIANTS]).await
+) -> Result<Vec<OwnerRecord>, DbError> {
+    const FIRST: &str =
+        "select min(owner) from part_job where chain_id = $1 and queue = $2 and counts_from is not null";
+    let owners = with_records(&format!(
+        "with recursive hop(owner) as ({FIRST} union all select ({FIRST} and owner > hop.owner) from hop where owner is not null)
+         select owner from hop where owner is not null"
+    ));
+    select(sql, &format!("{owners} order by tried_at nulls first limit $3"), params![chain, queue, limit]).await
 }
 
-/// The owner of an active polled generator whose history was read longest ago, and not within the last minute.
-pub async fn next_in_rotation(sql: &impl Sql, chain: ChainId) -> Result<Option<WantedOwner>, DbError> {
-    let query = format!(
-        "select 'Rotation' as reason, {OWNER_COLUMNS}
-         from (select g.owner from {ACTIVE} and needs_history) wanted
-         left join owner_history h on h.chain_id = $1 and h.owner = wanted.owner
-         where coalesce(tried_at < now() - interval '1 minute', true)
-         order by tried_at nulls first limit 1"
-    );
-    Ok(sql.rows(&query, &[&chain]).await?.pop())
+from_columns!(UnaskedOwner { orders wants_history ..record: OwnerRecord, });
+
+/// Up to `limit` of the owners above `after` that have more than `fewest` orders never asked about, by address.
+pub async fn unasked_owners(
+    sql: &impl Sql,
+    chain: ChainId,
+    after: Option<Address>,
+    fewest: usize,
+    limit: usize,
+) -> Result<Vec<UnaskedOwner>, DbError> {
+    let owners = "select owner, sum(unasked_count)::bigint as orders,
+                         exists (select from generator_state where chain_id = $1 and owner = s.owner and wants_history offset 0) as wants_history
+                  from generator_state s where chain_id = $1 and unasked_count > 0 and owner > coalesce($2, '')
+                  group by owner having sum(unasked_count) > $3 order by owner limit $4";
+    select(sql, &with_records(owners), params![chain, after, fewest, limit]).await
 }
 
-#[derive(Clone, Debug, Deserialize)]
-pub struct Unbackfilled {
+/// The owner of an active polled generator whose history was read longest ago, and not since `before`.
+pub async fn next_in_rotation(
+    sql: &impl Sql,
+    chain: ChainId,
+    before: WallTime,
+) -> Result<Option<OwnerRecord>, DbError> {
+    let owners = with_records(
+        "select distinct owner from generator_state where chain_id = $1 and watch = 'often' and needs_history",
+    );
+    let query = format!("{owners} where coalesce(tried_at < $2, true) order by tried_at nulls first limit 1");
+    Ok(select(sql, &query, params![chain, before]).await?.pop())
+}
+
+#[derive(Clone, Debug)]
+pub struct WantingHistory {
     pub event_id: EventId,
     pub hash: B256,
     pub block_number: BlockNumber,
 }
 
-#[derive(Debug, Deserialize)]
-pub struct OwnerNeeds {
-    pub generators: Vec<Unbackfilled>,
-    /// Some of the orders that wait for a first answer or a search.
-    pub orders: Vec<WaitingOrder>,
-    pub oldest_order: Option<Timestamp>,
+from_columns!(WantingHistory { event_id hash block_number });
+
+pub async fn generators_wanting_history(
+    sql: &impl Sql,
+    chain: ChainId,
+    owner: Address,
+    limit: usize,
+) -> Result<Vec<WantingHistory>, DbError> {
+    let query = "select event_id, block_number, (select hash from conditional_order_generator where chain_id = $1 and event_id = s.event_id)
+                 from generator_state s where chain_id = $1 and owner = $2 and wants_history limit $3";
+    select(sql, query, params![chain, owner, limit]).await
 }
 
-#[derive(Clone, Copy, Debug, Deserialize)]
-pub struct WaitingOrder {
-    #[serde(flatten)]
-    pub pending: Pending,
-    pub look: Look,
-    look_at: Timestamp,
-    creation_date: Timestamp,
-}
-
-impl WaitingOrder {
-    /// Whether the order would have been in `pass` if the orderbook had it.
-    pub fn is_answered_by(&self, pass: &Pass) -> bool {
-        self.look_at <= pass.began_at && self.creation_date >= pass.back_to
-    }
-}
-
-pub async fn owner_needs(sql: &impl Sql, chain: ChainId, owner: Address, limit: usize) -> Result<OwnerNeeds, DbError> {
-    const WAITING: &str = "known_order where chain_id = $1 and look in ('first', 'search', 'last_look') and owner = $2";
-    let query = format!(
-        "select array(select g from (
-                    select s.event_id, hash, block_number from conditional_order_generator g join generator_state s using (event_id)
-                    where g.chain_id = $1 and g.owner = $2 and not history_backfilled limit $3) g) as generators,
-                array(select k from (select order_uid, book_fetched_at, look, look_at, creation_date from {WAITING} limit $3) k) as orders,
-                (select min(creation_date) from {WAITING}) as oldest_order"
-    );
-    sql.row(&query, &[&chain, &owner, &limit]).await
-}
-
-/// Owners who may have had an order alive in `range`, sorted. The time of the last block that we know
+/// Owners who are known to have had an order alive in `range`, sorted. The time of the last block that we know
 /// before the range stands in for the time of its first.
 pub async fn owners_alive(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result<Vec<Address>, DbError> {
     let query = "select distinct owner from generator_state
                  where chain_id = $1 and block_number <= $3 and coalesce(removed_block >= $2, true) and alive_until >= coalesce(
                      (select timestamp from block where chain_id = $1 and number <= $2 and timestamp > 0 order by number desc limit 1), 1)
                  order by owner";
-    sql.column(query, &[&chain, &range.first, &range.last]).await
+    select_column(sql, query, params![chain, range.first, range.last]).await
+}
+
+/// The owners of the newest `limit` generators up to this block.
+pub async fn latest_owners(
+    sql: &impl Sql,
+    chain: ChainId,
+    up_to: BlockNumber,
+    limit: usize,
+) -> Result<Vec<Address>, DbError> {
+    let query = "select owner from generator_state where chain_id = $1 and block_number <= $2 order by block_number desc limit $3";
+    select_column(sql, query, params![chain, up_to, limit]).await
 }

@@ -9,7 +9,7 @@ mod manual;
 mod paging;
 mod rest;
 mod schema;
-mod socket;
+pub mod socket;
 mod sql;
 mod startup;
 mod subscriptions;

@@ -130,7 +130,7 @@ fn only_a_select_of_the_public_tables_is_let_through() {
         "select * from public.trade",
         "select * from pg_class",
         "select * from information_schema.tables",
-        "select (select count(*) from known_order)",
+        "select (select count(*) from part_job)",
         "select 1 from trade order by (select max(epoch) from chain_state)",
         "select 1 from trade limit (select version from cow_indexer_schema)",
         "select count(*) filter (where exists (select 1 from coverage)) from trade",

@@ -98,7 +98,7 @@ impl Database {
     /// Waits until the chain's newest block is stored.
     #[track_caller]
     pub fn reaches(&self, chain: &Chain) {
-        self.shows(&format!("select count(*) from chain_state where head->>'hash' = '{}'", chain.head_hash()), &["1"]);
+        self.shows(&format!("select count(*) from chain_state where (head).hash = '{}'", chain.head_hash()), &["1"]);
     }
 }
 

@@ -41,7 +41,7 @@ fn snapshot(db: &Database, removed: &[String]) -> Result<BTreeSet<String>, Strin
 pub fn same_rows(ours: &Database, theirs: &Database) -> usize {
     eventually(|| {
         // A generator that has completed is no longer watched, so only one of the two may know of its removal.
-        let removed = "select event_id from generator_state where ending->>'cause' in ('removed', 'created_again')";
+        let removed = "select event_id from generator_state, unnest(lapses) where cause <> 'root_replaced'";
         let removed = [ours.try_rows(removed)?, theirs.try_rows(removed)?].concat();
         let (ours, theirs) = (snapshot(ours, &removed)?, snapshot(theirs, &removed)?);
         let only = |one: &BTreeSet<String>, other| Vec::from_iter(one.difference(other).take(4).cloned()).join("\n");

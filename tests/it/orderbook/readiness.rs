@@ -58,7 +58,7 @@ fn ready_is_refused_from_a_reindex_until_the_chain_is_back() {
     let (leader, server) = (stage.index(), stage.launch().args(&["serve"]).ready());
     stage.db.rows(REFUSE_GENERATORS);
 
-    stage.db.rows("update chain_state set requested = 'reindex' where chain_id = 100");
+    stage.db.rows("update chain_state set command = 'reindex' where chain_id = 100");
     // Neither process is probed until the chain has a head again, and looks like one that is catching up.
     stage.db.shows("select count(*) from conditional_order_generator", &["0"]);
     stage.caught_up();
@@ -85,7 +85,7 @@ fn a_standby_tells_of_a_pause_and_of_a_reindex_during_it() {
     standby.answers("/readyz", 503, "gnosis: it is paused");
     assert_eq!(standby.get("/ready").0, 200);
 
-    stage.db.rows("update chain_state set requested = 'reindex'");
+    stage.db.rows("update chain_state set command = 'reindex'");
     standby.answers(
         "/ready",
         503,

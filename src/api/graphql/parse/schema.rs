@@ -54,7 +54,7 @@ pub fn builder() -> SchemaBuilder {
     for table in TABLES.iter() {
         query = query.field(row_field(table)).field(page_field(table.plural, table, TypeRef::named_nn, table.doc));
         schema = schema.register(row_type(table)).register(page_type(table)).register(filter_type(table));
-        if table.has_feed {
+        if table.withdrawal.is_some() {
             subscription = subscription.field(feed_field(table));
             schema = schema.register(change_type(table));
         }

@@ -35,12 +35,12 @@ pub struct Shared {
     pub roster: Roster,
     pub hang_timeout: Duration,
     /// Spares leaders in this process the wait for their next heartbeat.
-    pub new_wishes: watch::Sender<()>,
+    pub new_commands: watch::Sender<()>,
 }
 
 /// Why a piece of work did not get done. It is always safe to do it again.
 #[derive(Debug, thiserror::Error)]
-pub enum Setback {
+pub enum RetryReason {
     /// Start over at once, from the newest view.
     #[error("the work was overtaken by a reorg, a restart or a change of leader")]
     Stale,
@@ -54,7 +54,7 @@ pub enum Setback {
     Rebuilding(#[from] Rebuilding),
 }
 
-pub struct Link {
+pub struct ChainContext {
     pub config: Arc<ChainConfig>,
     pub reader: Reader,
     pub orderbook: Orderbook,
@@ -65,7 +65,7 @@ pub struct Link {
     view: watch::Sender<Arc<ChainView>>,
 }
 
-impl Link {
+impl ChainContext {
     pub fn new(config: Arc<ChainConfig>, shared: Shared, lease: Lease) -> anyhow::Result<Self> {
         let view = watch::Sender::<Arc<ChainView>>::default();
         let newest = view.subscribe();
@@ -94,15 +94,15 @@ impl Link {
     }
 
     /// `epoch` is that of the view from which the work began. Gives the number of new events.
-    pub async fn write(&self, epoch: Epoch, lane: Lane, change: impl Into<Change>) -> Result<u64, Setback> {
+    pub async fn write(&self, epoch: Epoch, lane: Lane, change: impl Into<Change>) -> Result<u64, RetryReason> {
         let write = Write { config: self.config.clone(), epoch, lane, change: change.into(), view: self.view.clone() };
         self.shared.writer.ask(write).await?.map_err(|error| match error {
-            WriteError::Stale => Setback::Stale,
+            WriteError::Stale => RetryReason::Stale,
             WriteError::Database(error) => error.into(),
         })
     }
 
-    pub async fn cache<Q: Question>(&self, question: Q) -> Result<Q::Answer, Setback> {
+    pub async fn cache<Q: Question>(&self, question: Q) -> Result<Q::Answer, RetryReason> {
         Ok(self.shared.cache.ask(Ask(self.config.clone(), question)).await??)
     }
 }

@@ -6,7 +6,7 @@ use tokio_postgres::error::SqlState;
 use crate::store::{DbError, Role};
 
 #[derive(Debug, thiserror::Error)]
-pub enum Trouble {
+pub enum ApiError {
     #[error("{0}")]
     Refused(String),
     /// Not now, but it may work later.
@@ -19,7 +19,7 @@ pub enum Trouble {
     Internal,
 }
 
-impl From<DbError> for Trouble {
+impl From<DbError> for ApiError {
     fn from(error: DbError) -> Self {
         match error {
             DbError::Refused { code: SqlState::QUERY_CANCELED, .. } => Self::Refused(format!(
@@ -39,7 +39,7 @@ impl From<DbError> for Trouble {
     }
 }
 
-impl ResponseError for Trouble {
+impl ResponseError for ApiError {
     fn status_code(&self) -> StatusCode {
         match self {
             Self::Refused(_) => StatusCode::BAD_REQUEST,

@@ -1,0 +1,162 @@
+//! Derives what follows for the parts and generators that a commit has touched.
+
+use std::collections::BTreeSet;
+
+use super::{Draft, Key, Wanted};
+use crate::domain::{
+    facts::{Answer, Route},
+    generator::{Generator, PublicColumns, Tally},
+    ids::{EventId, OrderUid},
+    part::{Job, Part},
+};
+
+const WOKEN_AT_ONCE: usize = 1_000;
+
+impl<'a> Draft<'a> {
+    /// With their generators.
+    pub(super) fn need_parts(&self, uids: impl Iterator<Item = OrderUid> + Clone) -> Result<(), Wanted> {
+        self.need(uids.clone().map(Key::Part))?;
+        self.need(uids.filter_map(|uid| Some(Key::Generator(self.parts.get(&uid)?.generator_id.clone()))))
+    }
+
+    pub(super) fn record_answers(&mut self, answers: &'a [Answer]) -> Result<(), Wanted> {
+        self.need(answers.iter().map(|answer| Key::Part(answer.order_uid)))?;
+        answers.iter().for_each(|answer| self.answers.entry(answer.order_uid).or_default().push(answer));
+        self.to_derive.extend(self.answers.keys());
+        Ok(())
+    }
+
+    /// An outline depends on which orders were posted, and the orders depend on the outline. Only facts make an order
+    /// posted, so this comes to rest.
+    pub(super) fn derive(&mut self) -> Result<(), Wanted> {
+        self.wake_parts()?;
+        self.outline_generators()?;
+        loop {
+            self.sweep()?;
+            self.need_parts(self.to_derive.iter().copied())?;
+            self.hear_answers();
+            self.drop_unfounded_parts()?;
+            self.note_sightings();
+            if self.outline_generators()?.is_empty() && !self.adopt_strays()? {
+                break;
+            }
+        }
+        self.derive_parts();
+        let with_changed_parts = self.conclude_parts();
+        self.conclude_generators(&with_changed_parts);
+        self.order_events.edited_keys().into_iter().for_each(|uid| self.log_trades(uid));
+        self.parts.edited_keys().into_iter().for_each(|uid| self.log_part(uid));
+        self.note_completeness();
+        Ok(())
+    }
+
+    /// Takes up the parts whose window has opened or closed.
+    fn wake_parts(&mut self) -> Result<(), Wanted> {
+        if !self.clock_moved {
+            return Ok(());
+        }
+        let clock = self.clock();
+        self.need([Key::DueParts(clock.head_time, clock.trades_from, WOKEN_AT_ONCE)])?;
+        let is_due = |job: &&Job| {
+            job.wake_at.is_some_and(|time| time <= clock.head_time)
+                && job.wake_from.is_none_or(|block| block >= clock.trades_from)
+        };
+        let due: Vec<_> = self.records.jobs.values().filter(is_due).map(|job| job.order_uid).collect();
+        self.effects.has_more_to_do |= due.len() >= WOKEN_AT_ONCE;
+        self.to_derive.extend(due);
+        Ok(())
+    }
+
+    fn hear_answers(&mut self) {
+        self.answers.retain(|uid, answers| {
+            let Some(part) = self.parts.edit(uid) else { return true };
+            answers.iter().for_each(|answer| part.hear(answer));
+            if answers.iter().any(|answer| answer.route != Route::Cache) {
+                self.jobs.edit_or(uid, Job::default).looked_at = Some(self.now);
+            }
+            false
+        });
+    }
+
+    fn note_sightings(&mut self) {
+        for part in self.to_derive.iter().filter_map(|uid| self.parts.get(uid)) {
+            let Some(Generator { state, .. }) = self.generators.get(&part.generator_id) else { continue };
+            let before = self.records.parts.get(&part.uid()).filter(|before| before.generator_id == part.generator_id);
+            let Some(time) = Self::sighting_of(state, part) else { continue };
+            let Some(Generator { state, .. }) = self.generators.edit(&part.generator_id) else { continue };
+            if before.and_then(|before| Self::sighting_of(state, before)) != Some(time) {
+                let known = state.history.sightings.clone();
+                state.history.sight(time, state.outline.movable_cadence());
+                if known != state.history.sightings {
+                    self.to_outline.insert(part.generator_id.clone());
+                }
+            }
+            // A fill where none should be means that the owner has changed something.
+            let current = state.outline.segments.last().filter(|current| !current.inferred);
+            let unexpected = state.outline.ending().is_some()
+                || !state.outline.polled && state.outline.segment_of(part.valid_to()) != current;
+            if unexpected && part.traded != before.and_then(|before| before.traded) {
+                state.check_again_after(self.chain.head.unwrap_or_default().timestamp.previous());
+            }
+        }
+    }
+
+    fn derive_parts(&mut self) {
+        let clock = self.clock();
+        for uid in &self.to_derive {
+            let Some(part) = self.parts.edit(uid) else { continue };
+            let Some(Generator { state, .. }) = self.generators.edit(&part.generator_id) else { continue };
+            let job = self.jobs.get(uid).copied().unwrap_or_default();
+            self.jobs.set(*uid, part.derive(state.parent_of(uid.valid_to()), job, &clock));
+            // Unless a read follows the close of its window, a later removal would seem to have cut it.
+            if uid.valid_to() < clock.head_time && state.outline.ending().is_none() {
+                state.check_again_after(uid.valid_to());
+            }
+        }
+    }
+
+    /// Stamps the parts that clients will see changed, and adjusts their generators' tallies. Gives those generators.
+    fn conclude_parts(&mut self) -> BTreeSet<EventId> {
+        let mut with_changed_parts = BTreeSet::new();
+        for uid in self.parts.edited_keys() {
+            let (before, after) = (self.records.parts.get(&uid), self.parts.get(&uid));
+            if let Some((part, parent)) =
+                before.and_then(|part| Some((part, self.generators.edit(&part.generator_id)?)))
+            {
+                parent.state.tally.subtract(Tally::of(part, self.records.jobs.get(&uid)));
+            }
+            if let Some((part, parent)) = after.and_then(|part| Some((part, self.generators.edit(&part.generator_id)?)))
+            {
+                parent.state.tally.add(Tally::of(part, self.jobs.get(&uid)));
+            }
+            let visible = |part: &Part| (part.generator_id.clone(), part.creation_date, part.state);
+            if before.map(visible) == after.map(visible) {
+                continue;
+            }
+            with_changed_parts.extend(before.into_iter().chain(after).map(|part| part.generator_id.clone()));
+            let (stamp, head_time) = (self.stamp(), self.head().timestamp);
+            if let Some(part) = self.parts.edit(&uid) {
+                (part.updated_at_block, part.revision) = stamp;
+                part.promoted_at = part.state.status.map(|_| part.promoted_at.unwrap_or(head_time));
+            }
+        }
+        with_changed_parts
+    }
+
+    fn conclude_generators(&mut self, with_changed_parts: &BTreeSet<EventId>) {
+        for id in self.generators.edited_keys() {
+            if let Some(generator) = self.generators.edit(&id) {
+                generator.derive();
+                let visible = |generator: &Generator| -> (PublicColumns, _) { (generator.public, generator.totals()) };
+                let changed = self.records.generators.get(&id).map(visible) != Some(visible(generator));
+                if changed || with_changed_parts.contains(&id) || self.effects.decodings.contains_key(&id) {
+                    let stamp = self.stamp();
+                    if let Some(Generator { public, .. }) = self.generators.edit(&id) {
+                        (public.updated_at_block, public.revision) = stamp;
+                    }
+                }
+            }
+            self.log_generator(&id);
+        }
+    }
+}

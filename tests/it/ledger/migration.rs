@@ -1,0 +1,157 @@
+//! A database of format 1 opens whole. `tests/fixtures/README.md` says what the fixture holds.
+
+use nix::sys::signal::Signal;
+
+use crate::{
+    api::socket::Socket,
+    harness::{Database, Indexer, Launch, Stage, wait_until},
+};
+
+const FORMAT_1: &str = include_str!("../../fixtures/format-1.sql");
+const KEPT: [&str; 11] = [
+    "transaction",
+    "conditional_order_generator",
+    "discrete_order",
+    "candidate_discrete_order",
+    "owner_mapping",
+    "flash_loan_order",
+    "trade",
+    "part_order",
+    "programmatic_order",
+    "coverage",
+    "block",
+];
+/// Everything in the catalogue that a statement's result or its plan can depend on.
+const CATALOGUE: &str = "
+    select format('%s %s %s %s', relname, relkind, reloptions, pg_get_viewdef(oid)) from pg_class where relnamespace = 'public'::regnamespace
+    union all
+    select format('%s %s %s %s %s %s %s', attrelid::regclass, attnum, attname, format_type(atttypid, atttypmod), attnotnull,
+                  attcollation::regcollation, pg_get_expr(adbin, adrelid))
+    from pg_attribute join pg_class c on c.oid = attrelid left join pg_attrdef on (adrelid, adnum) = (attrelid, attnum)
+    where relnamespace = 'public'::regnamespace and attnum > 0
+    union all select indexdef from pg_indexes where schemaname = 'public'
+    union all select conname || pg_get_constraintdef(oid) from pg_constraint where connamespace = 'public'::regnamespace
+    union all select format('%s %s', enumtypid::regtype, array_agg(enumlabel order by enumsortorder)) from pg_enum group by enumtypid
+    order by 1";
+
+fn old_stage() -> Stage {
+    let stage = Stage::new();
+    stage.db.rows(FORMAT_1);
+    stage.db.rows("reset all");
+    stage
+}
+
+/// With no chain to read, any change of a row is the migration's.
+fn launch_alone(stage: &Stage) -> Launch {
+    stage.launch().env("GNOSIS_RPC_URL", "http://127.0.0.1:1").env("ORDERBOOK_API_URL_100", "http://127.0.0.1:1")
+}
+
+fn open_alone(stage: &Stage) -> Indexer {
+    let indexer = launch_alone(stage).start();
+    stage.db.shows("select replan_after, rematch_from from chain_state", &["- -"]);
+    indexer
+}
+
+fn rows(db: &Database) -> Vec<Vec<String>> {
+    KEPT.iter().map(|table| db.rows(&format!("select to_jsonb(t)::text from {table} t order by 1"))).collect()
+}
+
+#[test]
+fn a_migrated_database_has_a_new_ones_catalogue_and_the_rows_that_it_had() {
+    let stage = old_stage();
+    let before = rows(&stage.db);
+    assert!(before.iter().all(|rows| !rows.is_empty()));
+    let stamps = stage.db.rows("select stamp, revision from chain_state");
+
+    let _indexer = open_alone(&stage);
+
+    assert_eq!(rows(&stage.db), before);
+    assert_eq!(stage.db.rows("select stamp, revision from chain_state"), stamps);
+    let fresh = Stage::new();
+    fresh.index().stop();
+    let (migrated, fresh) = (stage.db.rows(CATALOGUE), fresh.db.rows(CATALOGUE));
+    let only =
+        |one: &[String], other: &[String]| Vec::from_iter(one.iter().filter(|line| !other.contains(line)).cloned());
+    assert_eq!((only(&migrated, &fresh), only(&fresh, &migrated)), (Vec::new(), Vec::new()));
+}
+
+#[test]
+fn a_subscriber_resumes_across_the_migration_and_a_reader_keeps_its_rights() {
+    let stage = old_stage();
+    let withdrawn = "select updated_at_block, key from tombstone where relation = 'conditional_order_generator'";
+    let withdrawn = stage.db.rows(withdrawn).remove(0);
+    let (since, event_id) = withdrawn.split_once(' ').unwrap();
+    stage.db.rows("create role old_reader; grant select on all tables in schema public to old_reader");
+
+    let indexer = open_alone(&stage);
+
+    let mut socket = Socket::open(&indexer);
+    socket.subscribe(&format!(
+        "subscription {{ conditionalOrderGenerators(since: \"{since}\") {{ deleted item {{ eventId }} }} }}"
+    ));
+    socket.changes_until(|change| change["deleted"] == true && change["item"]["eventId"] == event_id);
+    let unreadable =
+        "select relname from pg_class where relnamespace = 'public'::regnamespace and relkind in ('r', 'v')
+                      and not has_table_privilege('old_reader', oid, 'select')";
+    assert_eq!(stage.db.rows(unreadable), [""; 0]);
+}
+
+#[test]
+fn a_migration_that_is_killed_at_its_last_statement_loses_nothing() {
+    let stage = old_stage();
+    let (before, holder) = (rows(&stage.db), Database::connect(&stage.db.url));
+    holder.rows(
+        "create function hold() returns trigger language plpgsql as $$ begin perform pg_advisory_xact_lock(7); return new; end $$;
+         create trigger hold before update on cow_indexer_schema for each row when (new.version = 3) execute function hold();
+         select pg_advisory_lock(7)",
+    );
+
+    let mut killed = launch_alone(&stage).spawn();
+    wait_until("it has all but finished", || {
+        holder.number(
+            "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'advisory'",
+        ) == 1
+    });
+    killed.signal(Signal::SIGKILL);
+    killed.exit();
+    holder.rows("select pg_advisory_unlock(7)");
+
+    assert_eq!(rows(&stage.db), before);
+    assert_eq!(stage.db.rows("select version from cow_indexer_schema"), ["2"]);
+    let _indexer = open_alone(&stage);
+    assert_eq!(rows(&stage.db), before);
+}
+
+#[test]
+fn a_process_of_format_1_can_neither_lead_nor_write_after_the_migration() {
+    let stage = old_stage();
+    // Its heartbeat, and the statement that ends each of its commits.
+    let statements = ["select paused, requested from chain_state", "update chain_state set head = head::text::json"];
+    assert!(statements.iter().all(|statement| stage.db.try_rows(statement).is_ok()));
+    let _indexer = open_alone(&stage);
+    assert!(statements.iter().all(|statement| stage.db.try_rows(statement).is_err()));
+}
+
+#[test]
+fn a_process_whose_schema_a_newer_one_has_migrated_lets_go_of_its_chain() {
+    let stage = Stage::new();
+    let indexer = stage.index();
+    stage.db.rows("update cow_indexer_schema set version = version + 1");
+    let head = stage.db.rows("select head from chain_state");
+    stage.gnosis.mine(1);
+    indexer.answers("/api/actors", 200, "upgrade it");
+    assert_eq!(stage.db.rows("select head from chain_state"), head);
+}
+
+#[test]
+fn serve_migrates_only_while_no_older_process_leads_a_chain() {
+    let stage = old_stage();
+    stage.db.rows("select pg_advisory_lock(hashtext('public'), 100)");
+    let refused = stage.launch().args(&["serve"]).run();
+    assert!(refused.stderr.contains("upgrade the process that indexes it first"), "{refused:?}");
+
+    stage.db.rows("select pg_advisory_unlock_all()");
+    let parts = stage.db.number("select count(*) from part_order");
+    let server = stage.launch().args(&["serve"]).start();
+    assert_eq!(server.graphql("{ partOrders { totalCount } }")["partOrders"]["totalCount"], parts);
+}
