@@ -6,10 +6,12 @@ use alloy::primitives::Address;
 
 use super::{
     facts::{Authorisation, Pass},
+    generator::Segment,
     history::Stretch,
     ids::{BlockNumber, EventId, Timestamp, WallTime},
     ledger::{OwnerRecord, Staleness},
     listing::UIDS_PER_REQUEST,
+    order::Cadence,
     part::{Job, Queue},
 };
 
@@ -55,6 +57,9 @@ pub struct LastCheck {
     pub stretch: Option<Stretch>,
     pub check_after: Option<Timestamp>,
     pub last_valid_to: Timestamp,
+    /// Its precomputed orders under the start in force.
+    pub segment: Option<Segment>,
+    pub cadence: Option<Cadence>,
 }
 
 impl LastCheck {
@@ -63,8 +68,15 @@ impl LastCheck {
         let Some(last) = self.stretch.filter(|last| last.agrees_with(read)) else { return true };
         let time = read.block_timestamp;
         let overdue = read.block_number.since(last.last_block) >= RECORD_EVERY_BLOCKS;
-        self.check_after.is_some_and(|after| time > after)
-            || is_active && (overdue || (last.last_at..time).contains(&self.last_valid_to))
+        // Unless a read follows the close of each window, a later removal would seem to have cut it.
+        let has_closed =
+            (last.last_at..time).contains(&self.last_valid_to) || self.closed(time) > self.closed(last.last_at);
+        self.check_after.is_some_and(|after| time > after) || is_active && (overdue || has_closed)
+    }
+
+    /// How many of its windows have closed before `time`.
+    fn closed(&self, time: Timestamp) -> Option<u32> {
+        Some(self.cadence?.opened(self.segment?.first_valid_to, time.previous()))
     }
 }
 

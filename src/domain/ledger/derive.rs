@@ -108,8 +108,8 @@ impl<'a> Draft<'a> {
             let Some(Generator { state, .. }) = self.generators.edit(&part.generator_id) else { continue };
             let job = self.jobs.get(uid).copied().unwrap_or_default();
             self.jobs.set(*uid, part.derive(state.parent_of(uid.valid_to()), job, &clock));
-            // Unless a read follows the close of its window, a later removal would seem to have cut it.
-            if uid.valid_to() < clock.head_time && state.outline.ending().is_none() {
+            // No schedule tells the watcher that this one has closed.
+            if state.outline.polled && uid.valid_to() < clock.head_time && state.outline.ending().is_none() {
                 state.check_again_after(uid.valid_to());
             }
         }

@@ -88,7 +88,7 @@ pub struct Watched {
     pub last_check: LastCheck,
 }
 
-from_columns!(LastCheck { stretch check_after last_valid_to });
+from_columns!(LastCheck { stretch check_after last_valid_to segment cadence });
 from_columns!(Watched { event_id owner hash merkle_root uses_cabinet is_active ..last_check: LastCheck, });
 
 /// The next ones after `after`, by event id.
@@ -102,7 +102,8 @@ pub async fn watched(
 ) -> Result<Vec<Watched>, DbError> {
     let query = format!(
         "select s.*, hash, merkle_root, order_status = 'Active' as is_active from (
-             select event_id, owner, start is not null as uses_cabinet, stretches[cardinality(stretches)] as stretch, check_after, last_valid_to
+             select event_id, owner, start is not null as uses_cabinet, stretches[cardinality(stretches)] as stretch, check_after,
+                    last_valid_to, segments[cardinality(segments)] as segment, cadence
              from generator_state where chain_id = $1 and watch = $4 and event_id > $5 and block_number + 0 between $2 and $3
              order by event_id limit $6
          ) s, {WITH_PUBLIC}"

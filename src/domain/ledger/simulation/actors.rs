@@ -164,7 +164,8 @@ impl Indexer {
                 block_timestamp,
             };
             let (stretch, last_valid_to) = (state.history.stretches.last().copied(), state.outline.last_valid_to);
-            let last = LastCheck { stretch, check_after: state.check_after, last_valid_to };
+            let (segment, cadence) = (state.outline.segments.last().copied(), state.outline.cadence);
+            let last = LastCheck { stretch, check_after: state.check_after, last_valid_to, segment, cadence };
             authorisations.extend((state.watch.is_some() && last.is_outdated_by(&read, is_active)).then_some(read));
         }
         self.report(Facts { authorisations, ..Facts::default() })

@@ -66,7 +66,9 @@ impl Store {
             }
             _ => false,
         };
-        copy(&rows.generators, &mut into.generators, wants_generator);
+        if !matches!(key, Key::Part(_) | Key::OrderEvents(_) | Key::CachedAnswer(_)) {
+            copy(&rows.generators, &mut into.generators, wants_generator);
+        }
 
         let wants_part = |part: &&Part| match &key {
             Key::Part(uid) => part.uid() == *uid,
