@@ -41,6 +41,12 @@ pub struct Write {
     pub view: watch::Sender<Arc<ChainView>>,
 }
 
+impl Write {
+    fn is_scan(&self) -> bool {
+        matches!(&self.change, Change::Facts(facts) if !facts.covered.is_empty())
+    }
+}
+
 struct Job {
     write: Write,
     replies: Vec<oneshot::Sender<Outcome>>,
@@ -157,7 +163,10 @@ impl Handler<Write> for DbWriter {
         let lane = if write.lane == Lane::Live { &mut queue.live } else { &mut queue.backlog };
         // Senders that were restarted during an outage no longer wait for theirs.
         lane.retain(|job| job.replies.is_empty() || job.replies.iter().any(|reply| !reply.is_closed()));
-        lane.push_back(Job { write, replies: vec![reply] });
+        // The orderbook's limit is the scarcer, and its next requests wait for these commits, so scans go last.
+        let first_scan =
+            lane.iter().position(|job| job.write.is_scan()).filter(|_| write.lane != Lane::Live && !write.is_scan());
+        lane.insert(first_scan.unwrap_or(lane.len()), Job { write, replies: vec![reply] });
         self.run_next(chain, ctx);
         Box::pin(async {
             outcome.await.unwrap_or_else(|_| Err(DbError::Unavailable("the writer is being rebuilt".into()).into()))

@@ -321,7 +321,13 @@ impl Part {
         let (available_at, closes_at) = (self.available_at(), self.closes_at(parent));
         let from_history = available_at <= clock.history_time || self.valid_to() < self.creation_date;
         if job.looked_at.is_none() && self.asked_at.is_none() && from_history {
-            return Job { queue: Some(Queue::First), counts_from: Some(available_at.min(clock.head_time)), ..job };
+            // Nothing paces a first answer, so a trade that is found meanwhile need not rewrite the job.
+            return Job {
+                queue: Some(Queue::First),
+                counts_from: Some(available_at.min(clock.head_time)),
+                changed_at: None,
+                ..job
+            };
         }
 
         let ends_at = if self.is_posted() { self.valid_to().next() } else { closes_at };

@@ -12,7 +12,7 @@ use crate::{
         contracts::{COMPOSABLE_COW, cabinetCall, rootsCall, singleOrdersCall},
         facts::{Authorisation, Facts},
         generator::Watch,
-        ids::{Amount, Epoch, EventId},
+        ids::{Amount, BlockNumber, Epoch, EventId},
     },
     net::Lane,
     rpc::ContractCall,
@@ -29,6 +29,7 @@ const ENDED_PER_BLOCK: usize = 25;
 pub struct CancellationWatcher {
     /// What the last round of checks was about.
     checked: Option<(Epoch, Block, BlockRange)>,
+    swept_in: BlockNumber,
     active: Rotation,
     removed: Rotation,
     finished: Rotation,
@@ -65,7 +66,9 @@ impl BlockHandler for CancellationWatcher {
 
         // A failed request must not make the rotation skip anyone.
         let mut active = self.active.clone();
-        if self.checked != Some(round) {
+        if self.checked != Some(round)
+            && let Some(created) = turn.due_for_a_sweep(created, &mut self.swept_in)
+        {
             let mut limit = cap;
             if let (Some(_), Some((_, last, _))) = (&active.0, self.checked) {
                 let blocks = turn.head.number.since(last.number).min(ROUND_BLOCKS);

@@ -10,7 +10,7 @@ use crate::{
     domain::{
         contracts::{COMPOSABLE_COW, Params, getTradeableOrderWithSignatureCall},
         facts::{Facts, Poll},
-        ids::EventId,
+        ids::{BlockNumber, EventId},
         order::Domain,
         order_types::OrderType,
         plan::LimitHit,
@@ -27,6 +27,7 @@ const POLLS_PER_REQUEST: usize = 200;
 
 #[derive(Default)]
 pub struct OrderDiscoveryPoller {
+    swept_in: BlockNumber,
     /// Generators whose last poll got no answer. They are asked alone, so that they delay no other.
     unanswered: HashSet<EventId>,
     reporter: Option<Reporter>,
@@ -37,7 +38,8 @@ impl BlockHandler for OrderDiscoveryPoller {
     const IDLE_SPACING: Duration = SWEEP_SPACING;
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
-        let Some(created) = turn.known_creations() else { return Ok(Next::Wait) };
+        let created = turn.known_creations().and_then(|created| turn.due_for_a_sweep(created, &mut self.swept_in));
+        let Some(created) = created else { return Ok(Next::Wait) };
         let (db, cap) = (&turn.context.db, turn.context.config.caps.generators as usize);
         let chosen = choose_polls(work::due_polls(db, turn.chain, created, turn.head.timestamp).await?, cap);
         let due = work::pollable(db, turn.chain, &chosen).await?;

@@ -27,7 +27,7 @@ use crate::{
     domain::{
         blocks::{Block, BlockRange, Source},
         facts::Facts,
-        ids::ChainId,
+        ids::{BlockNumber, ChainId},
     },
     net::Lane,
     store::chain::ChainView,
@@ -35,6 +35,8 @@ use crate::{
 
 /// The spacing for a handler whose every turn goes through all active generators.
 const SWEEP_SPACING: Duration = Duration::from_secs(1);
+
+const BLOCKS_PER_SWEEP_IN_A_BACKFILL: u64 = 10;
 
 pub trait BlockHandler: Default + Unpin + 'static {
     const NAME: &'static str;
@@ -84,6 +86,16 @@ impl Turn {
     /// only for generators from these blocks.
     fn known_creations(&self) -> Option<BlockRange> {
         BlockRange::new(self.view.coverage.unbroken_from(Source::ComposableCow, self.head.number), self.head.number)
+    }
+
+    /// Of the `created` generators, those that a sweep takes in this block. While history is being scanned, its own
+    /// are taken only now and then. `swept_in` is the block of the last sweep that took them all.
+    fn due_for_a_sweep(&self, created: BlockRange, swept_in: &mut BlockNumber) -> Option<BlockRange> {
+        if self.history_is_in(|_| true) || self.head.number.0.abs_diff(swept_in.0) >= BLOCKS_PER_SWEEP_IN_A_BACKFILL {
+            *swept_in = self.head.number;
+            return Some(created);
+        }
+        BlockRange::new(created.first.max(self.view.history_end().number.plus(1)), created.last)
     }
 
     /// A turn stays short under a low rate limit, so that new work never waits behind a long backlog.

@@ -51,8 +51,8 @@ impl<'a> Draft<'a> {
     }
 
     /// Takes up the parts whose window has opened or closed.
-    fn wake_parts(&mut self) -> Result<(), Wanted> {
-        if !self.clock_moved {
+    pub(super) fn wake_parts(&mut self) -> Result<(), Wanted> {
+        if !std::mem::take(&mut self.clock_moved) {
             return Ok(());
         }
         let clock = self.clock();

@@ -176,13 +176,16 @@ impl<'a> Draft<'a> {
         self.record_authorisations(&facts.authorisations)?;
         self.record_owner_reads(&facts.owner_reads, &facts.backfilled)?;
         self.record_owner_scans(&facts.owner_scans)?;
+        self.record_coverage(&facts.covered, &facts.rechecks)?;
+        // Each try repeats what came before its stop, so these are asked for ahead of the heavy work.
+        self.wake_parts()?;
+        self.need_parts(facts.answers.iter().map(|answer| answer.order_uid))?;
         // What follows is about orders, and so depends on which ones each generator yields.
         self.outline_generators()?;
         self.record_answers(&facts.answers)?;
         self.record_polls(&facts.polls)?;
         self.record_signed_orders(&facts.signed_orders)?;
         self.record_trades(&facts.trades, &facts.invalidations)?;
-        self.record_coverage(&facts.covered, &facts.rechecks)?;
         self.effects.trade_times = &facts.trade_times;
         Ok(())
     }

@@ -116,7 +116,10 @@ impl Records {
         let came_with_others = match key {
             Key::Generator(id) => self.generators.contains_key(id),
             Key::Part(uid) => self.parts.contains_key(uid),
-            Key::OrderEvents(uid) => self.order_events.contains_key(uid),
+            Key::OrderEvents(uid) => {
+                let has_none = |part: &Part| part.traded.is_none() && !part.invalidated;
+                self.order_events.contains_key(uid) || self.parts.get(uid).is_some_and(has_none)
+            }
             _ => false,
         };
         came_with_others || self.loaded.contains(key)

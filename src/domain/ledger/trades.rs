@@ -21,7 +21,8 @@ impl Draft<'_> {
             *known.entry(generator.state.owner).or_default() |= generator.state.outline.needs_history;
         }
         let ours: BTreeSet<_> = uids.filter(|uid| known.contains_key(&uid.owner())).collect();
-        self.need(ours.iter().flat_map(|uid| [Key::Part(*uid), Key::OrderEvents(*uid)]))?;
+        self.need_parts(ours.iter().copied())?;
+        self.need(ours.iter().copied().map(Key::OrderEvents))?;
 
         let mut unexplained = BTreeMap::<Address, _>::new();
         for trade in trades.iter().filter(|trade| ours.contains(&trade.order_uid)) {

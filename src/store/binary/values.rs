@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use alloy::primitives::{Address, B256, Bytes, FixedBytes, U256, U512, ruint::UintTryFrom};
+use alloy::primitives::{Address, B256, Bytes, FixedBytes, U128, U256, U512, ruint::UintTryFrom};
 use bytes::{Buf, BufMut, BytesMut};
 use serde::{Deserialize, Serialize, de::value::StrDeserializer};
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type};
@@ -92,7 +92,11 @@ value!(U512 =>
 value!(BlockSet => |value, _, out| put_multirange(value, out)?, |_, raw| get_multirange(raw)?);
 
 fn put_numeric(value: U512, out: &mut BytesMut) {
-    let digits: Vec<_> = value.to_base_le(NUMERIC_BASE).collect();
+    // Dividing all 512 bits for each digit is slow, and nearly every value is small.
+    let digits: Vec<_> = match u128::try_from(value) {
+        Ok(small) => U128::from(small).to_base_le(NUMERIC_BASE).collect(),
+        Err(_) => value.to_base_le(NUMERIC_BASE).collect(),
+    };
     let count = digits.len() as u16;
     // The count, the place of the first digit, the sign and the scale.
     [count, count.saturating_sub(1), 0, 0].into_iter().for_each(|word| out.put_u16(word));
