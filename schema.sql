@@ -3,7 +3,7 @@
 -- The public tables' columns are described in src/store/tables/.
 
 create table cow_indexer_schema (version integer not null);
-insert into cow_indexer_schema values (3);
+insert into cow_indexer_schema values (4);
 
 -- Labels are in the order that clients sort by. Order types are added at start, from the code.
 create type order_type as enum ();
@@ -18,6 +18,15 @@ create type status_reason as enum (
     'filled', 'partially_filled', 'never_posted', 'posted_not_filled', 'parent_removed', 'invalidated',
     'cancelled_on_orderbook'
 );
+create type obstacle_kind as enum (
+    'balance', 'allowance', 'fallback_handler', 'domain_verifier', 'swap_guard', 'signature', 'condition',
+    'funder_balance', 'funder_allowance', 'not_posted'
+);
+create type expiry_cause as enum (
+    'balance', 'allowance', 'fallback_handler', 'domain_verifier', 'swap_guard', 'signature', 'condition',
+    'funder_balance', 'funder_allowance', 'not_posted', 'no_obstacle', 'unobserved'
+);
+create type funding_schedule_status as enum ('live', 'revoked');
 
 -- Values inside the ledger's records. Each mirrors the type that src/store/records.rs maps it to.
 create type block_ref as (number bigint, hash text, timestamp bigint);
@@ -32,6 +41,7 @@ create type generator_stretch as (
 );
 create type generator_sighting as (first_at bigint, last_at bigint);
 create type generator_lapse as (cause text, after bigint, by bigint, until bigint);
+create type watched_span as (since bigint, last_block bigint, last_at bigint, until bigint);
 create type schedule_cadence as (interval_seconds bigint, open_seconds bigint, count bigint);
 create type schedule_segment as (first_valid_to bigint, count bigint, inferred boolean, superseded generator_lapse);
 create type part_revisit as (from_valid_to bigint, after_uid text, to_valid_to bigint);
@@ -148,6 +158,43 @@ create table trade (
 create index on trade (chain_id, block_number);
 create index trade_untimed on trade (chain_id, block_number) where block_timestamp is null;
 
+create table obstacle (
+    chain_id integer not null,
+    conditional_order_generator_id text collate "C" not null,
+    kind obstacle_kind not null,
+    since_block bigint not null,
+    since_timestamp bigint not null,
+    until_block bigint,
+    until_timestamp bigint,
+    needed numeric(78),
+    available numeric(78),
+    detail text collate "C",
+    advice text collate "C" not null,
+    updated_at_block numeric(78) not null,
+    revision bigint not null,
+    primary key (chain_id, conditional_order_generator_id, kind, since_block)
+);
+create index obstacle_open on obstacle (chain_id, conditional_order_generator_id) where until_block is null;
+create index obstacle_last_block on obstacle (chain_id, coalesce(until_block, since_block));
+create index on obstacle (chain_id, updated_at_block, revision);
+
+create table token (
+    chain_id integer not null,
+    address text collate "C" not null,
+    symbol text collate "C",
+    name text collate "C",
+    decimals integer,
+    updated_at_block numeric(78) not null,
+    revision bigint not null,
+    -- See Token in src/domain/token.rs.
+    named_block bigint not null,
+    failed_reads integer,
+    primary key (chain_id, address)
+);
+create index on token (chain_id, updated_at_block, revision);
+create index on token (chain_id, named_block);
+create index token_unread on token (chain_id, failed_reads) where failed_reads is not null;
+
 ---------------------------------------------------------------------------------------------------
 -- Facts and bookkeeping. The API exposes none of these.
 
@@ -255,6 +302,8 @@ create table generator_state (
     removed_block bigint,
     parts_to_sweep bigint,
     counts_against_chain boolean not null,
+    watched watched_span[] not null default '{}',
+    is_obstructed boolean not null default false,
     primary key (chain_id, event_id)
 ) with (fillfactor = 80);
 create index on generator_state (chain_id, owner, block_timestamp);
@@ -310,6 +359,7 @@ create table part (
     promoted_at numeric(78),
     updated_at_block numeric(78) not null,
     revision bigint not null,
+    cause expiry_cause,
     primary key (chain_id, order_uid)
 );
 create index on part (generator_id, valid_to);
@@ -374,6 +424,49 @@ create table flash_loan_job (
 );
 create index on flash_loan_job (chain_id, from_history, due_at);
 
+-- See FundingSchedule in src/domain/funding.rs.
+create table funding_registration (
+    chain_id integer not null,
+    poller text collate "C" not null,
+    id text collate "C" not null,
+    auth_epoch numeric(78) not null,
+    block_number bigint not null,
+    tx_index bigint not null,
+    log_index bigint not null,
+    owner text collate "C" not null,
+    funder text collate "C" not null,
+    params_hash text collate "C" not null,
+    generator_id text collate "C",
+    revoked_block bigint,
+    status funding_schedule_status not null,
+    pulled_amount numeric(78) not null,
+    updated_at_block numeric(78) not null,
+    revision bigint not null,
+    primary key (chain_id, id, auth_epoch, poller)
+);
+create index on funding_registration (chain_id, poller, id, block_number);
+create index on funding_registration (chain_id, block_number);
+create index on funding_registration (owner, params_hash, block_number);
+create index on funding_registration (generator_id, funder);
+create index on funding_registration (chain_id, updated_at_block, revision);
+create index funding_live on funding_registration (generator_id, block_number) where revoked_block is null;
+create index funding_pulled on funding_registration (generator_id, block_number)
+    where revoked_block is null and pulled_amount > 0;
+
+-- Pulls, and with no digest revocations.
+create table funding_event (
+    chain_id integer not null,
+    poller text collate "C" not null,
+    id text collate "C" not null,
+    block_number bigint not null,
+    tx_index bigint not null,
+    log_index bigint not null,
+    order_digest text collate "C",
+    amount numeric(78) not null,
+    primary key (chain_id, poller, id, block_number, tx_index, log_index)
+);
+create index on funding_event (chain_id, block_number);
+
 -- See src/domain/ledger/change_log.rs.
 create table change_log (
     chain_id integer not null,
@@ -386,6 +479,12 @@ create table change_log (
     recorded_at bigint not null,
     -- For a withdrawal, the public row as it was.
     withdrawn json,
+    -- The key of an obstacle, a funding schedule or a token.
+    obstacle_kind obstacle_kind,
+    since_block bigint,
+    schedule_id text collate "C",
+    auth_epoch numeric(78),
+    token text collate "C",
     primary key (chain_id, sequence)
 );
 create index on change_log (chain_id, updated_at_block, revision) where withdrawn is not null;
@@ -396,7 +495,7 @@ create index on change_log (chain_id, updated_at_block, revision) where withdraw
 create view discrete_order as
 select order_uid, chain_id, generator_id as conditional_order_generator_id, status, sell_amount, buy_amount, fee_amount,
        valid_to, creation_date, executed_sell_amount, executed_buy_amount, executed_fee, promoted_at, updated_at_block,
-       status_reason, revision
+       status_reason, revision, cause
 from part where status is not null;
 
 create view candidate_discrete_order as
@@ -408,10 +507,21 @@ create view part_order as
 select order_uid, chain_id, generator_id as conditional_order_generator_id,
        coalesce(status::text, 'unconfirmed') collate "C" as status, sell_amount, buy_amount, fee_amount, valid_to,
        creation_date, executed_sell_amount, executed_buy_amount, executed_fee, status_reason,
-       (lpad(valid_to::text, 10, '0') || ':' || order_uid || ':' || chain_id) collate "C" as sort_key
+       (lpad(valid_to::text, 10, '0') || ':' || order_uid || ':' || chain_id) collate "C" as sort_key, cause
 from part;
 
 create view programmatic_order as
 select g.*, s.block_timestamp::numeric(78) as creation_date, s.order_count::integer as part_orders_count
 from conditional_order_generator g
 join generator_state s using (chain_id, event_id);
+
+-- Two pollers can have the same id and epoch. The later registration is the one that shows.
+create view funding_schedule as
+select chain_id, id, auth_epoch, poller, owner, funder, params_hash, generator_id as conditional_order_generator_id,
+       status, pulled_amount, updated_at_block, revision
+from funding_registration r
+where not exists (
+    select from funding_registration later
+    where (later.chain_id, later.id, later.auth_epoch) = (r.chain_id, r.id, r.auth_epoch)
+      and (later.block_number, later.poller) > (r.block_number, r.poller)
+);

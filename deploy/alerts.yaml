@@ -52,6 +52,15 @@ groups:
         annotations:
           summary: "Most orderbook requests of {{ $labels.chain }} fail. Fills still show; postings and fees wait."
 
+      - alert: CowIndexerOrdersNotPosted
+        expr: >
+          max by (chain) (cow_indexer_open_obstacles{kind="not_posted"})
+          > 5 + 2 * max by (chain) (quantile_over_time(0.5, cow_indexer_open_obstacles{kind="not_posted"}[1d]))
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} valid orders on {{ $labels.chain }} are not in the orderbook. The watch-tower may be down."
+
       - alert: CowIndexerApiErrors
         expr: >
           sum(rate(cow_indexer_http_request_seconds_count{status="5XX", route!~"/readyz?"}[5m]))

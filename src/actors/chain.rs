@@ -163,6 +163,9 @@ impl ChainActor {
         self.handler::<handlers::OwnerBackfill>(&mut children, context);
         self.handler::<handlers::FlashLoanOrderBackfiller>(&mut children, context);
         self.handler::<handlers::FlashLoanOrderEnricher>(&mut children, context);
+        self.handler::<handlers::ObstacleWatcher>(&mut children, context);
+        self.handler::<handlers::ObstacleProber>(&mut children, context);
+        self.handler::<handlers::TokenReader>(&mut children, context);
 
         let ticking = async {
             let mut views = context.views();

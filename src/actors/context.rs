@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use super::{
@@ -13,7 +14,7 @@ use super::{
 };
 use crate::{
     config::ChainConfig,
-    domain::ids::Epoch,
+    domain::{ids::Epoch, rota::Rota},
     net::{Lane, Limiter},
     orderbook::{Orderbook, OrderbookError},
     rpc::{Rpc, RpcError},
@@ -61,6 +62,7 @@ pub struct ChainContext {
     /// For reading only.
     pub db: Db,
     pub lease: Lease,
+    rota: Mutex<Rota>,
     shared: Shared,
     view: watch::Sender<Arc<ChainView>>,
 }
@@ -75,6 +77,7 @@ impl ChainContext {
             db: shared.database.pool(Role::Indexer, 2),
             config,
             lease,
+            rota: Mutex::default(),
             shared,
             view,
         })
@@ -82,6 +85,13 @@ impl ChainContext {
 
     pub fn rpc(&self) -> &Rpc {
         &self.reader.rpc
+    }
+
+    /// Shared by the handlers that look for obstacles.
+    pub fn rota(&self) -> MutexGuard<'_, Rota> {
+        let mut rota = self.rota.lock();
+        rota.enter(self.view().epoch);
+        rota
     }
 
     pub fn view(&self) -> Arc<ChainView> {

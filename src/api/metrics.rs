@@ -13,9 +13,13 @@ use super::{Api, ApiError};
 use crate::{
     actors::ActorReport,
     clock,
-    domain::blocks::Block,
+    domain::{blocks::Block, obstacle::ObstacleKind},
     metrics::{Labels, METRICS, labels},
-    store::status::{self, ChainStatus},
+    store::{
+        DbError,
+        status::{self, ChainStatus},
+        work::{self, OpenObstacles},
+    },
 };
 
 /// A scrape must come back while the database does not.
@@ -24,18 +28,20 @@ const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
 pub async fn scrape(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     let mut registry = Registry::default();
     METRICS.register(&mut registry);
-    let chains = tokio::time::timeout(DATABASE_PATIENCE, status::chains(&api.db, &api.state.chain_ids()))
-        .await
-        .ok()
-        .and_then(Result::ok);
-    let up = [(Labels::new(), chains.is_some())];
+    let read = async {
+        Ok::<_, DbError>((status::chains(&api.db, &api.state.chain_ids()).await?, work::open_obstacles(&api.db).await?))
+    };
+    let stored = tokio::time::timeout(DATABASE_PATIENCE, read).await.ok().and_then(Result::ok);
+    let up = [(Labels::new(), stored.is_some())];
     Series { registry: &mut registry, rows: &up }.gauge(
         "cow_indexer_database_up",
         "Whether the database answered this scrape",
         |up| (*up).into(),
     );
     let started_at = api.state.started_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-    chain_series(&mut registry, chains.unwrap_or_default(), started_at);
+    let (chains, obstacles) = stored.unwrap_or_default();
+    obstacle_series(&mut registry, &chains, &obstacles);
+    chain_series(&mut registry, chains, started_at);
     actor_series(&mut registry, api.state.roster.reports());
 
     let mut body = String::new();
@@ -98,6 +104,17 @@ fn chain_series(registry: &mut Registry, chains: Vec<ChainStatus>, started_at: u
             chain.indexed_at.unwrap_or_default().0
         })
         .counter("ponder_realtime_reorg", "Reorgs that were unwound", |(_, chain)| chain.reorgs as f64);
+}
+
+/// A kind with none open is 0 and not absent, so that a rise from nothing can be measured.
+fn obstacle_series(registry: &mut Registry, chains: &[ChainStatus], open: &[OpenObstacles]) {
+    let row = |chain: &ChainStatus, kind: ObstacleKind| {
+        let found = open.iter().find(|open| (open.chain_id, open.kind) == (chain.chain_id, kind));
+        (labels(&[("chain", &chain.name), ("kind", kind.into())]), found.map_or(0, |open| open.count))
+    };
+    let rows: Vec<_> = chains.iter().flat_map(|chain| ObstacleKind::ALL.iter().map(|kind| row(chain, *kind))).collect();
+    Series { registry, rows: &rows }
+        .gauge("cow_indexer_open_obstacles", "Obstacles that hold now, by kind", |count| *count);
 }
 
 fn actor_series(registry: &mut Registry, actors: Vec<ActorReport>) {

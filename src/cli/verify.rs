@@ -178,13 +178,13 @@ impl Audit {
         let (reader, scan) = (&self.reader, Scan { lane: Lane::Backlog, anchor, second_opinion: false });
         let of_kind =
             |wanted: fn(&Source) -> bool| Reader::filter(reader.config.sources.keys().copied().filter(wanted));
-        let mut logs = reader
-            .rpc
-            .logs(scan, &of_kind(|source| matches!(source, Source::ComposableCow | Source::ShedFactory(_))), range)
-            .await?;
+        let mut logs = reader.rpc.logs(scan, &of_kind(|source| source.is_registry()), range).await?;
         let mut subjects = work::latest_owners(&self.db, reader.config.id, range.last, u32::MAX as usize).await?;
         subjects.extend(
-            logs.iter().filter_map(|log| log.topics.get(1)).map(|topic| alloy::primitives::Address::from_word(*topic)),
+            logs.iter()
+                .filter(|log| log.address == crate::domain::contracts::COMPOSABLE_COW)
+                .filter_map(|log| log.topics.get(1))
+                .map(|topic| alloy::primitives::Address::from_word(*topic)),
         );
         subjects.extend(stored::traders(&self.db, reader.config.id, range).await?);
         subjects.push(FLASH_LOAN_ROUTER);
@@ -247,6 +247,17 @@ impl Audit {
                 t.log_index, t.order_uid, t.sell_amount, t.buy_amount, t.fee_amount, t.tx_hash
             );
             events.insert((t.block_number, words));
+        }
+        for s in &facts.registrations {
+            let words = format!(
+                "funding schedule {} of {:#x} by {:#x}, in epoch {}",
+                s.schedule.id, s.owner, s.funder, s.auth_epoch
+            );
+            events.insert((s.position.block_number, words));
+        }
+        for e in &facts.funding_events {
+            let what = e.order_digest.map_or("revocation".into(), |order| format!("pull of {} for {order}", e.amount));
+            events.insert((e.position.block_number, format!("{what} under funding schedule {}", e.schedule.id)));
         }
         let invalidations = facts.invalidations.iter().filter(|event| ours.contains(&event.order_uid));
         events.extend(invalidations.map(|event| (event.block_number, format!("invalidation of {}", event.order_uid))));

@@ -47,6 +47,8 @@ pub struct ChainConfig {
     pub orderbook_url: SecretUrl,
     pub orderbook_key: Option<Secret>,
     pub max_lag: Duration,
+    /// How long a valid order may go unposted before that is an obstacle.
+    pub posting_grace: Duration,
     pub caps: Caps,
     pub rules: Rules,
 }
@@ -88,6 +90,7 @@ struct Common {
     orderbook_key: Option<Secret>,
     max_lag: Duration,
     skip_flash_loans: bool,
+    posting_grace: Duration,
     rules: Rules,
 }
 
@@ -108,6 +111,7 @@ pub fn resolve(
         orderbook_key,
         max_lag,
         skip_flash_loans: vars.or("DISABLE_SETTLEMENT_FACTORY_CHECK", "false", parse::switch)?,
+        posting_grace: Duration::from_secs(vars.or("POSTING_GRACE_SECONDS", "300", parse::positive)?.into()),
         rules: Rules {
             max_precomputed_parts: vars.or("MAX_PRECOMPUTED_PARTS", "100000", parse::positive)?,
             read_all_histories: vars.or("BACKFILL_ALL_OWNERS", "false", parse::switch)?,
@@ -190,6 +194,9 @@ fn build(
     let (mut handlers, mut adapters) = (Handlers::new(), BTreeMap::new());
     let sheds = first_blocks(layers.iter().map(|layer| (&layer.shed_factories, layer.sheds_from)), Some(start));
     sources.extend(sheds.map(|(factory, from)| (Source::ShedFactory(factory), from)));
+    // A poller cannot be deployed before its shed factory.
+    let pollers = first_blocks(layers.iter().map(|layer| (&layer.pollers, layer.sheds_from)), Some(start));
+    sources.extend(pollers.map(|(poller, from)| (Source::Poller(poller), from)));
     if !common.skip_flash_loans {
         let loans = first_blocks(layers.iter().map(|layer| (&layer.adapter_factories, layer.flash_loans_from)), None);
         sources.extend(loans.map(|(factory, from)| (Source::AdapterFactory(factory), from)));
@@ -224,6 +231,7 @@ fn build(
         orderbook_url: own_orderbook.unwrap_or_else(|| common.orderbook_base.join(path.trim_matches('/'))),
         orderbook_key: common.orderbook_key.clone(),
         max_lag: max_lag.unwrap_or(common.max_lag),
+        posting_grace: common.posting_grace,
         caps: Caps {
             log_range: cap("ETH_GET_LOGS_BLOCK_RANGE", "100000")?,
             generators: cap("MAX_GENERATORS_PER_BLOCK", "1000")?,

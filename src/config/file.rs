@@ -40,6 +40,7 @@ pub struct ChainTable {
     pub contracts_see_parent_blocks: Option<bool>,
     pub shed_factories: Factories,
     pub adapter_factories: Factories,
+    pub pollers: Factories,
     pub adapters: BTreeMap<AdapterName, Addresses>,
     pub handlers: BTreeMap<HandlerName, Addresses>,
     rpc_url: Option<Spanned<Value>>,

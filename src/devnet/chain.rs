@@ -126,7 +126,7 @@ impl Chain {
         }
     }
 
-    fn transact<T>(&self, transaction: impl FnOnce(&mut Ledger) -> T) -> T {
+    pub(super) fn transact<T>(&self, transaction: impl FnOnce(&mut Ledger) -> T) -> T {
         let mut world = self.world.lock();
         world.ledger.begin_transaction();
         let output = transaction(&mut world.ledger);
@@ -338,6 +338,7 @@ fn trade(ledger: &mut Ledger, order: &Order, percent: u8) {
     let share = |amount: U256| amount * U256::from(percent) / U256::from(100);
     let (sold, bought) = (share(order.data.sellAmount), share(order.data.buyAmount * U256::from(6) / U256::from(5)));
     ledger.settle(order.uid, |settled| (settled.sold, settled.bought) = (settled.sold + sold, settled.bought + bought));
+    ledger.change_balance(order.owner, |balance| balance.saturating_sub(sold));
     let event = Trade {
         owner: order.owner,
         sellToken: order.data.sellToken,

@@ -10,11 +10,13 @@ use alloy::{
 use super::{
     journal::Journal,
     program::{CIRCLES_HANDLER, Generator, Order, SELL_AMOUNT, SELL_TOKEN},
+    wallets::Reply,
 };
 use crate::domain::{
     contracts::*,
     ids::{ChainId, OrderUid},
     merkle,
+    periphery::OrderNotValid,
 };
 
 /// What `getTradeableOrderWithSignature` does for a generator that is authorised.
@@ -92,6 +94,11 @@ pub struct Ledger {
     pub answers: Journal<(Address, B256), PollAnswer>,
     pub settled: Journal<OrderUid, Settled>,
     pub adapters: Journal<Address, Adapter>,
+    /// By target and calldata.
+    pub replies: Journal<(Address, Bytes), Reply>,
+    pub balances: Journal<Address, U256>,
+    /// Of funding schedules.
+    pub epochs: Journal<B256, u64>,
 }
 
 impl Ledger {
@@ -108,6 +115,9 @@ impl Ledger {
             answers: Journal::default(),
             settled: Journal::default(),
             adapters: Journal::default(),
+            replies: Journal::default(),
+            balances: Journal::default(),
+            epochs: Journal::default(),
         };
         ledger.seal(genesis_time);
         ledger.seal(genesis_time + 1);
@@ -170,6 +180,9 @@ impl Ledger {
         self.answers.rewind_to(block);
         self.settled.rewind_to(block);
         self.adapters.rewind_to(block);
+        self.replies.rewind_to(block);
+        self.balances.rewind_to(block);
+        self.epochs.rewind_to(block);
     }
 
     pub fn read(&self, slot: &Slot, at: &Block) -> B256 {
@@ -185,6 +198,9 @@ impl Ledger {
     }
 
     pub fn call(&self, target: Address, data: &[u8], at: &Block) -> CallResult {
+        if let Some(result) = self.call_wallet(target, data, at.number) {
+            return result;
+        }
         let calls = |signature: &str| data.starts_with(&keccak256(signature)[..4]);
         let word = match (target, self.adapters.at(&target, at.number)) {
             (MULTICALL, _) => match aggregate3Call::abi_decode(data) {
@@ -233,6 +249,10 @@ impl Ledger {
         let order = match self.answers.at(&(owner, hash), at.number).cloned() {
             None => None,
             Some(PollAnswer::Tradeable(order)) => Some(*order).filter(|order| order.valid_to() >= at.time),
+            Some(PollAnswer::OpenPart(twap)) if twap.part_at(at.time).is_none() => {
+                let reason = if at.time < twap.part(0).opens_at { "before twap start" } else { "not within span" };
+                return CallResult::Reverted(OrderNotValid { reason: reason.into() }.abi_encode());
+            }
             Some(PollAnswer::OpenPart(twap)) => twap.part_at(at.time),
             Some(PollAnswer::TryAtEpoch(timestamp)) => {
                 return CallResult::Reverted(PollTryAtEpoch { timestamp, reason }.abi_encode());

@@ -12,6 +12,7 @@ mod node;
 mod program;
 mod server;
 mod ticker;
+mod wallets;
 
 use alloy::primitives::{Address, keccak256};
 pub use book::{BookRequest, Entry};
@@ -22,6 +23,7 @@ pub use node::Provider;
 pub use program::{Generator, Order, Program, Start, TWAP_HANDLER, Twap, UNKNOWN_HANDLER};
 use server::Server;
 pub use ticker::Ticker;
+pub use wallets::{FundingSchedule, Reply, SafeSetup};
 
 use crate::domain::ids::ChainId;
 

@@ -23,7 +23,7 @@ const THRESHOLD_HANDLER: Address = address!("812308712a6d1367f437e1c1e4af85c854e
 pub(super) const CIRCLES_HANDLER: Address = address!("43866c5602b0e3b3272424396e88b849796dc608");
 
 pub(super) const SELL_TOKEN: Address = address!("e91d153e0b41518a2ce8dd3d7944fa863463a97d");
-const BUY_TOKEN: Address = address!("177127622c4a00f3d409b75571e12cb3c8973d3c");
+pub(super) const BUY_TOKEN: Address = address!("177127622c4a00f3d409b75571e12cb3c8973d3c");
 pub(super) const SELL_AMOUNT: u128 = 1_000;
 
 /// When a TWAP's first part opens.

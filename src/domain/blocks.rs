@@ -104,6 +104,14 @@ pub enum Source {
     ShedFactory(Address),
     AdapterFactory(Address),
     Trades,
+    Poller(Address),
+}
+
+impl Source {
+    /// Whether its logs are few enough to fetch unfiltered, all in one scan.
+    pub fn is_registry(self) -> bool {
+        matches!(self, Self::ComposableCow | Self::ShedFactory(_) | Self::Poller(_))
+    }
 }
 
 impl From<Source> for String {
@@ -113,6 +121,7 @@ impl From<Source> for String {
             Source::ShedFactory(factory) => format!("shed:{factory:#x}"),
             Source::AdapterFactory(factory) => format!("adapter:{factory:#x}"),
             Source::Trades => "trades".into(),
+            Source::Poller(poller) => format!("poller:{poller:#x}"),
         }
     }
 }
@@ -126,6 +135,7 @@ impl TryFrom<String> for Source {
             ("composable_cow", _) => Ok(Self::ComposableCow),
             ("trades", _) => Ok(Self::Trades),
             ("shed", Ok(factory)) => Ok(Self::ShedFactory(factory)),
+            ("poller", Ok(poller)) => Ok(Self::Poller(poller)),
             ("adapter", Ok(factory)) => Ok(Self::AdapterFactory(factory)),
             _ => Err(format!("unknown log source {text}")),
         }

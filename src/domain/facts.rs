@@ -5,12 +5,15 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     blocks::{Block, BlockRange, Source},
+    funding::{FundingEvent, FundingSchedule},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
     listing::{Intent, Progress},
+    obstacle::Observation,
     order::Terms,
     order_types::OrderType,
     plan::LimitHit,
     poll::NextPoll,
+    token::TokenRead,
     trust::{Cached, Trust},
 };
 
@@ -56,6 +59,12 @@ facts! {
     /// Generators whose owner's whole history has been attached.
     backfilled: EventId,
     enrichments: Enrichment,
+    registrations: FundingSchedule,
+    funding_events: FundingEvent,
+    /// The blocks of those two. A time may be zero.
+    funding_blocks: Block,
+    observations: Observation,
+    token_reads: TokenRead,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -209,6 +218,8 @@ pub struct Poll {
     pub never: Option<String>,
     pub exhausted: bool,
     pub order: Option<Terms>,
+    /// What that order sells and buys.
+    pub tokens: Option<[Address; 2]>,
 }
 
 /// A listed order whose signature names a generator of its owner.
@@ -217,6 +228,8 @@ pub struct SignedOrder {
     pub terms: Terms,
     pub hash: B256,
     pub created_at: Timestamp,
+    /// What it sells and buys, unless it comes from a stored copy.
+    pub tokens: Option<[Address; 2]>,
 }
 
 /// The orderbook's word on one UID.

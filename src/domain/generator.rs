@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::{
     blocks::BlockRange,
+    cause::WatchedSpan,
     facts::AddressType,
     history::{History, Lapse, LapseCause},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
@@ -63,6 +64,9 @@ pub struct GeneratorState {
     pub tally: Tally,
     pub watch: Option<Watch>,
     pub wants_history: bool,
+    /// When it was looked at for obstacles, and whether one is open.
+    pub watched: Vec<WatchedSpan>,
+    pub is_obstructed: bool,
 }
 
 /// Which orders a generator yields and when it was authorised, as derived from its input and its history.
@@ -284,6 +288,7 @@ impl GeneratorState {
     /// The newest block that anything in here rests on.
     pub fn last_block(&self) -> BlockNumber {
         let read = self.history.stretches.last().map(|last| last.last_block);
+        let read = read.max(self.watched.last().map(|span| span.last_block));
         read.max(self.never_block).max(self.unscanned.map(|range| range.last)).unwrap_or(self.block_number)
     }
 

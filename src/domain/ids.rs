@@ -97,7 +97,7 @@ impl Timestamp {
 }
 
 /// A token amount. It is a decimal string in JSON, as the orderbook and our clients expect.
-#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Amount(pub U256);
 
 impl Amount {
@@ -138,6 +138,10 @@ impl OrderUid {
 
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
         FixedBytes::try_from(bytes).ok().map(Self)
+    }
+
+    pub fn digest(&self) -> B256 {
+        B256::from_slice(&self.0[..32])
     }
 
     pub fn owner(&self) -> Address {

@@ -67,6 +67,8 @@ pub struct Listing {
     pub fee_amount: Amount,
     pub created_at: Timestamp,
     pub signer: Option<Signer>,
+    /// What it sells and buys.
+    pub tokens: Option<[Address; 2]>,
 }
 
 impl Listing {

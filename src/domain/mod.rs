@@ -2,22 +2,29 @@
 
 pub mod blocks;
 pub mod budgets;
+pub mod cause;
 pub mod contracts;
+pub mod diagnosis;
 pub mod events;
 pub mod facts;
+pub mod funding;
 pub mod generator;
 pub mod history;
 pub mod ids;
 pub mod ledger;
 pub mod listing;
 pub mod merkle;
+pub mod obstacle;
 pub mod order;
 pub mod order_types;
 pub mod part;
+pub mod periphery;
 pub mod plan;
 pub mod poll;
 pub mod priority;
+pub mod rota;
 pub mod signature;
+pub mod token;
 pub mod trust;
 
 #[cfg(test)]

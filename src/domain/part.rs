@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    cause::Cause,
     facts::{Answer, Route, Trade},
     history::Lapse,
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
@@ -45,6 +46,8 @@ pub struct Part {
     pub closed_block: Option<BlockNumber>,
 
     pub state: OrderState,
+    /// Set while it is expired.
+    pub cause: Option<Cause>,
     pub promoted_at: Option<Timestamp>,
     pub updated_at_block: BlockNumber,
     pub revision: u64,

@@ -85,7 +85,7 @@ impl Verdict {
     }
 }
 
-fn printable(reason: &[u8]) -> String {
+pub(super) fn printable(reason: &[u8]) -> String {
     let visible = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
     String::from_utf8_lossy(reason).chars().take(MAX_REASON_CHARS).map(visible).collect()
 }

@@ -27,7 +27,7 @@ const FRESH_FOR: Duration = Duration::from_secs(120);
 const PAGES_WORTH_WAITING_FOR: u64 = 3;
 
 /// Each item with the number of its owner's that come before it.
-fn in_turns<T>(items: Vec<T>, owner: impl Fn(&T) -> Address) -> Vec<(usize, T)> {
+pub(super) fn in_turns<T>(items: Vec<T>, owner: impl Fn(&T) -> Address) -> Vec<(usize, T)> {
     let mut counts = HashMap::<_, usize>::new();
     let numbered = |item| (*counts.entry(owner(&item)).and_modify(|count| *count += 1).or_default(), item);
     items.into_iter().map(numbered).collect()

@@ -85,6 +85,7 @@ mod tests {
     fn slow_fetch(status: OrderStatus, before: Option<&Cached>, asked_at: u64, answered_at: u64) -> Cached {
         let zero = Amount::default();
         let listing = Listing {
+            tokens: None,
             uid: OrderUid::new(B256::ZERO, Address::ZERO, VALID_TO),
             progress: Progress { status, executed_sell_amount: None, executed_buy_amount: None, executed_fee: None },
             intent: Intent { kind: OrderKind::Sell, receiver: None, sell_amount: zero, buy_amount: zero },

@@ -27,6 +27,8 @@ pub struct Entry<'a> {
     status: Field<'a>,
     kind: Field<'a>,
     receiver: Field<'a>,
+    sell_token: Field<'a>,
+    buy_token: Field<'a>,
     sell_amount: Field<'a>,
     buy_amount: Field<'a>,
     fee_amount: Field<'a>,
@@ -104,7 +106,12 @@ impl<'a> Entry<'a> {
             // The latest that it can be. Too early a guess would end the reading of an owner's history too soon.
             created_at: self.created_at().unwrap_or_else(|| uid.valid_to().min(now.into())),
             signer: self.signer().ok().flatten(),
+            tokens: self.tokens(),
         })
+    }
+
+    fn tokens(&self) -> Option<[alloy::primitives::Address; 2]> {
+        Some([text(self.sell_token?).parse().ok()?, text(self.buy_token?).parse().ok()?])
     }
 
     fn created_at(&self) -> Option<Timestamp> {

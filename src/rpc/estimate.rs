@@ -48,7 +48,7 @@ pub fn estimate_backfill(
         let firsts = config.sources.iter().filter(|(source, _)| wanted(source));
         firsts.map(|(_, first)| head.plus(1).since(*first)).max().unwrap_or(0)
     };
-    let blocks = scan(|source| matches!(source, Source::ComposableCow | Source::ShedFactory(_)))
+    let blocks = scan(|source| source.is_registry())
         + scan(|source| *source == Source::Trades)
         + scan(|source| matches!(source, Source::AdapterFactory(_)));
     Estimate::of_blocks(blocks, range_limit, calls_per_second)

@@ -113,7 +113,7 @@ impl Rpc {
     }
 
     /// A member that sinks its batch is found by halving, and fails alone.
-    async fn call_each(&self, lane: Lane, at: Block, calls: &[ContractCall]) -> Result<Vec<CallResult>, RpcError> {
+    pub async fn call_each(&self, lane: Lane, at: Block, calls: &[ContractCall]) -> Result<Vec<CallResult>, RpcError> {
         let mut results = Vec::with_capacity(calls.len());
         let mut pieces = vec![calls];
         // The refusal of a piece that may have been about the size of its answer, and the largest answer since.

@@ -126,6 +126,7 @@ pub async fn signed_orders(
         select * from owned where order_uid > coalesce($4, '') order by order_uid limit $5";
     let order = |row: &Columns<'_>| -> Outcome<_> {
         Ok(SignedOrder {
+            tokens: None,
             terms: Terms::from_columns(row)?,
             hash: row.get("generator_hash")?,
             created_at: row.get("creation_date")?,

@@ -6,15 +6,21 @@ use super::binary::{Columns, Outcome, from_columns, record, to_columns};
 use crate::domain::{
     blocks::{Block, BlockRange, Coverage, KeptBlock, SourceCoverage},
     budgets::{self, Usage},
+    cause::WatchedSpan,
     facts::{Creation, FlashLoan, Invalidation, Mapping, OwnerRead, Pass, RootSet, Trade},
+    funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
     generator::{Generator, GeneratorState, Outline, Polling, PublicColumns, Revisit, Segment, Tally},
     history::{History, Lapse, Sighting, Stretch},
     ids::Timestamp,
-    ledger::{ChainRecord, Decoding, FlashLoanJob, FlashLoanRecord, LogEntry, LogMark, OwnerRecord, Transaction},
+    ledger::{
+        ChainRecord, Decoding, FlashLoanJob, FlashLoanRecord, LogEntry, LogMark, LoggedRow, OwnerRecord, Transaction,
+    },
     listing::{Intent, Progress},
+    obstacle::{Obstacle, Particulars},
     order::{Cadence, Terms},
     part::{Job, OrderState, Part, Traded},
     plan::Rules,
+    token::{Metadata, Token},
 };
 
 record!(Block { number hash timestamp });
@@ -31,7 +37,14 @@ from_columns!(ChainRecord {
     rules replan_after rematch_from
     + coverage = |row| Coverage(row.get::<Vec<SourceCoverage>>("coverage")?.into_iter().map(|c| (c.source, c)).collect()),
 });
-to_columns!(LogEntry { sequence kind generator_id order_uid updated_at_block revision recorded_at });
+to_columns!(LogEntry {
+    sequence kind generator_id order_uid updated_at_block revision recorded_at
+    + obstacle_kind = |entry| if let Some(LoggedRow::Obstacle(kind, _)) = entry.row { Some(kind) } else { None },
+    + since_block = |entry| if let Some(LoggedRow::Obstacle(_, block)) = entry.row { Some(block) } else { None },
+    + schedule_id = |entry| if let Some(LoggedRow::Schedule(id, _)) = entry.row { Some(id) } else { None },
+    + auth_epoch = |entry| if let Some(LoggedRow::Schedule(_, epoch)) = entry.row { Some(epoch) } else { None },
+    + token = |entry| if let Some(LoggedRow::Token(address)) = entry.row { Some(address) } else { None },
+});
 from_columns!(LogMark { sequence kind updated_at_block });
 
 record!(Stretch { authorised start first_block first_at last_block last_at });
@@ -46,6 +59,7 @@ record!(Tally { order_count settled_count fulfilled_count unasked_count sold bou
 record!(GeneratorState {
     event_id owner block_number block_timestamp constants event_limit check_after never_block never_reason poll_limit
     owner_limit over_chain_budget history_read unscanned shares_orders written_parts expanded revisit watch wants_history
+    watched is_obstructed
     ..history: History,
     ..outline: Outline,
     ..tally: Tally,
@@ -88,7 +102,7 @@ record!(Progress { status executed_sell_amount executed_buy_amount executed_fee 
 record!(OrderState { status status_reason executed_sell_amount executed_buy_amount executed_fee });
 record!(Part {
     generator_id origin found_block opens_at creation_date traded invalidated book book_fetched_at trusted asked_at
-    missing searched_at closed_block promoted_at updated_at_block revision
+    missing searched_at closed_block cause promoted_at updated_at_block revision
     ..terms: Terms,
     ..state: OrderState,
     + valid_to = |part| part.valid_to(),
@@ -139,6 +153,31 @@ record!(FlashLoanJob { order_uid from_history due_at });
 record!(Pass { began_block began_at back_to next_offset pages failures has_holes newest_order_at });
 record!(OwnerRead { owner running finished });
 record!(OwnerRecord { stale stale_block tried_at ..read: OwnerRead, + last_block = |record| record.last_block(), });
+
+record!(WatchedSpan { since last_block last_at until });
+record!(Particulars { needed available detail });
+to_columns!(Obstacle {
+    kind since_block since_timestamp until_block until_timestamp updated_at_block revision
+    ..particulars: Particulars,
+    + conditional_order_generator_id = |obstacle| obstacle.generator_id,
+    + advice = |obstacle| obstacle.kind.advice(),
+});
+from_columns!(Obstacle {
+    kind since_block since_timestamp until_block until_timestamp updated_at_block revision
+    ..particulars: Particulars,
+    + generator_id = |row| row.get("conditional_order_generator_id")?,
+});
+record!(ScheduleId { poller id });
+record!(LogPosition { block_number tx_index log_index });
+record!(FundingSchedule {
+    auth_epoch owner funder params_hash generator_id revoked_block pulled_amount updated_at_block revision
+    ..schedule: ScheduleId,
+    ..position: LogPosition,
+    + status = |schedule| schedule.status(),
+});
+record!(FundingEvent { order_digest amount ..schedule: ScheduleId, ..position: LogPosition, });
+record!(Metadata { symbol name decimals });
+record!(Token { address named_block failed_reads updated_at_block revision ..metadata: Metadata, });
 
 /// `None` unless the row has all of it.
 pub(super) fn intent(row: &Columns<'_>, sell_amount: &str, buy_amount: &str) -> Outcome<Option<Intent>> {

@@ -15,8 +15,11 @@ use crate::domain::order_types::OrderType;
 const SCHEMA: &str = include_str!("../../schema.sql");
 const CACHE_SCHEMA: &str = include_str!("cache.sql");
 /// The step at index `i` brings format `i + 1` to the next.
-const STEPS: [&str; 2] =
-    [include_str!("../../migrations/2_chain_faults.sql"), include_str!("../../migrations/3_ledger.sql")];
+const STEPS: [&str; 3] = [
+    include_str!("../../migrations/2_chain_faults.sql"),
+    include_str!("../../migrations/3_ledger.sql"),
+    include_str!("../../migrations/4_obstacles.sql"),
+];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Multiranges came with Postgres 14.
 const OLDEST_POSTGRES: u32 = 140_000;

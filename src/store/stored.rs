@@ -27,6 +27,8 @@ pub async fn events(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result
         flash_loans: select(sql, &rows("flash_loan_order"), within).await?,
         trades: select(sql, &[rows("trade"), rows("unmatched_trade")].join(" union all "), within).await?,
         invalidations: select(sql, &rows("invalidation"), within).await?,
+        registrations: select(sql, &rows("funding_registration"), within).await?,
+        funding_events: select(sql, &rows("funding_event"), within).await?,
         ..Facts::default()
     })
 }

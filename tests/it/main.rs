@@ -11,6 +11,7 @@ mod harness;
 mod hostile;
 mod ledger;
 mod nodes;
+mod obstacles;
 mod operator;
 mod orderbook;
 mod providers;

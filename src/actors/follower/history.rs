@@ -48,7 +48,7 @@ pub enum Group {
 impl Group {
     fn of(source: Source) -> Self {
         match source {
-            Source::ComposableCow | Source::ShedFactory(_) => Self::Registry,
+            Source::ComposableCow | Source::ShedFactory(_) | Source::Poller(_) => Self::Registry,
             Source::Trades => Self::Trades,
             Source::AdapterFactory(_) => Self::FlashLoans,
         }

@@ -58,7 +58,12 @@ pub struct Fetched {
 
 pub fn signed_orders(listings: &[Listing]) -> Vec<SignedOrder> {
     let signed = |listing: &Listing| {
-        Some(SignedOrder { terms: listing.terms(), hash: listing.signer?.hash, created_at: listing.created_at })
+        Some(SignedOrder {
+            terms: listing.terms(),
+            hash: listing.signer?.hash,
+            created_at: listing.created_at,
+            tokens: listing.tokens,
+        })
     };
     listings.iter().filter_map(signed).collect()
 }

@@ -108,6 +108,11 @@ async fn poll<'a>(
             block_timestamp: head.timestamp,
             next: NextPoll::after(&verdict, &polled),
             exhausted: verdict == Verdict::Exhausted,
+            tokens: if let Verdict::Tradeable(order) = &verdict {
+                Some([order.sellToken, order.buyToken])
+            } else {
+                None
+            },
             never: if let Verdict::Never(reason) = verdict { Some(reason) } else { None },
             // Some handlers go on returning an order that has expired.
             order: order.filter(|terms| terms.order_uid.valid_to() >= head.timestamp),

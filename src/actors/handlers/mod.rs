@@ -4,9 +4,11 @@ mod asking;
 mod cancellation_watcher;
 mod discovery_poller;
 mod flash_loans;
+mod obstacles;
 mod orders;
 mod owner_backfill;
 mod owner_history;
+mod token_reader;
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,8 +16,10 @@ use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, Spaw
 pub use cancellation_watcher::CancellationWatcher;
 pub use discovery_poller::OrderDiscoveryPoller;
 pub use flash_loans::{FlashLoanOrderBackfiller, FlashLoanOrderEnricher};
+pub use obstacles::{ObstacleProber, ObstacleWatcher};
 pub use orders::{CandidateConfirmer, OrderStatusTracker};
 pub use owner_backfill::OwnerBackfill;
+pub use token_reader::TokenReader;
 use tokio::time::Instant;
 
 use super::{

@@ -2,6 +2,7 @@
 
 mod composable_cow;
 mod cow_shed;
+mod poller;
 mod settlement;
 mod trades;
 
@@ -27,8 +28,13 @@ use crate::{
     rpc::{Filter, Rpc, RpcError},
 };
 
-pub const STREAMS: [&dyn Stream; 4] =
-    [&composable_cow::ComposableCow, &cow_shed::CowShed, &settlement::Settlement, &trades::Trades];
+pub const STREAMS: [&dyn Stream; 5] = [
+    &composable_cow::ComposableCow,
+    &cow_shed::CowShed,
+    &settlement::Settlement,
+    &trades::Trades,
+    &poller::FundingPoller,
+];
 
 pub trait Stream: Sync {
     fn name(&self) -> &'static str;
@@ -81,11 +87,12 @@ impl Reader {
         Self::filter(self.config.sources.keys().copied())
     }
 
-    /// Fetches the timestamps that the provider left out. Trades, and settlements by other solvers, do without.
+    /// Fetches the timestamps that the provider left out. Trades, other solvers' settlements and pollers do without.
     pub async fn add_times(&self, lane: Lane, logs: &mut [Log]) -> Result<(), RpcError> {
         let needs_time =
             |log: &&Log| log.address != crate::domain::contracts::SETTLEMENT || settlement::is_by_router(log);
-        let untimed = logs.iter().filter(|log| log.timestamp.is_none()).filter(needs_time);
+        let is_a_pollers = |log: &Log| self.config.sources.contains_key(&Source::Poller(log.address));
+        let untimed = logs.iter().filter(|log| log.timestamp.is_none() && !is_a_pollers(log)).filter(needs_time);
         let hashes = Vec::from_iter(untimed.map(|log| log.block_hash).collect::<BTreeSet<_>>());
         let headers = self.rpc.headers_by_hash(lane, &hashes).await?;
         let times: HashMap<_, _> =

@@ -137,8 +137,11 @@ impl Subscription {
             .map(|condition| format!(" and {condition}"))
             .collect();
 
-        let (name, key) = (table.sql, table.key_columns().last().map_or("", |column| &column.sql));
-        let next = |source: &str, key: &str| {
+        let (name, key_columns) = (table.sql, Vec::from_iter(table.key_columns().skip(1).map(|column| &column.sql)));
+        let key = Vec::from_iter(key_columns.iter().map(|column| format!("t.{column}::text"))).join(" || ':' || ");
+        let key = format!("({key}) collate \"C\"");
+        let same_key: String = key_columns.iter().map(|column| format!(" and {column} = t.{column}")).collect();
+        let next = |source: &str| {
             format!(
                 "{source}.chain_id = $1 and ({source}.updated_at_block, {source}.revision) >= ($2, $3) and {source}.revision <= $5
                  and ({source}.updated_at_block, {source}.revision, {key}) > ($2, $3, $4) {conditions}
@@ -147,16 +150,16 @@ impl Subscription {
         };
         let sql = format!(
             "select c.stamp, c.revision, c.key, {} as change from (
-                 (select t.updated_at_block as stamp, t.revision, t.{key} as key, false as deleted, t as content from {name} t where {})
+                 (select t.updated_at_block as stamp, t.revision, {key} as key, false as deleted, t as content from {name} t where {})
                  union all
-                 (select d.updated_at_block, d.revision, t.{key}, true, t from change_log d, json_populate_record(null::{name}, d.withdrawn) t
+                 (select d.updated_at_block, d.revision, {key}, true, t from change_log d, json_populate_record(null::{name}, d.withdrawn) t
                   where d.withdrawn is not null and d.kind = '{withdrawal}'
-                    and not exists (select from {name} where chain_id = $1 and {key} = t.{key}) and {})
+                    and not exists (select from {name} where chain_id = $1{same_key}) and {})
                  order by 1, 2, 3 limit {CHANGES_AT_ONCE}
              ) c, lateral (select (c.content).*) t",
             bounded(&slots.sql(), CHANGE_BYTES),
-            next("t", &format!("t.{key}")),
-            next("d", &format!("t.{key} collate \"C\"")),
+            next("t"),
+            next("d"),
         );
 
         commits.mark_changed();

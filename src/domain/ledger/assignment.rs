@@ -148,11 +148,17 @@ impl Draft<'_> {
 
         let polled = self.generators.iter().filter(|(_, generator)| generator.state.outline.polled);
         let (polled, mut offers) = (grouped(polled, |generator| (generator.state.owner, generator.hash)), Vec::new());
-        for &SignedOrder { terms, hash, created_at } in orders {
-            let named = polled.get(&(terms.order_uid.owner(), hash)).into_iter().flatten();
-            let holds = named.filter_map(|id| Some(self.generators.get(id)?.state.hold_on(terms.order_uid.valid_to())));
-            match holds.max() {
-                Some((.., id)) => offers.push(Offer {
+        let mut named = Vec::new();
+        for &SignedOrder { terms, hash, created_at, tokens } in orders {
+            let namesakes = polled.get(&(terms.order_uid.owner(), hash)).into_iter().flatten();
+            let holds =
+                namesakes.filter_map(|id| Some(self.generators.get(id)?.state.hold_on(terms.order_uid.valid_to())));
+            let holder = holds.max().map(|(.., id)| id);
+            named.extend(
+                tokens.zip(holder.and_then(|id| self.generators.get(id)).map(|holder| holder.state.block_number)),
+            );
+            match holder {
+                Some(id) => offers.push(Offer {
                     terms,
                     generator_id: id.clone(),
                     origin: Origin::Orderbook,
@@ -163,6 +169,7 @@ impl Draft<'_> {
                 None => self.strays.push(Stray { uid: terms.order_uid, evidence: Evidence::SignedFor(hash) }),
             }
         }
+        named.into_iter().for_each(|(tokens, block)| self.name_tokens(tokens, block));
         self.assign(offers)
     }
 

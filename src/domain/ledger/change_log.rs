@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use alloy::primitives::{Address, B256};
 use serde::{Deserialize, Serialize};
 
 use super::{Draft, Key, Wanted};
 use crate::domain::{
     generator::{Generator, GeneratorStatus},
-    ids::{BlockNumber, EventId, OrderUid, WallTime},
+    ids::{Amount, BlockNumber, EventId, OrderUid, WallTime},
     listing::OrderStatus,
+    obstacle::ObstacleKind,
     part::{Part, Queue},
 };
 
@@ -30,6 +32,27 @@ pub enum ChangeKind {
     /// It is gone, or is a candidate again.
     PartWithdrawn,
     FlashLoanTraded,
+    /// It is new, or a reorg has taken its end back.
+    ObstacleOpened,
+    ObstacleClosed,
+    ObstacleWithdrawn,
+    ScheduleWithdrawn,
+    TokenWithdrawn,
+}
+
+impl ChangeKind {
+    fn is_withdrawal(self) -> bool {
+        use ChangeKind::*;
+        matches!(self, GeneratorWithdrawn | PartWithdrawn | ObstacleWithdrawn | ScheduleWithdrawn | TokenWithdrawn)
+    }
+}
+
+/// The key of a row that is neither a generator nor an order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LoggedRow {
+    Obstacle(ObstacleKind, BlockNumber),
+    Schedule(B256, Amount),
+    Token(Address),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +61,7 @@ pub struct LogEntry {
     pub kind: ChangeKind,
     pub generator_id: Option<EventId>,
     pub order_uid: Option<OrderUid>,
+    pub row: Option<LoggedRow>,
     pub updated_at_block: BlockNumber,
     pub revision: u64,
     pub recorded_at: WallTime,
@@ -60,10 +84,16 @@ impl Draft<'_> {
             kind,
             generator_id: generator_id.cloned(),
             order_uid,
+            row: None,
             updated_at_block,
             revision,
             recorded_at: self.now,
         });
+    }
+
+    pub(super) fn log_row(&mut self, kind: ChangeKind, generator_id: Option<&EventId>, row: LoggedRow) {
+        self.log(kind, generator_id, None);
+        self.effects.log.last_mut().into_iter().for_each(|entry| entry.row = Some(row));
     }
 
     /// The `updatedAtBlock` and the revision of whatever this commit changes.
@@ -135,8 +165,7 @@ impl Draft<'_> {
     pub(super) fn expire_log(&mut self) -> Result<(), Wanted> {
         self.need([Key::OldChanges(self.now.minus(RETENTION), EXPIRED_AT_ONCE)])?;
         let old = &self.records.old_changes;
-        let withdrawals =
-            old.iter().filter(|mark| matches!(mark.kind, ChangeKind::GeneratorWithdrawn | ChangeKind::PartWithdrawn));
+        let withdrawals = old.iter().filter(|mark| mark.kind.is_withdrawal());
         self.chain.forgotten_stamp =
             self.chain.forgotten_stamp.max(withdrawals.map(|mark| mark.updated_at_block).max());
         self.effects.expired_log = old.iter().map(|mark| mark.sequence).max();

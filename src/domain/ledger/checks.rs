@@ -50,7 +50,7 @@ impl Draft<'_> {
         let mut unlisted: Vec<_> = self.records.parts.values().filter(|part| part.book.is_none()).collect();
         unlisted.retain(|part| part.valid_to() > since);
 
-        let mut offers = Vec::new();
+        let (mut offers, mut named) = (Vec::new(), Vec::new());
         for poll in polls {
             let Some(generator) = self.generators.edit(&poll.event_id) else { continue };
             if generator.is_active() {
@@ -75,6 +75,9 @@ impl Draft<'_> {
                 (state.never_block, state.never_reason) =
                     (poll.never.as_ref().map(|_| poll.block_number), poll.never.clone());
             }
+            if let Some(tokens) = poll.tokens.filter(|_| !floods && finders.contains(&&poll.event_id)) {
+                named.push((tokens, state.block_number));
+            }
             offers.extend(poll.order.filter(|_| !floods && state.outline.polled).map(|terms| Offer {
                 terms,
                 generator_id: poll.event_id.clone(),
@@ -84,6 +87,7 @@ impl Draft<'_> {
                 creation_date: poll.block_timestamp,
             }));
         }
+        named.into_iter().for_each(|(tokens, block)| self.name_tokens(tokens, block));
         self.assign(offers)
     }
 }

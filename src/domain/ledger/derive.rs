@@ -42,8 +42,12 @@ impl<'a> Draft<'a> {
             }
         }
         self.derive_parts();
+        self.derive_causes()?;
         let with_changed_parts = self.conclude_parts();
         self.conclude_generators(&with_changed_parts);
+        self.conclude_obstacles()?;
+        self.conclude_funding()?;
+        self.conclude_tokens()?;
         self.order_events.edited_keys().into_iter().for_each(|uid| self.log_trades(uid));
         self.parts.edited_keys().into_iter().for_each(|uid| self.log_part(uid));
         self.note_completeness();
@@ -129,7 +133,7 @@ impl<'a> Draft<'a> {
             {
                 parent.state.tally.add(Tally::of(part, self.jobs.get(&uid)));
             }
-            let visible = |part: &Part| (part.generator_id.clone(), part.creation_date, part.state);
+            let visible = |part: &Part| (part.generator_id.clone(), part.creation_date, part.state, part.cause);
             if before.map(visible) == after.map(visible) {
                 continue;
             }

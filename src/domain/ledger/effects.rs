@@ -8,9 +8,12 @@ use super::{ChainRecord, Draft, FlashLoanRecord, LogEntry, OrderEvents, OwnerRec
 use crate::domain::{
     blocks::{Block, BlockRange, KeptBlock},
     facts::{Creation, Mapping, RootSet},
+    funding::{FundingEvent, FundingSchedule},
     generator::Generator,
     ids::{BlockNumber, EventId, Timestamp},
+    obstacle::Obstacle,
     part::{Job, Part},
+    token::Token,
 };
 
 /// `None` before is a new record, and `None` after a deleted one.
@@ -30,7 +33,7 @@ pub struct Decoding {
 #[derive(Default)]
 pub struct Effects<'a> {
     pub chain: ChainRecord,
-    /// Every row of the chain goes, and its generators and discrete orders are logged as withdrawn.
+    /// Every row of the chain goes, and those that can be subscribed to are logged as withdrawn.
     pub wipes: bool,
     /// The events behind new generators, and behind those that have changed their type.
     pub creations: BTreeMap<EventId, &'a Creation>,
@@ -44,6 +47,10 @@ pub struct Effects<'a> {
     pub flash_loans: Vec<Edit<'a, FlashLoanRecord>>,
     pub transactions: Vec<Edit<'a, Transaction>>,
     pub owners: Vec<Edit<'a, OwnerRecord>>,
+    pub obstacles: Vec<Edit<'a, Obstacle>>,
+    pub schedules: Vec<Edit<'a, FundingSchedule>>,
+    pub funding_events: Vec<Edit<'a, FundingEvent>>,
+    pub tokens: Vec<Edit<'a, Token>>,
     /// Blocks whose trades are to get their time.
     pub trade_times: &'a [Block],
 
@@ -76,6 +83,10 @@ impl<'a> Draft<'a> {
             flash_loans: self.flash_loans.into_edits(),
             transactions: self.transactions.into_edits(),
             owners: self.owners.into_edits(),
+            obstacles: self.obstacles.into_edits(),
+            schedules: self.schedules.into_edits(),
+            funding_events: self.funding_events.into_edits(),
+            tokens: self.tokens.into_edits(),
             has_more_to_do: self.effects.has_more_to_do || has_chain_work,
             ..self.effects
         }

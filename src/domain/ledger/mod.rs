@@ -11,12 +11,15 @@ mod creations;
 mod derive;
 mod effects;
 mod flooding;
+mod funding;
+mod obstacles;
 mod outline;
 mod owners;
 mod proxies;
 mod records;
 mod retract;
 mod sweep;
+mod tokens;
 mod trades;
 
 #[cfg(test)]
@@ -29,7 +32,7 @@ use std::{
 
 use alloy::primitives::{Address, B256};
 pub use chain::ChainRecord;
-pub use change_log::{ChangeKind, LogEntry, LogMark};
+pub use change_log::{ChangeKind, LogEntry, LogMark, LoggedRow};
 pub use effects::{Decoding, Edit, Effects};
 pub use owners::{OwnerRecord, Staleness};
 pub use proxies::{FlashLoanJob, FlashLoanRecord, Transaction};
@@ -40,11 +43,14 @@ use super::{
     blocks::{Block, BlockRange, Source},
     events::Handlers,
     facts::{Answer, Facts, Mapping, RootSet},
+    funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
     generator::Generator,
-    ids::{BlockNumber, ChainId, EventId, OrderUid, WallTime},
+    ids::{Amount, BlockNumber, ChainId, EventId, OrderUid, WallTime},
+    obstacle::{Obstacle, ObstacleKey},
     order::Domain,
     part::{Job, Part},
     plan::Rules,
+    token::Token,
 };
 
 /// Few enough that the tip never waits long for a commit of history.
@@ -120,6 +126,10 @@ struct Draft<'a> {
     flash_loans: Table<'a, OrderUid, FlashLoanRecord>,
     transactions: Table<'a, B256, Transaction>,
     owners: Table<'a, Address, OwnerRecord>,
+    obstacles: Table<'a, ObstacleKey, Obstacle>,
+    schedules: Table<'a, (ScheduleId, Amount), FundingSchedule>,
+    funding_events: Table<'a, (ScheduleId, LogPosition), FundingEvent>,
+    tokens: Table<'a, Address, Token>,
     effects: Effects<'a>,
 
     to_outline: BTreeSet<EventId>,
@@ -130,6 +140,8 @@ struct Draft<'a> {
     answers: BTreeMap<OrderUid, Vec<&'a Answer>>,
     /// Orders of known owners that are no part, or not yet.
     strays: Vec<assignment::Stray>,
+    /// Each with the first block that names it.
+    named_tokens: BTreeMap<Address, BlockNumber>,
     allowance: sweep::Allowance,
     /// The head, or the reach of the indexed trades, has moved.
     clock_moved: bool,
@@ -152,12 +164,17 @@ impl<'a> Draft<'a> {
             flash_loans: Table::over(&records.flash_loans),
             transactions: Table::over(&records.transactions),
             owners: Table::over(&records.owners),
+            obstacles: Table::over(&records.obstacles),
+            schedules: Table::over(&records.schedules),
+            funding_events: Table::over(&records.funding_events),
+            tokens: Table::over(&records.tokens),
             effects: Effects::default(),
             to_outline: BTreeSet::new(),
             to_recount: BTreeSet::new(),
             to_derive: BTreeSet::new(),
             answers: BTreeMap::new(),
             strays: Vec::new(),
+            named_tokens: BTreeMap::new(),
             allowance: sweep::Allowance::new(policy.parts_per_commit, continuing),
             clock_moved: continuing,
         }
@@ -186,6 +203,9 @@ impl<'a> Draft<'a> {
         self.record_polls(&facts.polls)?;
         self.record_signed_orders(&facts.signed_orders)?;
         self.record_trades(&facts.trades, &facts.invalidations)?;
+        self.record_funding(facts)?;
+        self.record_observations(&facts.observations)?;
+        self.record_token_reads(&facts.token_reads)?;
         self.effects.trade_times = &facts.trade_times;
         Ok(())
     }

@@ -9,9 +9,12 @@ use crate::domain::{
     blocks::BlockRange,
     budgets::Usage,
     facts::{Invalidation, Mapping, RootSet, Trade},
+    funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
     generator::{Generator, Revisit},
-    ids::{BlockNumber, EventId, OrderUid, Timestamp, WallTime},
+    ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
+    obstacle::{Obstacle, ObstacleKey},
     part::{Job, Part},
+    token::Token,
     trust::Cached,
 };
 
@@ -62,9 +65,20 @@ pub enum Key {
     /// The owners of active generators that need their history read.
     OwnersOfActivePolled,
 
+    Obstacles(EventId),
+    OpenObstacles(EventId),
+    /// By its epoch.
+    Schedule(ScheduleId, Amount),
+    /// The oldest for an owner's params hash.
+    SchedulesFor(Address, B256, usize),
+    /// An id's registrations from the last before these blocks to the first after, and its other events from these
+    /// blocks on up to that one.
+    Funding(ScheduleId, BlockRange),
+    Token(Address),
+
     /// Every record of an event in these blocks.
     EventsIn(BlockRange),
-    /// Generators, parts and owners whose records rest on a later block, and parts that are being asked about.
+    /// Generators, parts, owners, obstacles and tokens that rest on a later block, and parts that are being asked about.
     SeenAfter(BlockNumber),
     /// Of so many of the oldest entries of the change log, those from before this time.
     OldChanges(WallTime, usize),
@@ -99,6 +113,10 @@ pub struct Records {
     pub flash_loans: BTreeMap<OrderUid, FlashLoanRecord>,
     pub transactions: BTreeMap<B256, Transaction>,
     pub owners: BTreeMap<Address, OwnerRecord>,
+    pub obstacles: BTreeMap<ObstacleKey, Obstacle>,
+    pub schedules: BTreeMap<(ScheduleId, Amount), FundingSchedule>,
+    pub funding_events: BTreeMap<(ScheduleId, LogPosition), FundingEvent>,
+    pub tokens: BTreeMap<Address, Token>,
     /// True where one of its generators needs its history read.
     pub known_owners: BTreeMap<Address, bool>,
     pub owners_alive: BTreeMap<BlockRange, Vec<Address>>,
@@ -159,6 +177,18 @@ impl<'a, K: Ord + Clone, V: Clone + PartialEq> Table<'a, K, V> {
     /// All that are at hand, in no order.
     pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
         self.stored.iter().filter(|(key, _)| !self.edited.contains_key(key)).chain(self.edited())
+    }
+
+    /// Those at hand from `first` on, in order, for as long as their keys are `wanted`.
+    pub fn starting_at(&self, first: &K, wanted: impl Fn(&K) -> bool) -> Vec<&V> {
+        let stored = self.stored.range(first..).map(|(key, _)| key).take_while(|key| wanted(key));
+        let edited = self.edited.range(first..).map(|(key, _)| key).take_while(|key| wanted(key));
+        BTreeSet::from_iter(stored.chain(edited)).into_iter().filter_map(|key| self.get(key)).collect()
+    }
+
+    /// Of the edited ones, those that differ from what is stored.
+    pub fn changed_keys(&self) -> Vec<K> {
+        self.edited.keys().filter(|key| self.get(key) != self.stored.get(key)).cloned().collect()
     }
 
     pub fn keys_where(&self, wanted: impl Fn(&V) -> bool) -> Vec<K> {

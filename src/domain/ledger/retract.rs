@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use super::{ChainRecord, Draft, Key, Wanted};
 use crate::domain::{
     blocks::{Block, BlockRange},
+    cause,
     generator::Generator,
     ids::BlockNumber,
     part::Origin,
@@ -26,6 +27,10 @@ impl Draft<'_> {
         self.keep_block(ancestor, true);
 
         self.rewind_reads(ancestor)?;
+        self.rewind_obstacles(ancestor);
+        for address in self.tokens.keys_where(|token| token.named_block > ancestor.number) {
+            self.tokens.set(address, None);
+        }
         self.retract(&[lost])
     }
 
@@ -51,6 +56,7 @@ impl Draft<'_> {
         for id in self.generators.keys_where(was_read) {
             let Some(Generator { state, polling, .. }) = self.generators.edit(&id) else { continue };
             state.history.rewind_to(ancestor);
+            cause::rewind_to(&mut state.watched, ancestor);
             state.check_after = state.check_after.map(|time| time.min(ancestor.timestamp));
             state.unscanned =
                 state.unscanned.and_then(|owed| BlockRange::new(owed.first, owed.last.min(ancestor.number)));
@@ -89,6 +95,7 @@ impl Draft<'_> {
 
         self.retract_order_events(is_lost)?;
         self.retract_generators(is_lost)?;
+        self.retract_funding(is_lost)?;
         let roots: Vec<_> = self.records.roots.values().filter(|set| is_lost(set.block_number)).collect();
         roots.iter().for_each(|set| self.roots.set(set.event_id.clone(), None));
         self.follow_changed_roots(&roots)?;

@@ -98,6 +98,7 @@ impl Draft<'_> {
                     terms: part.terms,
                     hash: generator.hash,
                     created_at: part.creation_date,
+                    tokens: None,
                 };
                 listed.extend(parts.filter(|part| part.origin == Origin::Orderbook).map(signed));
             }

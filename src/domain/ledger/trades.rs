@@ -78,7 +78,7 @@ impl Draft<'_> {
     }
 
     /// With its block's hash stored, an event from a lost branch is found out by the second look.
-    fn keep_if_not_final(&mut self, block: Block) {
+    pub(super) fn keep_if_not_final(&mut self, block: Block) {
         if block.number > self.head().number.minus(self.policy.finality_blocks) {
             self.keep_block(block, true);
         }

@@ -130,6 +130,11 @@ impl OrderType {
         handlers.get(&handler).copied().filter(|configured| configured.0.name == self.0.name).unwrap_or(self)
     }
 
+    /// A GoodAfterTime yields its one order only to its poster.
+    pub fn needs_posters_input(self) -> bool {
+        self.0.name == "GoodAfterTime"
+    }
+
     /// Only a TWAP has totals in `additionalData`.
     pub fn has_totals(self) -> bool {
         self.0.name == "TWAP"

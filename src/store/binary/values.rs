@@ -10,12 +10,15 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type};
 use super::{Binary, Decode, Encode, Outcome};
 use crate::domain::{
     blocks::{BlockRange, BlockSet, Source},
+    cause::Cause,
     facts::{AddressType, FlashLoanType},
+    funding::ScheduleStatus,
     generator::{FillStatus, GeneratorStatus, Watch},
     history::LapseCause,
     ids::{Amount, BlockNumber, ChainId, Epoch, EventId, OrderUid, Timestamp, WallTime},
     ledger::{ChangeKind, Staleness},
     listing::OrderStatus,
+    obstacle::ObstacleKind,
     order::OrderKind,
     order_types::OrderType,
     part::{Origin, Queue, StatusReason},
@@ -61,6 +64,7 @@ value!(U256 =>
     |value, kind, out| U512::from(*value).encode(kind, out)?,
     |kind, raw| Self::uint_try_from(U512::decode(kind, raw)?).map_err(|_| "it passes 256 bits")?);
 value!(
+    Cause, ObstacleKind, ScheduleStatus,
     AddressType, ChangeKind, FillStatus, FlashLoanType, GeneratorStatus, LapseCause, LimitHit, OrderKind, OrderStatus,
     OrderType, Origin, Queue, Source, Staleness, StatusReason, Watch =>
     |value, _, out| write!(out, "{}", fmt::from_fn(|f| value.serialize(f)))?,

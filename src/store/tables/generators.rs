@@ -117,6 +117,20 @@ pub fn generator() -> Table {
                 "conditional_order_generator_id",
                 "All its orders, listed or not.",
             ),
+            many(
+                "obstacles",
+                "obstacle",
+                "event_id",
+                "conditional_order_generator_id",
+                "What keeps or has kept it from trading.",
+            ),
+            many(
+                "fundingSchedules",
+                "fundingSchedule",
+                "event_id",
+                "conditional_order_generator_id",
+                "The schedules that fund it just in time.",
+            ),
         ],
         withdrawal: Some("generator_withdrawn"),
     }

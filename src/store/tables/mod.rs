@@ -2,6 +2,7 @@
 
 mod events;
 mod generators;
+mod obstacles;
 mod orders;
 
 use std::sync::LazyLock;
@@ -100,7 +101,7 @@ impl Table {
     }
 }
 
-pub static TABLES: LazyLock<[Table; 9]> = LazyLock::new(|| {
+pub static TABLES: LazyLock<[Table; 12]> = LazyLock::new(|| {
     [
         events::transaction(),
         generators::generator(),
@@ -111,6 +112,9 @@ pub static TABLES: LazyLock<[Table; 9]> = LazyLock::new(|| {
         events::trade(),
         orders::part_order(),
         generators::programmatic_order(),
+        obstacles::obstacle(),
+        obstacles::funding_schedule(),
+        obstacles::token(),
     ]
 });
 

@@ -1,6 +1,6 @@
 //! Discrete orders and candidates.
 
-use super::{Column, Enumeration, Kind::*, Relation, Table, chain_id, many, one, optional, required};
+use super::{Column, Enumeration, Kind::*, Relation, Table, chain_id, many, obstacles::cause, one, optional, required};
 
 pub static ORDER_STATUS: Enumeration = Enumeration {
     name: "discreteOrderStatusEnum",
@@ -83,6 +83,7 @@ pub fn discrete_order() -> Table {
         optional("promotedAt", BigInt, "The time of the block at which it stopped being a candidate."),
         required("updatedAtBlock", BigInt, "A cursor that rises when the order changes. It never falls."),
         status_reason(),
+        cause(),
     ]);
     Table {
         sql: "discrete_order",
@@ -118,6 +119,7 @@ pub fn part_order() -> Table {
     columns.extend([
         status_reason(),
         required("sortKey", Text, "Sorts a generator's parts in the order of its schedule."),
+        cause(),
     ]);
     Table {
         sql: "part_order",

@@ -1,9 +1,11 @@
 //! What each block handler has to do next. These only read.
 
 mod generators;
+mod obstacles;
 mod orders;
 mod owners;
 
 pub use generators::*;
+pub use obstacles::*;
 pub use orders::*;
 pub use owners::*;

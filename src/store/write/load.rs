@@ -30,6 +30,8 @@ macro_rules! keys {
     }};
 }
 
+pub(super) use keys;
+
 // In this file `+ 0` and `|| ''` keep the planner off an index that would read much more than the one meant.
 const WITHIN: &str = "chain_id = $1 and block_number between $2 and $3";
 
@@ -43,6 +45,8 @@ pub async fn load(
     loader.load_generators(&wanted).await?;
     loader.load_parts(&wanted).await?;
     loader.load_others(&wanted).await?;
+    loader.load_obstacles(&wanted).await?;
+    loader.load_funding(&wanted).await?;
     for key in &wanted {
         loader.load_range(key).await?;
     }
@@ -50,22 +54,22 @@ pub async fn load(
     Ok(())
 }
 
-struct Loader<'a, S> {
-    sql: &'a S,
-    chain: ChainId,
-    records: &'a mut Records,
+pub(super) struct Loader<'a, S> {
+    pub sql: &'a S,
+    pub chain: ChainId,
+    pub records: &'a mut Records,
 }
 
 /// `rows` for each `key` of the arrays that are the parameters from the second on. The `offset` keeps the planner
 /// from turning the probes into a join, whose plan would depend on statistics that a backfill outruns.
-fn for_each_key(key: &[(&str, &str)], rows: &str) -> String {
+pub(super) fn for_each_key(key: &[(&str, &str)], rows: &str) -> String {
     let arrays = key.iter().zip(2..).map(|((_, kind), place)| format!("${place}::{kind}[]"));
     let (arrays, names) =
         (Vec::from_iter(arrays).join(", "), Vec::from_iter(key.iter().map(|(name, _)| *name)).join(", "));
     format!("select found.* from unnest({arrays}) as key({names}), lateral ({rows} offset 0) found")
 }
 
-fn by_key(table: &str, column: &str) -> String {
+pub(super) fn by_key(table: &str, column: &str) -> String {
     for_each_key(&[("value", "text")], &format!("select * from {table} where chain_id = $1 and {column} = key.value"))
 }
 

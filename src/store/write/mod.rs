@@ -1,6 +1,7 @@
 //! One commit: load what the ledger asks for, let it decide, and save what it says, under the chain's row lock.
 
 mod load;
+mod load_obstacles;
 mod rows;
 mod save;
 

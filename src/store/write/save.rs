@@ -17,7 +17,7 @@ use crate::domain::{
 };
 
 /// Every table that a reindex empties.
-const WIPED: [&str; 14] = [
+const WIPED: [&str; 18] = [
     "conditional_order_generator",
     "generator_state",
     "root_set",
@@ -32,6 +32,10 @@ const WIPED: [&str; 14] = [
     "transaction",
     "owner_history",
     "block",
+    "obstacle",
+    "funding_registration",
+    "funding_event",
+    "token",
 ];
 
 struct NewGenerator<'a> {
@@ -79,6 +83,7 @@ pub async fn save(
     saver.generators().await?;
     saver.orders().await?;
     saver.other_events().await?;
+    saver.obstacles().await?;
     saver.blocks().await?;
     saver.chain_state(before, now).await?;
     if effects.wipes {
@@ -123,7 +128,12 @@ impl<'a, S: Sql> Saver<'a, S> {
                 select $1, sequence, kind, generator_id, order_uid, updated_at_block, revision, recorded_at, coalesce(
                     (select to_json(g) from conditional_order_generator g
                      where e.kind = 'generator_withdrawn' and chain_id = $1 and event_id = e.generator_id),
-                    (select to_json(d) from discrete_order d where e.kind = 'part_withdrawn' and chain_id = $1 and order_uid = e.order_uid))
+                    (select to_json(d) from discrete_order d where e.kind = 'part_withdrawn' and chain_id = $1 and order_uid = e.order_uid),
+                    (select to_json(o) from obstacle o where e.kind = 'obstacle_withdrawn' and chain_id = $1
+                     and (conditional_order_generator_id, kind, since_block) = (e.generator_id, e.obstacle_kind, e.since_block)),
+                    (select to_json(s) from funding_schedule s where chain_id = $1 and (id, auth_epoch) = (e.schedule_id, e.auth_epoch)),
+                    (select to_json(t) from token t where chain_id = $1 and address = e.token)
+                ), obstacle_kind, since_block, schedule_id, auth_epoch, token
                 from unnest($2::change_log[]) e";
             self.sql.execute(statement, params![self.chain, self.effects.log]).await?;
         }
@@ -194,6 +204,17 @@ impl<'a, S: Sql> Saver<'a, S> {
             .await
     }
 
+    async fn obstacles(&self) -> Result<(), DbError> {
+        let Effects { obstacles, schedules, funding_events, tokens, .. } = self.effects;
+        self.table("obstacle", &["conditional_order_generator_id", "kind", "since_block"])
+            .save(pairs(obstacles))
+            .await?;
+        self.table("funding_registration", &["id", "auth_epoch", "poller"]).save(pairs(schedules)).await?;
+        let key = &["poller", "id", "block_number", "tx_index", "log_index"];
+        self.table("funding_event", key).save(pairs(funding_events)).await?;
+        self.table("token", &["address"]).save(pairs(tokens)).await
+    }
+
     async fn blocks(&self) -> Result<(), DbError> {
         for lost in &self.effects.lost_blocks {
             let statement = "delete from block where chain_id = $1 and number between $2 and $3";
@@ -244,6 +265,10 @@ impl<'a, S: Sql> Saver<'a, S> {
                     from conditional_order_generator g where chain_id = $1
                     union all
                     select 'part_withdrawn', conditional_order_generator_id, order_uid, to_json(d) from discrete_order d where chain_id = $1
+                    union all
+                    select 'obstacle_withdrawn', conditional_order_generator_id, null, to_json(o) from obstacle o where chain_id = $1
+                    union all select 'schedule_withdrawn', null, null, to_json(s) from funding_schedule s where chain_id = $1
+                    union all select 'token_withdrawn', null, null, to_json(t) from token t where chain_id = $1
                 ) rows
                 where c.chain_id = $1 returning 1
             )

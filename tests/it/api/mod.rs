@@ -1,6 +1,6 @@
 //! The HTTP API, as clients see it.
 
-mod client;
+pub mod client;
 mod dashboard;
 mod graphql;
 mod http;

@@ -121,5 +121,5 @@ fn every_field_and_relation_of_every_table_can_be_read() {
         }
         tables += 1;
     }
-    assert_eq!(tables, 9);
+    assert_eq!(tables, 12);
 }

@@ -56,12 +56,16 @@ impl World {
             mainnet.fill(&mainnet.create(owner, Twap { part_amount, ..Twap::new(2, 10_000) }).part(0));
         }
 
+        gnosis.register_schedule(&twap, bob);
+
         let api = stage.index();
         stage.db.shows(
             "select status, count(*), count(executed_fee) from part_order group by 1 order by 1",
             &["cancelled 2 0", "expired 2 1", "fulfilled 3 3", "open 2 2", "unconfirmed 4 0"],
         );
         stage.db.shows("select count(enriched_at) from flash_loan_order", &["1"]);
+        stage.db.shows("select count(*) > 0 from obstacle", &["t"]);
+        stage.db.shows("select count(failed_reads) from token", &["0"]);
         Self { api, stage, twap, shed, stop_loss, flash_loan }
     }
 

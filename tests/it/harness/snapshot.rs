@@ -6,14 +6,14 @@ use super::{Database, Stage, eventually};
 
 /// These say when and how a row was found, not what is true.
 const INCIDENTAL: &str = "'{next_check_block, last_check_block, last_poll_result, next_check_timestamp,
-    consecutive_try_next_block, promoted_at, enriched_at, enrichment_attempts, updated_at_block, revision}'::text[]";
+    consecutive_try_next_block, promoted_at, enriched_at, enrichment_attempts, updated_at_block, revision, cause}'::text[]";
 
 /// Every row as JSON, less what depends on having watched the chain:
 /// - A cold index learns that a generator was removed but not when. That decides between expired and
 ///   cancelled for its unfilled parts, and between completed and cancelled for itself.
 /// - Polling sees orders that nobody posts, and dates them by the poll.
 fn snapshot(db: &Database, removed: &[String]) -> Result<BTreeSet<String>, String> {
-    let whole = ["transaction", "owner_mapping", "flash_loan_order", "trade"]
+    let whole = ["transaction", "owner_mapping", "flash_loan_order", "trade", "funding_schedule"]
         .map(|table| format!("select '{table}', to_jsonb(t) - {INCIDENTAL} from {table} t union all "));
     let query = format!(
         "with g as (select event_id, polled, event_id = any('{{{}}}') as ended from generator_state)

@@ -52,8 +52,12 @@ fn open_alone(stage: &Stage) -> Indexer {
     indexer
 }
 
+/// Without the column and the log sources that format 1 lacks.
 fn rows(db: &Database) -> Vec<Vec<String>> {
-    KEPT.iter().map(|table| db.rows(&format!("select to_jsonb(t)::text from {table} t order by 1"))).collect()
+    let old = "coalesce(to_jsonb(t) ->> 'source', '') not like 'poller:%'";
+    KEPT.iter()
+        .map(|table| db.rows(&format!("select (to_jsonb(t) - 'cause')::text from {table} t where {old} order by 1")))
+        .collect()
 }
 
 #[test]
@@ -67,6 +71,10 @@ fn a_migrated_database_has_a_new_ones_catalogue_and_the_rows_that_it_had() {
 
     assert_eq!(rows(&stage.db), before);
     assert_eq!(stage.db.rows("select stamp, revision from chain_state"), stamps);
+    let causes = "select distinct status = 'expired', cause from part_order order by 1";
+    assert_eq!(stage.db.rows(causes), ["f -", "t unobserved"]);
+    assert_eq!(stage.db.rows("select count(*), count(failed_reads) from token"), ["2 2"]);
+    assert_eq!(stage.db.rows("select distinct left(source, 6) from coverage where isempty(blocks)"), ["poller"]);
     let fresh = Stage::new();
     fresh.index().stop();
     let (migrated, fresh) = (stage.db.rows(CATALOGUE), fresh.db.rows(CATALOGUE));
@@ -102,7 +110,7 @@ fn a_migration_that_is_killed_at_its_last_statement_loses_nothing() {
     let (before, holder) = (rows(&stage.db), Database::connect(&stage.db.url));
     holder.rows(
         "create function hold() returns trigger language plpgsql as $$ begin perform pg_advisory_xact_lock(7); return new; end $$;
-         create trigger hold before update on cow_indexer_schema for each row when (new.version = 3) execute function hold();
+         create trigger hold before update on cow_indexer_schema for each row when (new.version = 4) execute function hold();
          select pg_advisory_lock(7)",
     );
 
@@ -117,7 +125,7 @@ fn a_migration_that_is_killed_at_its_last_statement_loses_nothing() {
     holder.rows("select pg_advisory_unlock(7)");
 
     assert_eq!(rows(&stage.db), before);
-    assert_eq!(stage.db.rows("select version from cow_indexer_schema"), ["2"]);
+    assert_eq!(stage.db.rows("select version from cow_indexer_schema"), ["3"]);
     let _indexer = open_alone(&stage);
     assert_eq!(rows(&stage.db), before);
 }

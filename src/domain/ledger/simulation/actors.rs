@@ -178,6 +178,7 @@ impl Indexer {
             .into_iter()
             .filter(|(g, _)| g.state.outline.polled && g.state.watch == Some(Watch::Often));
         let poll = |(generator, program): (Generator, usize)| Poll {
+            tokens: None,
             event_id: generator.state.event_id,
             block_number,
             block_timestamp,
@@ -245,7 +246,7 @@ impl Indexer {
                 answer.progress = Some(Progress { status, executed_sell_amount, executed_buy_amount, executed_fee });
                 answer.trusted = posted.order.closes + 100 < world.now;
                 let (hash, created_at) = (world.programs[posted.program].hash, posted.block.timestamp);
-                facts.signed_orders.push(SignedOrder { terms: posted.order.terms, hash, created_at });
+                facts.signed_orders.push(SignedOrder { terms: posted.order.terms, hash, created_at, tokens: None });
             }
             facts.answers.push(answer);
         }

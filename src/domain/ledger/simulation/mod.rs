@@ -3,6 +3,7 @@
 //! `LEDGER_SEEDS=1..10000` runs those seeds, both ends included, and `LEDGER_SEEDS=17` one.
 
 mod actors;
+mod funding;
 mod model;
 mod store;
 mod world;

@@ -123,6 +123,26 @@ impl Store {
             Key::Roots(owner, _) => copy(&rows.roots, &mut into.roots, |set| set.owner == owner),
             Key::Mapping(address) => copy(&rows.mappings, &mut into.mappings, |mapping| mapping.address == address),
             Key::Transaction(hash) => copy(&rows.transactions, &mut into.transactions, |known| known.hash == hash),
+            Key::Token(address) => copy(&rows.tokens, &mut into.tokens, |token| token.address == address),
+            Key::Schedule(id, epoch) => copy(&rows.schedules, &mut into.schedules, |known| known.key() == (id, epoch)),
+            Key::SchedulesFor(owner, hash, _) => {
+                copy(&rows.schedules, &mut into.schedules, |known| (known.owner, known.params_hash) == (owner, hash))
+            }
+            Key::Funding(id, range) => {
+                let blocks = rows
+                    .schedules
+                    .values()
+                    .filter(|known| known.schedule == id)
+                    .map(|known| known.position.block_number);
+                let previous = blocks.clone().filter(|block| *block < range.first).max().unwrap_or_default();
+                let next = blocks.filter(|block| *block > range.last).min().unwrap_or(BlockNumber(u64::MAX));
+                copy(&rows.schedules, &mut into.schedules, |known| {
+                    known.schedule == id && (previous..=next).contains(&known.position.block_number)
+                });
+                copy(&rows.funding_events, &mut into.funding_events, |event| {
+                    event.schedule == id && (range.first..=next).contains(&event.position.block_number)
+                });
+            }
             Key::Owner(owner) => copy(&rows.owners, &mut into.owners, |record| record.read.owner == owner),
             Key::SeenAfter(block) => copy(&rows.owners, &mut into.owners, |record| record.last_block() > block),
             Key::KnownOwner(owner) => {
@@ -137,6 +157,10 @@ impl Store {
                     active.filter(|state| state.outline.needs_history).map(|state| state.owner).collect();
             }
             Key::EventsIn(range) => {
+                copy(&rows.schedules, &mut into.schedules, |known| range.contains(known.position.block_number));
+                copy(&rows.funding_events, &mut into.funding_events, |event| {
+                    range.contains(event.position.block_number)
+                });
                 copy(&rows.roots, &mut into.roots, |set| range.contains(set.block_number));
                 copy(&rows.mappings, &mut into.mappings, |mapping| range.contains(mapping.block_number));
                 copy(&rows.transactions, &mut into.transactions, |known| range.contains(known.block_number));
@@ -161,6 +185,9 @@ impl Store {
         save(&mut rows.mappings, effects.mappings, |mapping| Some(mapping.address));
         save(&mut rows.transactions, effects.transactions, |known| Some(known.hash));
         save(&mut rows.owners, effects.owners, |record| Some(record.read.owner));
+        save(&mut rows.tokens, effects.tokens, |token| Some(token.address));
+        save(&mut rows.schedules, effects.schedules, |schedule| Some(schedule.key()));
+        save(&mut rows.funding_events, effects.funding_events, |event| Some(event.key()));
         self.block_times.retain(|number, _| effects.lost_blocks.iter().all(|lost| !lost.contains(*number)));
         self.block_times.extend(effects.kept_blocks.values().map(|kept| (kept.block.number, kept.block.timestamp)));
         self.log.extend(effects.log);

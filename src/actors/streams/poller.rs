@@ -1,0 +1,37 @@
+//! The schedules by which ComposableCowPoller funds orders just in time.
+
+use alloy::{
+    primitives::{Address, B256},
+    sol_types::SolEvent,
+};
+use futures_util::future::LocalBoxFuture;
+
+use super::{Batch, Reader, Stream};
+use crate::{
+    domain::{
+        blocks::Source,
+        events::Log,
+        facts::Facts,
+        funding,
+        periphery::{Pulled, ScheduleRegistered, ScheduleRevoked},
+    },
+    rpc::RpcError,
+};
+
+pub struct FundingPoller;
+
+impl Stream for FundingPoller {
+    fn name(&self) -> &'static str {
+        "FundingPoller"
+    }
+
+    fn interest(&self, source: Source) -> Option<(Address, &'static [B256])> {
+        let Source::Poller(poller) = source else { return None };
+        Some((poller, &[ScheduleRegistered::SIGNATURE_HASH, ScheduleRevoked::SIGNATURE_HASH, Pulled::SIGNATURE_HASH]))
+    }
+
+    fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {
+        let ours = |log: &&Log| reader.config.indexes(Source::Poller(log.address), log.block_number);
+        Box::pin(std::future::ready(Ok(funding::facts(batch.logs.iter().filter(ours)))))
+    }
+}

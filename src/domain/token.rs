@@ -1,0 +1,94 @@
+//! What a token says about itself. It is anyone's contract, so it may say anything.
+
+use alloy::{
+    primitives::{Address, Bytes},
+    sol_types::SolValue,
+};
+use serde_json::{Map, Value};
+
+use super::{ids::BlockNumber, periphery::decimalsCall, poll::CallOutcome};
+
+const MOST_SYMBOL_CHARS: usize = 64;
+const MOST_NAME_CHARS: usize = 256;
+/// The fields of `decodedParams` that hold a token.
+const TOKEN_FIELDS: [&str; 5] = ["sellToken", "buyToken", "tokenA", "tokenB", "tokenIn"];
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Token {
+    pub address: Address,
+    pub metadata: Metadata,
+    /// The first block with a generator or a flash loan that rests on it.
+    pub named_block: BlockNumber,
+    /// Set while it is still to be read.
+    pub failed_reads: Option<u32>,
+    pub updated_at_block: BlockNumber,
+    pub revision: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Metadata {
+    pub symbol: Option<String>,
+    pub name: Option<String>,
+    pub decimals: Option<u32>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TokenRead {
+    pub address: Address,
+    /// `None` if the node answered for other tokens, and not for this one.
+    pub metadata: Option<Metadata>,
+}
+
+impl Metadata {
+    pub fn of(symbol: &CallOutcome, name: &CallOutcome, decimals: &CallOutcome) -> Self {
+        Self {
+            symbol: text(symbol, MOST_SYMBOL_CHARS),
+            name: text(name, MOST_NAME_CHARS),
+            decimals: decimals.value::<decimalsCall>().map(u32::from),
+        }
+    }
+}
+
+pub fn named_in(params: &Map<String, Value>) -> impl Iterator<Item = Address> {
+    TOKEN_FIELDS.iter().filter_map(|field| params.get(*field)?.as_str()?.parse().ok())
+}
+
+/// Early tokens answer with one word, padded with zeros.
+fn text(outcome: &CallOutcome, most_chars: usize) -> Option<String> {
+    let CallOutcome::Returned(data) = outcome else { return None };
+    let bytes = if data.len() == 32 { data.clone() } else { Bytes::abi_decode(data).ok()? };
+    let start = String::from_utf8_lossy(&bytes[..bytes.len().min(4 * most_chars)]);
+    let shown: String = start.chars().filter(|c| !is_invisible(*c)).take(most_chars).collect();
+    Some(shown.trim().to_owned()).filter(|shown| !shown.is_empty())
+}
+
+/// Besides control characters, those that have no width or turn the text around.
+fn is_invisible(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
+}
+
+#[cfg(test)]
+mod tests {
+    use alloy::primitives::{B256, U256};
+
+    use super::*;
+
+    fn returned(value: impl SolValue) -> CallOutcome {
+        CallOutcome::Returned(value.abi_encode().into())
+    }
+
+    #[test]
+    fn a_word_is_text_and_hostile_text_becomes_short_and_visible() {
+        let name = format!("a\0\n\u{202e}b{}", "c".repeat(1 << 20));
+        let found = Metadata::of(&returned(B256::right_padding_from(b"MKR")), &returned(name), &returned(U256::ZERO));
+        let expected = (Some("MKR".into()), Some(format!("ab{}", "c".repeat(254))), Some(0));
+        assert_eq!((found.symbol, found.name, found.decimals), expected);
+    }
+
+    #[test]
+    fn what_a_token_will_not_say_is_null() {
+        let silent = CallOutcome::Returned(Bytes::new());
+        assert_eq!(Metadata::of(&silent, &CallOutcome::Exhausted, &returned(U256::from(256))), Metadata::default());
+    }
+}

@@ -1,0 +1,85 @@
+//! The generators to diagnose, the tokens to read, and the count of what stands in orders' way.
+
+use alloy::primitives::Address;
+
+use crate::{
+    domain::{
+        budgets::UNPOSTED_ORDERS,
+        diagnosis::{MOST_FUNDERS, PARTS_AHEAD, Subject},
+        ids::{ChainId, EventId},
+        obstacle::ObstacleKind,
+        plan::LARGE_INPUT_BYTES,
+        rota::MOST_GENERATORS,
+    },
+    store::{
+        DbError, Sql,
+        binary::{from_columns, params, select, select_column, select_with},
+    },
+};
+
+/// The active generators with their owners, less those that have run into a limit on their cost.
+pub async fn diagnosable(sql: &impl Sql, chain: ChainId) -> Result<Vec<(EventId, Address)>, DbError> {
+    let query = "select event_id, owner from conditional_order_generator
+                 where chain_id = $1 and order_status = 'Active' and octet_length(static_input) / 2 - 1 <= $2
+                   and coalesce(limit_hit, '') not in ('gas', 'owner_generators')
+                 order by event_id limit $3";
+    let read = |row: &crate::store::binary::Columns<'_>| Ok((row.get("event_id")?, row.get("owner")?));
+    select_with(sql, query, params![chain, LARGE_INPUT_BYTES, MOST_GENERATORS], read).await
+}
+
+from_columns!(Subject {
+    head event_id owner resolved_owner handler salt static_input proof merkle_root order_type constants start
+    shares_orders fulfilled_count parts schedules pulls open_obstacles last_watched
+});
+
+/// One statement, so that all of it is as of the head that it gives. Each kind of funder has an index of its own, which
+/// keeps a flood of strangers' schedules from being read.
+pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Result<Vec<Subject>, DbError> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
+    let live = "select r from funding_registration r where generator_id = s.event_id and revoked_block is null";
+    let query = format!(
+        "select c.head, s.*, g.*, f.schedules,
+                array(select p from part p where generator_id = s.event_id and valid_to >= (c.head).timestamp
+                      order by valid_to limit {PARTS_AHEAD} + {UNPOSTED_ORDERS} * s.polled::integer) as parts,
+                array(select pull.e from unnest(f.schedules) r, lateral (
+                          select e from funding_event e where chain_id = $1 and poller = r.poller and id = r.id
+                          and order_digest is not null order by block_number desc limit 2) pull) as pulls,
+                array(select o from obstacle o where s.is_obstructed and chain_id = $1
+                      and conditional_order_generator_id = s.event_id and until_block is null) as open_obstacles
+         from chain_state c, unnest($2::text[]) as key(wanted), lateral (
+             select event_id, owner, proof, constants, start, polled, shares_orders, fulfilled_count, is_obstructed,
+                    watched[cardinality(watched)] as last_watched
+             from generator_state where chain_id = $1 and event_id = wanted offset 0
+         ) s, lateral (
+             select resolved_owner, handler, salt, static_input, merkle_root, order_type
+             from conditional_order_generator where chain_id = $1 and event_id = wanted offset 0
+         ) g, lateral (
+             select array({live} and funder = g.resolved_owner limit {MOST_FUNDERS})
+                 || array({live} and pulled_amount > 0 order by block_number limit {MOST_FUNDERS})
+                 || array({live} order by block_number limit {MOST_FUNDERS}) as schedules offset 0
+         ) f
+         where c.chain_id = $1 and c.head is distinct from null"
+    );
+    select(sql, &query, params![chain, ids]).await
+}
+
+/// Those that have failed least often first.
+pub async fn unread_tokens(sql: &impl Sql, chain: ChainId, limit: usize) -> Result<Vec<Address>, DbError> {
+    let query =
+        "select address from token where chain_id = $1 and failed_reads is not null order by failed_reads limit $2";
+    select_column(sql, query, params![chain, limit]).await
+}
+
+pub struct OpenObstacles {
+    pub chain_id: ChainId,
+    pub kind: ObstacleKind,
+    pub count: u64,
+}
+
+from_columns!(OpenObstacles { chain_id kind count });
+
+pub async fn open_obstacles(sql: &impl Sql) -> Result<Vec<OpenObstacles>, DbError> {
+    select(sql, "select chain_id, kind, count(*) from obstacle where until_block is null group by 1, 2", &[]).await
+}
