@@ -25,7 +25,7 @@ const LONGEST_PAUSE: u64 = 10;
 /// Each costly look doubles the wait for the next, up to this many times.
 const MOST_STRIKES: u32 = 8;
 const COSTLY_PER_TURN: usize = 4;
-const NEW_PER_OWNER: usize = 16;
+const NEW_PER_OWNER: usize = 100;
 /// The time watched is written at each look when a window is about to close, and else this many times in a window.
 const CLOSING: Duration = Duration::from_secs(60);
 const WRITES_PER_WINDOW: u32 = 20;

@@ -1,6 +1,7 @@
 //! A chain's JSON-RPC endpoints, as one client that fails over, learns their limits and checks their answers.
 
 mod block_logs;
+mod burners;
 mod depth;
 mod endpoint;
 mod error;

@@ -114,7 +114,17 @@ impl Rpc {
 
     /// A member that sinks its batch is found by halving, and fails alone.
     pub async fn call_each(&self, lane: Lane, at: Block, calls: &[ContractCall]) -> Result<Vec<CallResult>, RpcError> {
-        let mut results = Vec::with_capacity(calls.len());
+        Ok(self.call_by_halving(lane, at, calls).await?.0)
+    }
+
+    /// Also tells whether a batch sank.
+    pub(super) async fn call_by_halving(
+        &self,
+        lane: Lane,
+        at: Block,
+        calls: &[ContractCall],
+    ) -> Result<(Vec<CallResult>, bool), RpcError> {
+        let (mut results, mut has_sunk) = (Vec::with_capacity(calls.len()), false);
         let mut pieces = vec![calls];
         // The refusal of a piece that may have been about the size of its answer, and the largest answer since.
         let (mut size_refusal, mut largest) = (None, 0);
@@ -141,6 +151,7 @@ impl Rpc {
                 self.aggregate(lane, at, &[], None).await?;
             }
             if piece.len() > 1 {
+                has_sunk = true;
                 pieces.extend(piece.chunks(piece.len().div_ceil(2)).rev());
                 if !matches!(error.cause, Cause::Execution | Cause::TimedOut) {
                     size_refusal = Some(error);
@@ -164,7 +175,7 @@ impl Rpc {
                 self.endpoints[origin.endpoint - 1].learnt().limits.result_bytes = limit;
             }
         }
-        Ok(results)
+        Ok((results, has_sunk))
     }
 
     /// A contract can be slow on purpose. With little gas it fails at once and on every node, which is a verdict.
@@ -223,7 +234,7 @@ impl Rpc {
         pulse::waiting(answer).await.ok()
     }
 
-    async fn aggregate(
+    pub(super) async fn aggregate(
         &self,
         lane: Lane,
         at: Block,
@@ -265,7 +276,7 @@ impl Rpc {
     }
 
     /// How many of the calls fit in one request, and their answers in one result. The first always does.
-    fn fitting(&self, calls: &[ContractCall]) -> usize {
+    pub(super) fn fitting(&self, calls: &[ContractCall]) -> usize {
         let most_answered = self.usual().learnt().limits.result_bytes;
         let (sizes, mut sent, mut answered) = (self.calls.answer_bytes.lock(), 0, 0);
         let fits = |call: &&ContractCall| {

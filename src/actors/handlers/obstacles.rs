@@ -33,7 +33,7 @@ impl BlockHandler for ObstacleWatcher {
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
         if knows_enough(turn) {
-            look(turn, Standing::Proven, Lane::Live).await?;
+            look(turn, Standing::Proven).await?;
         }
         Ok(Next::Wait)
     }
@@ -54,7 +54,7 @@ impl BlockHandler for ObstacleProber {
         let active = work::diagnosable(&turn.context.db, turn.chain).await?;
         let observations = turn.context.rota().enrol(active);
         turn.report(Lane::Live, Facts { observations, ..Facts::default() }).await?;
-        all([look(turn, Standing::New, Lane::Live), look(turn, Standing::Costly, Lane::Idle)]).await?;
+        all([look(turn, Standing::New), look(turn, Standing::Costly)]).await?;
         Ok(Next::Wait)
     }
 }
@@ -64,7 +64,11 @@ fn knows_enough(turn: &Turn) -> bool {
     turn.view.coverage.is_complete(turn.head.number, |source| !matches!(source, Source::AdapterFactory(_)))
 }
 
-async fn look(turn: &Turn, standing: Standing, lane: Lane) -> Result<(), RetryReason> {
+fn lane(standing: Standing) -> Lane {
+    if standing == Standing::Costly { Lane::Idle } else { Lane::Live }
+}
+
+async fn look(turn: &Turn, standing: Standing) -> Result<(), RetryReason> {
     let (context, config, epoch) = (&turn.context, &turn.context.config, turn.view.epoch);
     let mut entries = context.rota().due(standing, turn.head, config.caps.generators as usize);
     let mut subjects = work::subjects(&context.db, turn.chain, &Vec::from_iter(entries.keys())).await?;
@@ -72,12 +76,12 @@ async fn look(turn: &Turn, standing: Standing, lane: Lane) -> Result<(), RetryRe
         subject.order_type = subject.order_type.for_handler(subject.handler, &config.handlers);
     }
     let likely = entries.values().flat_map(|entry| entry.calls.iter().cloned()).collect();
-    let diagnoses = examine(turn, lane, &subjects, likely).await?;
+    let diagnoses = examine(turn, standing, &subjects, likely).await?;
 
     let observations = subjects.iter().zip(diagnoses).filter_map(|(subject, diagnosis)| {
         entries.get_mut(&subject.event_id)?.note(subject, diagnosis, config.posting_grace)
     });
-    turn.report(lane, Facts { observations: observations.collect(), ..Facts::default() }).await?;
+    turn.report(lane(standing), Facts { observations: observations.collect(), ..Facts::default() }).await?;
     context.rota().put_back(epoch, entries);
     Ok(())
 }
@@ -85,13 +89,13 @@ async fn look(turn: &Turn, standing: Standing, lane: Lane) -> Result<(), RetryRe
 /// While nothing changes, the `likely` calls are all that it takes.
 async fn examine(
     turn: &Turn,
-    lane: Lane,
+    standing: Standing,
     subjects: &[Subject],
     likely: Vec<Call>,
 ) -> Result<Vec<Diagnosis>, RetryReason> {
     let Some(head) = subjects.first().map(|subject| subject.head) else { return Ok(Vec::new()) };
     let (domain, mut answers) = (Domain::of(turn.chain), Answers::new());
-    ask(turn, lane, head, likely, &mut answers).await?;
+    ask(turn, standing, head, likely, &mut answers).await?;
     let mut diagnoses = Vec::from_iter(subjects.iter().map(|subject| diagnose(subject, domain, &answers)));
     loop {
         let is_open = |diagnosis: &Diagnosis| diagnosis.calls.iter().any(|call| !answers.contains_key(call));
@@ -100,7 +104,7 @@ async fn examine(
             return Ok(diagnoses);
         }
         let calls = open.iter().flat_map(|place| diagnoses[*place].calls.iter().cloned()).collect();
-        ask(turn, lane, head, calls, &mut answers).await?;
+        ask(turn, standing, head, calls, &mut answers).await?;
         open.into_iter().for_each(|place| diagnoses[place] = diagnose(&subjects[place], domain, &answers));
     }
 }
@@ -108,7 +112,7 @@ async fn examine(
 /// Makes each of the calls that has not been made.
 async fn ask(
     turn: &Turn,
-    lane: Lane,
+    standing: Standing,
     at: Block,
     mut calls: Vec<Call>,
     answers: &mut Answers,
@@ -122,7 +126,9 @@ async fn ask(
         let member = ContractCall { target: call.target, data: call.data.clone() };
         requests.last_mut().into_iter().for_each(|request| request.push(member.clone()));
     }
-    let results = requests.iter().map(|request| turn.context.rpc().call_each(lane, at, request));
+    let results = requests
+        .iter()
+        .map(|request| turn.context.rpc().call_strangers(lane(standing), at, request, standing == Standing::Costly));
     let results = futures_util::future::try_join_all(results).await?;
     answers.extend(calls.into_iter().zip(results.into_iter().flatten().map(Result::ok)));
     Ok(())

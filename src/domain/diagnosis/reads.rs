@@ -55,10 +55,7 @@ impl<'a> Reads<'a> {
         usable
     }
 
-    /// For a function that has no reason to revert. A revert without a word is how running out of gas looks.
     pub fn value<C: SolCall>(&mut self, target: Address, call: &C) -> Option<C::Return> {
-        let outcome = self.ask(target, call)?;
-        self.is_costly |= matches!(outcome, CallOutcome::Reverted(data) if data.is_empty());
-        outcome.value::<C>()
+        self.ask(target, call)?.value::<C>()
     }
 }
