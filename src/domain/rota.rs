@@ -60,6 +60,8 @@ pub struct Entry {
     watched: Option<(Block, Block)>,
     /// Since when nothing but a posting has been lacking.
     free_since: Option<Timestamp>,
+    /// The orderbook has been asked, so the next block may bring news.
+    awaits_answer: bool,
 }
 
 impl Rota {
@@ -118,6 +120,7 @@ impl Entry {
         let Some(looked) = self.looked else { return true };
         let (blocks, seconds) = (URGENT_BLOCKS << self.strikes.unwrap_or(0), OTHERS_EVERY.as_secs());
         let is_urgent = self.opens_at <= head.timestamp.plus(SOON);
+        let blocks = if self.awaits_answer && self.strikes == Some(0) { 1 } else { blocks };
         head.number.0 / blocks > looked.number.0 / blocks
             && (is_urgent || head.timestamp.0 / seconds > looked.timestamp.0 / seconds)
     }
@@ -126,6 +129,7 @@ impl Entry {
     pub fn note(&mut self, subject: &Subject, mut diagnosis: Diagnosis, grace: Duration) -> Option<Observation> {
         let head = subject.head;
         let ask_about = self.check_posting(subject, &mut diagnosis, grace);
+        self.awaits_answer = ask_about.is_some() && !diagnosis.findings.0.contains_key(&NotPosted);
         let Diagnosis { findings, opens_at, valid_to, calls, is_costly, .. } = diagnosis;
         let strikes = if is_costly { (self.strikes.unwrap_or(0) + 1).min(MOST_STRIKES) } else { 0 };
         (self.looked, self.strikes, self.opens_at, self.calls) = (Some(head), Some(strikes), opens_at, calls);

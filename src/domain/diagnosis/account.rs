@@ -1,7 +1,7 @@
 //! Whether the owner would accept its order's signature.
 
 use alloy::{
-    primitives::{Address, B256, Bytes, U256, keccak256},
+    primitives::{Address, B256, Bytes, U256, b256},
     sol_types::{SolCall, SolValue},
 };
 
@@ -15,6 +15,9 @@ use crate::domain::{
     periphery::{domainVerifiersCall, getStorageAtCall, getThresholdCall, isValidSignatureCall},
     poll::CallOutcome,
 };
+
+/// The hash of `fallback_manager.handler.address`, where a Safe keeps that.
+const HANDLER_SLOT: B256 = b256!("6c9a6c4a39284e37ed1cf53d337577d14212a4870fb976a4366c693b939918d5");
 
 /// What the owner does with a call that it does not know.
 #[derive(Clone, Copy, PartialEq)]
@@ -55,7 +58,7 @@ impl Examination<'_> {
 
     /// Zero if the Safe has none, or will not say.
     fn fallback_handler(&mut self) -> Option<Address> {
-        let call = getStorageAtCall { slot: keccak256("fallback_manager.handler.address").into(), words: U256::ONE };
+        let call = getStorageAtCall { slot: HANDLER_SLOT.into(), words: U256::ONE };
         let stored = self.reads.ask(self.subject.owner, &call)?.value::<getStorageAtCall>();
         Some(stored.and_then(|word| B256::try_from(&word[..]).ok()).map(Address::from_word).unwrap_or_default())
     }

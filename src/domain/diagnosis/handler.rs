@@ -78,7 +78,7 @@ impl<'a> Examination<'a> {
         let call = getTradeableOrderCall {
             owner: subject.owner,
             sender: COMPOSABLE_COW,
-            context: if subject.merkle_root.is_some() { B256::ZERO } else { subject.params().hash() },
+            context: if subject.merkle_root.is_some() { B256::ZERO } else { subject.hash },
             staticInput: subject.static_input.clone(),
             offchainInput: Bytes::new(),
         };

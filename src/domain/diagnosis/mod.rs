@@ -41,7 +41,8 @@ pub struct Diagnosis {
 }
 
 pub fn diagnose(subject: &Subject, domain: Domain, answers: &Answers) -> Diagnosis {
-    let mut exam = Examination { subject, domain, reads: Reads::new(answers), diagnosis: Diagnosis::default() };
+    let mut exam =
+        Examination { subject, domain, reads: Reads::new(answers), uids: Vec::new(), diagnosis: Diagnosis::default() };
     exam.run();
     Diagnosis { calls: exam.reads.calls, is_costly: exam.reads.is_costly, ..exam.diagnosis }
 }
@@ -50,6 +51,8 @@ struct Examination<'a> {
     subject: &'a Subject,
     domain: Domain,
     reads: Reads<'a>,
+    /// Those that need no hashing.
+    uids: Vec<(OrderData, OrderUid)>,
     diagnosis: Diagnosis,
 }
 
@@ -67,6 +70,7 @@ impl Examination<'_> {
         if matches!(prospect, Prospect::Over) {
             return self.diagnosis.findings.rule_out(ObstacleKind::ALL);
         }
+        self.uids = known.map(|known| known.uids.clone()).unwrap_or_default();
         let guard = self.reads.value(COMPOSABLE_COW, &swapGuardsCall { owner: subject.owner });
         let owner = self.check_account(known.map(|known| &known.current), guard);
 
@@ -99,6 +103,7 @@ impl Examination<'_> {
     }
 
     fn uid(&self, order: &OrderData) -> OrderUid {
-        order.uid(self.domain, self.subject.owner)
+        let known = self.uids.iter().find(|(known, _)| known == order);
+        known.map_or_else(|| order.uid(self.domain, self.subject.owner), |(_, uid)| *uid)
     }
 }

@@ -13,7 +13,7 @@ use crate::domain::{
     obstacle::Obstacle,
     order::{Domain, Schedule},
     order_types::{Input, OrderType, Orders},
-    part::Part,
+    part::{Origin, Part},
 };
 
 /// A schedule's next order that needs funds is looked for among this many.
@@ -30,6 +30,7 @@ pub struct Subject {
     pub resolved_owner: Option<Address>,
     pub handler: Address,
     pub salt: B256,
+    pub hash: B256,
     pub static_input: Bytes,
     pub proof: Vec<B256>,
     pub merkle_root: Option<B256>,
@@ -64,6 +65,7 @@ pub(super) struct KnownOrders {
     /// The first that needs funds, and when it opens.
     pub due: OrderData,
     pub opens_at: Timestamp,
+    pub uids: Vec<(OrderData, OrderUid)>,
     /// Time alone decides what its handler yields.
     pub by_the_clock: bool,
     /// Its handler yields nothing without an input that only its poster has.
@@ -77,6 +79,12 @@ impl Subject {
 
     pub fn part(&self, uid: OrderUid) -> Option<&Part> {
         self.parts.iter().find(|part| part.uid() == uid)
+    }
+
+    /// Hashing is most of the work of a look, so the UID of a scheduled order is taken from its part.
+    fn scheduled_uid(&self, order: &OrderData, domain: Domain) -> OrderUid {
+        let is_its = |part: &&Part| part.origin == Origin::Schedule && part.valid_to().0 == u64::from(order.validTo);
+        self.parts.iter().find(is_its).map_or_else(|| order.uid(domain, self.owner), Part::uid)
     }
 
     /// An order that a twin holds is left to that one.
@@ -114,11 +122,15 @@ impl Subject {
         };
         let ahead = closed..schedule.count().min(closed.saturating_add(PARTS_AHEAD));
         let mut orders = ahead.map(|index| schedule.part(index));
-        let Some((due, opens_at)) = orders.find(|(order, _)| self.needs_funds(order.uid(domain, self.owner))) else {
+        let Some((due, opens_at)) = orders.find(|(order, _)| self.needs_funds(self.scheduled_uid(order, domain)))
+        else {
             return Prospect::Over;
         };
+        let current = schedule.part(closed).0;
+        let uids = [&current, &due].map(|order| (order.clone(), self.scheduled_uid(order, domain))).into();
         Prospect::Known(Box::new(KnownOrders {
-            current: schedule.part(closed).0,
+            current,
+            uids,
             due,
             opens_at: opens_at.unwrap_or_default(),
             by_the_clock: schedule.cadence().is_some(),
@@ -138,5 +150,12 @@ fn sole_order(params: &Map<String, Value>) -> Option<KnownOrders> {
         ..OrderData::plain()
     };
     let opens_at = Timestamp(number("startTime")?.saturating_to());
-    Some(KnownOrders { current: order.clone(), due: order, opens_at, by_the_clock: false, needs_input: true })
+    Some(KnownOrders {
+        current: order.clone(),
+        due: order,
+        opens_at,
+        uids: Vec::new(),
+        by_the_clock: false,
+        needs_input: true,
+    })
 }

@@ -25,6 +25,7 @@ fn subject(vector: &Value) -> Subject {
         resolved_owner: Some(poll.owner),
         handler: poll.params.handler,
         salt: poll.params.salt,
+        hash: read(&vector["paramsHash"]),
         static_input: poll.params.staticInput,
         merkle_root: poll.proof.first().map(|_| B256::ZERO),
         proof: poll.proof,

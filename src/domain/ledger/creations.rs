@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use alloy::primitives::{Address, B256, Bytes};
 
-use super::{Draft, Key, Wanted, records::grouped};
+use super::{Draft, Key, Wanted, funding::MOST_LINKED, records::grouped};
 use crate::domain::{
     blocks::{BlockRange, Source},
     facts::{Creation, RootSet},
@@ -20,7 +20,12 @@ impl<'a> Draft<'a> {
     pub(super) fn record_registry(&mut self, creations: &'a [Creation], roots: &[RootSet]) -> Result<(), Wanted> {
         let about = |creation: &Creation| {
             let Creation { event_id, owner, hash, .. } = creation.clone();
-            [Key::Generator(event_id), Key::Namesakes(owner, hash, MOST_NAMESAKES), Key::Mapping(owner)]
+            [
+                Key::Generator(event_id),
+                Key::Namesakes(owner, hash, MOST_NAMESAKES),
+                Key::Mapping(owner),
+                Key::SchedulesFor(owner, hash, MOST_LINKED),
+            ]
         };
         self.need(creations.iter().flat_map(about).chain(roots.iter().map(|set| Key::Roots(set.owner, MOST_ROOTS))))?;
 

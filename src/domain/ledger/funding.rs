@@ -13,7 +13,7 @@ use crate::domain::{
 };
 
 /// Anyone can register schedules for an order. Only this many of the oldest follow a later creation of it.
-const MOST_LINKED: usize = 1_000;
+pub(super) const MOST_LINKED: usize = 1_000;
 
 /// For each id, the blocks in which its events have changed.
 type Touched = BTreeMap<ScheduleId, BlockRange>;
@@ -31,8 +31,10 @@ impl Draft<'_> {
     pub(super) fn record_funding(&mut self, facts: &Facts) -> Result<(), Wanted> {
         let registered = facts.registrations.iter().map(|new| (new.schedule, new.position));
         let touched = touched(registered.chain(facts.funding_events.iter().map(FundingEvent::key)));
-        let epochs = facts.registrations.iter().map(|new| Key::Schedule(new.schedule, new.auth_epoch));
-        self.need(touched.iter().map(|(id, range)| Key::Funding(*id, *range)).chain(epochs))?;
+        let about = facts.registrations.iter().flat_map(|new| {
+            [Key::Schedule(new.schedule, new.auth_epoch), Key::Namesakes(new.owner, new.params_hash, MOST_NAMESAKES)]
+        });
+        self.need(touched.iter().map(|(id, range)| Key::Funding(*id, *range)).chain(about))?;
 
         for new in &facts.registrations {
             if self.schedules.get(&new.key()).is_none() {

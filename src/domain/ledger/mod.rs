@@ -203,6 +203,7 @@ impl<'a> Draft<'a> {
         self.record_polls(&facts.polls)?;
         self.record_signed_orders(&facts.signed_orders)?;
         self.record_trades(&facts.trades, &facts.invalidations)?;
+        self.record_named_tokens()?;
         self.record_funding(facts)?;
         self.record_observations(&facts.observations)?;
         self.record_token_reads(&facts.token_reads)?;

@@ -30,7 +30,8 @@ impl Draft<'_> {
         Ok(())
     }
 
-    pub(super) fn conclude_tokens(&mut self) -> Result<(), Wanted> {
+    /// This comes before any part is worked out, which a call for more records would have to repeat.
+    pub(super) fn record_named_tokens(&mut self) -> Result<(), Wanted> {
         let decoded = self.effects.creations.iter().filter_map(|(id, creation)| {
             let params = self.effects.decodings.get(id)?.decoded_params.as_ref()?;
             Some((Vec::from_iter(token::named_in(params)), creation.block_number))
@@ -40,6 +41,10 @@ impl Draft<'_> {
         for (tokens, block) in Vec::from_iter(decoded.chain(loans)) {
             self.name_tokens(tokens, block);
         }
+        self.add_named_tokens()
+    }
+
+    fn add_named_tokens(&mut self) -> Result<(), Wanted> {
         self.need(self.named_tokens.keys().copied().map(Key::Token))?;
         for (address, named_block) in std::mem::take(&mut self.named_tokens) {
             let new = || Token { address, named_block, failed_reads: Some(0), ..Token::default() };
@@ -47,6 +52,11 @@ impl Draft<'_> {
             token.named_block = token.named_block.min(named_block);
         }
 
+        Ok(())
+    }
+
+    pub(super) fn conclude_tokens(&mut self) -> Result<(), Wanted> {
+        self.add_named_tokens()?;
         for address in self.tokens.changed_keys() {
             let shown = |token: Option<&Token>| token.map(|token| token.metadata.clone());
             if shown(self.records.tokens.get(&address)) == shown(self.tokens.get(&address)) {

@@ -28,7 +28,7 @@ pub async fn diagnosable(sql: &impl Sql, chain: ChainId) -> Result<Vec<(EventId,
 }
 
 from_columns!(Subject {
-    head event_id owner resolved_owner handler salt static_input proof merkle_root order_type constants start
+    head event_id owner resolved_owner handler salt hash static_input proof merkle_root order_type constants start
     shares_orders fulfilled_count parts schedules pulls open_obstacles last_watched
 });
 
@@ -53,7 +53,7 @@ pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Resul
                     watched[cardinality(watched)] as last_watched
              from generator_state where chain_id = $1 and event_id = wanted offset 0
          ) s, lateral (
-             select resolved_owner, handler, salt, static_input, merkle_root, order_type
+             select resolved_owner, handler, salt, hash, static_input, merkle_root, order_type
              from conditional_order_generator where chain_id = $1 and event_id = wanted offset 0
          ) g, lateral (
              select array({live} and funder = g.resolved_owner limit {MOST_FUNDERS})
