@@ -55,7 +55,7 @@ value!(Address, B256, FixedBytes<56>, Bytes =>
     |value, _, out| out.put_slice(alloy::hex::encode_prefixed(value).as_bytes()),
     |_, raw| alloy::hex::FromHex::from_hex(raw)?);
 value!(u32, usize =>
-    |value, kind, out| u64::try_from(*value)?.encode(kind, out)?,
+    |value, kind, out| (*value as u64).encode(kind, out)?,
     |kind, raw| u64::decode(kind, raw)?.try_into()?);
 value!(ChainId, BlockNumber, Timestamp, WallTime, Epoch, Amount, OrderUid =>
     |value, kind, out| value.0.encode(kind, out)?,
