@@ -3,7 +3,7 @@
 -- The public tables' columns are described in src/store/tables/.
 
 create table cow_indexer_schema (version integer not null);
-insert into cow_indexer_schema values (4);
+insert into cow_indexer_schema values (7);
 
 -- Labels are in the order that clients sort by. Order types are added at start, from the code.
 create type order_type as enum ();
@@ -27,6 +27,14 @@ create type expiry_cause as enum (
     'funder_balance', 'funder_allowance', 'not_posted', 'no_obstacle', 'unobserved'
 );
 create type funding_schedule_status as enum ('live', 'revoked');
+create type lifecycle_state as enum (
+    'invalid', 'filled', 'cancelled', 'partially_filled', 'expired', 'blocked', 'scheduled', 'waiting', 'trading'
+);
+create type change_kind as enum (
+    'created', 'part_posted', 'part_traded', 'part_expired', 'part_cancelled', 'obstacle_opened', 'obstacle_closed',
+    'completed', 'cancelled', 'flash_loan_traded', 'retracted', 'generator_withdrawn', 'part_withdrawn',
+    'candidate_withdrawn', 'trade_withdrawn', 'obstacle_withdrawn', 'schedule_withdrawn', 'token_withdrawn'
+);
 
 -- Values inside the ledger's records. Each mirrors the type that src/store/records.rs maps it to.
 create type block_ref as (number bigint, hash text, timestamp bigint);
@@ -44,6 +52,11 @@ create type generator_lapse as (cause text, after bigint, by bigint, until bigin
 create type watched_span as (since bigint, last_block bigint, last_at bigint, until bigint);
 create type schedule_cadence as (interval_seconds bigint, open_seconds bigint, count bigint);
 create type schedule_segment as (first_valid_to bigint, count bigint, inferred boolean, superseded generator_lapse);
+create type generator_goal as (
+    sell_token text, buy_token text, kind text, sell_amount numeric, buy_amount numeric, count bigint, starts_at bigint,
+    ends_at bigint, cadence schedule_cadence
+);
+create type fee_total as (token text, amount numeric);
 create type part_revisit as (from_valid_to bigint, after_uid text, to_valid_to bigint);
 create type history_pass as (
     began_block bigint, began_at bigint, back_to bigint, next_offset bigint, pages bigint, failures bigint,
@@ -92,6 +105,10 @@ create table conditional_order_generator (
     limit_hit text collate "C",
     -- Numbers the chain's commits, so that a subscriber can tell changes within one block apart.
     revision bigint not null,
+    state lifecycle_state not null,
+    sell_token text collate "C",
+    buy_token text collate "C",
+    ended_at bigint,
     primary key (chain_id, event_id)
 -- Polling rewrites unindexed columns in every block. Spare room keeps those updates off the indexes.
 ) with (fillfactor = 80);
@@ -100,6 +117,8 @@ create index on conditional_order_generator (owner, hash);
 create index on conditional_order_generator (tx_hash);
 create index on conditional_order_generator (chain_id, updated_at_block, revision);
 create index on conditional_order_generator (chain_id, event_id) where order_status = 'Active';
+create index on conditional_order_generator (event_id);
+create index on conditional_order_generator using hash (hash);
 
 create table owner_mapping (
     address text collate "C" not null,
@@ -141,22 +160,8 @@ create table flash_loan_order (
 create index on flash_loan_order (owner);
 create index on flash_loan_order (tx_hash);
 create index on flash_loan_order (chain_id, block_number);
-
-create table trade (
-    chain_id integer not null,
-    order_uid text collate "C" not null,
-    tx_hash text collate "C" not null,
-    block_number bigint not null,
-    block_timestamp bigint,
-    log_index bigint not null,
-    sell_amount numeric(78) not null,
-    buy_amount numeric(78) not null,
-    fee_amount numeric(78) not null,
-    -- A log's index alone is not enough: some providers repeat it.
-    primary key (chain_id, order_uid, block_number, log_index, tx_hash)
-);
-create index on trade (chain_id, block_number);
-create index trade_untimed on trade (chain_id, block_number) where block_timestamp is null;
+create index on flash_loan_order using hash (adapter);
+create index on flash_loan_order (block_timestamp);
 
 create table obstacle (
     chain_id integer not null,
@@ -304,6 +309,16 @@ create table generator_state (
     counts_against_chain boolean not null,
     watched watched_span[] not null default '{}',
     is_obstructed boolean not null default false,
+    is_blocked boolean not null default false,
+    goal generator_goal,
+    expired_count bigint not null default 0,
+    cancelled_count bigint not null default 0,
+    fees_by_token fee_total[] not null default '{}',
+    app_code text,
+    last_part_filled_at bigint,
+    -- See Figures in src/domain/summary.rs.
+    figures json,
+    is_followed boolean not null default false,
     primary key (chain_id, event_id)
 ) with (fillfactor = 80);
 create index on generator_state (chain_id, owner, block_timestamp);
@@ -360,10 +375,15 @@ create table part (
     updated_at_block numeric(78) not null,
     revision bigint not null,
     cause expiry_cause,
+    number bigint,
+    sell_token text collate "C",
+    buy_token text collate "C",
+    fee_token text collate "C",
+    lacks_details boolean not null default false,
     primary key (chain_id, order_uid)
 );
 create index on part (generator_id, valid_to);
-create index on part (chain_id, updated_at_block, revision) where status is not null;
+create index on part (chain_id, updated_at_block, revision);
 create index on part (chain_id, closed_block) where closed_block is not null;
 create index on part (chain_id, found_block) where found_block is not null;
 
@@ -388,8 +408,31 @@ create index on part_job (chain_id, queue, owner) where counts_from is not null;
 create index on part_job (chain_id, wake_at) where wake_at is not null;
 
 -- Trades of known owners whose UID is not known, or not yet.
-create table unmatched_trade (like trade, primary key (chain_id, order_uid, block_number, log_index, tx_hash));
+create table unmatched_trade (
+    chain_id integer not null,
+    order_uid text collate "C" not null,
+    tx_hash text collate "C" not null,
+    block_number bigint not null,
+    block_timestamp bigint,
+    log_index bigint not null,
+    sell_amount numeric(78) not null,
+    buy_amount numeric(78) not null,
+    fee_amount numeric(78) not null,
+    -- A log's index alone is not enough: some providers repeat it.
+    primary key (chain_id, order_uid, block_number, log_index, tx_hash)
+);
 create index on unmatched_trade (chain_id, block_number);
+
+create table matched_trade (
+    like unmatched_trade,
+    updated_at_block numeric(78) not null,
+    revision bigint not null,
+    primary key (chain_id, order_uid, block_number, log_index, tx_hash)
+);
+create index on matched_trade (chain_id, block_number);
+create index trade_untimed on matched_trade (chain_id, block_number) where block_timestamp is null;
+create index on matched_trade using hash (tx_hash);
+create index on matched_trade (chain_id, updated_at_block, revision);
 
 create table invalidation (
     chain_id integer not null,
@@ -471,7 +514,7 @@ create index on funding_event (chain_id, block_number);
 create table change_log (
     chain_id integer not null,
     sequence bigint not null,
-    kind text not null,
+    kind change_kind not null,
     generator_id text collate "C",
     order_uid text collate "C",
     updated_at_block numeric(78) not null,
@@ -485,35 +528,136 @@ create table change_log (
     schedule_id text collate "C",
     auth_epoch numeric(78),
     token text collate "C",
+    -- That of a trade. An event has the first two as well.
+    tx_hash text collate "C",
+    block_number bigint,
+    log_index bigint,
+    -- For an event. See src/domain/ledger/timeline.rs.
+    claim text collate "C",
+    owner text collate "C",
+    resolved_owner text collate "C",
+    timestamp bigint,
+    data json,
+    retracts bigint,
     primary key (chain_id, sequence)
 );
-create index on change_log (chain_id, updated_at_block, revision) where withdrawn is not null;
+create index on change_log (chain_id, updated_at_block, revision);
+create index on change_log (generator_id, sequence) where claim is not null;
+create index on change_log using hash (claim) where claim is not null;
+
+-- A null list allows all. So does a webhook that has never had a list of owners.
+create table webhook (
+    id text collate "C" primary key,
+    url text not null,
+    secret text not null,
+    chain_ids integer[],
+    kinds change_kind[],
+    has_owners boolean not null,
+    is_active boolean not null default true,
+    last_error text,
+    last_error_at bigint
+);
+
+create table webhook_owner (
+    webhook_id text collate "C" not null,
+    owner text collate "C" not null,
+    primary key (webhook_id, owner)
+);
+
+-- The change log is delivered up to here. A chain without a row has had nothing delivered.
+create table webhook_position (
+    webhook_id text collate "C" not null references webhook on delete cascade,
+    chain_id integer not null,
+    sequence bigint not null,
+    primary key (webhook_id, chain_id)
+) with (fillfactor = 20);
+
+-- With these the API stops a statement whose values outgrow a limit, before all are built. `cow_indexer.bytes` counts
+-- until the transaction ends.
+create function counted_bytes() returns bigint language sql stable
+return coalesce(nullif(current_setting('cow_indexer.bytes', true), '')::bigint, 0);
+
+create function count_bytes(total bigint, most bigint) returns boolean language plpgsql as $$
+begin
+    if total > most then
+        raise program_limit_exceeded using message = format('over the limit on the size of values, which is %s bytes', most);
+    end if;
+    return set_config('cow_indexer.bytes', total::text, true) is not null;
+end $$;
+
+-- `before` is the count from before `value` was built, so what that has counted is not counted twice.
+create function counted(before bigint, value anyelement, most bigint) returns anyelement language plpgsql as $$
+declare
+    is_within boolean := count_bytes(before + coalesce(octet_length(value::text), 0), most);
+begin
+    return value;
+end $$;
+
+create function bounded(value anyelement, most bigint) returns anyelement language plpgsql stable as $$
+begin
+    return case when octet_length(value::text) <= most or value::text is null or count_bytes(most + 1, most) then value end;
+end $$;
+
+create function bounded_replace(value text, old text, new text, most bigint) returns text language plpgsql stable strict as $$
+declare
+    found bigint := (octet_length(value) - octet_length(replace(value, old, ''))) / greatest(octet_length(old), 1);
+    size bigint := octet_length(value) + found * (octet_length(new) - octet_length(old));
+begin
+    return case when size <= most or count_bytes(size, most) then replace(value, old, new) end;
+end $$;
 
 ---------------------------------------------------------------------------------------------------
 -- Public views
 
+-- Postgres drops a left join whose columns are not asked for.
 create view discrete_order as
-select order_uid, chain_id, generator_id as conditional_order_generator_id, status, sell_amount, buy_amount, fee_amount,
-       valid_to, creation_date, executed_sell_amount, executed_buy_amount, executed_fee, promoted_at, updated_at_block,
-       status_reason, revision, cause
-from part where status is not null;
+select order_uid, p.chain_id, generator_id as conditional_order_generator_id, status, sell_amount, buy_amount, fee_amount,
+       valid_to, creation_date, executed_sell_amount, executed_buy_amount, executed_fee, promoted_at, p.updated_at_block,
+       status_reason, p.revision, cause,
+       coalesce(p.sell_token, g.sell_token) as sell_token, coalesce(p.buy_token, g.buy_token) as buy_token, g.resolved_owner,
+       number as part_number, coalesce(opens_at, creation_date) as window_start, fee_token as executed_fee_token
+from part p left join conditional_order_generator g on (g.chain_id, g.event_id) = (p.chain_id, p.generator_id)
+where status is not null;
 
 create view candidate_discrete_order as
-select order_uid, chain_id, generator_id as conditional_order_generator_id, sell_amount, buy_amount, fee_amount,
-       valid_to, creation_date, opens_at as possible_valid_after_timestamp
-from part where status is null;
+select order_uid, p.chain_id, generator_id as conditional_order_generator_id, sell_amount, buy_amount, fee_amount,
+       valid_to, creation_date, opens_at as possible_valid_after_timestamp,
+       coalesce(p.sell_token, g.sell_token) as sell_token, coalesce(p.buy_token, g.buy_token) as buy_token, g.resolved_owner,
+       number as part_number, coalesce(opens_at, creation_date) as window_start
+from part p left join conditional_order_generator g on (g.chain_id, g.event_id) = (p.chain_id, p.generator_id)
+where status is null;
 
 create view part_order as
-select order_uid, chain_id, generator_id as conditional_order_generator_id,
+select order_uid, p.chain_id, generator_id as conditional_order_generator_id,
        coalesce(status::text, 'unconfirmed') collate "C" as status, sell_amount, buy_amount, fee_amount, valid_to,
        creation_date, executed_sell_amount, executed_buy_amount, executed_fee, status_reason,
-       (lpad(valid_to::text, 10, '0') || ':' || order_uid || ':' || chain_id) collate "C" as sort_key, cause
-from part;
+       (lpad(valid_to::text, 10, '0') || ':' || order_uid || ':' || p.chain_id) collate "C" as sort_key, cause,
+       coalesce(p.sell_token, g.sell_token) as sell_token, coalesce(p.buy_token, g.buy_token) as buy_token, g.resolved_owner,
+       number as part_number, coalesce(opens_at, creation_date) as window_start, fee_token as executed_fee_token,
+       p.updated_at_block, p.revision
+from part p left join conditional_order_generator g on (g.chain_id, g.event_id) = (p.chain_id, p.generator_id);
+
+create view trade as
+select t.*, p.generator_id as conditional_order_generator_id,
+       coalesce(p.sell_token, g.sell_token) as sell_token, coalesce(p.buy_token, g.buy_token) as buy_token, g.resolved_owner
+from matched_trade t
+left join part p on (p.chain_id, p.order_uid) = (t.chain_id, t.order_uid)
+left join conditional_order_generator g on (g.chain_id, g.event_id) = (p.chain_id, p.generator_id);
 
 create view programmatic_order as
-select g.*, s.block_timestamp::numeric(78) as creation_date, s.order_count::integer as part_orders_count
+select event_id, chain_id, g.owner, resolved_owner, owner_address_type, handler, salt, static_input, hash, order_type,
+       order_status, decoded_params, decode_error, tx_hash, all_candidates_known, next_check_block, last_check_block,
+       last_poll_result, next_check_timestamp, consecutive_try_next_block, history_backfilled, updated_at_block,
+       additional_data, merkle_root, fill_status, invalid_reason, limit_hit, revision,
+       s.block_timestamp::numeric(78) as creation_date, s.order_count::integer as part_orders_count, state, sell_token,
+       buy_token, ended_at
 from conditional_order_generator g
 join generator_state s using (chain_id, event_id);
+
+create view event as
+select chain_id, sequence, kind, generator_id as conditional_order_generator_id, order_uid, owner, resolved_owner, tx_hash,
+       block_number, timestamp, data, retracts, updated_at_block, revision
+from change_log where claim is not null;
 
 -- Two pollers can have the same id and epoch. The later registration is the one that shows.
 create view funding_schedule as

@@ -15,6 +15,7 @@ mod net;
 mod orderbook;
 mod rpc;
 mod store;
+mod webhook;
 
 pub use cli::main;
 pub use store::PrivatePostgres;

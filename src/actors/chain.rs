@@ -165,6 +165,7 @@ impl ChainActor {
         self.handler::<handlers::FlashLoanOrderEnricher>(&mut children, context);
         self.handler::<handlers::ObstacleWatcher>(&mut children, context);
         self.handler::<handlers::ObstacleProber>(&mut children, context);
+        self.handler::<handlers::OrderDetailsBackfiller>(&mut children, context);
         self.handler::<handlers::TokenReader>(&mut children, context);
 
         let ticking = async {

@@ -10,6 +10,7 @@ mod keeper;
 pub mod streams;
 mod supervisor;
 mod vitals;
+mod webhook_sender;
 mod writer;
 
 #[cfg(debug_assertions)]

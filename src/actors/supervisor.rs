@@ -1,4 +1,4 @@
-//! The root of the tree: the writer, the cache, and an actor for each active chain.
+//! The root of the tree: the writer, the cache, the sender of webhooks, and an actor for each active chain.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -12,6 +12,7 @@ use super::{
     context::Shared,
     keeper::{Place, Rebuilding, Slot, kept},
     vitals::Roster,
+    webhook_sender::WebhookSender,
     writer::DbWriter,
 };
 use crate::{
@@ -92,7 +93,11 @@ impl Actor for Supervisor {
 
     fn started(&mut self, ctx: &mut Context<Self>) {
         let Shared { database, writer, cache, hang_timeout, .. } = self.shared.clone();
-        let for_cache = database.clone();
+        let (for_cache, for_webhooks) = (database.clone(), database.clone());
+        let webhooks = Slot::new(self.shared.roster.enrol(None, "WebhookSender"));
+        let (vitals, allows_private) = (webhooks.vitals.clone(), self.settings.webhooks_allow_private);
+        let sender = move || WebhookSender::new(for_webhooks.clone(), allows_private, vitals.clone());
+        self.keep(ctx, webhooks.keep(Place::OwnThread, hang_timeout, FOR_EVER, sender));
         self.keep(ctx, writer.keep(Place::OwnThread, hang_timeout, FOR_EVER, move || DbWriter::new(&database)));
         self.keep(ctx, cache.keep(Place::OwnThread, hang_timeout, FOR_EVER, move || Cache::new(&for_cache)));
         self.apply_settings(ctx);

@@ -66,6 +66,7 @@ pub struct ActorReport {
 
 pub struct Vitals {
     report: Mutex<ActorReport>,
+    backlog: Mutex<u64>,
     logged_at: Mutex<Option<Instant>>,
     last_words: Mutex<Option<LastWords>>,
     database_failures: Mutex<Option<Failures>>,
@@ -98,7 +99,13 @@ impl Failures {
 
 impl Vitals {
     pub fn report(&self) -> ActorReport {
-        self.report.lock().clone()
+        let report = self.report.lock().clone();
+        ActorReport { work_waiting: report.work_waiting.max(*self.backlog.lock()), ..report }
+    }
+
+    /// Work that waits in the database. It shows as waiting, and is no sign of a hang.
+    pub fn set_backlog(&self, count: u64) {
+        *self.backlog.lock() = count;
     }
 
     pub fn set_state(&self, state: ActorState) {
@@ -226,6 +233,7 @@ impl Roster {
         };
         let vitals = Arc::new(Vitals {
             report: report.into(),
+            backlog: 0.into(),
             logged_at: None.into(),
             last_words: None.into(),
             database_failures: None.into(),

@@ -128,9 +128,8 @@ impl DbWriter {
 
     fn committed(&mut self, committed: Committed, sequel: Write, ctx: &mut Context<Self>) -> u64 {
         sequel.view.send_if_modified(|view| {
-            let news = committed.has_new_work || **view != committed.view;
-            *view = Arc::new(committed.view);
-            news
+            let new = ChainView { work_made: view.work_made + u64::from(committed.has_new_work), ..committed.view };
+            *std::mem::replace(view, Arc::new(new)) != **view
         });
         let backlog = &mut self.queues.entry(sequel.config.id).or_default().backlog;
         if committed.is_unfinished

@@ -1,22 +1,50 @@
 //! A request that failed, as plain text with a status.
 
-use actix_web::{ResponseError, http::StatusCode};
+use std::time::Duration;
+
+use actix_web::{
+    HttpResponse, HttpResponseBuilder, ResponseError,
+    http::{StatusCode, header::RETRY_AFTER},
+};
 use tokio_postgres::error::SqlState;
 
 use crate::store::{DbError, Role};
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum ApiError {
     #[error("{0}")]
     Refused(String),
-    /// Not now, but it may work later.
     #[error("{0}")]
-    Full(String),
+    NotFound(String),
+    #[error("{0}")]
+    NotReady(String),
+    /// Others have taken what it needs.
+    #[error("{0}")]
+    Busy(String),
+    #[error("over the limit on {limit}")]
+    OverClientLimit { limit: String, wait: Duration },
     /// The cause may name the database's host, so it goes to the log alone.
     #[error("the database is unavailable")]
     Unavailable,
     #[error("the request could not be answered")]
     Internal,
+}
+
+impl ApiError {
+    pub fn busy(with: &str) -> Self {
+        Self::Busy(format!("the server is busy with too many {with}: try again in a moment"))
+    }
+
+    /// With its status, and with when to try again if that can help.
+    pub fn response(&self) -> HttpResponseBuilder {
+        let mut response = HttpResponse::build(self.status_code());
+        match self {
+            Self::Busy(_) | Self::Unavailable => response.insert_header((RETRY_AFTER, 2)),
+            Self::OverClientLimit { wait, .. } => response.insert_header((RETRY_AFTER, wait.as_secs() + 1)),
+            _ => &mut response,
+        };
+        response
+    }
 }
 
 impl From<DbError> for ApiError {
@@ -43,8 +71,14 @@ impl ResponseError for ApiError {
     fn status_code(&self) -> StatusCode {
         match self {
             Self::Refused(_) => StatusCode::BAD_REQUEST,
-            Self::Full(_) | Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Self::NotFound(_) => StatusCode::NOT_FOUND,
+            Self::OverClientLimit { .. } => StatusCode::TOO_MANY_REQUESTS,
+            Self::NotReady(_) | Self::Busy(_) | Self::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
             Self::Internal => StatusCode::INTERNAL_SERVER_ERROR,
         }
+    }
+
+    fn error_response(&self) -> HttpResponse {
+        super::text(self.response(), self.to_string())
     }
 }

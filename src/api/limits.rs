@@ -23,6 +23,20 @@ pub const PAGE: u64 = 1_000;
 pub const PAGE_PRODUCT: u64 = 250_000;
 /// An answer in GraphQL or SQL.
 pub const ANSWER_BYTES: usize = 32 << 20;
+/// A larger answer is made as a heavy statement, of which few run at once.
+pub const LIGHT_ANSWER_BYTES: usize = 2 << 20;
+/// All answers that are made and not yet read, and the part of that which large ones may not take.
+pub const BYTES_IN_FLIGHT: usize = 160 << 20;
+pub const BYTES_FOR_LIGHT_ANSWERS: usize = 32 << 20;
+/// How long a statement waits for its turn.
+pub const QUEUE_WAIT: Duration = Duration::from_secs(8);
+/// A reader must take this much within each [`SLOW_READER`], and a whole answer within [`READING_TIME`].
+pub const CHUNK_BYTES: usize = 64 << 10;
+pub const READING_TIME: Duration = Duration::from_secs(120);
+
+/// For each client, under `CLIENT_RATE_LIMIT`.
+pub const CLIENT_REQUESTS: usize = 8;
+pub const CLIENT_STREAMS: usize = 10;
 
 pub const SQL_CHARS: usize = 5_000;
 pub const SQL_NESTING: usize = 40;
@@ -34,5 +48,5 @@ pub const SQL_QUEUE_WAIT: Duration = Duration::from_secs(3);
 pub const SOCKETS: usize = 2_000;
 pub const SUBSCRIPTIONS_PER_SOCKET: usize = 20;
 pub const SUBSCRIPTIONS: usize = 5_000;
-/// A subscriber that takes nothing off its socket for this long is dropped.
+/// A reader that takes nothing off its socket for this long is dropped.
 pub const SLOW_READER: Duration = Duration::from_secs(10);

@@ -38,6 +38,11 @@ pub async fn scrape(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
         "Whether the database answered this scrape",
         |up| (*up).into(),
     );
+    Series { registry: &mut registry, rows: &[(Labels::new(), api.state.budget.used() as u64)] }.gauge(
+        "cow_indexer_answer_bytes_in_flight",
+        "Answers that are made and not yet read",
+        |bytes| *bytes,
+    );
     let started_at = api.state.started_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let (chains, obstacles) = stored.unwrap_or_default();
     obstacle_series(&mut registry, &chains, &obstacles);

@@ -1,12 +1,17 @@
 //! The HTTP server. It reads Postgres through pools of its own, so no actor's trouble reaches it.
 
 mod admin;
+mod clients;
+mod csv;
 mod error;
 mod graphql;
 mod limits;
+mod load;
 mod metrics;
 mod middleware;
+mod pages;
 mod probes;
+mod progress;
 mod rest;
 mod sql;
 mod state;
@@ -17,11 +22,12 @@ use actix_web::{
     App, HttpResponse, HttpServer, Route,
     dev::Server,
     guard,
-    middleware::{Compress, from_fn},
+    middleware::{Compress, NormalizePath, from_fn},
     web,
 };
 use error::ApiError;
 pub use probes::why_not_ready;
+pub use progress::Progress;
 pub use state::State;
 use tokio::sync::Semaphore;
 
@@ -29,9 +35,9 @@ use crate::store::{Db, Role};
 
 const MOST_WORKERS: usize = 4;
 /// The most that one worker takes of the connections that all of them share.
-const QUERY_CONNECTIONS: usize = 4;
+const QUERY_CONNECTIONS: usize = 16;
 const SQL_CONNECTIONS: usize = 2;
-const FEED_CONNECTIONS: usize = 1;
+const FEED_CONNECTIONS: usize = 2;
 /// Longer than any one statement may run.
 const SHUTDOWN_SECONDS: u64 = 20;
 
@@ -42,6 +48,7 @@ struct Api {
     sql_db: Db,
     sql_turns: Semaphore,
     feed_db: Db,
+    commits: load::Commits,
 }
 
 impl Api {
@@ -52,19 +59,25 @@ impl Api {
             sql_db: pool(Role::Sql, SQL_CONNECTIONS),
             sql_turns: Semaphore::new(SQL_CONNECTIONS),
             feed_db: pool(Role::Feed, FEED_CONNECTIONS),
+            commits: load::Commits::default(),
             state,
         }
     }
 }
 
 pub fn serve(listener: TcpListener, state: Arc<State>) -> std::io::Result<Server> {
+    // Connections inherit it. A peer that takes nothing for this long is hung up on by the system.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(6 * limits::SLOW_READER))?;
     let app = move || {
         App::new()
             .app_data(web::Data::new(Api::new(state.clone())))
             .configure(routes)
             .default_service(web::to(async || text(HttpResponse::NotFound(), "404 Not Found")))
             .wrap(Compress::default())
+            .wrap(from_fn(clients::limit))
             .wrap(from_fn(middleware::cors_and_metrics))
+            .wrap(NormalizePath::trim())
     };
     let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MOST_WORKERS);
     let server =
@@ -83,9 +96,8 @@ fn routes(app: &mut web::ServiceConfig) {
         .route("/readyz", read().to(probes::readyz))
         .route("/status", read().to(probes::status))
         .route("/metrics", read().to(metrics::scrape))
-        .route("/sql/db", read().to(sql::db))
-        .route("/sql/live", read().to(sql::live))
-        .route("/dashboard", read().to(async || web::Html::new(include_str!("dashboard.html"))))
+        .configure(sql::routes)
+        .configure(pages::routes)
         .configure(rest::routes)
         .configure(admin::routes);
 }

@@ -60,5 +60,5 @@ pub async fn readyz(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
 
 fn refuse_if_any(reasons: &[Reason]) -> Result<(), ApiError> {
     let lines: Vec<_> = reasons.iter().map(Reason::to_string).collect();
-    if lines.is_empty() { Ok(()) } else { Err(ApiError::Full(lines.join("\n"))) }
+    if lines.is_empty() { Ok(()) } else { Err(ApiError::NotReady(lines.join("\n"))) }
 }

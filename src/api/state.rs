@@ -5,7 +5,14 @@ use std::sync::{Arc, atomic::AtomicBool};
 use parking_lot::RwLock;
 use tokio::sync::{Mutex, Semaphore, watch};
 
-use super::{graphql::Engine, limits, rest::OwnerAnswers};
+use super::{
+    clients::Clients,
+    graphql::{Dispatcher, Engine, Fetches, Recent},
+    limits,
+    load::{Budget, Turns},
+    progress::Forecasts,
+    rest::OwnerAnswers,
+};
 use crate::{
     actors::{ReloadReport, Roster, Supervision},
     config::{Settings, Sources},
@@ -19,7 +26,7 @@ use crate::{
 };
 
 pub struct State {
-    pub feed: Feed,
+    pub(super) feed: Feed,
     /// Ends streams and sockets, which would otherwise hold a shutdown up.
     pub closing: watch::Sender<bool>,
     pub roster: Roster,
@@ -27,6 +34,13 @@ pub struct State {
     /// `None` in a process that only serves.
     pub(super) supervision: Option<Supervision>,
     pub(super) graphql: Engine,
+    pub(super) recent: Recent,
+    pub(super) dispatcher: Dispatcher,
+    pub(super) fetches: Fetches,
+    pub(super) budget: Budget,
+    pub(super) turns: Turns,
+    pub(super) clients: Clients,
+    pub(super) forecasts: Forecasts,
     pub(super) owner_answers: OwnerAnswers,
     pub(super) started_at: std::time::SystemTime,
     /// `/ready` stays 200 once it has been.
@@ -39,7 +53,7 @@ pub struct State {
     /// The connections that `/sql` has, over all workers.
     pub(super) sql_turns: Semaphore,
     /// Some of these stay in force whatever a reload finds.
-    first_settings: Arc<Settings>,
+    pub(super) first_settings: Arc<Settings>,
     settings: RwLock<Arc<Settings>>,
     /// Locked, so that reloads take turns.
     sources: Mutex<Sources>,
@@ -58,6 +72,13 @@ impl State {
             closing: watch::Sender::new(false),
             roster,
             sql_turns: Semaphore::new(database.share(Role::Sql)),
+            turns: Turns::new(database.share(Role::Api)),
+            recent: Recent::default(),
+            dispatcher: Dispatcher::default(),
+            fetches: Fetches::default(),
+            budget: Budget::default(),
+            clients: Clients::default(),
+            forecasts: Forecasts::default(),
             database,
             supervision,
             graphql: Engine::new()?,
@@ -72,6 +93,13 @@ impl State {
             settings: settings.into(),
             sources: sources.into(),
         })
+    }
+
+    /// Tells subscribers of commits, for ever.
+    pub async fn follow_commits(&self) {
+        let db = self.database.pool(Role::Feed, 1).failing_fast(self.feed.hung.subscribe());
+        let dispatch = self.dispatcher.run(&db, self.feed.stamped_rows.subscribe());
+        tokio::join!(self.feed.clone().listen(self.database.clone()), dispatch);
     }
 
     pub fn settings(&self) -> Arc<Settings> {

@@ -14,7 +14,7 @@ use crate::{
 };
 
 /// Every other setting is ignored, so that the demo can reach no real chain.
-const HONOURED: [&str; 5] = ["HOST", "PORT", "LOG_FORMAT", "LOG_LEVEL", "ADMIN_TOKEN"];
+const HONOURED: [&str; 6] = ["HOST", "PORT", "LOG_FORMAT", "LOG_LEVEL", "ADMIN_TOKEN", "WEBHOOKS_ALLOW_PRIVATE"];
 
 pub async fn run(mut sources: Sources) -> anyhow::Result<ExitCode> {
     let folder = tempfile::Builder::new().prefix("cow-indexer-demo-").tempdir()?;
@@ -49,9 +49,7 @@ pub async fn run(mut sources: Sources) -> anyhow::Result<ExitCode> {
              {{ items {{ orderType status fillStatus partOrdersCount additionalData }} }} }}"
         );
         say("\nThe demo is running, and orders keep being created and filled. Ctrl-C stops it.\n");
-        say(format!(
-            "  Dashboard  http://{address}/dashboard?owner={owner:#x}\n  GraphQL    http://{address}/graphql\n\nTry:\n"
-        ));
+        say(format!("  Explorer   http://{address}/dashboard\n  GraphQL    http://{address}/graphql\n\nTry:\n"));
         say(format!(
             "curl http://{address}/graphql -H 'content-type: application/json' -d '{}'\n",
             serde_json::json!({ "query": query })

@@ -11,6 +11,7 @@ mod run;
 mod settings;
 mod terminal;
 mod verify;
+mod webhook;
 
 use std::process::ExitCode;
 
@@ -50,6 +51,7 @@ pub fn main() -> ExitCode {
             Some(Command::Doctor) => return doctor::run(&settings).await,
             Some(Command::Status { url, check }) => return remote::status(&settings, url, check).await,
             Some(Command::Chain { action, name, url }) => remote::steer(&settings, url, action, &name).await?,
+            Some(Command::Webhook { action, url }) => webhook::run(&settings, url, action).await?,
             Some(Command::Reindex { chain, yes }) => return reindex::run(&settings, &chain, yes).await,
             Some(Command::Verify(options)) => return verify::run(&settings, options).await,
         }

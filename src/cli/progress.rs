@@ -5,22 +5,22 @@ use std::{
     time::{Duration, Instant},
 };
 
-use indicatif::{HumanCount, HumanDuration, ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use super::terminal::Terminal;
 use crate::{
-    api::{State, why_not_ready},
+    api::{Progress, State, why_not_ready},
     store::{
         Database, Role,
         status::{self, ChainStatus},
     },
 };
 
-const INTERVAL: Duration = Duration::from_millis(500);
+const INTERVAL: Duration = Duration::from_secs(1);
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
 struct ChainBar {
-    /// Hidden where there is no terminal. It keeps the rate either way.
+    /// Hidden where there is no terminal.
     bar: ProgressBar,
     logged_at: Instant,
 }
@@ -40,7 +40,8 @@ pub async fn report(state: &State, database: &Database, terminal: &Terminal, on_
                 let (faults, waits): (Vec<_>, Vec<_>) = own.into_iter().partition(|reason| reason.needs_operator);
                 let told = if faults.is_empty() { &waits[..1] } else { &faults };
                 let told: Vec<_> = told.iter().map(|reason| reason.text.as_str()).collect();
-                bar.update(chain, &told.join("; "), faults.is_empty());
+                let progress = Progress::of(state, &db, chain).await.ok().flatten().filter(|_| faults.is_empty());
+                bar.update(chain, progress.map_or_else(|| told.join("; "), |progress| progress.to_string()));
             } else if let Some(finished) = bars.remove(&chain.name) {
                 finished.bar.finish_and_clear();
                 tracing::info!(chain = chain.name, "caught up");
@@ -60,22 +61,13 @@ impl ChainBar {
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::hidden().with_style(style.progress_chars("=> ")).with_prefix(chain.name.clone());
         let bar = terminal.bars.iter().fold(bar, |bar, group| group.add(bar));
-        // What an earlier run indexed says nothing of this one's rate.
-        bar.set_position(chain.progress().0);
-        bar.reset_eta();
         Self { bar, logged_at: Instant::now() }
     }
 
-    fn update(&mut self, chain: &ChainStatus, reason: &str, is_healthy: bool) {
+    fn update(&mut self, chain: &ChainStatus, message: String) {
         let (done, total) = chain.progress();
         self.bar.set_length(total.max(1));
         self.bar.set_position(done);
-        let message = match is_healthy && done < total && self.bar.per_sec() >= 1.0 {
-            true => {
-                format!("{} blocks/s, {} left", HumanCount(self.bar.per_sec() as u64), HumanDuration(self.bar.eta()))
-            }
-            false => reason.to_owned(),
-        };
         if self.bar.is_hidden() && self.logged_at.elapsed() >= LINE_INTERVAL {
             tracing::info!(chain = chain.name, percent = done * 100 / total.max(1), "{message}");
             self.logged_at = Instant::now();

@@ -90,8 +90,7 @@ pub async fn run(
     };
     let progress =
         OptionFuture::from(indexes.then(|| progress::report(&state, &database, &terminal, || on_ready(address))));
-    let chores =
-        async { tokio::join!(state.feed.clone().listen(database.clone()), opened.keep_alive(), reloads, progress) };
+    let chores = async { tokio::join!(state.follow_commits(), opened.keep_alive(), reloads, progress) };
     // Leaving this drops the actors, which frees the chains for a standby while requests still finish.
     let outcome = tokio::select! {
         _ = stop => Ok(()),

@@ -49,6 +49,7 @@ pub struct ChainConfig {
     pub max_lag: Duration,
     /// How long a valid order may go unposted before that is an obstacle.
     pub posting_grace: Duration,
+    pub event_retention: Duration,
     pub caps: Caps,
     pub rules: Rules,
 }
@@ -70,9 +71,18 @@ impl ChainConfig {
     }
 
     pub fn policy(&self) -> Policy<'_> {
-        let Self { id: chain, rules, finality_blocks, reorg_window, .. } = *self;
+        let Self { id: chain, rules, finality_blocks, reorg_window, event_retention: retention, .. } = *self;
         let (sources, handlers) = (&self.sources, &self.handlers);
-        Policy { chain, rules, sources, handlers, finality_blocks, reorg_window, parts_per_commit: PARTS_PER_COMMIT }
+        Policy {
+            chain,
+            rules,
+            sources,
+            handlers,
+            finality_blocks,
+            reorg_window,
+            retention,
+            parts_per_commit: PARTS_PER_COMMIT,
+        }
     }
 
     pub fn indexes(&self, source: Source, block: BlockNumber) -> bool {
@@ -91,6 +101,7 @@ struct Common {
     max_lag: Duration,
     skip_flash_loans: bool,
     posting_grace: Duration,
+    event_retention: Duration,
     rules: Rules,
 }
 
@@ -112,6 +123,7 @@ pub fn resolve(
         max_lag,
         skip_flash_loans: vars.or("DISABLE_SETTLEMENT_FACTORY_CHECK", "false", parse::switch)?,
         posting_grace: Duration::from_secs(vars.or("POSTING_GRACE_SECONDS", "300", parse::positive)?.into()),
+        event_retention: Duration::from_hours(24 * u64::from(vars.or("EVENT_RETENTION_DAYS", "30", parse::positive)?)),
         rules: Rules {
             max_precomputed_parts: vars.or("MAX_PRECOMPUTED_PARTS", "100000", parse::positive)?,
             read_all_histories: vars.or("BACKFILL_ALL_OWNERS", "false", parse::switch)?,
@@ -232,6 +244,7 @@ fn build(
         orderbook_key: common.orderbook_key.clone(),
         max_lag: max_lag.unwrap_or(common.max_lag),
         posting_grace: common.posting_grace,
+        event_retention: common.event_retention,
         caps: Caps {
             log_range: cap("ETH_GET_LOGS_BLOCK_RANGE", "100000")?,
             generators: cap("MAX_GENERATORS_PER_BLOCK", "1000")?,

@@ -1,5 +1,6 @@
 //! Settings and the chain registry.
 
+mod access;
 mod chains;
 mod conninfo;
 mod dotenv;
@@ -16,6 +17,7 @@ use std::{
     time::Duration,
 };
 
+pub use access::Access;
 pub use chains::ChainConfig;
 pub use conninfo::ConnInfo;
 use names::did_you_mean;
@@ -69,6 +71,8 @@ pub struct Settings {
     pub log_format: LogFormat,
     pub log_level: tracing::Level,
     pub admin_token: Option<Secret>,
+    pub access: Access,
+    pub webhooks_allow_private: bool,
     /// Requests a minute over all chains.
     pub orderbook_rate_limit: Option<u32>,
     pub hang_timeout: Duration,
@@ -116,6 +120,8 @@ impl Settings {
             })?,
             log_level: vars.or("LOG_LEVEL", &ponder_level.as_str().to_lowercase(), parse::log_level)?,
             admin_token: vars.secret("ADMIN_TOKEN", shown::nothing, parse::token)?,
+            access: Access::read(&mut vars)?,
+            webhooks_allow_private: vars.or("WEBHOOKS_ALLOW_PRIVATE", "false", parse::switch)?,
             orderbook_rate_limit: vars.optional("ORDERBOOK_RATE_LIMIT", parse::positive)?,
             hang_timeout: Duration::from_secs(vars.or("ACTOR_HANG_SECONDS", "120", parse::positive)?.into()),
             max_lag,

@@ -23,6 +23,7 @@ impl Settings {
             ("LOG_FORMAT", self.log_format != first.log_format),
             ("LOG_LEVEL", self.log_level != first.log_level),
             ("ACTOR_HANG_SECONDS", self.hang_timeout != first.hang_timeout),
+            ("WEBHOOKS_ALLOW_PRIVATE", self.webhooks_allow_private != first.webhooks_allow_private),
             ("DATABASE_MAX_CONNECTIONS", self.database.max_connections != first.database.max_connections),
         ];
         let read_once = read_once.into_iter().filter(|(_, changed)| *changed);

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use alloy::primitives::keccak256;
+use subtle::ConstantTimeEq;
 use url::Url;
 
 #[derive(Clone, PartialEq, Eq)]
@@ -14,6 +16,11 @@ impl Secret {
 
     pub fn expose(&self) -> &str {
         &self.0
+    }
+
+    /// Hashes have one length, so the time that this takes gives neither the secret nor its length away.
+    pub fn is(&self, given: &str) -> bool {
+        keccak256(given).0.ct_eq(&keccak256(&self.0).0).into()
     }
 }
 

@@ -230,8 +230,12 @@ pub mod parse {
     }
 
     pub fn urls(text: &str, schemes: [&str; 2]) -> Parsed<Vec<SecretUrl>> {
-        let each = text.split(',').map(str::trim).filter(|piece| !piece.is_empty());
-        each.map(|piece| url(piece, schemes).map_err(|expected| format!("{expected}, or several with commas between")))
-            .collect()
+        list(text, |piece| {
+            url(piece, schemes).map_err(|expected| format!("{expected}, or several with commas between"))
+        })
+    }
+
+    pub fn list<T>(text: &str, item: impl Fn(&str) -> Parsed<T>) -> Parsed<Vec<T>> {
+        text.split(',').map(str::trim).filter(|piece| !piece.is_empty()).map(item).collect()
     }
 }

@@ -137,6 +137,8 @@ impl Entry {
             "executedSellAmount": settled.sold.to_string(),
             "executedBuyAmount": settled.bought.to_string(),
             "executedFee": if settled.sold.is_zero() { 0 } else { self.fee }.to_string(),
+            "executedFeeToken": data.sellToken,
+            "fullAppData": r#"{"appCode":"Devnet Swap","version":"1.3.0"}"#,
             "creationDate": humantime::format_rfc3339_micros(posted_at).to_string(),
             "signingScheme": "eip1271",
             "signature": self.signature(),

@@ -5,6 +5,7 @@
 
 mod book;
 mod chain;
+mod creation;
 mod demo;
 mod journal;
 mod ledger;

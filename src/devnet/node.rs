@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    FINALITY_BLOCKS, RPC_KEY,
+    FINALITY_BLOCKS, RPC_KEY, creation,
     ledger::{Block, CallResult, Ledger, Log},
 };
 
@@ -20,6 +20,8 @@ pub struct Provider {
     pub max_range: Option<u64>,
     /// Refuses batches.
     pub no_batches: bool,
+    /// Refuses an `eth_call` that has no `to`.
+    pub no_creations: bool,
     /// Leaves `blockTimestamp` out of logs.
     pub no_log_timestamps: bool,
     /// Answers one request in this many with a 429.
@@ -157,6 +159,12 @@ impl View<'_> {
                 )
             }
             "eth_getCode" => json!(self.ledger.code(parse(&params[0])?, pinned()?)),
+            "eth_call" if params[0]["to"].is_null() => {
+                let at = pinned()?;
+                let output =
+                    creation::run(&parse::<Bytes>(&params[0]["data"])?, |address| self.ledger.code(address, at));
+                json!(output.filter(|_| !self.provider.no_creations).ok_or_else(|| fault(-32000, "invalid call"))?)
+            }
             "eth_call" => {
                 match self.ledger.call(parse(&params[0]["to"])?, &parse::<Bytes>(&params[0]["data"])?, pinned()?) {
                     CallResult::Returned(data) => json!(Bytes::from(data)),

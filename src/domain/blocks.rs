@@ -90,6 +90,18 @@ impl BlockSet {
         self.0.overlaps(&(range.first.0..=range.last.0))
     }
 
+    /// Its highest blocks, up to so many, and in up to so many ranges.
+    pub fn highest(&self, mut blocks: u64, ranges: usize) -> Self {
+        let mut highest = Self::default();
+        for range in Vec::from_iter(self.ranges()).into_iter().rev().take(ranges) {
+            let first = range.first.max(range.last.plus(1).minus(blocks));
+            let Some(range) = BlockRange::new(first, range.last) else { break };
+            blocks -= range.count();
+            highest.insert(range);
+        }
+        highest
+    }
+
     /// From its lowest block to its highest.
     pub fn hull(&self) -> Option<BlockRange> {
         BlockRange::new(self.ranges().next()?.first, self.ranges().last()?.last)

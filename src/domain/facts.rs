@@ -7,7 +7,7 @@ use super::{
     blocks::{Block, BlockRange, Source},
     funding::{FundingEvent, FundingSchedule},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
-    listing::{Intent, Progress},
+    listing::{Details, Intent, Progress},
     obstacle::Observation,
     order::Terms,
     order_types::OrderType,
@@ -228,7 +228,7 @@ pub struct SignedOrder {
     pub terms: Terms,
     pub hash: B256,
     pub created_at: Timestamp,
-    /// What it sells and buys, unless it comes from a stored copy.
+    /// What it sells and buys, unless it comes from an old stored copy.
     pub tokens: Option<[Address; 2]>,
 }
 
@@ -238,6 +238,7 @@ pub struct Answer {
     pub order_uid: OrderUid,
     /// `None` when it was asked and does not have the order.
     pub progress: Option<Progress>,
+    pub details: Option<Details>,
     pub trusted: bool,
     pub route: Route,
     /// The chain's time when the question went out.
@@ -251,6 +252,7 @@ impl Answer {
         Self {
             order_uid: row.uid,
             progress: Some(row.progress),
+            details: row.details,
             trusted: trust == Trust::Trusted,
             route,
             asked_at,
@@ -259,7 +261,15 @@ impl Answer {
     }
 
     pub fn empty(order_uid: OrderUid, route: Route, asked_at: Timestamp) -> Self {
-        Self { order_uid, progress: None, trusted: false, route, asked_at, fetched_at: WallTime::default() }
+        Self {
+            order_uid,
+            progress: None,
+            details: None,
+            trusted: false,
+            route,
+            asked_at,
+            fetched_at: WallTime::default(),
+        }
     }
 }
 

@@ -8,13 +8,15 @@ use super::{
     blocks::BlockRange,
     cause::WatchedSpan,
     facts::AddressType,
+    goal::Goal,
     history::{History, Lapse, LapseCause},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
-    listing::OrderStatus,
+    lifecycle::LifecycleState,
     order::Cadence,
     order_types::OrderType,
-    part::{Job, Parent, Part, Queue},
+    part::Parent,
     plan::{LARGE_INPUT_BYTES, LimitHit},
+    tally::Tally,
 };
 
 /// A record holds this much of the input, which is enough to tell that it is large.
@@ -64,9 +66,16 @@ pub struct GeneratorState {
     pub tally: Tally,
     pub watch: Option<Watch>,
     pub wants_history: bool,
-    /// When it was looked at for obstacles, and whether one is open.
+    /// When it was looked at for obstacles, whether one is open, and whether one other than a condition is.
     pub watched: Vec<WatchedSpan>,
     pub is_obstructed: bool,
+    pub is_blocked: bool,
+    /// `None` for one that a migration has left to be gone over.
+    pub goal: Option<Goal>,
+    pub app_code: Option<String>,
+    pub last_part_filled_at: Option<Timestamp>,
+    /// It was seen active with all of its past known, so its end is news.
+    pub is_followed: bool,
 }
 
 /// Which orders a generator yields and when it was authorised, as derived from its input and its history.
@@ -106,19 +115,6 @@ pub struct Revisit {
     pub to_valid_to: Timestamp,
 }
 
-/// Counts and sums over a generator's parts, adjusted at each change of one.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Tally {
-    pub order_count: u64,
-    pub settled_count: u64,
-    pub fulfilled_count: u64,
-    /// Parts from history that await the orderbook's first answer.
-    pub unasked_count: u64,
-    pub sold: U512,
-    pub bought: U512,
-    pub fees: U512,
-}
-
 /// How soon the contract is to be asked whether a generator is authorised.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -141,6 +137,10 @@ pub struct PublicColumns {
     pub fill_status: Option<FillStatus>,
     pub all_candidates_known: bool,
     pub limit_hit: Option<LimitHit>,
+    pub state: LifecycleState,
+    pub sell_token: Option<Address>,
+    pub buy_token: Option<Address>,
+    pub ended_at: Option<Timestamp>,
     pub updated_at_block: BlockNumber,
     pub revision: u64,
 }
@@ -172,45 +172,14 @@ pub enum FillStatus {
     Full,
 }
 
-impl Tally {
-    /// What one part adds.
-    pub fn of(part: &Part, job: Option<&Job>) -> Self {
-        let wide = |amount: Option<Amount>| U512::from(amount.unwrap_or_default().0);
-        Self {
-            order_count: 1,
-            settled_count: part.is_settled().into(),
-            fulfilled_count: (part.state.status == Some(OrderStatus::Fulfilled)).into(),
-            unasked_count: job.is_some_and(|job| job.queue == Some(Queue::First)).into(),
-            sold: wide(part.state.executed_sell_amount),
-            bought: wide(part.state.executed_buy_amount),
-            fees: wide(part.state.executed_fee),
-        }
-    }
-
-    pub fn add(&mut self, other: Self) {
-        self.combine(other, u64::saturating_add, U512::saturating_add);
-    }
-
-    pub fn subtract(&mut self, other: Self) {
-        self.combine(other, u64::saturating_sub, U512::saturating_sub);
-    }
-
-    fn combine(&mut self, other: Self, count: fn(u64, u64) -> u64, sum: fn(U512, U512) -> U512) {
-        *self = Self {
-            order_count: count(self.order_count, other.order_count),
-            settled_count: count(self.settled_count, other.settled_count),
-            fulfilled_count: count(self.fulfilled_count, other.fulfilled_count),
-            unasked_count: count(self.unasked_count, other.unasked_count),
-            sold: sum(self.sold, other.sold),
-            bought: sum(self.bought, other.bought),
-            fees: sum(self.fees, other.fees),
-        };
-    }
-}
-
 impl Outline {
     pub fn total_parts(&self) -> u32 {
         self.segments.iter().fold(0, |total, segment| total.saturating_add(segment.count))
+    }
+
+    /// The contract would refuse it as it stands, or could not decode it.
+    pub fn is_refused(&self) -> bool {
+        !self.polled && self.segments.last().is_none_or(|last| last.superseded.is_some())
     }
 
     /// The lapse that it has not come back from.
@@ -233,11 +202,21 @@ impl Outline {
     }
 
     pub fn segment_of(&self, valid_to: Timestamp) -> Option<&Segment> {
-        self.segments.iter().rev().find(|segment| match self.cadence {
-            Some(cadence) => {
-                Cadence { count: segment.count, ..cadence }.index(segment.first_valid_to, valid_to).is_some()
-            }
-            None => segment.first_valid_to == valid_to,
+        self.segments.iter().rev().find(|segment| self.index_in(segment, valid_to).is_some())
+    }
+
+    fn index_in(&self, segment: &Segment, valid_to: Timestamp) -> Option<u32> {
+        match self.cadence {
+            Some(cadence) => Cadence { count: segment.count, ..cadence }.index(segment.first_valid_to, valid_to),
+            None => (segment.first_valid_to == valid_to).then_some(0),
+        }
+    }
+
+    /// From 1, and counted on through restarts.
+    fn number_of(&self, valid_to: Timestamp) -> Option<u32> {
+        self.segments.iter().enumerate().rev().find_map(|(place, segment)| {
+            let first = self.index_in(segment, valid_to)? + 1;
+            Some(self.segments[..place].iter().fold(first, |number, earlier| number.saturating_add(earlier.count)))
         })
     }
 
@@ -254,6 +233,10 @@ impl GeneratorState {
             cut: self.outline.cut(valid_to),
             lacks_trades: self.unscanned.is_some(),
         }
+    }
+
+    pub fn number_of(&self, valid_to: Timestamp) -> Option<u32> {
+        self.outline.number_of(valid_to).or_else(|| self.goal?.number_of(valid_to))
     }
 
     /// A UID holds no salt, so several generators can yield one order. The greatest of these gets it: one that surely
@@ -308,7 +291,7 @@ impl GeneratorState {
     /// The status and, unless it is `Active`, the `lastPollResult` that explains it.
     pub fn status(&self) -> (GeneratorStatus, Option<String>) {
         use GeneratorStatus::{Active, Cancelled, Completed};
-        let (polled, last_valid_to, tally) = (self.outline.polled, self.outline.last_valid_to, self.tally);
+        let (polled, last_valid_to, tally) = (self.outline.polled, self.outline.last_valid_to, &self.tally);
         let (ending, total_parts) = (self.outline.ending(), u64::from(self.outline.total_parts()));
         let scheduled = last_valid_to != Timestamp::NEVER && (polled || total_parts > 0);
         let authorised_at = ending.map(|ending| ending.after).or(self.history.authorised_at());
@@ -373,6 +356,18 @@ impl Generator {
     pub fn totals(&self) -> Option<[U512; 3]> {
         let Tally { sold, bought, fees, .. } = self.state.tally;
         self.order_type.has_totals().then_some([sold, bought, fees])
+    }
+
+    /// The columns that follow from its status and its obstacles. `now` is the chain's time.
+    pub fn derive_lifecycle(&mut self, now: Timestamp) {
+        let (status, goal) = (self.public.order_status, self.state.goal.unwrap_or_default());
+        self.public = PublicColumns {
+            state: self.state.lifecycle(status, now),
+            sell_token: goal.sell_token,
+            buy_token: goal.buy_token,
+            ended_at: self.state.ended_at(status, self.public.ended_at.unwrap_or(now)),
+            ..self.public
+        };
     }
 
     pub fn additional_data(&self) -> Option<Map<String, Value>> {

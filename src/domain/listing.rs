@@ -52,6 +52,17 @@ pub struct Intent {
     pub buy_amount: Amount,
 }
 
+/// Of fixed size, so that answers can be copied.
+pub type AppCode = arrayvec::ArrayString<64>;
+
+/// What only summaries need. Answers that the reference or an earlier format has stored lack it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Details {
+    pub fee_token: Option<Address>,
+    /// Empty if the order names no app.
+    pub app_code: AppCode,
+}
+
 /// The generator that an order's signature names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Signer {
@@ -69,6 +80,7 @@ pub struct Listing {
     pub signer: Option<Signer>,
     /// What it sells and buys.
     pub tokens: Option<[Address; 2]>,
+    pub details: Details,
 }
 
 impl Listing {

@@ -113,7 +113,7 @@ impl OrderData {
 }
 
 /// How the windows of a schedule follow one another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cadence {
     pub interval_seconds: u32,
     /// From the first second of a window to its last.

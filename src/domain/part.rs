@@ -5,6 +5,7 @@
 
 use std::time::Duration;
 
+use alloy::primitives::Address;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -30,6 +31,10 @@ pub struct Part {
     pub found_block: Option<BlockNumber>,
     pub opens_at: Option<Timestamp>,
     pub creation_date: Timestamp,
+    pub number: Option<u32>,
+    /// Set unless a schedule yields it, whose generator has them.
+    pub sell_token: Option<Address>,
+    pub buy_token: Option<Address>,
 
     pub traded: Option<Traded>,
     pub invalidated: bool,
@@ -37,6 +42,9 @@ pub struct Part {
     pub book: Option<Progress>,
     pub book_fetched_at: Option<WallTime>,
     pub trusted: bool,
+    pub fee_token: Option<Address>,
+    /// All that we have is a stored answer without [`super::listing::Details`].
+    pub lacks_details: bool,
     /// The chain's time at the last answer of any kind, and whether it lacked the order.
     pub asked_at: Option<Timestamp>,
     pub missing: bool,
@@ -136,6 +144,8 @@ pub enum Queue {
     Search,
     /// Taken to be never posted: search its owner's history when there is nothing else to do.
     LastLook,
+    /// Finished, but for its details: ask by UID when there is nothing else to do.
+    Details,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -182,6 +192,10 @@ impl Part {
     }
 
     pub fn hear(&mut self, answer: &Answer) {
+        self.fee_token = answer.details.and_then(|details| details.fee_token).or(self.fee_token);
+        self.lacks_details = (self.lacks_details || self.book.is_none() && answer.progress.is_some())
+            && answer.details.is_none()
+            && answer.route != Route::ByUids;
         let stored = self.book.zip(self.book_fetched_at);
         if let Some(progress) = answer.progress
             && Some(answer.fetched_at) >= self.book_fetched_at
@@ -249,6 +263,10 @@ impl Part {
         } else {
             ((self.valid_to() >= clock.head_time).then(|| self.valid_to().next()), None)
         };
+        if self.lacks_details && next.queue.is_none() {
+            next.queue = Some(Queue::Details);
+            next.due_at = Some(next.looked_at.map_or(WallTime(0), |time| time.plus(LONGEST_WAIT)));
+        }
         (next.queue.is_some() || next.wake_at.is_some()).then_some(next)
     }
 
@@ -266,7 +284,7 @@ impl Part {
         parent.cut.is_some_and(|lapse| lapse.by < self.opens())
     }
 
-    fn filled_on_chain(&self) -> bool {
+    pub fn filled_on_chain(&self) -> bool {
         // A buy order that has sold all it may has also bought all it wants, so the kind can be unknown.
         self.traded.is_some_and(|traded| {
             traded.sold.0.saturating_sub(traded.fee.0) >= self.terms.sell_amount.0

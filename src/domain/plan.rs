@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
+    goal::Goal,
     ids::Timestamp,
     order::Schedule,
     order_types::{Input, OrderType, Orders},
@@ -48,6 +49,7 @@ pub struct Plan {
     /// No order of this generator can trade later than this.
     pub alive_until: Timestamp,
     pub schedule: Option<Schedule>,
+    pub goal: Goal,
 }
 
 impl Plan {
@@ -83,6 +85,10 @@ impl Plan {
         rules: Rules,
     ) -> Self {
         let mut plan = self;
+        plan.goal = match &orders {
+            Orders::Precomputed(schedule) => Goal::of_schedule(schedule),
+            _ => plan.decoded_params.as_ref().map(Goal::of_params).unwrap_or_default(),
+        };
         match orders {
             Orders::Rejected(reason) => plan.invalid_reason = Some(reason),
             Orders::Polled => {

@@ -63,7 +63,7 @@ fn text(outcome: &CallOutcome, most_chars: usize) -> Option<String> {
 }
 
 /// Besides control characters, those that have no width or turn the text around.
-fn is_invisible(c: char) -> bool {
+pub fn is_invisible(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     ids::{OrderUid, WallTime},
-    listing::{Intent, Listing, OrderStatus, Progress},
+    listing::{Details, Intent, Listing, OrderStatus, Progress},
 };
 
 pub const CACHE_VERSION: u32 = 1;
@@ -25,6 +25,7 @@ pub struct Cached {
     pub uid: OrderUid,
     pub progress: Progress,
     pub intent: Option<Intent>,
+    pub details: Option<Details>,
     pub fetched_at: WallTime,
     pub terminal_since: Option<WallTime>,
     pub version: u32,
@@ -35,7 +36,15 @@ impl Cached {
     pub fn unversioned(uid: OrderUid, progress: Progress, fetched_at: WallTime) -> Self {
         let lacks_fee = progress.status == OrderStatus::Fulfilled && progress.executed_fee.is_none();
         let terminal_since = progress.status.is_terminal().then_some(fetched_at);
-        Self { uid, progress, intent: None, fetched_at, terminal_since, version: if lacks_fee { 0 } else { 1 } }
+        Self {
+            uid,
+            progress,
+            intent: None,
+            details: None,
+            fetched_at,
+            terminal_since,
+            version: if lacks_fee { 0 } else { 1 },
+        }
     }
 
     /// The row after an answer that was asked for at `asked_at` and came at `now`. A slow answer shows the order as
@@ -45,13 +54,14 @@ impl Cached {
         if let Some(before) = before.filter(|before| before.fetched_at <= now)
             && !listing.progress.supersedes(asked_at, &before.progress, before.fetched_at)
         {
-            return Self { intent: Some(listing.intent), ..*before };
+            return Self { intent: Some(listing.intent), details: before.details.or(Some(listing.details)), ..*before };
         }
         let unchanged = before.filter(|before| before.progress.status == status);
         Self {
             uid: listing.uid,
             progress: listing.progress,
             intent: Some(listing.intent),
+            details: Some(listing.details),
             fetched_at: asked_at,
             terminal_since: status.is_terminal().then(|| unchanged.and_then(|row| row.terminal_since).unwrap_or(now)),
             version: CACHE_VERSION,
@@ -86,6 +96,7 @@ mod tests {
         let zero = Amount::default();
         let listing = Listing {
             tokens: None,
+            details: Details::default(),
             uid: OrderUid::new(B256::ZERO, Address::ZERO, VALID_TO),
             progress: Progress { status, executed_sell_amount: None, executed_buy_amount: None, executed_fee: None },
             intent: Intent { kind: OrderKind::Sell, receiver: None, sell_amount: zero, buy_amount: zero },

@@ -8,7 +8,7 @@ mod share;
 use std::{sync::Arc, time::Duration};
 
 pub use limiter::{Lane, Limiter};
-use reqwest::{Client, RequestBuilder, StatusCode, header::RETRY_AFTER};
+use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode, header::RETRY_AFTER};
 use rustls::crypto::CryptoProvider;
 pub use share::Share;
 
@@ -24,14 +24,18 @@ pub fn tls_provider() -> Arc<CryptoProvider> {
     Arc::new(provider)
 }
 
-/// Loading the system's certificates is slow, so it is skipped for plain HTTP.
-pub fn client<'a>(urls: impl IntoIterator<Item = &'a SecretUrl>) -> anyhow::Result<Client> {
+pub fn client_builder() -> ClientBuilder {
     tls_provider();
-    let builder = Client::builder()
+    Client::builder()
         .user_agent(concat!("cow-indexer/", env!("CARGO_PKG_VERSION")))
         .connect_timeout(Duration::from_secs(5))
         // A redirect would carry the API key to another host.
-        .redirect(reqwest::redirect::Policy::none());
+        .redirect(reqwest::redirect::Policy::none())
+}
+
+/// Loading the system's certificates is slow, so it is skipped for plain HTTP.
+pub fn client<'a>(urls: impl IntoIterator<Item = &'a SecretUrl>) -> anyhow::Result<Client> {
+    let builder = client_builder();
     let needs_tls = urls.into_iter().any(|url| url.expose().scheme() == "https");
     Ok(if needs_tls { builder } else { builder.tls_certs_only([]) }.build()?)
 }
@@ -53,13 +57,15 @@ pub enum TransportError {
 }
 
 /// `url` is the secret to keep out of the error.
+pub fn failure(error: reqwest::Error, url: &SecretUrl) -> TransportError {
+    if error.is_timeout() && !error.is_connect() {
+        return TransportError::Timeout;
+    }
+    TransportError::Failed(url.scrub(&format!("{:#}", anyhow::Error::new(error.without_url()))))
+}
+
 pub async fn send(request: RequestBuilder, url: &SecretUrl) -> Result<Reply, TransportError> {
-    let failed = |error: reqwest::Error| {
-        if error.is_timeout() && !error.is_connect() {
-            return TransportError::Timeout;
-        }
-        TransportError::Failed(url.scrub(&format!("{:#}", anyhow::Error::new(error.without_url()))))
-    };
+    let failed = |error| failure(error, url);
     let mut response = request.send().await.map_err(failed)?;
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
     let expected = response.content_length().unwrap_or(0).min(MAX_ANSWER_BYTES as u64);

@@ -9,9 +9,10 @@ use serde_json::value::RawValue;
 use super::date;
 use crate::domain::{
     ids::{Amount, OrderUid, Timestamp},
-    listing::{Intent, Listing, OrderStatus, Progress, Signer},
+    listing::{AppCode, Details, Intent, Listing, OrderStatus, Progress, Signer},
     order::OrderKind,
     signature::signed_params,
+    token::is_invisible,
 };
 
 type Field<'a> = Option<&'a RawValue>;
@@ -35,6 +36,8 @@ pub struct Entry<'a> {
     executed_sell_amount: Field<'a>,
     executed_buy_amount: Field<'a>,
     executed_fee: Field<'a>,
+    executed_fee_token: Field<'a>,
+    full_app_data: Field<'a>,
     creation_date: Field<'a>,
     signing_scheme: Field<'a>,
     signature: Field<'a>,
@@ -107,10 +110,27 @@ impl<'a> Entry<'a> {
             created_at: self.created_at().unwrap_or_else(|| uid.valid_to().min(now.into())),
             signer: self.signer().ok().flatten(),
             tokens: self.tokens(),
+            details: Details {
+                fee_token: self.executed_fee_token.and_then(|json| text(json).parse().ok()),
+                app_code: self.app_code().unwrap_or_default(),
+            },
         })
     }
 
-    fn tokens(&self) -> Option<[alloy::primitives::Address; 2]> {
+    /// It is the poster's own text.
+    fn app_code(&self) -> Option<AppCode> {
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct AppData {
+            app_code: String,
+        }
+        let AppData { app_code } = serde_json::from_str(&text(self.full_app_data?)).ok()?;
+        let mut code = AppCode::new();
+        let _ = app_code.trim().chars().filter(|c| !is_invisible(*c)).try_for_each(|c| code.try_push(c));
+        Some(code)
+    }
+
+    fn tokens(&self) -> Option<[Address; 2]> {
         Some([text(self.sell_token?).parse().ok()?, text(self.buy_token?).parse().ok()?])
     }
 

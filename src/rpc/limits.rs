@@ -19,6 +19,8 @@ pub struct Limits {
     pub largest_batch_answered: usize,
     /// The size of an `eth_call`'s result.
     pub result_bytes: usize,
+    /// Whether an `eth_call` may be a creation.
+    pub runs_our_code: bool,
     pub lists_by_range: Lists,
     pub lists_by_hash: Lists,
 }
@@ -31,6 +33,7 @@ impl Limits {
             batch: LARGEST_BATCH,
             largest_batch_answered: 1,
             result_bytes: usize::MAX,
+            runs_our_code: true,
             lists_by_range: Lists::default(),
             lists_by_hash: Lists::default(),
         }

@@ -2,6 +2,7 @@
 
 mod block_logs;
 mod burners;
+mod code;
 mod depth;
 mod endpoint;
 mod error;
@@ -23,7 +24,7 @@ mod witness;
 
 use std::sync::{Arc, atomic::AtomicUsize};
 
-use alloy::primitives::{Address, B256, Bytes};
+use alloy::primitives::B256;
 pub use depth::PRUNED_LIFETIME;
 use endpoint::Endpoint;
 pub use endpoint::LAGGING_BLOCKS;
@@ -104,30 +105,6 @@ impl Rpc {
 
     pub async fn block(&self, lane: Lane, number: BlockNumber) -> Result<Block, RpcError> {
         Ok(self.one::<Header>(Route::new(lane), Call::header_at(number)).await?.block())
-    }
-
-    /// The code of contracts that are known to exist.
-    /// `pin` gives the block to read, and is asked again for each slice: a node keeps few old states.
-    pub async fn codes(
-        &self,
-        lane: Lane,
-        pin: impl Fn() -> Block,
-        addresses: &[Address],
-    ) -> Result<Vec<Bytes>, RpcError> {
-        let mut codes = Vec::with_capacity(addresses.len());
-        for slice in addresses.chunks(100) {
-            let at = pin();
-            let calls: Vec<_> = slice.iter().map(|address| Call::code(*address, at.hash)).collect();
-            codes.extend(self.many::<Bytes>(Route { needs: at.number, ..Route::new(lane) }, &calls).await?);
-        }
-        if codes.iter().any(|code| code.is_empty()) {
-            return Err(self.blame(
-                "eth_getCode",
-                Cause::NotYet,
-                "it shows no code for a contract that has just answered",
-            ));
-        }
-        Ok(codes)
     }
 
     /// For a head that does not fit what is stored.

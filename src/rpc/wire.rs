@@ -79,6 +79,11 @@ impl Call {
         Self::new(CALL, (TransactionRequest { to: Some(to.into()), input, gas, ..Default::default() }, state_at(block)))
     }
 
+    pub fn creation(code: Bytes, block: B256) -> Self {
+        let input = TransactionInput { input: None, data: Some(code) };
+        Self::new(CALL, (TransactionRequest { input, ..Default::default() }, state_at(block)))
+    }
+
     pub fn request(&self, id: usize) -> Request<&Value> {
         Request::new(self.method, Id::Number(id as u64), &self.params)
     }

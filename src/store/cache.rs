@@ -10,7 +10,7 @@ use super::{
 use crate::domain::{
     facts::SignedOrder,
     ids::{ChainId, OrderUid, Timestamp, WallTime},
-    listing::{Listing, Progress},
+    listing::{Details, Listing, Progress},
     order::Terms,
     order_types::OrderType,
     trust::Cached,
@@ -20,6 +20,12 @@ fn cached(row: &Columns<'_>) -> Outcome<Cached> {
     let unversioned = Cached::unversioned(row.get("order_uid")?, Progress::from_columns(row)?, row.get("fetched_at")?);
     Ok(Cached {
         intent: intent(row, "sell_amount", "buy_amount")?,
+        details: match row.get::<Option<String>>("app_code")? {
+            Some(code) => {
+                Some(Details { fee_token: row.get("executed_fee_token")?, app_code: code.parse().unwrap_or_default() })
+            }
+            None => None,
+        },
         terminal_since: row.get::<Option<_>>("terminal_since")?.or(unversioned.terminal_since),
         version: row.get::<Option<_>>("cache_version")?.unwrap_or(unversioned.version),
         ..unversioned
@@ -31,11 +37,11 @@ pub async fn load(sql: &impl Sql, chain: ChainId, uids: &[OrderUid]) -> Result<V
     let query = "
         select newest.* from unnest($2::text[]) as wanted(uid), lateral (
             select order_uid, status, executed_sell_amount, executed_buy_amount, executed_fee, kind, receiver,
-                   sell_amount, buy_amount, fetched_at, terminal_since, cache_version
+                   sell_amount, buy_amount, fetched_at, terminal_since, cache_version, executed_fee_token, app_code
             from cow_cache.order_uid_cache where chain_id = $1 and order_uid = uid
             union all
             select order_uid, status, executed_sell_amount, executed_buy_amount, executed_fee, null, null,
-                   null, null, fetched_at, terminal_since, cache_version
+                   null, null, fetched_at, terminal_since, cache_version, executed_fee_token, app_code
             from cow_cache.composable_order where chain_id = $1 and order_uid = uid
             order by fetched_at desc, kind limit 1
         ) newest";
@@ -60,6 +66,10 @@ to_columns!(Fetched {
     + fetched_at = |row| row.cached.fetched_at,
     + terminal_since = |row| row.cached.terminal_since,
     + cache_version = |row| row.cached.version,
+    + executed_fee_token = |row| row.cached.details.and_then(|details| details.fee_token),
+    + app_code = |row| row.cached.details.as_ref().map(|details| details.app_code.as_str()),
+    + sell_token = |row| row.listing.tokens.map(|[sold, _]| sold),
+    + buy_token = |row| row.listing.tokens.map(|[_, bought]| bought),
     + kind = |row| row.listing.intent.kind,
     + receiver = |row| row.listing.intent.receiver,
     + sell_amount = |row| row.listing.intent.sell_amount,
@@ -78,11 +88,10 @@ pub async fn save(
     fetched: &[Fetched],
     known: impl Fn(&OrderUid) -> bool,
 ) -> Result<(), DbError> {
-    const ANSWER: &str =
-        "status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee, terminal_since, cache_version";
+    const ANSWER: &str = "status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee, terminal_since, cache_version, \
+         executed_fee_token, app_code";
     const BY_UID: &str = "kind, receiver, sell_amount, buy_amount, valid_to";
-    const SIGNED: &str =
-        "owner, generator_hash, order_type, sell_amount, buy_amount, fee_amount, valid_to, creation_date";
+    const SIGNED: &str = "owner, generator_hash, order_type, sell_amount, buy_amount, fee_amount, valid_to, creation_date, sell_token, buy_token";
     let of = |alias: &str, columns: &str| format!("{alias}.{}", columns.replace(", ", &format!(", {alias}.")));
     let (new_answer, new_by_uid, refreshed) = (of("excluded", ANSWER), of("excluded", BY_UID), of("new", ANSWER));
     let statement = format!(
@@ -95,12 +104,14 @@ pub async fn save(
              delete from cow_cache.order_uid_cache c using unnest($3::cow_cache.order_uid_cache[]) new
              where c.chain_id = $1 and c.order_uid = new.order_uid and c.fetched_at <= new.fetched_at
          ), refreshed as (
-             update cow_cache.composable_order c set ({ANSWER}) = ({refreshed}) from unnest($4::cow_cache.composable_order[]) new
+             update cow_cache.composable_order c set ({ANSWER}, sell_token, buy_token) = ({refreshed}, new.sell_token, new.buy_token)
+             from unnest($4::cow_cache.composable_order[]) new
              where c.chain_id = $1 and c.order_uid = new.order_uid and c.fetched_at <= new.fetched_at
          )
          insert into cow_cache.composable_order as c (chain_id, order_uid, {ANSWER}, {SIGNED})
          select $1, order_uid, {ANSWER}, {SIGNED} from unnest($5::cow_cache.composable_order[])
-         on conflict (chain_id, order_uid) do update set ({ANSWER}) = ({new_answer}) where c.fetched_at <= excluded.fetched_at"
+         on conflict (chain_id, order_uid) do update set ({ANSWER}, sell_token, buy_token) = ({new_answer}, excluded.sell_token, excluded.buy_token)
+             where c.fetched_at <= excluded.fetched_at"
     );
     let (terminal, open): (Vec<_>, Vec<_>) = fetched.iter().partition(|row| row.cached.progress.status.is_terminal());
     let (signed, unsigned): (Vec<_>, Vec<_>) = fetched.iter().partition(|row| row.signed_for.is_some());
@@ -120,13 +131,13 @@ pub async fn signed_orders(
 ) -> Result<Vec<SignedOrder>, DbError> {
     let query = "
         with owned as materialized (
-            select order_uid, sell_amount, buy_amount, fee_amount, null::text as kind, generator_hash, creation_date
+            select order_uid, sell_amount, buy_amount, fee_amount, null::text as kind, generator_hash, creation_date, sell_token, buy_token
             from cow_cache.composable_order where chain_id = $1 and owner = $2 and generator_hash = any($3)
         )
         select * from owned where order_uid > coalesce($4, '') order by order_uid limit $5";
     let order = |row: &Columns<'_>| -> Outcome<_> {
         Ok(SignedOrder {
-            tokens: None,
+            tokens: row.get::<Option<_>>("sell_token")?.zip(row.get("buy_token")?).map(Into::into),
             terms: Terms::from_columns(row)?,
             hash: row.get("generator_hash")?,
             created_at: row.get("creation_date")?,

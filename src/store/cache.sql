@@ -1,6 +1,6 @@
 -- The shape of cow_cache, which the reference shares. It also brings the reference's older shapes up
 -- to date. valid_to stays a 32-bit integer for its sake: we leave it null where it would not fit, and
--- read the time from the UID.
+-- read the time from the UID. The columns after cache_version are ours alone, and null in its rows.
 
 create table if not exists cow_cache.order_uid_cache (
     chain_id integer not null,
@@ -19,7 +19,9 @@ alter table cow_cache.order_uid_cache
     add column if not exists buy_amount text,
     add column if not exists valid_to integer,
     add column if not exists terminal_since bigint,
-    add column if not exists cache_version integer;
+    add column if not exists cache_version integer,
+    add column if not exists executed_fee_token bytea,
+    add column if not exists app_code text;
 
 create table if not exists cow_cache.composable_order (
     chain_id integer not null,
@@ -41,7 +43,11 @@ create table if not exists cow_cache.composable_order (
 alter table cow_cache.composable_order
     add column if not exists executed_fee text,
     add column if not exists terminal_since bigint,
-    add column if not exists cache_version integer;
+    add column if not exists cache_version integer,
+    add column if not exists executed_fee_token bytea,
+    add column if not exists app_code text,
+    add column if not exists sell_token bytea,
+    add column if not exists buy_token bytea;
 create index if not exists composable_order_owner_idx on cow_cache.composable_order (chain_id, owner);
 
 create table if not exists cow_cache.owner_drain (

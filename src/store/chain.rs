@@ -24,15 +24,24 @@ pub struct ChainView {
     pub coverage: Coverage,
     pub doubtful: BlockSet,
     pub unverified: BlockSet,
+    /// Counts this process's commits that may have made work for a handler.
+    pub work_made: u64,
 }
 
 impl From<ChainRecord> for ChainView {
     fn from(ChainRecord { epoch, head, history_end, coverage, doubtful, unverified, .. }: ChainRecord) -> Self {
-        Self { epoch, head, history_end, coverage, doubtful, unverified }
+        Self { epoch, head, history_end, coverage, doubtful, unverified, work_made: 0 }
     }
 }
 
 impl ChainView {
+    /// A new head alone is no news.
+    pub fn has_news_since(&self, earlier: &Self) -> bool {
+        let was_indexed = earlier.coverage.is_complete(earlier.history_end().number, |_| true);
+        !was_indexed
+            || (self.epoch, self.work_made, self.history_end) != (earlier.epoch, earlier.work_made, earlier.history_end)
+    }
+
     pub fn history_end(&self) -> Block {
         self.history_end.unwrap_or_default()
     }

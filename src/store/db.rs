@@ -1,7 +1,10 @@
 //! A pool whose every wait has a limit, and rows that arrive as our own types.
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -20,6 +23,8 @@ use crate::{metrics::METRICS, net::pulse};
 
 /// Clients shape the API's statements, so there is no end to them.
 const MOST_PREPARED_STATEMENTS: usize = 256;
+/// Both ends of a connection keep a buffer the size of its largest row, so one that has carried more is closed.
+const LARGEST_BUFFER_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum DbError {
@@ -131,7 +136,7 @@ impl Db {
     }
 
     /// A connection with no transaction begun.
-    pub(super) async fn lease(&self) -> Result<Tx, DbError> {
+    pub async fn lease(&self) -> Result<Tx, DbError> {
         self.limited(async {
             self.database.server.refuse_transaction_pooler().await?;
             let turn = self.turns.clone().acquire_owned().await.expect("it is never closed");
@@ -144,7 +149,7 @@ impl Db {
                 PoolError::Timeout(_) => DbError::no_answer(),
                 other => DbError::Unavailable(other.to_string()),
             })?;
-            Ok(Tx { client: Some(client), db: self.clone(), _turn: turn })
+            Ok(Tx { client: Some(client), db: self.clone(), is_bloated: false.into(), _turn: turn })
         })
         .await
     }
@@ -182,6 +187,11 @@ impl DbError {
         Self::Unavailable(Self::from(error).cause() + advice)
     }
 
+    /// A statement's values have outgrown the limit that it was given.
+    pub fn is_too_large(&self) -> bool {
+        matches!(self, Self::Refused { code: SqlState::PROGRAM_LIMIT_EXCEEDED, message } if message.starts_with("over the limit"))
+    }
+
     pub fn cause(self) -> String {
         match self {
             Self::Unavailable(cause) | Self::Unreadable(cause) | Self::Refused { message: cause, .. } => cause,
@@ -191,12 +201,7 @@ impl DbError {
 
 impl Sql for Db {
     async fn query(&self, sql: &str, params: Params<'_>) -> Result<(Vec<Row>, u64), DbError> {
-        let mut lease = self.lease().await?;
-        let result = lease.query(sql, params).await;
-        if !matches!(result, Err(DbError::Unavailable(_))) {
-            lease.client = None;
-        }
-        result
+        self.lease().await?.query_once(sql, params).await
     }
 }
 
@@ -204,6 +209,7 @@ impl Sql for Db {
 pub struct Tx {
     client: Option<Object>,
     db: Db,
+    is_bloated: AtomicBool,
     _turn: OwnedSemaphorePermit,
 }
 
@@ -223,6 +229,24 @@ impl Tx {
         result
     }
 
+    /// For a connection with no transaction begun, which is given back.
+    pub async fn query_once(mut self, sql: &str, params: Params<'_>) -> Result<(Vec<Row>, u64), DbError> {
+        let result = self.query(sql, params).await;
+        if !matches!(result, Err(DbError::Unavailable(_))) {
+            self.give_back();
+        }
+        result
+    }
+
+    fn give_back(&mut self) {
+        let client = self.client.take();
+        drop(client.filter(|_| *self.is_bloated.get_mut()).map(Object::take));
+    }
+
+    fn note_size(&self, row: &Row) {
+        self.is_bloated.fetch_or(row.raw_size_bytes() > LARGEST_BUFFER_BYTES, Ordering::Relaxed);
+    }
+
     pub async fn script(&self, sql: &str) -> Result<(), DbError> {
         self.timed(async { Ok(self.client()?.batch_execute(sql).await?) }).await
     }
@@ -237,7 +261,7 @@ impl Tx {
 
     async fn end(mut self, how: &str) -> Result<(), DbError> {
         self.script(how).await?;
-        self.client = None;
+        self.give_back();
         Ok(())
     }
 
@@ -252,6 +276,7 @@ impl Tx {
             let bound = params.iter().map(|param| Bound(*param)).collect::<Vec<_>>();
             let mut rows = std::pin::pin!(self.client()?.query_raw(sql, bound).await?);
             while let Some(row) = rows.try_next().await? {
+                self.note_size(&row);
                 if let Err(stop) = each(row.try_get(0)?) {
                     return Ok(Err(stop));
                 }
@@ -274,6 +299,7 @@ impl Sql for Tx {
             let mut stream = std::pin::pin!(client.query_raw(&statement, bound).await?);
             let mut rows = Vec::new();
             while let Some(row) = stream.try_next().await? {
+                self.note_size(&row);
                 rows.push(row);
             }
             Ok((rows, stream.rows_affected().unwrap_or(0)))
@@ -285,7 +311,8 @@ impl Sql for Tx {
 impl Drop for Tx {
     fn drop(&mut self) {
         if let Some(client) = self.client.take() {
-            CARRIER.spawn(Abandoned(Some(client)).wind_up(self.db.database.server.tls.connector.clone()));
+            let tls = self.db.database.server.tls.connector.clone();
+            CARRIER.spawn(Abandoned(Some(client)).wind_up(tls, *self.is_bloated.get_mut()));
         }
     }
 }
@@ -296,10 +323,10 @@ struct Abandoned(Option<Object>);
 impl Abandoned {
     /// Postgres goes on with a statement after its client has gone. If the pool's place came free before the
     /// statement ended, clients who hang up could run any number of statements at once.
-    async fn wind_up(mut self, tls: MakeRustlsConnect) {
+    async fn wind_up(mut self, tls: MakeRustlsConnect, is_bloated: bool) {
         let Some(client) = &self.0 else { return };
         if let Ok(Ok(())) = timeout(Duration::from_millis(100), client.batch_execute("rollback")).await {
-            self.0 = None;
+            self.0.take_if(|_| !is_bloated);
             return;
         }
         let cancel = async {

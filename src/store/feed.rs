@@ -6,7 +6,7 @@ use tokio::{sync::watch, time::timeout};
 
 use super::{Database, DbError, Role, Sql, connect::value, db::Tx};
 
-const CHANNEL: &str = "cow_indexer";
+pub(super) const CHANNEL: &str = "cow_indexer";
 const PING_INTERVAL: Duration = Duration::from_secs(1);
 const PING_TIMEOUT: Duration = Duration::from_secs(3);
 

@@ -1,11 +1,12 @@
-//! Leadership of a chain: an advisory lock, held on a connection of its own.
+//! Leadership of a chain, or of the delivery of webhooks: an advisory lock, held on a connection of its own.
 
 use std::time::Duration;
 
+use tokio::sync::{Mutex, mpsc};
 use tokio_postgres::{Client, Row};
 
 use super::{
-    Database, DbError, Role,
+    Database, DbError, Role, feed,
     schema::{self, SchemaError},
 };
 use crate::{
@@ -17,6 +18,8 @@ use crate::{
 /// The leader must be heard from this often. One that is frozen or cut off is hung up on after six of these.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 
+/// The lock on webhooks is that of a chain which cannot exist.
+const WEBHOOKS: ChainId = ChainId(0);
 const PATIENCE: Duration = Duration::from_secs(10);
 const FITNESS: &str =
     "current_setting('transaction_read_only')::boolean as read_only, (select version from cow_indexer_schema)";
@@ -26,6 +29,7 @@ pub struct Lease {
     client: Client,
     database: Database,
     chain: ChainId,
+    notifications: Mutex<mpsc::Receiver<String>>,
 }
 
 /// What operators want of the chain.
@@ -40,20 +44,42 @@ impl Lease {
     /// A connection that does not lead yet.
     pub async fn connect(database: &Database, chain: ChainId) -> Result<Self, DbError> {
         let connect = async {
-            let (client, _) = database.dedicated(Role::Maintenance).await?;
+            let (client, notifications) = database.dedicated(Role::Maintenance).await?;
             database.server.require_writable(&client).await?;
             client.batch_execute("set idle_session_timeout = '6s'").await?;
-            Ok(client)
+            Ok(Self { client, database: database.clone(), chain, notifications: notifications.into() })
         };
-        Ok(Self { client: limited(database.server.connect_timeout, connect).await?, database: database.clone(), chain })
+        limited(database.server.connect_timeout, connect).await
+    }
+
+    /// A connection that does not deliver yet.
+    pub async fn for_webhooks(database: &Database) -> Result<Self, DbError> {
+        Self::connect(database, WEBHOOKS).await
+    }
+
+    /// Also the heartbeat of one that has the lock.
+    pub async fn try_lock(&self) -> Result<bool, DbError> {
+        let try_lock = format!("select pg_try_advisory_lock(hashtext($1), $2), {FITNESS}");
+        let lock = limited(PATIENCE, async {
+            Ok(self.client.query_one(&try_lock, &[&self.database.schema, &self.id()]).await?)
+        })
+        .await?;
+        self.require_fitness(&lock)?;
+        Ok(lock.try_get(0)?)
+    }
+
+    pub async fn listen(&self) -> Result<(), DbError> {
+        limited(PATIENCE, async { Ok(self.client.batch_execute(&format!("listen {}", feed::CHANNEL)).await?) }).await
+    }
+
+    /// Waits for a commit, after [`Self::listen`].
+    pub async fn commit_is_announced(&self) {
+        self.notifications.lock().await.recv_many(&mut Vec::new(), usize::MAX).await;
     }
 
     pub async fn try_lead(&self, config: &ChainConfig) -> Result<bool, DbError> {
         limited(PATIENCE, async {
-            let try_lock = format!("select pg_try_advisory_lock(hashtext($1), $2), {FITNESS}");
-            let lock = self.client.query_one(&try_lock, &[&self.database.schema, &self.id()]).await?;
-            self.require_fitness(&lock)?;
-            let leads: bool = lock.try_get(0)?;
+            let leads = self.try_lock().await?;
             if leads {
                 let register = "insert into chain_state (chain_id, name) values ($1, $2)
                                 on conflict (chain_id) do update set name = $2, retired = false,

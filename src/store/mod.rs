@@ -10,6 +10,7 @@ pub mod feed;
 pub mod inspect;
 pub mod lease;
 mod param;
+pub mod parts;
 mod private;
 mod records;
 pub mod schema;
@@ -18,6 +19,7 @@ pub mod status;
 pub mod stored;
 pub mod tables;
 mod tls;
+pub mod webhooks;
 pub mod work;
 pub mod write;
 

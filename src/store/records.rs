@@ -9,17 +9,21 @@ use crate::domain::{
     cause::WatchedSpan,
     facts::{Creation, FlashLoan, Invalidation, Mapping, OwnerRead, Pass, RootSet, Trade},
     funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
-    generator::{Generator, GeneratorState, Outline, Polling, PublicColumns, Revisit, Segment, Tally},
+    generator::{Generator, GeneratorState, Outline, Polling, PublicColumns, Revisit, Segment},
+    goal::Goal,
     history::{History, Lapse, Sighting, Stretch},
     ids::Timestamp,
     ledger::{
-        ChainRecord, Decoding, FlashLoanJob, FlashLoanRecord, LogEntry, LogMark, LoggedRow, OwnerRecord, Transaction,
+        ChainRecord, Decoding, FlashLoanJob, FlashLoanRecord, LogEntry, LogMark, LoggedRow, OwnerRecord, PastEvent,
+        Transaction,
     },
     listing::{Intent, Progress},
     obstacle::{Obstacle, Particulars},
     order::{Cadence, Terms},
     part::{Job, OrderState, Part, Traded},
     plan::Rules,
+    summary::Figures,
+    tally::{FeeTotal, Tally},
     token::{Metadata, Token},
 };
 
@@ -44,7 +48,23 @@ to_columns!(LogEntry {
     + schedule_id = |entry| if let Some(LoggedRow::Schedule(id, _)) = entry.row { Some(id) } else { None },
     + auth_epoch = |entry| if let Some(LoggedRow::Schedule(_, epoch)) = entry.row { Some(epoch) } else { None },
     + token = |entry| if let Some(LoggedRow::Token(address)) = entry.row { Some(address) } else { None },
+    + log_index = |entry| if let Some(LoggedRow::Trade { log_index, .. }) = entry.row { Some(log_index) } else { None },
+    + tx_hash = |entry| match entry.row {
+        Some(LoggedRow::Trade { tx_hash, .. }) => Some(tx_hash),
+        _ => entry.event.as_ref().and_then(|event| event.tx_hash),
+    },
+    + block_number = |entry| match entry.row {
+        Some(LoggedRow::Trade { block_number, .. }) => Some(block_number),
+        _ => entry.event.as_ref().map(|event| event.block_number),
+    },
+    + claim = |entry| entry.event.as_ref().map(|event| &event.claim),
+    + owner = |entry| entry.event.as_ref().map(|event| event.owner),
+    + resolved_owner = |entry| entry.event.as_ref().and_then(|event| event.resolved_owner),
+    + timestamp = |entry| entry.event.as_ref().map(|event| event.timestamp),
+    + data = |entry| entry.event.as_ref().map(|event| &event.data),
+    + retracts = |entry| entry.event.as_ref().and_then(|event| event.retracts),
 });
+from_columns!(PastEvent { claim sequence kind generator_id order_uid owner resolved_owner });
 from_columns!(LogMark { sequence kind updated_at_block });
 
 record!(Stretch { authorised start first_block first_at last_block last_at });
@@ -55,21 +75,27 @@ record!(Cadence { interval_seconds open_seconds count });
 record!(Segment { first_valid_to count inferred superseded });
 record!(Outline { polled needs_history plan_limit wanted_parts start cadence segments lapses last_valid_to alive_until });
 record!(Revisit { from_valid_to after_uid to_valid_to });
-record!(Tally { order_count settled_count fulfilled_count unasked_count sold bought fees });
+record!(Goal { sell_token buy_token kind sell_amount buy_amount count starts_at ends_at cadence });
+record!(FeeTotal { token amount });
+record!(Tally {
+    order_count settled_count fulfilled_count expired_count cancelled_count unasked_count sold bought fees fees_by_token
+});
 record!(GeneratorState {
     event_id owner block_number block_timestamp constants event_limit check_after never_block never_reason poll_limit
     owner_limit over_chain_budget history_read unscanned shares_orders written_parts expanded revisit watch wants_history
-    watched is_obstructed
+    watched is_obstructed is_blocked goal app_code last_part_filled_at is_followed
     ..history: History,
     ..outline: Outline,
     ..tally: Tally,
+    + figures = |state| Figures::of(state),
     + last_block = |state| state.last_block(),
     + removed_block = |state| state.removed_block(),
     + parts_to_sweep = |state| state.has_parts_to_sweep().then(|| state.outline.total_parts()),
     + counts_against_chain = |state| budgets::counts_against_chain(state.outline.wanted_parts),
 });
 record!(PublicColumns {
-    resolved_owner owner_address_type order_status fill_status all_candidates_known limit_hit updated_at_block revision
+    resolved_owner owner_address_type order_status fill_status all_candidates_known limit_hit state sell_token buy_token
+    ended_at updated_at_block revision
 });
 record!(Polling {
     last_check_block last_poll_result next_check_block next_check_timestamp consecutive_try_next_block history_backfilled
@@ -102,7 +128,8 @@ record!(Progress { status executed_sell_amount executed_buy_amount executed_fee 
 record!(OrderState { status status_reason executed_sell_amount executed_buy_amount executed_fee });
 record!(Part {
     generator_id origin found_block opens_at creation_date traded invalidated book book_fetched_at trusted asked_at
-    missing searched_at closed_block cause promoted_at updated_at_block revision
+    missing searched_at closed_block cause promoted_at updated_at_block revision number sell_token buy_token fee_token
+    lacks_details
     ..terms: Terms,
     ..state: OrderState,
     + valid_to = |part| part.valid_to(),

@@ -4,13 +4,15 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::{
     DbError, Sql,
-    binary::{from_columns, params, select},
+    binary::{from_columns, params, select, select_column},
     chain::{CHAINS, ChainView},
 };
 use crate::domain::{
     ids::{ChainId, WallTime},
     ledger::ChainRecord,
 };
+
+const SHORTEST_SILENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub struct ChainStatus {
@@ -36,6 +38,11 @@ impl ChainStatus {
 
     pub fn heard_since(&self, time: SystemTime) -> bool {
         UNIX_EPOCH + Duration::from_millis(self.heard_at_ms) >= time
+    }
+
+    /// Whether blocks are overdue, as when its leader has died. It shows long before the limit on lag does.
+    pub fn is_silent(&self, now: SystemTime, block_time: Option<Duration>) -> bool {
+        !self.heard_since(now - SHORTEST_SILENCE.max(5 * block_time.unwrap_or_default()))
     }
 
     pub fn is_indexed(&self) -> bool {
@@ -95,4 +102,11 @@ pub async fn waiting(sql: &impl Sql, chain: &ChainStatus) -> Result<Waiting, DbE
     );
     let end = chain.view.history_end();
     Ok(select(sql, &query, params![chain.chain_id, end.number, end.timestamp]).await?.pop().unwrap_or_default())
+}
+
+/// Parts and flash-loan orders from history that the orderbook has yet to be asked about.
+pub async fn unasked_orders(sql: &impl Sql, chain: ChainId) -> Result<u64, DbError> {
+    let query = "select (select coalesce(sum(unasked_count), 0)::bigint from generator_state where chain_id = $1 and unasked_count > 0)
+                      + (select count(*) from flash_loan_job where chain_id = $1 and from_history)";
+    Ok(select_column(sql, query, params![chain]).await?.pop().unwrap_or_default())
 }

@@ -25,7 +25,7 @@ pub async fn events(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result
         roots: select(sql, &rows("root_set"), within).await?,
         mappings: select(sql, &rows("owner_mapping"), within).await?,
         flash_loans: select(sql, &rows("flash_loan_order"), within).await?,
-        trades: select(sql, &[rows("trade"), rows("unmatched_trade")].join(" union all "), within).await?,
+        trades: select(sql, &[rows("matched_trade"), rows("unmatched_trade")].join(" union all "), within).await?,
         invalidations: select(sql, &rows("invalidation"), within).await?,
         registrations: select(sql, &rows("funding_registration"), within).await?,
         funding_events: select(sql, &rows("funding_event"), within).await?,
@@ -48,7 +48,7 @@ pub async fn settled_before(sql: &impl Sql, chain: ChainId, found: &Facts) -> Re
 
 /// The owners of the stored trades and invalidations in `range`.
 pub async fn traders(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result<Vec<Address>, DbError> {
-    let query = "select order_uid from (select chain_id, order_uid, block_number from trade union all select * from invalidation) e
+    let query = "select order_uid from (select chain_id, order_uid, block_number from matched_trade union all select * from invalidation) e
                  where block_number between $2 and $3 and chain_id = $1";
     let uids: Vec<OrderUid> = select_column(sql, query, params![chain, range.first, range.last]).await?;
     Ok(uids.iter().map(OrderUid::owner).collect())

@@ -153,23 +153,24 @@ impl Following {
         BlockSet::from(gaps.flat_map(|gaps| Vec::from_iter(gaps.ranges())).collect::<Vec<_>>())
     }
 
-    /// Takes the run's blocks out of `free`.
+    /// Takes the run's blocks out of `free`. The newest go first, since they hold the orders that people look for.
     fn next_run(&self, group: Group, view: &ChainView, free: &mut BlockSet, reach: u64) -> Option<Run> {
         let head = view.head?;
+        let widths = Vec::from_iter(self.context.rpc().next_widths().into_iter().map(|width| width.min(reach)));
+        let mut newest = free.highest(widths.iter().fold(0, |sum, width| sum.saturating_add(*width)), widths.len());
         // Trades are fetched by owner, and an owner is known only once every earlier generator is.
-        let up_to = match group {
-            Group::Trades => view.coverage.complete_up_to(Source::ComposableCow, head.number),
-            _ => head.number,
-        };
+        if group == Group::Trades
+            && newest.hull()?.last > view.coverage.complete_up_to(Source::ComposableCow, head.number)
+        {
+            return None;
+        }
         let mut chunks = Vec::new();
-        for width in self.context.rpc().next_widths() {
-            let Some((range, _)) = free.ranges().next().map(|gap| gap.split(reach.min(width))) else { break };
-            // More owners are about to be known, and a full run costs less than its parts.
-            if range.last > up_to {
-                return None;
-            }
+        for width in widths {
+            let Some((range, _)) = newest.ranges().next().map(|gap| gap.split(width)) else { break };
+            newest.remove(range);
             free.remove(range);
-            let sources = self.sources(group).filter(|source| view.coverage.missing(*source, up_to).overlaps(range));
+            let sources =
+                self.sources(group).filter(|source| view.coverage.missing(*source, head.number).overlaps(range));
             chunks.push(Chunk { range, sources: sources.collect() });
         }
         // A node that lags a little lacks the head, but soon has the block at which history ended.

@@ -29,10 +29,13 @@ use crate::{
     },
     net::{Lane, pulse},
     rpc::{self, Cause, Reporter, RpcError},
+    store::chain::ChainView,
 };
 
 /// A stream that needs longer than this at the tip is left behind, to be caught up as history.
 const LIVE_STREAM_TIMEOUT: Duration = Duration::from_secs(2);
+
+const LONGEST_REST: Duration = Duration::from_secs(30);
 
 pub struct Follower(Rc<Following>);
 
@@ -79,7 +82,7 @@ impl Actor for Follower {
                 Box::pin(following.look_again()),
                 Box::pin(following.scan_owners()),
                 Box::pin(following.keep_up()),
-                Box::pin(rpc::wake_on_heads(&following.context.config, &following.socket)),
+                Box::pin(following.listen_for_heads()),
             ]);
             tokio::select! {
                 biased;
@@ -124,6 +127,19 @@ impl Following {
             }
         }
         Ok((facts, failure))
+    }
+
+    /// A chain that goes by the clock has no use for word of each block, and providers charge for that too.
+    async fn listen_for_heads(&self) {
+        if self.shortest_step().is_zero() {
+            rpc::wake_on_heads(&self.context.config, &self.socket).await;
+        }
+    }
+
+    /// For a loop that found nothing to do at the view `seen`.
+    async fn await_news(&self, seen: &ChainView) {
+        let mut views = self.context.views();
+        let _ = tokio::time::timeout(LONGEST_REST, views.wait_for(|view| view.has_news_since(seen))).await;
     }
 
     fn all_sources(&self) -> Vec<Source> {

@@ -38,12 +38,12 @@ impl Following {
     }
 
     pub(super) async fn scan_owners(&self) {
-        let (mut views, reporter) = (self.context.views(), self.context.rpc().reporter());
+        let reporter = self.context.rpc().reporter();
         loop {
-            views.mark_unchanged();
+            let seen = self.context.view();
             match self.attempt_or_report(&reporter, self.scan_next_owners()).await {
                 Some(true) => {}
-                Some(false) => drop(tokio::join!(views.changed(), rest(PAUSE))),
+                Some(false) => drop(tokio::join!(self.await_news(&seen), rest(PAUSE))),
                 None => rest(PAUSE).await,
             }
         }

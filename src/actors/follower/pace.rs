@@ -11,6 +11,16 @@ const LONGEST_POLL: Duration = Duration::from_secs(1);
 /// The node behind the socket can be a moment ahead of the one that we ask.
 const POLLS_AFTER_A_WAKE: u32 = 3;
 
+/// Where blocks come faster than one a second, they are taken this often, so that calls follow the clock.
+const FAST_CHAIN_STEP: Duration = Duration::from_secs(2);
+
+impl Following {
+    /// The least time between two steps at the tip.
+    pub(super) fn shortest_step(&self) -> Duration {
+        if self.context.config.block_time < LONGEST_POLL { FAST_CHAIN_STEP } else { Duration::ZERO }
+    }
+}
+
 pub struct Pace {
     advanced_at: Instant,
     woken_at: Option<Instant>,
@@ -25,7 +35,7 @@ impl Pace {
 
     /// True now and then while no block comes: the endpoint may be frozen.
     pub fn suspects_freeze(&mut self, following: &Following) -> bool {
-        let patience = (following.block_interval.get() * 3).max(Duration::from_secs(3));
+        let patience = (following.block_interval.get() * 3).max(Duration::from_secs(3)) + following.shortest_step();
         let suspect = self.advanced_at.max(self.compared_at).elapsed() > patience;
         if suspect {
             self.compared_at = Instant::now();
@@ -41,6 +51,9 @@ impl Pace {
             let before = following.block_interval.get();
             following.block_interval.set(before.mul_f64(0.7) + sample.mul_f64(0.3));
             (self.advanced_at, self.polls_owed) = (asked_at, 0);
+        }
+        if !following.shortest_step().is_zero() {
+            return tokio::time::sleep_until(asked_at + following.shortest_step()).await;
         }
         let interval = following.block_interval.get();
         // Under a low rate limit, polls leave half of it to other work.

@@ -18,6 +18,7 @@ impl Following {
         let _ = self.context.views().wait_for(|view| view.head.is_some()).await;
         let (mut retyped, reporter) = (false, self.context.rpc().reporter());
         loop {
+            let seen = self.context.view();
             let more = if retyped {
                 self.attempt(self.time_trades()).await.ok()
             } else {
@@ -26,6 +27,9 @@ impl Following {
             retyped |= more == Some(false);
             if more != Some(true) {
                 tokio::time::sleep(PAUSE).await;
+                if more.is_some() {
+                    self.await_news(&seen).await;
+                }
             }
         }
     }

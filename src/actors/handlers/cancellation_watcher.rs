@@ -81,7 +81,7 @@ impl BlockHandler for CancellationWatcher {
         }
         let reported = check(turn, &watched).await?;
         (self.checked, self.active) = (Some(round), active);
-        Ok(Next::again_if(more_unchecked && reported > 0))
+        Ok(if more_unchecked && reported > 0 { Next::Again } else { Next::AwaitBlock })
     }
 }
 

@@ -59,7 +59,7 @@ impl BlockHandler for OrderDiscoveryPoller {
         self.reporter
             .get_or_insert_with(|| turn.context.rpc().reporter())
             .set(of_known_handler.map(|(_, error)| error));
-        result.map(|()| Next::Wait)
+        result.map(|()| if self.unanswered.is_empty() { Next::AwaitBlock } else { Next::Wait })
     }
 }
 

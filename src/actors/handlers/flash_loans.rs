@@ -21,7 +21,7 @@ const SOFT_ANSWER_WAIT: Duration = Duration::from_secs(60);
 /// Each answer that lacks the order adds this much to the wait for the next.
 const WAIT_PER_ATTEMPT: Duration = Duration::from_secs(2);
 
-/// Works through the orders from history, once all of them are known and so fill whole requests.
+/// Works through the orders from history.
 #[derive(Default)]
 pub struct FlashLoanOrderBackfiller;
 
@@ -29,9 +29,6 @@ impl BlockHandler for FlashLoanOrderBackfiller {
     const NAME: &'static str = "FlashLoanOrderBackfiller";
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
-        if !turn.history_is_in(|source| matches!(source, Source::AdapterFactory(_))) {
-            return Ok(Next::Wait);
-        }
         enrich(turn, true).await
     }
 }
@@ -53,9 +50,16 @@ async fn enrich(turn: &Turn, from_history: bool) -> Result<Next, RetryReason> {
     let room = turn.room(context.config.caps.flash_loans, UIDS_PER_REQUEST);
     let mut orders = work::unenriched(&context.db, turn.chain, from_history, clock::now(), room).await?;
     if orders.is_empty() {
-        return Ok(Next::Wait);
+        return Ok(Next::Rest(work::next_enrichment(&context.db, turn.chain, from_history).await?));
     }
-    let lane = if from_history { Lane::Backlog } else { Lane::Live };
+    // Until all are known, only full requests are made.
+    if from_history && !turn.history_is_in(|source| matches!(source, Source::AdapterFactory(_))) {
+        orders.truncate(orders.len() - orders.len() % UIDS_PER_REQUEST.min(room));
+        if orders.is_empty() {
+            return Ok(Next::Wait);
+        }
+    }
+    let lane = if from_history { Lane::Bulk } else { Lane::Live };
 
     // A soft row is served too, so it stands if the request below fails.
     let rows = context.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;

@@ -17,7 +17,7 @@ pub use cancellation_watcher::CancellationWatcher;
 pub use discovery_poller::OrderDiscoveryPoller;
 pub use flash_loans::{FlashLoanOrderBackfiller, FlashLoanOrderEnricher};
 pub use obstacles::{ObstacleProber, ObstacleWatcher};
-pub use orders::{CandidateConfirmer, OrderStatusTracker};
+pub use orders::{CandidateConfirmer, OrderDetailsBackfiller, OrderStatusTracker};
 pub use owner_backfill::OwnerBackfill;
 pub use token_reader::TokenReader;
 use tokio::time::Instant;
@@ -28,10 +28,11 @@ use super::{
     vitals::Vitals,
 };
 use crate::{
+    clock,
     domain::{
         blocks::{Block, BlockRange, Source},
         facts::Facts,
-        ids::{BlockNumber, ChainId},
+        ids::{BlockNumber, ChainId, WallTime},
     },
     net::Lane,
     store::chain::ChainView,
@@ -40,6 +41,7 @@ use crate::{
 /// The spacing for a handler whose every turn goes through all active generators.
 const SWEEP_SPACING: Duration = Duration::from_secs(1);
 
+const LONGEST_REST: Duration = Duration::from_secs(10);
 const BLOCKS_PER_SWEEP_IN_A_BACKFILL: u64 = 10;
 
 pub trait BlockHandler: Default + Unpin + 'static {
@@ -55,7 +57,12 @@ pub trait BlockHandler: Default + Unpin + 'static {
 pub enum Next {
     /// There may be more to do right now.
     Again,
+    /// Until the next tick.
     Wait,
+    /// Until the next block, or a commit that makes work: the wall's clock means nothing to it.
+    AwaitBlock,
+    /// Its queue has nothing before this time, so only a commit that makes work need wake it.
+    Rest(Option<WallTime>),
 }
 
 impl Next {
@@ -128,6 +135,8 @@ pub struct Worker<H> {
     ticked: bool,
     last_head: Option<Block>,
     idle_since: Option<Instant>,
+    /// Until when, and the view from which it found nothing to do.
+    resting: Option<(WallTime, Arc<ChainView>, Next)>,
     put_off: Option<SpawnHandle>,
     retries: Box<dyn Iterator<Item = Duration>>,
     context: Arc<ChainContext>,
@@ -147,6 +156,7 @@ impl<H: BlockHandler> Worker<H> {
             ticked: false,
             last_head: None,
             idle_since: None,
+            resting: None,
             put_off: None,
             retries: retries(),
             context,
@@ -157,6 +167,13 @@ impl<H: BlockHandler> Worker<H> {
     fn take_turn(&mut self, ctx: &mut Context<Self>) {
         let view = self.context.view();
         let Some(head) = view.head else { return };
+        if let Some((until, seen, next)) = &self.resting
+            && clock::now() < *until
+            && !view.has_news_since(seen)
+            && (*next != Next::AwaitBlock || view.head == seen.head)
+        {
+            return;
+        }
         let too_soon = self.idle_since.map(|since| H::IDLE_SPACING.saturating_sub(since.elapsed()));
         if let Some(wait) = too_soon.filter(|wait| !wait.is_zero() && self.last_head == Some(head)) {
             // A new head does not wait for this.
@@ -172,7 +189,8 @@ impl<H: BlockHandler> Worker<H> {
         if let Some(put_off) = self.put_off.take() {
             ctx.cancel_future(put_off);
         }
-        (self.ticked, self.last_head, self.idle_since) = (false, Some(head), None);
+        (self.ticked, self.last_head, self.idle_since, self.resting) = (false, Some(head), None, None);
+        let seen = view.clone();
         let (turn, work) =
             (Turn { context: self.context.clone(), chain: self.context.config.id, view, head }, self.vitals.work());
         let run = async move {
@@ -188,7 +206,13 @@ impl<H: BlockHandler> Worker<H> {
             Ok(next) => {
                 work.done();
                 (worker.handler, worker.retries) = (Some(handler), retries());
-                worker.idle_since = (next == Next::Wait).then(Instant::now);
+                worker.idle_since = (next != Next::Again).then(Instant::now);
+                let latest = clock::now().plus(LONGEST_REST);
+                worker.resting = match next {
+                    Next::Rest(Some(until)) => Some((until.min(latest), seen, next)),
+                    Next::Rest(None) | Next::AwaitBlock => Some((latest, seen, next)),
+                    Next::Again | Next::Wait => None,
+                };
                 if worker.ticked || next == Next::Again {
                     worker.take_turn(ctx);
                 }

@@ -55,7 +55,7 @@ impl BlockHandler for ObstacleProber {
         let observations = turn.context.rota().enrol(active);
         turn.report(Lane::Live, Facts { observations, ..Facts::default() }).await?;
         all([look(turn, Standing::New), look(turn, Standing::Costly)]).await?;
-        Ok(Next::Wait)
+        Ok(Next::AwaitBlock)
     }
 }
 

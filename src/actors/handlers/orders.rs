@@ -1,9 +1,9 @@
-//! The two handlers that keep discrete orders in step with the orderbook.
+//! The handlers that keep discrete orders in step with the orderbook.
 
 use std::time::Duration;
 
 use super::{
-    BlockHandler, Next, Turn, all,
+    BlockHandler, Next, SWEEP_SPACING, Turn, all,
     asking::{ask, serve_cached},
 };
 use crate::{
@@ -34,9 +34,13 @@ impl BlockHandler for CandidateConfirmer {
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
         let mut orders = due(turn, &[Queue::Confirm]).await?;
         let is_live = orders.iter().any(|order| order.is_fresh(clock::now()));
-        // Until every generator is known, it cannot be told which owners are cheaper to read whole.
+        // Until every generator is known, it cannot be told which owners are cheaper to read whole. Orders that
+        // are still running do not wait for that.
         if turn.history_is_in(|source| source == Source::ComposableCow) {
             orders.extend(unasked(turn, room(turn) - orders.len()).await?);
+        } else {
+            let room = room(turn) - orders.len();
+            orders.extend(work::unasked_of_living(&turn.context.db, turn.chain, turn.head.timestamp, room).await?);
         }
         ask_all(turn, orders, is_live, &[Queue::Confirm]).await
     }
@@ -54,6 +58,27 @@ impl BlockHandler for OrderStatusTracker {
         let orders = due(turn, &queues).await?;
         let is_live = orders.iter().any(|order| order.is_fresh(clock::now()));
         ask_all(turn, orders, is_live, &queues).await
+    }
+}
+
+/// Asks once more about finished orders whose stored answer lacks the fee's token and the app.
+#[derive(Default)]
+pub struct OrderDetailsBackfiller;
+
+impl BlockHandler for OrderDetailsBackfiller {
+    const NAME: &'static str = "OrderDetailsBackfiller";
+    const IDLE_SPACING: Duration = SWEEP_SPACING;
+
+    async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
+        if !turn.history_is_in(|_| true) {
+            return Ok(Next::Wait);
+        }
+        let (db, due) = (&turn.context.db, WallTime(0)..=clock::now());
+        let orders = work::due_jobs(db, turn.chain, &[Queue::Details], due, End::Oldest, UIDS_PER_REQUEST).await?;
+        if orders.is_empty() {
+            return Ok(Next::Rest(None));
+        }
+        ask(turn, Lane::Idle, &orders).await.map(|()| Next::Again)
     }
 }
 
@@ -93,7 +118,9 @@ async fn unasked(turn: &Turn, room: usize) -> Result<Vec<Job>, RetryReason> {
 
 async fn ask_all(turn: &Turn, due: Vec<Job>, is_live: bool, queues: &[Queue]) -> Result<Next, RetryReason> {
     if due.is_empty() {
-        return Ok(Next::Wait);
+        let ever = WallTime(0)..=WallTime(i64::MAX.unsigned_abs());
+        let next = work::due_jobs(&turn.context.db, turn.chain, queues, ever, End::Oldest, 1).await?;
+        return Ok(Next::Rest(next.iter().filter_map(|job| job.due_at).min()));
     }
     let (lane, now) = (if is_live { Lane::Live } else { Lane::Backlog }, clock::now());
     let mut orders = serve_cached(turn, lane, due).await?;

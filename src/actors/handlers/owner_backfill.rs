@@ -54,6 +54,9 @@ impl BlockHandler for OwnerBackfill {
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
         let owners = self.choose(turn).await?;
+        if owners.is_empty() && self.failed_at.is_empty() && !turn.context.orderbook.is_busy() {
+            return Ok(Next::Rest(None));
+        }
         let reads = stream::iter(&owners).map(async |owner| {
             let patience = if lane(owner) == Lane::Idle { IDLE_PATIENCE } else { Duration::MAX };
             (owner.owner(), timeout(patience, owner_history::advance(turn, lane(owner), owner)).await.unwrap_or(Ok(())))

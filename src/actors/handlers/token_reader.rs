@@ -31,6 +31,9 @@ impl BlockHandler for TokenReader {
             return Ok(Next::Wait);
         }
         let tokens = work::unread_tokens(&turn.context.db, turn.chain, TOKENS_PER_TURN).await?;
+        if tokens.is_empty() {
+            return Ok(Next::Rest(None));
+        }
         let questions = |&token| {
             let (symbol, name) = (ContractCall::new(token, &symbolCall {}), ContractCall::new(token, &nameCall {}));
             [symbol, name, ContractCall::new(token, &decimalsCall {})]

@@ -4,6 +4,7 @@ mod composable_cow;
 mod cow_shed;
 mod poller;
 mod settlement;
+mod trade_fetcher;
 mod trades;
 
 use std::{
@@ -61,11 +62,18 @@ pub struct Reader {
     /// A recent block to read contracts at.
     pin: Box<dyn Fn() -> Block + Send + Sync>,
     constants: tokio::sync::Mutex<HashMap<Address, Vec<B256>>>,
+    trade_fetcher: trade_fetcher::TradeFetcher,
 }
 
 impl Reader {
     pub fn new(config: Arc<ChainConfig>, pin: impl Fn() -> Block + Send + Sync + 'static) -> anyhow::Result<Self> {
-        Ok(Self { rpc: Rpc::new(config.clone())?, config, pin: Box::new(pin), constants: Default::default() })
+        Ok(Self {
+            rpc: Rpc::new(config.clone())?,
+            config,
+            pin: Box::new(pin),
+            constants: Default::default(),
+            trade_fetcher: Default::default(),
+        })
     }
 
     /// Recent enough for a node without an archive, and late enough for whatever the logs speak of.

@@ -14,7 +14,7 @@ use futures_util::future::LocalBoxFuture;
 use super::{Batch, Reader, Stream};
 use crate::{
     domain::{
-        blocks::{Block, BlockRange, Source},
+        blocks::{Block, Source},
         contracts::{self, FACTORYCall, FLASH_LOAN_ROUTER, SETTLEMENT, Trade, clone_target, ownerCall},
         events::Log,
         facts::{AddressType, Facts, FlashLoan, FlashLoanType, Mapping},
@@ -22,7 +22,7 @@ use crate::{
         poll::CallOutcome,
     },
     metrics::METRICS,
-    rpc::{ContractCall, Filter, RpcError, Scan},
+    rpc::{ContractCall, RpcError},
 };
 
 pub struct Settlement;
@@ -60,22 +60,9 @@ async fn flash_loans(reader: &Reader, batch: &Batch) -> Result<Facts, RpcError> 
     if blocks.is_empty() {
         return Ok(facts);
     }
-    // A receipt would do too, but nodes drop the index by which old receipts are found.
-    let fetched = if batch.has_all_trades {
-        Vec::new()
-    } else {
-        let filter = Filter { addresses: vec![SETTLEMENT], events: vec![Trade::SIGNATURE_HASH], subjects: Vec::new() };
-        let (anchor, mut distinct) = (reader.pin(&batch.logs), Vec::from_iter(blocks.values().copied()));
-        distinct.sort_by_key(|block| (block.number, block.hash));
-        distinct.dedup();
-        let mut fetched = reader.rpc.logs_of_blocks(batch.lane, &filter, &distinct, anchor.number).await?;
-        // A settlement can be empty, but a short answer is more likely, and old blocks get no second look.
-        let answered: BTreeSet<_> = fetched.iter().map(|log| log.block_hash).collect();
-        for block in distinct.iter().filter(|block| !answered.contains(&block.hash)) {
-            let scan = Scan { lane: batch.lane, anchor, second_opinion: true };
-            fetched.extend(reader.rpc.logs(scan, &filter, BlockRange::single(block.number)).await?);
-        }
-        fetched
+    let fetched = match batch.has_all_trades {
+        true => Vec::new(),
+        false => reader.trade_fetcher.trades_of(reader, batch, blocks.values().copied().collect()).await?,
     };
     let logs = batch.logs.iter().chain(&fetched).filter(|log| log.address == SETTLEMENT);
     let trades: Vec<_> = logs
@@ -148,7 +135,7 @@ async fn probe(reader: &Reader, batch: &Batch, traders: &[Address]) -> Result<Ha
     }
     let addresses: Vec<_> = found.iter().map(|(address, _)| *address).collect();
     for ((_, adapter), code) in
-        found.iter_mut().zip(reader.rpc.codes(batch.lane, || reader.pin(&batch.logs), &addresses).await?)
+        found.iter_mut().zip(reader.rpc.code_starts(batch.lane, || reader.pin(&batch.logs), &addresses).await?)
     {
         adapter.kind =
             clone_target(&code).and_then(|implementation| reader.config.adapters.get(&implementation).copied());
@@ -166,7 +153,7 @@ async fn refuse_exhausted_adapters(
 ) -> Result<(), RpcError> {
     let exhausted = traders.iter().zip(outcomes.chunks(2)).filter(|(_, pair)| pair.contains(&CallOutcome::Exhausted));
     let exhausted: Vec<_> = exhausted.map(|(trader, _)| *trader).collect();
-    let codes = reader.rpc.codes(batch.lane, || reader.pin(&batch.logs), &exhausted).await?;
+    let codes = reader.rpc.code_starts(batch.lane, || reader.pin(&batch.logs), &exhausted).await?;
     let is_known = |code| clone_target(code).is_some_and(|target| reader.config.adapters.contains_key(&target));
     match exhausted.iter().zip(&codes).find(|(_, code)| is_known(code)) {
         Some((adapter, _)) => Err(reader.rpc.blame_call(&format!("it gives up on reading the adapter {adapter:#x}"))),

@@ -13,7 +13,8 @@ pub enum Failure {
     Request(Vec<ServerError>),
     /// One field fails, and the rest may stand.
     Field(String),
-    Database(DbError),
+    TooLarge,
+    Server(ApiError),
 }
 
 pub fn coded(code: &str, mut error: ServerError) -> ServerError {
@@ -46,10 +47,15 @@ impl Failure {
         let (code, message) = match self {
             Self::Request(errors) => return errors,
             Self::Field(message) => ("BAD_REQUEST", message),
-            Self::Database(error) => match ApiError::from(error) {
-                error @ ApiError::Unavailable => ("SERVICE_UNAVAILABLE", error.to_string()),
-                error => ("BAD_REQUEST", error.to_string()),
-            },
+            Self::TooLarge => {
+                return Self::over_limit("an answer's size", format!("{} MiB", limits::ANSWER_BYTES >> 20))
+                    .into_errors();
+            }
+            Self::Server(error @ (ApiError::Unavailable | ApiError::Busy(_))) => {
+                ("SERVICE_UNAVAILABLE", error.to_string())
+            }
+            Self::Server(error @ ApiError::OverClientLimit { .. }) => ("TOO_MANY_REQUESTS", error.to_string()),
+            Self::Server(error) => ("BAD_REQUEST", error.to_string()),
         };
         vec![coded(code, ServerError::new(message, None))]
     }
@@ -57,12 +63,18 @@ impl Failure {
 
 impl From<DbError> for Failure {
     fn from(error: DbError) -> Self {
-        Self::Database(error)
+        if error.is_too_large() { Self::TooLarge } else { Self::Server(error.into()) }
+    }
+}
+
+impl From<ApiError> for Failure {
+    fn from(error: ApiError) -> Self {
+        Self::Server(error)
     }
 }
 
 impl From<serde_json::Error> for Failure {
     fn from(error: serde_json::Error) -> Self {
-        Self::Database(error.into())
+        DbError::from(error).into()
     }
 }

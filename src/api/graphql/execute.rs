@@ -1,33 +1,66 @@
 //! Runs a query.
 
-use async_graphql::{Request, Response, ServerError, Value, parser::types::OperationType};
+use std::time::Instant;
+
+use async_graphql::{Request, Response, ServerError, Value, Variables, parser::types::OperationType};
 
 use super::{
     error::Failure,
     parse::{Document, Operation, Selected},
-    render::{Renderer, too_large},
-    sql::{Fields, Planner, Shape, Slots, Statement, bounded, type_name},
+    plan::{self, Budget, Planned, Planning, Size},
+    render::Renderer,
+    sql::{Fields, Slots, Statement, bounded},
 };
 use crate::{
-    api::{Api, limits, probes},
-    store::{DbError, Sql, tables::TABLES},
+    api::{
+        Api, ApiError, limits,
+        load::{COMMITS, QUICK, Room, Weight},
+        probes,
+    },
+    store::{DbError, tables::TABLES},
 };
+
+/// An answer that is nested deeper than this gets a share of the limit on its size.
+const FULL_SIZE_DEPTH: usize = 4;
 
 pub enum Answer {
     /// Nothing but introspection was asked for.
     Schema(Response),
-    /// `data` as JSON text, and the errors of single fields.
-    Data(String, Vec<ServerError>),
+    Data(Data),
 }
 
-pub async fn execute(api: &Api, request: &Request, document: &Document) -> Result<Answer, Failure> {
+pub struct Data {
+    /// `data` as JSON text, after the start that was asked for.
+    pub json: String,
+    /// Those of single fields.
+    pub errors: Vec<ServerError>,
+    pub room: Room,
+    /// The state of the database that all of it shows.
+    pub commits: Option<String>,
+}
+
+/// For the routes that are a fixed query. Gives its `data`.
+pub(in crate::api) async fn ask(
+    api: &Api,
+    query: &str,
+    variables: serde_json::Value,
+) -> Result<serde_json::Value, ApiError> {
+    let request = Request::new(query).variables(Variables::from_json(variables));
+    let answer = async { execute(api, &request, &*api.state.graphql.document(&request).await?, "").await };
+    match answer.await {
+        Ok(Answer::Data(data)) => serde_json::from_str(&data.json).map_err(|_| ApiError::Internal),
+        Ok(Answer::Schema(_)) => Err(ApiError::Internal),
+        Err(Failure::Server(error)) => Err(error),
+        Err(failure) => Err(ApiError::Refused(failure.into_errors().into_iter().map(|error| error.message).collect())),
+    }
+}
+
+pub async fn execute(api: &Api, request: &Request, document: &Document, start: &str) -> Result<Answer, Failure> {
     if document.operation.ty != OperationType::Query {
         return Err(Failure::bad_request("a subscription needs a WebSocket, at this same address"));
     }
-    let mut planner =
-        Planner { operation: Operation::new(document, &request.variables)?, statement: Statement::default() };
-    let root = planner.operation.root()?;
-    let is_introspection = |field: &Selected<'_>| matches!(field.name, "__schema" | "__type");
+    let operation = Operation::new(document, &request.variables)?;
+    let root = operation.root()?;
     let mut introspected = Value::Null;
     if root.iter().any(is_introspection) {
         let response = api.state.graphql.introspect(request, document).await;
@@ -36,45 +69,104 @@ pub async fn execute(api: &Api, request: &Request, document: &Document) -> Resul
         }
         introspected = response.data;
     }
+    let mut planned = plan(api, &operation, &root, &introspected).await?;
+    // A top-level page cannot be null, so its failure takes all of `data` with it.
+    let failed = planned.extract_if(.., |(_, field)| matches!(field, Planned::Failed(..))).next();
+    let has_failed = failed.is_some();
+    let planned = failed.map_or(planned, |failed| vec![failed]);
 
-    let (mut slots, mut fields, mut reads_tables) = (Slots::default(), Fields::new(), false);
-    for field in &root {
-        let shape = if let Some(table) = TABLES.iter().find(|table| table.plural == field.name) {
-            let planned = planner.plan().page(field, table, None, 1)?;
-            planner.statement.select(planned, "", &mut slots)
+    let (size, mut slots) = (Size::of(&planned), Slots::default());
+    let is_light = size.bytes <= limits::LIGHT_ANSWER_BYTES as u64;
+    let mut statement = Statement::new(1, !is_light);
+    let fields = statement.select_all(planned, "", &mut slots);
+    if slots.is_empty() {
+        let mut renderer = Renderer::new(start, limits::ANSWER_BYTES);
+        renderer.row(&fields, "[]")?;
+        let json = if has_failed { format!("{start}null") } else { renderer.json };
+        let room = api.state.budget.room(json.len())?;
+        return Ok(Answer::Data(Data { json, errors: renderer.errors, room, commits: None }));
+    }
+    let sql = format!("select {}, ({COMMITS})", bounded(&slots.sql(), "$1::bigint"));
+    let query = Query { api, sql, statement, fields, size, start };
+    let mut data = query.run(if is_light { Weight::Light } else { Weight::Unknown }).await?;
+    // The status comes from another statement.
+    data.commits.take_if(|_| root.iter().any(|field| field.name == "_meta"));
+    Ok(Answer::Data(data))
+}
+
+fn is_introspection(field: &Selected<'_>) -> bool {
+    matches!(field.name, "__schema" | "__type")
+}
+
+async fn plan<'a>(
+    api: &Api,
+    operation: &Operation<'a>,
+    root: &[Selected<'a>],
+    introspected: &Value,
+) -> Result<plan::Fields<Planned>, Failure> {
+    let (mut planning, mut fields) = (Planning { operation, budget: &mut Budget::default() }, Vec::new());
+    for field in root {
+        let planned = if let Some(table) = TABLES.iter().find(|table| table.plural == field.name) {
+            planning.page(field, table, None, 1)?
         } else if let Some(table) = TABLES.iter().find(|table| table.name == field.name) {
-            let planned = planner.plan().row_by_key(field, table)?;
-            planner.statement.select(planned, "", &mut slots)
+            planning.row_by_key(field, table)?
+        } else if field.name == "lookup" {
+            planning.lookup(field)?
         } else if field.name == "_meta" {
             let status = serde_json::to_string(&probes::status_of(api).await?)?;
-            let value = |name| Shape::Constant(if name == "status" { status.clone() } else { type_name("Meta") });
-            Shape::Inline(
-                planner.operation.inside(field)?.iter().map(|inner| (inner.key.into(), value(inner.name))).collect(),
-            )
-        } else if let (true, Value::Object(answers)) = (is_introspection(field), &introspected) {
-            Shape::Constant(serde_json::to_string(&answers.get(field.key))?)
+            let value =
+                |name| if name == "status" { Planned::Constant(status.clone()) } else { Planned::type_name("Meta") };
+            Planned::Group(operation.inside(field)?.iter().map(|inner| (inner.key.into(), value(inner.name))).collect())
+        } else if let (true, Value::Object(answers)) = (is_introspection(field), introspected) {
+            Planned::Constant(serde_json::to_string(&answers.get(field.key))?)
         } else {
-            Shape::Constant(type_name("Query"))
+            Planned::type_name("Query")
         };
-        reads_tables |= matches!(shape, Shape::Row(..) | Shape::Page(..));
-        if matches!(shape, Shape::Failed(..)) {
-            // A top-level page cannot be null, so its failure takes all of `data` with it.
-            let alone = vec![(field.key.to_owned(), shape)];
-            let mut renderer = Renderer::default();
-            renderer.row(&alone, "[]")?;
-            return Ok(Answer::Data("null".into(), renderer.errors));
+        fields.push((field.key.into(), planned));
+    }
+    planning.budget.check_rows().map(|()| fields)
+}
+
+struct Query<'a> {
+    api: &'a Api,
+    sql: String,
+    statement: Statement,
+    fields: Fields,
+    size: Size,
+    start: &'a str,
+}
+
+impl Query<'_> {
+    /// Most queries that could be large are not. So each is first tried within the bounds of a light one.
+    async fn run(&self, weight: Weight) -> Result<Data, Failure> {
+        let (recent, identity) = (&self.api.state.recent, (&self.sql, self.statement.values()));
+        if !recent.is_heavy(identity) {
+            match self.attempt(weight, limits::LIGHT_ANSWER_BYTES).await {
+                Err(Failure::TooLarge) => recent.set_heavy(identity, true),
+                outcome => return outcome.map(|(data, _)| data),
+            }
         }
-        fields.push((field.key.into(), shape));
+        let most_bytes = limits::ANSWER_BYTES / self.size.depth.div_ceil(FULL_SIZE_DEPTH).max(1);
+        let (data, was_quick) = self.attempt(Weight::Heavy, most_bytes).await?;
+        recent.set_heavy(identity, !was_quick || data.json.len() > limits::LIGHT_ANSWER_BYTES);
+        Ok(data)
     }
 
-    let mut renderer = Renderer::default();
-    if reads_tables {
-        let sql = format!("select {}", bounded(&slots.sql(), limits::ANSWER_BYTES));
-        let (rows, _) = api.db.query(&sql, &planner.statement.params()).await?;
-        let row: Option<&str> = rows.first().map(|row| row.try_get(0)).transpose().map_err(DbError::from)?.flatten();
-        renderer.row(&fields, row.ok_or_else(too_large)?)?;
-    } else {
-        renderer.row(&fields, "[]")?;
+    /// Also tells whether it was quick.
+    async fn attempt(&self, weight: Weight, most_bytes: usize) -> Result<(Data, bool), Failure> {
+        let state = &self.api.state;
+        let mut turn = state.turns.take(weight).await?;
+        let mut room = state.budget.room(if weight == Weight::Heavy { most_bytes } else { 0 })?;
+        let (connection, params) = (self.api.db.lease().await?, self.statement.params(&[&most_bytes]));
+        let started = Instant::now();
+        let (rows, _) = turn.run(connection.query_once(&self.sql, &params)).await.ok_or(Failure::TooLarge)??;
+        let was_quick = started.elapsed() < QUICK;
+
+        let row = rows.first().ok_or(ApiError::Internal)?;
+        let mut renderer = Renderer::new(self.start, most_bytes);
+        renderer.row(&self.fields, row.try_get::<_, Option<_>>(0).map_err(DbError::from)?.ok_or(Failure::TooLarge)?)?;
+        room.resize(renderer.json.len())?;
+        let commits = row.try_get(1).map_err(DbError::from)?;
+        Ok((Data { json: renderer.json, errors: renderer.errors, room, commits }, was_quick))
     }
-    Ok(Answer::Data(renderer.json, renderer.errors))
 }

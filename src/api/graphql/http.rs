@@ -4,58 +4,61 @@
 //! be parsed for it. Its `GraphQLRequest` is not used: it reads a body of any size, takes neither a form nor
 //! `application/graphql`, and refuses in plain text where clients expect `errors`.
 
-use actix_web::{
-    HttpMessage, HttpRequest, HttpResponse, Responder,
-    http::{StatusCode, header},
-    web,
-};
-use async_graphql::{Request, Variables, http::GraphiQLSource};
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, Responder, http::header, web};
+use async_graphql::{Request, Variables};
 use async_graphql_actix_web::GraphQLResponse;
 use serde::Deserialize;
 use serde_json::json;
 
 use super::{
     error::Failure,
-    execute::{Answer, execute},
+    execute::{Answer, Data, execute},
     socket,
 };
-use crate::{
-    api::{Api, limits},
-    store::DbError,
-};
+use crate::api::{Api, ApiError, limits, load::Held, pages};
 
-/// GraphiQL, or a subscription socket.
+const JSON: &str = "application/json";
+
+/// The console, or a subscription socket.
 pub async fn get(api: web::Data<Api>, request: HttpRequest, payload: web::Payload) -> actix_web::Result<HttpResponse> {
     if request.headers().contains_key(header::UPGRADE) && request.headers().contains_key(header::SEC_WEBSOCKET_KEY) {
         return socket::open(api, &request, payload);
     }
-    let page =
-        GraphiQLSource::build().endpoint("/graphql").subscription_endpoint("/graphql").title("cow-indexer").finish();
-    Ok(HttpResponse::Ok().content_type("text/html; charset=UTF-8").body(page))
+    Ok(pages::console())
 }
 
 pub async fn post(api: web::Data<Api>, http: HttpRequest, payload: web::Payload) -> HttpResponse {
-    let answer = async {
-        let body = payload.to_bytes_limited(limits::BODY_BYTES).await.map_err(|_| Failure::body_too_large())?;
-        let request = parse(http.content_type(), &body.map_err(|error| Failure::bad_request(error.to_string()))?)?;
-        execute(&api, &request, &*api.state.graphql.document(&request).await?).await
-    };
-    match answer.await {
-        Ok(Answer::Schema(response)) => {
-            let mut response = GraphQLResponse::from(response).respond_to(&http);
-            response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static("application/json"));
+    answer(&api, &http, payload).await.unwrap_or_else(|failure| {
+        let mut response = match &failure {
+            Failure::Server(error @ (ApiError::Unavailable | ApiError::Busy(_))) => error.response(),
+            _ => HttpResponse::Ok(),
+        };
+        response.json(json!({ "errors": failure.into_errors() }))
+    })
+}
+
+async fn answer(api: &Api, http: &HttpRequest, payload: web::Payload) -> Result<HttpResponse, Failure> {
+    let body = payload.to_bytes_limited(limits::BODY_BYTES).await.map_err(|_| Failure::body_too_large())?;
+    let (body, is_json) = (body.map_err(|error| Failure::bad_request(error.to_string()))?, http.content_type() == JSON);
+    let send = |held: Held| HttpResponse::Ok().content_type(JSON).body(held.into_body());
+    if is_json && let Some(answer) = api.state.recent.answer(api, &body).await? {
+        return Ok(send(Held::new(&api.state.budget, answer)?));
+    }
+    let request = parse(http.content_type(), &body)?;
+    Ok(match execute(api, &request, &*api.state.graphql.document(&request).await?, "{\"data\":").await? {
+        Answer::Schema(response) => {
+            let mut response = GraphQLResponse::from(response).respond_to(http);
+            response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(JSON));
             response
         }
-        Ok(Answer::Data(data, errors)) => {
-            let errors = if errors.is_empty() { String::new() } else { format!(",\"errors\":{}", json!(errors)) };
-            HttpResponse::Ok().content_type("application/json").body(["{\"data\":", &data, &errors, "}"].concat())
+        Answer::Data(Data { mut json, errors, room, commits }) => {
+            json += &if errors.is_empty() { "}".into() } else { format!(",\"errors\":{}}}", json!(errors)) };
+            if let Some(commits) = commits.filter(|_| is_json) {
+                api.state.recent.keep(&body, &commits, json.as_bytes());
+            }
+            send(Held { bytes: json.into(), _room: room })
         }
-        Err(failure) => {
-            let down = matches!(failure, Failure::Database(DbError::Unavailable(_)));
-            HttpResponse::build(if down { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK })
-                .json(json!({ "errors": failure.into_errors() }))
-        }
-    }
+    })
 }
 
 fn parse(content_type: &str, body: &[u8]) -> Result<Request, Failure> {

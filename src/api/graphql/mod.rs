@@ -7,17 +7,24 @@
 //! 3. `sql` writes the plan as a statement, and gives the shape of its result.
 //! 4. `render` writes that result out as the answer.
 //!
-//! `execute` and `subscription` run the stages, and `http` and `socket` carry requests to them.
+//! `execute` and `subscription` run the stages, and `http` and `socket` carry requests to them. `dispatch` tells each
+//! subscription when a commit may concern it.
 
+mod dispatch;
 mod error;
 mod execute;
 mod http;
 mod parse;
 mod plan;
+mod recent;
 mod render;
 mod socket;
 mod sql;
 mod subscription;
 
+pub use dispatch::Dispatcher;
+pub(super) use execute::ask;
 pub use http::{get, post};
 pub use parse::Engine;
+pub use recent::Recent;
+pub use subscription::Fetches;

@@ -1,8 +1,12 @@
 //! The REST routes, and the OpenAPI document that is generated from them.
 
 mod by_owner;
+mod chains;
+mod chart;
 mod parameters;
+mod parts_csv;
 mod summaries;
+mod wallet;
 
 use actix_web::{HttpResponse, ResponseError, http::StatusCode, web};
 pub use by_owner::Answers as OwnerAnswers;
@@ -18,7 +22,10 @@ use crate::store::DbError;
 #[openapi(
     info(title = "cow-indexer", description = "CoW Protocol's programmatic orders, by owner and by generator."),
     servers((url = "/api")),
-    paths(by_owner::by_owner, summaries::execution_summary, summaries::sync_progress, summaries::actors)
+    paths(
+        by_owner::by_owner, wallet::lookup, wallet::summary, parts_csv::parts_csv, chart::chart, summaries::execution_summary,
+        chains::chains, summaries::sync_progress, summaries::actors
+    )
 )]
 struct Document;
 
@@ -27,6 +34,11 @@ pub fn routes(app: &mut web::ServiceConfig) {
     document.info.license = None;
     app.route("/api/orders/by-owner/{owner}", read().to(by_owner::by_owner))
         .route("/api/generator/{eventId}/execution-summary", read().to(summaries::execution_summary))
+        .route("/api/generator/{eventId}/summary", read().to(wallet::summary))
+        .route("/api/generator/{eventId}/parts.csv", read().to(parts_csv::parts_csv))
+        .route("/api/generator/{eventId}/chart", read().to(chart::chart))
+        .route("/api/lookup", read().to(wallet::lookup))
+        .route("/api/chains", read().to(chains::chains))
         .route("/api/sync-progress", read().to(summaries::sync_progress))
         .route("/api/actors", read().to(summaries::actors))
         .route("/openapi.json", read().to(move || std::future::ready(web::Json(document.clone()))))
@@ -52,13 +64,15 @@ impl ResponseError for RestError {
     fn status_code(&self) -> StatusCode {
         match self {
             Self::Parameters(_) => StatusCode::BAD_REQUEST,
-            Self::ApiError(ApiError::Unavailable) => StatusCode::SERVICE_UNAVAILABLE,
-            Self::ApiError(_) => StatusCode::INTERNAL_SERVER_ERROR,
+            // The statements are ours, so a refusal is no fault of the client's.
+            Self::ApiError(ApiError::Refused(_)) => StatusCode::INTERNAL_SERVER_ERROR,
+            Self::ApiError(error) => error.status_code(),
         }
     }
 
     fn error_response(&self) -> HttpResponse {
-        HttpResponse::build(self.status_code()).json(match self {
+        let mut response = if let Self::ApiError(error) = self { error.response() } else { HttpResponse::BadRequest() };
+        response.status(self.status_code()).json(match self {
             // Clients know these errors by the name of the reference's validation library.
             Self::Parameters(issues) => json!({ "success": false, "error": { "name": "ZodError", "issues": issues } }),
             Self::ApiError(error) => {

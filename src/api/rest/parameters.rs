@@ -5,7 +5,10 @@ use alloy::primitives::Address;
 use serde::Serialize;
 
 use super::RestError;
-use crate::{domain::ids::ChainId, store::tables::Enumeration};
+use crate::{
+    domain::ids::{ChainId, EventId},
+    store::tables::Enumeration,
+};
 
 #[derive(Debug, Serialize)]
 pub struct Issue {
@@ -29,7 +32,7 @@ impl Parameters {
         None
     }
 
-    fn text(&mut self, name: &'static str) -> Option<String> {
+    pub fn text(&mut self, name: &'static str) -> Option<String> {
         let mut values = self.query.iter().filter(|(key, _)| key == name).map(|(_, value)| value.clone());
         match (values.next(), values.next()) {
             (value, None) => value,
@@ -63,6 +66,18 @@ impl Parameters {
     pub fn required_chain(&mut self) -> Option<ChainId> {
         let given = self.query.iter().any(|(key, _)| key == "chainId");
         if given { self.chain() } else { self.fault("chainId", "invalid_type", "it is required") }
+    }
+
+    pub fn event_id(&mut self, text: &str) -> Option<EventId> {
+        let id = (!text.contains('\0')).then(|| EventId(text.into()));
+        id.or_else(|| self.fault("eventId", "invalid_string", "it holds a NUL character"))
+    }
+
+    /// For a route about one generator. An id is unique over all chains, so naming the chain is optional.
+    pub fn generator(request: &HttpRequest, id: &str) -> Result<(EventId, Option<ChainId>), RestError> {
+        let mut parameters = Self::of(request);
+        let (id, chain) = (parameters.event_id(id), parameters.chain());
+        Ok((parameters.finish(id)?, chain))
     }
 
     pub fn label(&mut self, name: &'static str, of: &Enumeration) -> Option<&'static str> {

@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use super::{RestError, parameters::Parameters};
 use crate::{
     actors::ActorReport,
-    api::Api,
+    api::{Api, load::Weight},
     store::{
         Sql,
         status::{self, ChainStatus},
@@ -32,6 +32,8 @@ pub(super) struct ExecutionSummary {
 }
 
 /// Count a generator's orders by status
+///
+/// It counts only parts that were posted or are over. For all of them, with amounts and prices, use `summary`.
 #[utoipa::path(
     get, path = "/generator/{eventId}/execution-summary", tag = "Generators",
     params(("eventId" = String, Path, description = "The generator's id."), ("chainId" = u32, Query, minimum = 1, description = "Its chain.")),
@@ -46,9 +48,7 @@ pub(super) async fn execution_summary(
     id: web::Path<String>,
 ) -> Result<web::Json<ExecutionSummary>, RestError> {
     let mut parameters = Parameters::of(&request);
-    if id.contains('\0') {
-        parameters.fault::<()>("eventId", "invalid_string", "it holds a NUL character");
-    }
+    parameters.event_id(&id);
     let chain = parameters.required_chain();
     let chain = parameters.finish(chain)?;
     let query = "select $2::text as generator_id, $1::integer as chain_id, count(*) as total_parts,
@@ -58,6 +58,7 @@ pub(super) async fn execution_summary(
                         count(*) filter (where status = 'expired') as expired_parts,
                         count(*) filter (where status = 'cancelled') as cancelled_parts
                  from discrete_order where chain_id = $1 and conditional_order_generator_id = $2";
+    let _turn = api.state.turns.take(Weight::Light).await?;
     Ok(web::Json(api.db.row(query, &[&chain, &*id]).await?))
 }
 

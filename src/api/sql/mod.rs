@@ -1,112 +1,103 @@
-//! SQL over HTTP, as `@ponder/client` speaks it.
+//! SQL over HTTP: as `@ponder/client` speaks it, and as a plain statement.
 
+mod confine;
+mod live;
 mod run;
 mod vet;
 
-use std::{
-    hash::{DefaultHasher, Hash, Hasher},
-    time::Duration,
-};
-
-use actix_web::{
-    HttpResponse,
-    http::header::{CACHE_CONTROL, ContentEncoding},
-    web,
-};
-use futures_util::{StreamExt, stream};
-use run::Statement;
+use actix_web::{HttpMessage, HttpRequest, HttpResponse, http::header::ACCEPT, web};
+use run::{Format, Statement, Unvetted};
 use serde::Deserialize;
-use tokio::{
-    sync::{OwnedSemaphorePermit, watch},
-    time::{sleep, timeout},
-};
+use serde_json::{Value, json};
+use tokio::time::timeout;
 
-use super::{Api, ApiError, limits, probes};
+use super::{Api, ApiError, csv, limits, load::Held, read};
+use crate::store::tables::{Column, Kind, TABLES, Table};
 
-/// A live query runs at most this often, however fast commits come.
-const LIVE_SPACING: Duration = Duration::from_millis(100);
-/// Writing is the only way to learn that a client has gone. Clients ignore comments.
-const HEARTBEAT: Duration = Duration::from_secs(15);
+pub fn routes(app: &mut web::ServiceConfig) {
+    app.route("/sql/db", read().to(db)).route("/sql/live", read().to(live::live));
+    for path in ["/sql", "/sql/tables"] {
+        app.route(path, read().to(tables));
+    }
+    for path in ["/sql", "/sql/db"] {
+        app.route(path, web::post().to(plain));
+    }
+}
 
 #[derive(Deserialize)]
-pub struct Query {
+struct Query {
     sql: Option<String>,
+    format: Option<Format>,
 }
 
 impl Query {
-    fn statement(&self) -> Result<Statement, ApiError> {
-        Statement::read(self.sql.as_deref().ok_or_else(|| ApiError::Refused("the sql parameter is missing".into()))?)
+    fn statement(&self, api: &Api) -> Result<Statement, ApiError> {
+        require_enabled(api)?;
+        let missing = || ApiError::Refused("the sql parameter is missing".into());
+        Statement::from_envelope(self.sql.as_deref().ok_or_else(missing)?)
     }
 }
 
-async fn run_in_turn(api: &Api, statement: &Statement) -> Result<String, ApiError> {
-    let busy = || ApiError::Full("over the limit on SQL statements at once: the others are still running".into());
+fn require_enabled(api: &Api) -> Result<(), ApiError> {
+    let off = || ApiError::NotFound("/sql is turned off here, by SQL_ENABLED".into());
+    api.state.settings().access.sql_enabled.then_some(()).ok_or_else(off)
+}
+
+async fn run_in_turn(api: &Api, statement: &Statement, format: Format) -> Result<Held, ApiError> {
+    let busy = || ApiError::Busy("over the limit on SQL statements at once: the others are still running".into());
     let turns = async { (api.sql_turns.acquire().await, api.state.sql_turns.acquire().await) };
     let _turns = timeout(limits::SQL_QUEUE_WAIT, turns).await.map_err(|_| busy())?;
-    statement.run(&api.sql_db).await
+    statement.run(&api.sql_db, format, api.state.budget.room(0)?).await
 }
 
-pub async fn db(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpResponse, ApiError> {
-    Ok(HttpResponse::Ok().content_type("application/json").body(run_in_turn(&api, &query.statement()?).await?))
-}
-
-pub async fn live(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpResponse, ApiError> {
-    let statement = query.statement()?;
-    probes::require_ready(&api).await?;
-    let full = |_| ApiError::Full(format!("over the limit on live streams, which is {}", limits::SQL_STREAMS));
-    let place = api.state.sql_streams.clone().try_acquire_owned().map_err(full)?;
-    let commits = api.state.feed.rows.subscribe();
-    let first = run_in_turn(&api, &statement).await?;
-
-    let mut closing = api.state.closing.subscribe();
-    let live = Live { sent: fingerprint(&first), api, statement, commits, _place: place };
-    let later = stream::unfold(live, async |mut live| Some((live.next().await?, live)));
-    let events = stream::iter([event(&first)])
-        .chain(later)
-        .take_until(async move { drop(closing.wait_for(|closing| *closing).await) });
+async fn answer(api: &Api, statement: &Statement, format: Format) -> Result<HttpResponse, ApiError> {
+    let body = run_in_turn(api, statement, format).await?.into_body();
     Ok(HttpResponse::Ok()
-        .content_type("text/event-stream")
-        .insert_header((CACHE_CONTROL, "no-cache"))
-        // Compression would hold events back.
-        .insert_header(ContentEncoding::Identity)
-        .streaming(events.map(|text| Ok::<_, ApiError>(web::Bytes::from(text)))))
+        .content_type(if format == Format::Csv { csv::CONTENT_TYPE } else { "application/json" })
+        .body(body))
 }
 
-struct Live {
+async fn db(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpResponse, ApiError> {
+    answer(&api, &query.statement(&api)?, query.format.unwrap_or(Format::Json)).await
+}
+
+/// The body is the statement itself, or JSON with `sql` and `params`.
+async fn plain(
     api: web::Data<Api>,
-    statement: Statement,
-    commits: watch::Receiver<()>,
-    sent: u64,
-    _place: OwnedSemaphorePermit,
+    request: HttpRequest,
+    query: web::Query<Query>,
+    body: web::Payload,
+) -> Result<HttpResponse, ApiError> {
+    require_enabled(&api)?;
+    let too_large = |_| format!("over the limit on a request's body size, which is {} KiB", limits::BODY_BYTES >> 10);
+    let body = body.to_bytes_limited(limits::BODY_BYTES).await.map_err(too_large);
+    let body = body.and_then(|body| body.map_err(|error| error.to_string())).map_err(ApiError::Refused)?;
+    let unvetted = match request.content_type() {
+        "application/json" => serde_json::from_slice(&body).map_err(|error| {
+            ApiError::Refused(format!(
+                "JSON must be {{\"sql\":…,\"params\":[…]}}, or send the statement as text: {error}"
+            ))
+        })?,
+        _ => Unvetted { sql: String::from_utf8_lossy(&body).trim_start_matches('\u{feff}').into(), params: None },
+    };
+    let wants_csv = request.headers().get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/csv"));
+    let format = query.format.unwrap_or(if wants_csv { Format::Csv } else { Format::Json });
+    answer(&api, &Statement::new(unvetted)?, format).await
 }
 
-impl Live {
-    /// `None` ends the stream, when the statement no longer runs.
-    async fn next(&mut self) -> Option<String> {
-        let due = tokio::time::Instant::now() + HEARTBEAT;
-        while tokio::time::timeout_at(due, self.commits.changed()).await.is_ok() && tokio::time::Instant::now() < due {
-            match run_in_turn(&self.api, &self.statement).await {
-                Ok(answer) if std::mem::replace(&mut self.sent, fingerprint(&answer)) != self.sent => {
-                    return Some(event(&answer));
-                }
-                Ok(_) => {}
-                Err(ApiError::Unavailable | ApiError::Full(_)) => self.commits.mark_changed(),
-                Err(_) => return None,
-            }
-            sleep(LIVE_SPACING).await;
-        }
-        // A change that came just at the deadline has been marked as seen.
-        self.commits.mark_changed();
-        Some(":\n\n".into())
-    }
-}
-
-fn event(answer: &str) -> String {
-    format!("data: {answer}\n\n")
-}
-
-fn fingerprint(answer: &str) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    answer.hash(&mut hasher);
-    hasher.finish()
+async fn tables(api: web::Data<Api>) -> Result<web::Json<Value>, ApiError> {
+    require_enabled(&api)?;
+    let column = |column: &Column| {
+        let (kind, labels) = match column.kind {
+            Kind::Text | Kind::Hex | Kind::Uid => ("text", None),
+            Kind::Int => ("integer", None),
+            Kind::BigInt => ("numeric", None),
+            Kind::Boolean => ("boolean", None),
+            Kind::Json => ("json", None),
+            Kind::Enum(labels) => ("enum", Some(Vec::from_iter((labels.labels)().into_iter().map(|(label, _)| label)))),
+        };
+        json!({ "name": column.sql, "type": kind, "values": labels, "nullable": column.nullable, "description": column.doc })
+    };
+    let table = |table: &Table| json!({ "name": table.sql, "description": table.doc, "columns": Value::from_iter(table.columns.iter().map(column)) });
+    Ok(web::Json(json!({ "tables": Value::from_iter(TABLES.iter().map(table)) })))
 }

@@ -1,102 +1,161 @@
-//! Runs a vetted statement, and writes its rows as node-postgres would give them.
+//! Runs a vetted statement, and writes its rows as node-postgres would give them, or as CSV.
 
 use std::collections::HashSet;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
-use tokio_postgres::types::Type;
+use serde_json::{Map, Value, json};
+use tokio_postgres::{Column, types::Type};
 
-use super::vet::vet;
+use super::{confine::confine, vet::vet};
 use crate::{
-    api::{ApiError, limits},
+    api::{
+        ApiError, csv, limits,
+        load::{Held, Room},
+    },
     store::{Db, DbError, Param},
 };
 
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Json,
+    Csv,
+    /// JSON as a server-sent event.
+    #[serde(skip)]
+    Event,
+}
+
+/// As a client sends it. Every parameter is bound as text.
+#[derive(Deserialize)]
+pub struct Unvetted {
+    pub sql: String,
+    pub params: Option<Vec<Value>>,
+}
+
 pub struct Statement {
-    sql: String,
+    /// It gives the columns' names, and is never run.
+    vetted: String,
+    confined: String,
     params: Vec<Value>,
 }
 
 impl Statement {
-    /// `envelope` is superjson, whose `meta` we can do without: every parameter is bound as text.
-    pub fn read(envelope: &str) -> Result<Self, ApiError> {
+    /// `envelope` is superjson, whose `meta` we can do without.
+    pub fn from_envelope(envelope: &str) -> Result<Self, ApiError> {
         #[derive(Deserialize)]
         struct Envelope {
-            json: Query,
-        }
-        #[derive(Deserialize)]
-        struct Query {
-            sql: String,
-            params: Option<Vec<Value>>,
+            json: Unvetted,
         }
         let unreadable = |error| {
             ApiError::Refused(format!("the sql parameter must be {{\"json\":{{\"sql\":…,\"params\":[…]}}}}: {error}"))
         };
-        let Envelope { json: Query { sql, params } } = serde_json::from_str(envelope).map_err(unreadable)?;
-        Ok(Self { sql: vet(&sql).map_err(ApiError::Refused)?, params: params.unwrap_or_default() })
+        Self::new(serde_json::from_str::<Envelope>(envelope).map_err(unreadable)?.json)
     }
 
-    pub async fn run(&self, db: &Db) -> Result<String, ApiError> {
+    pub fn new(Unvetted { sql, params }: Unvetted) -> Result<Self, ApiError> {
+        let (query, params) = (vet(&sql).map_err(ApiError::Refused)?, params.unwrap_or_default());
+        let largest = params.iter().map(|param| param.to_string().len()).max().unwrap_or(0);
+        if largest * sql.matches('$').count() > limits::ANSWER_BYTES {
+            return Err(over_size("the parameters, once they are written out"));
+        }
+        Ok(Self { vetted: query.to_string(), confined: confine(query), params })
+    }
+
+    pub async fn run(&self, db: &Db, format: Format, mut room: Room) -> Result<Held, ApiError> {
         let tx = db.begin("begin read only").await?;
-        let prepared = tx.timed(async { Ok::<_, DbError>(tx.client()?.prepare(&self.sql).await?) }).await?;
+        let prepared = tx.timed(async { Ok::<_, DbError>(tx.client()?.prepare(&self.vetted).await?) }).await?;
         if prepared.params().len() != self.params.len() {
-            return Err(ApiError::Refused(format!(
-                "the statement takes {} parameters, and {} were given",
-                prepared.params().len(),
-                self.params.len()
-            )));
+            let (taken, given) = (prepared.params().len(), self.params.len());
+            return Err(ApiError::Refused(format!("the statement takes {taken} parameters, and {given} were given")));
         }
-
-        // The client reads a row's values by position, so columns of one name must not collapse into one key.
-        let mut taken = HashSet::new();
-        let (mut fields, mut aliases, mut pieces) = (Vec::new(), Vec::new(), vec!["'{'".to_owned()]);
-        for (index, column) in prepared.columns().iter().enumerate() {
-            let mut key = column.name().to_owned();
-            while !taken.insert(key.clone()) {
-                key = format!("{key}_{index}");
-            }
-            let label = format!("{}{}:", if index == 0 { "" } else { "," }, json!(key)).replace('\'', "''");
-            pieces.push(format!("'{label}' || coalesce(to_json(c{index}{})::text, 'null')", cast(column.type_())));
-            fields.push(json!({ "name": key, "dataTypeID": column.type_().oid(), "format": "text" }));
-            aliases.push(format!("c{index}"));
-        }
-        let sql = format!(
-            "select left({} || '}}', {}) from ({}) as answer{} limit {}",
-            pieces.join(" || "),
-            limits::ANSWER_BYTES + 1,
-            self.sql,
-            if aliases.is_empty() { String::new() } else { format!("({})", aliases.join(", ")) },
-            limits::SQL_ROWS + 1,
-        );
-
         let as_given = |(param, kind): (&Value, &Type)| match param {
             // The client sends JSON as text already, which must not be quoted again.
             Value::String(text) if *kind == Type::JSON => serde_json::from_str(text).unwrap_or_else(|_| param.clone()),
             _ => param.clone(),
         };
         let params: Vec<_> = self.params.iter().zip(prepared.params()).map(as_given).collect();
-        let (mut rows, mut count) = (String::new(), 0);
+        let (keys, mut count) = (keys(prepared.columns()), 0);
+        let mut out = match format {
+            Format::Json => b"{\"command\":\"SELECT\",\"rows\":[".to_vec(),
+            Format::Event => b"data: {\"command\":\"SELECT\",\"rows\":[".to_vec(),
+            Format::Csv => Vec::new(),
+        };
+        if format == Format::Csv {
+            csv::write_line(&mut out, keys.iter().map(String::as_str));
+        }
+
         let each = |row: &str| {
             count += 1;
-            rows.extend([if count == 1 { "" } else { "," }, row]);
-            match (count > limits::SQL_ROWS, rows.len() > limits::ANSWER_BYTES) {
-                (true, _) => Err(ApiError::Refused(format!("over the limit on rows, which is {}", limits::SQL_ROWS))),
-                (_, true) => Err(ApiError::Refused(format!(
-                    "over the limit on an answer's size, which is {} MiB",
-                    limits::ANSWER_BYTES >> 20
-                ))),
-                _ => Ok(()),
+            if count > limits::SQL_ROWS {
+                return Err(ApiError::Refused(format!("over the limit on rows, which is {}", limits::SQL_ROWS)));
+            } else if out.len() + row.len() > limits::ANSWER_BYTES {
+                return Err(over_size("an answer's size"));
             }
+            room.resize(out.len() + row.len())?;
+            if format == Format::Csv {
+                return write_csv(&mut out, row);
+            }
+            out.extend((count > 1).then_some(b','));
+            // JSON that Postgres aggregates has line breaks, which would end an event of a live stream.
+            out.extend(row.bytes().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { byte }));
+            Ok(())
         };
+        let sql = self.as_json_rows(prepared.columns(), &keys);
         tx.stream(&sql, &params.iter().map(|param| param as &dyn Param).collect::<Vec<_>>(), each).await?;
         tx.rollback().await?;
-        // JSON that Postgres aggregates has line breaks, which would end an event of a live stream.
-        Ok(format!(
-            "{{\"command\":\"SELECT\",\"rowCount\":{count},\"rows\":[{}],\"fields\":{}}}",
-            rows.replace(['\n', '\r'], " "),
-            json!(fields)
-        ))
+
+        if format != Format::Csv {
+            let field = |(column, key): (&Column, _)| json!({ "name": key, "dataTypeID": column.type_().oid(), "format": "text" });
+            let fields = Value::from_iter(prepared.columns().iter().zip(&keys).map(field));
+            let end = if format == Format::Event { "\n\n" } else { "" };
+            out.extend(format!("],\"rowCount\":{count},\"fields\":{fields}}}{end}").bytes());
+        }
+        Ok(Held { bytes: out.into(), _room: room })
     }
+
+    fn as_json_rows(&self, columns: &[Column], keys: &[String]) -> String {
+        let pieces = columns.iter().zip(keys).enumerate().map(|(index, (column, key))| {
+            let label = format!("{}{}:", if index == 0 { "" } else { "," }, json!(key)).replace('\'', "''");
+            format!("'{label}', coalesce(to_json(c{index}{})::text, 'null'), ", cast(column.type_()))
+        });
+        let aliases = Vec::from_iter((0..columns.len()).map(|index| format!("c{index}"))).join(", ");
+        format!(
+            "select left(array_to_string(array['{{', {}'}}'], ''), {}) from ({}) as answer{} limit {}",
+            String::from_iter(pieces),
+            limits::ANSWER_BYTES + 1,
+            self.confined,
+            if aliases.is_empty() { aliases } else { format!("({aliases})") },
+            limits::SQL_ROWS + 1,
+        )
+    }
+}
+
+fn over_size(of: &str) -> ApiError {
+    ApiError::Refused(format!("over the limit on {of}, which is {} MiB", limits::ANSWER_BYTES >> 20))
+}
+
+/// The client reads a row's values by position, so columns of one name must not collapse into one key.
+fn keys(columns: &[Column]) -> Vec<String> {
+    let mut taken = HashSet::new();
+    let key = |(index, column): (usize, &Column)| {
+        let mut key = column.name().to_owned();
+        while !taken.insert(key.clone()) {
+            key = format!("{key}_{index}");
+        }
+        key
+    };
+    columns.iter().enumerate().map(key).collect()
+}
+
+fn write_csv(out: &mut Vec<u8>, row: &str) -> Result<(), ApiError> {
+    let row: Map<String, Value> = serde_json::from_str(row).map_err(DbError::from)?;
+    let cell = |value| match value {
+        Value::Null => String::new(),
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    csv::write_line(out, Vec::from_iter(row.into_values().map(cell)).iter().map(String::as_str));
+    Ok(())
 }
 
 /// Types that JavaScript holds exactly stay as they are. The rest, big numbers included, are Postgres's text.

@@ -19,30 +19,38 @@ const FUNCTIONS: &str = "avg count max min sum bool_and bool_or array_agg string
     json_agg json_build_array json_build_object json_object json_object_agg json_array_length row_to_json to_json \
     row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value nth_value \
     abs cbrt ceil ceiling degrees div exp floor ln log log10 mod pi pow power radians random round sign sqrt trunc \
-    acos asin atan atan2 cos cot sin tan sinh cosh tanh asinh acosh atanh";
+    acos asin atan atan2 cos cot sin tan sinh cosh tanh asinh acosh atanh \
+    to_char to_date date date_part date_bin age make_date make_interval make_timestamp justify_interval timezone \
+    current_date current_time current_timestamp localtime localtimestamp \
+    percentile_cont percentile_disc mode stddev stddev_pop stddev_samp variance var_pop var_samp corr covar_pop covar_samp \
+    regr_slope regr_intercept every width_bucket grouping scale trim_scale \
+    btrim ltrim rtrim initcap reverse starts_with concat_ws octet_length cardinality array_length json_typeof \
+    json_extract_path_text";
 
 /// Of the types that the parser has no name for. `regclass` and its kin would read the catalogues.
 const NAMED_TYPES: &str = "order_type order_status address_type discrete_order_status flash_loan_order_source \
-    flash_loan_order_type flash_loan_order_kind fill_status status_reason";
+    flash_loan_order_type flash_loan_order_kind fill_status status_reason obstacle_kind expiry_cause \
+    funding_schedule_status lifecycle_state change_kind";
 
 /// Postgres reads these as functions, though they look like columns.
 const DISGUISED: &str = "user current_user session_user system_user current_role current_catalog current_schema";
 
 type Verdict = ControlFlow<String>;
 
-/// Gives the statement to run. It is the parser's own printing, so comments and odd quoting never reach Postgres.
-pub fn vet(sql: &str) -> Result<String, String> {
+/// What runs is the parser's own printing of the result, so comments and odd quoting never reach Postgres.
+pub fn vet(sql: &str) -> Result<Query, String> {
     if sql.chars().count() > limits::SQL_CHARS {
         return Err(format!("over the limit on a statement's length, which is {} characters", limits::SQL_CHARS));
     }
-    let printed = parse_and_check(sql)?;
-    if parse_and_check(&printed)? != printed {
+    let query = parse_and_check(sql)?;
+    let printed = query.to_string();
+    if parse_and_check(&printed)?.to_string() != printed {
         return Err("the statement cannot be read in only one way; pass its strings as parameters".into());
     }
-    Ok(printed)
+    Ok(query)
 }
 
-fn parse_and_check(sql: &str) -> Result<String, String> {
+fn parse_and_check(sql: &str) -> Result<Query, String> {
     let parser = Parser::new(&PostgreSqlDialect {}).with_recursion_limit(limits::SQL_NESTING);
     let statements =
         parser.try_with_sql(sql).and_then(|mut parser| parser.parse_statements()).map_err(|error| match error {
@@ -54,22 +62,22 @@ fn parse_and_check(sql: &str) -> Result<String, String> {
     let [Statement::Query(query)] = &statements[..] else {
         return Err("only one statement is allowed, and it must be a SELECT".into());
     };
-    query.visit(&mut Vetting::default()).break_value().map_or_else(|| Ok(query.to_string()), Err)
+    query.visit(&mut Vetting::default()).break_value().map_or_else(|| Ok((**query).clone()), Err)
 }
 
 fn require(holds: bool, what: impl FnOnce() -> String) -> Verdict {
     if holds { Verdict::Continue(()) } else { Verdict::Break(format!("{:.100} is not allowed", what())) }
 }
 
-fn folded(ident: &Ident) -> String {
+pub fn folded(ident: &Ident) -> String {
     if ident.quote_style.is_some() { ident.value.clone() } else { ident.value.to_ascii_lowercase() }
 }
 
-fn unqualified(name: &ObjectName) -> Option<String> {
+pub fn unqualified(name: &ObjectName) -> Option<String> {
     if let [only] = &name.0[..] { only.as_ident().map(folded) } else { None }
 }
 
-fn is_among(list: &str, name: Option<String>) -> bool {
+pub fn is_among(list: &str, name: Option<String>) -> bool {
     name.is_some_and(|name| list.split(' ').any(|listed| listed == name))
 }
 

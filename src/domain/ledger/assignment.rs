@@ -25,6 +25,8 @@ pub(super) struct Offer {
     pub found_block: Option<BlockNumber>,
     pub opens_at: Option<Timestamp>,
     pub creation_date: Timestamp,
+    /// What it sells and buys, where the generator does not say.
+    pub tokens: Option<[Address; 2]>,
 }
 
 /// An order of a known owner that is no part. It may be one under a start time that we have not read.
@@ -60,6 +62,7 @@ impl Draft<'_> {
             found_block: None,
             opens_at: state.outline.cadence.map(|cadence| cadence.opening(valid_to)),
             creation_date: state.block_timestamp,
+            tokens: None,
         })
     }
 
@@ -79,23 +82,31 @@ impl Draft<'_> {
                 .flatten(),
         )?;
         for offer in offers {
-            match self.parts.get(&offer.terms.order_uid) {
+            let (uid, tokens) = (offer.terms.order_uid, offer.tokens);
+            match self.parts.get(&uid) {
                 None => self.add_part(offer),
                 Some(part) if part.generator_id != offer.generator_id => self.contest(part.generator_id.clone(), offer),
                 // A schedule's or the orderbook's word replaces a poll's, creation time and all.
                 Some(part) if part.origin != offer.origin && offer.origin != Origin::Poll => self.hand_over(offer),
                 Some(_) => {}
             }
+            if let Some(([sell_token, buy_token], part)) = tokens.and_then(|both| Some((both, self.parts.edit(&uid)?)))
+            {
+                (part.sell_token, part.buy_token) = (Some(sell_token), Some(buy_token));
+                self.to_derive.insert(uid);
+            }
         }
         Ok(())
     }
 
     fn add_part(&mut self, offer: Offer) {
-        let Offer { terms, generator_id, origin, found_block, opens_at, creation_date } = offer;
+        let Offer { terms, generator_id, origin, found_block, opens_at, creation_date, .. } = offer;
         let mut part = Part { terms, generator_id, origin, found_block, opens_at, creation_date, ..Part::default() };
         let (uid, cached) = (part.uid(), self.records.cached.get(&part.uid()));
         if let Some(row) = cached.filter(|row| row.trust(self.policy.reorg_window, self.now) == Trust::Trusted) {
-            part.hear(&Answer::from_row(&(*row, Trust::Trusted), Route::Cache, self.head().timestamp));
+            let answer = Answer::from_row(&(*row, Trust::Trusted), Route::Cache, self.head().timestamp);
+            part.hear(&answer);
+            self.note_app_code(&part.generator_id, &answer);
         }
         self.parts.set(uid, Some(part));
         self.count_events_of(uid);
@@ -165,6 +176,7 @@ impl Draft<'_> {
                     found_block: None,
                     opens_at: None,
                     creation_date: created_at,
+                    tokens,
                 }),
                 None => self.strays.push(Stray { uid: terms.order_uid, evidence: Evidence::SignedFor(hash) }),
             }

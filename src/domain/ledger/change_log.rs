@@ -1,49 +1,45 @@
-//! Names what a commit did. Withdrawals are always logged, and the rest only from the chain's first head on.
-
-use std::time::Duration;
+//! The log of a chain's commits: the timeline's events, and each public row that was withdrawn.
 
 use alloy::primitives::{Address, B256};
 use serde::{Deserialize, Serialize};
 
-use super::{Draft, Key, Wanted};
+use super::{Draft, Event, Key, OrderEvents, Wanted};
 use crate::domain::{
-    generator::{Generator, GeneratorStatus},
     ids::{Amount, BlockNumber, EventId, OrderUid, WallTime},
-    listing::OrderStatus,
     obstacle::ObstacleKind,
-    part::{Part, Queue},
+    part::Part,
 };
 
-const RETENTION: Duration = Duration::from_secs(30 * 86_400);
 const EXPIRED_AT_ONCE: usize = 2_000;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum ChangeKind {
     Created,
-    Completed,
-    Cancelled,
-    Reactivated,
-    GeneratorWithdrawn,
     PartPosted,
     PartTraded,
     PartExpired,
     PartCancelled,
-    /// It is gone, or is a candidate again.
-    PartWithdrawn,
-    FlashLoanTraded,
-    /// It is new, or a reorg has taken its end back.
     ObstacleOpened,
     ObstacleClosed,
+    Completed,
+    Cancelled,
+    FlashLoanTraded,
+    Retracted,
+    GeneratorWithdrawn,
+    /// A discrete order is gone, or is a candidate again.
+    PartWithdrawn,
+    CandidateWithdrawn,
+    TradeWithdrawn,
     ObstacleWithdrawn,
     ScheduleWithdrawn,
     TokenWithdrawn,
 }
 
 impl ChangeKind {
-    fn is_withdrawal(self) -> bool {
-        use ChangeKind::*;
-        matches!(self, GeneratorWithdrawn | PartWithdrawn | ObstacleWithdrawn | ScheduleWithdrawn | TokenWithdrawn)
+    pub fn is_withdrawal(self) -> bool {
+        self > Self::Retracted
     }
 }
 
@@ -53,6 +49,7 @@ pub enum LoggedRow {
     Obstacle(ObstacleKind, BlockNumber),
     Schedule(B256, Amount),
     Token(Address),
+    Trade { block_number: BlockNumber, log_index: u64, tx_hash: B256 },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +59,7 @@ pub struct LogEntry {
     pub generator_id: Option<EventId>,
     pub order_uid: Option<OrderUid>,
     pub row: Option<LoggedRow>,
+    pub event: Option<Event>,
     pub updated_at_block: BlockNumber,
     pub revision: u64,
     pub recorded_at: WallTime,
@@ -76,24 +74,25 @@ pub struct LogMark {
 }
 
 impl Draft<'_> {
-    pub(super) fn log(&mut self, kind: ChangeKind, generator_id: Option<&EventId>, order_uid: Option<OrderUid>) {
+    pub(super) fn log(
+        &mut self,
+        kind: ChangeKind,
+        generator_id: Option<EventId>,
+        order_uid: Option<OrderUid>,
+    ) -> &mut LogEntry {
         self.chain.sequence += 1;
         let (updated_at_block, revision) = self.stamp();
-        self.effects.log.push(LogEntry {
+        self.effects.log.push_mut(LogEntry {
             sequence: self.chain.sequence,
             kind,
-            generator_id: generator_id.cloned(),
+            generator_id,
             order_uid,
             row: None,
+            event: None,
             updated_at_block,
             revision,
             recorded_at: self.now,
-        });
-    }
-
-    pub(super) fn log_row(&mut self, kind: ChangeKind, generator_id: Option<&EventId>, row: LoggedRow) {
-        self.log(kind, generator_id, None);
-        self.effects.log.last_mut().into_iter().for_each(|entry| entry.row = Some(row));
+        })
     }
 
     /// The `updatedAtBlock` and the revision of whatever this commit changes.
@@ -102,68 +101,45 @@ impl Draft<'_> {
         (self.chain.stamp, self.chain.revision)
     }
 
-    pub(super) fn is_watched(&self, block: BlockNumber) -> bool {
-        self.chain.first_head.is_some_and(|first| block > first.number)
-    }
-
-    pub(super) fn log_generator(&mut self, id: &EventId) {
-        let (before, after) = (self.records.generators.get(id), self.generators.get(id));
-        let status = |generator: &Generator| generator.public.order_status;
-        // What the first read of the contract finds is history.
-        let was_watched = |generator: &Generator| {
-            self.is_watched(generator.state.block_number)
-                || !generator.state.history.stretches.is_empty() && generator.state.tally.unasked_count == 0
-        };
-        let kind = match (before, after) {
-            (Some(_), None) => ChangeKind::GeneratorWithdrawn,
-            (None, Some(new)) if self.is_watched(new.state.block_number) => ChangeKind::Created,
-            (Some(before), Some(after)) if status(before) != status(after) && was_watched(before) => {
-                match status(after) {
-                    GeneratorStatus::Active => ChangeKind::Reactivated,
-                    GeneratorStatus::Completed => ChangeKind::Completed,
-                    GeneratorStatus::Cancelled => ChangeKind::Cancelled,
-                }
+    /// Also takes the stamp that new trades get.
+    pub(super) fn log_withdrawals(&mut self) {
+        let mut lost = Vec::new();
+        for (before, _) in self.generators.changes().filter(|(_, after)| after.is_none()) {
+            lost.extend(
+                before.map(|gone| (ChangeKind::GeneratorWithdrawn, Some(gone.state.event_id.clone()), None, None)),
+            );
+        }
+        for (before, after) in self.parts.changes().filter_map(|(before, after)| Some((before?, after))) {
+            let is_order = |part: &Part| part.state.status.is_some();
+            let kind = match after {
+                _ if is_order(before) && !after.is_some_and(is_order) => ChangeKind::PartWithdrawn,
+                None => ChangeKind::CandidateWithdrawn,
+                Some(_) => continue,
+            };
+            lost.push((kind, Some(before.generator_id.clone()), Some(before.uid()), None));
+        }
+        let mut has_new_trades = false;
+        for (before, after) in self.order_events.changes() {
+            let [before, after] = [before, after].map(OrderEvents::public_trades);
+            has_new_trades |= before != after;
+            for trade in before.iter().filter(|trade| !after.contains(trade)) {
+                let (block_number, log_index, tx_hash) = (trade.block_number, trade.log_index, trade.tx_hash);
+                let row = LoggedRow::Trade { block_number, log_index, tx_hash };
+                lost.push((ChangeKind::TradeWithdrawn, None, Some(trade.order_uid), Some(row)));
             }
-            _ => return,
-        };
-        self.log(kind, Some(id), None);
-    }
-
-    pub(super) fn log_part(&mut self, uid: OrderUid) {
-        let (before, after) = (self.records.parts.get(&uid), self.parts.get(&uid));
-        let status = |part: Option<&Part>| part.and_then(|part| part.state.status);
-        let Some(part) = after.or(before).filter(|_| status(before) != status(after)) else { return };
-        let first_answer = self.records.jobs.get(&uid).is_some_and(|job| job.queue == Some(Queue::First));
-        let parent_is_watched = self.records.generators.get(&part.generator_id).is_some_and(|parent| {
-            self.is_watched(parent.state.block_number) || !parent.state.history.stretches.is_empty()
-        });
-        let watched = self.chain.first_head.is_some_and(|first| match first_answer {
-            true => part.available_at() > first.timestamp,
-            false => part.valid_to() > first.timestamp && parent_is_watched,
-        });
-        let kind = match status(after) {
-            None => ChangeKind::PartWithdrawn,
-            Some(OrderStatus::Open) if watched && status(before).is_none() => ChangeKind::PartPosted,
-            Some(OrderStatus::Expired) if watched => ChangeKind::PartExpired,
-            Some(OrderStatus::Cancelled) if watched => ChangeKind::PartCancelled,
-            // A fill is logged with its trade.
-            _ => return,
-        };
-        let generator_id = part.generator_id.clone();
-        self.log(kind, Some(&generator_id), Some(uid));
-    }
-
-    pub(super) fn log_trades(&mut self, uid: OrderUid) {
-        let public = self.records.order_events.get(&uid).filter(|stored| stored.matched);
-        let Some((events, part)) = self.order_events.get(&uid).zip(self.parts.get(&uid)) else { return };
-        let new = events.trades.iter().filter(|trade| public.is_none_or(|stored| !stored.trades.contains(trade)));
-        let (count, generator_id) =
-            (new.filter(|trade| self.is_watched(trade.block_number)).count(), part.generator_id.clone());
-        (0..count).for_each(|_| self.log(ChangeKind::PartTraded, Some(&generator_id), Some(uid)));
+        }
+        for gone in self.obstacles.changes().filter_map(|(before, after)| before.filter(|_| after.is_none())) {
+            let row = LoggedRow::Obstacle(gone.kind, gone.since_block);
+            lost.push((ChangeKind::ObstacleWithdrawn, Some(gone.generator_id.clone()), None, Some(row)));
+        }
+        if has_new_trades {
+            self.stamp();
+        }
+        lost.into_iter().for_each(|(kind, generator_id, uid, row)| self.log(kind, generator_id, uid).row = row);
     }
 
     pub(super) fn expire_log(&mut self) -> Result<(), Wanted> {
-        self.need([Key::OldChanges(self.now.minus(RETENTION), EXPIRED_AT_ONCE)])?;
+        self.need([Key::OldChanges(self.now.minus(self.policy.retention), EXPIRED_AT_ONCE)])?;
         let old = &self.records.old_changes;
         let withdrawals = old.iter().filter(|mark| mark.kind.is_withdrawal());
         self.chain.forgotten_stamp =

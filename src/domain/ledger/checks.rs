@@ -85,6 +85,7 @@ impl Draft<'_> {
                 found_block: Some(poll.block_number),
                 opens_at: None,
                 creation_date: poll.block_timestamp,
+                tokens: poll.tokens,
             }));
         }
         named.into_iter().for_each(|(tokens, block)| self.name_tokens(tokens, block));

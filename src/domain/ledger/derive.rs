@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use super::{Draft, Key, Wanted};
 use crate::domain::{
     facts::{Answer, Route},
-    generator::{Generator, PublicColumns, Tally},
+    generator::{Generator, PublicColumns},
     ids::{EventId, OrderUid},
     part::{Job, Part},
+    tally::Tally,
 };
 
 const WOKEN_AT_ONCE: usize = 1_000;
@@ -44,12 +45,15 @@ impl<'a> Draft<'a> {
         self.derive_parts();
         self.derive_causes()?;
         let with_changed_parts = self.conclude_parts();
-        self.conclude_generators(&with_changed_parts);
+        for id in self.generators.edited_keys() {
+            self.generators.edit(&id).into_iter().for_each(Generator::derive);
+        }
         self.conclude_obstacles()?;
+        self.conclude_generators(&with_changed_parts);
         self.conclude_funding()?;
         self.conclude_tokens()?;
-        self.order_events.edited_keys().into_iter().for_each(|uid| self.log_trades(uid));
-        self.parts.edited_keys().into_iter().for_each(|uid| self.log_part(uid));
+        self.log_withdrawals();
+        self.write_timeline()?;
         self.note_completeness();
         Ok(())
     }
@@ -72,14 +76,26 @@ impl<'a> Draft<'a> {
     }
 
     fn hear_answers(&mut self) {
-        self.answers.retain(|uid, answers| {
-            let Some(part) = self.parts.edit(uid) else { return true };
+        for (uid, answers) in std::mem::take(&mut self.answers) {
+            let Some(part) = self.parts.edit(&uid) else {
+                self.answers.insert(uid, answers);
+                continue;
+            };
             answers.iter().for_each(|answer| part.hear(answer));
+            let generator_id = part.generator_id.clone();
+            answers.iter().for_each(|answer| self.note_app_code(&generator_id, answer));
             if answers.iter().any(|answer| answer.route != Route::Cache) {
-                self.jobs.edit_or(uid, Job::default).looked_at = Some(self.now);
+                self.jobs.edit_or(&uid, Job::default).looked_at = Some(self.now);
             }
-            false
-        });
+        }
+    }
+
+    pub(super) fn note_app_code(&mut self, id: &EventId, answer: &Answer) {
+        if let Some(details) = answer.details.filter(|details| !details.app_code.is_empty())
+            && let Some(Generator { state, .. }) = self.generators.edit(id)
+        {
+            state.app_code.get_or_insert_with(|| details.app_code.to_string());
+        }
     }
 
     fn note_sightings(&mut self) {
@@ -110,6 +126,7 @@ impl<'a> Draft<'a> {
         for uid in &self.to_derive {
             let Some(part) = self.parts.edit(uid) else { continue };
             let Some(Generator { state, .. }) = self.generators.edit(&part.generator_id) else { continue };
+            part.number = state.number_of(uid.valid_to());
             let job = self.jobs.get(uid).copied().unwrap_or_default();
             self.jobs.set(*uid, part.derive(state.parent_of(uid.valid_to()), job, &clock));
             // No schedule tells the watcher that this one has closed.
@@ -134,7 +151,9 @@ impl<'a> Draft<'a> {
                 parent.state.tally.add(Tally::of(part, self.jobs.get(&uid)));
             }
             let visible = |part: &Part| (part.generator_id.clone(), part.creation_date, part.state, part.cause);
-            if before.map(visible) == after.map(visible) {
+            let renumbered =
+                before.zip(after).is_some_and(|(old, new)| old.number.is_some() && old.number != new.number);
+            if before.map(visible) == after.map(visible) && !renumbered {
                 continue;
             }
             with_changed_parts.extend(before.into_iter().chain(after).map(|part| part.generator_id.clone()));
@@ -148,19 +167,35 @@ impl<'a> Draft<'a> {
     }
 
     fn conclude_generators(&mut self, with_changed_parts: &BTreeSet<EventId>) {
+        let (now, history_is_in) = (self.head().timestamp, self.chain.indexed_at.is_some());
         for id in self.generators.edited_keys() {
-            if let Some(generator) = self.generators.edit(&id) {
-                generator.derive();
-                let visible = |generator: &Generator| -> (PublicColumns, _) { (generator.public, generator.totals()) };
-                let changed = self.records.generators.get(&id).map(visible) != Some(visible(generator));
-                if changed || with_changed_parts.contains(&id) || self.effects.decodings.contains_key(&id) {
-                    let stamp = self.stamp();
-                    if let Some(Generator { public, .. }) = self.generators.edit(&id) {
-                        (public.updated_at_block, public.revision) = stamp;
-                    }
+            let goal = self.generators.get(&id).map(|g| g.state.goal.unwrap_or_else(|| self.outline_of(g).1.goal));
+            let Some(generator) = self.generators.edit(&id) else { continue };
+            generator.state.goal = goal;
+            generator.derive_lifecycle(now);
+            generator.state.is_followed |= history_is_in && generator.is_active() && past_is_known(generator);
+
+            let changed = self.records.generators.get(&id).is_none_or(|before| looks_different(before, generator));
+            if changed || with_changed_parts.contains(&id) || self.effects.decodings.contains_key(&id) {
+                let stamp = self.stamp();
+                if let Some(Generator { public, .. }) = self.generators.edit(&id) {
+                    (public.updated_at_block, public.revision) = stamp;
                 }
             }
-            self.log_generator(&id);
         }
     }
+}
+
+fn past_is_known(Generator { state, polling, .. }: &Generator) -> bool {
+    let was_asked =
+        !state.history.stretches.is_empty() && (!state.outline.polled || polling.next_check_block.is_some());
+    was_asked && state.expanded && state.tally.unasked_count == 0 && !state.wants_history && state.unscanned.is_none()
+}
+
+/// Filling in what a migration left open is no change, so that clients' cursors stay good.
+fn looks_different(before: &Generator, after: &Generator) -> bool {
+    let PublicColumns { state, sell_token, buy_token, ended_at, .. } = after.public;
+    let filled_in = PublicColumns { state, sell_token, buy_token, ended_at, ..before.public };
+    let shown = if before.state.goal.is_some() { before.public } else { filled_in };
+    (shown, before.totals()) != (after.public, after.totals())
 }

@@ -99,7 +99,8 @@ impl Effects<'_> {
         let state_changed = |edit: &Edit<'_, Generator>| {
             edit.before.map(|before| &before.state) != edit.after.as_ref().map(|after| &after.state)
         };
-        self.generators.iter().any(state_changed) || self.jobs.len() + self.flash_loans.len() + self.owners.len() > 0
+        self.generators.iter().any(state_changed)
+            || self.jobs.len() + self.flash_loans.len() + self.owners.len() + self.tokens.len() > 0
     }
 
     /// Whether any public row may have changed.

@@ -128,7 +128,9 @@ impl Draft<'_> {
             let stamp = self.stamp();
             match self.schedules.edit(&key) {
                 Some(schedule) => (schedule.updated_at_block, schedule.revision) = stamp,
-                None => self.log_row(ChangeKind::ScheduleWithdrawn, None, LoggedRow::Schedule(key.0.id, key.1)),
+                None => {
+                    self.log(ChangeKind::ScheduleWithdrawn, None, None).row = Some(LoggedRow::Schedule(key.0.id, key.1))
+                }
             }
         }
         Ok(())

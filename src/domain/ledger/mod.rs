@@ -19,6 +19,7 @@ mod proxies;
 mod records;
 mod retract;
 mod sweep;
+mod timeline;
 mod tokens;
 mod trades;
 
@@ -38,6 +39,7 @@ pub use owners::{OwnerRecord, Staleness};
 pub use proxies::{FlashLoanJob, FlashLoanRecord, Transaction};
 use records::Table;
 pub use records::{Key, OrderEvents, Records, Wanted};
+pub use timeline::{Claim, Event, PastEvent};
 
 use super::{
     blocks::{Block, BlockRange, Source},
@@ -86,6 +88,8 @@ pub struct Policy<'a> {
     pub handlers: &'a Handlers,
     pub finality_blocks: u64,
     pub reorg_window: Duration,
+    /// How long the change log keeps an entry.
+    pub retention: Duration,
     /// How many parts one commit may write or go over again.
     pub parts_per_commit: usize,
 }
@@ -142,6 +146,8 @@ struct Draft<'a> {
     strays: Vec<assignment::Stray>,
     /// Each with the first block that names it.
     named_tokens: BTreeMap<Address, BlockNumber>,
+    /// Dropped for room, and not because they were wrong.
+    forgotten_obstacles: BTreeSet<ObstacleKey>,
     allowance: sweep::Allowance,
     /// The head, or the reach of the indexed trades, has moved.
     clock_moved: bool,
@@ -175,6 +181,7 @@ impl<'a> Draft<'a> {
             answers: BTreeMap::new(),
             strays: Vec::new(),
             named_tokens: BTreeMap::new(),
+            forgotten_obstacles: BTreeSet::new(),
             allowance: sweep::Allowance::new(policy.parts_per_commit, continuing),
             clock_moved: continuing,
         }
@@ -208,6 +215,9 @@ impl<'a> Draft<'a> {
         self.record_observations(&facts.observations)?;
         self.record_token_reads(&facts.token_reads)?;
         self.effects.trade_times = &facts.trade_times;
+        if !facts.trade_times.is_empty() {
+            self.stamp();
+        }
         Ok(())
     }
 }

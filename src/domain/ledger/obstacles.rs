@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{ChangeKind, Draft, Key, LoggedRow, Wanted};
+use super::{Draft, Key, Wanted};
 use crate::domain::{
     blocks::Block,
     budgets,
@@ -81,6 +81,7 @@ impl Draft<'_> {
         let oldest = known.iter().filter(|other| !other.is_open()).min_by_key(|other| other.until_block);
         if let Some(oldest) = oldest.filter(|_| known.len() >= MOST_KEPT).map(|oldest| (*oldest).clone()) {
             self.obstacles.set(oldest.key(), None);
+            self.forgotten_obstacles.insert(oldest.key());
             // Without it, its time would seem to have been free of obstacles.
             let forgotten = oldest.until_timestamp.unwrap_or_default();
             if let Some(Generator { state, .. }) = self.generators.edit(id) {
@@ -167,7 +168,7 @@ impl Draft<'_> {
         Some(Cause::of(window, &self.generators.get(id)?.state.watched, &self.obstacles_of(id)))
     }
 
-    /// Ends the obstacles of generators that have ended or gone, and stamps and logs all that have changed.
+    /// Ends the obstacles of generators that have ended or gone, and stamps all that have changed.
     pub(super) fn conclude_obstacles(&mut self) -> Result<(), Wanted> {
         let mut ids = BTreeSet::from_iter(self.obstacles.edited_keys().into_iter().map(|(id, ..)| id));
         ids.extend(self.generators.edited_keys().into_iter().filter(|id| {
@@ -191,21 +192,17 @@ impl Draft<'_> {
                     Some(_) => {}
                 }
             }
-            let is_obstructed = self.obstacles_of(id).iter().any(|known| known.is_open());
-            self.generators.edit(id).into_iter().for_each(|generator| generator.state.is_obstructed = is_obstructed);
+            let open =
+                Vec::from_iter(self.obstacles_of(id).iter().filter(|known| known.is_open()).map(|open| open.kind));
+            if let Some(Generator { state, .. }) = self.generators.edit(id) {
+                state.is_obstructed = !open.is_empty();
+                state.is_blocked = open.iter().any(|kind| *kind != ObstacleKind::Condition);
+            }
         }
 
         for key in self.obstacles.changed_keys() {
             let stamp = self.stamp();
             self.obstacles.edit(&key).into_iter().for_each(|row| (row.updated_at_block, row.revision) = stamp);
-            let (before, after) = (self.records.obstacles.get(&key), self.obstacles.get(&key));
-            let kind = match (before.map(Obstacle::is_open), after.map(Obstacle::is_open)) {
-                (_, None) => ChangeKind::ObstacleWithdrawn,
-                (None | Some(false), Some(true)) => ChangeKind::ObstacleOpened,
-                (None | Some(true), Some(false)) => ChangeKind::ObstacleClosed,
-                _ => continue,
-            };
-            self.log_row(kind, Some(&key.0), LoggedRow::Obstacle(key.1, key.2));
         }
         Ok(())
     }

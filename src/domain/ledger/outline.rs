@@ -42,10 +42,11 @@ impl Draft<'_> {
             let mut sharing_owners = BTreeSet::new();
             for id in std::mem::take(&mut self.to_outline) {
                 self.decode_if_new(&id);
-                let Some((outline, decoding)) = self.generators.get(&id).map(|g| self.outline_of(g)) else { continue };
-                let Some(state) = self.generators.get(&id).map(|generator| &generator.state) else { continue };
+                let Some((outline, plan)) = self.generators.get(&id).map(|g| self.outline_of(g)) else { continue };
+                let Some(Generator { state, .. }) = self.generators.edit(&id) else { continue };
+                state.goal = Some(plan.goal);
                 if outline.start != state.outline.start && outline.start.is_some() {
-                    self.effects.decodings.insert(id.clone(), decoding);
+                    self.effects.decodings.insert(id.clone(), decoding(plan));
                 }
                 if outline != state.outline {
                     sharing_owners.extend(state.shares_orders.then_some(state.owner));
@@ -71,7 +72,7 @@ impl Draft<'_> {
         self.effects.decodings.insert(id.clone(), decoding(plan));
     }
 
-    fn outline_of(&self, generator: &Generator) -> (Outline, Decoding) {
+    pub(super) fn outline_of(&self, generator: &Generator) -> (Outline, Plan) {
         let GeneratorState { history, block_timestamp: created_at, .. } = &generator.state;
         let mut assumed = self.plan_from_creation(generator);
         // Each restart writes all the parts anew, so together they are held to the limit on one TWAP's.
@@ -112,7 +113,7 @@ impl Draft<'_> {
             lapses: history.lapses(*created_at),
             last_valid_to: plan.alive_until,
         };
-        (outline, decoding(plan))
+        (outline, plan)
     }
 
     fn adopt_outline(&mut self, id: &EventId, new: Outline) {
@@ -126,6 +127,7 @@ impl Draft<'_> {
             (state.written_parts, state.expanded) = (0, false);
         }
         state.expanded |= new.total_parts() == 0;
+        state.last_part_filled_at = state.last_part_filled_at.filter(|_| old.last_valid_to == new.last_valid_to);
         let Some(stored) = stored.map(|generator| &generator.state) else { return };
 
         if old.segments != new.segments || old.polled != new.polled {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use alloy::primitives::{Address, B256};
 
-use super::{ChangeKind, Draft, Key, Wanted};
+use super::{Draft, Key, Wanted};
 use crate::domain::{
     facts::{Enrichment, Facts, FlashLoan, Mapping},
     ids::{BlockNumber, OrderUid, Timestamp, WallTime},
@@ -110,8 +110,5 @@ impl Draft<'_> {
             FlashLoanRecord { loan: loan.clone(), intent: None, enriched_at: None, enrichment_attempts: 0, job };
         self.flash_loans.set(order_uid, Some(record));
         self.effects.new_events += 1;
-        if self.is_watched(loan.block_number) {
-            self.log(ChangeKind::FlashLoanTraded, None, Some(order_uid));
-        }
     }
 }

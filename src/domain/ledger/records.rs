@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use alloy::primitives::{Address, B256};
 
-use super::{ChainRecord, Edit, FlashLoanRecord, LogMark, OwnerRecord, Transaction};
+use super::{ChainRecord, Claim, Edit, FlashLoanRecord, LogMark, OwnerRecord, PastEvent, Transaction};
 use crate::domain::{
     blocks::BlockRange,
     budgets::Usage,
@@ -82,6 +82,8 @@ pub enum Key {
     SeenAfter(BlockNumber),
     /// Of so many of the oldest entries of the change log, those from before this time.
     OldChanges(WallTime, usize),
+    /// The newest event that made this claim, or took it back.
+    LastEvent(Claim),
 }
 
 /// The keys to load before the next try.
@@ -95,6 +97,12 @@ pub struct OrderEvents {
     /// Whether the UID is that of a part, which makes its trades public.
     pub matched: bool,
     pub invalidations: Vec<Invalidation>,
+}
+
+impl OrderEvents {
+    pub fn public_trades(events: Option<&Self>) -> &[Trade] {
+        events.filter(|events| events.matched).map_or(&[], |events| &events.trades)
+    }
 }
 
 /// Whatever the loaded keys name. A record that one of them names and that is not here does not exist.
@@ -122,6 +130,7 @@ pub struct Records {
     pub owners_alive: BTreeMap<BlockRange, Vec<Address>>,
     pub owners_of_active_polled: Vec<Address>,
     pub old_changes: Vec<LogMark>,
+    pub last_events: BTreeMap<Claim, PastEvent>,
 }
 
 impl Records {
@@ -189,6 +198,12 @@ impl<'a, K: Ord + Clone, V: Clone + PartialEq> Table<'a, K, V> {
     /// Of the edited ones, those that differ from what is stored.
     pub fn changed_keys(&self) -> Vec<K> {
         self.edited.keys().filter(|key| self.get(key) != self.stored.get(key)).cloned().collect()
+    }
+
+    /// Each of those as it is stored, and as it is to be.
+    pub fn changes(&self) -> impl Iterator<Item = (Option<&'a V>, Option<&V>)> {
+        let edits = self.edited.iter().map(|(key, after)| (self.stored.get(key), after.as_ref()));
+        edits.filter(|(before, after)| before != after)
     }
 
     pub fn keys_where(&self, wanted: impl Fn(&V) -> bool) -> Vec<K> {

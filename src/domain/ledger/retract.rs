@@ -117,7 +117,7 @@ impl Draft<'_> {
             let invalidations = events.invalidations.iter().map(|event| event.block_number);
             events.trades.iter().map(|trade| trade.block_number).chain(invalidations).any(&is_lost)
         });
-        self.need(uids.iter().copied().map(Key::Part))?;
+        self.need_parts(uids.iter().copied())?;
         let mut unfounded = Vec::new();
         for uid in uids {
             if let Some(events) = self.order_events.edit(&uid) {

@@ -65,7 +65,7 @@ impl Draft<'_> {
             let stamp = self.stamp();
             match self.tokens.edit(&address) {
                 Some(token) => (token.updated_at_block, token.revision) = stamp,
-                None => self.log_row(ChangeKind::TokenWithdrawn, None, LoggedRow::Token(address)),
+                None => self.log(ChangeKind::TokenWithdrawn, None, None).row = Some(LoggedRow::Token(address)),
             }
         }
         Ok(())

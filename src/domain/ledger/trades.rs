@@ -8,6 +8,7 @@ use super::{Draft, Key, OrderEvents, Wanted, assignment::Stray};
 use crate::domain::{
     blocks::{Block, BlockRange},
     facts::{Invalidation, OwnerScan, Trade},
+    generator::Generator,
     ids::{OrderUid, Timestamp},
     part::Traded,
 };
@@ -90,6 +91,12 @@ impl Draft<'_> {
         events.iter_mut().for_each(|events| events.matched = part.is_some());
         if let Some(part) = part {
             part.traded = events.as_ref().and_then(|events| Traded::sum(&events.trades));
+            if let Some(Generator { state, .. }) = self.generators.edit(&part.generator_id)
+                && state.outline.last_valid_to == uid.valid_to()
+            {
+                let times = events.iter().flat_map(|events| &events.trades).map(|trade| trade.block_timestamp);
+                state.last_part_filled_at = times.max().flatten().filter(|_| part.filled_on_chain());
+            }
             part.invalidated = events.is_some_and(|events| !events.invalidations.is_empty());
             self.to_derive.insert(uid);
         }

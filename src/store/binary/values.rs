@@ -16,13 +16,15 @@ use crate::domain::{
     generator::{FillStatus, GeneratorStatus, Watch},
     history::LapseCause,
     ids::{Amount, BlockNumber, ChainId, Epoch, EventId, OrderUid, Timestamp, WallTime},
-    ledger::{ChangeKind, Staleness},
+    ledger::{ChangeKind, Claim, Staleness},
+    lifecycle::LifecycleState,
     listing::OrderStatus,
     obstacle::ObstacleKind,
     order::OrderKind,
     order_types::OrderType,
     part::{Origin, Queue, StatusReason},
     plan::LimitHit,
+    summary::Figures,
 };
 
 /// `numeric` counts in these.
@@ -51,7 +53,14 @@ macro_rules! value {
 value!(bool => |value, kind, out| value.to_sql(kind, out)?, |kind, raw| Self::from_sql(kind, raw)?);
 value!(String => |value, _, out| out.put_slice(value.as_bytes()), |_, raw| str::from_utf8(raw)?.into());
 value!(EventId => |value, _, out| out.put_slice(value.0.as_bytes()), |_, raw| Self(str::from_utf8(raw)?.into()));
-value!(Address, B256, FixedBytes<56>, Bytes =>
+value!(Claim => |value, _, out| out.put_slice(value.0.as_bytes()), |_, raw| Self(str::from_utf8(raw)?.into()));
+value!(Address =>
+|value, kind, out| match *kind {
+    Type::BYTEA => out.put_slice(value.as_slice()),
+    _ => out.put_slice(alloy::hex::encode_prefixed(value).as_bytes()),
+},
+|kind, raw| if *kind == Type::BYTEA { raw.try_into()? } else { alloy::hex::FromHex::from_hex(raw)? });
+value!(B256, FixedBytes<56>, Bytes =>
     |value, _, out| out.put_slice(alloy::hex::encode_prefixed(value).as_bytes()),
     |_, raw| alloy::hex::FromHex::from_hex(raw)?);
 value!(u32, usize =>
@@ -64,7 +73,7 @@ value!(U256 =>
     |value, kind, out| U512::from(*value).encode(kind, out)?,
     |kind, raw| Self::uint_try_from(U512::decode(kind, raw)?).map_err(|_| "it passes 256 bits")?);
 value!(
-    Cause, ObstacleKind, ScheduleStatus,
+    Cause, LifecycleState, ObstacleKind, ScheduleStatus,
     AddressType, ChangeKind, FillStatus, FlashLoanType, GeneratorStatus, LapseCause, LimitHit, OrderKind, OrderStatus,
     OrderType, Origin, Queue, Source, Staleness, StatusReason, Watch =>
     |value, _, out| write!(out, "{}", fmt::from_fn(|f| value.serialize(f)))?,
@@ -149,13 +158,19 @@ impl Encode for str {
     }
 }
 
-/// For the public columns whose type is `json`.
-impl Encode for serde_json::Map<String, serde_json::Value> {
-    fn encode(&self, _: &Type, out: &mut BytesMut) -> Outcome<IsNull> {
-        serde_json::to_writer(out.writer(), self)?;
-        Ok(IsNull::No)
-    }
+/// For the columns that clients get as JSON.
+macro_rules! json {
+    ($($kind:ty),*) => {
+        $(impl Encode for $kind {
+            fn encode(&self, _: &Type, out: &mut BytesMut) -> Outcome<IsNull> {
+                serde_json::to_writer(out.writer(), self)?;
+                Ok(IsNull::No)
+            }
+        })*
+    };
 }
+
+json!(serde_json::Map<String, serde_json::Value>, serde_json::Value, Figures);
 
 impl<T: Encode + ?Sized> Encode for &T {
     fn encode(&self, kind: &Type, out: &mut BytesMut) -> Outcome<IsNull> {

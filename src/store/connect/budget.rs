@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use super::Role;
 
-const LISTENERS: usize = 1;
+/// One for `LISTEN`, and one for the lock on webhooks.
+const DEDICATED: usize = 2;
 
 #[derive(Debug, thiserror::Error)]
 #[error(
@@ -17,7 +18,7 @@ pub struct TooFewConnections {
     chains: usize,
 }
 
-/// The size of each role's pool, after a connection for each chain's lock and one for `LISTEN`.
+/// The size of each role's pool, after a connection for each chain's lock and the dedicated ones.
 pub fn shares(allowed: usize, chains: usize) -> Result<BTreeMap<Role, usize>, TooFewConnections> {
     // Each role's weight, and the most that it can use.
     let claims = [
@@ -27,7 +28,7 @@ pub fn shares(allowed: usize, chains: usize) -> Result<BTreeMap<Role, usize>, To
         (Role::Sql, 2, 4),
         (Role::Feed, 1, 4),
     ];
-    let needed = chains + LISTENERS + claims.len();
+    let needed = chains + DEDICATED + claims.len();
     let spare = allowed.checked_sub(needed).ok_or(TooFewConnections { allowed, needed, chains })?;
     let mut shares = BTreeMap::from(claims.map(|(role, ..)| (role, 1)));
     for _ in 0..spare {
@@ -46,17 +47,17 @@ mod tests {
     fn no_role_goes_without_and_the_sum_is_within_the_bound() {
         for (allowed, chains) in (0..120).flat_map(|allowed| (0..16).map(move |chains| (allowed, chains))) {
             let Ok(shares) = shares(allowed, chains) else {
-                assert!(allowed < chains + 6);
+                assert!(allowed < chains + 7);
                 continue;
             };
             assert!(shares.values().all(|share| *share > 0));
-            assert!(shares.values().sum::<usize>() + chains + LISTENERS <= allowed);
+            assert!(shares.values().sum::<usize>() + chains + DEDICATED <= allowed);
         }
     }
 
     #[test]
     fn twelve_chains_leave_the_api_about_half_of_the_pooled_connections() {
-        let expected = [(Role::Writer, 5), (Role::Indexer, 4), (Role::Api, 5), (Role::Sql, 2), (Role::Feed, 1)];
+        let expected = [(Role::Writer, 4), (Role::Indexer, 4), (Role::Api, 5), (Role::Sql, 2), (Role::Feed, 1)];
         assert_eq!(shares(30, 12).unwrap(), expected.into());
     }
 }

@@ -1,6 +1,7 @@
 //! The tables that mirror events.
 
-use super::{ADDRESS_TYPE, Enumeration, Kind::*, Table, chain_id, many, one, optional, required};
+use super::{ADDRESS_TYPE, Enumeration, Kind::*, Table, chain_id, many, one, optional, pair_and_user, required, stamp};
+use crate::domain::ledger::ChangeKind;
 
 static LOAN_SOURCE: Enumeration =
     Enumeration { name: "flashLoanOrderSourceEnum", doc: "Who lent.", labels: || vec![("aave", "Aave V3.")] };
@@ -46,7 +47,7 @@ pub fn transaction() -> Table {
             ),
             many("flashLoanOrders", "flashLoanOrder", "hash", "tx_hash", "The flash-loan orders that it settled."),
         ],
-        withdrawal: None,
+        withdrawals: None,
     }
 }
 
@@ -67,7 +68,7 @@ pub fn owner_mapping() -> Table {
             required("resolutionDepth", Int, "0 if an event named the user, 1 if the contract had to be asked."),
         ],
         relations: Vec::new(),
-        withdrawal: None,
+        withdrawals: None,
     }
 }
 
@@ -79,7 +80,7 @@ pub fn flash_loan_order() -> Table {
         doc: "An order of an Aave adapter, settled with a flash loan.",
         key: &["orderUid"],
         columns: vec![
-            required("orderUid", Text, "The order's 56-byte UID, in lower case."),
+            required("orderUid", Uid, "The order's 56-byte UID, in lower case."),
             chain_id(),
             required("adapter", Hex, "The contract that placed it."),
             required("sellToken", Hex, "The token sold."),
@@ -105,7 +106,7 @@ pub fn flash_loan_order() -> Table {
             one("transaction", "tx_hash", "hash", "The transaction that settled it."),
             one("ownerMapping", "adapter", "address", "Its adapter's mapping."),
         ],
-        withdrawal: None,
+        withdrawals: None,
     }
 }
 
@@ -116,9 +117,9 @@ pub fn trade() -> Table {
         plural: "trades",
         doc: "A fill of a discrete order, from the settlement contract's `Trade` event.",
         key: &["blockNumber", "logIndex", "orderUid", "txHash"],
-        columns: vec![
+        columns: [
             chain_id(),
-            required("orderUid", Text, "The order that traded."),
+            required("orderUid", Uid, "The order that traded."),
             required("txHash", Hex, "The settlement's transaction."),
             required("blockNumber", BigInt, "Its block."),
             optional("blockTimestamp", BigInt, "The time of its block. Where logs lack it, it is filled in later."),
@@ -126,8 +127,13 @@ pub fn trade() -> Table {
             required("sellAmount", BigInt, "What was sold, the signed fee included."),
             required("buyAmount", BigInt, "What was bought."),
             required("feeAmount", BigInt, "The signed fee that was taken."),
-        ],
+            optional("conditionalOrderGeneratorId", Text, "The `eventId` of the order's generator."),
+            stamp(),
+        ]
+        .into_iter()
+        .chain(pair_and_user())
+        .collect(),
         relations: vec![one("discreteOrder", "order_uid", "order_uid", "The order that traded.")],
-        withdrawal: None,
+        withdrawals: Some(&[ChangeKind::TradeWithdrawn]),
     }
 }

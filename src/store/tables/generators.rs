@@ -1,7 +1,7 @@
 //! Generators.
 
 use super::{Column, Enumeration, Kind::*, Table, chain_id, many, one, optional, required};
-use crate::domain::order_types::OrderType;
+use crate::domain::{ledger::ChangeKind, order_types::OrderType};
 
 pub static ADDRESS_TYPE: Enumeration = Enumeration {
     name: "addressTypeEnum",
@@ -43,6 +43,24 @@ static FILL_STATUS: Enumeration = Enumeration {
     name: "fillStatusEnum",
     doc: "How much of a precomputed generator has traded.",
     labels: || vec![("none", "Nothing."), ("partial", "Something, but not all."), ("full", "Every order, in full.")],
+};
+
+static STATE: Enumeration = Enumeration {
+    name: "stateEnum",
+    doc: "Where a generator stands. It has the first of these that applies.",
+    labels: || {
+        vec![
+            ("invalid", "Its handler would refuse it, or cannot decode its input."),
+            ("filled", "Every one of its orders has traded in full."),
+            ("cancelled", "Its owner ended it. Some of it may have traded before."),
+            ("partially_filled", "It ran out, and some of it traded."),
+            ("expired", "It ran out, and nothing traded."),
+            ("blocked", "An obstacle is in its way, other than its own condition."),
+            ("scheduled", "Its first window is still to come."),
+            ("waiting", "Its condition is not met, as with a strike that is not reached."),
+            ("trading", "Nothing is known to be in its way."),
+        ]
+    },
 };
 
 pub fn generator() -> Table {
@@ -93,6 +111,14 @@ pub fn generator() -> Table {
             optional("fillStatus", Enum(&FILL_STATUS), "How much has traded. Null if it is polled."),
             optional("invalidReason", Text, "Why its handler would refuse it. Such a generator has no orders."),
             optional("limitHit", Text, "The bound of the indexer that it ran into, if any."),
+            required("state", Enum(&STATE), "Where it stands, in one word."),
+            optional("sellToken", Hex, "The token that it sells, if its input fixes that."),
+            optional("buyToken", Hex, "The token that it buys, if its input fixes that."),
+            optional(
+                "endedAt",
+                BigInt,
+                "When it stopped being active. It is an estimate if that was before indexing began.",
+            ),
         ],
         relations: vec![
             one("transaction", "tx_hash", "hash", "The transaction that created it."),
@@ -131,8 +157,9 @@ pub fn generator() -> Table {
                 "conditional_order_generator_id",
                 "The schedules that fund it just in time.",
             ),
+            many("events", "event", "event_id", "conditional_order_generator_id", "What has happened to it of late."),
         ],
-        withdrawal: Some("generator_withdrawn"),
+        withdrawals: Some(&[ChangeKind::GeneratorWithdrawn]),
     }
 }
 
@@ -147,7 +174,7 @@ pub fn programmatic_order() -> Table {
         name: "programmaticOrder",
         plural: "programmaticOrders",
         doc: "A generator with its creation time and the number of its parts.",
-        withdrawal: None,
+        withdrawals: None,
         ..table
     }
 }

@@ -4,14 +4,19 @@ mod events;
 mod generators;
 mod obstacles;
 mod orders;
+mod timeline;
 
 use std::sync::LazyLock;
+
+use crate::domain::ledger::ChangeKind;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
     Text,
     /// Lower-case `0x` text, which equality filters match in any case.
     Hex,
+    /// The same, with all the filters of text.
+    Uid,
     Int,
     BigInt,
     Boolean,
@@ -35,6 +40,13 @@ pub struct Column {
     pub doc: &'static str,
 }
 
+impl Column {
+    /// Its size is up to whoever created the order.
+    pub fn can_be_large(&self) -> bool {
+        matches!(self.field, "staticInput" | "decodedParams")
+    }
+}
+
 fn required(field: &'static str, kind: Kind, doc: &'static str) -> Column {
     let snake_case = |c: char| c.is_ascii_uppercase().then_some('_').into_iter().chain([c.to_ascii_lowercase()]);
     Column { field, sql: field.chars().flat_map(snake_case).collect(), kind, nullable: false, doc }
@@ -46,6 +58,19 @@ fn optional(field: &'static str, kind: Kind, doc: &'static str) -> Column {
 
 fn chain_id() -> Column {
     required("chainId", Kind::Int, "The chain that the row belongs to.")
+}
+
+fn stamp() -> Column {
+    required("updatedAtBlock", Kind::BigInt, "A cursor that rises when the row changes. It never falls.")
+}
+
+/// What a part or a trade takes from its generator.
+fn pair_and_user() -> [Column; 3] {
+    [
+        optional("sellToken", Kind::Hex, "The token that it sells."),
+        optional("buyToken", Kind::Hex, "The token that it buys."),
+        optional("resolvedOwner", Kind::Hex, "The user behind its generator."),
+    ]
 }
 
 /// A join on the chain and on one more column.
@@ -83,13 +108,18 @@ pub struct Table {
     pub key: &'static [&'static str],
     pub columns: Vec<Column>,
     pub relations: Vec<Relation>,
-    /// For a table that can be subscribed to, the change log's word for the loss of a row.
-    pub withdrawal: Option<&'static str>,
+    /// For a table that can be subscribed to, the change log's words for the loss of a row.
+    pub withdrawals: Option<&'static [ChangeKind]>,
 }
 
 impl Table {
     pub fn column(&self, field: &str) -> Option<&Column> {
         self.columns.iter().find(|column| column.field == field)
+    }
+
+    /// Whether its rows are generators.
+    pub fn has_summary(&self) -> bool {
+        self.key == ["eventId"]
     }
 
     pub fn key_columns(&self) -> impl Iterator<Item = &Column> {
@@ -101,7 +131,7 @@ impl Table {
     }
 }
 
-pub static TABLES: LazyLock<[Table; 12]> = LazyLock::new(|| {
+pub static TABLES: LazyLock<[Table; 13]> = LazyLock::new(|| {
     [
         events::transaction(),
         generators::generator(),
@@ -115,8 +145,10 @@ pub static TABLES: LazyLock<[Table; 12]> = LazyLock::new(|| {
         obstacles::obstacle(),
         obstacles::funding_schedule(),
         obstacles::token(),
+        timeline::event(),
     ]
 });
 
 pub use generators::ADDRESS_TYPE;
 pub use orders::ORDER_STATUS;
+pub use timeline::EVENT_KIND;

@@ -1,6 +1,7 @@
 //! What stands between an order and its trade: obstacles, funding schedules and tokens.
 
-use super::{Column, Enumeration, Kind::*, Relation, Table, chain_id, one, optional, required};
+use super::{Column, Enumeration, Kind::*, Relation, Table, chain_id, one, optional, required, stamp};
+use crate::domain::ledger::ChangeKind;
 
 const KINDS: [(&str, &str); 10] = [
     ("balance", "The owner holds too little of the sell token, and no funding schedule makes up for it."),
@@ -40,10 +41,6 @@ pub fn cause() -> Column {
     optional("cause", Enum(&CAUSE), "If it expired, the kind of obstacle that lasted longest in its window.")
 }
 
-fn stamp() -> Column {
-    required("updatedAtBlock", BigInt, "A cursor that rises when the row changes. It never falls.")
-}
-
 fn generator(doc: &'static str) -> Relation {
     one("conditionalOrderGenerator", "conditional_order_generator_id", "event_id", doc)
 }
@@ -70,7 +67,7 @@ pub fn obstacle() -> Table {
             stamp(),
         ],
         relations: vec![generator("The generator that it held up.")],
-        withdrawal: Some("obstacle_withdrawn"),
+        withdrawals: Some(&[ChangeKind::ObstacleWithdrawn]),
     }
 }
 
@@ -95,7 +92,7 @@ pub fn funding_schedule() -> Table {
             stamp(),
         ],
         relations: vec![generator("The generator that it funds.")],
-        withdrawal: Some("schedule_withdrawn"),
+        withdrawals: Some(&[ChangeKind::ScheduleWithdrawn]),
     }
 }
 
@@ -115,6 +112,6 @@ pub fn token() -> Table {
             stamp(),
         ],
         relations: Vec::new(),
-        withdrawal: Some("token_withdrawn"),
+        withdrawals: Some(&[ChangeKind::TokenWithdrawn]),
     }
 }

@@ -1,6 +1,10 @@
 //! Discrete orders and candidates.
 
-use super::{Column, Enumeration, Kind::*, Relation, Table, chain_id, many, obstacles::cause, one, optional, required};
+use super::{
+    Column, Enumeration, Kind::*, Relation, Table, chain_id, many, obstacles::cause, one, optional, pair_and_user,
+    required, stamp,
+};
+use crate::domain::ledger::ChangeKind;
 
 pub static ORDER_STATUS: Enumeration = Enumeration {
     name: "discreteOrderStatusEnum",
@@ -34,7 +38,7 @@ static STATUS_REASON: Enumeration = Enumeration {
 
 fn columns(status: Option<Column>) -> Vec<Column> {
     let identity = [
-        required("orderUid", Text, "The order's 56-byte UID, in lower case."),
+        required("orderUid", Uid, "The order's 56-byte UID, in lower case."),
         chain_id(),
         required("conditionalOrderGeneratorId", Text, "The `eventId` of its generator."),
     ];
@@ -49,10 +53,14 @@ fn columns(status: Option<Column>) -> Vec<Column> {
             "When its generator was created or, for a polled type, when it was found or posted.",
         ),
     ];
-    identity.into_iter().chain(status).chain(terms).collect()
+    let place = [
+        optional("partNumber", Int, "Its place in its generator's schedule, from 1. Null if there is none."),
+        optional("windowStart", BigInt, "When it can first trade: by its schedule, or else its `creationDate`."),
+    ];
+    identity.into_iter().chain(status).chain(terms).chain(pair_and_user()).chain(place).collect()
 }
 
-fn executed() -> [Column; 3] {
+fn executed() -> [Column; 4] {
     [
         optional("executedSellAmount", BigInt, "What it has sold."),
         optional("executedBuyAmount", BigInt, "What it has bought."),
@@ -61,6 +69,7 @@ fn executed() -> [Column; 3] {
             BigInt,
             "The fees that the orderbook reports, which can follow a fill by some seconds.",
         ),
+        optional("executedFeeToken", Hex, "The token that those fees are in, by the orderbook."),
     ]
 }
 
@@ -93,7 +102,7 @@ pub fn discrete_order() -> Table {
         key: &["orderUid"],
         columns,
         relations: vec![generator(), trades()],
-        withdrawal: Some("part_withdrawn"),
+        withdrawals: Some(&[ChangeKind::PartWithdrawn]),
     }
 }
 
@@ -108,7 +117,7 @@ pub fn candidate() -> Table {
         key: &["orderUid"],
         columns,
         relations: vec![generator()],
-        withdrawal: None,
+        withdrawals: None,
     }
 }
 
@@ -120,6 +129,7 @@ pub fn part_order() -> Table {
         status_reason(),
         required("sortKey", Text, "Sorts a generator's parts in the order of its schedule."),
         cause(),
+        stamp(),
     ]);
     Table {
         sql: "part_order",
@@ -129,6 +139,6 @@ pub fn part_order() -> Table {
         key: &["orderUid"],
         columns,
         relations: vec![generator(), trades()],
-        withdrawal: None,
+        withdrawals: Some(&[ChangeKind::PartWithdrawn, ChangeKind::CandidateWithdrawn]),
     }
 }

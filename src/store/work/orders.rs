@@ -6,7 +6,7 @@ use alloy::primitives::Address;
 
 use crate::{
     domain::{
-        ids::{BlockNumber, ChainId, OrderUid, WallTime},
+        ids::{BlockNumber, ChainId, OrderUid, Timestamp, WallTime},
         part::{Job, Queue},
     },
     store::{
@@ -52,6 +52,19 @@ pub async fn jobs_of(
     select(sql, query, params![chain, owners, queues, limit]).await
 }
 
+/// The jobs of parts from history that were never asked about, and whose generator can still trade at `now`.
+pub async fn unasked_of_living(
+    sql: &impl Sql,
+    chain: ChainId,
+    now: Timestamp,
+    limit: usize,
+) -> Result<Vec<Job>, DbError> {
+    let query = "select j.* from generator_state s, lateral (select order_uid from part where generator_id = s.event_id offset 0) p, lateral (
+                     select * from part_job where chain_id = $1 and order_uid = p.order_uid and queue || '' = 'first' offset 0) j
+                 where s.chain_id = $1 and unasked_count > 0 and watch = 'often' and alive_until >= $2 limit $3";
+    select(sql, query, params![chain, now, limit]).await
+}
+
 pub async fn known_among(sql: &impl Sql, chain: ChainId, uids: &[OrderUid]) -> Result<Vec<OrderUid>, DbError> {
     let query = "select uid from unnest($2::text[]) as key(uid) where exists (select from part where chain_id = $1 and order_uid = uid offset 0)";
     select_column(sql, query, params![chain, uids]).await
@@ -78,7 +91,12 @@ pub async fn unenriched(
     select(sql, query, params![chain, from_history, now, limit]).await
 }
 
+pub async fn next_enrichment(sql: &impl Sql, chain: ChainId, from_history: bool) -> Result<Option<WallTime>, DbError> {
+    let query = "select due_at from flash_loan_job where chain_id = $1 and from_history = $2 order by due_at limit 1";
+    Ok(select_column(sql, query, params![chain, from_history]).await?.pop())
+}
+
 pub async fn untimed_trade_blocks(sql: &impl Sql, chain: ChainId, limit: usize) -> Result<Vec<BlockNumber>, DbError> {
-    let query = "select distinct block_number from trade where chain_id = $1 and block_timestamp is null order by block_number desc limit $2";
+    let query = "select distinct block_number from matched_trade where chain_id = $1 and block_timestamp is null order by block_number desc limit $2";
     select_column(sql, query, params![chain, limit]).await
 }

@@ -17,7 +17,7 @@ use crate::domain::{
     facts::{Invalidation, Mapping, RootSet, Trade},
     generator::{Generator, INPUT_AT_HAND, Revisit},
     ids::{BlockNumber, ChainId, EventId, OrderUid, Timestamp},
-    ledger::{FlashLoanRecord, Key, OwnerRecord, Records, Transaction, Wanted},
+    ledger::{FlashLoanRecord, Key, OwnerRecord, PastEvent, Records, Transaction, Wanted},
     part::{Job, Part},
 };
 
@@ -191,6 +191,12 @@ impl<S: Sql> Loader<'_, S> {
         if let Some(owners) = keys!(wanted, Key::Owner(owner) => owner) {
             self.owners(&by_key("owner_history", "owner"), params![chain, Vec::from_iter(owners)]).await?;
         }
+        if let Some(claims) = keys!(wanted, Key::LastEvent(claim) => claim) {
+            let newest = "select * from change_log where claim = key.value and chain_id + 0 = $1 order by sequence + 0 desc limit 1";
+            let (query, claims) = (for_each_key(&[("value", "text")], newest), Vec::from_iter(claims));
+            let found = select::<PastEvent>(self.sql, &query, params![chain, claims]).await?;
+            self.records.last_events.extend(found.into_iter().map(|past| (past.claim.clone(), past)));
+        }
         Ok(())
     }
 
@@ -242,7 +248,8 @@ impl<S: Sql> Loader<'_, S> {
                 self.generators(&states_of(polled), params![chain, block]).await?;
                 let uids = "select order_uid from part where chain_id = $1 and closed_block > $2
                             union select order_uid from part where chain_id = $1 and found_block > $2
-                            union select order_uid from part_job where chain_id = $1 and due_at is not null";
+                            union select order_uid from part_job where chain_id = $1 and due_at is not null
+                            and queue in ('confirm', 'track', 'verify')";
                 self.parts(&parts_of(uids), params![chain, block]).await?;
                 self.owners(
                     "select * from owner_history where chain_id = $1 and last_block > $2",
@@ -268,7 +275,7 @@ impl<S: Sql> Loader<'_, S> {
         self.mappings(&rows("owner_mapping"), within).await?;
         self.flash_loans(&rows("flash_loan_order"), within).await?;
         self.transactions(&rows("transaction"), within).await?;
-        let uids = ["trade", "unmatched_trade", "invalidation"]
+        let uids = ["matched_trade", "unmatched_trade", "invalidation"]
             .map(|table| format!("select order_uid from {table} where {WITHIN}"));
         self.order_events(select_column(self.sql, &uids.join(" union "), within).await?).await
     }
@@ -279,7 +286,8 @@ impl<S: Sql> Loader<'_, S> {
             "select s.*, g.* from ({states}) s, lateral (
                  select handler, hash, merkle_root, order_type, left(static_input, 2 + 2 * {INPUT_AT_HAND}) as static_input,
                         decode_error is not null as undecodable, resolved_owner, owner_address_type, order_status, fill_status,
-                        all_candidates_known, limit_hit, updated_at_block, revision, last_check_block, last_poll_result,
+                        all_candidates_known, limit_hit, state, sell_token, buy_token, ended_at, updated_at_block,
+                        revision, last_check_block, last_poll_result,
                         next_check_block, next_check_timestamp, consecutive_try_next_block, history_backfilled
                  from conditional_order_generator where chain_id = $1 and event_id = s.event_id offset 0) g"
         );
@@ -315,7 +323,7 @@ impl<S: Sql> Loader<'_, S> {
         if uids.is_empty() {
             return Ok(());
         }
-        for (table, matched) in [("trade", true), ("unmatched_trade", false)] {
+        for (table, matched) in [("matched_trade", true), ("unmatched_trade", false)] {
             for trade in select::<Trade>(self.sql, &by_key(table, "order_uid"), params![self.chain, uids]).await? {
                 let events = self.records.order_events.entry(trade.order_uid).or_default();
                 events.matched = matched;

@@ -2,6 +2,7 @@
 
 mod load;
 mod load_obstacles;
+mod log;
 mod rows;
 mod save;
 

@@ -7,12 +7,13 @@ use super::{
         DbError, Sql,
         binary::{ToColumns, params, to_columns},
     },
+    log,
     rows::Table,
 };
 use crate::domain::{
     facts::{Creation, Trade},
     generator::{Generator, GeneratorState},
-    ids::{ChainId, EventId, WallTime},
+    ids::{BlockNumber, ChainId, EventId, WallTime},
     ledger::{ChainRecord, Decoding, Edit, Effects, FlashLoanRecord, OrderEvents},
 };
 
@@ -23,7 +24,7 @@ const WIPED: [&str; 18] = [
     "root_set",
     "part",
     "part_job",
-    "trade",
+    "matched_trade",
     "unmatched_trade",
     "invalidation",
     "owner_mapping",
@@ -70,6 +71,15 @@ struct Redecoded<'a> {
 
 to_columns!(Redecoded<'_> { event_id ..decoding: Decoding, });
 
+#[derive(PartialEq)]
+struct StampedTrade<'a> {
+    trade: &'a Trade,
+    updated_at_block: BlockNumber,
+    revision: u64,
+}
+
+to_columns!(StampedTrade<'_> { updated_at_block revision ..trade: Trade, });
+
 pub async fn save(
     sql: &impl Sql,
     chain: ChainId,
@@ -79,7 +89,7 @@ pub async fn save(
 ) -> Result<(), DbError> {
     let saver = Saver { sql, chain, effects };
     // The log takes a copy of each withdrawn row, so it goes first.
-    saver.log().await?;
+    log::append(sql, chain, effects).await?;
     saver.generators().await?;
     saver.orders().await?;
     saver.other_events().await?;
@@ -121,30 +131,6 @@ impl<'a, S: Sql> Saver<'a, S> {
         Table { sql: self.sql, chain: self.chain, name, key }
     }
 
-    async fn log(&self) -> Result<(), DbError> {
-        if !self.effects.log.is_empty() {
-            let statement = "
-                insert into change_log
-                select $1, sequence, kind, generator_id, order_uid, updated_at_block, revision, recorded_at, coalesce(
-                    (select to_json(g) from conditional_order_generator g
-                     where e.kind = 'generator_withdrawn' and chain_id = $1 and event_id = e.generator_id),
-                    (select to_json(d) from discrete_order d where e.kind = 'part_withdrawn' and chain_id = $1 and order_uid = e.order_uid),
-                    (select to_json(o) from obstacle o where e.kind = 'obstacle_withdrawn' and chain_id = $1
-                     and (conditional_order_generator_id, kind, since_block) = (e.generator_id, e.obstacle_kind, e.since_block)),
-                    (select to_json(s) from funding_schedule s where chain_id = $1 and (id, auth_epoch) = (e.schedule_id, e.auth_epoch)),
-                    (select to_json(t) from token t where chain_id = $1 and address = e.token)
-                ), obstacle_kind, since_block, schedule_id, auth_epoch, token
-                from unnest($2::change_log[]) e";
-            self.sql.execute(statement, params![self.chain, self.effects.log]).await?;
-        }
-        if let Some(last) = self.effects.expired_log {
-            self.sql
-                .execute("delete from change_log where chain_id = $1 and sequence <= $2", params![self.chain, last])
-                .await?;
-        }
-        Ok(())
-    }
-
     async fn generators(&self) -> Result<(), DbError> {
         let Effects { generators, creations, decodings, .. } = self.effects;
         let (public, states) =
@@ -174,19 +160,22 @@ impl<'a, S: Sql> Saver<'a, S> {
         let Effects { parts, jobs, order_events, trade_times, .. } = self.effects;
         self.table("part", &["order_uid"]).save(pairs(parts)).await?;
         self.table("part_job", &["order_uid"]).save(pairs(jobs)).await?;
-        for (table, matched) in [("trade", true), ("unmatched_trade", false)] {
-            let own = |events: &'a OrderEvents| -> &'a [Trade] {
-                if events.matched == matched { &events.trades } else { &[] }
-            };
-            let key = &["order_uid", "block_number", "log_index", "tx_hash"];
-            self.table(table, key).save(differences(order_events, own)).await?;
-        }
+        let key = &["order_uid", "block_number", "log_index", "tx_hash"];
+        let unmatched = |events: &'a OrderEvents| -> &'a [Trade] { if events.matched { &[] } else { &events.trades } };
+        self.table("unmatched_trade", key).save(differences(order_events, unmatched)).await?;
+        let ChainRecord { stamp: updated_at_block, revision, .. } = self.effects.chain;
+        let stamped = |trade: Option<&'a Trade>| trade.map(|trade| StampedTrade { trade, updated_at_block, revision });
+        let matched = differences(order_events, |events| OrderEvents::public_trades(Some(events)));
+        let matched = Vec::from_iter(matched.into_iter().map(|(gone, new)| (stamped(gone), stamped(new))));
+        self.table("matched_trade", key).save(matched.iter().map(|(gone, new)| (gone.as_ref(), new.as_ref()))).await?;
         let invalidations = differences(order_events, |events| &events.invalidations);
         self.table("invalidation", &["order_uid", "block_number"]).save(invalidations).await?;
         if !trade_times.is_empty() {
-            let statement = "update trade t set block_timestamp = b.timestamp from unnest($2::block_ref[]) b
+            let statement =
+                "update matched_trade t set (block_timestamp, updated_at_block, revision) = (b.timestamp, $3, $4)
+                             from unnest($2::block_ref[]) b
                              where t.chain_id = $1 and t.block_number = b.number and t.block_timestamp is null";
-            self.sql.execute(statement, params![self.chain, trade_times]).await?;
+            self.sql.execute(statement, params![self.chain, trade_times, updated_at_block, revision]).await?;
         }
         Ok(())
     }
@@ -254,26 +243,8 @@ impl<'a, S: Sql> Saver<'a, S> {
             .map(drop)
     }
 
-    /// A chain can be larger than memory, so its rows are withdrawn without passing through the ledger.
     async fn wipe(&self, now: WallTime) -> Result<(), DbError> {
-        let withdraw = "
-            with logged as (
-                insert into change_log
-                select $1, c.sequence + row_number() over (), kind, generator_id, order_uid, stamp, revision, $2, withdrawn
-                from chain_state c, (
-                    select 'generator_withdrawn' as kind, event_id as generator_id, null as order_uid, to_json(g) as withdrawn
-                    from conditional_order_generator g where chain_id = $1
-                    union all
-                    select 'part_withdrawn', conditional_order_generator_id, order_uid, to_json(d) from discrete_order d where chain_id = $1
-                    union all
-                    select 'obstacle_withdrawn', conditional_order_generator_id, null, to_json(o) from obstacle o where chain_id = $1
-                    union all select 'schedule_withdrawn', null, null, to_json(s) from funding_schedule s where chain_id = $1
-                    union all select 'token_withdrawn', null, null, to_json(t) from token t where chain_id = $1
-                ) rows
-                where c.chain_id = $1 returning 1
-            )
-            update chain_state set sequence = sequence + (select count(*) from logged), command = null where chain_id = $1";
-        self.sql.execute(withdraw, params![self.chain, now]).await?;
+        log::withdraw_all(self.sql, self.chain, now).await?;
         for table in WIPED {
             self.sql.execute(&format!("delete from {table} where chain_id = $1"), params![self.chain]).await?;
         }

@@ -5,6 +5,7 @@ mod operators;
 mod schema;
 mod selection;
 mod values;
+mod wallet_types;
 
 pub use document::{Document, Engine};
 pub use operators::{Family, Operator, operators};

@@ -74,7 +74,7 @@ pub fn operators(kind: Kind) -> impl Iterator<Item = &'static Operator> {
     OPERATORS.iter().filter(move |operator| match operator.family {
         Family::Equality | Family::List => !matches!(kind, Kind::Json),
         Family::Order => matches!(kind, Kind::Int | Kind::BigInt),
-        Family::Pattern(..) => matches!(kind, Kind::Text | Kind::Hex),
-        Family::AnyCasePattern(..) => matches!(kind, Kind::Text),
+        Family::Pattern(..) => matches!(kind, Kind::Text | Kind::Hex | Kind::Uid),
+        Family::AnyCasePattern(..) => matches!(kind, Kind::Text | Kind::Uid),
     })
 }

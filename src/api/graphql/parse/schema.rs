@@ -8,24 +8,24 @@ use async_graphql::{
     },
 };
 
-use super::{operators::operators, values::big_integer};
+use super::{operators::operators, values::big_integer, wallet_types};
 use crate::{
     api::limits,
     store::tables::{Kind, TABLES, Table},
 };
 
 /// Resolvers are never run: `plan` answers for every field that is not introspection.
-fn field(name: &str, kind: TypeRef, doc: impl Into<String>) -> Field {
+pub(super) fn field(name: &str, kind: TypeRef, doc: impl Into<String>) -> Field {
     Field::new(name, kind, |_| FieldFuture::Value(None)).description(doc)
 }
 
-fn argument(name: impl Into<String>, kind: TypeRef, doc: impl Into<String>) -> InputValue {
+pub(super) fn argument(name: impl Into<String>, kind: TypeRef, doc: impl Into<String>) -> InputValue {
     InputValue::new(name, kind).description(doc)
 }
 
 fn type_name(kind: Kind) -> &'static str {
     match kind {
-        Kind::Text | Kind::Hex => TypeRef::STRING,
+        Kind::Text | Kind::Hex | Kind::Uid => TypeRef::STRING,
         Kind::Int => TypeRef::INT,
         Kind::BigInt => "BigInt",
         Kind::Boolean => TypeRef::BOOLEAN,
@@ -54,7 +54,7 @@ pub fn builder() -> SchemaBuilder {
     for table in TABLES.iter() {
         query = query.field(row_field(table)).field(page_field(table.plural, table, TypeRef::named_nn, table.doc));
         schema = schema.register(row_type(table)).register(page_type(table)).register(filter_type(table));
-        if table.withdrawal.is_some() {
+        if table.withdrawals.is_some() {
             subscription = subscription.field(feed_field(table));
             schema = schema.register(change_type(table));
         }
@@ -66,7 +66,7 @@ pub fn builder() -> SchemaBuilder {
             }
         }
     }
-    schema.register(query).register(subscription)
+    wallet_types::register(schema).register(query.field(wallet_types::lookup_field())).register(subscription)
 }
 
 fn row_field(table: &Table) -> Field {
@@ -87,14 +87,15 @@ fn row_type(table: &Table) -> Object {
         true => Some(page_field(relation.field, Table::named(relation.target)?, TypeRef::named, relation.doc)),
         false => Some(field(relation.field, TypeRef::named(relation.target), relation.doc)),
     });
-    columns.chain(relations).fold(Object::new(table.name).description(table.doc), Object::field)
+    let summary = table.has_summary().then(wallet_types::summary_field);
+    columns.chain(relations).chain(summary).fold(Object::new(table.name).description(table.doc), Object::field)
 }
 
 fn filter_argument(table: &Table) -> InputValue {
     argument("where", TypeRef::named(format!("{}Filter", table.name)), "Conditions that must all hold.")
 }
 
-fn page_field(name: &str, table: &Table, kind: fn(String) -> TypeRef, doc: &str) -> Field {
+pub(super) fn page_field(name: &str, table: &Table, kind: fn(String) -> TypeRef, doc: &str) -> Field {
     let limit = format!("Rows in the page: {} by default, {} at most.", limits::DEFAULT_PAGE, limits::PAGE);
     let arguments = [
         ("orderBy", TypeRef::STRING, "The field to sort by. The primary key breaks ties."),

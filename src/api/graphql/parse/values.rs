@@ -39,6 +39,7 @@ pub fn parameter(column: &Column, value: &Value) -> Result<Json, Failure> {
             return Err(Failure::invalid("a value holds a NUL character"));
         }
         (Kind::Text, Value::String(text)) => Some(text.as_str().into()),
+        (Kind::Uid, Value::String(text)) => Some(text.to_lowercase().into()),
         (Kind::Hex, Value::String(text)) => Some(match text.to_lowercase().strip_prefix("0x") {
             Some(digits) if digits.len() % 2 == 1 => format!("0x0{digits}").into(),
             _ => text.to_lowercase().into(),

@@ -31,10 +31,16 @@ impl Budget {
         }
     }
 
-    pub fn count_rows(&mut self, rows: u64) -> Result<(), Failure> {
+    pub fn count_rows(&mut self, rows: u64) {
         self.rows = self.rows.saturating_add(rows);
+    }
+
+    /// Once all pages are counted, so that the refusal can give the whole product.
+    pub fn check_rows(&self) -> Result<(), Failure> {
         if self.rows > limits::PAGE_PRODUCT {
-            Err(Failure::over_limit("the product of nested page sizes", limits::PAGE_PRODUCT))
+            let (most, rows, usual) = (limits::PAGE_PRODUCT, self.rows, limits::DEFAULT_PAGE);
+            let limit = format!("{most}: this request comes to {rows}, where a page with no limit counts as {usual}");
+            Err(Failure::over_limit("the product of nested page sizes", limit))
         } else {
             Ok(())
         }

@@ -6,6 +6,7 @@ use serde_json::Value as Json;
 use super::{
     budget::Budget,
     filter::{Condition, conditions},
+    summary::SummaryPart,
     window::Window,
 };
 use crate::{
@@ -13,6 +14,7 @@ use crate::{
         error::Failure,
         parse::{Operation, Selected, integer, parameter},
     },
+    domain::lookup,
     store::tables::{Column, Relation, Table},
 };
 
@@ -20,12 +22,22 @@ use crate::{
 pub type Fields<T> = Vec<(String, T)>;
 
 pub enum Planned {
-    TypeName(&'static str),
+    /// JSON that is known without asking the database.
+    Constant(String),
+    /// An object that is no row.
+    Group(Fields<Self>),
+    Summary(Fields<SummaryPart<Self>>),
     Column(&'static Column),
     Row(Row),
     Page(Box<Page>),
     /// This field fails, and the rest may stand.
     Failed(String, Pos),
+}
+
+impl Planned {
+    pub fn type_name(name: &str) -> Self {
+        Self::Constant(format!("\"{name}\""))
+    }
 }
 
 pub struct Row {
@@ -82,11 +94,43 @@ impl<'a> Planning<'_, 'a> {
                     let fields = self.fields(&field, table, count)?;
                     Planned::Row(Row { table, choice: RowChoice::Related(relation), fields })
                 }
-                (None, None) => Planned::TypeName(table.name),
+                (None, None) if field.name == "summary" => self.summary(&field, count)?,
+                (None, None) => Planned::type_name(table.name),
             };
             fields.push((field.key.into(), planned));
         }
         Ok(fields)
+    }
+
+    /// Each key inside `parent` with the name of the field that it stands for.
+    pub(super) fn names(&self, parent: &Selected<'a>) -> Result<Fields<String>, Failure> {
+        Ok(self.operation.inside(parent)?.iter().map(|field| (field.key.into(), field.name.into())).collect())
+    }
+
+    pub fn lookup(&mut self, field: &Selected<'a>) -> Result<Planned, Failure> {
+        let Some(Value::String(text)) = self.operation.argument(field, "text")? else {
+            return Err(Failure::invalid("\"text\" must be a string"));
+        };
+        let terms = lookup::terms(&text).map_err(|error| Failure::bad_request(error.to_string()))?;
+        let mut fields = Fields::new();
+        for found in self.operation.inside(field)? {
+            let (table, time) = match found.name {
+                "generators" => (Table::named("programmaticOrder"), "eventId"),
+                "flashLoanOrders" => (Table::named("flashLoanOrder"), "blockTimestamp"),
+                _ => (None, ""),
+            };
+            let mut planned = match table {
+                Some(table) => self.page_in_order(&found, table, None, 1, Some(time))?,
+                None => Planned::type_name("Lookup"),
+            };
+            match &mut planned {
+                Planned::Page(page) => page.conditions.push(Condition::NamedBy(page.table, terms.clone())),
+                Planned::Failed(message, _) => return Err(Failure::Field(std::mem::take(message))),
+                _ => {}
+            }
+            fields.push((found.key.into(), planned));
+        }
+        Ok(Planned::Group(fields))
     }
 
     /// A top-level field that names one row by its key.
@@ -111,7 +155,18 @@ impl<'a> Planning<'_, 'a> {
         relation: Option<&'static Relation>,
         count: u64,
     ) -> Result<Planned, Failure> {
-        let mut window = match Window::read(self.operation, field, table) {
+        self.page_in_order(field, table, relation, count, None)
+    }
+
+    fn page_in_order(
+        &mut self,
+        field: &Selected<'a>,
+        table: &'static Table,
+        relation: Option<&'static Relation>,
+        count: u64,
+        newest_first_by: Option<&str>,
+    ) -> Result<Planned, Failure> {
+        let mut window = match Window::read(self.operation, field, table, newest_first_by) {
             Err(Failure::Field(message)) => return Ok(Planned::Failed(message, field.at)),
             window => window?,
         };
@@ -119,16 +174,14 @@ impl<'a> Planning<'_, 'a> {
         let selects = |name| selected.iter().any(|part| part.name == name);
         let has_rows = selects("items") || selects("pageInfo");
         let items = count.saturating_mul(window.limit.max(1));
-        self.budget.count_rows(if has_rows { items } else { count })?;
+        self.budget.count_rows(if has_rows { items } else { count });
 
         let mut parts = Fields::new();
         for part in &selected {
             let planned = match part.name {
                 "items" => PagePart::Items(self.fields(part, table, items)?),
                 "totalCount" => PagePart::TotalCount,
-                "pageInfo" => PagePart::Info(
-                    self.operation.inside(part)?.iter().map(|info| (info.key.into(), info.name.into())).collect(),
-                ),
+                "pageInfo" => PagePart::Info(self.names(part)?),
                 _ => PagePart::TypeName(format!("{}Page", table.name)),
             };
             parts.push((part.key.into(), planned));

@@ -9,6 +9,7 @@ use crate::{
         error::Failure,
         parse::{Family, Operator, operators, parameter},
     },
+    domain::lookup::Term,
     store::tables::{Column, Kind, Table},
 };
 
@@ -16,6 +17,8 @@ pub enum Condition<'t> {
     IsNull(&'t Column),
     IsNotNull(&'t Column),
     Compare(&'t Column, &'static Operator, Json),
+    /// The rows of this table that `lookup` finds.
+    NamedBy(&'t Table, Vec<Term>),
     /// Never empty.
     All(Vec<Self>),
     /// Never empty.

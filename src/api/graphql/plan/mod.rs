@@ -3,9 +3,13 @@
 mod budget;
 mod fields;
 mod filter;
+mod size;
+mod summary;
 mod window;
 
 pub use budget::Budget;
 pub use fields::{Fields, Page, PagePart, Planned, Planning, Row, RowChoice};
 pub use filter::{Condition, conditions};
+pub use size::{ORDINARY_VALUE_BYTES, Size};
+pub use summary::SummaryPart;
 pub use window::{Start, Window, encode_cursor};

@@ -34,7 +34,13 @@ pub struct Window {
 }
 
 impl Window {
-    pub fn read(operation: &Operation<'_>, field: &Selected<'_>, table: &'static Table) -> Result<Self, Failure> {
+    /// Without `orderBy`, rows ascend by their key, unless they are `newest_first_by` a field.
+    pub fn read(
+        operation: &Operation<'_>,
+        field: &Selected<'_>,
+        table: &'static Table,
+        newest_first_by: Option<&str>,
+    ) -> Result<Self, Failure> {
         let text = |name| match operation.argument(field, name)? {
             None => Ok(None),
             Some(Value::String(text)) => Ok(Some(text)),
@@ -48,15 +54,18 @@ impl Window {
         let refuse = |message: &str| Err(Failure::Field(message.into()));
 
         let mut keys: Vec<_> = table.key_columns().collect();
-        if let Some(name) = text("orderBy")? {
-            let Some(first) = table.column(&name).filter(|column| !matches!(column.kind, Kind::Json)) else {
+        let order_by = text("orderBy")?;
+        let newest_first = newest_first_by.is_some() && order_by.is_none();
+        if let Some(name) = order_by.as_deref().or(newest_first_by) {
+            let Some(first) = table.column(name).filter(|column| !matches!(column.kind, Kind::Json)) else {
                 return refuse(&format!("{} cannot be ordered by \"{name:.80}\"", table.plural));
             };
             keys.retain(|key| key.field != first.field);
             keys.insert(0, first);
         }
         let descending = match text("orderDirection")?.map(|word| word.to_lowercase()).as_deref() {
-            None | Some("asc") => false,
+            None => newest_first,
+            Some("asc") => false,
             Some("desc") => true,
             Some(_) => return refuse("\"orderDirection\" must be \"asc\" or \"desc\""),
         };

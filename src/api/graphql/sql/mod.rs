@@ -1,10 +1,10 @@
 //! Writes a plan as one SQL expression that yields nested JSON arrays, and gives the shape to read them by.
 
-mod planner;
+mod lookup;
 mod select;
 mod shape;
 mod statement;
+mod summary;
 
-pub use planner::{Planner, Rows};
-pub use shape::{Fields, PageShape, Shape, Slots, type_name};
+pub use shape::{Fields, PageShape, Shape, Slots, SummaryShape, type_name};
 pub use statement::{Statement, bounded};

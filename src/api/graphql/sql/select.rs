@@ -1,7 +1,7 @@
 //! The subqueries of rows and pages.
 
 use super::{
-    shape::{Fields, PageShape, Shape, Slots, type_name},
+    shape::{Fields, PageShape, Shape, Slots},
     statement::Statement,
 };
 use crate::{
@@ -20,9 +20,14 @@ fn join(relation: &Relation, parent: &str, alias: &str) -> String {
 
 impl Statement {
     /// Adds to `slots` what the field needs. `parent` is the alias of the row that it belongs to, if it has one.
-    pub fn select(&mut self, planned: Planned, parent: &str, slots: &mut Slots) -> Shape {
+    fn select(&mut self, planned: Planned, parent: &str, slots: &mut Slots) -> Shape {
         match planned {
-            Planned::TypeName(name) => Shape::Constant(type_name(name)),
+            Planned::Constant(json) => Shape::Constant(json),
+            Planned::Group(fields) => Shape::Inline(self.select_all(fields, parent, slots)),
+            Planned::Summary(parts) => self.summary(parts, parent, slots),
+            Planned::Column(column) if column.can_be_large() => {
+                Shape::Slot(slots.add(self.large_value(&column_value(parent, column))))
+            }
             Planned::Column(column) => Shape::Slot(slots.add(column_value(parent, column))),
             Planned::Row(row) => self.row(row, parent, slots),
             Planned::Page(page) => self.page(*page, parent, slots),
@@ -30,7 +35,7 @@ impl Statement {
         }
     }
 
-    pub(super) fn select_all(&mut self, fields: Fields<Planned>, alias: &str, slots: &mut Slots) -> Fields {
+    pub fn select_all(&mut self, fields: Fields<Planned>, alias: &str, slots: &mut Slots) -> Fields {
         fields.into_iter().map(|(key, planned)| (key, self.select(planned, alias, slots))).collect()
     }
 
@@ -45,7 +50,10 @@ impl Statement {
             }
         };
         let fields = self.select_all(fields, &alias, &mut own);
-        Shape::Row(slots.add(format!("(select {} from {} {alias} where {condition})", own.sql(), table.sql)), fields)
+        Shape::Row(
+            slots.add(format!("(select {} from {} {alias} where {condition})", self.row_value(&own), table.sql)),
+            fields,
+        )
     }
 
     fn page(&mut self, page: Page, parent: &str, slots: &mut Slots) -> Shape {
@@ -76,7 +84,7 @@ impl Statement {
         let count = if has_count { format!("(select count(*) from {from})") } else { "null".into() };
         let list = if has_items || has_info {
             let window = self.window(&window, &alias, has_info);
-            format!("array(select {} from (select * from {from} {window}) {alias})", row.sql())
+            format!("array(select {} from (select * from {from} {window}) {alias})", self.row_value(&row))
         } else {
             "json_build_array()".into()
         };

@@ -2,7 +2,7 @@
 
 use async_graphql::Pos;
 
-use crate::api::graphql::plan::{self, PagePart, Start};
+use crate::api::graphql::plan::{self, PagePart, Start, SummaryPart};
 
 /// The SQL expressions that make up one JSON array.
 #[derive(Default)]
@@ -14,6 +14,10 @@ impl Slots {
             self.0.push(sql);
             self.0.len() - 1
         })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn sql(&self) -> String {
@@ -32,8 +36,12 @@ pub enum Shape {
     /// A slot that holds another row's slots, or null.
     Row(usize, Fields),
     Page(usize, Box<PageShape>),
+    Summary(usize, SummaryShape),
     Failed(String, Pos),
 }
+
+/// Its slot holds the figures, the chain's time and the two tokens' rows, each of which begins with the decimals.
+pub struct SummaryShape(pub Fields<SummaryPart<Shape>>);
 
 pub fn type_name(name: &str) -> String {
     format!("\"{name}\"")

@@ -1,36 +1,48 @@
 //! A statement's parameters and conditions. Every value of a client's is bound, never written into the text.
 
-use async_graphql::Value;
 use serde_json::Value as Json;
 
+use super::shape::Slots;
 use crate::{
-    api::graphql::{
-        error::Failure,
-        plan::{self, Budget, Condition},
-    },
+    api::graphql::plan::{Condition, ORDINARY_VALUE_BYTES},
     store::{
         Param,
-        tables::{Column, Kind, Table},
+        tables::{Column, Kind},
     },
 };
 
-#[derive(Default)]
+/// Its first parameter is the most bytes that it may build.
 pub struct Statement {
-    pub budget: Budget,
+    /// Those that the caller gives at each run, which come before ours.
+    given: usize,
     params: Vec<Json>,
     aliases: usize,
+    /// Counting costs time, so an answer with few rows has only its large values counted.
+    counts_every_row: bool,
 }
 
 impl Statement {
-    /// For a value that no plan has counted.
-    pub fn bind(&mut self, value: Json) -> Result<String, Failure> {
-        let value = self.budget.count_value(value)?;
-        Ok(self.placeholder(value))
+    pub fn new(given: usize, counts_every_row: bool) -> Self {
+        Self { given, params: Vec::new(), aliases: 0, counts_every_row }
+    }
+
+    pub fn row_value(&self, slots: &Slots) -> String {
+        if self.counts_every_row { counted(&slots.sql()) } else { slots.sql() }
+    }
+
+    pub(super) fn large_value(&self, value: &str) -> String {
+        match self.counts_every_row {
+            true => value.into(),
+            false => format!(
+                "case when octet_length({value}::text) > {ORDINARY_VALUE_BYTES} then {} else {value} end",
+                counted(value)
+            ),
+        }
     }
 
     pub(super) fn placeholder(&mut self, value: Json) -> String {
         self.params.push(value);
-        format!("${}", self.params.len())
+        format!("${}", self.given + self.params.len())
     }
 
     /// An `Int` may be out of its column's range, and must then match nothing.
@@ -43,8 +55,12 @@ impl Statement {
         self.placeholder(value) + cast
     }
 
-    pub fn params(&self) -> Vec<&dyn Param> {
-        self.params.iter().map(|param| param as &dyn Param).collect()
+    pub fn params<'a>(&'a self, given: &[&'a dyn Param]) -> Vec<&'a dyn Param> {
+        given.iter().copied().chain(self.params.iter().map(|param| param as &dyn Param)).collect()
+    }
+
+    pub fn values(&self) -> &[Json] {
+        &self.params
     }
 
     pub(super) fn alias(&mut self) -> String {
@@ -52,19 +68,14 @@ impl Statement {
         format!("t{}", self.aliases)
     }
 
-    /// Plans a `where` object, and writes its conditions on the rows of `alias`.
-    pub fn filter(&mut self, table: &Table, alias: &str, filter: &Value) -> Result<Vec<String>, Failure> {
-        let conditions = plan::conditions(table, filter, &mut self.budget)?;
-        Ok(self.conditions(alias, conditions))
-    }
-
-    pub(super) fn conditions(&mut self, alias: &str, conditions: Vec<Condition<'_>>) -> Vec<String> {
+    pub fn conditions(&mut self, alias: &str, conditions: Vec<Condition<'_>>) -> Vec<String> {
         let write = |condition| match condition {
             Condition::IsNull(column) => format!("{alias}.{} is null", column.sql),
             Condition::IsNotNull(column) => format!("{alias}.{} is not null", column.sql),
             Condition::Compare(column, operator, value) => {
                 format!("{alias}.{} {} ({})", column.sql, operator.sql, self.operand(column, value))
             }
+            Condition::NamedBy(table, terms) => self.named_by(table, alias, &terms),
             Condition::All(members) => format!("({})", self.conditions(alias, members).join(" and ")),
             Condition::Any(members) => format!("({})", self.conditions(alias, members).join(" or ")),
         };
@@ -72,8 +83,12 @@ impl Statement {
     }
 }
 
+fn counted(value: &str) -> String {
+    format!("counted(counted_bytes(), {value}, $1::bigint)")
+}
+
 /// Gives null in place of a JSON value that is too large to fetch.
-pub fn bounded(json_sql: &str, bytes: usize) -> String {
+pub fn bounded(json_sql: &str, bytes: impl std::fmt::Display) -> String {
     format!(
         "(select case when octet_length(answer) <= {bytes} then answer end from (select {json_sql}::text as answer offset 0) whole)"
     )

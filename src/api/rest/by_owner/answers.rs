@@ -5,14 +5,18 @@ use bytes::Bytes;
 use serde::Deserialize;
 
 use super::listing::{Listing, Question};
-use crate::store::{Db, DbError, Sql};
+use crate::{
+    api::{
+        Api, ApiError,
+        load::{COMMITS, Weight},
+    },
+    store::{DbError, Sql},
+};
 
 const KEPT_BYTES: u64 = 32 << 20;
 const LARGEST_KEPT_BYTES: usize = 2 << 20;
 /// What an entry costs beside its body.
 const ENTRY_BYTES: usize = 512;
-/// Every write of a chain also writes its `chain_state` row.
-const COMMITS: &str = "select concat(string_agg(xmin::text, ',')) from chain_state";
 
 /// The state of the database that an answer shows.
 #[derive(Clone, Deserialize)]
@@ -48,17 +52,20 @@ impl Default for Answers {
 
 impl Answers {
     /// Gives the start of the answer and, unless that is all of it, the listing that writes the rest.
-    pub(super) async fn answer(&self, db: &Db, question: Question) -> Result<(Bytes, Option<Listing>), DbError> {
+    pub(super) async fn answer(&self, api: &Api, question: Question) -> Result<(Bytes, Option<Listing>), ApiError> {
+        let db = &api.db;
         if let Some((kept, body)) = self.0.get(&question) {
-            if db.column::<String>(COMMITS, &[]).await? == [kept.commits] {
+            if api.commits.are_still(db, &kept.commits).await? {
                 return Ok((body, None));
             }
+            let _turn = api.state.turns.take(Weight::Light).await?;
             let current = Version::read(db, question.owner).await?;
             if current.digest == kept.digest {
                 self.0.insert(question, (current, body.clone()));
                 return Ok((body, None));
             }
         }
+        let _turn = api.state.turns.take(Weight::Unknown).await?;
         // One snapshot, or a reorg could bring back a version whose body shows what came after it.
         let snapshot = db.begin("begin isolation level repeatable read").await?;
         let (version, mut body) = (Version::read(&snapshot, question.owner).await?, Vec::new());

@@ -10,7 +10,7 @@ use crate::{
     store::{DbError, Sql},
 };
 
-const SLICE: u32 = 4_000;
+const SLICE: u32 = 2_500;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Question {

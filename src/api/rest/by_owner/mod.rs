@@ -12,11 +12,11 @@ use shapes::OwnerOrders;
 
 use super::{RestError, parameters::Parameters};
 use crate::{
-    api::{Api, limits},
-    store::{
-        DbError,
-        tables::{ADDRESS_TYPE, ORDER_STATUS},
+    api::{
+        Api, ApiError, limits,
+        load::{Held, Weight, paced},
     },
+    store::tables::{ADDRESS_TYPE, ORDER_STATUS},
 };
 
 /// List an owner's orders
@@ -56,12 +56,18 @@ pub(super) async fn by_owner(
 
     let mut response = HttpResponse::Ok();
     response.content_type("application/json");
-    let (start, unfinished) = api.state.owner_answers.answer(&api.db, question).await?;
-    let Some(listing) = unfinished else { return Ok(response.body(start)) };
-    let rest = stream::try_unfold((listing, api.db.clone()), async |(mut listing, db): (Listing, _)| {
-        let mut slice = Vec::new();
-        listing.write_slice(&db, &mut slice).await?;
-        Ok::<_, DbError>((!slice.is_empty()).then(|| (slice.into(), (listing, db))))
-    });
-    Ok(response.streaming(stream::iter([Ok(start)]).chain(rest)))
+    let (start, unfinished) = api.state.owner_answers.answer(&api, question).await?;
+    let start = Held::new(&api.state.budget, start)?;
+    let Some(listing) = unfinished else { return Ok(response.body(start.into_body())) };
+    // One slice's room is held to the end, so that an answer which has begun is not cut off for want of it.
+    let room = api.state.budget.spare_room(start.bytes.len())?;
+    let rest =
+        stream::try_unfold((listing, api, room), async |(mut listing, api, room): (Listing, web::Data<Api>, _)| {
+            let (turn, mut slice) = (api.state.turns.take(Weight::Unknown).await?, Vec::new());
+            listing.write_slice(&api.db, &mut slice).await?;
+            drop(turn);
+            let slice = Held { bytes: slice.into(), _room: api.state.budget.room(0)? };
+            Ok::<_, ApiError>((!slice.bytes.is_empty()).then_some((slice, (listing, api, room))))
+        });
+    Ok(response.streaming(paced(stream::iter([Ok(start)]).chain(rest))))
 }

@@ -52,6 +52,7 @@ impl Indexer {
             handlers: &Handlers::new(),
             finality_blocks: 10,
             reorg_window: Duration::from_secs(100),
+            retention: Duration::MAX,
             parts_per_commit: [4, 48, 3_000][self.random.usize(..3)],
         };
         let change = change.into();

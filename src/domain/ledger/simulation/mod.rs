@@ -5,6 +5,7 @@
 mod actors;
 mod funding;
 mod model;
+mod replay;
 mod store;
 mod world;
 
@@ -29,6 +30,7 @@ fn simulate(seed: u64) -> Indexer {
     }
     indexer.catch_up(&mut world);
     model::judge(&world, &indexer);
+    replay::judge(&indexer.store);
     indexer
 }
 

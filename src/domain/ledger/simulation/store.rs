@@ -5,10 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::domain::{
     blocks::BlockRange,
     budgets::{self, Usage},
-    generator::{Generator, GeneratorState, Tally, Watch},
+    generator::{Generator, GeneratorState, Watch},
     ids::{BlockNumber, OrderUid, Timestamp, WallTime},
-    ledger::{Change, ChangeKind, Edit, Effects, Key, LogEntry, OrderEvents, Policy, Records, apply},
+    ledger::{Change, ChangeKind, Edit, Effects, Key, LogEntry, OrderEvents, PastEvent, Policy, Records, apply},
     part::{Origin, Part},
+    tally::Tally,
 };
 
 #[derive(Default)]
@@ -142,6 +143,19 @@ impl Store {
                 copy(&rows.funding_events, &mut into.funding_events, |event| {
                     event.schedule == id && (range.first..=next).contains(&event.position.block_number)
                 });
+            }
+            Key::LastEvent(ref claim) => {
+                let mut events = self.log.iter().filter_map(|entry| Some((entry, entry.event.as_ref()?)));
+                let past = events.rfind(|(_, event)| event.claim == *claim).map(|(entry, event)| PastEvent {
+                    claim: claim.clone(),
+                    sequence: entry.sequence,
+                    kind: entry.kind,
+                    generator_id: entry.generator_id.clone(),
+                    order_uid: entry.order_uid,
+                    owner: event.owner,
+                    resolved_owner: event.resolved_owner,
+                });
+                into.last_events.extend(past.map(|past| (claim.clone(), past)));
             }
             Key::Owner(owner) => copy(&rows.owners, &mut into.owners, |record| record.read.owner == owner),
             Key::SeenAfter(block) => copy(&rows.owners, &mut into.owners, |record| record.last_block() > block),

@@ -1,5 +1,7 @@
 //! Writes the database's nested arrays out as a GraphQL answer. Values are copied, never decoded.
 
+mod summary;
+
 use std::fmt::Write;
 
 use async_graphql::{PathSegment, ServerError};
@@ -10,7 +12,7 @@ use super::{
     plan::{PagePart, Start, encode_cursor},
     sql::{Fields, PageShape, Shape, type_name},
 };
-use crate::{api::limits, store::DbError};
+use crate::store::DbError;
 
 /// A nested field that fails does so for every parent.
 const MOST_ERRORS: usize = 100;
@@ -21,11 +23,11 @@ enum Step<'s> {
     Index(usize),
 }
 
-#[derive(Default)]
 pub struct Renderer<'s> {
     pub json: String,
     pub errors: Vec<ServerError>,
     path: Vec<Step<'s>>,
+    most_bytes: usize,
 }
 
 fn slot<'v>(slots: &[&'v RawValue], index: usize) -> Result<&'v str, Failure> {
@@ -33,6 +35,11 @@ fn slot<'v>(slots: &[&'v RawValue], index: usize) -> Result<&'v str, Failure> {
 }
 
 impl<'s> Renderer<'s> {
+    /// What it writes follows `start`.
+    pub fn new(start: &str, most_bytes: usize) -> Self {
+        Self { json: start.into(), errors: Vec::new(), path: Vec::new(), most_bytes }
+    }
+
     /// `row` is a JSON array of the slots that `fields` refer to.
     pub fn row(&mut self, fields: &'s Fields, row: &str) -> Result<(), Failure> {
         self.slots(fields, &serde_json::from_str::<Vec<_>>(row)?)
@@ -54,8 +61,8 @@ impl<'s> Renderer<'s> {
             self.path.push(Step::Key(key));
             value(self, shape)?;
             self.path.pop();
-            if self.json.len() > limits::ANSWER_BYTES {
-                return Err(too_large());
+            if self.json.len() > self.most_bytes {
+                return Err(Failure::TooLarge);
             }
         }
         self.json.push('}');
@@ -70,6 +77,7 @@ impl<'s> Renderer<'s> {
             Shape::Row(index, _) if slot(slots, *index)? == "null" => self.json.push_str("null"),
             Shape::Row(index, fields) => self.row(fields, slot(slots, *index)?)?,
             Shape::Page(index, page) => self.page(page, slot(slots, *index)?)?,
+            Shape::Summary(index, summary) => self.summary(summary, slot(slots, *index)?)?,
             Shape::Failed(message, at) => {
                 self.json.push_str("null");
                 if self.errors.len() < MOST_ERRORS {
@@ -129,8 +137,4 @@ impl<'s> Renderer<'s> {
         self.json.push(']');
         Ok(())
     }
-}
-
-pub fn too_large() -> Failure {
-    Failure::over_limit("an answer's size", format!("{} MiB", limits::ANSWER_BYTES >> 20))
 }

@@ -3,36 +3,28 @@
 //! async-graphql speaks the protocols, and actix-ws carries the frames. `GraphQLSubscription`, from its actix-web crate,
 //! is not used: it joins a message's fragments and queues messages without a limit, and cannot close with our reason.
 
+mod operations;
+
 use std::{sync::Arc, time::Duration};
 
 use actix_web::{
-    HttpRequest, HttpResponse,
-    error::{ErrorBadRequest, ErrorServiceUnavailable},
+    HttpMessage, HttpRequest, HttpResponse,
+    body::MessageBody,
+    error::ErrorBadRequest,
     http::header::{HeaderValue, SEC_WEBSOCKET_PROTOCOL},
     web,
 };
-use actix_ws::{AggregatedMessage, CloseCode, CloseReason, MessageStream, ProtocolError, Session};
-use async_graphql::{
-    Data, Executor, Request, Response,
-    http::{WebSocket, WebSocketProtocols, WsMessage},
-    parser::types::OperationType,
-};
-use futures_util::{
-    StreamExt, TryStreamExt,
-    stream::{self, BoxStream},
-};
+use actix_ws::{AggregatedMessage, CloseCode, CloseReason, Closed, Item, MessageStream, ProtocolError, Session};
+use async_graphql::http::{WebSocket, WebSocketProtocols, WsMessage};
+use futures_util::{StreamExt, stream};
+use operations::Operations;
 use tokio::{
-    sync::{Semaphore, mpsc},
-    time::timeout,
+    sync::{mpsc, watch},
+    time::{error::Elapsed, timeout},
 };
 
-use super::{
-    error::Failure,
-    execute::{Answer, execute},
-    parse::Document,
-    subscription::Subscription,
-};
-use crate::api::{Api, limits};
+use super::error::Failure;
+use crate::api::{Api, ApiError, clients::Client, limits, load::Observed};
 
 /// Keeps proxies from closing a quiet socket, and finds clients that are gone.
 const PING_INTERVAL: Duration = Duration::from_secs(25);
@@ -45,18 +37,59 @@ pub fn open(api: web::Data<Api>, request: &HttpRequest, payload: web::Payload) -
         .flat_map(|list| list.split(','))
         .find_map(|name| name.trim().parse().ok())
         .ok_or_else(|| ErrorBadRequest("ask for the protocol graphql-transport-ws or graphql-ws"))?;
-    let full = |_| ErrorServiceUnavailable(format!("over the limit on sockets, which is {}", limits::SOCKETS));
+    let full = |_| ApiError::Busy(format!("over the limit on sockets, which is {}", limits::SOCKETS));
     let place = api.state.sockets.clone().try_acquire_owned().map_err(full)?;
     let (mut response, session, messages) = actix_ws::handle(request, payload)?;
     response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(protocol.sec_websocket_protocol()));
+    let (taken, client) = (watch::Sender::new(()), request.extensions().get::<Client>().cloned());
+    let outlet = Outlet { session: session.clone(), taken: taken.subscribe() };
     actix_web::rt::spawn(async move {
-        let client =
-            Client { api: api.into_inner(), subscriptions: Arc::new(Semaphore::new(limits::SUBSCRIPTIONS_PER_SOCKET)) };
-        let reason = serve(client, protocol, session.clone(), messages).await;
+        let reason = serve(Arc::clone(&api), client, protocol, outlet, messages).await;
         let _ = timeout(CLOSE_PATIENCE, session.close(reason)).await;
         drop(place);
     });
-    Ok(response)
+    Ok(response.map_body(|_, body| Observed(body, move || taken.send_replace(())).boxed()))
+}
+
+/// actix-ws would queue dozens of messages of any size. This lets it hold one small frame.
+struct Outlet {
+    session: Session,
+    taken: watch::Receiver<()>,
+}
+
+impl Outlet {
+    async fn send(&mut self, text: String) -> Result<Result<(), Closed>, Elapsed> {
+        if text.len() <= limits::CHUNK_BYTES {
+            return self.frame(async |session| session.text(text).await).await;
+        }
+        let last = text.len().div_ceil(limits::CHUNK_BYTES) - 1;
+        for (index, chunk) in text.as_bytes().chunks(limits::CHUNK_BYTES).enumerate() {
+            let item = if index == 0 {
+                Item::FirstText
+            } else if index < last {
+                Item::Continue
+            } else {
+                Item::Last
+            };
+            let item = item(web::Bytes::copy_from_slice(chunk));
+            if let Err(closed) = self.frame(async |session| session.continuation(item).await).await? {
+                return Ok(Err(closed));
+            }
+        }
+        Ok(Ok(()))
+    }
+
+    async fn frame(
+        &mut self,
+        queue: impl AsyncFnOnce(&mut Session) -> Result<(), Closed>,
+    ) -> Result<Result<(), Closed>, Elapsed> {
+        let send = async {
+            queue(&mut self.session).await?;
+            self.taken.mark_unchanged();
+            self.taken.changed().await.map_err(|_| Closed)
+        };
+        timeout(limits::SLOW_READER, send).await
+    }
 }
 
 fn reason(code: CloseCode, text: impl Into<String>) -> Option<CloseReason> {
@@ -68,13 +101,14 @@ fn reason(code: CloseCode, text: impl Into<String>) -> Option<CloseReason> {
 
 /// Gives the reason for closing.
 async fn serve(
-    client: Client,
+    api: Arc<Api>,
+    client: Option<Client>,
     protocol: WebSocketProtocols,
-    mut session: Session,
+    mut outlet: Outlet,
     messages: MessageStream,
 ) -> Option<CloseReason> {
     let (requests, mut inbox) = mpsc::channel::<web::Bytes>(4);
-    let mut pongs = session.clone();
+    let mut pongs = outlet.session.clone();
     let read = async move {
         let mut messages = messages
             .max_frame_size(limits::BODY_BYTES)
@@ -95,14 +129,20 @@ async fn serve(
         }
     };
 
-    let mut closing = client.api.state.closing.subscribe();
+    let (mut closing, operations) = (api.state.closing.subscribe(), Operations::new(api, client));
     let write = async move {
-        let mut replies =
-            std::pin::pin!(WebSocket::new(client, stream::poll_fn(move |cx| inbox.poll_recv(cx)), protocol));
+        let mut replies = std::pin::pin!(WebSocket::new(
+            operations.clone(),
+            stream::poll_fn(move |cx| inbox.poll_recv(cx)),
+            protocol
+        ));
         loop {
             let sent = match timeout(PING_INTERVAL, replies.next()).await {
-                Err(_) => timeout(limits::SLOW_READER, session.ping(b"")).await,
-                Ok(Some(WsMessage::Text(text))) => timeout(limits::SLOW_READER, session.text(text)).await,
+                Err(_) => timeout(limits::SLOW_READER, outlet.session.ping(b"")).await,
+                Ok(Some(WsMessage::Text(text))) => {
+                    let _rooms = operations.take_rooms();
+                    timeout(limits::READING_TIME, outlet.send(text)).await.flatten()
+                }
                 Ok(Some(WsMessage::Close(_, text))) if text.starts_with("recursion limit") => {
                     return reason(
                         CloseCode::Policy,
@@ -126,54 +166,5 @@ async fn serve(
         reason = read => reason,
         reason = write => reason,
         _ = closing.wait_for(|closing| *closing) => reason(CloseCode::Restart, "the server is shutting down; resume with `since`"),
-    }
-}
-
-#[derive(Clone)]
-struct Client {
-    api: Arc<Api>,
-    subscriptions: Arc<Semaphore>,
-}
-
-impl Client {
-    async fn start(self, request: Request) -> Result<BoxStream<'static, Result<Response, Failure>>, Failure> {
-        let own = self.subscriptions.clone().try_acquire_owned();
-        let own =
-            own.map_err(|_| Failure::over_limit("subscriptions on one socket", limits::SUBSCRIPTIONS_PER_SOCKET))?;
-        let document = self.api.state.graphql.document(&request).await?;
-        if document.operation.ty == OperationType::Query {
-            return Ok(stream::iter([self.query(&request, &document).await]).boxed());
-        }
-        let shared = self.api.state.subscriptions.clone().try_acquire_owned();
-        let shared = shared.map_err(|_| Failure::over_limit("subscriptions", limits::SUBSCRIPTIONS))?;
-        let commits = self.api.state.feed.stamped_rows.subscribe();
-        let subscription = Subscription::open(self.api.feed_db.clone(), commits, &request, &document).await?;
-        let changes =
-            stream::try_unfold((subscription, own, shared), async |mut open| Ok(Some((open.0.next().await?, open))));
-        Ok(changes.boxed())
-    }
-
-    async fn query(&self, request: &Request, document: &Document) -> Result<Response, Failure> {
-        Ok(match execute(&self.api, request, document).await? {
-            Answer::Schema(response) => response,
-            Answer::Data(data, errors) => {
-                let mut response = Response::new(serde_json::from_str::<async_graphql::Value>(&data)?);
-                response.errors = errors;
-                response
-            }
-        })
-    }
-}
-
-impl Executor for Client {
-    async fn execute(&self, request: Request) -> Response {
-        self.execute_stream(request, None).next().await.unwrap_or_default()
-    }
-
-    fn execute_stream(&self, request: Request, _: Option<Arc<Data>>) -> BoxStream<'static, Response> {
-        let responses = stream::once(self.clone().start(request)).try_flatten();
-        responses
-            .map(|response| response.unwrap_or_else(|failure| Response::from_errors(failure.into_errors())))
-            .boxed()
     }
 }

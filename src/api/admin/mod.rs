@@ -1,17 +1,17 @@
 //! The routes by which an operator steers the process. Without `ADMIN_TOKEN` they do not exist.
 
+mod webhooks;
+
 use actix_web::{
     HttpRequest, HttpResponse, Result,
     error::{ErrorBadRequest, ErrorConflict, ErrorNotFound, ErrorServiceUnavailable, InternalError},
-    http::header::{AUTHORIZATION, WWW_AUTHENTICATE},
+    http::header::WWW_AUTHENTICATE,
     web,
 };
-use alloy::primitives::keccak256;
 use serde::Deserialize;
 use serde_json::json;
-use subtle::ConstantTimeEq;
 
-use super::{Api, ApiError, text};
+use super::{Api, ApiError, clients::bearer_token, text};
 use crate::{
     config::find_chain,
     store::{
@@ -22,6 +22,7 @@ use crate::{
 
 pub fn routes(app: &mut web::ServiceConfig) {
     app.route("/admin/chains/{name}/{action}", web::post().to(steer)).route("/admin/reload", web::post().to(reload));
+    app.configure(webhooks::routes);
     #[cfg(debug_assertions)]
     app.route("/admin/drill", web::post().to(drill));
 }
@@ -33,13 +34,7 @@ fn authorise(api: &Api, request: &HttpRequest) -> Result<()> {
         .admin_token
         .clone()
         .ok_or_else(|| ErrorNotFound("the admin routes are off: set ADMIN_TOKEN"))?;
-    let header = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()).unwrap_or_default();
-    let given = header
-        .split_once(' ')
-        .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
-        .map_or("", |(_, token)| token.trim());
-    // Hashes have one length, so the comparison does not give the token's away either.
-    if keccak256(given).0.ct_eq(&keccak256(token.expose()).0).into() {
+    if bearer_token(request).is_some_and(|given| token.is(given)) {
         return Ok(());
     }
     let mut refusal = HttpResponse::Unauthorized();

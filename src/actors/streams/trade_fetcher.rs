@@ -1,0 +1,85 @@
+//! Fetches all the trades of some blocks: by range where many lie close together, and else block by block.
+//!
+//! A receipt would do too, but nodes drop the index by which old receipts are found.
+
+use std::collections::HashSet;
+
+use alloy::sol_types::SolEvent;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use super::{Batch, Reader};
+use crate::{
+    domain::{
+        blocks::{Block, BlockRange},
+        contracts::{SETTLEMENT, Trade},
+        events::Log,
+    },
+    net::pulse,
+    rpc::{Filter, RpcError, Scan},
+};
+
+/// A range takes a call and its witnesses.
+const FEWEST_BLOCKS_FOR_A_RANGE: usize = 4;
+/// Most trades of a range are other people's. These two bound the memory that they take.
+const LOGS_PER_RANGE: u64 = 2_000;
+const RANGES_AT_ONCE: usize = 2;
+const FIRST_WIDTH: u64 = 10_000;
+
+pub struct TradeFetcher {
+    /// The blocks that hold about [`LOGS_PER_RANGE`] trades.
+    width: Mutex<u64>,
+    turns: Semaphore,
+}
+
+impl Default for TradeFetcher {
+    fn default() -> Self {
+        Self { width: FIRST_WIDTH.into(), turns: Semaphore::new(RANGES_AT_ONCE) }
+    }
+}
+
+impl TradeFetcher {
+    pub async fn trades_of(
+        &self,
+        reader: &Reader,
+        batch: &Batch,
+        mut blocks: Vec<Block>,
+    ) -> Result<Vec<Log>, RpcError> {
+        blocks.sort_by_key(|block| (block.number, block.hash));
+        blocks.dedup();
+        let filter = Filter { addresses: vec![SETTLEMENT], events: vec![Trade::SIGNATURE_HASH], subjects: Vec::new() };
+        let scan = |second_opinion| Scan { lane: batch.lane, anchor: reader.pin(&batch.logs), second_opinion };
+        let (wanted, mut trades, mut left) =
+            (HashSet::<_>::from_iter(blocks.iter().map(|block| block.hash)), Vec::new(), &blocks[..]);
+        while let Some(first) = left.first() {
+            let width = reader.rpc.next_widths().into_iter().fold(*self.width.lock(), u64::min);
+            let near = left.partition_point(|block| block.number.since(first.number) < width);
+            if near < FEWEST_BLOCKS_FOR_A_RANGE {
+                left = &left[1..];
+                continue;
+            }
+            let (range, _turn) = (
+                BlockRange { first: first.number, last: left[near - 1].number },
+                pulse::waiting(self.turns.acquire()).await,
+            );
+            let logs = reader.rpc.logs(scan(false), &filter, range).await?;
+            *self.width.lock() = (range.count() * LOGS_PER_RANGE / logs.len().max(1) as u64).clamp(1, 4 * width);
+            trades.extend(logs.into_iter().filter(|log| wanted.contains(&log.block_hash)));
+            left = &left[near..];
+        }
+
+        let unanswered = |trades: &[Log]| {
+            let answered = HashSet::<_>::from_iter(trades.iter().map(|log| log.block_hash));
+            Vec::from_iter(blocks.iter().filter(|block| !answered.contains(&block.hash)).copied())
+        };
+        let apart = unanswered(&trades);
+        if !apart.is_empty() {
+            trades.extend(reader.rpc.logs_of_blocks(batch.lane, &filter, &apart, scan(false).anchor.number).await?);
+        }
+        // A settlement can be empty, but a short answer is more likely, and old blocks get no second look.
+        for block in unanswered(&trades) {
+            trades.extend(reader.rpc.logs(scan(true), &filter, BlockRange::single(block.number)).await?);
+        }
+        Ok(trades)
+    }
+}

@@ -1,0 +1,234 @@
+//! Reads what each commit has changed, once for the whole process, and wakes only the subscriptions that it may concern.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::{Notify, watch};
+
+use super::plan::Condition;
+use crate::{
+    domain::ids::{BlockNumber, ChainId},
+    store::{
+        Db, DbError, Sql,
+        tables::{Column, TABLES, Table},
+    },
+};
+
+/// The fields by which subscriptions are found, the most telling first.
+const ROUTING_FIELDS: [&str; 11] = [
+    "orderUid",
+    "eventId",
+    "conditionalOrderGeneratorId",
+    "hash",
+    "txHash",
+    "owner",
+    "resolvedOwner",
+    "funder",
+    "address",
+    "sellToken",
+    "buyToken",
+];
+/// After more changes than this, every subscription to the table is woken.
+const MOST_CHANGES: usize = 5_000;
+/// A filter with more values than this is woken by every change of its table.
+const MOST_ROUTES: usize = 200;
+const RETRY: Duration = Duration::from_millis(500);
+
+/// A chain's place among its commits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+pub struct Commit {
+    pub revision: u64,
+    pub stamp: BlockNumber,
+}
+
+#[derive(Deserialize)]
+pub struct Newest {
+    pub chain_id: ChainId,
+    /// The change log no longer has the withdrawals up to this stamp.
+    pub forgotten_stamp: Option<BlockNumber>,
+    #[serde(flatten)]
+    pub commit: Commit,
+}
+
+impl Newest {
+    pub async fn of_each_chain(db: &Db) -> Result<Vec<Self>, DbError> {
+        db.rows("select chain_id, forgotten_stamp, stamp, revision from chain_state", &[]).await
+    }
+}
+
+/// Commits that may concern a subscription. None before them does, unless it was told so.
+#[derive(Clone, Copy)]
+pub struct Span {
+    pub after: Commit,
+    pub up_to: Commit,
+}
+
+#[derive(Default)]
+struct Mailbox {
+    spans: Mutex<BTreeMap<ChainId, Span>>,
+    has_mail: Notify,
+}
+
+/// A column and its value. `None` stands for every row.
+type Route = Option<(&'static str, String)>;
+type Subscribers = HashMap<Route, HashMap<usize, Arc<Mailbox>>>;
+
+/// By table.
+#[derive(Clone, Default)]
+pub struct Dispatcher(Arc<Mutex<HashMap<&'static str, Subscribers>>>);
+
+/// A subscription's place with the dispatcher, until it is dropped.
+pub struct Registration {
+    dispatcher: Dispatcher,
+    table: &'static str,
+    routes: Vec<Route>,
+    mailbox: Arc<Mailbox>,
+}
+
+/// Every row that meets all the conditions has one of these values.
+fn routes(conditions: &[Condition<'static>]) -> Option<Vec<(&'static Column, String)>> {
+    let of_one = |condition: &Condition<'static>| match condition {
+        Condition::Compare(column, operator, value) if ["", "_in"].contains(&operator.suffix) => {
+            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+            let routed = values.iter().filter_map(|value| Some((*column, value.as_str()?.to_owned())));
+            ROUTING_FIELDS.contains(&column.field).then(|| routed.collect())
+        }
+        Condition::All(members) => routes(members),
+        Condition::Any(members) => {
+            let each = members.iter().map(|member| routes(std::slice::from_ref(member)));
+            each.collect::<Option<Vec<_>>>().map(|each| each.concat())
+        }
+        _ => None,
+    };
+    let vagueness = |(column, _): &(&Column, _)| ROUTING_FIELDS.iter().position(|field| *field == column.field);
+    let usable =
+        conditions.iter().filter_map(of_one).filter(|routes: &Vec<_>| (1..=MOST_ROUTES).contains(&routes.len()));
+    usable.min_by_key(|routes| routes.iter().map(vagueness).max())
+}
+
+/// The withdrawn rows of `table` in the change log `d`, each as `t`.
+pub fn withdrawn(table: &Table) -> Option<String> {
+    let kinds = table.withdrawals.filter(|kinds| !kinds.is_empty())?;
+    let kinds = Vec::from_iter(kinds.iter().map(|kind| format!("'{}'", <&str>::from(kind)))).join(", ");
+    Some(format!("change_log d, json_populate_record(null::{}, d.withdrawn) t where d.kind in ({kinds})", table.sql))
+}
+
+impl Dispatcher {
+    pub fn register(&self, table: &'static Table, conditions: &[Condition<'static>]) -> Registration {
+        let by_column = |(column, value): (&'static Column, _)| Some((column.sql.as_str(), value));
+        let routes = routes(conditions).map_or(vec![None], |routes| routes.into_iter().map(by_column).collect());
+        let (mailbox, mut tables) = (Arc::<Mailbox>::default(), self.0.lock());
+        for route in &routes {
+            let subscribers = tables.entry(table.sql).or_default().entry(route.clone()).or_default();
+            subscribers.insert(Arc::as_ptr(&mailbox).addr(), mailbox.clone());
+        }
+        Registration { dispatcher: self.clone(), table: table.sql, routes, mailbox }
+    }
+
+    /// Runs for ever.
+    pub async fn run(&self, db: &Db, mut commits: watch::Receiver<()>) {
+        let mut dispatched = BTreeMap::new();
+        while commits.changed().await.is_ok() {
+            if self.0.lock().values().all(HashMap::is_empty) {
+                dispatched.clear();
+            } else if let Err(error) = self.dispatch(db, &mut dispatched).await {
+                tracing::debug!(%error, "subscribers have to wait");
+                tokio::time::sleep(RETRY).await;
+                commits.mark_changed();
+            }
+        }
+    }
+
+    async fn dispatch(&self, db: &Db, dispatched: &mut BTreeMap<ChainId, Commit>) -> Result<(), DbError> {
+        for Newest { chain_id, commit: up_to, .. } in Newest::of_each_chain(db).await? {
+            let after = dispatched.get(&chain_id).copied().filter(|after| *after <= up_to);
+            for table in TABLES.iter().filter(|_| after != Some(up_to)) {
+                if self.0.lock().get(table.sql).is_none_or(HashMap::is_empty) {
+                    continue;
+                }
+                let changed = match after {
+                    Some(after) => changed_routes(db, table, chain_id, Span { after, up_to }).await?,
+                    None => None,
+                };
+                self.wake(table, changed, chain_id, Span { after: after.unwrap_or_default(), up_to });
+            }
+            dispatched.insert(chain_id, up_to);
+        }
+        Ok(())
+    }
+
+    /// Without routes, it wakes all.
+    fn wake(&self, table: &Table, routes: Option<Vec<Route>>, chain: ChainId, span: Span) {
+        let tables = self.0.lock();
+        let Some(subscribers) = tables.get(table.sql) else { return };
+        let concerned: Vec<_> = match routes {
+            Some(routes) => routes.iter().filter_map(|route| subscribers.get(route)).collect(),
+            None => subscribers.values().collect(),
+        };
+        for mailbox in concerned.into_iter().flat_map(HashMap::values) {
+            mailbox.spans.lock().entry(chain).or_insert(span).up_to = span.up_to;
+            mailbox.has_mail.notify_one();
+        }
+    }
+}
+
+/// `None` if they are too many to list.
+async fn changed_routes(
+    db: &Db,
+    table: &'static Table,
+    chain: ChainId,
+    span: Span,
+) -> Result<Option<Vec<Route>>, DbError> {
+    let columns = Vec::from_iter(ROUTING_FIELDS.iter().filter_map(|field| Some(table.column(field)?.sql.as_str())));
+    let values = Vec::from_iter(columns.iter().map(|column| format!("t.{column}"))).join(", ");
+    let changed = |rows: String, source: &str| {
+        format!(
+            "(select json_build_array({values})::text from {rows} and {source}.chain_id = $1
+              and ({source}.updated_at_block, {source}.revision) > ($2, $3) and {source}.revision <= $4
+              order by {source}.updated_at_block, {source}.revision limit {MOST_CHANGES})"
+        )
+    };
+    let live = changed(format!("{} t where true", table.sql), "t");
+    let query =
+        Vec::from_iter([live].into_iter().chain(withdrawn(table).map(|rows| changed(rows, "d")))).join(" union all ");
+    let rows: Vec<Vec<Option<String>>> =
+        db.json(&query, &[&chain, &span.after.stamp, &span.after.revision, &span.up_to.revision]).await?;
+    if rows.len() >= MOST_CHANGES {
+        return Ok(None);
+    }
+    let every_row = (!rows.is_empty()).then_some(None);
+    let routes = rows
+        .into_iter()
+        .flat_map(|row| columns.iter().zip(row))
+        .filter_map(|(column, value)| Some(Some((*column, value?))));
+    Ok(Some(Vec::from_iter(routes.chain(every_row).collect::<std::collections::HashSet<_>>())))
+}
+
+impl Registration {
+    /// What has come since the last call, if anything.
+    pub fn take_spans(&self) -> BTreeMap<ChainId, Span> {
+        std::mem::take(&mut self.mailbox.spans.lock())
+    }
+
+    pub async fn woken(&self) {
+        self.mailbox.has_mail.notified().await;
+    }
+}
+
+impl Drop for Registration {
+    fn drop(&mut self) {
+        let mut tables = self.dispatcher.0.lock();
+        let Some(subscribers) = tables.get_mut(self.table) else { return };
+        for route in &self.routes {
+            subscribers.get_mut(route).map(|mailboxes| mailboxes.remove(&Arc::as_ptr(&self.mailbox).addr()));
+            if subscribers.get(route).is_some_and(HashMap::is_empty) {
+                subscribers.remove(route);
+            }
+        }
+    }
+}

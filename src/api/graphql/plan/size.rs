@@ -1,0 +1,53 @@
+//! How large an answer can get, going by its plan alone.
+
+use super::{Fields, PagePart, Planned};
+use crate::store::tables::{Column, Kind};
+
+/// A column that has no bound counts as this much. A larger value is counted as it is read.
+pub const ORDINARY_VALUE_BYTES: u64 = 2_048;
+
+#[derive(Clone, Copy, Default)]
+pub struct Size {
+    pub bytes: u64,
+    /// Rows and pages inside each other. Postgres copies a value once more for each.
+    pub depth: usize,
+}
+
+impl Size {
+    pub fn of(fields: &Fields<Planned>) -> Self {
+        fields.iter().map(|(_, planned)| Self::of_one(planned)).fold(Self::default(), Self::beside)
+    }
+
+    fn of_one(planned: &Planned) -> Self {
+        let flat = |bytes| Self { bytes, depth: 0 };
+        match planned {
+            Planned::Constant(_) | Planned::Failed(..) => flat(0),
+            Planned::Column(column) => flat(width(column)),
+            Planned::Summary(_) => flat(1_000),
+            Planned::Group(fields) => Self::of(fields),
+            Planned::Row(row) => Self::of(&row.fields).nested(1),
+            Planned::Page(page) => {
+                let part =
+                    |(_, part): &(_, _)| if let PagePart::Items(items) = part { Self::of(items) } else { flat(0) };
+                page.parts.iter().map(part).fold(flat(10), Self::beside).nested(page.window.limit + 1)
+            }
+        }
+    }
+
+    fn beside(self, other: Self) -> Self {
+        Self { bytes: self.bytes.saturating_add(other.bytes), depth: self.depth.max(other.depth) }
+    }
+
+    fn nested(self, rows: u64) -> Self {
+        Self { bytes: self.bytes.saturating_mul(rows), depth: self.depth + 1 }
+    }
+}
+
+fn width(column: &Column) -> u64 {
+    match column.kind {
+        _ if column.can_be_large() => ORDINARY_VALUE_BYTES,
+        Kind::Json => 500,
+        Kind::Text | Kind::Hex | Kind::Uid | Kind::BigInt => 100,
+        Kind::Int | Kind::Boolean | Kind::Enum(_) => 25,
+    }
+}

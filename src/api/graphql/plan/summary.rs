@@ -1,0 +1,42 @@
+//! Plans a generator's `summary`.
+
+use super::{Fields, Planned, Planning};
+use crate::{
+    api::graphql::{error::Failure, parse::Selected},
+    store::tables::Table,
+};
+
+/// `T` is the way to a token's field.
+pub enum SummaryPart<T> {
+    TypeName,
+    /// 0 for the one that is sold, and 1 for the one that is bought.
+    Token(usize, Fields<T>),
+    /// Each key with the name of the field that it stands for.
+    Fees(Fields<String>),
+    Price(String),
+    CurrentPart,
+    NextPartAt,
+    /// Stored as it is shown.
+    Figure(String),
+}
+
+impl<'a> Planning<'_, 'a> {
+    pub(super) fn summary(&mut self, summary: &Selected<'a>, count: u64) -> Result<Planned, Failure> {
+        let mut parts = Fields::new();
+        for field in self.operation.inside(summary)? {
+            let part = match (field.name, Table::named("token")) {
+                ("sellToken" | "buyToken", Some(tokens)) => {
+                    SummaryPart::Token((field.name == "buyToken").into(), self.fields(&field, tokens, count)?)
+                }
+                ("fees", _) => SummaryPart::Fees(self.names(&field)?),
+                ("limitPrice" | "averagePrice", _) => SummaryPart::Price(field.name.into()),
+                ("currentPart", _) => SummaryPart::CurrentPart,
+                ("nextPartAt", _) => SummaryPart::NextPartAt,
+                ("__typename", _) => SummaryPart::TypeName,
+                (name, _) => SummaryPart::Figure(name.into()),
+            };
+            parts.push((field.key.into(), part));
+        }
+        Ok(Planned::Summary(parts))
+    }
+}

@@ -1,0 +1,103 @@
+//! The queries and subscriptions of one socket.
+
+use std::sync::Arc;
+
+use async_graphql::{Executor, Name, Request, Response, Value, parser::types::OperationType};
+use async_graphql_value::RAW_VALUE_TOKEN;
+use futures_util::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Semaphore, mpsc},
+    task::JoinSet,
+};
+
+use crate::api::{
+    Api,
+    clients::Client,
+    graphql::{
+        error::Failure,
+        execute::{Answer, Data, execute},
+        subscription::Subscription,
+    },
+    limits,
+    load::Room,
+};
+
+type Reply = (Response, Option<Room>);
+
+#[derive(Clone)]
+pub struct Operations {
+    api: Arc<Api>,
+    client: Option<Client>,
+    places: Arc<Semaphore>,
+    /// Of the responses that the protocol has taken, and that are not sent yet.
+    rooms: Arc<Mutex<Vec<Room>>>,
+}
+
+/// As raw JSON, since a tree of values would take many times the memory.
+fn reply(Data { json, errors, room, .. }: Data) -> Reply {
+    let mut response = Response::new(Value::Object([(Name::new(RAW_VALUE_TOKEN), Value::String(json))].into()));
+    response.errors = errors;
+    (response, Some(room))
+}
+
+impl Operations {
+    pub fn new(api: Arc<Api>, client: Option<Client>) -> Self {
+        Self { api, client, places: Semaphore::new(limits::SUBSCRIPTIONS_PER_SOCKET).into(), rooms: Arc::default() }
+    }
+
+    pub fn take_rooms(&self) -> Vec<Room> {
+        std::mem::take(&mut self.rooms.lock())
+    }
+
+    async fn run(self, request: Request, replies: &mpsc::Sender<Reply>) -> Result<(), Failure> {
+        let full = |_| Failure::over_limit("subscriptions on one socket", limits::SUBSCRIPTIONS_PER_SOCKET);
+        let _place = self.places.try_acquire().map_err(full)?;
+        self.client.as_ref().map(Client::count_request).transpose()?;
+        let document = self.api.state.graphql.document(&request).await?;
+        if document.operation.ty == OperationType::Query {
+            let _in_flight = self.client.as_ref().map(Client::begin_statement).transpose()?;
+            let reply = match execute(&self.api, &request, &document, "").await? {
+                Answer::Schema(response) => (response, None),
+                Answer::Data(data) => reply(data),
+            };
+            let _ = replies.send(reply).await;
+            // Its place stays taken until the answer is.
+            let _ = replies.reserve().await;
+            return Ok(());
+        }
+        let shared = self.api.state.subscriptions.try_acquire();
+        let _shared = shared.map_err(|_| Failure::over_limit("subscriptions", limits::SUBSCRIPTIONS))?;
+        let mut subscription = Subscription::open(self.api.clone(), &request, &document).await?;
+        while let Ok(slot) = replies.reserve().await {
+            slot.send(reply(subscription.next().await?));
+        }
+        Ok(())
+    }
+}
+
+impl Executor for Operations {
+    async fn execute(&self, request: Request) -> Response {
+        self.execute_stream(request, None).next().await.unwrap_or_default()
+    }
+
+    /// Each is a task of its own, or a reader who stalls would freeze it while it holds a connection.
+    fn execute_stream(&self, request: Request, _: Option<Arc<async_graphql::Data>>) -> BoxStream<'static, Response> {
+        let ((replies, mut reader), mut task) = (mpsc::channel(1), JoinSet::new());
+        let (operations, rooms) = (self.clone(), self.rooms.clone());
+        task.spawn(async move {
+            if let Err(failure) = operations.run(request, &replies).await {
+                let _ = replies.send((Response::from_errors(failure.into_errors()), None)).await;
+            }
+        });
+        let hand_over = move |(response, room): Reply| {
+            let _ends_with_the_stream = &task;
+            rooms.lock().extend(room);
+            response
+        };
+        stream::poll_fn(move |cx| reader.poll_recv(cx)).map(hand_over).boxed()
+    }
+}

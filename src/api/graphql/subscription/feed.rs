@@ -1,0 +1,157 @@
+//! The statement that reads a subscription's changes: rows by their revision, and withdrawals from the change log.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use alloy::primitives::{B256, keccak256};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use tokio::sync::OnceCell;
+
+use super::plan::{CHANGES_AT_ONCE, ChangePart, Plan};
+use crate::{
+    api::{
+        Api,
+        graphql::{
+            dispatch::{Commit, withdrawn},
+            error::Failure,
+            sql::{Fields, Shape, Slots, Statement, bounded, type_name},
+        },
+        limits,
+        load::Room,
+    },
+    domain::ids::{BlockNumber, ChainId},
+    store::{
+        Param, Sql,
+        tables::{Column, Kind},
+    },
+};
+
+const CHANGE_BYTES: usize = limits::ANSWER_BYTES / CHANGES_AT_ONCE as usize;
+/// The most bytes, the chain, the three parts of the cursor, the last revision to read, and the most changes.
+const GIVEN_PARAMS: usize = 7;
+
+/// Changes come in the order of these.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
+pub struct Cursor {
+    stamp: BlockNumber,
+    pub revision: u64,
+    key: String,
+}
+
+impl Cursor {
+    pub fn at(stamp: BlockNumber) -> Self {
+        Self { stamp, ..Self::default() }
+    }
+
+    pub fn after(commit: Commit) -> Self {
+        Self { revision: commit.revision + 1, ..Self::at(commit.stamp) }
+    }
+}
+
+pub struct Page {
+    /// `None` for one that is too large.
+    pub changes: Vec<Option<String>>,
+    /// Set if more may follow.
+    pub last_of_full: Option<Cursor>,
+    _room: Room,
+}
+
+type Fetch = OnceCell<Result<Arc<Page>, Failure>>;
+
+/// The pages that are being fetched, so that subscriptions which are alike wait for the same one.
+#[derive(Default)]
+pub struct Fetches(Mutex<HashMap<(B256, ChainId, Cursor, Commit), Weak<Fetch>>>);
+
+pub struct Feed {
+    sql: String,
+    statement: Statement,
+    /// Of the statement and its values.
+    digest: B256,
+}
+
+impl Feed {
+    /// With the shape of a change.
+    pub fn new(Plan { key: root_key, table, parts, conditions, .. }: Plan) -> (Self, Fields) {
+        // Live rows and withdrawn ones go by the same aliases, so one list of slots serves both.
+        let (mut statement, mut slots) = (Statement::new(GIVEN_PARAMS, true), Slots::default());
+        let shape = |(key, part)| match part {
+            ChangePart::Item(fields) => (key, Shape::Inline(statement.select_all(fields, "t", &mut slots))),
+            ChangePart::Deleted => (key, Shape::Slot(slots.add("c.deleted".into()))),
+            ChangePart::Stamp => (key, Shape::Slot(slots.add("c.stamp::text".into()))),
+            ChangePart::TypeName => (key, Shape::Constant(type_name(&format!("{}Change", table.name)))),
+        };
+        let fields = parts.into_iter().map(shape).collect();
+        let conditions = String::from_iter(statement.conditions("t", conditions).iter().map(|it| format!(" and {it}")));
+
+        let (name, key_columns) = (table.sql, Vec::from_iter(table.key_columns().skip(1)));
+        let sortable = |column: &&Column| match column.kind {
+            Kind::Int | Kind::BigInt => format!("lpad(t.{}::text, 78, '0')", column.sql),
+            _ => format!("t.{}::text", column.sql),
+        };
+        let key = format!("({}) collate \"C\"", Vec::from_iter(key_columns.iter().map(sortable)).join(" || ':' || "));
+        let next = |source: &str, deleted: bool, rows: String| {
+            format!(
+                "(select {source}.updated_at_block as stamp, {source}.revision, {key} as key, {deleted} as deleted, t as content
+                  from {rows} and {source}.chain_id = $2 and ({source}.updated_at_block, {source}.revision) >= ($3, $4)
+                  and {source}.revision <= $6 and ({source}.updated_at_block, {source}.revision, {key}) > ($3, $4, $5) {conditions}
+                  order by 1, 2, 3 limit $7)"
+            )
+        };
+        let same_key = String::from_iter(key_columns.iter().map(|column| format!(" and {0} = t.{0}", column.sql)));
+        let gone = withdrawn(table)
+            .map(|rows| format!("{rows} and not exists (select from {name} where chain_id = $2{same_key})"));
+        let gone = gone.map(|rows| format!("union all {} order by 1, 2, 3 limit $7", next("d", true, rows)));
+        let sql = format!(
+            "select c.stamp, c.revision, c.key, {} as change from ({} {}) c, lateral (select (c.content).*) t",
+            bounded(&statement.row_value(&slots), CHANGE_BYTES),
+            next("t", false, format!("{name} t where true")),
+            gone.unwrap_or_default(),
+        );
+        let digest = keccak256(format!("{sql}{:?}", statement.values()));
+        (Self { sql, statement, digest }, vec![(root_key, Shape::Inline(fields))])
+    }
+
+    pub async fn fetch(&self, api: &Api, chain: ChainId, from: &Cursor, up_to: Commit) -> Result<Arc<Page>, Failure> {
+        let fetch = {
+            let mut fetches = api.state.fetches.0.lock();
+            if fetches.len() == fetches.capacity() {
+                fetches.retain(|_, fetch| fetch.strong_count() > 0);
+            }
+            let known = fetches.entry((self.digest, chain, from.clone(), up_to)).or_default();
+            let fetch = known.upgrade().unwrap_or_default();
+            *known = Arc::downgrade(&fetch);
+            fetch
+        };
+        let read = async || match self.read(api, chain, from, up_to, CHANGES_AT_ONCE).await {
+            Err(Failure::TooLarge) => self.read(api, chain, from, up_to, 1).await,
+            page => page,
+        };
+        fetch.get_or_init(read).await.clone()
+    }
+
+    async fn read(
+        &self,
+        api: &Api,
+        chain: ChainId,
+        from: &Cursor,
+        up_to: Commit,
+        limit: u64,
+    ) -> Result<Arc<Page>, Failure> {
+        #[derive(Deserialize)]
+        struct Row {
+            #[serde(flatten)]
+            cursor: Cursor,
+            change: Option<String>,
+        }
+        let mut room = api.state.budget.spare_room(1)?;
+        let given: [&dyn Param; GIVEN_PARAMS] =
+            [&limits::LIGHT_ANSWER_BYTES, &chain, &from.stamp, &from.revision, &from.key, &up_to.revision, &limit];
+        let rows: Vec<Row> = api.feed_db.rows(&self.sql, &self.statement.params(&given)).await?;
+        room.resize(rows.iter().filter_map(|row| row.change.as_ref()).map(String::len).sum())?;
+        let last_of_full = rows.last().filter(|_| rows.len() as u64 == limit).map(|row| row.cursor.clone());
+        Ok(Arc::new(Page { changes: rows.into_iter().map(|row| row.change).collect(), last_of_full, _room: room }))
+    }
+}

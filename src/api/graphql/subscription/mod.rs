@@ -1,0 +1,134 @@
+//! A subscription is a cursor for each chain. The dispatcher only says when to move it, and how far.
+
+mod feed;
+mod plan;
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use async_graphql::Request;
+pub use feed::Fetches;
+use feed::{Cursor, Feed, Page};
+
+use super::{
+    dispatch::{Commit, Newest, Registration},
+    error::Failure,
+    execute::Data,
+    parse::Document,
+    render::Renderer,
+    sql::Fields,
+};
+use crate::{
+    api::{Api, ApiError, limits},
+    domain::ids::{BlockNumber, ChainId},
+};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+pub struct Subscription {
+    api: Arc<Api>,
+    registration: Registration,
+    feed: Feed,
+    root: Fields,
+    only_chain: Option<ChainId>,
+    /// Where the next change of each chain can be, at the earliest.
+    cursors: BTreeMap<ChainId, Cursor>,
+    /// The commit up to which each chain is still to be read.
+    owed: BTreeMap<ChainId, Commit>,
+    /// With the number of its changes that have been sent.
+    page: Option<(Arc<Page>, usize)>,
+}
+
+impl Subscription {
+    pub async fn open(api: Arc<Api>, request: &Request, document: &Document) -> Result<Self, Failure> {
+        let plan = plan::Plan::of(request, document)?;
+        // It comes first, so that no commit falls between it and the reading of the newest.
+        let registration = api.state.dispatcher.register(plan.table, &plan.conditions);
+        let mut chains = Newest::of_each_chain(&api.feed_db).await?;
+        chains.retain(|chain| plan.only_chain.is_none_or(|only| only == chain.chain_id));
+        plan.since.map_or(Ok(()), |since| check_since(since, &chains))?;
+
+        let (mut cursors, mut owed) = (BTreeMap::new(), BTreeMap::new());
+        for Newest { chain_id, commit, .. } in chains {
+            let since = plan.since.filter(|since| *since <= commit.stamp);
+            cursors.insert(chain_id, since.map_or(Cursor::after(commit), Cursor::at));
+            owed.extend(since.map(|_| (chain_id, commit)));
+        }
+        let only_chain = plan.only_chain;
+        let (feed, root) = Feed::new(plan);
+        Ok(Self { api, registration, feed, root, only_chain, cursors, owed, page: None })
+    }
+
+    /// Waits for the next change. It outlasts a database that is away, and a server that is busy.
+    pub async fn next(&mut self) -> Result<Data, Failure> {
+        loop {
+            match self.step().await {
+                Ok(Some(data)) => return Ok(data),
+                Ok(None) => {}
+                Err(Failure::Server(ApiError::Unavailable | ApiError::Busy(_))) => tokio::time::sleep(RETRY).await,
+                Err(failure) => return Err(failure),
+            }
+        }
+    }
+
+    async fn step(&mut self) -> Result<Option<Data>, Failure> {
+        if let Some((page, sent)) = &mut self.page
+            && let Some(change) = page.changes.get(*sent)
+        {
+            let mut renderer = Renderer::new("", limits::LIGHT_ANSWER_BYTES);
+            renderer.row(&self.root, change.as_ref().ok_or(Failure::TooLarge)?)?;
+            let room = self.api.state.budget.spare_room(renderer.json.len())?;
+            *sent += 1;
+            return Ok(Some(Data { json: renderer.json, errors: renderer.errors, room, commits: None }));
+        }
+        self.page = None;
+        self.take_mail();
+        if self.owed.is_empty() {
+            self.registration.woken().await;
+            return Ok(None);
+        }
+        // The chain with the least left goes first, so that a long catch-up of one holds up no other.
+        let left = |(chain, up_to): &(&ChainId, &Commit)| up_to.revision.saturating_sub(self.cursors[chain].revision);
+        let Some((&chain, &up_to)) = self.owed.iter().min_by_key(left) else { return Ok(None) };
+        let page = self.feed.fetch(&self.api, chain, &self.cursors[&chain], up_to).await?;
+        if page.last_of_full.is_none() {
+            self.owed.remove(&chain);
+        }
+        self.cursors.insert(chain, page.last_of_full.clone().unwrap_or(Cursor::after(up_to)));
+        self.page = Some((page, 0));
+        Ok(None)
+    }
+
+    fn take_mail(&mut self) {
+        for (chain, span) in self.registration.take_spans() {
+            let cursor = self.cursors.entry(chain).or_default();
+            if self.only_chain.is_some_and(|only| only != chain) || cursor.revision > span.up_to.revision {
+                continue;
+            }
+            // Subscriptions that were up to date all go on from the same place, and so can share a statement.
+            if !self.owed.contains_key(&chain) && cursor.revision <= span.after.revision {
+                *cursor = Cursor::after(span.after);
+            }
+            self.owed.entry(chain).and_modify(|owed| *owed = span.up_to.max(*owed)).or_insert(span.up_to);
+        }
+    }
+}
+
+/// From 0, a reader holds no rows that it could have missed the withdrawal of.
+fn check_since(since: BlockNumber, chains: &[Newest]) -> Result<(), Failure> {
+    let newest = chains.iter().map(|chain| chain.commit.stamp).max().unwrap_or_default();
+    if since > newest.plus(1) {
+        return Err(Failure::bad_request(format!(
+            "\"since\" is {since}, which lies in the future: the newest updatedAtBlock here is {newest}. \
+             It is a block number, and each chain counts its own"
+        )));
+    }
+    let has_forgotten = |chain: &&Newest| since > BlockNumber(0) && Some(since) <= chain.forgotten_stamp;
+    chains.iter().find(has_forgotten).map_or(Ok(()), |chain| {
+        Err(Failure::bad_request(format!(
+            "the change log of chain {} no longer reaches back to {since}, only to just after {}: \
+             drop the rows that you hold, and subscribe with a \"since\" of 0",
+            chain.chain_id,
+            chain.forgotten_stamp.unwrap_or_default()
+        )))
+    })
+}

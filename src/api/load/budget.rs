@@ -1,0 +1,81 @@
+//! One budget of bytes for all answers in flight.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::Relaxed},
+};
+
+use crate::api::{ApiError, limits};
+
+/// An answer of this size goes straight into the system's buffers, so it is never refused.
+const TINY_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Default)]
+pub struct Budget(Arc<AtomicUsize>);
+
+/// A share of the budget, until it is dropped.
+pub struct Room {
+    budget: Budget,
+    bytes: usize,
+    /// It may use what is kept back for cheap requests.
+    is_urgent: bool,
+}
+
+impl Budget {
+    pub fn room(&self, bytes: usize) -> Result<Room, ApiError> {
+        self.take(bytes, true)
+    }
+
+    /// For a stream, which can wait.
+    pub fn spare_room(&self, bytes: usize) -> Result<Room, ApiError> {
+        self.take(bytes, false)
+    }
+
+    fn take(&self, bytes: usize, is_urgent: bool) -> Result<Room, ApiError> {
+        let mut room = Room { budget: self.clone(), bytes: 0, is_urgent };
+        room.resize(bytes).map(|()| room)
+    }
+
+    pub fn used(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+}
+
+impl Room {
+    pub fn resize(&mut self, bytes: usize) -> Result<(), ApiError> {
+        let most = match bytes {
+            _ if bytes <= self.bytes => usize::MAX,
+            ..=TINY_BYTES if self.is_urgent => usize::MAX,
+            ..=limits::LIGHT_ANSWER_BYTES if self.is_urgent => limits::BYTES_IN_FLIGHT,
+            _ => limits::BYTES_IN_FLIGHT - limits::BYTES_FOR_LIGHT_ANSWERS,
+        };
+        let resized = |used| Some(used - self.bytes + bytes).filter(|used| *used <= most);
+        self.budget.0.fetch_update(Relaxed, Relaxed, resized).map_err(|_| ApiError::busy("large answers in flight"))?;
+        self.bytes = bytes;
+        Ok(())
+    }
+}
+
+impl Drop for Room {
+    fn drop(&mut self) {
+        self.budget.0.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn large_answers_leave_room_for_light_ones_and_give_theirs_back() {
+        let budget = Budget::default();
+        let mut large = Vec::from_iter(std::iter::from_fn(|| budget.room(limits::ANSWER_BYTES).ok()));
+        assert_eq!(large.len(), 4);
+        assert!(budget.spare_room(1).is_err());
+        let light = Vec::from_iter(std::iter::from_fn(|| budget.room(limits::LIGHT_ANSWER_BYTES).ok()));
+        assert_eq!((light.len(), budget.used()), (16, limits::BYTES_IN_FLIGHT));
+        assert!(budget.room(TINY_BYTES).is_ok() && large[0].resize(1).is_ok());
+        drop((large, light));
+        assert_eq!(budget.used(), 0);
+    }
+}

@@ -1,0 +1,26 @@
+//! Tells whether anything has been committed since an answer was made.
+
+use std::time::Instant;
+
+use crate::store::{Db, DbError, Sql};
+
+/// Every write of a chain also writes its `chain_state` row.
+pub const COMMITS: &str = "select concat(string_agg(xmin::text, ',')) from chain_state";
+
+/// The last reading of [`COMMITS`], and when it was asked for.
+#[derive(Default)]
+pub struct Commits(tokio::sync::Mutex<Option<(Instant, String)>>);
+
+impl Commits {
+    /// Requests that wait together share a reading. It begins after each of them came, so it is never stale.
+    pub async fn are_still(&self, db: &Db, seen: &str) -> Result<bool, DbError> {
+        let came_at = Instant::now();
+        let mut last = self.0.lock().await;
+        if last.as_ref().is_none_or(|(asked_at, _)| *asked_at <= came_at) {
+            let asked_at = Instant::now();
+            let (rows, _) = db.query(COMMITS, &[]).await?;
+            *last = rows.first().map(|row| row.try_get(0)).transpose()?.map(|commits| (asked_at, commits));
+        }
+        Ok(last.as_ref().is_some_and(|(_, commits)| commits == seen))
+    }
+}

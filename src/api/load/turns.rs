@@ -1,0 +1,98 @@
+//! Shares the API's connections out, so that heavy statements never hold them all.
+
+use std::time::Duration;
+
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::timeout,
+};
+
+use crate::api::{ApiError, limits};
+
+/// A statement that runs longer has shown itself to be heavy.
+pub const QUICK: Duration = Duration::from_millis(400);
+const MOST_HEAVY_WAITING: usize = 32;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Weight {
+    /// Its answer is small, whatever the rows are.
+    Light,
+    Unknown,
+    Heavy,
+}
+
+pub struct Turns {
+    all: Semaphore,
+    unknown: Semaphore,
+    heavy: Semaphore,
+    heavy_queue: Semaphore,
+}
+
+pub struct Turn<'a> {
+    turns: &'a Turns,
+    weight: Weight,
+    of_its_weight: Option<SemaphorePermit<'a>>,
+    _connection: SemaphorePermit<'a>,
+}
+
+impl Turns {
+    /// One of the connections is left to the probes.
+    pub fn new(connections: usize) -> Self {
+        let (all, heavy) = (connections.saturating_sub(1).max(1), if connections < 8 { 1 } else { 2 });
+        Self {
+            all: Semaphore::new(all),
+            unknown: Semaphore::new((all - heavy).div_ceil(2).max(1)),
+            heavy: Semaphore::new(heavy),
+            heavy_queue: Semaphore::new(MOST_HEAVY_WAITING),
+        }
+    }
+
+    pub async fn take(&self, weight: Weight) -> Result<Turn<'_>, ApiError> {
+        let turn = async {
+            let of_its_weight = match weight {
+                Weight::Light => None,
+                Weight::Unknown => self.unknown.acquire().await.ok(),
+                Weight::Heavy => {
+                    let _place = self.heavy_queue.try_acquire().ok()?;
+                    self.heavy.acquire().await.ok()
+                }
+            };
+            Some(Turn { turns: self, weight, of_its_weight, _connection: self.all.acquire().await.ok()? })
+        };
+        timeout(limits::QUEUE_WAIT, turn).await.ok().flatten().ok_or_else(|| ApiError::busy("statements"))
+    }
+}
+
+impl Turn<'_> {
+    /// `None` if `work` turned out slow while no heavy statement could be added. It is then dropped.
+    pub async fn run<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
+        let mut work = std::pin::pin!(work);
+        if self.weight != Weight::Heavy {
+            if let Ok(output) = timeout(QUICK, &mut work).await {
+                return Some(output);
+            }
+            (self.of_its_weight, self.weight) = (Some(self.turns.heavy.try_acquire().ok()?), Weight::Heavy);
+        }
+        Some(work.await)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::time::sleep;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn slow_statements_cannot_take_the_turns_of_quick_ones() {
+        let turns = Turns::new(5);
+        let mut first = turns.take(Weight::Light).await.unwrap();
+        assert_eq!(first.run(sleep(2 * QUICK)).await, Some(()));
+        assert_eq!(turns.take(Weight::Light).await.unwrap().run(sleep(2 * QUICK)).await, None);
+        assert!(turns.take(Weight::Heavy).await.is_err());
+
+        let _unknown = [turns.take(Weight::Unknown).await.unwrap(), turns.take(Weight::Unknown).await.unwrap()];
+        assert!(turns.take(Weight::Unknown).await.is_err());
+        assert_eq!(turns.take(Weight::Light).await.unwrap().run(sleep(QUICK / 2)).await, Some(()));
+    }
+}

@@ -1,0 +1,95 @@
+//! A generator's parts for a spreadsheet, a slice at a time.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use actix_web::{HttpRequest, HttpResponse, http::header::CONTENT_DISPOSITION, web};
+use alloy::primitives::U512;
+use futures_util::{StreamExt, stream};
+
+use super::{RestError, parameters::Parameters, wallet::generator};
+use crate::{
+    api::{
+        Api, ApiError, csv,
+        load::{Held, Weight, paced},
+    },
+    domain::{
+        decimal::{Price, with_point},
+        ids::{Amount, EventId, Timestamp},
+    },
+    store::parts::{self, PartLine},
+};
+
+const SLICE: usize = 2_000;
+/// Amounts in whole tokens are empty where a token does not give its decimals. Those in units are always there.
+const HEADER: &str = "part,status,status_reason,cause,window_start,valid_to,sell_symbol,buy_symbol,sell_amount,min_buy_amount,\
+    executed_sell_amount,executed_buy_amount,price,sell_token,buy_token,sell_units,min_buy_units,executed_sell_units,\
+    executed_buy_units,executed_fee_units,executed_fee_token,order_uid\r\n";
+
+/// Give a generator's parts as CSV
+#[utoipa::path(
+    get, path = "/generator/{eventId}/parts.csv", tag = "Generators",
+    params(("eventId" = String, Path, description = "The generator's id."), ("chainId" = Option<u32>, Query, minimum = 1, description = "Its chain.")),
+    responses(
+        (status = 200, description = "A line for each part, in the order of its schedule. Times are in UTC.", content_type = "text/csv", body = String),
+        (status = 404, description = "There is no such generator."),
+    )
+)]
+pub(super) async fn parts_csv(
+    api: web::Data<Api>,
+    request: HttpRequest,
+    id: web::Path<String>,
+) -> Result<HttpResponse, RestError> {
+    let (id, chain) = Parameters::generator(&request, &id)?;
+    generator(&api, &id, chain, "eventId").await?;
+    let header = Held::new(&api.state.budget, HEADER);
+    let slices = stream::try_unfold((api, id, None), async |(api, id, after): (web::Data<Api>, EventId, _)| {
+        let turn = api.state.turns.take(Weight::Unknown).await?;
+        let lines = parts::lines(&api.db, &id, after, SLICE).await?;
+        drop(turn);
+        let Some(last) = lines.last().map(|line| line.order_uid) else { return Ok::<_, ApiError>(None) };
+        let mut out = Vec::new();
+        lines.into_iter().for_each(|line| write(&mut out, line));
+        Ok(Some((Held::new(&api.state.budget, out)?, (api, id, Some(last)))))
+    });
+    Ok(HttpResponse::Ok()
+        .content_type(csv::CONTENT_TYPE)
+        .insert_header((CONTENT_DISPOSITION, "attachment; filename=\"parts.csv\""))
+        .streaming(paced(stream::iter([header]).chain(slices))))
+}
+
+fn write(out: &mut Vec<u8>, line: PartLine) {
+    let time =
+        |time: Timestamp| Some(humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(time.0)).to_string());
+    let units = |amount: Option<Amount>| amount.map(|amount| amount.to_string());
+    let whole = |amount, decimals: Option<u32>| Some(with_point(&units(amount)?, decimals?.into()));
+    let price = || {
+        let price = Price::new(U512::from(line.executed_buy_amount?.0), U512::from(line.executed_sell_amount?.0))?;
+        Some(price.in_whole_tokens(line.sell_decimals?.try_into().ok()?, line.buy_decimals?.try_into().ok()?))
+    };
+    let price = price();
+    let cells = [
+        line.part_number.map(|number| number.to_string()),
+        Some(line.status),
+        line.status_reason,
+        line.cause,
+        time(line.window_start),
+        time(line.order_uid.valid_to()),
+        line.sell_symbol,
+        line.buy_symbol,
+        whole(line.sell_amount, line.sell_decimals),
+        whole(line.buy_amount, line.buy_decimals),
+        whole(line.executed_sell_amount, line.sell_decimals),
+        whole(line.executed_buy_amount, line.buy_decimals),
+        price,
+        line.sell_token,
+        line.buy_token,
+        units(line.sell_amount),
+        units(line.buy_amount),
+        units(line.executed_sell_amount),
+        units(line.executed_buy_amount),
+        units(line.executed_fee),
+        line.executed_fee_token,
+        Some(line.order_uid.to_string()),
+    ];
+    csv::write_line(out, cells.iter().map(|cell| cell.as_deref().unwrap_or_default()));
+}

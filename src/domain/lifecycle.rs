@@ -1,0 +1,99 @@
+//! Where a generator stands, in the one word that a wallet shows, and when it ended.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    generator::{GeneratorState, GeneratorStatus},
+    history::LapseCause,
+    ids::Timestamp,
+};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LifecycleState {
+    Invalid,
+    Filled,
+    Cancelled,
+    PartiallyFilled,
+    Expired,
+    Blocked,
+    Scheduled,
+    Waiting,
+    #[default]
+    Trading,
+}
+
+impl GeneratorState {
+    pub fn lifecycle(&self, status: GeneratorStatus, now: Timestamp) -> LifecycleState {
+        let (tally, goal) = (&self.tally, self.goal.unwrap_or_default());
+        // Invalidating a stop-loss's one order completes it, and is how its owner cancels it.
+        let all_cancelled = tally.order_count > 0 && tally.cancelled_count == tally.order_count;
+        match status {
+            _ if self.outline.is_refused() => LifecycleState::Invalid,
+            _ if self.planned_parts().is_some_and(|planned| tally.fulfilled_count >= planned) => LifecycleState::Filled,
+            GeneratorStatus::Cancelled => LifecycleState::Cancelled,
+            GeneratorStatus::Completed if all_cancelled && !self.outline.polled => LifecycleState::Cancelled,
+            GeneratorStatus::Completed if tally.sold.is_zero() && tally.fulfilled_count == 0 => LifecycleState::Expired,
+            GeneratorStatus::Completed => LifecycleState::PartiallyFilled,
+            GeneratorStatus::Active if self.is_blocked => LifecycleState::Blocked,
+            GeneratorStatus::Active if goal.starts_at > Some(now) && self.outline.segments.len() <= 1 => {
+                LifecycleState::Scheduled
+            }
+            GeneratorStatus::Active if self.is_obstructed => LifecycleState::Waiting,
+            GeneratorStatus::Active => LifecycleState::Trading,
+        }
+    }
+
+    /// How many orders it has in all, if that is fixed. Earlier starts add theirs.
+    pub fn planned_parts(&self) -> Option<u64> {
+        Some(self.goal?.count?.max(self.outline.total_parts()).into())
+    }
+
+    /// `noticed_at` stands in where nothing tells the time.
+    pub fn ended_at(&self, status: GeneratorStatus, noticed_at: Timestamp) -> Option<Timestamp> {
+        match status {
+            GeneratorStatus::Active => None,
+            GeneratorStatus::Completed => {
+                Some(self.last_part_filled_at.unwrap_or(noticed_at.min(self.outline.last_valid_to)))
+            }
+            GeneratorStatus::Cancelled => self.outline.ending().map(|ending| {
+                let is_estimate = ending.cause == LapseCause::Removed && self.history.authorised_at().is_none();
+                if is_estimate { ending.after } else { ending.by }
+            }),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloy::primitives::U512;
+
+    use super::{GeneratorStatus::*, *};
+    use crate::domain::{
+        generator::{Outline, Segment},
+        goal::Goal,
+    };
+
+    #[test]
+    fn the_first_state_that_applies_wins() {
+        let segment = Segment { first_valid_to: Timestamp(199), count: 2, inferred: false, superseded: None };
+        let mut twap = GeneratorState {
+            outline: Outline { segments: vec![segment], ..Outline::default() },
+            goal: Some(Goal { count: Some(2), starts_at: Some(Timestamp(100)), ..Goal::default() }),
+            ..GeneratorState::default()
+        };
+        let states = |twap: &GeneratorState| {
+            let moments = [(Active, 99), (Active, 100), (Completed, 400), (Cancelled, 400)];
+            format!("{:?}", moments.map(|(status, time)| twap.lifecycle(status, Timestamp(time))))
+        };
+        assert_eq!(states(&twap), "[Scheduled, Trading, Expired, Cancelled]");
+        twap.is_obstructed = true;
+        assert_eq!(states(&twap), "[Scheduled, Waiting, Expired, Cancelled]");
+        (twap.is_blocked, twap.tally.sold) = (true, U512::ONE);
+        assert_eq!(states(&twap), "[Blocked, Blocked, PartiallyFilled, Cancelled]");
+        twap.tally.fulfilled_count = 2;
+        assert_eq!(states(&twap), "[Filled, Filled, Filled, Filled]");
+        twap.outline.segments.clear();
+        assert_eq!(states(&twap), "[Invalid, Invalid, Invalid, Invalid]");
+    }
+}

@@ -1,0 +1,89 @@
+//! All of one generator's parts, for people: as lines of a table, and in groups for a chart.
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    DbError, Sql,
+    binary::{from_columns, params, select},
+};
+use crate::domain::ids::{Amount, EventId, OrderUid, Timestamp};
+
+pub struct PartLine {
+    pub order_uid: OrderUid,
+    pub part_number: Option<u64>,
+    pub status: String,
+    pub status_reason: Option<String>,
+    pub cause: Option<String>,
+    pub window_start: Timestamp,
+    pub sell_token: Option<String>,
+    pub buy_token: Option<String>,
+    pub sell_symbol: Option<String>,
+    pub buy_symbol: Option<String>,
+    pub sell_decimals: Option<u32>,
+    pub buy_decimals: Option<u32>,
+    pub sell_amount: Option<Amount>,
+    pub buy_amount: Option<Amount>,
+    pub executed_sell_amount: Option<Amount>,
+    pub executed_buy_amount: Option<Amount>,
+    pub executed_fee: Option<Amount>,
+    pub executed_fee_token: Option<String>,
+}
+
+from_columns!(PartLine {
+    order_uid part_number status status_reason cause window_start sell_token buy_token sell_symbol buy_symbol
+    sell_decimals buy_decimals sell_amount buy_amount executed_sell_amount executed_buy_amount executed_fee executed_fee_token
+});
+
+/// The next ones in the order of its schedule.
+pub async fn lines(
+    sql: &impl Sql,
+    id: &EventId,
+    after: Option<OrderUid>,
+    limit: usize,
+) -> Result<Vec<PartLine>, DbError> {
+    let query = "select p.*, s.symbol as sell_symbol, s.decimals as sell_decimals, b.symbol as buy_symbol, b.decimals as buy_decimals
+                 from (select * from part_order where conditional_order_generator_id = $1 and valid_to >= $2
+                       and (valid_to, order_uid) > ($2, $3) order by valid_to, order_uid limit $4) p
+                 left join token s on (s.chain_id, s.address) = (p.chain_id, p.sell_token)
+                 left join token b on (b.chain_id, b.address) = (p.chain_id, p.buy_token)
+                 order by valid_to, order_uid";
+    let after = after.unwrap_or_default();
+    select(sql, query, params![id, after.valid_to(), after, limit]).await
+}
+
+/// Parts that follow one another. Times are Unix seconds.
+#[derive(Serialize, Deserialize, utoipa::ToSchema)]
+#[serde(rename_all(serialize = "camelCase"))]
+#[schema(rename_all = "camelCase")]
+pub struct PartGroup {
+    /// The place of its first part, from 1.
+    first: u64,
+    parts: u64,
+    opens_at: u64,
+    closes_at: u64,
+    filled: u64,
+    expired: u64,
+    cancelled: u64,
+    open: u64,
+    /// The mean price of its fills over their limit: 1.01 is 1% better.
+    price_over_limit: Option<f64>,
+}
+
+/// At most `most` groups, of nearly equal size.
+pub async fn groups(sql: &impl Sql, id: &EventId, most: u32) -> Result<Vec<PartGroup>, DbError> {
+    let query = "
+        select min(place) as first, count(*) as parts, min(opens_at) as opens_at, max(valid_to) + 1 as closes_at,
+               count(*) filter (where status = 'fulfilled') as filled, count(*) filter (where status = 'expired') as expired,
+               count(*) filter (where status = 'cancelled') as cancelled, count(*) filter (where status = 'open') as open,
+               avg(price_over_limit) as price_over_limit
+        from (
+            select row_number() over (order by valid_to) as place, coalesce(opens_at, creation_date)::bigint as opens_at, valid_to, status,
+                   executed_buy_amount::float8 * sell_amount::float8 / nullif(executed_sell_amount::float8 * buy_amount::float8, 0)
+                       as price_over_limit
+            from part where generator_id = $1
+        ) parts
+        group by (place - 1) * $2 / (select greatest(max(order_count), $2) from generator_state
+                                     where chain_id = any(array(select chain_id from chain_state)) and event_id = $1)
+        order by first";
+    sql.rows(query, &[id, &most]).await
+}
