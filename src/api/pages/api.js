@@ -1,0 +1,35 @@
+// Requests to the indexer. Each has a deadline, so that a server that hangs shows as one.
+const PATIENCE_MS = 5000;
+
+/** The server has read the request and will not have it, so asking again is no use. */
+export class Refusal extends Error {}
+
+async function request(path, options) {
+  let reply, text;
+  try {
+    reply = await fetch(path, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+    text = await reply.text();
+  } catch (error) {
+    throw new Error(error.name === 'TimeoutError' ? 'the server does not answer' : 'the server cannot be reached');
+  }
+  const body = reply.headers.get('content-type') === 'application/json' ? JSON.parse(text) : { message: text };
+  if (!reply.ok) throw new Error(body.errors?.[0].message ?? body.message ?? reply.statusText);
+  return body;
+}
+
+export const rest = (path) => request(`/api/${path}`);
+
+export async function graphql(query, variables = {}) {
+  const options = { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify({ query, variables }) };
+  const { data, errors } = await request('/graphql', options);
+  if (errors) throw new Refusal(errors[0].message);
+  return data;
+}
+
+/** The tokens that these rows sell or buy, as a function of a chain and an address. */
+export async function tokensOf(rows) {
+  const addresses = [...new Set(rows.flatMap((row) => [row.sellToken, row.buyToken]))].filter(Boolean);
+  const query = 'query ($addresses: [String]) { tokens(where: { address_in: $addresses }, limit: 1000) { items { chainId address symbol decimals } } }';
+  const known = addresses.length ? (await graphql(query, { addresses })).tokens.items : [];
+  return (chainId, address) => known.find((token) => token.chainId === chainId && token.address === address) ?? { address };
+}

@@ -1,0 +1,86 @@
+// An order's parts on a time axis, and its fills' prices. The server groups the parts, so any number draws as fast.
+import { h, pill } from './dom.js';
+import { count, decimal, percent, time } from './format.js';
+import { OBSTACLES, PART_STATUSES } from './words.js';
+
+const BAR = { top: 8, height: 44 };
+const LANE = 20;
+const PLOT = { top: 22, height: 110 };
+const MOST_FOR_GAPS = 60;
+
+/** Gives a time's place across a chart, as a percentage, and the line of labels under it. */
+function axis(groups) {
+  const [from, to] = [Math.min(...groups.map(({ opensAt }) => opensAt)), Math.max(...groups.map(({ closesAt }) => closesAt))];
+  const place = (moment) => 100 * Math.min(1, Math.max(0, (moment - from) / Math.max(1, to - from)));
+  return { place, labels: h('p', { class: 'axis faint' }, h('span', {}, time(from)), h('span', {}, time(to))) };
+}
+
+const across = (from, to, least) => ({ x: `${Math.min(from, 100 - least)}%`, width: `${Math.max(least, to - from)}%` });
+const nameOf = ({ first, parts }) => (parts === 1 ? `Part ${count(first)}` : `Parts ${count(first)} to ${count(first + parts - 1)}`);
+
+function countsOf({ parts, filled, open, expired, cancelled }) {
+  const counts = { fulfilled: filled, open, expired, cancelled, unconfirmed: parts - filled - open - expired - cancelled };
+  return Object.entries(counts).filter(([, number]) => number > 0);
+}
+
+function bar(group, place, hasGap) {
+  let y = BAR.top + BAR.height;
+  const slices = countsOf(group).map(([status, number]) => {
+    const height = (BAR.height * number) / group.parts;
+    const box = { ...across(place(group.opensAt), place(group.closesAt), 0.3), y: (y -= height), height };
+    return h('rect', { ...box, class: `part ${PART_STATUSES[status][1]}${hasGap ? ' apart' : ''}` });
+  });
+  const told = countsOf(group).map(([status, number]) => `${count(number)} ${PART_STATUSES[status][0].toLowerCase()}`);
+  return h('g', {}, h('title', {}, `${nameOf(group)}: ${told.join(', ')}`), slices);
+}
+
+export function timeChart(groups, obstacles, now) {
+  const { place, labels } = axis(groups);
+  const kinds = [...new Set(obstacles.map(({ kind }) => kind))].sort();
+  const laneTop = (kind) => BAR.top + BAR.height + 6 + LANE * kinds.indexOf(kind);
+  const band = ({ kind, sinceTimestamp, untilTimestamp }) => {
+    const box = across(place(sinceTimestamp), place(untilTimestamp ?? now), 0.4);
+    const tone = kind === 'condition' ? 'quiet' : 'bad';
+    return h('g', {}, h('title', {}, `${OBSTACLES[kind]}, from ${time(sinceTimestamp)}`),
+      h('rect', { ...box, y: 0, height: laneTop(kind), class: `veil ${tone}` }),
+      h('rect', { ...box, y: laneTop(kind), height: 4, class: `obstacle ${tone}` }));
+  };
+  const totals = {};
+  for (const [status, number] of groups.flatMap(countsOf)) totals[status] = (totals[status] ?? 0) + number;
+  const legend = Object.entries(PART_STATUSES).filter(([status]) => totals[status]).map(([status, [word, tone]]) => [`${count(totals[status])} ${word.toLowerCase()}`, tone]);
+  const [height, isNow] = [BAR.top + BAR.height + 8 + LANE * kinds.length, place(now) > 0 && place(now) < 100];
+  return [
+    h('svg', { class: 'chart', height, role: 'img', 'aria-label': `Parts over time: ${legend.map(([text]) => text).join(', ')}` },
+      groups.map((group) => bar(group, place, groups.length <= MOST_FOR_GAPS)),
+      obstacles.map(band),
+      kinds.map((kind) => h('text', { x: 0, y: laneTop(kind) + 16 }, OBSTACLES[kind])),
+      isNow && h('line', { x1: `${place(now)}%`, x2: `${place(now)}%`, y1: 0, y2: BAR.top + BAR.height + 6, class: 'now' })),
+    labels,
+    h('p', { class: 'legend' }, legend.map(pill), isNow && h('span', { class: 'faint' }, 'The line is now.')),
+  ];
+}
+
+/** `limitPrice` is null where each part has a limit of its own. */
+export function priceChart(groups, limitPrice, unit) {
+  const fills = groups.filter(({ priceOverLimit }) => priceOverLimit !== null);
+  if (fills.length === 0) return h('p', { class: 'faint' }, 'Nothing has traded yet.');
+  const { place, labels } = axis(groups);
+  const ratios = fills.map(({ priceOverLimit }) => priceOverLimit);
+  const [low, high] = [Math.min(1, ...ratios), Math.max(1.001, ...ratios)];
+  const y = (ratio) => PLOT.top + (PLOT.height * (high - ratio)) / (high - low);
+  const label = (ratio) => {
+    const price = limitPrice && decimal((limitPrice * ratio).toLocaleString('en-US', { useGrouping: false, maximumSignificantDigits: 6 }));
+    const gain = ratio === 1 ? 'Limit' : `${ratio > 1 ? '+' : ''}${percent(ratio - 1)}`;
+    return price ? `${gain}: ${price} ${unit}` : gain;
+  };
+  const level = (ratio, name, dy) => [h('line', { x1: 0, x2: '100%', y1: y(ratio), y2: y(ratio), class: name }), h('text', { x: 0, y: y(ratio) + dy }, label(ratio))];
+  const dot = (group) =>
+    h('circle', { cx: `${place((group.opensAt + group.closesAt) / 2)}%`, cy: y(group.priceOverLimit), r: fills.length > MOST_FOR_GAPS ? 2.5 : 4.5, class: 'fill good' },
+      h('title', {}, `${nameOf(group)}. ${label(group.priceOverLimit)}`));
+  const told = `Prices of fills, from ${label(Math.min(...ratios))} to ${label(Math.max(...ratios))}`;
+  return [
+    h('svg', { class: 'chart', height: PLOT.top + PLOT.height + 22, role: 'img', 'aria-label': told }, level(high, 'grid', -8), level(1, 'limit', 17), fills.map(dot)),
+    labels,
+    groups.some(({ parts }) => parts > 1) && h('p', { class: 'faint' }, 'Each dot is the mean of several parts.'),
+  ];
+}

@@ -1,0 +1,88 @@
+// Builds elements, and brings a page up to date in place. Strings only ever become text nodes.
+const SVG_TAGS = new Set(['svg', 'g', 'rect', 'line', 'circle', 'text', 'title']);
+
+const nodes = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+
+export function h(tag, attributes = {}, ...children) {
+  const element = SVG_TAGS.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (value !== undefined && value !== null && value !== false) element.setAttribute(name, value);
+  }
+  element.append(...nodes(children));
+  return element;
+}
+
+const keyOf = (node) => node.getAttribute?.('key') ?? null;
+const isSame = (old, fresh) => old.nodeName === fresh.nodeName && keyOf(old) === keyOf(fresh);
+
+/** Nodes that stay are never moved or made anew, so focus, selection and scroll position stay too. */
+export function update(parent, children) {
+  const wanted = nodes([children]).map((child) => (child instanceof Node ? child : new Text(child)));
+  const keys = new Set(wanted.map(keyOf));
+  for (const old of [...parent.childNodes]) if (keyOf(old) !== null && !keys.has(keyOf(old))) old.remove();
+
+  let next = parent.firstChild;
+  for (const fresh of wanted) {
+    let old = next;
+    while (keyOf(fresh) !== null && old && !isSame(old, fresh)) old = old.nextSibling;
+    if (!old || !isSame(old, fresh)) {
+      parent.insertBefore(fresh, next);
+      continue;
+    }
+    while (next !== old) next = removed(next);
+    patch(old, fresh);
+    next = old.nextSibling;
+  }
+  while (next) next = removed(next);
+}
+
+function removed(node) {
+  const next = node.nextSibling;
+  node.remove();
+  return next;
+}
+
+function patch(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old instanceof Text) return void (old.data = fresh.data);
+  // The reader opens a `details`, and copying marks a button.
+  const isOurs = (name) => name !== 'open' && name !== 'data-copied';
+  for (const name of old.getAttributeNames().filter(isOurs)) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  update(old, [...fresh.childNodes]);
+}
+
+export const card = (title, ...children) => h('section', { key: title, class: 'card' }, h('h2', {}, title), children);
+
+export const pill = ([word, tone]) => h('span', { class: `pill ${tone}` }, word);
+
+/** Pairs of a label and a value. One without a value is left out. */
+export const facts = (pairs) =>
+  h('dl', {}, pairs.filter(([, value]) => value).map(([label, value]) => h('div', { key: label }, h('dt', {}, label), h('dd', {}, value))));
+
+/** Each row is its key and its cells. On a narrow screen a cell shows its column's name. */
+export const table = (columns, rows) =>
+  h('table', { key: 'table' },
+    h('thead', {}, h('tr', {}, columns.map((name) => h('th', { scope: 'col' }, name)))),
+    h('tbody', {}, rows.map(([key, ...cells]) =>
+      h('tr', { key }, cells.map((cell, index) => h('td', { 'data-label': columns[index] }, h('div', {}, cell)))))));
+
+/** This page's address with some parameters changed. */
+export function withParameters(changes) {
+  const parameters = new URLSearchParams(location.search);
+  for (const [name, value] of Object.entries(changes)) value ? parameters.set(name, value) : parameters.delete(name);
+  return location.pathname + (parameters.size ? `?${parameters}` : '');
+}
+
+/** A choice that is kept in the address. `options` maps each value to its label. */
+export function choice(name, label, options) {
+  const chosen = new URLSearchParams(location.search).get(name) ?? '';
+  const option = ([value, text]) => h('option', { value, selected: value === chosen && '' }, text);
+  return h('label', { key: name }, label, h('select', { name, 'data-value': chosen }, options.map(option)));
+}
+
+/** Each link is a label and, unless it leads nowhere, an address. `stays` keeps the scroll position. */
+export const pager = (text, links, stays = false) =>
+  h('nav', { key: 'pager', class: 'pager', 'aria-label': 'More rows' },
+    h('span', { class: 'faint' }, text),
+    links.map(([label, href]) => h('a', { key: label, class: 'button', href, 'aria-disabled': !href && 'true', 'data-stays': stays && '' }, label)));

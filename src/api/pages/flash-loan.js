@@ -1,0 +1,34 @@
+// The page of one flash-loan order.
+import { Refusal, graphql, tokensOf } from './api.js';
+import { card, facts, h, pill } from './dom.js';
+import { amount, copyable, outLink, time } from './format.js';
+import { LOAN_TYPES, STATES, chainName, onChainExplorer, onCowExplorer } from './words.js';
+
+const LOAN = `query ($chain: Float!, $uid: String!) { loan: flashLoanOrder(chainId: $chain, orderUid: $uid) {
+  chainId orderUid type owner adapter sellToken buyToken executedSellAmount executedBuyAmount sellAmountIntended buyAmountIntended txHash blockTimestamp
+} }`;
+
+export async function flashLoanView({ path: [chain, uid] }) {
+  const { loan } = await graphql(LOAN, { chain: Number(chain) || 0, uid });
+  if (!loan) throw new Refusal('there is no such flash loan here. A reorg may have undone it, or its chain is not indexed that far');
+  const { chainId, orderUid, txHash, owner } = loan;
+  const token = await tokensOf([loan]);
+  const [sold, bought] = [token(chainId, loan.sellToken), token(chainId, loan.buyToken)];
+  const title = loan.type ? `Flash loan: ${LOAN_TYPES[loan.type].toLowerCase()}` : 'Flash loan';
+  const sentence = `Sold ${amount(loan.executedSellAmount, sold)} for ${amount(loan.executedBuyAmount, bought)} on ${time(loan.blockTimestamp)}.`;
+  return {
+    title,
+    content: [
+      h('h1', { key: 'title' }, title, ' ', pill(STATES.filled), ' ', h('span', { class: 'faint' }, chainName(chainId))),
+      h('section', { key: 'standing', class: 'card standing good' }, h('p', { class: 'sentence' }, sentence)),
+      card('Details', facts([
+        ['To sell', amount(loan.sellAmountIntended, sold)],
+        ['To buy', amount(loan.buyAmountIntended, bought)],
+        ['User', owner && [copyable(owner), h('a', { class: 'out', href: `/dashboard?q=${owner}` }, 'All orders')]],
+        ['Adapter', copyable(loan.adapter)],
+        ['Order', [copyable(orderUid), outLink(onCowExplorer(chainId, `orders/${orderUid}`), 'CoW')]],
+        ['Transaction', [copyable(txHash), outLink(onChainExplorer(chainId, `tx/${txHash}`), 'Explorer')]],
+      ])),
+    ],
+  };
+}

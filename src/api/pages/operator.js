@@ -1,0 +1,52 @@
+// The operator's page: chains, errors and actors.
+import { rest } from './api.js';
+import { card, h, pill, table } from './dom.js';
+import { count, duration, time } from './format.js';
+import { HEALTHS, chainName } from './words.js';
+
+const ACTOR_STATES = {
+  starting: ['Starting', 'busy'],
+  running: ['Running', 'good'],
+  standby: ['Standing by', 'quiet'],
+  paused: ['Paused', 'warn'],
+  restarting: ['Restarting', 'bad'],
+  stopped: ['Stopped', 'quiet'],
+};
+
+const chainCard = ({ id, name, health, reasons, block, ageSeconds, progress, progressText }) =>
+  h('section', { key: id, class: 'card' },
+    h('h2', { key: 'name' }, chainName(id, name), ' ', pill(HEALTHS[health])),
+    block !== null && h('p', { key: 'block' }, `Block ${count(block)}, ${duration(ageSeconds)} old`),
+    progress && [
+      h('progress', { key: 'bar', max: progress.totalBlocks, value: progress.totalBlocks - progress.blocksLeft, 'aria-label': 'Blocks indexed' }),
+      h('p', { key: 'left' }, progressText),
+    ],
+    h('ul', { key: 'reasons', class: 'faint' }, reasons.map((reason) => h('li', {}, reason))));
+
+const keyOf = ({ chain, name }) => `${chain} ${name}`;
+
+function errors(actors) {
+  const failed = actors.filter(({ lastError }) => lastError).sort((a, b) => b.lastErrorAt - a.lastErrorAt);
+  const row = (actor) => [keyOf(actor), time(actor.lastErrorAt), actor.chain ?? 'All', actor.name, actor.lastError];
+  return failed.length ? table(['When', 'Chain', 'Actor', 'Last error'], failed.map(row)) : h('p', {}, 'No actor of this process has met one.');
+}
+
+const actorRow = (actor) =>
+  [keyOf(actor), actor.name, pill(ACTOR_STATES[actor.state]), count(actor.restarts), count(actor.messagesHandled), count(actor.workWaiting), time(actor.lastProgress) ?? 'Never'];
+
+export async function operatorView({ chains }) {
+  const actors = await rest('actors');
+  const tree = (chain) => {
+    const rows = actors.filter((actor) => actor.chain === chain).map(actorRow);
+    return card(chain ? `Actors of ${chain}` : 'Shared actors', table(['Actor', 'State', 'Restarts', 'Handled', 'Waiting', 'Last progress'], rows));
+  };
+  return {
+    title: 'Operator',
+    content: [
+      h('h1', { key: 'title' }, 'Operator'),
+      h('div', { key: 'chains', class: 'columns narrow' }, chains.map(chainCard)),
+      actors.length ? card('Errors', errors(actors)) : h('p', { key: 'serving' }, 'This process only serves, so it has no actors.'),
+      [...new Set(actors.map(({ chain }) => chain))].map(tree),
+    ],
+  };
+}

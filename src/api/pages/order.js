@@ -1,0 +1,90 @@
+// The page of one generator.
+import { Refusal, graphql, rest, tokensOf } from './api.js';
+import { priceChart, timeChart } from './charts.js';
+import { card, facts, h, pill } from './dom.js';
+import { amount, copyable, decimal, outLink, symbol, time } from './format.js';
+import { PARTS, partsTable } from './parts.js';
+import { sentence } from './sentence.js';
+import { EVENTS, timeline } from './timeline.js';
+import { STATES, chainName, onChainExplorer, onCowExplorer, typeName } from './words.js';
+
+const STAMP = 'query ($chain: Float!, $id: String!) { programmaticOrder(chainId: $chain, eventId: $id) { updatedAtBlock state summary { currentPart } } }';
+const ORDER = `query ($chain: Float!, $id: String!, $status: String, $offset: Int) { order: programmaticOrder(chainId: $chain, eventId: $id) {
+  chainId eventId orderType state status owner resolvedOwner hash txHash creationDate endedAt invalidReason decodedParams
+  summary {
+    sellToken { address symbol decimals } buyToken { address symbol decimals }
+    totalParts filledParts currentPart nextPartAt startsAt endsAt sellAmount minBuyAmount executedSellAmount executedBuyAmount
+    filledFraction limitPrice averagePrice surplus fees { token amount } appCode
+  }
+  open: obstacles(where: { untilBlock: null }, limit: 10) { items { kind sinceTimestamp needed available detail advice } }
+  obstacles(orderBy: "sinceBlock", orderDirection: "desc", limit: 200) { items { kind sinceTimestamp untilTimestamp } }
+  fundingSchedules(where: { status: live }, limit: 3) { items { funder } }
+  ${PARTS}
+  ${EVENTS}
+} }`;
+/** Some changes, such as a token's name, move no stamp. */
+const KEPT_MS = 15_000;
+
+let kept = {};
+
+/** The parts of a long TWAP are costly to count and group, so they are read again only after a change. */
+async function load(variables) {
+  const { programmaticOrder: stamp } = await graphql(STAMP, variables);
+  if (!stamp) throw new Refusal('there is no such order here. A reorg may have undone it, or its chain is not indexed that far');
+  const version = JSON.stringify([variables, stamp]);
+  if (kept.version === version && Date.now() - kept.at < (kept.order.summary?.totalParts > 1000 ? KEPT_MS : 0)) return kept;
+  const [{ order }, groups] = await Promise.all([graphql(ORDER, variables), rest(`generator/${variables.id}/chart`)]);
+  const fees = (order.summary?.fees ?? []).map(({ token }) => ({ sellToken: token }));
+  const token = await tokensOf([...order.partOrders.items, ...order.past.items, ...fees]);
+  return (kept = { version, at: Date.now(), order, groups, token });
+}
+
+function details({ chainId, eventId, owner, resolvedOwner, hash, txHash, creationDate, decodedParams, fundingSchedules, summary }, token, unit) {
+  const { sellToken, buyToken, limitPrice, averagePrice, surplus, fees = [], ...rest } = summary ?? {};
+  const account = (address) => [copyable(address), outLink(onChainExplorer(chainId, `address/${address}`), 'Explorer')];
+  const price = (value) => value && `${decimal(value)} ${unit}`;
+  return facts([
+    ['To sell', amount(rest.sellAmount, sellToken)],
+    ['To buy, at least', amount(rest.minBuyAmount, buyToken)],
+    ['Limit price', price(limitPrice)],
+    ['Average price', price(averagePrice)],
+    ['Surplus', averagePrice && amount(surplus, decodedParams?.isSellOrder === false ? sellToken : buyToken)],
+    ['Fees', fees.map((fee) => amount(fee.amount, token(chainId, fee.token))).join(', ')],
+    ['Starts', time(rest.startsAt)],
+    ['Ends', time(rest.endsAt)],
+    ['Created', time(creationDate)],
+    ['User', [copyable(resolvedOwner), h('a', { class: 'out', href: `/dashboard?q=${resolvedOwner}` }, 'All orders')]],
+    ['Account', [account(owner), outLink(onCowExplorer(chainId, `address/${owner}`), 'CoW')]],
+    ['Offers to fund it', fundingSchedules.items.length > 0 && fundingSchedules.items.map(({ funder }) => copyable(funder))],
+    ['Sell token', sellToken && account(sellToken.address)],
+    ['Buy token', buyToken && account(buyToken.address)],
+    ['Transaction', [copyable(txHash), outLink(onChainExplorer(chainId, `tx/${txHash}`), 'Explorer')]],
+    ['Id', copyable(eventId)],
+    ['Params hash', copyable(hash)],
+    ['App', rest.appCode],
+  ]);
+}
+
+export async function orderView({ path: [chain, id], parameters, chains }) {
+  const [status, offset] = [parameters.get('status') || undefined, Math.min(2 ** 30, Math.max(0, parseInt(parameters.get('offset')) || 0))];
+  const { order, groups, token } = await load({ chain: Number(chain) || 0, id, status, offset });
+  const { sellToken, buyToken, limitPrice } = order.summary ?? {};
+  const now = chains.find((known) => known.id === order.chainId)?.timestamp ?? Date.now() / 1000;
+  const title = [typeName(order.orderType), sellToken && buyToken && `${symbol(sellToken)} → ${symbol(buyToken)}`].filter(Boolean).join(': ');
+  const unit = `${symbol(buyToken)} per ${symbol(sellToken)}`;
+  return {
+    title,
+    content: [
+      h('h1', { key: 'title' }, title, ' ', pill(STATES[order.state]), ' ', h('span', { class: 'faint' }, chainName(order.chainId))),
+      h('section', { key: 'standing', class: `card standing ${STATES[order.state][1]}` },
+        h('p', { key: 'sentence', class: 'sentence' }, sentence(order, now)),
+        order.open.items.map(({ kind, advice }) => h('p', { key: kind }, advice))),
+      groups.length > 0 && h('div', { key: 'charts', class: 'columns' },
+        card('Parts over time', timeChart(groups, order.obstacles.items, now)),
+        card('Price of each fill', priceChart(groups, limitPrice, unit))),
+      card('Details', details(order, token, unit)),
+      card('Parts', partsTable(order, offset, Boolean(status), token)),
+      card('Timeline', timeline(order, token)),
+    ],
+  };
+}

@@ -1,0 +1,96 @@
+// Plain words for the API's enums, and where other sites show the same things.
+
+/** Each is a word and the tone to show it in. */
+export const STATES = {
+  trading: ['Trading', 'busy'],
+  blocked: ['Blocked', 'bad'],
+  waiting: ['Waiting for its condition', 'busy'],
+  scheduled: ['Not started', 'quiet'],
+  filled: ['Filled', 'good'],
+  partially_filled: ['Partly filled', 'warn'],
+  expired: ['Expired', 'warn'],
+  cancelled: ['Cancelled', 'gone'],
+  invalid: ['Invalid', 'bad'],
+};
+
+export const PART_STATUSES = {
+  fulfilled: ['Filled', 'good'],
+  open: ['Open', 'busy'],
+  unconfirmed: ['Not posted yet', 'quiet'],
+  expired: ['Expired', 'warn'],
+  cancelled: ['Cancelled', 'gone'],
+};
+
+export const HEALTHS = {
+  live: ['Live', 'good'],
+  catching_up: ['Catching up', 'warn'],
+  stalled: ['No new blocks', 'bad'],
+  failing: ['Failing', 'bad'],
+  paused: ['Paused', 'warn'],
+  unreached: ['Never reached', 'bad'],
+};
+
+export const TYPES = {
+  TWAP: 'TWAP',
+  StopLoss: 'Stop-loss',
+  PerpetualSwap: 'Perpetual swap',
+  GoodAfterTime: 'Good after time',
+  TradeAboveThreshold: 'Trade above threshold',
+  CirclesBackingOrder: 'Circles backing',
+  SwapOrderHandler: 'Swap order',
+  ERC4626CowSwapFeeBurner: 'Vault fee burner',
+  CurveCowSwapBurner: 'Curve fee burner',
+  BalancerCowSwapFeeBurner: 'Balancer fee burner',
+  CowAmmConstantProduct: 'CoW AMM',
+  Unknown: 'Unknown type',
+};
+
+export const LOAN_TYPES = { RepayWithCollateral: 'Repay with collateral', CollateralSwap: 'Collateral swap', DebtSwap: 'Debt swap' };
+
+export const REASONS = {
+  partially_filled: 'It traded only in part',
+  never_posted: 'Nobody posted it',
+  posted_not_filled: 'No solver took it',
+  parent_removed: 'The whole order was cancelled',
+  invalidated: 'Its owner cancelled it on chain',
+  cancelled_on_orderbook: 'It was cancelled on the orderbook',
+};
+
+export const OBSTACLES = {
+  balance: 'Too few funds',
+  allowance: 'No approval',
+  fallback_handler: 'Safe not set up',
+  domain_verifier: 'Safe has no verifier',
+  swap_guard: 'Refused by its swap guard',
+  signature: 'Signature not accepted',
+  condition: 'Condition not met',
+  funder_balance: 'Funder has too few funds',
+  funder_allowance: 'No approval by the funder',
+  not_posted: 'Not posted',
+};
+
+export const CAUSES = { ...OBSTACLES, no_obstacle: 'Nothing was in its way', unobserved: 'Nobody watched why' };
+
+export const typeName = (type) => TYPES[type] ?? type;
+
+/** By chain id: its name, its part of the address in CoW's explorer, and its own explorer. */
+const CHAINS = {
+  1: ['Ethereum', '', 'etherscan.io'],
+  56: ['BNB', 'bnb/', 'bscscan.com'],
+  100: ['Gnosis', 'gc/', 'gnosis.blockscout.com'],
+  137: ['Polygon', 'pol/', 'polygonscan.com'],
+  4663: ['Robinhood'],
+  8453: ['Base', 'base/', 'basescan.org'],
+  9745: ['Plasma', 'plasma/', 'plasmascan.to'],
+  42161: ['Arbitrum', 'arb1/', 'arbiscan.io'],
+  43114: ['Avalanche', 'avax/', 'snowscan.xyz'],
+  57073: ['Ink', 'ink/', 'explorer.inkonchain.com'],
+  59144: ['Linea', 'linea/', 'lineascan.build'],
+  11155111: ['Sepolia', 'sepolia/', 'sepolia.etherscan.io'],
+};
+
+export const chainName = (id, configured) => CHAINS[id]?.[0] ?? configured ?? `Chain ${id}`;
+
+export const onCowExplorer = (id, path) => (CHAINS[id]?.[1] === undefined ? null : `https://explorer.cow.fi/${CHAINS[id][1]}${path}`);
+
+export const onChainExplorer = (id, path) => CHAINS[id]?.[2] && `https://${CHAINS[id][2]}/${path}`;
