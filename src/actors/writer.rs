@@ -172,3 +172,28 @@ impl Handler<Write> for DbWriter {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Settings, Sources};
+
+    #[test]
+    fn the_tip_and_history_take_turns_while_both_wait() {
+        let folder = tempfile::tempdir().unwrap();
+        let settings = Settings::load(&Sources { folder: folder.path().into(), ..Sources::default() }).unwrap();
+        let jobs = |lane: Lane, count: usize| -> VecDeque<Job> {
+            let job = |_| {
+                let (config, view) = (settings.chains[0].clone(), watch::Sender::default());
+                let write = Write { config, epoch: Epoch(1), lane, change: Change::Continue, view };
+                Job { write, replies: Vec::new() }
+            };
+            (0..count).map(job).collect()
+        };
+        let mut queue = Queue { live: jobs(Lane::Live, 4), backlog: jobs(Lane::Backlog, 2), ..Queue::default() };
+
+        let lanes: Vec<_> = std::iter::from_fn(|| queue.next()).map(|job| job.write.lane).collect();
+
+        assert_eq!(lanes, [Lane::Live, Lane::Backlog, Lane::Live, Lane::Backlog, Lane::Live, Lane::Live]);
+    }
+}

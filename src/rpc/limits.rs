@@ -93,4 +93,25 @@ mod tests {
             [false, false, false, true, true, false, true]
         );
     }
+
+    #[tokio::test(start_paused = true)]
+    async fn learnt_limits_expire_and_a_silent_cap_is_remembered() {
+        let mut limits = Limits { topics: 10, result_bytes: 5_000, runs_our_code: false, ..Limits::new() };
+        limits.batch_refused(LARGEST_BATCH, Some(3));
+        limits.lists_by_range.was_cut(7);
+        let in_force = |limits: &mut Limits| {
+            limits.forget_if_old();
+            (limits.topics, limits.batch, limits.result_bytes, limits.runs_our_code)
+        };
+
+        tokio::time::advance(LIFETIME / 2).await;
+        assert_eq!(in_force(&mut limits), (10, 3, 5_000, false));
+
+        tokio::time::advance(LIFETIME).await;
+        assert_eq!(in_force(&mut limits), (MOST_TOPICS, LARGEST_BATCH, usize::MAX, true));
+        assert!(limits.lists_by_range.looks_cut(7));
+
+        limits.batch_refused(LARGEST_BATCH, Some(3));
+        assert_eq!(in_force(&mut limits).1, 3);
+    }
 }
