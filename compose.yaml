@@ -1,4 +1,5 @@
 # Put GNOSIS_RPC_URL=… and any other setting in .env, then: docker compose up --build
+# Compose reads that file by its own rules: put a value that holds a $ in single quotes.
 services:
   indexer:
     build: .
@@ -7,6 +8,8 @@ services:
       DATABASE_URL: postgres://cow:${POSTGRES_PASSWORD:-cow}@postgres/cow
       HOST: 0.0.0.0
       PORT: "3000"
+      # Requests a minute. Behind a proxy, set TRUSTED_PROXIES too, or all of its clients count as one.
+      CLIENT_RATE_LIMIT: ${CLIENT_RATE_LIMIT-600}
     ports:
       - 127.0.0.1:3000:3000
     depends_on:

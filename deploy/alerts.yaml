@@ -61,6 +61,16 @@ groups:
         annotations:
           summary: "{{ $value }} valid orders on {{ $labels.chain }} are not in the orderbook. The watch-tower may be down."
 
+      # Not by the rate of deliveries: healthy receivers would hide a dead one.
+      - alert: CowIndexerWebhooksStuck
+        expr: >
+          cow_indexer_webhook_backlog >= cow_indexer_webhook_backlog offset 15m
+          and min_over_time(cow_indexer_webhook_backlog[15m]) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $value }} events wait for webhooks, and do not get fewer. `cow-indexer webhook list` says why."
+
       - alert: CowIndexerApiErrors
         expr: >
           sum(rate(cow_indexer_http_request_seconds_count{status="5XX", route!~"/readyz?"}[5m]))

@@ -1,7 +1,8 @@
 # Two processes on one database. Both answer queries; each chain is indexed by one, with the other standing by.
 # Push the image to your registry and name it below. Then:
-#   kubectl create secret generic cow-indexer --from-env-file=.env    (DATABASE_URL, the RPC URLs, ADMIN_TOKEN)
+#   kubectl create secret generic cow-indexer --from-literal=DATABASE_URL='…' --from-literal=GNOSIS_RPC_URL='…'
 #   kubectl apply -f deploy/kubernetes.yaml
+# ADMIN_TOKEN and API_KEYS go in the secret too. Do not make it from a .env: kubectl keeps the quotes in the values.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -33,6 +34,11 @@ spec:
           envFrom:
             - secretRef:
                 name: cow-indexer
+          env:
+            # Requests a minute, which each pod counts for itself.
+            - { name: CLIENT_RATE_LIMIT, value: "600" }
+            # Your ingress's addresses, as in 10.42.0.0/16. Until they are here, all of its clients count as one.
+            - { name: TRUSTED_PROXIES, value: "" }
           ports:
             - name: http
               containerPort: 3000
