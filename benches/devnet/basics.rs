@@ -1,27 +1,22 @@
-//! Measures a backfill, three common queries, a fill and UID computation, on the devnet: `cargo bench`.
-//!
-//! `cargo test --bench devnet` runs it at a tiny size, only to show that it works.
-
-#[allow(dead_code, unused_imports, reason = "the tests use the rest")]
-#[path = "../tests/it/harness/mod.rs"]
-mod harness;
+//! A backfill, three common queries, a fill and UID computation.
 
 use std::{
     hint::black_box,
     time::{Duration, Instant},
 };
 
-use cow_indexer::{
-    PrivatePostgres,
-    devnet::{Chain, Devnet, Generator, Network, Twap, account},
-};
+use cow_indexer::devnet::{Chain, Twap, account};
 use futures_util::future::join_all;
-use harness::{Database, Launch, block_on, open_folder, rows};
 use reqwest::{Client, RequestBuilder};
 use serde_json::json;
 
-const TWAPS_PER_OWNER: usize = 5;
-const PARTS: u32 = 10;
+use crate::{
+    Scale,
+    harness::{Database, block_on, rows},
+    scene::{PARTS, Scene, make_history},
+    times::Times,
+};
+
 const CLIENTS: usize = 16;
 
 struct Size {
@@ -32,22 +27,17 @@ struct Size {
     load_time: Duration,
 }
 
-fn main() {
-    let size = match std::env::args().any(|arg| arg == "--bench") {
-        true => Size { owners: 400, uids: 500_000, long_twap: 100_000, fills: 41, load_time: Duration::from_secs(5) },
-        false => Size { owners: 4, uids: 100, long_twap: 50, fills: 1, load_time: Duration::from_millis(200) },
-    };
-    let (devnet, folder) = (Devnet::start(30 * 86_400).unwrap(), open_folder());
-    let twaps = make_history(&devnet.chain(Network::Gnosis), size.owners);
-    let config = folder.path().join("indexer.toml");
-    std::fs::write(&config, devnet.config_toml(&[Network::Gnosis])).unwrap();
-    // The tests' server skips fsync, which would flatter the backfill.
-    let postgres = PrivatePostgres::open(folder.path()).unwrap();
+pub fn run(scale: Scale) {
+    let size = scale.pick(
+        Size { owners: 400, uids: 500_000, long_twap: 100_000, fills: 41, load_time: Duration::from_secs(5) },
+        Size { owners: 4, uids: 100, long_twap: 50, fills: 1, load_time: Duration::from_millis(200) },
+    );
+    let scene = Scene::new();
+    let twaps = make_history(&scene.chain, size.owners);
 
     let started = Instant::now();
-    let indexer = Launch::new(folder.path()).config(&config).env("DATABASE_URL", &postgres.url());
-    let indexer = indexer.env("GNOSIS_WS_RPC_URL", &devnet.chain(Network::Gnosis).socket_url()).ready();
-    let (seconds, db) = (started.elapsed().as_secs_f64(), Database::connect(&postgres.url()));
+    let indexer = scene.launch().ready();
+    let (seconds, db) = (started.elapsed().as_secs_f64(), &scene.db);
     let parts = db.number("select count(*) from discrete_order");
     assert_eq!(parts, twaps.len() as u64 * u64::from(PARTS));
     println!("{:<22}{seconds:>10.2} s for {} TWAPs with {parts} parts", "backfill", twaps.len());
@@ -70,28 +60,12 @@ fn main() {
         ))
     });
     load("REST by-owner", &size, &owners, |owner| client.get(format!("{base}/api/orders/by-owner/{owner}")));
-    fills(&devnet.chain(Network::Gnosis), &db, &size);
+    fills(&scene.chain, db, &size);
     indexer.stop();
 
     let started = Instant::now();
     (0..size.uids).for_each(|index| drop(black_box(twaps[0].part(index))));
     println!("{:<22}{:>10.0} a second", "UIDs computed", f64::from(size.uids) / started.elapsed().as_secs_f64());
-}
-
-/// TWAPs that have run their course, with seven parts in ten filled.
-fn make_history(chain: &Chain, owners: usize) -> Vec<Generator> {
-    let mut twaps = Vec::new();
-    for owner in (0..owners).map(|number| account(&number.to_string())) {
-        let own = chain.in_one_block(|| [(); TWAPS_PER_OWNER].map(|()| chain.create(owner, Twap::new(PARTS, 300))));
-        for index in 0..PARTS {
-            chain.mine_at(own[0].part(index).opens_at);
-            let act = if index < 7 { Chain::fill } else { Chain::post };
-            chain.in_one_block(|| own.iter().for_each(|twap| act(chain, &twap.part(index))));
-        }
-        twaps.extend(own);
-    }
-    chain.mine(1_000);
-    twaps
 }
 
 /// The time from a fill's block to its TWAP's new totals, for a short TWAP and a long one in turn.
@@ -110,9 +84,8 @@ fn fills(chain: &Chain, db: &Database, size: &Size) {
             times.push(started.elapsed());
         }
     }
-    for (parts, mut times) in times {
-        times.sort();
-        println!("{:<22}{:>10.1?} until it shows", format!("a fill of {parts} parts"), times[times.len() / 2]);
+    for (parts, times) in times {
+        println!("{:<22}{:>10.1?} until it shows", format!("a fill of {parts} parts"), Times::of(times).median);
     }
 }
 
