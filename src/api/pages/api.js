@@ -1,5 +1,6 @@
 // Requests to the indexer. Each has a deadline, so that a server that hangs shows as one.
 const PATIENCE_MS = 5000;
+const PASSING_FAILURES = ['SERVICE_UNAVAILABLE', 'TOO_MANY_REQUESTS'];
 
 /** The server has read the request and will not have it, so asking again is no use. */
 export class Refusal extends Error {}
@@ -22,8 +23,9 @@ export const rest = (path) => request(`/api/${path}`);
 export async function graphql(query, variables = {}) {
   const options = { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify({ query, variables }) };
   const { data, errors } = await request('/graphql', options);
-  if (errors) throw new Refusal(errors[0].message);
-  return data;
+  if (!errors) return data;
+  const [{ message, extensions }] = errors;
+  throw PASSING_FAILURES.includes(extensions?.code) ? new Error(message) : new Refusal(message);
 }
 
 /** The tokens that these rows sell or buy, as a function of a chain and an address. */

@@ -3,18 +3,22 @@ import { h, pill } from './dom.js';
 import { count, decimal, percent, time } from './format.js';
 import { OBSTACLES, PART_STATUSES } from './words.js';
 
-const BAR = { top: 8, height: 44 };
-const LANE = 20;
-const PLOT = { top: 22, height: 110 };
+const BAR = { top: 8, height: 64 };
+const LANE = 30;
+const PLOT = { top: 22, height: 96 };
 const MOST_FOR_GAPS = 60;
+const VEIL_OVERHANG = 6;
+const FEWEST_DRAWN = 12;
 
 /** Gives a time's place across a chart, as a percentage, and the line of labels under it. */
-function axis(groups) {
-  const [from, to] = [Math.min(...groups.map(({ opensAt }) => opensAt)), Math.max(...groups.map(({ closesAt }) => closesAt))];
+function axis(moments) {
+  const [from, to] = [Math.min(...moments), Math.max(...moments)];
   const place = (moment) => 100 * Math.min(1, Math.max(0, (moment - from) / Math.max(1, to - from)));
   return { place, labels: h('p', { class: 'axis faint' }, h('span', {}, time(from)), h('span', {}, time(to))) };
 }
 
+const edges = (groups) => groups.flatMap(({ opensAt, closesAt }) => [opensAt, closesAt]);
+const areGrouped = (groups) => groups.some(({ parts }) => parts > 1);
 const across = (from, to, least) => ({ x: `${Math.min(from, 100 - least)}%`, width: `${Math.max(least, to - from)}%` });
 const nameOf = ({ first, parts }) => (parts === 1 ? `Part ${count(first)}` : `Parts ${count(first)} to ${count(first + parts - 1)}`);
 
@@ -34,29 +38,44 @@ function bar(group, place, hasGap) {
   return h('g', {}, h('title', {}, `${nameOf(group)}: ${told.join(', ')}`), slices);
 }
 
+/** Of a long order that has just begun, only the start: else what has happened would be a sliver. */
+function worthDrawing(groups, now) {
+  if (groups.length <= MOST_FOR_GAPS) return groups;
+  return groups.slice(0, Math.max(FEWEST_DRAWN, 2 * groups.filter(({ opensAt }) => opensAt <= now).length));
+}
+
 export function timeChart(groups, obstacles, now) {
-  const { place, labels } = axis(groups);
+  const drawn = worthDrawing(groups, now);
+  const { place, labels } = axis([...edges(drawn), ...obstacles.flatMap(({ sinceTimestamp, untilTimestamp }) => [sinceTimestamp, untilTimestamp ?? now])]);
   const kinds = [...new Set(obstacles.map(({ kind }) => kind))].sort();
   const laneTop = (kind) => BAR.top + BAR.height + 6 + LANE * kinds.indexOf(kind);
   const band = ({ kind, sinceTimestamp, untilTimestamp }) => {
     const box = across(place(sinceTimestamp), place(untilTimestamp ?? now), 0.4);
     const tone = kind === 'condition' ? 'quiet' : 'bad';
     return h('g', {}, h('title', {}, `${OBSTACLES[kind]}, from ${time(sinceTimestamp)}`),
-      h('rect', { ...box, y: 0, height: laneTop(kind), class: `veil ${tone}` }),
-      h('rect', { ...box, y: laneTop(kind), height: 4, class: `obstacle ${tone}` }));
+      h('rect', { ...box, y: BAR.top - VEIL_OVERHANG, height: laneTop(kind) - BAR.top + VEIL_OVERHANG, class: `veil ${tone}` }),
+      h('rect', { ...box, y: laneTop(kind), height: 8, class: `obstacle ${tone}` }));
   };
+  const lane = (kind) => [
+    h('rect', { x: 0, width: '100%', y: laneTop(kind), height: 8, class: 'lane' }),
+    h('text', { x: 0, y: laneTop(kind) + 22 }, OBSTACLES[kind]),
+  ];
   const totals = {};
   for (const [status, number] of groups.flatMap(countsOf)) totals[status] = (totals[status] ?? 0) + number;
   const legend = Object.entries(PART_STATUSES).filter(([status]) => totals[status]).map(([status, [word, tone]]) => [`${count(totals[status])} ${word.toLowerCase()}`, tone]);
   const [height, isNow] = [BAR.top + BAR.height + 8 + LANE * kinds.length, place(now) > 0 && place(now) < 100];
   return [
     h('svg', { class: 'chart', height, role: 'img', 'aria-label': `Parts over time: ${legend.map(([text]) => text).join(', ')}` },
-      groups.map((group) => bar(group, place, groups.length <= MOST_FOR_GAPS)),
+      drawn.map((group) => bar(group, place, drawn.length <= MOST_FOR_GAPS)),
+      kinds.map(lane),
       obstacles.map(band),
-      kinds.map((kind) => h('text', { x: 0, y: laneTop(kind) + 16 }, OBSTACLES[kind])),
       isNow && h('line', { x1: `${place(now)}%`, x2: `${place(now)}%`, y1: 0, y2: BAR.top + BAR.height + 6, class: 'now' })),
     labels,
-    h('p', { class: 'legend' }, legend.map(pill), isNow && h('span', { class: 'faint' }, 'The line is now.')),
+    h('p', { class: 'legend' }, legend.map(pill)),
+    h('p', { class: 'faint' },
+      isNow && 'The line is now. ',
+      areGrouped(drawn) && 'Each bar is several parts. ',
+      drawn.length < groups.length && `The axis ends before part ${count(groups[drawn.length].first)}.`),
   ];
 }
 
@@ -64,7 +83,7 @@ export function timeChart(groups, obstacles, now) {
 export function priceChart(groups, limitPrice, unit) {
   const fills = groups.filter(({ priceOverLimit }) => priceOverLimit !== null);
   if (fills.length === 0) return h('p', { class: 'faint' }, 'Nothing has traded yet.');
-  const { place, labels } = axis(groups);
+  const { place, labels } = axis(edges(fills));
   const ratios = fills.map(({ priceOverLimit }) => priceOverLimit);
   const [low, high] = [Math.min(1, ...ratios), Math.max(1.001, ...ratios)];
   const y = (ratio) => PLOT.top + (PLOT.height * (high - ratio)) / (high - low);
@@ -79,8 +98,8 @@ export function priceChart(groups, limitPrice, unit) {
       h('title', {}, `${nameOf(group)}. ${label(group.priceOverLimit)}`));
   const told = `Prices of fills, from ${label(Math.min(...ratios))} to ${label(Math.max(...ratios))}`;
   return [
-    h('svg', { class: 'chart', height: PLOT.top + PLOT.height + 22, role: 'img', 'aria-label': told }, level(high, 'grid', -8), level(1, 'limit', 17), fills.map(dot)),
+    h('svg', { class: 'chart', height: PLOT.top + PLOT.height + 22, role: 'img', 'aria-label': told }, level(high, 'grid', -10), level(1, 'limit', 17), fills.map(dot)),
     labels,
-    groups.some(({ parts }) => parts > 1) && h('p', { class: 'faint' }, 'Each dot is the mean of several parts.'),
+    areGrouped(groups) && h('p', { class: 'faint' }, 'Each dot is the mean of several parts.'),
   ];
 }

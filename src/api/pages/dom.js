@@ -42,9 +42,18 @@ function removed(node) {
   return next;
 }
 
+/** Replaces only what differs, so that a selection outlives a number that counts beside it. */
+function reword(node, text) {
+  const shorter = Math.min(node.length, text.length);
+  let [head, tail] = [0, 0];
+  while (head < shorter && node.data[head] === text[head]) head++;
+  while (head + tail < shorter && node.data.at(-1 - tail) === text.at(-1 - tail)) tail++;
+  node.replaceData(head, node.length - head - tail, text.slice(head, text.length - tail));
+}
+
 function patch(old, fresh) {
   if (old.isEqualNode(fresh)) return;
-  if (old instanceof Text) return void (old.data = fresh.data);
+  if (old instanceof Text) return reword(old, fresh.data);
   // The reader opens a `details`, and copying marks a button.
   const isOurs = (name) => name !== 'open' && name !== 'data-copied';
   for (const name of old.getAttributeNames().filter(isOurs)) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
@@ -53,6 +62,9 @@ function patch(old, fresh) {
 }
 
 export const card = (title, ...children) => h('section', { key: title, class: 'card' }, h('h2', {}, title), children);
+
+/** A card that the reader opens. */
+export const foldedCard = (key, heading, ...children) => h('details', { key, class: 'card' }, h('summary', {}, heading), children);
 
 export const pill = ([word, tone]) => h('span', { class: `pill ${tone}` }, word);
 
@@ -81,8 +93,15 @@ export function choice(name, label, options) {
   return h('label', { key: name }, label, h('select', { name, 'data-value': chosen }, options.map(option)));
 }
 
+/** An offset in the address, made one that the API takes. */
+export const offsetIn = (parameters, name) => Math.min(2 ** 30, Math.max(0, parseInt(parameters.get(name)) || 0));
+
+/** One that leads nowhere stays focusable, or paging to the end would take the keyboard's place. */
+const pagerLink = ([label, href], stays) =>
+  h('a', { key: label, class: 'button', href, tabindex: href ? 0 : -1, 'aria-disabled': !href && 'true', 'data-stays': stays && '' }, label);
+
 /** Each link is a label and, unless it leads nowhere, an address. `stays` keeps the scroll position. */
 export const pager = (text, links, stays = false) =>
   h('nav', { key: 'pager', class: 'pager', 'aria-label': 'More rows' },
     h('span', { class: 'faint' }, text),
-    links.map(([label, href]) => h('a', { key: label, class: 'button', href, 'aria-disabled': !href && 'true', 'data-stays': stays && '' }, label)));
+    links.map((link) => pagerLink(link, stays)));

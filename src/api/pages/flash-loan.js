@@ -2,7 +2,7 @@
 import { Refusal, graphql, tokensOf } from './api.js';
 import { card, facts, h, pill } from './dom.js';
 import { amount, copyable, outLink, time } from './format.js';
-import { LOAN_TYPES, STATES, chainName, onChainExplorer, onCowExplorer } from './words.js';
+import { STATES, chainName, loanName, onChainExplorer, onCowExplorer } from './words.js';
 
 const LOAN = `query ($chain: Float!, $uid: String!) { loan: flashLoanOrder(chainId: $chain, orderUid: $uid) {
   chainId orderUid type owner adapter sellToken buyToken executedSellAmount executedBuyAmount sellAmountIntended buyAmountIntended txHash blockTimestamp
@@ -14,7 +14,7 @@ export async function flashLoanView({ path: [chain, uid] }) {
   const { chainId, orderUid, txHash, owner } = loan;
   const token = await tokensOf([loan]);
   const [sold, bought] = [token(chainId, loan.sellToken), token(chainId, loan.buyToken)];
-  const title = loan.type ? `Flash loan: ${LOAN_TYPES[loan.type].toLowerCase()}` : 'Flash loan';
+  const title = loanName(loan.type);
   const sentence = `Sold ${amount(loan.executedSellAmount, sold)} for ${amount(loan.executedBuyAmount, bought)} on ${time(loan.blockTimestamp)}.`;
   return {
     title,

@@ -6,6 +6,8 @@ const MOST_SYMBOL_CHARS = 20;
 
 export const count = (number) => Number(number).toLocaleString('en-US');
 
+export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
+
 export const short = (id) => (id.length > 14 ? `${id.slice(0, 6)}…${id.slice(-6)}` : id);
 
 /** Decimal text with its whole part in groups, and no more digits than tell something. */
@@ -24,14 +26,20 @@ export function symbol(token) {
   return /^[ -~]*$/.test(shown) ? shown : `\u2068${shown}\u2069`;
 }
 
+function figure(units, token) {
+  const decimals = token?.decimals ?? 0;
+  const digits = String(units).replace('-', '').padStart(decimals + 1, '0');
+  const point = digits.length - decimals;
+  return decimal(`${BigInt(units) < 0n ? '-' : ''}${digits.slice(0, point)}.${digits.slice(point)}`);
+}
+
 /** Without decimals, nobody knows how many tokens that is. */
 export function amount(units, token) {
   if (units === null || units === undefined) return null;
-  if (!Number.isInteger(token?.decimals)) return `${decimal(String(units))} units of ${symbol(token)}`;
-  const digits = String(units).replace('-', '').padStart(token.decimals + 1, '0');
-  const point = digits.length - token.decimals;
-  return `${BigInt(units) < 0n ? '-' : ''}${decimal(`${digits.slice(0, point)}.${digits.slice(point)}`)} ${symbol(token)}`;
+  return `${figure(units, token)} ${Number.isInteger(token?.decimals) ? '' : 'units of '}${symbol(token)}`;
 }
+
+export const amountOutOf = (units, whole, token) => `${figure(units ?? 0, token)} of ${amount(whole, token)}`;
 
 export const percent = (fraction) => `${(100 * fraction).toLocaleString('en-US', { maximumSignificantDigits: Math.abs(fraction) < 0.1 ? 2 : 3 })}%`;
 
@@ -44,8 +52,7 @@ export const time = (seconds) => (seconds ? TIME.format(1000 * Number(seconds)) 
 export function duration(seconds) {
   const units = [['year', 31_536_000], ['day', 86_400], ['hour', 3600], ['minute', 60]];
   const [unit, size] = units.find(([, size]) => seconds >= 2 * size) ?? ['second', 1];
-  const number = Math.max(0, Math.floor(seconds / size));
-  return `${count(number)} ${unit}${number === 1 ? '' : 's'}`;
+  return counted(Math.max(0, Math.floor(seconds / size)), unit);
 }
 
 export const copyable = (id) =>

@@ -4,7 +4,7 @@ import { duration, time } from './format.js';
 import { HEALTHS, chainName } from './words.js';
 
 function whyBehind({ health, ageSeconds, progressText }) {
-  if (health === 'unreached') return 'nothing of it is known';
+  if (ageSeconds === null) return 'nothing of it is known';
   if (health === 'catching_up') return `orders may be missing${progressText ? ` (${progressText})` : ''}`;
   return `its newest block is ${duration(ageSeconds)} old`;
 }

@@ -1,6 +1,6 @@
 // The operator's page: chains, errors and actors.
 import { rest } from './api.js';
-import { card, h, pill, table } from './dom.js';
+import { card, foldedCard, h, pill, table } from './dom.js';
 import { count, duration, time } from './format.js';
 import { HEALTHS, chainName } from './words.js';
 
@@ -13,6 +13,9 @@ const ACTOR_STATES = {
   stopped: ['Stopped', 'quiet'],
 };
 
+/** The server puts commands between backticks. */
+const withCode = (text) => text.split('`').map((piece, index) => (index % 2 ? h('code', {}, piece) : piece));
+
 const chainCard = ({ id, name, health, reasons, block, ageSeconds, progress, progressText }) =>
   h('section', { key: id, class: 'card' },
     h('h2', { key: 'name' }, chainName(id, name), ' ', pill(HEALTHS[health])),
@@ -21,24 +24,33 @@ const chainCard = ({ id, name, health, reasons, block, ageSeconds, progress, pro
       h('progress', { key: 'bar', max: progress.totalBlocks, value: progress.totalBlocks - progress.blocksLeft, 'aria-label': 'Blocks indexed' }),
       h('p', { key: 'left' }, progressText),
     ],
-    h('ul', { key: 'reasons', class: 'faint' }, reasons.map((reason) => h('li', {}, reason))));
+    h('ul', { key: 'reasons', class: 'faint' }, reasons.map((reason) => h('li', {}, withCode(reason)))));
 
 const keyOf = ({ chain, name }) => `${chain} ${name}`;
 
 function errors(actors) {
   const failed = actors.filter(({ lastError }) => lastError).sort((a, b) => b.lastErrorAt - a.lastErrorAt);
   const row = (actor) => [keyOf(actor), time(actor.lastErrorAt), actor.chain ?? 'All', actor.name, actor.lastError];
-  return failed.length ? table(['When', 'Chain', 'Actor', 'Last error'], failed.map(row)) : h('p', {}, 'No actor of this process has met one.');
+  return failed.length ? table(['When', 'Chain', 'Actor', 'Last error'], failed.map(row)) : h('p', {}, 'None since this process started.');
 }
 
 const actorRow = (actor) =>
   [keyOf(actor), actor.name, pill(ACTOR_STATES[actor.state]), count(actor.restarts), count(actor.messagesHandled), count(actor.workWaiting), time(actor.lastProgress) ?? 'Never'];
 
+/** How many are in each state, so that trouble shows while their table is folded away. */
+function tally(actors) {
+  return Object.entries(ACTOR_STATES).map(([name, [word, tone]]) => {
+    const number = actors.filter(({ state }) => state === name).length;
+    return number > 0 && [' ', pill([`${number} ${word.toLowerCase()}`, tone])];
+  });
+}
+
 export async function operatorView({ chains }) {
   const actors = await rest('actors');
   const tree = (chain) => {
-    const rows = actors.filter((actor) => actor.chain === chain).map(actorRow);
-    return card(chain ? `Actors of ${chain}` : 'Shared actors', table(['Actor', 'State', 'Restarts', 'Handled', 'Waiting', 'Last progress'], rows));
+    const own = actors.filter((actor) => actor.chain === chain);
+    const title = chain ? `Actors of ${chainName(chains.find(({ name }) => name === chain)?.id, chain)}` : 'Shared actors';
+    return foldedCard(title, [title, tally(own)], table(['Actor', 'State', 'Restarts', 'Handled', 'Waiting', 'Last progress'], own.map(actorRow)));
   };
   return {
     title: 'Operator',

@@ -1,10 +1,10 @@
 // The page of one generator.
 import { Refusal, graphql, rest, tokensOf } from './api.js';
 import { priceChart, timeChart } from './charts.js';
-import { card, facts, h, pill } from './dom.js';
+import { card, facts, foldedCard, h, offsetIn, pill } from './dom.js';
 import { amount, copyable, decimal, outLink, symbol, time } from './format.js';
 import { PARTS, partsTable } from './parts.js';
-import { sentence } from './sentence.js';
+import { sentences } from './sentence.js';
 import { EVENTS, timeline } from './timeline.js';
 import { STATES, chainName, onChainExplorer, onCowExplorer, typeName } from './words.js';
 
@@ -53,7 +53,7 @@ function details({ chainId, eventId, owner, resolvedOwner, hash, txHash, creatio
     ['Starts', time(rest.startsAt)],
     ['Ends', time(rest.endsAt)],
     ['Created', time(creationDate)],
-    ['User', [copyable(resolvedOwner), h('a', { class: 'out', href: `/dashboard?q=${resolvedOwner}` }, 'All orders')]],
+    ['User', resolvedOwner && [copyable(resolvedOwner), h('a', { class: 'out', href: `/dashboard?q=${resolvedOwner}` }, 'All orders')]],
     ['Account', [account(owner), outLink(onCowExplorer(chainId, `address/${owner}`), 'CoW')]],
     ['Offers to fund it', fundingSchedules.items.length > 0 && fundingSchedules.items.map(({ funder }) => copyable(funder))],
     ['Sell token', sellToken && account(sellToken.address)],
@@ -66,7 +66,7 @@ function details({ chainId, eventId, owner, resolvedOwner, hash, txHash, creatio
 }
 
 export async function orderView({ path: [chain, id], parameters, chains }) {
-  const [status, offset] = [parameters.get('status') || undefined, Math.min(2 ** 30, Math.max(0, parseInt(parameters.get('offset')) || 0))];
+  const [status, offset] = [parameters.get('status') || undefined, offsetIn(parameters, 'offset')];
   const { order, groups, token } = await load({ chain: Number(chain) || 0, id, status, offset });
   const { sellToken, buyToken, limitPrice } = order.summary ?? {};
   const now = chains.find((known) => known.id === order.chainId)?.timestamp ?? Date.now() / 1000;
@@ -77,14 +77,15 @@ export async function orderView({ path: [chain, id], parameters, chains }) {
     content: [
       h('h1', { key: 'title' }, title, ' ', pill(STATES[order.state]), ' ', h('span', { class: 'faint' }, chainName(order.chainId))),
       h('section', { key: 'standing', class: `card standing ${STATES[order.state][1]}` },
-        h('p', { key: 'sentence', class: 'sentence' }, sentence(order, now)),
-        order.open.items.map(({ kind, advice }) => h('p', { key: kind }, advice))),
+        sentences(order, now).map((text) => h('p', { class: 'sentence' }, text)),
+        order.open.items.map(({ kind, advice }) => h('p', { key: kind, class: 'advice' }, advice))),
       groups.length > 0 && h('div', { key: 'charts', class: 'columns' },
         card('Parts over time', timeChart(groups, order.obstacles.items, now)),
         card('Price of each fill', priceChart(groups, limitPrice, unit))),
       card('Details', details(order, token, unit)),
       card('Parts', partsTable(order, offset, Boolean(status), token)),
       card('Timeline', timeline(order, token)),
+      order.decodedParams && foldedCard('input', 'Input, as the contract got it', h('pre', {}, JSON.stringify(order.decodedParams, null, 2))),
     ],
   };
 }

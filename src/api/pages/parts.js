@@ -1,9 +1,9 @@
 // An order's parts as a table.
 import { choice, h, pager, pill, table, withParameters } from './dom.js';
-import { amount, copyable, count, outLink, time } from './format.js';
-import { CAUSES, PART_STATUSES, REASONS, onChainExplorer, onCowExplorer } from './words.js';
+import { amount, amountOutOf, copyable, count, outLink, time } from './format.js';
+import { PART_STATUSES, onChainExplorer, onCowExplorer, whyUnfilled } from './words.js';
 
-export const PARTS_PAGE = 20;
+const PARTS_PAGE = 20;
 
 export const PARTS = `partOrders(where: { status: $status }, orderBy: "validTo", limit: ${PARTS_PAGE}, offset: $offset) { totalCount items {
   chainId orderUid partNumber status statusReason cause windowStart sellToken buyToken sellAmount buyAmount executedSellAmount executedBuyAmount
@@ -14,7 +14,7 @@ function row(part, place, token) {
   const { chainId, orderUid, status, statusReason, trades } = part;
   const [sold, bought] = [token(chainId, part.sellToken), token(chainId, part.buyToken)];
   const hasTraded = Number(part.executedSellAmount) > 0;
-  const why = [REASONS[statusReason], CAUSES[part.cause]].filter(Boolean).join('. ');
+  const why = whyUnfilled(part);
   const isListed = status !== 'unconfirmed' && statusReason !== 'never_posted';
   const planned = (text) => h('span', { class: 'faint' }, text);
   return [
@@ -22,8 +22,8 @@ function row(part, place, token) {
     count(part.partNumber ?? place),
     [pill(PART_STATUSES[status]), why && h('div', { class: 'faint' }, why)],
     time(part.windowStart),
-    hasTraded ? amount(part.executedSellAmount, sold) : planned(`0 of ${amount(part.sellAmount, sold)}`),
-    hasTraded ? amount(part.executedBuyAmount, bought) : planned(`wants ${amount(part.buyAmount, bought)}`),
+    hasTraded ? amount(part.executedSellAmount, sold) : planned(amountOutOf(0, part.sellAmount, sold)),
+    hasTraded ? amount(part.executedBuyAmount, bought) : planned(amountOutOf(0, part.buyAmount, bought)),
     [copyable(orderUid), isListed && outLink(onCowExplorer(chainId, `orders/${orderUid}`), 'CoW'),
       trades.items.map(({ txHash }) => outLink(onChainExplorer(chainId, `tx/${txHash}`), 'Trade'))],
   ];
@@ -40,7 +40,7 @@ export function partsTable({ chainId, eventId, summary, partOrders: { totalCount
       choice('status', 'Status', [['', 'All parts'], ...statuses]),
       h('a', { key: 'csv', class: 'button', href: `/api/generator/${eventId}/parts.csv?chainId=${chainId}` }, 'Download CSV')),
     items.length === 0
-      ? h('p', { key: 'empty' }, totalCount ? 'This page lies past the last part.' : 'There is no such part.')
+      ? h('p', { key: 'empty' }, totalCount ? 'This page lies past the last part.' : isFiltered ? 'No part has this status.' : 'It has no parts so far.')
       : table(['Part', 'Status', 'Opens', 'Sold', 'Bought', 'Order'], items.map((part, index) => row(part, offset + index + 1, token))),
     (totalCount > PARTS_PAGE || offset > 0) && pager(items.length > 0 && `${count(offset + 1)} to ${count(offset + items.length)} of ${count(totalCount)}`, links, true),
   ];

@@ -1,5 +1,5 @@
 // Says in plain words where an order stands.
-import { amount, count, duration, percent, time } from './format.js';
+import { amount, count, counted, duration, percent, time } from './format.js';
 
 /** What is in the way, as the end of a sentence. */
 export function hindrance({ kind, needed, available, detail }, token) {
@@ -28,7 +28,7 @@ function progress(summary) {
   const { filledParts, totalParts, sellToken, buyToken, executedSellAmount, executedBuyAmount, endsAt, filledFraction } = summary;
   if (filledParts === 0 && !Number(executedSellAmount)) return 'Nothing has been sold.';
   const parts = totalParts === 1 ? `${percent(filledFraction ?? 1)} of it` : `${count(filledParts)} of ${count(totalParts)} parts`;
-  const done = endsAt ? `Sold ${parts}` : `Filled ${count(filledParts)} ${filledParts === 1 ? 'order' : 'orders'}`;
+  const done = endsAt ? `Sold ${parts}` : `Filled ${counted(filledParts, 'order')}`;
   if (!sellToken || !buyToken) return `${done}.`;
   return `${done}: ${amount(executedSellAmount, sellToken)} for ${amount(executedBuyAmount, buyToken)}${againstLimit(summary)}.`;
 }
@@ -49,12 +49,12 @@ function outlook({ state, endedAt, summary, open }, now) {
       summary.currentPart && summary.totalParts > 1 ? `Part ${count(summary.currentPart)} is under way.` : 'Nothing is known to be in its way.',
       summary.nextPartAt && `The next opens in ${duration(summary.nextPartAt - now)}.`,
     ].filter(Boolean).join(' ');
-    default: return `It ran out${when}.`;
+    default: return `Its time ran out${when}.`;
   }
 }
 
-/** `now` is the chain's time. */
-export function sentence(order, now) {
-  if (order.state === 'invalid') return `It can never trade: its handler refuses it (${order.invalidReason ?? 'its input cannot be read'}).`;
-  return order.summary ? `${progress(order.summary)} ${outlook(order, now)}` : 'Its figures are being worked out.';
+/** What it has done, and what comes next. `now` is the chain's time. */
+export function sentences(order, now) {
+  if (order.state === 'invalid') return [`It can never trade: ${order.invalidReason ? `its handler says “${order.invalidReason}”` : 'its input cannot be read'}.`];
+  return order.summary ? [progress(order.summary), outlook(order, now)] : ['Its figures are being worked out.'];
 }

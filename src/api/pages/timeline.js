@@ -2,9 +2,10 @@
 import { h } from './dom.js';
 import { amount, count, outLink, time } from './format.js';
 import { hindrance } from './sentence.js';
-import { CAUSES, OBSTACLES, REASONS, onChainExplorer } from './words.js';
+import { OBSTACLES, onChainExplorer, whyUnfilled } from './words.js';
 
 const SHOWN = 40;
+const TONES = { part_posted: 'busy', part_traded: 'good', part_expired: 'warn', part_cancelled: 'gone', obstacle_opened: 'bad', cancelled: 'gone' };
 
 export const EVENTS = `events(orderBy: "sequence", orderDirection: "desc", limit: ${SHOWN}) { totalCount items {
   sequence kind orderUid txHash timestamp data retracts
@@ -16,15 +17,14 @@ past: discreteOrders(where: { status_in: [fulfilled, expired] }, orderBy: "valid
 
 function told({ kind, data }, { chainId, summary }, token) {
   const part = data?.partNumber ? `Part ${count(data.partNumber)}` : 'An order';
-  const why = () => [REASONS[data.statusReason], CAUSES[data.cause]].filter(Boolean).map((text) => ` ${text}.`).join('');
   switch (kind) {
     case 'created': return 'It was created.';
     case 'part_posted': return `${part} was posted.`;
     case 'part_traded': return `${part} sold ${amount(data.sellAmount, token(chainId, data.sellToken))} for ${amount(data.buyAmount, token(chainId, data.buyToken))}.`;
-    case 'part_expired': return `${part} expired.${why()}`;
-    case 'part_cancelled': return `${part} was cancelled.${why()}`;
+    case 'part_expired': return `${part} expired. ${whyUnfilled(data)}`;
+    case 'part_cancelled': return `${part} was cancelled. ${whyUnfilled(data)}`;
     case 'obstacle_opened': return `${data.kind === 'condition' ? 'Waiting' : 'Blocked'}: ${hindrance(data, summary?.sellToken)}.`;
-    case 'obstacle_closed': return `Over: ${OBSTACLES[data.kind].toLowerCase()}.`;
+    case 'obstacle_closed': return `“${OBSTACLES[data.kind]}” no longer holds.`;
     case 'completed': return 'It ended.';
     case 'cancelled': return 'Its owner cancelled it.';
     default: return kind;
@@ -51,7 +51,7 @@ export function timeline(order, token) {
   const item = (event) =>
     h('li', { key: event.sequence ?? `${event.kind} ${event.orderUid}` },
       h('span', { class: 'faint' }, time(event.timestamp)),
-      h('span', {},
+      h('span', { class: `event ${(event.data?.kind !== 'condition' && TONES[event.kind]) || 'quiet'}` },
         retracted.has(event.sequence) ? [h('s', {}, told(event, order, token)), ' This was taken back.'] : told(event, order, token),
         event.txHash && outLink(onChainExplorer(order.chainId, `tx/${event.txHash}`), 'Transaction')));
   return [

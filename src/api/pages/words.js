@@ -4,7 +4,7 @@
 export const STATES = {
   trading: ['Trading', 'busy'],
   blocked: ['Blocked', 'bad'],
-  waiting: ['Waiting for its condition', 'busy'],
+  waiting: ['Waiting', 'busy'],
   scheduled: ['Not started', 'quiet'],
   filled: ['Filled', 'good'],
   partially_filled: ['Partly filled', 'warn'],
@@ -45,9 +45,9 @@ export const TYPES = {
   Unknown: 'Unknown type',
 };
 
-export const LOAN_TYPES = { RepayWithCollateral: 'Repay with collateral', CollateralSwap: 'Collateral swap', DebtSwap: 'Debt swap' };
+const LOAN_TYPES = { RepayWithCollateral: 'repay with collateral', CollateralSwap: 'collateral swap', DebtSwap: 'debt swap' };
 
-export const REASONS = {
+const REASONS = {
   partially_filled: 'It traded only in part',
   never_posted: 'Nobody posted it',
   posted_not_filled: 'No solver took it',
@@ -69,9 +69,14 @@ export const OBSTACLES = {
   not_posted: 'Not posted',
 };
 
-export const CAUSES = { ...OBSTACLES, no_obstacle: 'Nothing was in its way', unobserved: 'Nobody watched why' };
+const CAUSES = { ...OBSTACLES, no_obstacle: 'Nothing was in its way', unobserved: 'The cause was not observed' };
 
 export const typeName = (type) => TYPES[type] ?? type;
+
+export const loanName = (type) => (LOAN_TYPES[type] ? `Flash loan: ${LOAN_TYPES[type]}` : 'Flash loan');
+
+/** Why a part did not fill, in whole sentences. */
+export const whyUnfilled = ({ statusReason, cause }) => [REASONS[statusReason], CAUSES[cause]].filter(Boolean).map((text) => `${text}.`).join(' ');
 
 /** By chain id: its name, its part of the address in CoW's explorer, and its own explorer. */
 const CHAINS = {
