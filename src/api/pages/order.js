@@ -8,7 +8,7 @@ import { sentences } from './sentence.js';
 import { EVENTS, timeline } from './timeline.js';
 import { STATES, chainName, onChainExplorer, onCowExplorer, typeName } from './words.js';
 
-const STAMP = 'query ($chain: Float!, $id: String!) { programmaticOrder(chainId: $chain, eventId: $id) { updatedAtBlock state summary { currentPart } } }';
+const STAMP = 'query ($chain: Float!, $id: String!) { programmaticOrder(chainId: $chain, eventId: $id) { updatedAtBlock state summary { currentPart totalParts } } }';
 const ORDER = `query ($chain: Float!, $id: String!, $status: String, $offset: Int) { order: programmaticOrder(chainId: $chain, eventId: $id) {
   chainId eventId orderType state status owner resolvedOwner hash txHash creationDate endedAt invalidReason decodedParams
   summary {
@@ -24,19 +24,31 @@ const ORDER = `query ($chain: Float!, $id: String!, $status: String, $offset: In
 } }`;
 /** Some changes, such as a token's name, move no stamp. */
 const KEPT_MS = 15_000;
+const MOST_CHEAP_PARTS = 1000;
 
-let kept = {};
+const kept = new Map();
+
+/** The last answer of this name, if it is recent and of the same version. */
+async function reuse(name, version, read) {
+  const last = kept.get(name);
+  if (last?.version === JSON.stringify(version) && Date.now() - last.at < KEPT_MS) return last.answer;
+  const answer = await read();
+  kept.set(name, { version: JSON.stringify(version), at: Date.now(), answer });
+  return answer;
+}
 
 /** The parts of a long TWAP are costly to count and group, so they are read again only after a change. */
 async function load(variables) {
   const { programmaticOrder: stamp } = await graphql(STAMP, variables);
   if (!stamp) throw new Refusal('there is no such order here. A reorg may have undone it, or its chain is not indexed that far');
-  const version = JSON.stringify([variables, stamp]);
-  if (kept.version === version && Date.now() - kept.at < (kept.order.summary?.totalParts > 1000 ? KEPT_MS : 0)) return kept;
-  const [{ order }, groups] = await Promise.all([graphql(ORDER, variables), rest(`generator/${variables.id}/chart`)]);
+  if (!(stamp.summary?.totalParts > MOST_CHEAP_PARTS)) kept.clear();
+  const [{ order }, groups] = await Promise.all([
+    reuse('order', [variables, stamp], () => graphql(ORDER, variables)),
+    reuse('chart', [variables.id, stamp], () => rest(`generator/${variables.id}/chart`)),
+  ]);
   const fees = (order.summary?.fees ?? []).map(({ token }) => ({ sellToken: token }));
   const token = await tokensOf([...order.partOrders.items, ...order.past.items, ...fees]);
-  return (kept = { version, at: Date.now(), order, groups, token });
+  return { order, groups, token };
 }
 
 function details({ chainId, eventId, owner, resolvedOwner, hash, txHash, creationDate, decodedParams, fundingSchedules, summary }, token, unit) {
