@@ -1,57 +1,144 @@
-//! The dashboard, in a real browser.
+//! The explorer, in a real browser.
 
-use std::process::Command;
+use std::time::Duration;
 
-use nix::unistd::Uid;
+use alloy::{
+    primitives::{Address, address, keccak256},
+    sol_types::SolValue,
+};
+use cow_indexer::devnet::{Network, Provider, Reply, Twap, account};
+use nix::sys::signal::Signal;
 
-use super::world::{World, hex};
+use super::{
+    browser::Browser,
+    world::{World, hex},
+};
+use crate::harness::Stage;
 
-/// The page's markup once its scripts have drawn it.
-fn rendered(world: &World, query: &str) -> String {
-    let names = ["chromium", "chromium-browser", "google-chrome"];
-    let program = names.into_iter().find_map(|name| which::which(name).ok()).expect("install Chromium for this test");
-    let profile = tempfile::tempdir().unwrap();
-    let output = Command::new(program)
-        .args(["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"])
-        .args(["--disable-background-networking", "--disable-component-update", "--no-proxy-server"])
-        .arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-        .args(Uid::effective().is_root().then_some("--no-sandbox"))
-        .arg(format!("--user-data-dir={}", profile.path().display()))
-        .args(["--virtual-time-budget=1500", "--dump-dom"])
-        .arg(format!("http://127.0.0.1:{}/dashboard{query}", world.api.port))
-        .output()
-        .unwrap();
-    let page = String::from_utf8_lossy(&output.stdout);
-    let body = page.split_once("<body>").and_then(|(_, rest)| rest.split_once("<script"));
-    body.unwrap_or_else(|| panic!("{output:?}")).0.into()
-}
+/// The token that all of the devnet's programs buy.
+const BUY_TOKEN: Address = address!("177127622c4a00f3d409b75571e12cb3c8973d3c");
+const TOKEN: u128 = 10_u128.pow(18);
+const BLOCK_PAUSE: Duration = Duration::from_millis(300);
 
 #[track_caller]
-fn assert_shows(page: &str, texts: &[&str]) {
-    for text in texts {
-        assert!(page.contains(text), "no {text:?} in {page}");
+fn search(browser: &mut Browser, text: &str) {
+    browser.fill("#search input", text);
+    browser.press_enter();
+}
+
+#[test]
+fn a_support_desk_finds_an_order_and_reads_where_it_stands() {
+    let world = World::shared();
+    let mut browser = Browser::open(&world.api);
+    browser.visit("/dashboard/?offset=500");
+    browser.shows("main", &["This page lies past the end of the 7 orders."]);
+    browser.click("main a");
+    browser.shows("tbody", &["TWAP", "Stop-loss", "Flash loan: collateral swap", "Invalid", "WXDAI → COW"]);
+
+    search(&mut browser, "<b>cow");
+    browser.shows("main", &["nothing to look up"]);
+    search(&mut browser, &format!("gno:{}", hex("alice").to_uppercase()));
+    browser.shows(".pager", &["4 orders"]);
+    for (name, value, found) in [("chain", "100", "3 orders"), ("type", "TWAP", "2 orders")] {
+        browser.choose(name, value);
+        browser.shows(".pager", &[found]);
     }
+    browser.choose("state", "cancelled");
+    browser.shows(".pager", &["1 order"]);
+    browser.run("history.back()");
+    browser.shows(".pager", &["2 orders"]);
+    browser.holds("document.querySelector('select[name=state]').value === ''");
+    browser.run("history.forward()");
+    browser.shows(".pager", &["1 order"]);
+    browser.reload();
+    browser.shows("tbody", &["Cancelled", "0 of 2 parts filled"]);
+
+    search(&mut browser, &format!("https://explorer.cow.fi/gc/orders/{}", world.twap.part(0).uid()));
+    browser.shows("tbody", &["1 of 6 parts filled"]);
+    browser.click("tbody a");
+    let sold = "Sold 1 of 6 parts: 0.000000000000001 WXDAI for 0.0000000000000006 COW, 20% better than the limit.";
+    browser.shows(".standing", &[sold]);
+    browser.shows(".legend", &["1 filled", "1 open", "2 not posted yet", "2 expired"]);
+    browser.shows(".timeline", &["It was created.", "Part 1 sold", "Part 2 expired. No solver took it."]);
+
+    browser.resize(375);
+    let order = format!("/dashboard/order/100/{}", world.twap_id());
+    let loan = format!("/dashboard/flash-loan/100/{}", world.flash_loan.uid());
+    let pages = [
+        ("/dashboard", "7 orders"),
+        (order.as_str(), "Timeline"),
+        (loan.as_str(), "Adapter"),
+        ("/dashboard/operator", "Actors of Gnosis"),
+        ("/docs/", "/lookup"),
+        ("/graphql/", "programmaticOrderPage"),
+    ];
+    for (path, text) in pages {
+        browser.visit(path);
+        browser.shows("body", &[text]);
+        let excess = browser.run("document.documentElement.scrollWidth - document.documentElement.clientWidth");
+        assert_eq!(excess, 0, "{path} scrolls sideways");
+    }
+    browser.click("#request button");
+    browser.shows("#answer", &["\"orderType\": \"TWAP\""]);
+    browser.assert_well_behaved();
 }
 
 #[test]
-fn it_draws_the_chains_the_actors_and_an_owners_twaps() {
-    let world = World::shared();
-    let page = rendered(&world, &format!("?owner={}", hex("alice")));
-    assert_shows(&page, &[">ready<", "<h3 class=\"\">gnosis<", "<h3 class=\"\">mainnet<", "100% of history"]);
-    assert_shows(&page, &["Supervisor", "DbWriter", "Follower", "CancellationWatcher", ">running<"]);
-    assert_shows(&page, &["1 to 3 of 3", "fill: partial", "2 cancelled: parent removed", " through "]);
+fn an_update_leaves_the_reader_in_place_and_a_tokens_name_stays_text() {
+    let (stage, symbol) = (Stage::new(), "=<img src=x>");
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    chain.answer_call(BUY_TOKEN, keccak256("symbol()")[..4].to_vec(), Reply::Return(symbol.abi_encode().into()));
+    let twap = chain.create(account("alice"), Twap { part_amount: 200 * TOKEN, ..Twap::new(3, 100_000) });
+    chain.post(&twap.part(0));
+    chain.set_balance(twap.owner, 12 * TOKEN);
+    let (_mining, indexer) = (chain.mine_every(BLOCK_PAUSE), stage.index());
+    db.shows("select kind from obstacle where until_block is null", &["balance"]);
+    db.shows("select count(symbol) from token", &["2"]);
 
-    let twap = page.split("<article").find(|card| card.contains("6 parts")).unwrap();
-    let parts = twap.split("class=\"part ").skip(1).take(6).map(|rest| rest.split('"').next().unwrap().trim());
-    assert_eq!(
-        Vec::from_iter(parts),
-        ["fulfilled filled", "expired posted_not_filled", "expired never_posted", "open", "unconfirmed", "unconfirmed"]
+    let mut browser = Browser::open(&indexer);
+    browser.visit("/dashboard");
+    browser.click("header a[href$=blocked]");
+    browser.shows("main", &["Blocked now", "Too few funds", symbol]);
+    browser.click("tbody a");
+    browser.shows(".standing", &["Blocked for", "the account holds 12 WXDAI of the 200 WXDAI needed."]);
+    browser.shows("h1", &[symbol]);
+    assert_eq!(browser.run("document.images.length"), 0);
+    let csv = browser.run("document.querySelector('a[href*=csv]').getAttribute('href')");
+    indexer.answers(csv.as_str().unwrap(), 200, &format!(",'{symbol},"));
+
+    browser.run(
+        "document.querySelector('select').focus();
+         const sentence = document.querySelectorAll('.sentence')[1];
+         getSelection().setBaseAndExtent(sentence.firstChild, 0, sentence.firstChild, 'Blocked'.length);
+         scrollTo(0, 150);",
     );
+    let place = "[document.activeElement.name, String(getSelection()), Math.round(sentence.getBoundingClientRect().y)]";
+    let before = browser.run(place);
+    assert!(before[0] == "status" && before[1] == "Blocked" && browser.run("scrollY > 0") == true, "{before}");
+    chain.set_balance(twap.owner, 7 * TOKEN);
+    browser.shows(".standing", &["holds 7 WXDAI"]);
+    assert_eq!(browser.run(place), before);
+    browser.assert_well_behaved();
 }
 
 #[test]
-fn it_says_what_is_wrong_with_a_twap_or_a_search() {
-    let world = World::shared();
-    assert_shows(&rendered(&world, ""), &["1 to 5 of 5", "invalid: invalid num parts"]);
-    assert_shows(&rendered(&world, "?owner=%3Cb%3Ecow"), &["\"&lt;b&gt;cow\" is not an address"]);
+fn it_never_looks_healthier_than_it_is() {
+    let stage = Stage::new();
+    stage.configure(&[Network::Mainnet, Network::Gnosis], "");
+    stage.mainnet.set_provider(0, Provider { down: true, ..Provider::default() });
+    let (_mining, indexer) = (stage.gnosis.mine_every(BLOCK_PAUSE), stage.launch().start());
+    indexer.answers("/api/chains", 200, "\"live\"");
+
+    let mut browser = Browser::open(&indexer);
+    browser.visit("/dashboard/operator");
+    browser.shows("main", &["Ethereum Never reached", "Gnosis Live"]);
+    assert_eq!(indexer.admin("chains/gnosis/pause").0, 200);
+    browser.shows("#health", &["Never reached Ethereum", "Paused Gnosis"]);
+    assert_eq!(browser.run("document.body.innerText.includes('Live')"), false);
+
+    indexer.signal(Signal::SIGSTOP);
+    browser.shows("#health", &["Out of date", "the server does not answer"]);
+    indexer.signal(Signal::SIGKILL);
+    browser.shows("#health", &["Out of date", "the server cannot be reached"]);
+    browser.assert_well_behaved();
 }
