@@ -19,6 +19,9 @@ alter table part add number bigint, add sell_token text collate "C", add buy_tok
 update part p set lacks_details = book is distinct from null, number = (
     select coalesce((p.valid_to - (segments[1]).first_valid_to) / (cadence).interval_seconds, 0) + 1
     from generator_state where (chain_id, event_id) = (p.chain_id, p.generator_id) and cardinality(segments) = 1
+    and p.valid_to >= (segments[1]).first_valid_to
+    and coalesce((p.valid_to - (segments[1]).first_valid_to) % (cadence).interval_seconds, 0) = 0
+    and coalesce((p.valid_to - (segments[1]).first_valid_to) / (cadence).interval_seconds, 0) < (segments[1]).count
 );
 create index on part (chain_id, updated_at_block, revision);
 insert into part_job (chain_id, order_uid, owner, queue, due_at, book_fetched_at, creation_date)

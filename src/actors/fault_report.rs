@@ -60,7 +60,7 @@ impl<'a> FaultReport<'a> {
                 self.set(found);
             }
             self.store(view.epoch).await;
-            if self.is_reindexed && view.head.is_some_and(|head| view.coverage.is_complete(head.number, |_| true)) {
+            if self.is_reindexed && view.indexed_head().is_some() {
                 let ended = faults::end_reindex(&self.context.db, self.context.config.id, view.epoch).await;
                 self.is_reindexed = !ended.unwrap_or(false);
             }

@@ -47,32 +47,32 @@ impl Write {
     }
 }
 
-struct Job {
+struct PendingWrite {
     write: Write,
     replies: Vec<oneshot::Sender<Outcome>>,
 }
 
 #[derive(Default)]
-struct Queue {
+struct ChainWrites {
     busy: bool,
-    live: VecDeque<Job>,
-    backlog: VecDeque<Job>,
+    live: VecDeque<PendingWrite>,
+    backlog: VecDeque<PendingWrite>,
     /// A busy tip must not starve history, so the two take turns when both wait.
     live_went_last: bool,
 }
 
-impl Queue {
-    fn next(&mut self) -> Option<Job> {
+impl ChainWrites {
+    fn next(&mut self) -> Option<PendingWrite> {
         let live = !self.live.is_empty() && (!self.live_went_last || self.backlog.is_empty());
         self.live_went_last = live;
         let queue = if live { &mut self.live } else { &mut self.backlog };
         let mut job = queue.pop_front()?;
         while let Change::Facts(facts) = &mut job.write.change {
-            let fits = |other: &mut Job| {
+            let fits = |other: &mut PendingWrite| {
                 other.write.epoch == job.write.epoch
                     && matches!(&other.write.change, Change::Facts(more) if facts.count() + more.count() <= MERGED_FACTS)
             };
-            let Some(Job { write: Write { change: Change::Facts(more), .. }, replies }) = queue.pop_front_if(fits)
+            let Some(PendingWrite { write: Write { change: Change::Facts(more), .. }, replies }) = queue.pop_front_if(fits)
             else {
                 break;
             };
@@ -85,7 +85,7 @@ impl Queue {
 
 pub struct DbWriter {
     db: Db,
-    queues: HashMap<ChainId, Queue>,
+    queues: HashMap<ChainId, ChainWrites>,
     unanalyzed_rows: usize,
     analyzing: bool,
 }
@@ -111,7 +111,7 @@ impl DbWriter {
         if queue.busy {
             return;
         }
-        let Some(Job { write: Write { config, epoch, change, view, .. }, replies }) = queue.next() else { return };
+        let Some(PendingWrite { write: Write { config, epoch, change, view, .. }, replies }) = queue.next() else { return };
         queue.busy = true;
         let (db, for_write) = (self.db.clone(), config.clone());
         let transaction = async move { write::write(&db, &for_write, epoch, &[change], SystemTime::now()).await };
@@ -137,7 +137,7 @@ impl DbWriter {
                 .iter()
                 .any(|job| matches!(job.write.change, Change::Continue) && job.write.epoch == sequel.epoch)
         {
-            backlog.push_back(Job { write: sequel, replies: Vec::new() });
+            backlog.push_back(PendingWrite { write: sequel, replies: Vec::new() });
         }
 
         self.unanalyzed_rows += committed.rows_written;
@@ -165,7 +165,7 @@ impl Handler<Write> for DbWriter {
         // The orderbook's limit is the scarcer, and its next requests wait for these commits, so scans go last.
         let first_scan =
             lane.iter().position(|job| job.write.is_scan()).filter(|_| write.lane != Lane::Live && !write.is_scan());
-        lane.insert(first_scan.unwrap_or(lane.len()), Job { write, replies: vec![reply] });
+        lane.insert(first_scan.unwrap_or(lane.len()), PendingWrite { write, replies: vec![reply] });
         self.run_next(chain, ctx);
         Box::pin(async {
             outcome.await.unwrap_or_else(|_| Err(DbError::Unavailable("the writer is being rebuilt".into()).into()))
@@ -182,15 +182,15 @@ mod tests {
     fn the_tip_and_history_take_turns_while_both_wait() {
         let folder = tempfile::tempdir().unwrap();
         let settings = Settings::load(&Sources { folder: folder.path().into(), ..Sources::default() }).unwrap();
-        let jobs = |lane: Lane, count: usize| -> VecDeque<Job> {
+        let jobs = |lane: Lane, count: usize| -> VecDeque<PendingWrite> {
             let job = |_| {
                 let (config, view) = (settings.chains[0].clone(), watch::Sender::default());
                 let write = Write { config, epoch: Epoch(1), lane, change: Change::Continue, view };
-                Job { write, replies: Vec::new() }
+                PendingWrite { write, replies: Vec::new() }
             };
             (0..count).map(job).collect()
         };
-        let mut queue = Queue { live: jobs(Lane::Live, 4), backlog: jobs(Lane::Backlog, 2), ..Queue::default() };
+        let mut queue = ChainWrites { live: jobs(Lane::Live, 4), backlog: jobs(Lane::Backlog, 2), ..ChainWrites::default() };
 
         let lanes: Vec<_> = std::iter::from_fn(|| queue.next()).map(|job| job.write.lane).collect();
 

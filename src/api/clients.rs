@@ -28,7 +28,13 @@ const MINUTE: Duration = Duration::from_secs(60);
 const MOST_CLIENTS: usize = 100_000;
 
 #[derive(Default)]
-pub struct Clients(Mutex<(HashMap<IpNet, Arc<Allowance>>, Option<Instant>)>);
+pub struct Clients(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    allowances: HashMap<IpNet, Arc<Allowance>>,
+    swept_at: Option<Instant>,
+}
 
 struct Allowance {
     /// Each request moves this on by its share of a minute. It may run a minute ahead of the clock.
@@ -45,7 +51,7 @@ pub struct Client {
 
 impl Clients {
     fn allowance(&self, address: IpAddr) -> Arc<Allowance> {
-        let ((known, swept_at), now) = (&mut *self.0.lock(), Instant::now());
+        let (Known { allowances: known, swept_at }, now) = (&mut *self.0.lock(), Instant::now());
         if swept_at.is_none_or(|at| now - at > MINUTE) {
             let in_flight = |it: &Allowance| Arc::strong_count(&it.requests) + Arc::strong_count(&it.streams) > 2;
             known.retain(|_, it| in_flight(it) || *it.spent_until.lock() > now);

@@ -47,6 +47,7 @@ pub const SQL_QUEUE_WAIT: Duration = Duration::from_secs(3);
 
 pub const SOCKETS: usize = 2_000;
 pub const SUBSCRIPTIONS_PER_SOCKET: usize = 20;
+pub const UNANSWERED_PER_SOCKET: usize = 200;
 pub const SUBSCRIPTIONS: usize = 5_000;
 /// A reader that takes nothing off its socket for this long is dropped.
 pub const SLOW_READER: Duration = Duration::from_secs(10);

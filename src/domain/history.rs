@@ -14,7 +14,7 @@ use super::{
 };
 
 /// An owner can change an order in every block. Only this many of the latest changes are remembered.
-pub const MOST_STRETCHES: usize = 64;
+const MOST_CHANGES: usize = 64;
 
 /// A run of reads that all found the same.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -242,7 +242,7 @@ fn note(starts: &mut Vec<Start>, seen: Start) {
 }
 
 fn keep_latest<T>(items: &mut Vec<T>) {
-    items.drain(..items.len().saturating_sub(MOST_STRETCHES));
+    items.drain(..items.len().saturating_sub(MOST_CHANGES));
 }
 
 #[cfg(test)]
@@ -298,6 +298,6 @@ mod tests {
     fn an_owner_who_changes_an_order_without_end_cannot_grow_its_record() {
         let reads: Vec<_> = (0..1_000).map(|time| (time, Some(time))).collect();
         let restless = history(&reads, &Vec::from_iter(0..1_000));
-        assert_eq!((restless.stretches.len(), restless.sightings.len()), (MOST_STRETCHES, MOST_STRETCHES));
+        assert_eq!((restless.stretches.len(), restless.sightings.len()), (MOST_CHANGES, MOST_CHANGES));
     }
 }

@@ -28,7 +28,7 @@ impl GeneratorState {
         let (tally, goal) = (&self.tally, self.goal.unwrap_or_default());
         // Invalidating a stop-loss's one order completes it, and is how its owner cancels it.
         let all_cancelled = tally.order_count > 0 && tally.cancelled_count == tally.order_count;
-        match status {
+        match self.as_its_owner_sees(status) {
             _ if self.outline.is_refused() => LifecycleState::Invalid,
             _ if self.planned_parts().is_some_and(|planned| tally.fulfilled_count >= planned) => LifecycleState::Filled,
             GeneratorStatus::Cancelled => LifecycleState::Cancelled,
@@ -44,6 +44,13 @@ impl GeneratorState {
         }
     }
 
+    /// The reference calls it completed once all its orders are over, also where its owner had ended it before that.
+    fn as_its_owner_sees(&self, status: GeneratorStatus) -> GeneratorStatus {
+        let ran_its_course = self.never_reason.is_some() || self.last_part_filled_at.is_some();
+        let was_cut_short = self.outline.ending().is_some_and(|ending| ending.by <= self.outline.last_valid_to);
+        if was_cut_short && !ran_its_course { GeneratorStatus::Cancelled } else { status }
+    }
+
     /// How many orders it has in all, if that is fixed. Earlier starts add theirs.
     pub fn planned_parts(&self) -> Option<u64> {
         Some(self.goal?.count?.max(self.outline.total_parts()).into())
@@ -51,7 +58,7 @@ impl GeneratorState {
 
     /// `noticed_at` stands in where nothing tells the time.
     pub fn ended_at(&self, status: GeneratorStatus, noticed_at: Timestamp) -> Option<Timestamp> {
-        match status {
+        match self.as_its_owner_sees(status) {
             GeneratorStatus::Active => None,
             GeneratorStatus::Completed => {
                 Some(self.last_part_filled_at.unwrap_or(noticed_at.min(self.outline.last_valid_to)))

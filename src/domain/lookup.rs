@@ -6,7 +6,7 @@ use alloy::primitives::{Address, B256};
 
 use super::ids::{EventId, OrderUid};
 
-pub const MOST_CHARS: usize = 2_000;
+const MOST_CHARS: usize = 2_000;
 /// A URL can hold several, such as a token's address and its holder's.
 const MOST_TERMS: usize = 4;
 const EVENT_ID_DIGITS: usize = 75;

@@ -7,7 +7,7 @@ use super::{
     listing::{Details, Intent, Listing, OrderStatus, Progress},
 };
 
-pub const CACHE_VERSION: u32 = 1;
+const CACHE_VERSION: u32 = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]

@@ -66,7 +66,7 @@ impl Faults {
         self.current().remove(subject);
     }
 
-    #[cfg_attr(not(test), allow(dead_code, reason = "the leader needs the subjects too"))]
+    #[cfg(test)]
     pub fn standing(&self) -> Vec<String> {
         self.standing_by_subject().into_values().collect()
     }

@@ -6,7 +6,7 @@ use super::{
 };
 pub use crate::domain::blocks::KeptBlock;
 use crate::domain::{
-    blocks::{Block, BlockRange, BlockSet, Coverage},
+    blocks::{Block, BlockRange, BlockSet, Coverage, Source},
     ids::{BlockNumber, ChainId, Epoch},
     ledger::ChainRecord,
 };
@@ -35,10 +35,18 @@ impl From<ChainRecord> for ChainView {
 }
 
 impl ChainView {
+    /// The head, if every source has been read up to it.
+    pub fn indexed_head(&self) -> Option<Block> {
+        self.head.filter(|head| self.coverage.is_complete(head.number, |_| true))
+    }
+
+    pub fn has_history_of(&self, sources: impl Fn(Source) -> bool) -> bool {
+        self.coverage.is_complete(self.history_end().number, sources)
+    }
+
     /// A new head alone is no news.
     pub fn has_news_since(&self, earlier: &Self) -> bool {
-        let was_indexed = earlier.coverage.is_complete(earlier.history_end().number, |_| true);
-        !was_indexed
+        !earlier.has_history_of(|_| true)
             || (self.epoch, self.work_made, self.history_end) != (earlier.epoch, earlier.work_made, earlier.history_end)
     }
 

@@ -46,7 +46,7 @@ impl ChainStatus {
     }
 
     pub fn is_indexed(&self) -> bool {
-        self.view.head.is_some_and(|head| self.view.coverage.is_complete(head.number, |_| true))
+        self.view.indexed_head().is_some()
     }
 }
 

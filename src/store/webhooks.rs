@@ -14,7 +14,7 @@ use crate::domain::{
     ledger::ChangeKind,
 };
 
-pub const MOST_WEBHOOKS: u64 = 1_000;
+const MOST_WEBHOOKS: u64 = 1_000;
 pub const MOST_OWNERS: usize = 1_000_000;
 /// Counting a backlog stops here.
 const LONGEST_COUNT: u64 = 100_000;
@@ -106,8 +106,11 @@ pub async fn edit(
 }
 
 pub async fn delete(db: &Db, id: &WebhookId) -> Result<(), EditError> {
-    let delete = "with owners as (delete from webhook_owner where webhook_id = $1) delete from webhook where id = $1";
-    if db.execute(delete, &[id]).await? == 0 { Err(EditError::Unknown) } else { Ok(()) }
+    if db.execute("delete from webhook where id = $1", &[id]).await? == 0 {
+        return Err(EditError::Unknown);
+    }
+    // Apart, so that no delivery waits for it.
+    Ok(db.execute("delete from webhook_owner where webhook_id = $1", &[id]).await.map(drop)?)
 }
 
 /// A webhook as its operator sees it.
@@ -129,7 +132,8 @@ pub struct Listed {
 fn backlog() -> String {
     format!(
         "(select count(*) from (select c.chain_id, coalesce(p.sequence, 0) as delivered from {FOLLOWED}) f, lateral (
-              select from event e where chain_id = f.chain_id and sequence > f.delivered and {WANTS} limit {LONGEST_COUNT}) waiting)"
+              select from event e where chain_id = f.chain_id and sequence > f.delivered
+              and sequence <= f.delivered + {LONGEST_COUNT} and {WANTS} offset 0) waiting)"
     )
 }
 
@@ -217,7 +221,8 @@ pub async fn note_failure(
     is_final: bool,
     now: WallTime,
 ) -> Result<(), DbError> {
-    let statement =
-        "update webhook set last_error = $2, last_error_at = $3, is_active = is_active and not $4 where id = $1";
+    // A long edit holds the row, and the next failure is noted instead.
+    let statement = "update webhook set last_error = $2, last_error_at = $3, is_active = is_active and not $4
+                     where id = (select id from webhook where id = $1 for no key update skip locked)";
     sql.execute(statement, &[id, &error, &now, &is_final]).await.map(drop)
 }

@@ -8,6 +8,7 @@ use crate::{
     harness::{
         Launch, Stage, eventually, open_folder,
         rows::{PROGRESS, TOTALS, generator, order, parts},
+        tamper::{misbehave, result},
         wait_until,
     },
 };
@@ -151,4 +152,21 @@ fn the_demo_answers_the_query_that_it_prints() {
         assert!(answer.contains(status), "no {status} TWAP in {answer}");
     }
     demo.stop();
+}
+
+#[test]
+fn adapters_are_told_by_their_code_in_bulk_or_one_by_one_where_a_node_refuses_that() {
+    for (no_creations, expected_reads) in [(false, 0..5), (true, 40..100)] {
+        let stage = Stage::new();
+        let chain = &stage.gnosis;
+        (0..40).for_each(|_| drop(chain.flash_loan(account("alice"))));
+        chain.mine(100);
+        chain.set_provider(0, Provider { no_creations, ..Provider::default() });
+        let reads = misbehave(chain, |call, code| (call["method"] == "eth_getCode").then(|| result(code)));
+
+        let _indexer = stage.index();
+
+        stage.db.shows(&format!("select count(*) from flash_loan_order where owner = '{:#x}'", account("alice")), &["40"]);
+        assert!(expected_reads.contains(&reads.count()), "{} reads of code", reads.count());
+    }
 }

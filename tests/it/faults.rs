@@ -125,7 +125,7 @@ fn verify_reports_what_differs_and_repairs_it_under_a_running_indexer() {
     indexer.answers("/ready", 200, "");
     assert_eq!(verify(&[]).code, Some(0));
 
-    db.rows("insert into trade select chain_id, order_uid, tx_hash, block_number + 9, null, 0, 1, 1, 0 from trade");
+    db.rows("insert into matched_trade select chain_id, order_uid, tx_hash, block_number + 9, null, 0, 1, 1, 0, 0, 0 from trade");
     let found = verify(&[]);
     assert!(found.code == Some(1) && found.stdout.lines().any(|line| line.starts_with("surplus")), "{found:?}");
     assert_eq!(verify(&["--repair"]).code, Some(0));

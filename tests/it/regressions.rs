@@ -21,7 +21,7 @@ use crate::{
         Stage, eventually,
         rows::{PROGRESS, generator, order, parts},
     },
-    providers::{misbehave, result},
+    harness::tamper::{misbehave, result},
 };
 
 const DAY: u64 = 86_400;

@@ -8,7 +8,7 @@ use crate::harness::{
     rows::{PROGRESS, generator, parts},
 };
 
-pub const CHILDREN: [&str; 12] = [
+pub const CHILDREN: [&str; 17] = [
     "Follower",
     "ComposableCow",
     "CowShed",
@@ -21,6 +21,11 @@ pub const CHILDREN: [&str; 12] = [
     "OwnerBackfill",
     "FlashLoanOrderBackfiller",
     "FlashLoanOrderEnricher",
+    "FundingPoller",
+    "ObstacleWatcher",
+    "ObstacleProber",
+    "TokenReader",
+    "OrderDetailsBackfiller",
 ];
 
 /// An actor's entry in `/api/actors`, or null.
@@ -69,8 +74,9 @@ fn every_actor_survives(kind: &str, cause: &str) {
     let stage = Stage::new();
     let mut indexer = stage.launch().env("ACTOR_HANG_SECONDS", "3").ready();
     let children = CHILDREN.map(|name| (Some("gnosis"), name));
+    let others = [(None, "DbWriter"), (None, "Cache"), (None, "WebhookSender"), (Some("gnosis"), "ChainActor")];
 
-    for actors in [&children[..], &[(None, "DbWriter"), (None, "Cache"), (Some("gnosis"), "ChainActor")]] {
+    for actors in [&children[..], &others] {
         actors.iter().for_each(|(chain, name)| drill(&indexer, *chain, name, kind));
         every_actor_works(&stage, actors[0].1);
         for (chain, name) in actors {

@@ -81,7 +81,7 @@ impl Actor for Follower {
                 Box::pin(following.scan(history::Group::FlashLoans)),
                 Box::pin(following.look_again()),
                 Box::pin(following.scan_owners()),
-                Box::pin(following.keep_up()),
+                Box::pin(following.complete_stored_events()),
                 Box::pin(following.listen_for_heads()),
             ]);
             tokio::select! {

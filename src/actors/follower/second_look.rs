@@ -29,7 +29,7 @@ impl Following {
             let pause = self.block_interval.get().max(self.shortest_step()) * BLOCKS_PER_ROUND;
             tokio::time::sleep(pause.clamp(Duration::from_millis(500), Duration::from_secs(30))).await;
             let view = self.context.view();
-            let Some(head) = view.head.filter(|head| view.coverage.is_complete(head.number, |_| true)) else {
+            let Some(head) = view.indexed_head() else {
                 // The scan of history reports what holds it up.
                 early_look.clear();
                 final_look.clear();

@@ -14,7 +14,7 @@ const BLOCKS_AT_ONCE: usize = 20;
 const PAUSE: Duration = Duration::from_secs(2);
 
 impl Following {
-    pub(super) async fn keep_up(&self) {
+    pub(super) async fn complete_stored_events(&self) {
         let _ = self.context.views().wait_for(|view| view.head.is_some()).await;
         let (mut retyped, reporter) = (false, self.context.rpc().reporter());
         loop {
@@ -53,7 +53,7 @@ impl Following {
     /// True if there may be more.
     async fn time_trades(&self) -> Result<bool, RetryReason> {
         let (context, view) = (&self.context, self.context.view());
-        if !view.head.is_some_and(|head| view.coverage.is_complete(head.number, |_| true)) {
+        if view.indexed_head().is_none() {
             return Ok(false);
         }
         let numbers = work::untimed_trade_blocks(&context.db, context.config.id, BLOCKS_AT_ONCE).await?;

@@ -100,19 +100,15 @@ async fn poll<'a>(
             answer_bytes: outcome.data().len(),
             trust_block_hints: !turn.context.config.contracts_see_parent_blocks,
         };
-        let order =
-            if let Verdict::Tradeable(order) = &verdict { Some(order.terms(domain, generator.owner)) } else { None };
+        let tradeable = if let Verdict::Tradeable(order) = &verdict { Some(order) } else { None };
+        let order = tradeable.map(|order| order.terms(domain, generator.owner));
         Poll {
             event_id: generator.event_id.clone(),
             block_number: head.number,
             block_timestamp: head.timestamp,
             next: NextPoll::after(&verdict, &polled),
             exhausted: verdict == Verdict::Exhausted,
-            tokens: if let Verdict::Tradeable(order) = &verdict {
-                Some([order.sellToken, order.buyToken])
-            } else {
-                None
-            },
+            tokens: tradeable.map(|order| [order.sellToken, order.buyToken]),
             never: if let Verdict::Never(reason) = verdict { Some(reason) } else { None },
             // Some handlers go on returning an order that has expired.
             order: order.filter(|terms| terms.order_uid.valid_to() >= head.timestamp),

@@ -53,7 +53,7 @@ async fn enrich(turn: &Turn, from_history: bool) -> Result<Next, RetryReason> {
         return Ok(Next::Rest(work::next_enrichment(&context.db, turn.chain, from_history).await?));
     }
     // Until all are known, only full requests are made.
-    if from_history && !turn.history_is_in(|source| matches!(source, Source::AdapterFactory(_))) {
+    if from_history && !turn.view.has_history_of(|source| matches!(source, Source::AdapterFactory(_))) {
         orders.truncate(orders.len() - orders.len() % UIDS_PER_REQUEST.min(room));
         if orders.is_empty() {
             return Ok(Next::Wait);

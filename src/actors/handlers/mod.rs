@@ -102,7 +102,7 @@ impl Turn {
     /// Of the `created` generators, those that a sweep takes in this block. While history is being scanned, its own
     /// are taken only now and then. `swept_in` is the block of the last sweep that took them all.
     fn due_for_a_sweep(&self, created: BlockRange, swept_in: &mut BlockNumber) -> Option<BlockRange> {
-        if self.history_is_in(|_| true) || self.head.number.0.abs_diff(swept_in.0) >= BLOCKS_PER_SWEEP_IN_A_BACKFILL {
+        if self.view.has_history_of(|_| true) || self.head.number.0.abs_diff(swept_in.0) >= BLOCKS_PER_SWEEP_IN_A_BACKFILL {
             *swept_in = self.head.number;
             return Some(created);
         }
@@ -112,10 +112,6 @@ impl Turn {
     /// A turn stays short under a low rate limit, so that new work never waits behind a long backlog.
     fn room(&self, cap: u32, per_request: usize) -> usize {
         (cap as usize).min(self.context.orderbook.requests_per_turn().saturating_mul(per_request))
-    }
-
-    fn history_is_in(&self, sources: impl Fn(Source) -> bool) -> bool {
-        self.view.coverage.is_complete(self.view.history_end().number, sources)
     }
 }
 

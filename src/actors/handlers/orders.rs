@@ -36,7 +36,7 @@ impl BlockHandler for CandidateConfirmer {
         let is_live = orders.iter().any(|order| order.is_fresh(clock::now()));
         // Until every generator is known, it cannot be told which owners are cheaper to read whole. Orders that
         // are still running do not wait for that.
-        if turn.history_is_in(|source| source == Source::ComposableCow) {
+        if turn.view.has_history_of(|source| source == Source::ComposableCow) {
             orders.extend(unasked(turn, room(turn) - orders.len()).await?);
         } else {
             let room = room(turn) - orders.len();
@@ -70,7 +70,7 @@ impl BlockHandler for OrderDetailsBackfiller {
     const IDLE_SPACING: Duration = SWEEP_SPACING;
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
-        if !turn.history_is_in(|_| true) {
+        if !turn.view.has_history_of(|_| true) {
             return Ok(Next::Wait);
         }
         let (db, due) = (&turn.context.db, WallTime(0)..=clock::now());

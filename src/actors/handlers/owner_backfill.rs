@@ -90,7 +90,7 @@ impl OwnerBackfill {
         let mut wanted: Vec<_> = work::stale_owners(db, chain).await?.into_iter().map(WantedOwner::stale).collect();
         let for_generators = work::owners_wanting_history(db, chain, limit).await?;
         // Counts of orders are final only once no more generators are to be found in history.
-        if for_generators.len() < limit && turn.history_is_in(|source| source == Source::ComposableCow) {
+        if for_generators.len() < limit && turn.view.has_history_of(|source| source == Source::ComposableCow) {
             let large = work::unasked_owners(db, chain, None, UIDS_PER_REQUEST, MOST_LARGE_OWNERS).await?;
             let cheaper = large.into_iter().filter(|owner| owner.is_cheaper_by_account());
             wanted.extend(cheaper.map(|owner| owner.record).map(because(Reason::ManyOrders)));
@@ -100,7 +100,7 @@ impl OwnerBackfill {
             work::owners_in_queue(db, chain, Queue::Search, limit).await?.into_iter().map(because(Reason::Search)),
         );
         let urgent = best(wanted, room);
-        if !urgent.is_empty() || context.orderbook.is_busy() || !turn.history_is_in(|_| true) {
+        if !urgent.is_empty() || context.orderbook.is_busy() || !turn.view.has_history_of(|_| true) {
             return Ok(urgent);
         }
 

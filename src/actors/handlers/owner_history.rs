@@ -95,7 +95,8 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
     let times = || page.listings.iter().map(|listing| listing.created_at);
     let is_last = page.entries < limit || times().min().is_some_and(|oldest| oldest < pass.back_to);
     pass.newest_order_at = pass.newest_order_at.max(times().max().unwrap_or_default());
-    pass.has_holes |= drop_unrelated(turn, read.owner, &mut page.listings).await? || !page.unrenderable.is_empty();
+    pass.has_holes |= page.listings.len() < page.entries;
+    pass.has_holes |= drop_unrelated(turn, read.owner, &mut page.listings).await?;
     pass.next_offset += page.entries.saturating_sub(OVERLAP) as u64;
     (read.running, read.finished) = if is_last { (None, Some(pass)) } else { (Some(pass), read.finished) };
 

@@ -27,7 +27,7 @@ impl BlockHandler for TokenReader {
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
         // A backfill names tokens a few at a time, and each few would take a request.
-        if !turn.history_is_in(|source| source == Source::ComposableCow) {
+        if !turn.view.has_history_of(|source| source == Source::ComposableCow) {
             return Ok(Next::Wait);
         }
         let tokens = work::unread_tokens(&turn.context.db, turn.chain, TOKENS_PER_TURN).await?;

@@ -61,6 +61,15 @@ impl Turns {
         };
         timeout(limits::QUEUE_WAIT, turn).await.ok().flatten().ok_or_else(|| ApiError::busy("statements"))
     }
+
+    /// If `work` turns out slow while no heavy statement can be added, it waits for its turn as one and starts again.
+    pub async fn run<T, F: Future<Output = T>>(&self, weight: Weight, work: impl Fn() -> F) -> Result<T, ApiError> {
+        if let Some(output) = self.take(weight).await?.run(work()).await {
+            return Ok(output);
+        }
+        let _turn = self.take(Weight::Heavy).await?;
+        Ok(work().await)
+    }
 }
 
 impl Turn<'_> {

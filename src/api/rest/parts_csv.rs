@@ -43,9 +43,7 @@ pub(super) async fn parts_csv(
     generator(&api, &id, chain, "eventId").await?;
     let header = Held::new(&api.state.budget, HEADER);
     let slices = stream::try_unfold((api, id, None), async |(api, id, after): (web::Data<Api>, EventId, _)| {
-        let turn = api.state.turns.take(Weight::Unknown).await?;
-        let lines = parts::lines(&api.db, &id, after, SLICE).await?;
-        drop(turn);
+        let lines = api.state.turns.run(Weight::Unknown, || parts::lines(&api.db, &id, after, SLICE)).await??;
         let Some(last) = lines.last().map(|line| line.order_uid) else { return Ok::<_, ApiError>(None) };
         let mut out = Vec::new();
         lines.into_iter().for_each(|line| write(&mut out, line));

@@ -58,8 +58,8 @@ pub(super) async fn execution_summary(
                         count(*) filter (where status = 'expired') as expired_parts,
                         count(*) filter (where status = 'cancelled') as cancelled_parts
                  from discrete_order where chain_id = $1 and conditional_order_generator_id = $2";
-    let _turn = api.state.turns.take(Weight::Light).await?;
-    Ok(web::Json(api.db.row(query, &[&chain, &*id]).await?))
+    let count = async || api.db.row(query, &[&chain, &*id]).await;
+    Ok(web::Json(api.state.turns.run(Weight::Light, count).await??))
 }
 
 /// How much of a chain's history is indexed.

@@ -193,6 +193,8 @@ impl Visitor for Vetting {
 
 fn is_plain_type(kind: &DataType) -> bool {
     match kind {
+        // A cast to `char(n)` or `bit(n)` pads its value to any length.
+        _ if kind.to_string().split(|c: char| !c.is_ascii_digit()).any(|length| length.len() > 3) => false,
         DataType::Custom(name, _) => is_among(NAMED_TYPES, unqualified(name)),
         DataType::Array(ArrayElemTypeDef::SquareBracket(item, _)) => is_plain_type(item),
         DataType::Array(_) | DataType::Regclass | DataType::Table(_) => false,

@@ -7,7 +7,10 @@ use super::{
     client::{get_json, list, metric, send},
     world::World,
 };
-use crate::harness::{ADMIN_TOKEN, block_on};
+use crate::{
+    harness::{ADMIN_TOKEN, block_on},
+    supervision::CHILDREN,
+};
 
 #[test]
 fn the_probes_answer_and_other_paths_do_not() {
@@ -18,12 +21,13 @@ fn the_probes_answer_and_other_paths_do_not() {
         assert_eq!(send(world.api.request(Method::POST, path)).status, 404, "{path}");
     }
     assert_eq!(get_json(&world.api, "/healthz"), json!({ "status": "ok" }));
-    for path in ["/api", "/sql", "/status/", "/nope"] {
+    for path in ["/api", "/nope"] {
         assert_eq!(world.api.get(path).0, 404, "{path}");
     }
+    assert_eq!(world.api.get("/status/"), world.api.get("/status"));
     for path in ["/", "/graphql?query=%7B__typename%7D"] {
         let page = send(world.api.request(Method::GET, path));
-        assert!(page.header("content-type").starts_with("text/html") && page.body.contains("GraphiQL"), "{path}");
+        assert!(page.header("content-type").starts_with("text/html") && page.body.contains("GraphQL"), "{path}");
     }
 }
 
@@ -86,7 +90,7 @@ fn every_series_that_an_alert_reads_exists() {
 fn each_chain_has_its_own_tree_of_actors() {
     let actors = get_json(&World::shared().api, "/api/actors");
     let of = |chain| Vec::from_iter(list(&actors).iter().filter(|actor| actor["chain"].as_str() == chain));
-    assert_eq!([None, Some("mainnet"), Some("gnosis")].map(|chain| of(chain).len()), [3, 13, 13]);
+    assert_eq!([None, Some("mainnet"), Some("gnosis")].map(|chain| of(chain).len()), [4, CHILDREN.len() + 1, CHILDREN.len() + 1]);
     assert!(list(&actors).iter().all(|actor| actor["state"] == "running" && actor["restarts"] == 0), "{actors}");
 }
 

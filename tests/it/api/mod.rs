@@ -1,16 +1,20 @@
 //! The HTTP API, as clients see it.
 
+mod browser;
 pub mod client;
 mod dashboard;
 mod graphql;
 mod http;
 mod limits;
+mod lookup;
 mod manual;
 mod paging;
+mod public;
 mod rest;
 mod schema;
 pub mod socket;
 mod sql;
 mod startup;
 mod subscriptions;
+mod wallets;
 mod world;

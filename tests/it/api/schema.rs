@@ -97,9 +97,12 @@ fn every_field_and_relation_of_every_table_can_be_read() {
         let Some(row) = kind.strip_suffix("Page!") else { continue };
         let selection = fields_of(row).iter().map(|field| {
             let is_object = member(&types, written(&field["type"]).trim_end_matches('!'), row)["fields"].is_array();
-            let inner =
-                if written(&field["type"]).ends_with("Page") { "totalCount items { chainId }" } else { "chainId" };
             let name = field["name"].as_str().unwrap();
+            let inner = match name {
+                "summary" => "__typename",
+                _ if written(&field["type"]).ends_with("Page") => "totalCount items { chainId }",
+                _ => "chainId",
+            };
             if is_object { format!("{name} {{ {inner} }}") } else { name.into() }
         });
         let (name, selection) = (plural["name"].as_str().unwrap(), Vec::from_iter(selection).join(" "));
@@ -121,5 +124,5 @@ fn every_field_and_relation_of_every_table_can_be_read() {
         }
         tables += 1;
     }
-    assert_eq!(tables, 12);
+    assert_eq!(tables, 13);
 }

@@ -225,3 +225,48 @@ fn there_is_a_limit_on_live_queries_and_a_refused_one_takes_no_place() {
     drop(streams);
     eventually(|| Events::open(&api, "select 1").response.error_for_status().map_err(|error| error.to_string()));
 }
+
+fn post(api: &Indexer, path: &str, sql: &str) -> Reply {
+    send(api.request(Method::POST, path).body(sql.to_owned()))
+}
+
+#[test]
+fn an_analyst_posts_a_statement_and_gets_json_or_csv() {
+    let world = World::shared();
+    let sql = "select to_char(to_timestamp(0), 'YYYY') as year, date_part('day', to_timestamp(0)) as day,
+                      current_date is not null as dated, date_bin('1 hour', to_timestamp(5), to_timestamp(0)) = to_timestamp(0) as binned,
+                      percentile_cont(0.5) within group (order by sell_amount::numeric) as median,
+                      stddev(chain_id) > 0 as spread, '=1+1' as formula
+               from trade where conditional_order_generator_id in (select event_id from programmatic_order where order_type = 'TWAP');";
+
+    let row = json!({ "year": "1970", "day": 1, "dated": true, "binned": true, "median": 1000, "spread": true, "formula": "=1+1" });
+    assert_eq!(post(&world.api, "/sql", sql).json(200)["rows"], json!([row]));
+    let csv = post(&world.api, "/sql?format=csv", sql).body;
+    assert_eq!(csv, "year,day,dated,binned,median,spread,formula\r\n1970,1,true,true,1000,true,'=1+1\r\n");
+}
+
+#[test]
+fn every_listed_table_and_column_can_be_read_and_webhooks_cannot() {
+    let world = World::shared();
+    let listed = super::client::get_json(&world.api, "/sql/tables");
+    assert_eq!(listed["tables"].as_array().unwrap().len(), 13);
+    for table in listed["tables"].as_array().unwrap() {
+        let columns = Vec::from_iter(table["columns"].as_array().unwrap().iter().map(|it| it["name"].to_string()));
+        let reply = post(&world.api, "/sql", &format!("select {} from {} limit 1", columns.join(","), table["name"]));
+        assert_eq!(reply.json(200)["rowCount"], 1, "{}", table["name"]);
+    }
+    assert_refused(&post(&world.api, "/sql", "select secret from webhook"), "webhook");
+}
+
+#[test]
+fn a_huge_value_is_refused_before_it_is_built() {
+    let world = World::shared();
+    let long = format!("'{}'", "x".repeat(1_000));
+    let statements = [
+        format!("select length(string_agg({long}, '')) from {}", ten_to_the(6)),
+        format!("select length(replace(replace({long}, 'x', {long}), 'x', {long}))"),
+        format!("select length(json_agg({long})::text) from {}", ten_to_the(6)),
+    ];
+    statements.iter().for_each(|sql| assert_refused(&post(&world.api, "/sql", sql), "over the limit on"));
+    assert_refused(&post(&world.api, "/sql", "select length('a'::char(10485760))"), "10485760");
+}

@@ -66,6 +66,7 @@ impl World {
         stage.db.shows("select count(enriched_at) from flash_loan_order", &["1"]);
         stage.db.shows("select count(*) > 0 from obstacle", &["t"]);
         stage.db.shows("select count(failed_reads) from token", &["0"]);
+        stage.db.shows("select count(*) > 0 from event where chain_id = 100", &["t"]);
         Self { api, stage, twap, shed, stop_loss, flash_loan }
     }
 

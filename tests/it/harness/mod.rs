@@ -6,6 +6,7 @@ mod database;
 mod indexer;
 pub mod rows;
 mod snapshot;
+pub mod tamper;
 
 use std::{
     fs,

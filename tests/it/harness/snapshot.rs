@@ -6,7 +6,8 @@ use super::{Database, Stage, eventually};
 
 /// These say when and how a row was found, not what is true.
 const INCIDENTAL: &str = "'{next_check_block, last_check_block, last_poll_result, next_check_timestamp,
-    consecutive_try_next_block, promoted_at, enriched_at, enrichment_attempts, updated_at_block, revision, cause}'::text[]";
+    consecutive_try_next_block, promoted_at, enriched_at, enrichment_attempts, updated_at_block, revision, cause,
+    ended_at}'::text[]";
 
 /// Every row as JSON, less what depends on having watched the chain:
 /// - A cold index learns that a generator was removed but not when. That decides between expired and
@@ -19,13 +20,13 @@ fn snapshot(db: &Database, removed: &[String]) -> Result<BTreeSet<String>, Strin
         "with g as (select event_id, polled, event_id = any('{{{}}}') as ended from generator_state)
          {}
          select 'generator', to_jsonb(t) - {INCIDENTAL} - 'static_input'
-                || case when ended and order_status <> 'Active' then '{{\"order_status\": \"over\"}}' else '{{}}' end::jsonb
+                || case when ended and order_status <> 'Active' then '{{\"order_status\": \"over\", \"state\": null}}' else '{{}}' end::jsonb
          from conditional_order_generator t join g using (event_id)
          union all
          select 'candidate', to_jsonb(t) from candidate_discrete_order t
          join g on event_id = conditional_order_generator_id where not polled
          union all
-         select 'order', to_jsonb(t) - {INCIDENTAL} - case when polled then 'creation_date' else '' end
+         select 'order', to_jsonb(t) - {INCIDENTAL} - case when polled then '{{creation_date, window_start}}' else '{{}}' end::text[]
                 || case when ended and status_reason in ('never_posted', 'parent_removed') and executed_fee is null
                    then '{{\"status\": \"lapsed\", \"status_reason\": null}}' else '{{}}' end::jsonb
          from discrete_order t join g on event_id = conditional_order_generator_id

@@ -21,6 +21,7 @@ const KEPT: [&str; 11] = [
     "coverage",
     "block",
 ];
+const ADDED_TO_PARTS: &str = "cause, sell_token, buy_token, resolved_owner, part_number, window_start, executed_fee_token";
 /// Everything in the catalogue that a statement's result or its plan can depend on.
 const CATALOGUE: &str = "
     select format('%s %s %s %s', relname, relkind, reloptions, pg_get_viewdef(oid)) from pg_class where relnamespace = 'public'::regnamespace
@@ -52,12 +53,20 @@ fn open_alone(stage: &Stage) -> Indexer {
     indexer
 }
 
-/// Without the column and the log sources that format 1 lacks.
+/// Without the columns and the log sources that format 1 lacks.
 fn rows(db: &Database) -> Vec<Vec<String>> {
     let old = "coalesce(to_jsonb(t) ->> 'source', '') not like 'poller:%'";
-    KEPT.iter()
-        .map(|table| db.rows(&format!("select (to_jsonb(t) - 'cause')::text from {table} t where {old} order by 1")))
-        .collect()
+    let of = |table| {
+        let added = match table {
+            "flash_loan_order" | "coverage" | "block" | "transaction" | "owner_mapping" => "",
+            "trade" => "sell_token, buy_token, resolved_owner, conditional_order_generator_id, updated_at_block, revision",
+            "conditional_order_generator" | "programmatic_order" => "state, sell_token, buy_token, ended_at",
+            "part_order" => &format!("{ADDED_TO_PARTS}, updated_at_block, revision"),
+            _ => ADDED_TO_PARTS,
+        };
+        db.rows(&format!("select (to_jsonb(t) - '{{{added}}}'::text[])::text from {table} t where {old} order by 1"))
+    };
+    KEPT.map(of).into()
 }
 
 #[test]
@@ -101,7 +110,7 @@ fn a_subscriber_resumes_across_the_migration_and_a_reader_keeps_its_rights() {
     let unreadable =
         "select relname from pg_class where relnamespace = 'public'::regnamespace and relkind in ('r', 'v')
                       and not has_table_privilege('old_reader', oid, 'select')";
-    assert_eq!(stage.db.rows(unreadable), [""; 0]);
+    assert_eq!(stage.db.rows(&format!("{unreadable} order by 1")), ["webhook", "webhook_owner", "webhook_position"]);
 }
 
 #[test]
@@ -110,7 +119,7 @@ fn a_migration_that_is_killed_at_its_last_statement_loses_nothing() {
     let (before, holder) = (rows(&stage.db), Database::connect(&stage.db.url));
     holder.rows(
         "create function hold() returns trigger language plpgsql as $$ begin perform pg_advisory_xact_lock(7); return new; end $$;
-         create trigger hold before update on cow_indexer_schema for each row when (new.version = 4) execute function hold();
+         create trigger hold before update on cow_indexer_schema for each row when (new.version = 7) execute function hold();
          select pg_advisory_lock(7)",
     );
 
@@ -125,7 +134,7 @@ fn a_migration_that_is_killed_at_its_last_statement_loses_nothing() {
     holder.rows("select pg_advisory_unlock(7)");
 
     assert_eq!(rows(&stage.db), before);
-    assert_eq!(stage.db.rows("select version from cow_indexer_schema"), ["3"]);
+    assert_eq!(stage.db.rows("select version from cow_indexer_schema"), ["6"]);
     let _indexer = open_alone(&stage);
     assert_eq!(rows(&stage.db), before);
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{filled_twap, is_indexed};
 use crate::{
     harness::{Stage, rows::parts, wait_until},
-    providers::{behave, error, misbehave, range, result},
+    harness::tamper::{behave, error, misbehave, range, result},
 };
 
 fn calls(call: &Value, address: alloy::primitives::Address) -> bool {

@@ -5,7 +5,7 @@ use cow_indexer::devnet::{Provider, account};
 use super::{GENERATORS, filled_twap, is_indexed};
 use crate::{
     harness::Stage,
-    providers::{behave, error, misbehave},
+    harness::tamper::{behave, error, misbehave},
 };
 
 const SHEDS: &str = "select count(*) from owner_mapping";

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{GENERATORS, filled_twap, is_indexed};
 use crate::{
     harness::{Stage, wait_until},
-    providers::{behave, misbehave, range, result},
+    harness::tamper::{behave, misbehave, range, result},
 };
 
 /// A header of a chain that shares no block with ours.

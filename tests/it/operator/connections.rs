@@ -15,10 +15,10 @@ fn the_fewest_connections_that_are_accepted_index_and_serve_within_their_bound()
     stage.configure(&[Mainnet, Gnosis], "");
     history(&stage.gnosis, 5, 20).finish();
     let launch = |most| stage.launch().env("DATABASE_MAX_CONNECTIONS", most);
-    let refused = launch("7").run();
-    assert!(refused.stderr.contains("DATABASE_MAX_CONNECTIONS is 7, and this process needs at least 8"), "{refused:?}");
+    let refused = launch("8").run();
+    assert!(refused.stderr.contains("DATABASE_MAX_CONNECTIONS is 8, and this process needs at least 9"), "{refused:?}");
 
-    let indexer = launch("8").ready();
+    let indexer = launch("9").ready();
     let client = *indexer;
     thread::scope(|scope| {
         for _ in 0..12 {
@@ -29,18 +29,18 @@ fn the_fewest_connections_that_are_accepted_index_and_serve_within_their_bound()
     stage.db.shows(&generator(&twap, "part_orders_count"), &["2"]);
 
     let ours = "from pg_stat_activity where datname = current_database() and application_name = 'cow-indexer'";
-    assert!((6..=8).contains(&stage.db.number(&format!("select count(*) {ours}"))));
+    assert!((6..=9).contains(&stage.db.number(&format!("select count(*) {ours}"))));
 }
 
 #[test]
 fn a_reload_that_adds_a_chain_too_many_is_refused() {
     let stage = Stage::new();
-    let indexer = stage.launch().env("DATABASE_MAX_CONNECTIONS", "7").ready();
+    let indexer = stage.launch().env("DATABASE_MAX_CONNECTIONS", "8").ready();
 
     stage.configure(&[Mainnet, Gnosis], "");
     let (status, body) = indexer.admin("reload");
 
-    assert!(status == 400 && body.contains("needs at least 8"), "{status} {body}");
+    assert!(status == 400 && body.contains("needs at least 9"), "{status} {body}");
     let twap = stage.gnosis.create(account("alice"), Twap::new(2, 600));
     stage.db.shows(&generator(&twap, "part_orders_count"), &["2"]);
 }

@@ -6,5 +6,6 @@ mod deployments;
 mod doctor;
 mod failover;
 mod pooler;
+mod seeding;
 pub mod server;
 mod tls;

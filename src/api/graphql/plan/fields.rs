@@ -124,7 +124,9 @@ impl<'a> Planning<'_, 'a> {
                 None => Planned::type_name("Lookup"),
             };
             match &mut planned {
-                Planned::Page(page) => page.conditions.push(Condition::NamedBy(page.table, terms.clone())),
+                Planned::Page(page) if page.parts.iter().any(|(_, part)| !matches!(part, PagePart::TypeName(_))) => {
+                    page.conditions.push(Condition::NamedBy(page.table, terms.clone()));
+                }
                 Planned::Failed(message, _) => return Err(Failure::Field(std::mem::take(message))),
                 _ => {}
             }

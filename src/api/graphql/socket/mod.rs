@@ -137,6 +137,10 @@ async fn serve(
             protocol
         ));
         loop {
+            if operations.is_flooded() {
+                let most = limits::UNANSWERED_PER_SOCKET;
+                return reason(CloseCode::Policy, format!("over the limit on unanswered operations, which is {most}"));
+            }
             let sent = match timeout(PING_INTERVAL, replies.next()).await {
                 Err(_) => timeout(limits::SLOW_READER, outlet.session.ping(b"")).await,
                 Ok(Some(WsMessage::Text(text))) => {

@@ -33,6 +33,8 @@ pub struct Operations {
     api: Arc<Api>,
     client: Option<Client>,
     places: Arc<Semaphore>,
+    /// The protocol takes requests faster than it sends their refusals.
+    unfinished: Arc<Semaphore>,
     /// Of the responses that the protocol has taken, and that are not sent yet.
     rooms: Arc<Mutex<Vec<Room>>>,
 }
@@ -46,7 +48,13 @@ fn reply(Data { json, errors, room, .. }: Data) -> Reply {
 
 impl Operations {
     pub fn new(api: Arc<Api>, client: Option<Client>) -> Self {
-        Self { api, client, places: Semaphore::new(limits::SUBSCRIPTIONS_PER_SOCKET).into(), rooms: Arc::default() }
+        let [places, unfinished] =
+            [limits::SUBSCRIPTIONS_PER_SOCKET, limits::UNANSWERED_PER_SOCKET].map(|most| Semaphore::new(most).into());
+        Self { api, client, places, unfinished, rooms: Arc::default() }
+    }
+
+    pub fn is_flooded(&self) -> bool {
+        self.unfinished.available_permits() == 0
     }
 
     pub fn take_rooms(&self) -> Vec<Room> {
@@ -93,8 +101,9 @@ impl Executor for Operations {
                 let _ = replies.send((Response::from_errors(failure.into_errors()), None)).await;
             }
         });
+        let counted = self.unfinished.clone().try_acquire_owned();
         let hand_over = move |(response, room): Reply| {
-            let _ends_with_the_stream = &task;
+            let _ends_with_the_stream = (&task, &counted);
             rooms.lock().extend(room);
             response
         };

@@ -20,7 +20,7 @@ use crate::{
             sql::{Fields, Shape, Slots, Statement, bounded, type_name},
         },
         limits,
-        load::Room,
+        load::{Room, Weight},
     },
     domain::ids::{BlockNumber, ChainId},
     store::{
@@ -30,6 +30,8 @@ use crate::{
 };
 
 const CHANGE_BYTES: usize = limits::ANSWER_BYTES / CHANGES_AT_ONCE as usize;
+/// A read from further back may be slow, and must not hold up the connections that live subscribers wait for.
+const LIVE_REVISIONS: u64 = 20;
 /// The most bytes, the chain, the three parts of the cursor, the last revision to read, and the most changes.
 const GIVEN_PARAMS: usize = 7;
 
@@ -59,11 +61,12 @@ pub struct Page {
     _room: Room,
 }
 
+type FetchKey = (B256, ChainId, Cursor, Commit);
 type Fetch = OnceCell<Result<Arc<Page>, Failure>>;
 
 /// The pages that are being fetched, so that subscriptions which are alike wait for the same one.
 #[derive(Default)]
-pub struct Fetches(Mutex<HashMap<(B256, ChainId, Cursor, Commit), Weak<Fetch>>>);
+pub struct Fetches(Mutex<HashMap<FetchKey, Weak<Fetch>>>);
 
 pub struct Feed {
     sql: String,
@@ -149,7 +152,12 @@ impl Feed {
         let mut room = api.state.budget.spare_room(1)?;
         let given: [&dyn Param; GIVEN_PARAMS] =
             [&limits::LIGHT_ANSWER_BYTES, &chain, &from.stamp, &from.revision, &from.key, &up_to.revision, &limit];
-        let rows: Vec<Row> = api.feed_db.rows(&self.sql, &self.statement.params(&given)).await?;
+        let params = self.statement.params(&given);
+        let rows: Vec<Row> = if up_to.revision.saturating_sub(from.revision) <= LIVE_REVISIONS {
+            api.feed_db.rows(&self.sql, &params).await?
+        } else {
+            api.state.turns.run(Weight::Unknown, || api.db.rows(&self.sql, &params)).await??
+        };
         room.resize(rows.iter().filter_map(|row| row.change.as_ref()).map(String::len).sum())?;
         let last_of_full = rows.last().filter(|_| rows.len() as u64 == limit).map(|row| row.cursor.clone());
         Ok(Arc::new(Page { changes: rows.into_iter().map(|row| row.change).collect(), last_of_full, _room: room }))

@@ -75,10 +75,16 @@ impl Subscription {
             && let Some(change) = page.changes.get(*sent)
         {
             let mut renderer = Renderer::new("", limits::LIGHT_ANSWER_BYTES);
-            renderer.row(&self.root, change.as_ref().ok_or(Failure::TooLarge)?)?;
-            let room = self.api.state.budget.spare_room(renderer.json.len())?;
+            // A stranger's oversized row must not end the subscription.
+            let (json, errors) = match change.as_ref().ok_or(Failure::TooLarge).and_then(|it| renderer.row(&self.root, it)) {
+                Ok(()) => (renderer.json, renderer.errors),
+                Err(Failure::TooLarge) => ("null".into(), Failure::TooLarge.into_errors()),
+                Err(failure) => return Err(failure),
+            };
+            // Pages may have taken all the spare room, and only sending frees it.
+            let room = self.api.state.budget.room(json.len())?;
             *sent += 1;
-            return Ok(Some(Data { json: renderer.json, errors: renderer.errors, room, commits: None }));
+            return Ok(Some(Data { json, errors, room, commits: None }));
         }
         self.page = None;
         self.take_mail();

@@ -25,6 +25,7 @@ fn write(store: &mut Store, change: Change) {
         finality_blocks: 8,
         reorg_window: Duration::ZERO,
         parts_per_commit: PARTS_PER_COMMIT,
+        retention: Duration::MAX,
     };
     store.write(&change, policy, WallTime(0));
 }
