@@ -40,7 +40,7 @@ pub async fn why_not_ready(state: &State, db: &Db, chains: &[ChainStatus]) -> Re
         reasons.extend(obstacles(state, chain, &stored));
         reasons.extend(unindexed.extract_if(.., |reason| reason.chain.as_ref() == Some(&chain.name)));
         reasons.extend(lag(state, chain));
-        if chain.view.head.is_some() && chain.view.coverage.is_complete(chain.view.history_end().number, |_| true) {
+        if chain.view.head.is_some() && chain.view.has_history_of(|_| true) {
             reasons.extend(status::waiting(db, chain).await?.describe().map(|text| Reason::waiting(&chain.name, text)));
         }
     }
