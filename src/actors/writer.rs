@@ -72,7 +72,8 @@ impl ChainWrites {
                 other.write.epoch == job.write.epoch
                     && matches!(&other.write.change, Change::Facts(more) if facts.count() + more.count() <= MERGED_FACTS)
             };
-            let Some(PendingWrite { write: Write { change: Change::Facts(more), .. }, replies }) = queue.pop_front_if(fits)
+            let Some(PendingWrite { write: Write { change: Change::Facts(more), .. }, replies }) =
+                queue.pop_front_if(fits)
             else {
                 break;
             };
@@ -111,7 +112,9 @@ impl DbWriter {
         if queue.busy {
             return;
         }
-        let Some(PendingWrite { write: Write { config, epoch, change, view, .. }, replies }) = queue.next() else { return };
+        let Some(PendingWrite { write: Write { config, epoch, change, view, .. }, replies }) = queue.next() else {
+            return;
+        };
         queue.busy = true;
         let (db, for_write) = (self.db.clone(), config.clone());
         let transaction = async move { write::write(&db, &for_write, epoch, &[change], SystemTime::now()).await };
@@ -190,7 +193,8 @@ mod tests {
             };
             (0..count).map(job).collect()
         };
-        let mut queue = ChainWrites { live: jobs(Lane::Live, 4), backlog: jobs(Lane::Backlog, 2), ..ChainWrites::default() };
+        let mut queue =
+            ChainWrites { live: jobs(Lane::Live, 4), backlog: jobs(Lane::Backlog, 2), ..ChainWrites::default() };
 
         let lanes: Vec<_> = std::iter::from_fn(|| queue.next()).map(|job| job.write.lane).collect();
 

@@ -166,7 +166,9 @@ fn adapters_are_told_by_their_code_in_bulk_or_one_by_one_where_a_node_refuses_th
 
         let _indexer = stage.index();
 
-        stage.db.shows(&format!("select count(*) from flash_loan_order where owner = '{:#x}'", account("alice")), &["40"]);
+        stage
+            .db
+            .shows(&format!("select count(*) from flash_loan_order where owner = '{:#x}'", account("alice")), &["40"]);
         assert!(expected_reads.contains(&reads.count()), "{} reads of code", reads.count());
     }
 }

@@ -17,11 +17,11 @@ use cow_indexer::devnet::{
 use serde_json::json;
 
 use crate::{
+    harness::tamper::{misbehave, result},
     harness::{
         Stage, eventually,
         rows::{PROGRESS, generator, order, parts},
     },
-    harness::tamper::{misbehave, result},
 };
 
 const DAY: u64 = 86_400;

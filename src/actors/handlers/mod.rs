@@ -102,7 +102,9 @@ impl Turn {
     /// Of the `created` generators, those that a sweep takes in this block. While history is being scanned, its own
     /// are taken only now and then. `swept_in` is the block of the last sweep that took them all.
     fn due_for_a_sweep(&self, created: BlockRange, swept_in: &mut BlockNumber) -> Option<BlockRange> {
-        if self.view.has_history_of(|_| true) || self.head.number.0.abs_diff(swept_in.0) >= BLOCKS_PER_SWEEP_IN_A_BACKFILL {
+        if self.view.has_history_of(|_| true)
+            || self.head.number.0.abs_diff(swept_in.0) >= BLOCKS_PER_SWEEP_IN_A_BACKFILL
+        {
             *swept_in = self.head.number;
             return Some(created);
         }

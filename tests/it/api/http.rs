@@ -90,7 +90,10 @@ fn every_series_that_an_alert_reads_exists() {
 fn each_chain_has_its_own_tree_of_actors() {
     let actors = get_json(&World::shared().api, "/api/actors");
     let of = |chain| Vec::from_iter(list(&actors).iter().filter(|actor| actor["chain"].as_str() == chain));
-    assert_eq!([None, Some("mainnet"), Some("gnosis")].map(|chain| of(chain).len()), [4, CHILDREN.len() + 1, CHILDREN.len() + 1]);
+    assert_eq!(
+        [None, Some("mainnet"), Some("gnosis")].map(|chain| of(chain).len()),
+        [4, CHILDREN.len() + 1, CHILDREN.len() + 1]
+    );
     assert!(list(&actors).iter().all(|actor| actor["state"] == "running" && actor["restarts"] == 0), "{actors}");
 }
 

@@ -75,7 +75,10 @@ fn a_reader_who_stalls_is_dropped_and_its_answer_freed() {
     let api = world.serve();
     let in_flight = || metric(&api, "cow_indexer_answer_bytes_in_flight").unwrap();
     let rows = "(select 1 from part_order limit 10)";
-    let sql = format!("select '{}' from {rows} a, {rows} b, {rows} c, (select 1 from part_order limit 4) d", "x".repeat(4_000));
+    let sql = format!(
+        "select '{}' from {rows} a, {rows} b, {rows} c, (select 1 from part_order limit 4) d",
+        "x".repeat(4_000)
+    );
     let mut reader = TcpStream::connect(("127.0.0.1", api.port)).unwrap();
     write!(reader, "POST /sql HTTP/1.1\r\nhost: indexer\r\ncontent-length: {}\r\n\r\n{sql}", sql.len()).unwrap();
 

@@ -1,6 +1,9 @@
 //! States, summaries and the CSV: the answers that a wallet would otherwise work out from rows.
 
-use alloy::{primitives::{U256, address}, sol_types::SolValue};
+use alloy::{
+    primitives::{U256, address},
+    sol_types::SolValue,
+};
 use cow_indexer::devnet::{Generator, Program, Reply, Start, Twap, account};
 use reqwest::Method;
 use serde_json::{Value, json};

@@ -21,7 +21,8 @@ const KEPT: [&str; 11] = [
     "coverage",
     "block",
 ];
-const ADDED_TO_PARTS: &str = "cause, sell_token, buy_token, resolved_owner, part_number, window_start, executed_fee_token";
+const ADDED_TO_PARTS: &str =
+    "cause, sell_token, buy_token, resolved_owner, part_number, window_start, executed_fee_token";
 /// Everything in the catalogue that a statement's result or its plan can depend on.
 const CATALOGUE: &str = "
     select format('%s %s %s %s', relname, relkind, reloptions, pg_get_viewdef(oid)) from pg_class where relnamespace = 'public'::regnamespace
@@ -59,7 +60,9 @@ fn rows(db: &Database) -> Vec<Vec<String>> {
     let of = |table| {
         let added = match table {
             "flash_loan_order" | "coverage" | "block" | "transaction" | "owner_mapping" => "",
-            "trade" => "sell_token, buy_token, resolved_owner, conditional_order_generator_id, updated_at_block, revision",
+            "trade" => {
+                "sell_token, buy_token, resolved_owner, conditional_order_generator_id, updated_at_block, revision"
+            }
             "conditional_order_generator" | "programmatic_order" => "state, sell_token, buy_token, ended_at",
             "part_order" => &format!("{ADDED_TO_PARTS}, updated_at_block, revision"),
             _ => ADDED_TO_PARTS,

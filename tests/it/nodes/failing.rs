@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{filled_twap, is_indexed};
 use crate::{
-    harness::{Stage, rows::parts, wait_until},
     harness::tamper::{behave, error, misbehave, range, result},
+    harness::{Stage, rows::parts, wait_until},
 };
 
 fn calls(call: &Value, address: alloy::primitives::Address) -> bool {

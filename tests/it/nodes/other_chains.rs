@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use super::{GENERATORS, filled_twap, is_indexed};
 use crate::{
-    harness::{Stage, wait_until},
     harness::tamper::{behave, misbehave, range, result},
+    harness::{Stage, wait_until},
 };
 
 /// A header of a chain that shares no block with ours.

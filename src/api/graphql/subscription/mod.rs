@@ -76,11 +76,12 @@ impl Subscription {
         {
             let mut renderer = Renderer::new("", limits::LIGHT_ANSWER_BYTES);
             // A stranger's oversized row must not end the subscription.
-            let (json, errors) = match change.as_ref().ok_or(Failure::TooLarge).and_then(|it| renderer.row(&self.root, it)) {
-                Ok(()) => (renderer.json, renderer.errors),
-                Err(Failure::TooLarge) => ("null".into(), Failure::TooLarge.into_errors()),
-                Err(failure) => return Err(failure),
-            };
+            let (json, errors) =
+                match change.as_ref().ok_or(Failure::TooLarge).and_then(|it| renderer.row(&self.root, it)) {
+                    Ok(()) => (renderer.json, renderer.errors),
+                    Err(Failure::TooLarge) => ("null".into(), Failure::TooLarge.into_errors()),
+                    Err(failure) => return Err(failure),
+                };
             // Pages may have taken all the spare room, and only sending frees it.
             let room = self.api.state.budget.room(json.len())?;
             *sent += 1;
