@@ -318,6 +318,7 @@ create table generator_state (
     last_part_filled_at bigint,
     -- See Figures in src/domain/summary.rs.
     figures json,
+    restamps_parts boolean not null default false,
     is_followed boolean not null default false,
     primary key (chain_id, event_id)
 ) with (fillfactor = 80);

@@ -41,7 +41,8 @@ create index on matched_trade (chain_id, updated_at_block, revision);
 
 alter table generator_state add is_blocked boolean not null default false, add goal generator_goal,
     add expired_count bigint not null default 0, add cancelled_count bigint not null default 0,
-    add fees_by_token fee_total[] not null default '{}', add app_code text, add last_part_filled_at bigint, add figures json;
+    add fees_by_token fee_total[] not null default '{}', add app_code text, add last_part_filled_at bigint, add figures json,
+    add restamps_parts boolean not null default false;
 update generator_state s set
     (expired_count, cancelled_count) = (
         select count(*) filter (where status = 'expired'), count(*) filter (where status = 'cancelled')

@@ -20,8 +20,9 @@ use crate::{
 
 /// An error that keeps coming back is logged this often.
 const REPEAT_LOG_INTERVAL: Duration = Duration::from_secs(30);
-/// Longer than any actor waits before it tries again.
-const RETRY_WITHIN: Duration = Duration::from_secs(8);
+/// No child of a chain waits longer before it tries again, or its failures would not be seen as one lasting fault.
+pub(super) const LONGEST_RETRY: Duration = Duration::from_secs(5);
+const RETRY_WITHIN: Duration = LONGEST_RETRY.saturating_add(Duration::from_secs(3));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema, strum::IntoStaticStr)]
 #[serde(rename_all = "lowercase")]

@@ -136,17 +136,25 @@ impl WebhookSender {
         }
     }
 
-    /// The position is stored after each event, so a crash repeats one at most.
+    /// The position is stored after each event, so a crash repeats one at most. After a failure the events are read
+    /// again, since the operator may have stopped following the owner whose event the receiver cannot take.
     async fn deliver(&self, courier: &Courier, to: &Undelivered) -> Result<(), DbError> {
-        let mut position = to.delivered;
-        while position < to.newest {
+        let (mut position, mut waits) = (to.delivered, backoff(FIRST_RETRY, LONGEST_RETRY));
+        'reading: while position < to.newest {
             let up_to = to.newest.min(position + ENTRIES_AT_ONCE);
             let events = webhooks::next_events(&self.db, to, position, up_to, EVENTS_AT_ONCE).await?;
             for event in &events {
-                if !self.insist(courier, to, event).await? {
-                    return Ok(());
+                if let Err(error) = self.post(courier, to, event).await {
+                    let is_gone = matches!(error, DeliveryError::Gone);
+                    self.vitals.failed(format!("webhook {}: {error}", to.id));
+                    webhooks::note_failure(&self.db, &to.id, &error.to_string(), is_gone, clock::now()).await?;
+                    if is_gone {
+                        return Ok(());
+                    }
+                    sleep(waits.next().unwrap_or(LONGEST_RETRY)).await;
+                    continue 'reading;
                 }
-                position = event.sequence;
+                (position, waits) = (event.sequence, backoff(FIRST_RETRY, LONGEST_RETRY));
                 webhooks::advance(&self.db, to, position).await?;
             }
             if events.len() < EVENTS_AT_ONCE && position < up_to {
@@ -157,27 +165,12 @@ impl WebhookSender {
         Ok(())
     }
 
-    /// False if the receiver wants no more.
-    async fn insist(&self, courier: &Courier, to: &Undelivered, event: &Delivery) -> Result<bool, DbError> {
-        let mut waits = backoff(FIRST_RETRY, LONGEST_RETRY);
-        loop {
-            let (work, started) = (self.vitals.work(), Instant::now());
-            let outcome = pulse::waiting(courier.deliver(to, event)).await;
-            METRICS.webhook_request_seconds.observe(&[], started.elapsed());
-            METRICS.webhook_deliveries.add(&[("outcome", if outcome.is_ok() { "delivered" } else { "failed" })], 1);
-            let Err(error) = outcome else {
-                work.done();
-                return Ok(true);
-            };
-            drop(work);
-            let is_gone = matches!(error, DeliveryError::Gone);
-            self.vitals.failed(format!("webhook {}: {error}", to.id));
-            webhooks::note_failure(&self.db, &to.id, &error.to_string(), is_gone, clock::now()).await?;
-            if is_gone {
-                return Ok(false);
-            }
-            sleep(waits.next().unwrap_or(LONGEST_RETRY)).await;
-        }
+    async fn post(&self, courier: &Courier, to: &Undelivered, event: &Delivery) -> Result<(), DeliveryError> {
+        let (work, started) = (self.vitals.work(), Instant::now());
+        let outcome = pulse::waiting(courier.deliver(to, event)).await;
+        METRICS.webhook_request_seconds.observe(&[], started.elapsed());
+        METRICS.webhook_deliveries.add(&[("outcome", if outcome.is_ok() { "delivered" } else { "failed" })], 1);
+        outcome.map(|()| work.done())
     }
 
     async fn report_backlog(&self) -> Infallible {

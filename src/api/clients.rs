@@ -19,7 +19,7 @@ use ipnet::IpNet;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::{Api, ApiError, limits, load::Observed};
+use super::{Api, ApiError, graphql, limits, load::Observed};
 use crate::config::Access;
 
 const PROBES: [&str; 6] = ["/health", "/healthz", "/ready", "/readyz", "/status", "/metrics"];
@@ -144,6 +144,9 @@ pub async fn limit(
     });
     let place = match admitted {
         Ok(place) => place,
+        Err(refusal) if graphql::is_query(request.request()) => {
+            return Ok(request.into_response(graphql::refuse(refusal)));
+        }
         Err(refusal) => return Ok(request.error_response(refusal)),
     };
     request.extensions_mut().insert(client);

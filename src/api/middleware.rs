@@ -10,6 +10,7 @@ use actix_web::{
     middleware::Next,
 };
 
+use super::graphql;
 use crate::metrics::METRICS;
 
 /// A CORS library would refuse some of what the reference allows, such as an `OPTIONS` with no origin.
@@ -31,8 +32,7 @@ pub async fn cors_and_metrics<B: MessageBody>(
         return Ok(request.into_response(response).map_into_right_body());
     }
 
-    let is_graphql = request.method() == Method::POST && matches!(request.path(), "/" | "/graphql");
-    let origin = request.headers().get(ORIGIN).filter(|_| is_graphql).cloned();
+    let origin = request.headers().get(ORIGIN).filter(|_| graphql::is_query(request.request())).cloned();
     let started = Instant::now();
     let mut response = next.call(request).await?;
     let headers = response.headers_mut();

@@ -10,7 +10,11 @@ use super::{
     remote::{Remote, text},
     terminal::say,
 };
-use crate::config::{SecretUrl, Settings, find_chain};
+use crate::{
+    clock,
+    config::{SecretUrl, Settings, find_chain},
+    domain::ids::WallTime,
+};
 
 pub async fn run(settings: &Settings, url: Option<Url>, action: WebhookAction) -> anyhow::Result<()> {
     let remote = Remote::new(settings, url)?;
@@ -66,6 +70,8 @@ pub fn print(webhooks: &[Value]) {
         let [id, active, backlog, url, error] =
             ["id", "active", "backlog", "url", "lastError"].map(|key| text(&webhook[key]));
         let owners = webhook["ownerCount"].as_u64().map_or("all".into(), |count| count.to_string());
+        let age = |time| humantime::format_duration(clock::now().since(WallTime(time)));
+        let error = webhook["lastErrorAt"].as_u64().map_or(error.clone(), |time| format!("{} ago: {error}", age(time)));
         row([
             id,
             active,

@@ -148,7 +148,7 @@ impl Generator {
             Program::Twap(Twap { interval, span, start, part_amount, .. }) => {
                 let first = if let Start::At(time) | Start::InCabinet(time) = start { time } else { self.created_at };
                 opens_at = first + index * interval;
-                data.validTo = opens_at + (if span == 0 { interval } else { span } - 1);
+                data.validTo = opens_at + if span == 0 { interval } else { span } - 1;
                 (data.sellAmount, data.buyAmount) = (U256::from(part_amount), U256::from(part_amount / 2));
             }
             Program::StopLoss(valid_to) => (data.validTo, data.partiallyFillable) = (valid_to, true),

@@ -63,6 +63,8 @@ pub struct GeneratorState {
     pub written_parts: u32,
     pub expanded: bool,
     pub revisit: Option<Revisit>,
+    /// Its parts and trades show its resolved owner, which has changed, so the revisit is to stamp them all.
+    pub restamps_parts: bool,
     pub tally: Tally,
     pub watch: Option<Watch>,
     pub wants_history: bool,

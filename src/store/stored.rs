@@ -12,7 +12,7 @@ use super::{
 };
 use crate::domain::{
     blocks::BlockRange,
-    facts::Facts,
+    facts::{Facts, Trade},
     ids::{BlockNumber, ChainId, OrderUid},
 };
 
@@ -20,12 +20,14 @@ pub async fn events(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result
     const WITHIN: &str = "where chain_id = $1 and block_number between $2 and $3";
     let rows = |table| format!("select * from {table} {WITHIN}");
     let within: Params<'_> = params![chain, range.first, range.last];
+    let mut trades = select(sql, &rows("matched_trade"), within).await?;
+    trades.extend(select::<Trade>(sql, &rows("unmatched_trade"), within).await?);
     Ok(Facts {
         creations: select(sql, &format!("{CREATIONS} {WITHIN}"), within).await?,
         roots: select(sql, &rows("root_set"), within).await?,
         mappings: select(sql, &rows("owner_mapping"), within).await?,
         flash_loans: select(sql, &rows("flash_loan_order"), within).await?,
-        trades: select(sql, &[rows("matched_trade"), rows("unmatched_trade")].join(" union all "), within).await?,
+        trades,
         invalidations: select(sql, &rows("invalidation"), within).await?,
         registrations: select(sql, &rows("funding_registration"), within).await?,
         funding_events: select(sql, &rows("funding_event"), within).await?,

@@ -123,7 +123,9 @@ fn a_cache_in_the_references_older_shape_is_taken_over() {
         "select executed_fee, cache_version, terminal_since from cow_cache.order_uid_cache where status = 'fulfilled'",
         &[&format!("7 1 {then}")],
     );
-    assert!(!uids_asked(chain).contains(&expired));
+    // The orderbook is asked for the details that this shape lacks, and its silence takes nothing away.
+    db.shows("select count(*) from part_job where queue = 'details'", &["0"]);
+    assert_eq!(db.rows(&parts(&twap, "status_reason")), ["filled", "posted_not_filled"]);
 }
 
 #[test]

@@ -91,6 +91,25 @@ fn a_new_factory_and_a_new_handler_apply_to_history_without_a_reindex() {
 }
 
 #[test]
+fn parts_and_trades_are_stamped_anew_when_their_owner_turns_out_to_be_a_shed() {
+    let stage = Stage::new();
+    let (chain, db, alice, factory) = (&stage.gnosis, &stage.db, account("alice"), account("new factory"));
+    let twap = chain.create(chain.build_shed_by(factory, alice), Twap::new(3, 100_000));
+    chain.fill(&twap.part(0));
+    let indexer = stage.index();
+    db.shows("select count(*) from trade", &["1"]);
+    let cursor = db.number("select revision from chain_state");
+
+    stage.configure(&[Gnosis], &format!("shed_factories = \"{factory}\""));
+    reload(&indexer);
+
+    let news =
+        |table| format!("select count(*) from {table} where resolved_owner = '{alice:#x}' and revision > {cursor}");
+    db.shows(&news("part_order"), &["3"]);
+    db.shows(&news("trade"), &["1"]);
+}
+
+#[test]
 fn a_paused_chain_stands_still_until_it_is_resumed() {
     let stage = Stage::new();
     stage.configure(&[Mainnet, Gnosis], "");
@@ -144,12 +163,12 @@ fn a_deposed_leader_writes_nothing() {
     let real = stage.gnosis.create(account("alice"), Twap::new(2, 600));
     stage.caught_up();
     fork.gnosis.create(account("mallory"), Twap::new(2, 600));
-    let reorgs = stage.db.rows("select reorgs, revision from chain_state");
+    let reorgs = stage.db.rows("select reorgs, head from chain_state");
     leader.signal(Signal::SIGCONT);
     chain_becomes(&leader, "gnosis", "standby");
 
     assert_eq!(stage.db.rows("select hash from conditional_order_generator"), [real.hash.to_string()]);
-    assert_eq!(stage.db.rows("select reorgs, revision from chain_state"), reorgs);
+    assert_eq!(stage.db.rows("select reorgs, head from chain_state"), reorgs);
     stage.gnosis.fill(&real.part(0));
     stage.db.shows(&order(&real.part(0), "status"), &["fulfilled"]);
 }

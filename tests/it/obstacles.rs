@@ -64,7 +64,7 @@ fn an_obstacle_opens_follows_the_amounts_outlasts_a_restart_and_closes() {
     chain.remove(&twap);
     db.shows(&obstacles(&twap, STATE), &["balance f 1000 5", "domain_verifier f - -"]);
     assert_eq!(db.rows(&obstacles(&healthy, STATE)), [""; 0]);
-    let logged = db.rows("select kind from change_log where obstacle_kind = 'balance' order by sequence");
+    let logged = db.rows("select kind from event where data->>'kind' = 'balance' order by sequence");
     assert_eq!(logged, ["obstacle_opened", "obstacle_closed"]);
 }
 

@@ -16,6 +16,7 @@ use crate::{
         context::RetryReason,
         keeper::backoff,
         streams::{Batch, Reader},
+        vitals::LONGEST_RETRY,
     },
     domain::{
         blocks::{Block, BlockRange, BlockSet, Source},
@@ -75,7 +76,7 @@ struct Run {
 
 impl Following {
     pub(super) async fn scan(&self, group: Group) {
-        let waits = || backoff(Duration::from_millis(250), Duration::from_secs(8));
+        let waits = || backoff(Duration::from_millis(250), LONGEST_RETRY);
         let (mut views, mut retries, reporter) = (self.context.views(), waits(), self.context.rpc().reporter());
         let (mut running, mut taken, mut chunks, mut reach) =
             (FuturesUnordered::new(), BlockSet::default(), 0, u64::MAX);

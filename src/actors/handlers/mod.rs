@@ -25,7 +25,7 @@ use tokio::time::Instant;
 use super::{
     context::{ChainContext, RetryReason},
     keeper::{backoff, kept},
-    vitals::Vitals,
+    vitals::{LONGEST_RETRY, Vitals},
 };
 use crate::{
     clock,
@@ -144,7 +144,7 @@ pub struct Worker<H> {
 kept!(Worker<H> where H: BlockHandler);
 
 fn retries() -> Box<dyn Iterator<Item = Duration>> {
-    Box::new(backoff(Duration::from_millis(200), Duration::from_secs(5)))
+    Box::new(backoff(Duration::from_millis(200), LONGEST_RETRY))
 }
 
 impl<H: BlockHandler> Worker<H> {

@@ -130,13 +130,11 @@ impl Dispatcher {
         Registration { dispatcher: self.clone(), table: table.sql, routes, mailbox }
     }
 
-    /// Runs for ever.
+    /// Runs for ever. It keeps its place without subscribers too, or the first commit after they came would wake them all.
     pub async fn run(&self, db: &Db, mut commits: watch::Receiver<()>) {
         let mut dispatched = BTreeMap::new();
         while commits.changed().await.is_ok() {
-            if self.0.lock().values().all(HashMap::is_empty) {
-                dispatched.clear();
-            } else if let Err(error) = self.dispatch(db, &mut dispatched).await {
+            if let Err(error) = self.dispatch(db, &mut dispatched).await {
                 tracing::debug!(%error, "subscribers have to wait");
                 tokio::time::sleep(RETRY).await;
                 commits.mark_changed();

@@ -4,7 +4,11 @@
 //! be parsed for it. Its `GraphQLRequest` is not used: it reads a body of any size, takes neither a form nor
 //! `application/graphql`, and refuses in plain text where clients expect `errors`.
 
-use actix_web::{HttpMessage, HttpRequest, HttpResponse, Responder, http::header, web};
+use actix_web::{
+    HttpMessage, HttpRequest, HttpResponse, Responder,
+    http::{Method, header},
+    web,
+};
 use async_graphql::{Request, Variables};
 use async_graphql_actix_web::GraphQLResponse;
 use serde::Deserialize;
@@ -28,13 +32,23 @@ pub async fn get(api: web::Data<Api>, request: HttpRequest, payload: web::Payloa
 }
 
 pub async fn post(api: web::Data<Api>, http: HttpRequest, payload: web::Payload) -> HttpResponse {
-    answer(&api, &http, payload).await.unwrap_or_else(|failure| {
-        let mut response = match &failure {
-            Failure::Server(error @ (ApiError::Unavailable | ApiError::Busy(_))) => error.response(),
-            _ => HttpResponse::Ok(),
-        };
-        response.json(json!({ "errors": failure.into_errors() }))
-    })
+    answer(&api, &http, payload).await.unwrap_or_else(refuse)
+}
+
+/// With `errors`, which is where a GraphQL client looks.
+pub fn refuse(failure: impl Into<Failure>) -> HttpResponse {
+    let failure = failure.into();
+    let mut response = match &failure {
+        Failure::Server(error @ (ApiError::Unavailable | ApiError::Busy(_) | ApiError::OverClientLimit { .. })) => {
+            error.response()
+        }
+        _ => HttpResponse::Ok(),
+    };
+    response.json(json!({ "errors": failure.into_errors() }))
+}
+
+pub fn is_query(request: &HttpRequest) -> bool {
+    request.method() == Method::POST && matches!(request.path().trim_end_matches('/'), "" | "/graphql")
 }
 
 async fn answer(api: &Api, http: &HttpRequest, payload: web::Payload) -> Result<HttpResponse, Failure> {

@@ -24,7 +24,7 @@ mod subscription;
 
 pub use dispatch::Dispatcher;
 pub(super) use execute::ask;
-pub use http::{get, post};
+pub use http::{get, is_query, post, refuse};
 pub use parse::Engine;
 pub use recent::Recent;
 pub use subscription::Fetches;

@@ -53,8 +53,12 @@ fn filled(template: &str, mut parts: Vec<(&str, Expr)>) -> Expr {
     expr
 }
 
+fn take(expr: &mut Expr) -> Expr {
+    std::mem::replace(expr, Expr::value(Value::Null))
+}
+
 fn wrap(expr: &mut Expr, template: &str) {
-    *expr = filled(template, vec![("it", std::mem::replace(expr, Expr::value(Value::Null)))]);
+    *expr = filled(template, vec![("it", take(expr))]);
 }
 
 fn is_called(function: &Function, names: &str) -> bool {
@@ -124,12 +128,14 @@ impl Confiner {
         wrap(expr, &format!("bounded(it, {})", self.most_bytes));
     }
 
-    fn is_row(&self, expr: &Expr) -> bool {
+    fn is_row(&self, mut expr: &Expr) -> bool {
+        while let Expr::Nested(inner) | Expr::Cast { expr: inner, .. } = expr {
+            expr = inner;
+        }
         match expr {
             Expr::Tuple(_) => true,
             Expr::Function(function) => is_called(function, "row"),
             Expr::Identifier(name) => self.relations.contains(&folded(name)),
-            Expr::Nested(inner) | Expr::Cast { expr: inner, .. } => self.is_row(inner),
             _ => false,
         }
     }
@@ -177,7 +183,7 @@ impl VisitorMut for Confiner {
                 _ => None,
             };
             if let Some(name) = name {
-                *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
+                *item = SelectItem::ExprWithAlias { expr: take(expr), alias: Ident::with_quote('"', name) };
             }
         }
         Continue(())

@@ -59,10 +59,11 @@ fn parse_and_check(sql: &str) -> Result<Query, String> {
             }
             error => error.to_string(),
         })?;
-    let [Statement::Query(query)] = &statements[..] else {
+    // Never cloned: a chain of operators nests as deep as it is long, and only cloning does not grow the stack for it.
+    let Ok([Statement::Query(query)]) = <[_; 1]>::try_from(statements) else {
         return Err("only one statement is allowed, and it must be a SELECT".into());
     };
-    query.visit(&mut Vetting::default()).break_value().map_or_else(|| Ok((**query).clone()), Err)
+    query.visit(&mut Vetting::default()).break_value().map_or(Ok(*query), Err)
 }
 
 fn require(holds: bool, what: impl FnOnce() -> String) -> Verdict {

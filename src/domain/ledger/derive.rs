@@ -153,7 +153,7 @@ impl<'a> Draft<'a> {
             let visible = |part: &Part| (part.generator_id.clone(), part.creation_date, part.state, part.cause);
             let renumbered =
                 before.zip(after).is_some_and(|(old, new)| old.number.is_some() && old.number != new.number);
-            if before.map(visible) == after.map(visible) && !renumbered {
+            if before.map(visible) == after.map(visible) && !renumbered && !self.effects.restamped.contains(&uid) {
                 continue;
             }
             with_changed_parts.extend(before.into_iter().chain(after).map(|part| part.generator_id.clone()));

@@ -1,6 +1,6 @@
 //! What a commit is to write.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 
@@ -10,7 +10,7 @@ use crate::domain::{
     facts::{Creation, Mapping, RootSet},
     funding::{FundingEvent, FundingSchedule},
     generator::Generator,
-    ids::{BlockNumber, EventId, Timestamp},
+    ids::{BlockNumber, EventId, OrderUid, Timestamp},
     obstacle::Obstacle,
     part::{Job, Part},
     token::Token,
@@ -51,6 +51,8 @@ pub struct Effects<'a> {
     pub schedules: Vec<Edit<'a, FundingSchedule>>,
     pub funding_events: Vec<Edit<'a, FundingEvent>>,
     pub tokens: Vec<Edit<'a, Token>>,
+    /// Parts that get a new stamp with their trades, though neither has changed itself.
+    pub restamped: BTreeSet<OrderUid>,
     /// Blocks whose trades are to get their time.
     pub trade_times: &'a [Block],
 

@@ -72,7 +72,13 @@ impl Draft<'_> {
         for id in self.generators.keys_where(|generator| addresses.contains(&generator.state.owner)) {
             let Some(generator) = self.generators.edit(&id) else { continue };
             let mapping = self.mappings.get(&generator.state.owner);
-            generator.public.resolved_owner = Some(mapping.map_or(generator.state.owner, |mapping| mapping.owner));
+            let resolved = mapping.map_or(generator.state.owner, |mapping| mapping.owner);
+            if generator.public.resolved_owner.replace(resolved) != Some(resolved)
+                && generator.state.tally.order_count > 0
+            {
+                generator.state.restamps_parts = true;
+                generator.state.revisit_between(Timestamp(0), Timestamp::NEVER);
+            }
             generator.public.owner_address_type = mapping.map(|mapping| mapping.address_type);
         }
         Ok(())

@@ -88,7 +88,11 @@ impl Draft<'_> {
                 after_uid,
                 ..*revisit
             });
+            if generator.state.restamps_parts {
+                self.effects.restamped.extend(slice.iter().map(|(_, uid)| *uid));
+            }
             generator.state.revisit = rest;
+            generator.state.restamps_parts &= rest.is_some();
             self.to_derive.extend(slice.iter().map(|(_, uid)| *uid));
 
             // They may now belong to a later creation.

@@ -157,7 +157,7 @@ impl<'a, S: Sql> Saver<'a, S> {
     }
 
     async fn orders(&self) -> Result<(), DbError> {
-        let Effects { parts, jobs, order_events, trade_times, .. } = self.effects;
+        let Effects { parts, jobs, order_events, restamped, trade_times, .. } = self.effects;
         self.table("part", &["order_uid"]).save(pairs(parts)).await?;
         self.table("part_job", &["order_uid"]).save(pairs(jobs)).await?;
         let key = &["order_uid", "block_number", "log_index", "tx_hash"];
@@ -170,6 +170,11 @@ impl<'a, S: Sql> Saver<'a, S> {
         self.table("matched_trade", key).save(matched.iter().map(|(gone, new)| (gone.as_ref(), new.as_ref()))).await?;
         let invalidations = differences(order_events, |events| &events.invalidations);
         self.table("invalidation", &["order_uid", "block_number"]).save(invalidations).await?;
+        if !restamped.is_empty() {
+            let statement = "update matched_trade set (updated_at_block, revision) = ($3, $4) where chain_id = $1 and order_uid = any($2)";
+            let uids = Vec::from_iter(restamped);
+            self.sql.execute(statement, params![self.chain, uids, updated_at_block, revision]).await?;
+        }
         if !trade_times.is_empty() {
             let statement =
                 "update matched_trade t set (block_timestamp, updated_at_block, revision) = (b.timestamp, $3, $4)

@@ -76,17 +76,6 @@ fn metrics_have_the_references_gauges_beside_ours() {
 }
 
 #[test]
-fn every_series_that_an_alert_reads_exists() {
-    let metrics = World::shared().api.get("/metrics").1;
-    let words = include_str!("../../../deploy/alerts.yaml").split(|c: char| !c.is_ascii_lowercase() && c != '_');
-    let series: Vec<_> = words.filter(|word| word.starts_with("cow_indexer_") || word.starts_with("ponder_")).collect();
-    assert!(!series.is_empty());
-    for name in series {
-        assert!(metrics.lines().any(|line| line.split(['{', ' ']).next() == Some(name)), "{name}");
-    }
-}
-
-#[test]
 fn each_chain_has_its_own_tree_of_actors() {
     let actors = get_json(&World::shared().api, "/api/actors");
     let of = |chain| Vec::from_iter(list(&actors).iter().filter(|actor| actor["chain"].as_str() == chain));

@@ -29,6 +29,7 @@ fn a_client_over_its_rate_is_told_to_wait_but_probes_and_keys_pass() {
 
     let refused = send(api.request(Method::POST, "/graphql").json(&json!({ "query": "{ __typename }" })));
     assert!(refused.status == 429 && refused.body.contains("requests a minute, which is 1"), "{refused:?}");
+    assert!(refused.body.starts_with("{\"errors\":"), "{refused:?}");
     assert!((1..=61).contains(&refused.header("retry-after").parse::<u32>().unwrap()));
     assert!(Socket::connect(&api, "graphql-transport-ws").err().unwrap().starts_with("429"));
     assert_eq!(status_with(&api, "x-forwarded-for", "203.0.113.1"), 429);

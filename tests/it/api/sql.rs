@@ -165,7 +165,10 @@ fn a_statement_has_limits_on_its_length_nesting_rows_and_size() {
     assert_refused(&run(&api, &format!("select '{}'", "x".repeat(4_992))), "5000");
     assert_refused(&run(&api, &format!("select {}1{}", "(".repeat(2_000), ")".repeat(2_000))), "nesting");
     // These nest with no bracket in sight.
-    for chain in [format!("select 1{}", "+1".repeat(2_400)), format!("select 1{}", " union select 1".repeat(330))] {
+    let chains = ["+1", "||1", "::int", " is null", " union select 1"].map(|link| link.repeat(4_800 / link.len()));
+    for chain in
+        chains.iter().flat_map(|chain| [format!("select 1{chain}"), format!("select concat((select 1{chain}))")])
+    {
         assert!([200, 400].contains(&run(&api, &chain).status));
     }
 
@@ -265,7 +268,7 @@ fn a_huge_value_is_refused_before_it_is_built() {
     let statements = [
         format!("select length(string_agg({long}, '')) from {}", ten_to_the(6)),
         format!("select length(replace(replace({long}, 'x', {long}), 'x', {long}))"),
-        format!("select length(json_agg({long})::text) from {}", ten_to_the(6)),
+        format!("select length(json_agg({long}::text)::text) from {}", ten_to_the(6)),
     ];
     statements.iter().for_each(|sql| assert_refused(&post(&world.api, "/sql", sql), "over the limit on"));
     assert_refused(&post(&world.api, "/sql", "select length('a'::char(10485760))"), "10485760");

@@ -42,7 +42,7 @@ fn old_entries_go_and_a_subscriber_who_would_miss_them_is_told() {
     chain.rewind(1);
     chain.mine(2);
     let kinds = "select kind from change_log where kind <> 'token_withdrawn' order by kind";
-    db.shows(kinds, &["created", "retracted", "generator_withdrawn"]);
+    db.shows(kinds, &["created", "retracted", "generator_withdrawn", "candidate_withdrawn", "candidate_withdrawn"]);
     let stamp = db.number("select max(updated_at_block) from change_log");
 
     db.rows("update change_log set recorded_at = recorded_at - 31 * 86400");

@@ -1,11 +1,12 @@
 //! What is delivered, to whom, and by which process.
 
 use cow_indexer::devnet::{Network, Twap, account};
+use reqwest::Method;
 use serde_json::{Value, json};
 
 use super::{
     id_of, launch,
-    receiver::{Manner, Receiver, register},
+    receiver::{Attempt, Manner, Receiver, manage, register},
 };
 use crate::{
     api::client::{get_json, list},
@@ -42,6 +43,21 @@ fn each_receiver_gets_what_it_asked_for_and_the_standard_library_verifies_it() {
         assert_eq!(body["type"], body["data"]["kind"]);
         humantime::parse_rfc3339(body["timestamp"].as_str().unwrap()).unwrap();
     }
+}
+
+#[test]
+fn an_event_that_keeps_failing_is_given_up_once_its_owner_is_no_longer_followed() {
+    let stage = Stage::new();
+    let (indexer, receiver) = (launch(&stage).ready(), Receiver::start(Manner::Answers(500)));
+    let owners = ["alice", "bob"].map(account);
+    let webhook = register(&indexer, &receiver.url, json!({ "owners": owners, "kinds": ["created"] }));
+    let [_, bobs] = owners.map(|owner| id_of(&stage.db, &stage.gnosis.create(owner, Twap::new(2, 600))));
+    wait_until("it is tried", || receiver.attempt_count() > 0);
+
+    manage(&indexer, Method::PATCH, &format!("/{}", webhook.id), &json!({ "removeOwners": [owners[0]] }));
+
+    let is_bobs = |attempt: &Attempt| attempt.json()["data"]["conditionalOrderGeneratorId"] == bobs;
+    wait_until("the next is tried", || receiver.attempts().iter().any(is_bobs));
 }
 
 #[test]
