@@ -9,7 +9,10 @@ use serde::Serialize;
 use super::State;
 use crate::{
     clock,
-    domain::{forecast::Forecast, ids::ChainId},
+    domain::{
+        forecast::{Backlog, Forecast},
+        ids::ChainId,
+    },
     store::{
         Db, DbError,
         status::{self, ChainStatus},
@@ -34,11 +37,12 @@ pub struct Progress {
 impl Progress {
     /// `None` if nothing is left.
     pub async fn of(state: &State, db: &Db, chain: &ChainStatus) -> Result<Option<Self>, DbError> {
-        let ((done, total_blocks), orders_left) = (chain.progress(), status::unasked_orders(db, chain.chain_id).await?);
-        let (blocks_left, mut forecasts) = (total_blocks - done, state.forecasts.lock());
-        let [blocks, orders] = forecasts.entry(chain.chain_id).or_default();
-        let times = [blocks.time_left(clock::now(), blocks_left), orders.time_left(clock::now(), orders_left)];
-        let seconds_left = times.into_iter().flatten().max().filter(|time| !time.is_zero()).map(|time| time.as_secs());
+        let ((done, total_blocks), orders) = (chain.progress(), status::order_backlog(db, chain.chain_id).await?);
+        let (blocks_left, orders_left, mut forecasts) = (total_blocks - done, orders.left, state.forecasts.lock());
+        let backlogs = [Backlog { done, left: blocks_left }, orders];
+        let times = forecasts.entry(chain.chain_id).or_default().iter_mut().zip(backlogs);
+        let times = times.filter_map(|(forecast, backlog)| forecast.time_left(clock::now(), backlog));
+        let seconds_left = times.max().filter(|time| !time.is_zero()).map(|time| time.as_secs());
         Ok((blocks_left + orders_left > 0).then_some(Self { total_blocks, blocks_left, orders_left, seconds_left }))
     }
 }

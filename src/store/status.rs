@@ -8,6 +8,7 @@ use super::{
     chain::{CHAINS, ChainView},
 };
 use crate::domain::{
+    forecast::Backlog,
     ids::{ChainId, WallTime},
     ledger::ChainRecord,
 };
@@ -104,9 +105,14 @@ pub async fn waiting(sql: &impl Sql, chain: &ChainStatus) -> Result<Waiting, DbE
     Ok(select(sql, &query, params![chain.chain_id, end.number, end.timestamp]).await?.pop().unwrap_or_default())
 }
 
-/// Parts and flash-loan orders from history that the orderbook has yet to be asked about.
-pub async fn unasked_orders(sql: &impl Sql, chain: ChainId) -> Result<u64, DbError> {
-    let query = "select (select coalesce(sum(unasked_count), 0)::bigint from generator_state where chain_id = $1 and unasked_count > 0)
-                      + (select count(*) from flash_loan_job where chain_id = $1 and from_history)";
-    Ok(select_column(sql, query, params![chain]).await?.pop().unwrap_or_default())
+/// The first questions to the orderbook about parts and flash-loan orders. Those done are counted only while some are left.
+pub async fn order_backlog(sql: &impl Sql, chain: ChainId) -> Result<Backlog, DbError> {
+    let count =
+        async |query| Ok::<u64, DbError>(select_column(sql, query, params![chain]).await?.pop().unwrap_or_default());
+    let unasked = "select (select coalesce(sum(unasked_count), 0)::bigint from generator_state where chain_id = $1 and unasked_count > 0)
+                        + (select count(*) from flash_loan_job where chain_id = $1 and from_history)";
+    let known = "select (select coalesce(sum(order_count), 0)::bigint from generator_state where chain_id = $1)
+                      + (select count(*) from flash_loan_order where chain_id = $1)";
+    let left = count(unasked).await?;
+    Ok(Backlog { done: if left > 0 { count(known).await?.saturating_sub(left) } else { 0 }, left })
 }
