@@ -319,6 +319,7 @@ create table generator_state (
     -- See Figures in src/domain/summary.rs.
     figures json,
     restamps_parts boolean not null default false,
+    last_traded_at bigint,
     is_followed boolean not null default false,
     primary key (chain_id, event_id)
 ) with (fillfactor = 80);

@@ -42,7 +42,7 @@ create index on matched_trade (chain_id, updated_at_block, revision);
 alter table generator_state add is_blocked boolean not null default false, add goal generator_goal,
     add expired_count bigint not null default 0, add cancelled_count bigint not null default 0,
     add fees_by_token fee_total[] not null default '{}', add app_code text, add last_part_filled_at bigint, add figures json,
-    add restamps_parts boolean not null default false;
+    add restamps_parts boolean not null default false, add last_traded_at bigint;
 update generator_state s set
     (expired_count, cancelled_count) = (
         select count(*) filter (where status = 'expired'), count(*) filter (where status = 'cancelled')
@@ -52,6 +52,9 @@ update generator_state s set
     is_blocked = exists (
         select from obstacle where (chain_id, conditional_order_generator_id) = (s.chain_id, s.event_id)
         and until_block is null and kind <> 'condition'
+    ),
+    last_traded_at = (
+        select max(block_timestamp) from part p join matched_trade using (chain_id, order_uid) where generator_id = s.event_id
     ),
     last_part_filled_at = (
         select max(block_timestamp) from part p join matched_trade using (chain_id, order_uid)

@@ -11,8 +11,7 @@ pub fn write_line<'a>(out: &mut Vec<u8>, cells: impl IntoIterator<Item = &'a str
 
 /// A spreadsheet would run a cell that looks like a formula, and much of our text is strangers'.
 fn inert(cell: &str) -> Cow<'_, str> {
-    let is_number =
-        cell.strip_prefix('-').is_some_and(|rest| rest.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.')));
+    let is_number = cell.starts_with('-') && cell.parse::<f64>().is_ok_and(f64::is_finite);
     let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);
     if is_formula && !is_number { format!("'{cell}").into() } else { cell.into() }
 }
@@ -22,7 +21,7 @@ mod tests {
     #[test]
     fn formulas_stay_text_and_numbers_stay_numbers() {
         let mut out = Vec::new();
-        super::write_line(&mut out, ["=1+1", " @SUM(A1)", "-2+3", "-2.5", "a,\"b\"", ""]);
-        assert_eq!(String::from_utf8(out).unwrap(), "'=1+1,' @SUM(A1),'-2+3,-2.5,\"a,\"\"b\"\"\",\r\n");
+        super::write_line(&mut out, ["=1+1", " @SUM(A1)", "-2+3", "-2.5e-30", "a,\"b\"", ""]);
+        assert_eq!(String::from_utf8(out).unwrap(), "'=1+1,' @SUM(A1),'-2+3,-2.5e-30,\"a,\"\"b\"\"\",\r\n");
     }
 }

@@ -14,7 +14,18 @@ use crate::{
 };
 
 /// Every other setting is ignored, so that the demo can reach no real chain.
-const HONOURED: [&str; 6] = ["HOST", "PORT", "LOG_FORMAT", "LOG_LEVEL", "ADMIN_TOKEN", "WEBHOOKS_ALLOW_PRIVATE"];
+const HONOURED: [&str; 10] = [
+    "HOST",
+    "PORT",
+    "LOG_FORMAT",
+    "LOG_LEVEL",
+    "ADMIN_TOKEN",
+    "WEBHOOKS_ALLOW_PRIVATE",
+    "CLIENT_RATE_LIMIT",
+    "TRUSTED_PROXIES",
+    "API_KEYS",
+    "SQL_ENABLED",
+];
 
 pub async fn run(mut sources: Sources) -> anyhow::Result<ExitCode> {
     let folder = tempfile::Builder::new().prefix("cow-indexer-demo-").tempdir()?;

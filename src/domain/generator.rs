@@ -76,6 +76,8 @@ pub struct GeneratorState {
     pub goal: Option<Goal>,
     pub app_code: Option<String>,
     pub last_part_filled_at: Option<Timestamp>,
+    /// A reorg may have undone that trade, so this only bounds an estimate.
+    pub last_traded_at: Option<Timestamp>,
     /// It was seen active with all of its past known, so its end is news.
     pub is_followed: bool,
 }
@@ -367,7 +369,7 @@ impl Generator {
             state: self.state.lifecycle(status, now),
             sell_token: goal.sell_token,
             buy_token: goal.buy_token,
-            ended_at: self.state.ended_at(status, self.public.ended_at.unwrap_or(now)),
+            ended_at: self.state.ended_at(status, self.public.ended_at.unwrap_or(now), now),
             ..self.public
         };
     }

@@ -21,24 +21,30 @@ pub enum Term {
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
-#[error(
-    "the text holds nothing to look up. Give an address (40 hex digits), a transaction hash or a params hash (64), \
-     an order UID (112) or an event id (75 decimal digits), alone or in a URL of up to {MOST_CHARS} characters"
-)]
-pub struct UnknownForm;
+pub enum Unsearchable {
+    #[error(
+        "the text holds nothing to look up. Give an address (40 hex digits), a transaction hash or a params hash (64), \
+         an order UID (112) or an event id (75 decimal digits), alone or in a URL of up to {MOST_CHARS} characters"
+    )]
+    UnknownForm,
+    #[error("over the limit on the ids in one lookup, which is {MOST_TERMS}")]
+    TooMany,
+}
 
-pub fn terms(text: &str) -> Result<Vec<Term>, UnknownForm> {
+pub fn terms(text: &str) -> Result<Vec<Term>, Unsearchable> {
     if text.len() > 4 * MOST_CHARS || text.chars().count() > MOST_CHARS {
-        return Err(UnknownForm);
+        return Err(Unsearchable::UnknownForm);
     }
     let text = percent_encoding::percent_decode_str(text).decode_utf8_lossy().to_lowercase();
-    // A space may stand between two ids, or inside one.
-    let found = [String::from_iter(text.split_whitespace()), text].map(|text| {
-        let text = text.replace("0x", "/");
-        BTreeSet::from_iter(text.split(|c: char| !c.is_ascii_hexdigit() && c != '-').flat_map(terms_in))
-    });
-    let found = found.into_iter().find(|found| !found.is_empty()).ok_or(UnknownForm)?;
-    Ok(found.into_iter().take(MOST_TERMS).collect())
+    // A space may stand between two ids, or inside one, so both readings count.
+    let readings = [String::from_iter(text.split_whitespace()), text].map(|text| text.replace("0x", "/"));
+    let words = readings.iter().flat_map(|text| text.split(|c: char| !c.is_ascii_hexdigit() && c != '-'));
+    let found = BTreeSet::from_iter(words.flat_map(terms_in));
+    match found.len() {
+        0 => Err(Unsearchable::UnknownForm),
+        1..=MOST_TERMS => Ok(Vec::from_iter(found)),
+        _ => Err(Unsearchable::TooMany),
+    }
 }
 
 fn terms_in(word: &str) -> Vec<Term> {
@@ -79,10 +85,19 @@ mod tests {
     }
 
     #[test]
+    fn every_id_of_a_sentence_is_found_or_the_sentence_is_refused() {
+        let [a, b, c, d, e] = [1, 2, 3, 4, 5].map(Address::repeat_byte);
+        for text in [format!("{a} and {b}"), format!("{a} {b} and more"), format!("{a} did not fill {b}")] {
+            assert_eq!(terms(&text), Ok(vec![Term::Address(a), Term::Address(b)]), "{text}");
+        }
+        assert_eq!(terms(&format!("{a} {b} {c} {d} {e}")), Err(Unsearchable::TooMany));
+    }
+
+    #[test]
     fn anything_else_is_refused() {
         for text in ["", "vitalik.eth", "0x1234", &"a".repeat(41), &format!("{}{}", "ab".repeat(20), " ".repeat(2_000))]
         {
-            assert_eq!(terms(text), Err(UnknownForm), "{text}");
+            assert_eq!(terms(text), Err(Unsearchable::UnknownForm), "{text}");
         }
     }
 }

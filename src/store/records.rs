@@ -83,7 +83,7 @@ record!(Tally {
 record!(GeneratorState {
     event_id owner block_number block_timestamp constants event_limit check_after never_block never_reason poll_limit
     owner_limit over_chain_budget history_read unscanned shares_orders written_parts expanded revisit restamps_parts watch
-    wants_history watched is_obstructed is_blocked goal app_code last_part_filled_at is_followed
+    wants_history watched is_obstructed is_blocked goal app_code last_part_filled_at last_traded_at is_followed
     ..history: History,
     ..outline: Outline,
     ..tally: Tally,

@@ -44,6 +44,7 @@ fn an_obstacle_opens_follows_the_amounts_outlasts_a_restart_and_closes() {
     let (chain, db, _mining) = (&stage.gnosis, &stage.db, mine_steadily(&stage));
     let (twap, healthy) = (long_twap(&stage, "alice"), long_twap(&stage, "bob"));
     let indexer = stage.index();
+    db.shows("select count(*) from generator_state where cardinality(watched) > 0", &["2"]);
 
     chain.set_balance(twap.owner, 999);
     db.shows(&obstacles(&twap, STATE), &["balance t 1000 999"]);

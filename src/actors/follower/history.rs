@@ -8,7 +8,10 @@ use futures_util::{
     future::try_join_all,
     stream::{self, FuturesUnordered},
 };
-use tokio::time::{Instant, timeout};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, timeout},
+};
 
 use super::{Following, rest};
 use crate::{
@@ -36,6 +39,8 @@ const CHUNKS_AT_ONCE: usize = 10;
 const COMMITS_AT_ONCE: usize = 4;
 /// Chunks shrink in a stretch with more logs than this, which bounds memory, and grow again after it.
 const BUSY_CHUNK_LOGS: usize = 3_000;
+/// What is read and committed at once, of one group. A log's calls, facts and rows take many times its own size.
+const LOGS_IN_HAND: usize = 3_000;
 const LONG_BACKFILL: Duration = Duration::from_secs(3_600);
 
 /// Sources whose logs one filter can fetch.
@@ -78,6 +83,7 @@ impl Following {
     pub(super) async fn scan(&self, group: Group) {
         let waits = || backoff(Duration::from_millis(250), LONGEST_RETRY);
         let (mut views, mut retries, reporter) = (self.context.views(), waits(), self.context.rpc().reporter());
+        let room = &Semaphore::new(LOGS_IN_HAND);
         let (mut running, mut taken, mut chunks, mut reach) =
             (FuturesUnordered::new(), BlockSet::default(), 0, u64::MAX);
         // The failure is over once none of these blocks is missing or failing any more.
@@ -103,7 +109,7 @@ impl Following {
                 chunks += run.chunks.len();
                 running.push(async move {
                     rest(delay).await;
-                    let results = pulse::apart(self.index_run(group, &run)).await;
+                    let results = pulse::apart(self.index_run(group, &run, room)).await;
                     run.chunks.into_iter().map(|chunk| chunk.range).zip(results)
                 });
             }
@@ -184,7 +190,7 @@ impl Following {
     }
 
     /// For each chunk, the number of its logs, or the node's error if that is why it failed.
-    async fn index_run(&self, group: Group, run: &Run) -> Vec<Result<usize, Option<RpcError>>> {
+    async fn index_run(&self, group: Group, run: &Run, room: &Semaphore) -> Vec<Result<usize, Option<RpcError>>> {
         let fetching = self.vitals.work();
         let filters = match try_join_all(run.chunks.iter().map(|chunk| self.filter(group, chunk))).await {
             Ok(filters) => filters,
@@ -204,6 +210,7 @@ impl Following {
             let owners = subjects.clone().filter(|_| group == Group::Trades);
             self.attempt(async move {
                 let logs = logs.ok_or(RetryReason::Stale)??;
+                let _room = pulse::waiting(room.acquire_many(logs.len().min(LOGS_IN_HAND) as u32)).await;
                 self.index(run.epoch, group.lane(), chunk, logs, owners).await
             })
         });

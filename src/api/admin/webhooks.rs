@@ -93,6 +93,15 @@ async fn create(api: web::Data<Api>, request: HttpRequest, body: web::Payload) -
     if let Some(id) = given.chain_ids.iter().flatten().find(|id| settings.chains.iter().all(|chain| chain.id != **id)) {
         return Err(ErrorBadRequest(format!("the chainIds hold {id}, which is no known chain")));
     }
+    for (name, length) in
+        [("chainIds", given.chain_ids.as_ref().map(Vec::len)), ("kinds", given.kinds.as_ref().map(Vec::len))]
+    {
+        if length == Some(0) {
+            return Err(ErrorBadRequest(format!(
+                "the {name} are empty, so nothing would be sent: leave them out to get all"
+            )));
+        }
+    }
     let kinds = given.kinds.map(|kinds| kinds.iter().map(kind).collect()).transpose()?;
     let owners = given.owners.as_deref().map(owners).transpose()?;
     if !allows_private {

@@ -91,11 +91,13 @@ impl Draft<'_> {
         events.iter_mut().for_each(|events| events.matched = part.is_some());
         if let Some(part) = part {
             part.traded = events.as_ref().and_then(|events| Traded::sum(&events.trades));
-            if let Some(Generator { state, .. }) = self.generators.edit(&part.generator_id)
-                && state.outline.last_valid_to == uid.valid_to()
-            {
-                let times = events.iter().flat_map(|events| &events.trades).map(|trade| trade.block_timestamp);
-                state.last_part_filled_at = times.max().flatten().filter(|_| part.filled_on_chain());
+            if let Some(Generator { state, .. }) = self.generators.edit(&part.generator_id) {
+                let trades = events.iter().flat_map(|events| &events.trades);
+                let traded_at = trades.filter_map(|trade| trade.block_timestamp).max();
+                state.last_traded_at = state.last_traded_at.max(traded_at);
+                if state.outline.last_valid_to == uid.valid_to() {
+                    state.last_part_filled_at = traded_at.filter(|_| part.filled_on_chain());
+                }
             }
             part.invalidated = events.is_some_and(|events| !events.invalidations.is_empty());
             self.to_derive.insert(uid);

@@ -114,11 +114,7 @@ pub fn generator() -> Table {
             required("state", Enum(&STATE), "Where it stands, in one word."),
             optional("sellToken", Hex, "The token that it sells, if its input fixes that."),
             optional("buyToken", Hex, "The token that it buys, if its input fixes that."),
-            optional(
-                "endedAt",
-                BigInt,
-                "When it stopped being active. It is an estimate if that was before indexing began.",
-            ),
+            optional("endedAt", BigInt, "When it ended. It is an estimate if nobody was indexing then."),
         ],
         relations: vec![
             one("transaction", "tx_hash", "hash", "The transaction that created it."),

@@ -68,6 +68,7 @@ fn a_backfill_sends_nothing() {
     chain.fill(&lapsed.part(0));
     chain.remove(&removed);
     chain.flash_loan(alice);
+    chain.set_balance(chain.create(account("bob"), Twap::new(2, 100_000)).owner, 0);
     chain.mine_at(lapsed.part(1).opens_at);
     chain.post(&lapsed.part(1));
     chain.mine_at(chain.now() + 5_000);
@@ -80,7 +81,11 @@ fn a_backfill_sends_nothing() {
     stage.configure(&[Network::Mainnet, Network::Gnosis], "");
     let _indexer = launch(&stage).ready();
     db.shows(&rows::parts(&lapsed, "status"), &["fulfilled", "expired", "expired"]);
-    db.shows("select order_status from conditional_order_generator order by event_id", &["Completed", "Cancelled"]);
+    db.shows(
+        "select order_status from conditional_order_generator order by event_id",
+        &["Completed", "Cancelled", "Active"],
+    );
+    db.shows("select kind from obstacle", &["balance"]);
     db.shows("select count(*) from flash_loan_order", &["1"]);
 
     let created = receiver.gets("created", &id_of(db, &chain.create(alice, Twap::new(2, 600))));

@@ -75,6 +75,7 @@ fn a_bad_request_is_refused_by_name() {
         (json!({ "url": url, "kinds": ["created", "filled"] }), "the kind \"filled\""),
         (json!({ "url": url, "kinds": ["part_withdrawn"] }), "the kind \"part_withdrawn\""),
         (json!({ "url": url, "chainIds": [12_345] }), "12345"),
+        (json!({ "url": url, "kinds": [] }), "the kinds are empty"),
         (json!({ "url": url, "owner": [] }), "`owner`"),
     ] {
         let (status, answer) = manage(&indexer, Method::POST, "", &body);

@@ -1,6 +1,6 @@
 //! Which claims a commit has made true or false, and which of them are news and not history.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, time::Duration};
 
 use serde_json::{Value, json};
 
@@ -16,6 +16,9 @@ use crate::domain::{
     obstacle::Obstacle,
     part::{Part, StatusReason},
 };
+
+/// This long after a backfill, every active generator has been looked at for obstacles.
+const FIRST_LOOKS: Duration = Duration::from_secs(300);
 
 fn news(is_watched: bool) -> Tell {
     if is_watched { Tell::Always } else { Tell::AfterRetraction }
@@ -71,6 +74,13 @@ impl Draft<'_> {
             LapseCause::CreatedAgain | LapseCause::RootReplaced => true,
         };
         self.is_watched(state.block_number) || is_dated && lapse.by > first.timestamp
+    }
+
+    /// What the first look at an order from history finds may have held for years.
+    fn saw_arise(&self, obstacle: &Obstacle, state: &GeneratorState) -> bool {
+        self.is_watched(state.block_number)
+            || state.watched.first().is_some_and(|span| span.since < obstacle.since_timestamp)
+            || self.chain.indexed_at.is_some_and(|time| self.now.since(time) > FIRST_LOOKS)
     }
 
     /// As of the head, unless the caller knows better.
@@ -204,7 +214,11 @@ impl Draft<'_> {
                 None => self.chain.indexed_at.is_some() && state.history.stretches.len() > 1,
             };
             match is {
-                Some(kind) if was != is => claims.made.push(Happening { tell: news(is_watched), ..happening(kind) }),
+                Some(kind) if was != is => {
+                    let mut ended = Happening { tell: news(is_watched), ..happening(kind) };
+                    ended.event.timestamp = public.ended_at.unwrap_or(ended.event.timestamp);
+                    claims.made.push(ended);
+                }
                 // Its owner has brought it back, and no event of its end is there to retract.
                 None if was.is_some() && is_watched => {
                     let mut again = Happening { tell: Tell::UnlessRetraction, ..happening(ChangeKind::Created) };
@@ -241,7 +255,8 @@ impl Draft<'_> {
                         let mut happening = self.happening(kind, generator, None, data);
                         happening.event.claim = obstacle_claim(kind, obstacle);
                         (happening.event.block_number, happening.event.timestamp) = moment;
-                        claims.made.push(happening);
+                        let is_news = kind == ChangeKind::ObstacleClosed || self.saw_arise(obstacle, &generator.state);
+                        claims.made.push(Happening { tell: news(is_news), ..happening });
                     }
                     _ => {}
                 }
