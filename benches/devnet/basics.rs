@@ -8,12 +8,11 @@ use std::{
 use cow_indexer::devnet::{Chain, Twap, account};
 use futures_util::future::join_all;
 use reqwest::{Client, RequestBuilder};
-use serde_json::json;
 
 use crate::{
     Scale,
     harness::{Database, block_on, rows},
-    scene::{PARTS, Scene, make_history},
+    scene::{PARTS, Scene, afresh, make_history},
     times::Times,
 };
 
@@ -44,7 +43,7 @@ pub fn run(scale: Scale) {
 
     let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     let base = format!("http://127.0.0.1:{}", indexer.port);
-    let graphql = |query: String| client.post(format!("{base}/graphql")).json(&json!({ "query": query }));
+    let graphql = |query: String| client.post(format!("{base}/graphql")).json(&afresh(&query));
     let owners = db.rows("select distinct owner from conditional_order_generator");
     load("an owner's TWAP list", &size, &owners, |owner| {
         graphql(format!(

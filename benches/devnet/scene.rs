@@ -11,7 +11,7 @@ use cow_indexer::{
     devnet::{Chain, Devnet, Generator, Network, Twap, account},
 };
 use reqwest::Method;
-use serde_json::json;
+use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::harness::{Database, Indexer, Launch, block_on, open_folder};
@@ -63,11 +63,15 @@ pub fn make_history(chain: &Chain, owners: usize) -> Vec<Generator> {
     twaps
 }
 
-/// The answer, or what came in its place. An unused variable keeps it from being one that the server has kept.
-pub fn ask_afresh(api: &Indexer, query: &str) -> Result<String, String> {
+/// A request's body. An unused variable keeps the answer from being one that the server has kept.
+pub fn afresh(query: &str) -> Value {
     static ASKED: AtomicU64 = AtomicU64::new(0);
-    let body = json!({ "query": query, "variables": { "unused": ASKED.fetch_add(1, Ordering::Relaxed) } });
-    let request = api.request(Method::POST, "/graphql").header("accept-encoding", "identity").json(&body);
+    json!({ "query": query, "variables": { "unused": ASKED.fetch_add(1, Ordering::Relaxed) } })
+}
+
+/// The answer, or what came in its place.
+pub fn ask_afresh(api: &Indexer, query: &str) -> Result<String, String> {
+    let request = api.request(Method::POST, "/graphql").header("accept-encoding", "identity").json(&afresh(query));
     let answer = block_on(async { request.send().await?.text().await }).map_err(|error| error.to_string())?;
     if answer.starts_with("{\"data\":{") && !answer.contains("\"errors\":") { Ok(answer) } else { Err(answer) }
 }

@@ -54,7 +54,7 @@ pub fn run(scale: Scale) {
             wait_for_quiet(&scene);
             took
         };
-        // The first commit after subscribing may wake them all.
+        // The first one opens connections and prepares statements.
         fill();
         let before = statements(&scene);
         let times = Times::of((0..fills).map(|_| fill()));

@@ -65,7 +65,7 @@ to_columns!(LogEntry {
     + retracts = |entry| entry.event.as_ref().and_then(|event| event.retracts),
 });
 from_columns!(PastEvent { claim sequence kind generator_id order_uid owner resolved_owner });
-from_columns!(LogMark { sequence kind updated_at_block });
+from_columns!(LogMark { sequence updated_at_block });
 
 record!(Stretch { authorised start first_block first_at last_block last_at });
 record!(Sighting { first_at last_at });

@@ -44,6 +44,8 @@ pub struct NewWebhook {
 pub enum EditError {
     #[error("there is no such webhook")]
     Unknown,
+    #[error("this webhook takes every owner, so there is no list to remove one from")]
+    Unfiltered,
     #[error("over the limit on {0}, which is {1}")]
     OverLimit(&'static str, u64),
     #[error(transparent)]
@@ -89,9 +91,12 @@ pub async fn edit(
     is_active: Option<bool>,
 ) -> Result<(), EditError> {
     let tx = db.begin("begin").await?;
-    if tx.execute("update webhook set is_active = coalesce($2, is_active) where id = $1", &[id, &is_active]).await? == 0
-    {
+    let update = "update webhook set is_active = coalesce($2, is_active) where id = $1";
+    if tx.execute(update, &[id, &is_active]).await? == 0 {
         return Err(EditError::Unknown);
+    }
+    if !remove.is_empty() && tx.execute("select from webhook where id = $1 and has_owners", &[id]).await? == 0 {
+        return Err(EditError::Unfiltered);
     }
     for slice in remove.chunks(OWNERS_AT_ONCE) {
         let delete = "delete from webhook_owner where ctid = any(array(

@@ -33,7 +33,7 @@ impl From<EditError> for ApiError {
     fn from(error: EditError) -> Self {
         match error {
             EditError::Unknown => Self::NotFound(error.to_string()),
-            EditError::OverLimit(..) => Self::Refused(error.to_string()),
+            EditError::Unfiltered | EditError::OverLimit(..) => Self::Refused(error.to_string()),
             EditError::Database(error) => error.into(),
         }
     }

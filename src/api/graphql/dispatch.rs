@@ -49,7 +49,7 @@ pub struct Commit {
 #[derive(Deserialize)]
 pub struct Newest {
     pub chain_id: ChainId,
-    /// The change log no longer has the withdrawals up to this stamp.
+    /// The change log no longer has the events and withdrawals up to this stamp.
     pub forgotten_stamp: Option<BlockNumber>,
     #[serde(flatten)]
     pub commit: Commit,

@@ -30,7 +30,7 @@ pub struct ChainRecord {
     /// The highest `updatedAtBlock` issued, and the number of commits that raised a row's.
     pub stamp: BlockNumber,
     pub revision: u64,
-    /// The change log's last entry, and the highest stamp of a withdrawal that it no longer holds.
+    /// The change log's last entry, and the highest stamp of one that it no longer holds.
     pub sequence: u64,
     pub forgotten_stamp: Option<BlockNumber>,
     /// The settings under which generators are outlined, and how far they have been applied to the stored ones.

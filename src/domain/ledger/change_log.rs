@@ -69,7 +69,6 @@ pub struct LogEntry {
 #[derive(Clone, Copy, Debug)]
 pub struct LogMark {
     pub sequence: u64,
-    pub kind: ChangeKind,
     pub updated_at_block: BlockNumber,
 }
 
@@ -141,9 +140,7 @@ impl Draft<'_> {
     pub(super) fn expire_log(&mut self) -> Result<(), Wanted> {
         self.need([Key::OldChanges(self.now.minus(self.policy.retention), EXPIRED_AT_ONCE)])?;
         let old = &self.records.old_changes;
-        let withdrawals = old.iter().filter(|mark| mark.kind.is_withdrawal());
-        self.chain.forgotten_stamp =
-            self.chain.forgotten_stamp.max(withdrawals.map(|mark| mark.updated_at_block).max());
+        self.chain.forgotten_stamp = self.chain.forgotten_stamp.max(old.iter().map(|mark| mark.updated_at_block).max());
         self.effects.expired_log = old.iter().map(|mark| mark.sequence).max();
         Ok(())
     }

@@ -258,7 +258,7 @@ impl<S: Sql> Loader<'_, S> {
                 .await?;
             }
             Key::OldChanges(before, most) => {
-                let query = "select * from (select sequence, kind, updated_at_block, recorded_at from change_log
+                let query = "select * from (select sequence, updated_at_block, recorded_at from change_log
                              where chain_id = $1 order by sequence limit $3) oldest where recorded_at < $2";
                 self.records.old_changes = select(self.sql, query, params![chain, before, most]).await?;
             }

@@ -62,4 +62,12 @@ fn old_entries_go_and_a_subscriber_who_would_miss_them_is_told() {
     };
     assert!(first_message(stamp).contains("no longer reaches back"));
     assert!([0, stamp + 1].iter().all(|since| first_message(*since).contains(&kept.hash.to_string())));
+
+    // Now only an event is forgotten.
+    db.rows("update change_log set recorded_at = recorded_at - 31 * 86400");
+    eventually(|| {
+        chain.mine(1);
+        (db.number("select count(*) from change_log") == 0).then_some(()).ok_or("it is kept".to_string())
+    });
+    assert!(first_message(stamp + 1).contains("no longer reaches back"));
 }

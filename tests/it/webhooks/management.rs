@@ -83,6 +83,10 @@ fn a_bad_request_is_refused_by_name() {
     }
     assert_eq!(send(indexer.request(Method::POST, "/admin/webhooks").json(&json!({ "url": url }))).status, 401);
     stage.db.shows("select count(*) from webhook", &["0"]);
+
+    let path = format!("/{}", register(&indexer, url, json!({})).id);
+    let (status, answer) = manage(&indexer, Method::PATCH, &path, &json!({ "removeOwners": [account("alice")] }));
+    assert!(status == 400 && answer.contains("takes every owner"), "{status} {answer}");
 }
 
 #[test]
