@@ -43,8 +43,10 @@ fn an_obstacle_opens_follows_the_amounts_outlasts_a_restart_and_closes() {
     let stage = Stage::new();
     let (chain, db, _mining) = (&stage.gnosis, &stage.db, mine_steadily(&stage));
     let (twap, healthy) = (long_twap(&stage, "alice"), long_twap(&stage, "bob"));
+    let long_blocked = long_twap(&stage, "carol");
+    chain.approve(long_blocked.owner, 0);
     let indexer = stage.index();
-    db.shows("select count(*) from generator_state where cardinality(watched) > 0", &["2"]);
+    db.shows(&obstacles(&long_blocked, STATE), &["allowance t 1000 0"]);
 
     chain.set_balance(twap.owner, 999);
     db.shows(&obstacles(&twap, STATE), &["balance t 1000 999"]);
@@ -65,8 +67,9 @@ fn an_obstacle_opens_follows_the_amounts_outlasts_a_restart_and_closes() {
     chain.remove(&twap);
     db.shows(&obstacles(&twap, STATE), &["balance f 1000 5", "domain_verifier f - -"]);
     assert_eq!(db.rows(&obstacles(&healthy, STATE)), [""; 0]);
-    let logged = db.rows("select kind from event where data->>'kind' = 'balance' order by sequence");
-    assert_eq!(logged, ["obstacle_opened", "obstacle_closed"]);
+    let logged =
+        "select kind, data->>'kind' from event where data->>'kind' in ('balance', 'allowance') order by sequence";
+    assert_eq!(db.rows(logged), ["obstacle_opened balance", "obstacle_closed balance"]);
 }
 
 #[test]

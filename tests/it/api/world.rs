@@ -45,7 +45,7 @@ impl World {
         let shed = gnosis.build_shed(alice);
         gnosis.remove(&gnosis.create(shed, Twap::new(2, 10_000)));
         let stop_loss = gnosis.create(bob, Program::StopLoss(u32::MAX)).part(0);
-        gnosis.fill_partly(&stop_loss, 40);
+        gnosis.post(&stop_loss);
         gnosis.create(bob, Twap::new(1, 100));
         let flash_loan = gnosis.flash_loan(alice);
         for part in [twap.part(1), twap.part(3)] {
@@ -59,6 +59,8 @@ impl World {
         gnosis.register_schedule(&twap, bob);
 
         let api = stage.index();
+        // History writes no events.
+        gnosis.fill_partly(&stop_loss, 40);
         stage.db.shows(
             "select status, count(*), count(executed_fee) from part_order group by 1 order by 1",
             &["cancelled 2 0", "expired 2 1", "fulfilled 3 3", "open 2 2", "unconfirmed 4 0"],
