@@ -78,7 +78,7 @@ pub struct GeneratorState {
     pub last_part_filled_at: Option<Timestamp>,
     /// A reorg may have undone that trade, so this only bounds an estimate.
     pub last_traded_at: Option<Timestamp>,
-    /// It was seen active with all of its past known, so its end is news.
+    /// It was seen to come back, or active with all of its past known, so its end is news.
     pub is_followed: bool,
 }
 

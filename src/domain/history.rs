@@ -41,6 +41,12 @@ pub struct Sighting {
     pub last_at: Timestamp,
 }
 
+impl Sighting {
+    fn spans(&self, change: Timestamp) -> bool {
+        self.first_at < change && change <= self.last_at
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum LapseCause {
@@ -120,13 +126,12 @@ impl History {
     /// Notes an order that opened at `time` and was posted or filled. With a `cadence`, only orders that one start
     /// time can yield share a sighting.
     pub fn sight(&mut self, time: Timestamp, cadence: Option<Cadence>) {
-        let removals: Vec<_> = self.stretches.iter().filter(|stretch| !stretch.authorised).collect();
+        let changes = Vec::from_iter(self.changes());
         let widened = |seen: &Sighting| Sighting { first_at: seen.first_at.min(time), last_at: seen.last_at.max(time) };
         let takes = |seen: &&mut Sighting| {
-            let Sighting { first_at, last_at } = widened(seen);
+            let wider @ Sighting { first_at, last_at } = widened(seen);
             let in_step = |cadence: Cadence| [time, last_at].iter().all(|at| cadence.index(first_at, *at).is_some());
-            cadence.is_none_or(in_step)
-                && !removals.iter().any(|gap| first_at <= gap.first_at && gap.first_at < last_at)
+            cadence.is_none_or(in_step) && !changes.iter().any(|change| wider.spans(*change))
         };
         match self.sightings.iter_mut().find(takes) {
             Some(seen) => *seen = widened(seen),
@@ -134,6 +139,20 @@ impl History {
         }
         self.sightings.sort_by_key(|seen| seen.first_at);
         keep_latest(&mut self.sightings);
+    }
+
+    /// For each removal and each start that was read, the time from which orders open after it.
+    fn changes(&self) -> impl Iterator<Item = Timestamp> {
+        let earlier_reads = [Timestamp(0)].into_iter().chain(self.stretches.iter().map(|stretch| stretch.last_at));
+        self.stretches.iter().zip(earlier_reads).filter_map(|(stretch, earlier_read)| match stretch.start {
+            _ if !stretch.authorised => Some(stretch.first_at.next()),
+            start => Some(Timestamp(start?.0.saturating_to()).max(earlier_read.next())),
+        })
+    }
+
+    /// Whether a read has come between orders that were taken for one run.
+    pub fn has_sighting_to_split(&self) -> bool {
+        self.changes().any(|change| self.sightings.iter().any(|seen| seen.spans(change)))
     }
 
     /// `roots` are all that the owner of the leaf has set, in order.
@@ -213,10 +232,13 @@ impl History {
                 note(&mut starts, Start { time, first_seen, last_seen, inferred: false });
             }
         }
+        // A restart can be in step with the start before it. An order that both yield speaks for the later.
+        let read = starts.clone();
         for (seen, cadence) in self.sightings.iter().filter_map(|seen| Some((seen, cadence?))) {
             let mut first_seen = seen.first_at;
             while first_seen <= seen.last_at {
-                let known = starts.iter().rev().map(|start| (Timestamp(start.time.saturating_to()), start.inferred));
+                let known = read.iter().rev().chain(starts.iter().rev());
+                let known = known.map(|start| (Timestamp(start.time.saturating_to()), start.inferred));
                 let (time, inferred) = (known.chain([(created_at, false)]))
                     .filter(|(time, _)| cadence.index(*time, first_seen).is_some())
                     .min_by_key(|(_, inferred)| *inferred)
@@ -292,6 +314,13 @@ mod tests {
         assert_eq!(starts(&history(&[(9_000, None)], &[737, 537])), [(537, true)]);
         assert_eq!(starts(&history(&[(9_000, Some(537))], &[200, 637])), [(100, false), (537, false)]);
         assert_eq!(starts(&history(&[(9_000, Some(537))], &[])), [(537, false)]);
+    }
+
+    #[test]
+    fn a_restart_in_step_with_the_old_start_keeps_its_own_orders() {
+        let restarted = history(&[(100, Some(100)), (310, Some(300))], &[100, 400]);
+        let seen = restarted.starts(CREATED, CADENCE).into_iter().map(|start| (start.time.to(), start.last_seen.0));
+        assert_eq!(Vec::<(u64, u64)>::from_iter(seen), [(100, 100), (300, 400)]);
     }
 
     #[test]

@@ -27,14 +27,11 @@ impl Draft<'_> {
             // Orders of a polled generator can come and go unseen around a removal, which ends the polling.
             let flips = state.history.stretches.last().is_some_and(|last| last.authorised != read.authorised);
             unread_owners.extend((flips && state.outline.needs_history).then_some(state.owner));
-            let time = read.block_timestamp;
-            if !read.authorised
-                && state.history.sightings.iter().any(|seen| seen.first_at <= time && time < seen.last_at)
-            {
+            state.history.record(read);
+            if state.history.has_sighting_to_split() {
                 self.to_recount.insert(read.event_id.clone());
             }
-            state.history.record(read);
-            state.check_after = state.check_after.filter(|after| time <= *after);
+            state.check_after = state.check_after.filter(|after| read.block_timestamp <= *after);
             self.to_outline.insert(read.event_id.clone());
         }
         self.read_again_after_gap(&unread_owners)

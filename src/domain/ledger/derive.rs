@@ -173,9 +173,13 @@ impl<'a> Draft<'a> {
             let Some(generator) = self.generators.edit(&id) else { continue };
             generator.state.goal = goal;
             generator.derive_lifecycle(now);
-            generator.state.is_followed |= history_is_in && generator.is_active() && past_is_known(generator);
+            let before = self.records.generators.get(&id);
+            let is_back =
+                before.is_some_and(|before| !before.is_active()) && generator.state.history.stretches.len() > 1;
+            generator.state.is_followed |=
+                history_is_in && generator.is_active() && (is_back || past_is_known(generator));
 
-            let changed = self.records.generators.get(&id).is_none_or(|before| looks_different(before, generator));
+            let changed = before.is_none_or(|before| looks_different(before, generator));
             if changed || with_changed_parts.contains(&id) || self.effects.decodings.contains_key(&id) {
                 let stamp = self.stamp();
                 if let Some(Generator { public, .. }) = self.generators.edit(&id) {

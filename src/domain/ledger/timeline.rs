@@ -65,6 +65,8 @@ enum Tell {
     AgainAfterRetraction,
     /// A retraction says as much.
     UnlessRetraction,
+    /// It may have been told already.
+    UnlessStanding,
 }
 
 #[derive(Default)]
@@ -76,7 +78,7 @@ struct Claims {
 impl Draft<'_> {
     pub(super) fn write_timeline(&mut self) -> Result<(), Wanted> {
         let Claims { mut made, lost } = self.claims();
-        let repeats = made.iter().filter(|happening| happening.tell == Tell::AgainAfterRetraction);
+        let repeats = made.iter().filter(|it| matches!(it.tell, Tell::AgainAfterRetraction | Tell::UnlessStanding));
         self.need(lost.iter().chain(repeats.map(|happening| &happening.event.claim)).cloned().map(Key::LastEvent))?;
         let past_events = &self.records.last_events;
         let standing = |claim: &Claim| past_events.get(claim).filter(|past| past.kind != ChangeKind::Retracted);
@@ -100,6 +102,7 @@ impl Draft<'_> {
                 Tell::AfterRetraction => has_retraction,
                 Tell::AgainAfterRetraction => has_retraction && standing(&event.claim).is_none(),
                 Tell::UnlessRetraction => !has_retraction,
+                Tell::UnlessStanding => standing(&event.claim).is_none(),
             };
             if is_told {
                 self.log(kind, generator_id, order_uid).event = Some(event);

@@ -46,10 +46,14 @@ pub fn judge(Store { rows, log, .. }: &Store) {
             "trades of {uid}"
         );
         let is_history = rows.generators[&part.generator_id].state.block_number <= first.number;
+        // A part can pass to a later creation, and bring an old invalidation with it.
+        let invalidations = rows.order_events.get(uid).into_iter().flat_map(|events| &events.invalidations);
+        let invalidated_in = invalidations.map(|event| event.block_number).max();
+        let is_past =
+            invalidated_in.map_or(is_history || part.valid_to() < first.timestamp, |block| block <= first.number);
         for (kind, status) in [(PartExpired, OrderStatus::Expired), (PartCancelled, OrderStatus::Cancelled)] {
             let expected = usize::from(part.state.status == Some(status));
-            let is_untold = told(kind) == 0 && (is_history || part.valid_to() < first.timestamp);
-            assert!(told(kind) == expected || is_untold, "{kind:?} of {part:?}");
+            assert!(told(kind) == expected || told(kind) == 0 && is_past, "{kind:?} of {part:?}");
         }
         let is_open = part.state.status == Some(OrderStatus::Open);
         assert!(told(PartPosted) <= usize::from(part.state.status.is_some()), "{part:?} was posted too often");

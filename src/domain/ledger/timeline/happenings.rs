@@ -9,7 +9,7 @@ use crate::domain::{
     blocks::Block,
     facts::Trade,
     generator::{Generator, GeneratorState, GeneratorStatus},
-    history::{Lapse, LapseCause},
+    history::{Lapse, LapseCause, Stretch},
     ids::{BlockNumber, EventId, OrderUid, Timestamp},
     ledger::{ChangeKind, Draft, OrderEvents},
     listing::OrderStatus,
@@ -45,6 +45,17 @@ fn trade_claim(trade: &Trade) -> Claim {
     Claim::new(ChangeKind::PartTraded, format_args!("{} {} {}", trade.order_uid, trade.block_number, trade.log_index))
 }
 
+/// A return goes with the latest stretch, so that a reorg which loses that takes it back.
+fn return_claim(id: &EventId, stretch: &Stretch) -> Claim {
+    Claim::new(ChangeKind::Created, format_args!("{id} again {}", stretch.first_block))
+}
+
+fn lost_stretches<'a>(before: Option<&'a Generator>, after: Option<&Generator>) -> impl Iterator<Item = &'a Stretch> {
+    let last_kept = after.and_then(|after| after.state.history.stretches.last()).map(|last| last.first_block);
+    let stretches = before.into_iter().flat_map(|before| &before.state.history.stretches);
+    stretches.filter(move |stretch| Some(stretch.first_block) > last_kept)
+}
+
 fn obstacle_claim(kind: ChangeKind, obstacle: &Obstacle) -> Claim {
     let Obstacle { generator_id, since_block, .. } = obstacle;
     Claim::new(kind, format_args!("{generator_id} {} {since_block}", <&str>::from(obstacle.kind)))
@@ -74,6 +85,11 @@ impl Draft<'_> {
             LapseCause::CreatedAgain | LapseCause::RootReplaced => true,
         };
         self.is_watched(state.block_number) || is_dated && lapse.by > first.timestamp
+    }
+
+    fn saw_invalidation(&self, part: &Part) -> bool {
+        let mut events = self.order_events.get(&part.uid()).into_iter().flat_map(|all| &all.invalidations);
+        events.any(|event| self.is_watched(event.block_number))
     }
 
     /// What the first look at an order from history finds may have held for years.
@@ -139,7 +155,12 @@ impl Draft<'_> {
     fn claims_of_parts(&self, claims: &mut Claims, first: Block) {
         for (before, after) in self.parts.changes() {
             let [was, is] = [before, after].map(|part| part.and_then(|part| part.state.status));
-            let Some(part) = after.or(before).filter(|_| was != is) else { continue };
+            if was == is {
+                let invalidated = after.filter(|_| before.is_some_and(|before| !before.invalidated));
+                claims.made.extend(invalidated.and_then(|part| self.late_invalidation(part)));
+                continue;
+            }
+            let Some(part) = after.or(before) else { continue };
             let lost = before.and_then(part_ending).into_iter().chain(is.is_none().then_some(ChangeKind::PartPosted));
             claims.lost.extend(lost.map(|kind| Claim::new(kind, part.uid())));
             let Some(parent) = self.generators.get(&part.generator_id).filter(|_| is.is_some()) else { continue };
@@ -155,10 +176,7 @@ impl Draft<'_> {
                     let cut = parent.state.parent_of(part.valid_to()).cut;
                     (kind, news(cut.is_some_and(|lapse| self.saw_begin(lapse, &parent.state, first))))
                 }
-                (Some(kind), Some(StatusReason::Invalidated)) => {
-                    let mut events = self.order_events.get(&part.uid()).into_iter().flat_map(|all| &all.invalidations);
-                    (kind, news(events.any(|event| self.is_watched(event.block_number))))
-                }
+                (Some(kind), Some(StatusReason::Invalidated)) => (kind, news(self.saw_invalidation(part))),
                 (Some(kind), _) => (kind, news(is_recent || was_heard_of && part.valid_to() >= first.timestamp)),
             };
             // History's parts are many, and mostly nothing is retracted.
@@ -173,6 +191,12 @@ impl Draft<'_> {
         }
     }
 
+    /// The orderbook's word, or a removal, can come before the log and pass for history.
+    fn late_invalidation(&self, part: &Part) -> Option<Happening> {
+        let kind = part_ending(part).filter(|_| self.saw_invalidation(part))?;
+        Some(Happening { tell: Tell::UnlessStanding, ..self.part_happening(kind, part)? })
+    }
+
     fn claims_of_generators(&self, claims: &mut Claims, first: Block) {
         let told = claims.made.iter().filter(|happening| happening.tell == Tell::Always);
         let with_news: BTreeSet<EventId> = told.filter_map(|happening| happening.generator_id.clone()).collect();
@@ -181,6 +205,7 @@ impl Draft<'_> {
             let Some(generator @ Generator { state, public, .. }) = after.or(before) else { continue };
             let lost = was.filter(|_| was != is).into_iter().chain(after.is_none().then_some(ChangeKind::Created));
             claims.lost.extend(lost.map(|kind| Claim::new(kind, &state.event_id)));
+            claims.lost.extend(lost_stretches(before, after).map(|stretch| return_claim(&state.event_id, stretch)));
             let is_recent = self.is_watched(state.block_number);
             let is_created = before.is_none() && is_recent;
             if after.is_none() || !is_created && was == is {
@@ -211,7 +236,7 @@ impl Draft<'_> {
                     let closed_since = (first.timestamp..self.head().timestamp).contains(&state.outline.last_valid_to);
                     closed_since || with_news.contains(&state.event_id)
                 }
-                None => self.chain.indexed_at.is_some() && state.history.stretches.len() > 1,
+                None => false,
             };
             match is {
                 Some(kind) if was != is => {
@@ -221,8 +246,9 @@ impl Draft<'_> {
                 }
                 // Its owner has brought it back, and no event of its end is there to retract.
                 None if was.is_some() && is_watched => {
+                    let Some(stretch) = state.history.stretches.last() else { continue };
                     let mut again = Happening { tell: Tell::UnlessRetraction, ..happening(ChangeKind::Created) };
-                    again.event.claim.0 += " again";
+                    again.event.claim = return_claim(&state.event_id, stretch);
                     claims.made.push(again);
                 }
                 _ => {}
