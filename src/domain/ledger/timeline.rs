@@ -77,6 +77,9 @@ struct Claims {
 
 impl Draft<'_> {
     pub(super) fn write_timeline(&mut self) -> Result<(), Wanted> {
+        // An invalidation's block tells whether it is news, and an answer can be what makes it count.
+        let changed = self.parts.changes().filter_map(|(_, after)| after.filter(|part| part.invalidated));
+        self.need(changed.map(|part| Key::OrderEvents(part.uid())))?;
         let Claims { mut made, lost } = self.claims();
         let repeats = made.iter().filter(|it| matches!(it.tell, Tell::AgainAfterRetraction | Tell::UnlessStanding));
         self.need(lost.iter().chain(repeats.map(|happening| &happening.event.claim)).cloned().map(Key::LastEvent))?;

@@ -44,11 +44,11 @@ fn shuffled_repeated_and_unwound_facts_give_the_rows_of_the_model() {
     assert!(failed.is_empty(), "{} seeds failed: {failed:?}", failed.len());
 }
 
-/// An invalidation that comes after the orderbook's word, a return that a reorg takes back, and a restart in step with
+/// An invalidation after or against the orderbook's word, a return that a reorg takes back, and a restart in step with
 /// the start before it.
 #[test]
 fn rare_histories_give_the_rows_of_the_model() {
-    [498, 682, 919, 3410, 784, 939, 2142].into_iter().for_each(|seed| drop(simulate(seed)));
+    [498, 3346, 682, 919, 3410, 784, 939, 2142].into_iter().for_each(|seed| drop(simulate(seed)));
 }
 
 #[test]
