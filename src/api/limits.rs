@@ -33,6 +33,8 @@ pub const QUEUE_WAIT: Duration = Duration::from_secs(8);
 /// A reader must take this much within each [`SLOW_READER`], and a whole answer within [`READING_TIME`].
 pub const CHUNK_BYTES: usize = 64 << 10;
 pub const READING_TIME: Duration = Duration::from_secs(120);
+/// Longer than the minute for which load balancers keep an idle connection. Closing it first would fail a request.
+pub const KEEP_ALIVE: Duration = Duration::from_secs(75);
 
 /// For each client, under `CLIENT_RATE_LIMIT`.
 pub const CLIENT_REQUESTS: usize = 8;

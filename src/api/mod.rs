@@ -16,7 +16,7 @@ mod rest;
 mod sql;
 mod state;
 
-use std::{net::TcpListener, sync::Arc, time::Duration};
+use std::{net::TcpListener, sync::Arc};
 
 use actix_web::{
     App, HttpResponse, HttpServer, Route,
@@ -40,8 +40,6 @@ const SQL_CONNECTIONS: usize = 2;
 const FEED_CONNECTIONS: usize = 2;
 /// Longer than any one statement may run.
 const SHUTDOWN_SECONDS: u64 = 20;
-/// Longer than the minute for which load balancers keep an idle connection. Closing it first would fail a request.
-const KEEP_ALIVE: Duration = Duration::from_secs(75);
 
 /// What one worker thread answers with.
 struct Api {
@@ -85,7 +83,7 @@ pub fn serve(listener: TcpListener, state: Arc<State>) -> std::io::Result<Server
     let server =
         HttpServer::new(app).workers(workers).disable_signals().shutdown_timeout(SHUTDOWN_SECONDS).tcp_nodelay(true);
     // Without half-closed connections, a stream ends as soon as its client hangs up.
-    Ok(server.h1_allow_half_closed(false).keep_alive(KEEP_ALIVE).listen(listener)?.run())
+    Ok(server.h1_allow_half_closed(false).keep_alive(limits::KEEP_ALIVE).listen(listener)?.run())
 }
 
 fn routes(app: &mut web::ServiceConfig) {
