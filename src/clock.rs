@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime};
 
-use crate::domain::{blocks::Block, ids::WallTime};
+use crate::domain::{chain::blocks::Block, ids::WallTime};
 
 pub fn now() -> WallTime {
     SystemTime::now().into()

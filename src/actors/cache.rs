@@ -10,11 +10,13 @@ use crate::{
     clock,
     config::ChainConfig,
     domain::{
-        events::type_of,
+        chain::events::type_of,
         facts::SignedOrder,
         ids::{ChainId, OrderUid, WallTime},
-        listing::Listing,
-        trust::{Cached, Trust},
+        orderbook::{
+            listing::Listing,
+            trust::{Cached, Trust},
+        },
     },
     metrics::METRICS,
     store::{

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     config::ChainConfig,
-    domain::{ids::Epoch, rota::Rota},
+    domain::{ids::Epoch, scheduling::rota::Rota},
     net::{Lane, Limiter},
     orderbook::{Orderbook, OrderbookError},
     rpc::{Rpc, RpcError},

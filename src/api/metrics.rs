@@ -13,7 +13,7 @@ use super::{Api, ApiError};
 use crate::{
     actors::ActorReport,
     clock,
-    domain::{blocks::Block, obstacle::ObstacleKind},
+    domain::{chain::blocks::Block, obstacles::obstacle::ObstacleKind},
     metrics::{Labels, METRICS, labels},
     store::{
         DbError,

@@ -10,8 +10,8 @@ use super::State;
 use crate::{
     clock,
     domain::{
-        forecast::{Backlog, Forecast},
         ids::ChainId,
+        scheduling::forecast::{Backlog, Forecast},
     },
     store::{
         Db, DbError,

@@ -16,8 +16,10 @@ use crate::{
     actors::streams::{Batch, Reader, STREAMS},
     config::{Settings, find_chain},
     domain::{
-        blocks::{Block, BlockRange, BlockSet, Source},
-        contracts::FLASH_LOAN_ROUTER,
+        chain::{
+            blocks::{Block, BlockRange, BlockSet, Source},
+            contracts::FLASH_LOAN_ROUTER,
+        },
         facts::{Facts, Trade},
         ids::{BlockNumber, OrderUid},
     },
@@ -182,7 +184,7 @@ impl Audit {
         let mut subjects = work::latest_owners(&self.db, reader.config.id, range.last, u32::MAX as usize).await?;
         subjects.extend(
             logs.iter()
-                .filter(|log| log.address == crate::domain::contracts::COMPOSABLE_COW)
+                .filter(|log| log.address == crate::domain::chain::contracts::COMPOSABLE_COW)
                 .filter_map(|log| log.topics.get(1))
                 .map(|topic| alloy::primitives::Address::from_word(*topic)),
         );
@@ -223,7 +225,7 @@ impl Audit {
 
         let mut events = Events::new();
         for c in &facts.creations {
-            let params = crate::domain::contracts::Params {
+            let params = crate::domain::chain::contracts::Params {
                 handler: c.handler,
                 salt: c.salt,
                 staticInput: c.static_input.clone(),

@@ -14,12 +14,11 @@ use super::{
     variables::{Variables, parse, shown},
 };
 use crate::domain::{
-    blocks::Source,
-    events::Handlers,
+    chain::{blocks::Source, events::Handlers},
     facts::FlashLoanType,
+    generator::plan::Rules,
     ids::{BlockNumber, ChainId},
     ledger::{PARTS_PER_COMMIT, Policy},
-    plan::Rules,
 };
 
 const BUILT_IN: &str = include_str!("../../config/chains.toml");

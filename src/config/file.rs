@@ -9,8 +9,8 @@ use toml::{Spanned, Value};
 use super::{ConfigError, did_you_mean, read_text, variables::Given};
 use crate::domain::{
     facts::FlashLoanType,
+    generator::order_types::OrderType,
     ids::{BlockNumber, ChainId},
-    order_types::OrderType,
 };
 
 #[derive(Default)]

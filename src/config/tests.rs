@@ -3,7 +3,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::domain::{
-    blocks::Source,
+    chain::blocks::Source,
     ids::{BlockNumber, ChainId},
 };
 

@@ -13,9 +13,9 @@ use serde_json::{Value, json};
 
 use super::{ledger::Ledger, program::Order};
 use crate::domain::{
-    contracts::{Payload, safeSignatureCall},
+    chain::contracts::{Payload, safeSignatureCall},
     ids::OrderUid,
-    order::TYPE_HASH,
+    part::order::TYPE_HASH,
 };
 
 const REQUESTS_REMEMBERED: usize = 2_000;

@@ -17,7 +17,7 @@ use super::{
     node::{Node, Provider},
     program::{Generator, Order, Program, Start, plain_order},
 };
-use crate::domain::{contracts::*, merkle, order::Domain};
+use crate::domain::{chain::contracts::*, generator::merkle, part::order::Domain};
 
 const SHED_FACTORY: Address = address!("221c28ec177cf7da6f837dfd0052ba8f265fb4ca");
 const ADAPTER_FACTORY: Address = address!("decc46a4b09162f5369c5c80383aaa9159bcf192");

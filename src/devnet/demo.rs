@@ -7,7 +7,7 @@ use alloy::{primitives::Address, sol_types::SolError};
 use super::{
     Chain, Devnet, FundingSchedule, Generator, Network, PollAnswer, Program, SafeSetup, Ticker, Twap, account,
 };
-use crate::domain::contracts::PollTryNextBlock;
+use crate::domain::chain::contracts::PollTryNextBlock;
 
 const HISTORY_SECONDS: u32 = 3_600;
 const BLOCK_SECONDS: u32 = 2;

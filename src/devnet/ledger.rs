@@ -13,10 +13,9 @@ use super::{
     wallets::Reply,
 };
 use crate::domain::{
-    contracts::*,
+    chain::{contracts::*, periphery::OrderNotValid},
+    generator::merkle,
     ids::{ChainId, OrderUid},
-    merkle,
-    periphery::OrderNotValid,
 };
 
 /// What `getTradeableOrderWithSignature` does for a generator that is authorised.

@@ -8,9 +8,9 @@ use alloy::{
 };
 
 use crate::domain::{
-    contracts::{OrderData, Params},
+    chain::contracts::{OrderData, Params},
     ids::OrderUid,
-    order::Domain,
+    part::order::Domain,
 };
 
 /// The TWAP handler's address on every chain.

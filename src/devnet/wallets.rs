@@ -10,7 +10,10 @@ use super::{
     ledger::{CallResult, Ledger},
     program::{BUY_TOKEN, SELL_TOKEN},
 };
-use crate::domain::{contracts::COMPOSABLE_COW, order::Domain, periphery::*};
+use crate::domain::{
+    chain::{contracts::COMPOSABLE_COW, periphery::*},
+    part::order::Domain,
+};
 
 const POLLER: Address = address!("d8088f0d57db91ac6404fb3a9723a890100a6bb3");
 

@@ -4,17 +4,19 @@ use alloy::primitives::{Address, B256, Bytes};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    blocks::{Block, BlockRange, Source},
-    funding::{FundingEvent, FundingSchedule},
+    chain::blocks::{Block, BlockRange, Source},
+    generator::{order_types::OrderType, plan::LimitHit, poll::NextPoll},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
-    listing::{Details, Intent, Progress},
-    obstacle::Observation,
-    order::Terms,
-    order_types::OrderType,
-    plan::LimitHit,
-    poll::NextPoll,
+    obstacles::{
+        funding::{FundingEvent, FundingSchedule},
+        obstacle::Observation,
+    },
+    orderbook::{
+        listing::{Details, Intent, Progress},
+        trust::{Cached, Trust},
+    },
+    part::order::Terms,
     token::TokenRead,
-    trust::{Cached, Trust},
 };
 
 macro_rules! facts {

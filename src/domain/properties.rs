@@ -11,14 +11,18 @@ use proptest::{
 };
 
 use super::{
-    contracts::{MerkleRootSet, Proof},
-    events::{self, Handlers, Log},
+    chain::{
+        contracts::{MerkleRootSet, Proof},
+        events::{self, Handlers, Log},
+    },
+    generator::{
+        merkle,
+        order_types::{Input, OrderType},
+        plan::Plan,
+        poll::{CallOutcome, NextPoll, Polled, Verdict},
+    },
     ids::{BlockNumber, ChainId, Timestamp},
-    merkle,
-    order_types::{Input, OrderType},
-    plan::Plan,
-    poll::{CallOutcome, NextPoll, Polled, Verdict},
-    signature::signed_params,
+    orderbook::signature::signed_params,
     vectors::{Case, RULES, cases, list, log, read, vectors},
 };
 

@@ -6,7 +6,7 @@ use alloy::{
 };
 use serde_json::{Map, Value};
 
-use super::{ids::BlockNumber, periphery::decimalsCall, poll::CallOutcome};
+use super::{chain::periphery::decimalsCall, generator::poll::CallOutcome, ids::BlockNumber};
 
 const MOST_SYMBOL_CHARS: usize = 64;
 const MOST_NAME_CHARS: usize = 256;

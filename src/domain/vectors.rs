@@ -10,17 +10,22 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    contracts::{Params, getTradeableOrderWithSignatureCall},
-    events::{self, Log},
+    chain::{
+        contracts::{Params, getTradeableOrderWithSignatureCall},
+        events::{self, Log},
+    },
     facts::{AddressType, Creation, Facts},
+    generator::{
+        order_types::{Input, OrderType},
+        plan::{Plan, Rules},
+        poll::{CallOutcome, Verdict},
+    },
     ids::{BlockNumber, ChainId, EventId, OrderUid, Timestamp},
-    listing::OrderStatus,
-    order::{Domain, Terms},
-    order_types::{Input, OrderType},
-    part::{Clock, Job, OrderState, Parent, Part, StatusReason, Traded},
-    plan::{Plan, Rules},
-    poll::{CallOutcome, Verdict},
-    signature::signed_params,
+    orderbook::{listing::OrderStatus, signature::signed_params},
+    part::{
+        Clock, Job, OrderState, Parent, Part, StatusReason, Traded,
+        order::{Domain, Terms},
+    },
 };
 
 pub const RULES: Rules = Rules { max_precomputed_parts: 100_000, read_all_histories: false };

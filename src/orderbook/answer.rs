@@ -97,7 +97,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::domain::listing::OrderStatus;
+    use crate::domain::orderbook::listing::OrderStatus;
 
     const OWNER: Address = Address::repeat_byte(1);
     const NOW: u32 = 1_800_000_000;

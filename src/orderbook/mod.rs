@@ -19,10 +19,10 @@ use reqwest::{RequestBuilder, StatusCode};
 use tokio::time::Instant;
 use wire::Unreadable;
 
-pub use crate::domain::listing::UIDS_PER_REQUEST;
+pub use crate::domain::orderbook::listing::UIDS_PER_REQUEST;
 use crate::{
     config::ChainConfig,
-    domain::{ids::OrderUid, listing::Listing},
+    domain::{ids::OrderUid, orderbook::listing::Listing},
     metrics::METRICS,
     net::{self, Lane, Limiter, Reply, Share, faults::Faults, pulse},
 };

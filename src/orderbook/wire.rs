@@ -9,9 +9,11 @@ use serde_json::value::RawValue;
 use super::date;
 use crate::domain::{
     ids::{Amount, OrderUid, Timestamp},
-    listing::{AppCode, Details, Intent, Listing, OrderStatus, Progress, Signer},
-    order::OrderKind,
-    signature::signed_params,
+    orderbook::{
+        listing::{AppCode, Details, Intent, Listing, OrderStatus, Progress, Signer},
+        signature::signed_params,
+    },
+    part::order::OrderKind,
     token::is_invisible,
 };
 

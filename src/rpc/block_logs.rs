@@ -10,8 +10,10 @@ use super::{
 };
 use crate::{
     domain::{
-        blocks::{Block, BlockRange},
-        events::Log,
+        chain::{
+            blocks::{Block, BlockRange},
+            events::Log,
+        },
         ids::BlockNumber,
     },
     net::Lane,

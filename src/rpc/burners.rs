@@ -7,7 +7,7 @@ use alloy::primitives::Bytes;
 
 use super::{Cause, ContractCall, Rpc, RpcError, multicall::CallResult};
 use crate::{
-    domain::{blocks::Block, poll::CallOutcome},
+    domain::{chain::blocks::Block, generator::poll::CallOutcome},
     net::Lane,
 };
 

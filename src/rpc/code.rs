@@ -3,7 +3,7 @@
 use alloy::primitives::{Address, Bytes};
 
 use super::{Call, Cause, Endpoint, Route, Rpc, RpcError, wire::CALL};
-use crate::{domain::blocks::Block, net::Lane};
+use crate::{domain::chain::blocks::Block, net::Lane};
 
 /// Enough to tell what a clone is a clone of.
 const START_BYTES: usize = 32;

@@ -10,7 +10,10 @@ use super::{
     wire::{GET_LOGS, Logs},
 };
 use crate::{
-    domain::{blocks::BlockRange, events::Log, ids::BlockNumber},
+    domain::{
+        chain::{blocks::BlockRange, events::Log},
+        ids::BlockNumber,
+    },
     net::pulse,
 };
 

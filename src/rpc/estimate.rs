@@ -4,7 +4,7 @@ use std::{fmt, time::Duration};
 
 use crate::{
     config::ChainConfig,
-    domain::{blocks::Source, ids::BlockNumber},
+    domain::{chain::blocks::Source, ids::BlockNumber},
 };
 
 /// What providers' small plans allow. It stands in until a rate limit has shown itself.

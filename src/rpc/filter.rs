@@ -6,7 +6,7 @@ use alloy::{
 };
 
 use super::Call;
-use crate::domain::{blocks::BlockRange, events::Log};
+use crate::domain::chain::{blocks::BlockRange, events::Log};
 
 /// An empty list allows all.
 #[derive(Clone, Debug, Default)]

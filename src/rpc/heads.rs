@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 
 use super::{Call, Cause, Endpoint, Header, Route, Rpc, RpcError, wire::Quantity};
 use crate::{
-    domain::{blocks::Block, ids::BlockNumber},
+    domain::{chain::blocks::Block, ids::BlockNumber},
     net::Lane,
 };
 

@@ -13,7 +13,7 @@ use super::{
     witness::Witnessed,
 };
 use crate::{
-    domain::{
+    domain::chain::{
         blocks::{Block, BlockRange},
         events::Log,
     },

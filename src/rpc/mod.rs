@@ -44,7 +44,7 @@ pub use wire::Header;
 
 use crate::{
     config::ChainConfig,
-    domain::{blocks::Block, ids::BlockNumber},
+    domain::{chain::blocks::Block, ids::BlockNumber},
     net::{self, Lane, faults::Faults},
 };
 

@@ -15,9 +15,11 @@ use tokio::{
 use super::{Call, Cause, Endpoint, Reporter, Route, Rpc, RpcError, send::ATTEMPTS, wire::CALL};
 use crate::{
     domain::{
-        blocks::Block,
-        contracts::{Call3, MULTICALL, Outcome, aggregate3Call, getChainIdCall},
-        poll::CallOutcome,
+        chain::{
+            blocks::Block,
+            contracts::{Call3, MULTICALL, Outcome, aggregate3Call, getChainIdCall},
+        },
+        generator::poll::CallOutcome,
     },
     net::{Lane, pulse},
 };

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use super::{Call, Cause, Endpoint, Kind, Rpc, RpcError, endpoint::Answer, wire::Quantity};
 use crate::{
     config::ChainConfig,
-    domain::{blocks::BlockRange, ids::BlockNumber},
+    domain::{chain::blocks::BlockRange, ids::BlockNumber},
     net::{Lane, pulse},
 };
 

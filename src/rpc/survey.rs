@@ -9,8 +9,10 @@ use super::{Call, Cause, Endpoint, Filter, Rpc, RpcError, depth::Sample, socket,
 use crate::{
     config::ChainConfig,
     domain::{
-        blocks::{Block, BlockRange},
-        contracts::{COMPOSABLE_COW, ConditionalOrderCreated},
+        chain::{
+            blocks::{Block, BlockRange},
+            contracts::{COMPOSABLE_COW, ConditionalOrderCreated},
+        },
         ids::BlockNumber,
     },
     net::Lane,

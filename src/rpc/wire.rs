@@ -17,9 +17,11 @@ use serde::{
 use serde_json::{Value, json, value::RawValue};
 
 use crate::domain::{
-    blocks::Block,
-    contracts::{COWShedBuilt, ConditionalOrderCreated, MerkleRootSet, OrderInvalidated, Settlement, Trade},
-    events::Log,
+    chain::{
+        blocks::Block,
+        contracts::{COWShedBuilt, ConditionalOrderCreated, MerkleRootSet, OrderInvalidated, Settlement, Trade},
+        events::Log,
+    },
     ids::{BlockNumber, Timestamp},
 };
 

@@ -16,7 +16,7 @@ use super::{
     wire::{GET_LOGS, Logs, Quantity},
 };
 use crate::{
-    domain::{blocks::Block, ids::BlockNumber},
+    domain::{chain::blocks::Block, ids::BlockNumber},
     net::{Lane, pulse},
 };
 

@@ -9,11 +9,13 @@ use super::{
 };
 use crate::domain::{
     facts::SignedOrder,
+    generator::order_types::OrderType,
     ids::{ChainId, OrderUid, Timestamp, WallTime},
-    listing::{Details, Listing, Progress},
-    order::Terms,
-    order_types::OrderType,
-    trust::Cached,
+    orderbook::{
+        listing::{Details, Listing, Progress},
+        trust::Cached,
+    },
+    part::order::Terms,
 };
 
 fn cached(row: &Columns<'_>) -> Outcome<Cached> {

@@ -4,9 +4,9 @@ use super::{
     DbError, Sql,
     binary::{params, select},
 };
-pub use crate::domain::blocks::KeptBlock;
+pub use crate::domain::chain::blocks::KeptBlock;
 use crate::domain::{
-    blocks::{Block, BlockRange, BlockSet, Coverage, Source},
+    chain::blocks::{Block, BlockRange, BlockSet, Coverage, Source},
     ids::{BlockNumber, ChainId, Epoch},
     ledger::ChainRecord,
 };

@@ -4,26 +4,32 @@ use alloy::primitives::B256;
 
 use super::binary::{Columns, Outcome, from_columns, record, to_columns};
 use crate::domain::{
-    blocks::{Block, BlockRange, Coverage, KeptBlock, SourceCoverage},
-    budgets::{self, Usage},
-    cause::WatchedSpan,
+    chain::blocks::{Block, BlockRange, Coverage, KeptBlock, SourceCoverage},
     facts::{Creation, FlashLoan, Invalidation, Mapping, OwnerRead, Pass, RootSet, Trade},
-    funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
-    generator::{Generator, GeneratorState, Outline, Polling, PublicColumns, Revisit, Segment},
-    goal::Goal,
-    history::{History, Lapse, Sighting, Stretch},
+    generator::{
+        Generator, GeneratorState, Outline, Polling, PublicColumns, Revisit, Segment,
+        budgets::{self, Usage},
+        goal::Goal,
+        history::{History, Lapse, Sighting, Stretch},
+        plan::Rules,
+        summary::Figures,
+        tally::{FeeTotal, Tally},
+    },
     ids::Timestamp,
     ledger::{
         ChainRecord, Decoding, FlashLoanJob, FlashLoanRecord, LogEntry, LogMark, LoggedRow, OwnerRecord, PastEvent,
         Transaction,
     },
-    listing::{Intent, Progress},
-    obstacle::{Obstacle, Particulars},
-    order::{Cadence, Terms},
-    part::{Job, OrderState, Part, Traded},
-    plan::Rules,
-    summary::Figures,
-    tally::{FeeTotal, Tally},
+    obstacles::{
+        funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
+        obstacle::{Obstacle, Particulars},
+    },
+    orderbook::listing::{Intent, Progress},
+    part::{
+        Job, OrderState, Part, Traded,
+        cause::WatchedSpan,
+        order::{Cadence, Terms},
+    },
     token::{Metadata, Token},
 };
 

@@ -10,7 +10,7 @@ use super::{
     binary::{params, select_column},
     db::Tx,
 };
-use crate::domain::order_types::OrderType;
+use crate::domain::generator::order_types::OrderType;
 
 const SCHEMA: &str = include_str!("../../schema.sql");
 const CACHE_SCHEMA: &str = include_str!("cache.sql");

@@ -8,9 +8,9 @@ use super::{
     chain::{CHAINS, ChainView},
 };
 use crate::domain::{
-    forecast::Backlog,
     ids::{ChainId, WallTime},
     ledger::ChainRecord,
+    scheduling::forecast::Backlog,
 };
 
 const SHORTEST_SILENCE: Duration = Duration::from_secs(30);

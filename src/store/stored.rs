@@ -11,7 +11,7 @@ use super::{
     work::CREATIONS,
 };
 use crate::domain::{
-    blocks::BlockRange,
+    chain::blocks::BlockRange,
     facts::{Facts, Trade},
     ids::{BlockNumber, ChainId, OrderUid},
 };

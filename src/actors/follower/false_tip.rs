@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::{domain::blocks::Block, rpc};
+use crate::{domain::chain::blocks::Block, rpc};
 
 /// How long every head must stay below a tip that is dated in the future.
 const PATIENCE: Duration = Duration::from_secs(5);

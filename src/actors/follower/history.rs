@@ -22,9 +22,11 @@ use crate::{
         vitals::LONGEST_RETRY,
     },
     domain::{
-        blocks::{Block, BlockRange, BlockSet, Source},
-        contracts::FLASH_LOAN_ROUTER,
-        events::Log,
+        chain::{
+            blocks::{Block, BlockRange, BlockSet, Source},
+            contracts::FLASH_LOAN_ROUTER,
+            events::Log,
+        },
         ids::{BlockNumber, Epoch},
     },
     net::{Lane, pulse},

@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     domain::{
-        blocks::{BlockRange, Source},
+        chain::blocks::{BlockRange, Source},
         facts::{Covered, Facts},
         ids::BlockNumber,
     },

@@ -11,7 +11,7 @@ use crate::{
         streams::{Batch, Reader},
     },
     domain::{
-        blocks::{BlockRange, Source},
+        chain::blocks::{BlockRange, Source},
         facts::OwnerScan,
     },
     net::Lane,

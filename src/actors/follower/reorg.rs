@@ -8,7 +8,7 @@ use super::Following;
 use crate::{
     actors::{context::RetryReason, streams::Batch},
     domain::{
-        blocks::{Block, BlockRange},
+        chain::blocks::{Block, BlockRange},
         facts::{Facts, Recheck},
         ids::BlockNumber,
     },

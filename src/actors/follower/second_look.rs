@@ -6,7 +6,7 @@ use super::Following;
 use crate::{
     actors::{context::RetryReason, streams::Batch},
     domain::{
-        blocks::{Block, BlockRange, BlockSet},
+        chain::blocks::{Block, BlockRange, BlockSet},
         facts::Recheck,
     },
     metrics::METRICS,

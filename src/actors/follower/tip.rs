@@ -8,8 +8,10 @@ use super::{Following, false_tip::FalseTip, pace::Pace, rest};
 use crate::{
     actors::{context::RetryReason, keeper::backoff, streams::Batch},
     domain::{
-        blocks::{Block, BlockRange},
-        events::Log,
+        chain::{
+            blocks::{Block, BlockRange},
+            events::Log,
+        },
         facts::{Head, Recheck},
         ids::Epoch,
     },

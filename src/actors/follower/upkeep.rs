@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Following;
 use crate::{
     actors::{context::RetryReason, streams::add_constants},
-    domain::{events::type_of, facts::Facts},
+    domain::{chain::events::type_of, facts::Facts},
     net::Lane,
     store::work,
 };

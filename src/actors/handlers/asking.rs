@@ -12,9 +12,8 @@ use crate::{
     domain::{
         facts::{Answer, Facts, Route, SignedOrder},
         ids::OrderUid,
-        listing::Listing,
+        orderbook::{listing::Listing, trust::Trust},
         part::Job,
-        trust::Trust,
     },
     net::Lane,
 };

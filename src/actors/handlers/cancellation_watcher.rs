@@ -8,8 +8,10 @@ use super::{BlockHandler, Next, SWEEP_SPACING, Turn};
 use crate::{
     actors::context::RetryReason,
     domain::{
-        blocks::{Block, BlockRange},
-        contracts::{COMPOSABLE_COW, cabinetCall, rootsCall, singleOrdersCall},
+        chain::{
+            blocks::{Block, BlockRange},
+            contracts::{COMPOSABLE_COW, cabinetCall, rootsCall, singleOrdersCall},
+        },
         facts::{Authorisation, Facts},
         generator::Watch,
         ids::{Amount, BlockNumber, Epoch, EventId},

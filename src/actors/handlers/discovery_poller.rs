@@ -8,14 +8,16 @@ use super::{BlockHandler, Next, SWEEP_SPACING, Turn, all};
 use crate::{
     actors::context::RetryReason,
     domain::{
-        contracts::{COMPOSABLE_COW, Params, getTradeableOrderWithSignatureCall},
+        chain::contracts::{COMPOSABLE_COW, Params, getTradeableOrderWithSignatureCall},
         facts::{Facts, Poll},
+        generator::{
+            order_types::OrderType,
+            plan::LimitHit,
+            poll::{CallOutcome, NextPoll, Polled, Verdict},
+        },
         ids::{BlockNumber, EventId},
-        order::Domain,
-        order_types::OrderType,
-        plan::LimitHit,
-        poll::{CallOutcome, NextPoll, Polled, Verdict},
-        priority::choose_polls,
+        part::order::Domain,
+        scheduling::priority::choose_polls,
     },
     net::Lane,
     rpc::{ContractCall, Reporter, RpcError},

@@ -7,10 +7,9 @@ use crate::{
     actors::{cache::Lookup, context::RetryReason},
     clock,
     domain::{
-        blocks::Source,
+        chain::blocks::Source,
         facts::{Enrichment, Facts},
-        listing::UIDS_PER_REQUEST,
-        trust::Trust,
+        orderbook::{listing::UIDS_PER_REQUEST, trust::Trust},
     },
     net::Lane,
     store::work::{self, Unenriched},

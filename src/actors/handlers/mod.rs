@@ -30,7 +30,7 @@ use super::{
 use crate::{
     clock,
     domain::{
-        blocks::{Block, BlockRange, Source},
+        chain::blocks::{Block, BlockRange, Source},
         facts::Facts,
         ids::{BlockNumber, ChainId, WallTime},
     },

@@ -9,11 +9,11 @@ use super::{BlockHandler, Next, SWEEP_SPACING, Turn, all};
 use crate::{
     actors::context::RetryReason,
     domain::{
-        blocks::{Block, Source},
-        diagnosis::{Answers, Call, Diagnosis, Subject, diagnose},
+        chain::blocks::{Block, Source},
         facts::Facts,
-        order::Domain,
-        rota::Standing,
+        obstacles::diagnosis::{Answers, Call, Diagnosis, Subject, diagnose},
+        part::order::Domain,
+        scheduling::rota::Standing,
     },
     net::Lane,
     rpc::ContractCall,

@@ -11,10 +11,10 @@ use crate::{
     actors::context::RetryReason,
     clock,
     domain::{
-        blocks::Source,
-        listing::UIDS_PER_REQUEST,
+        chain::blocks::Source,
+        orderbook::listing::UIDS_PER_REQUEST,
         part::Queue,
-        priority::{Reason, WantedOwner, rank_owners},
+        scheduling::priority::{Reason, WantedOwner, rank_owners},
     },
     net::Lane,
     store::work,

@@ -20,9 +20,9 @@ use crate::{
     domain::{
         facts::{Answer, Facts, OwnerRead, Pass, Route},
         ids::{BlockNumber, Timestamp, WallTime},
-        listing::Listing,
+        orderbook::listing::Listing,
         part::{Job, Queue},
-        priority::{Reason, WantedOwner},
+        scheduling::priority::{Reason, WantedOwner},
     },
     net::Lane,
     orderbook::{Found, ORDERS_PER_PAGE},

@@ -6,9 +6,11 @@ use super::{BlockHandler, Next, SWEEP_SPACING, Turn};
 use crate::{
     actors::context::RetryReason,
     domain::{
-        blocks::Source,
+        chain::{
+            blocks::Source,
+            periphery::{decimalsCall, nameCall, symbolCall},
+        },
         facts::Facts,
-        periphery::{decimalsCall, nameCall, symbolCall},
         token::{Metadata, TokenRead},
     },
     net::Lane,

@@ -11,11 +11,13 @@ use futures_util::future::LocalBoxFuture;
 use super::{Batch, Reader, Stream};
 use crate::{
     domain::{
-        blocks::{Block, Source},
-        contracts::{COMPOSABLE_COW, ConditionalOrderCreated, MerkleRootSet},
-        events,
+        chain::{
+            blocks::{Block, Source},
+            contracts::{COMPOSABLE_COW, ConditionalOrderCreated, MerkleRootSet},
+            events,
+        },
         facts::{Creation, Facts},
-        poll::CallOutcome,
+        generator::poll::CallOutcome,
     },
     net::{Lane, pulse},
     rpc::{ContractCall, RpcError},

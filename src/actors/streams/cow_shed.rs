@@ -9,9 +9,11 @@ use futures_util::future::LocalBoxFuture;
 use super::{Batch, Reader, Stream};
 use crate::{
     domain::{
-        blocks::Source,
-        contracts::COWShedBuilt,
-        events::{self, Log},
+        chain::{
+            blocks::Source,
+            contracts::COWShedBuilt,
+            events::{self, Log},
+        },
         facts::Facts,
     },
     rpc::RpcError,

@@ -21,8 +21,10 @@ use super::{context::ChainContext, keeper::kept};
 use crate::{
     config::ChainConfig,
     domain::{
-        blocks::{Block, Source},
-        events::Log,
+        chain::{
+            blocks::{Block, Source},
+            events::Log,
+        },
         facts::Facts,
     },
     net::Lane,
@@ -98,7 +100,7 @@ impl Reader {
     /// Fetches the timestamps that the provider left out. Trades, other solvers' settlements and pollers do without.
     pub async fn add_times(&self, lane: Lane, logs: &mut [Log]) -> Result<(), RpcError> {
         let needs_time =
-            |log: &&Log| log.address != crate::domain::contracts::SETTLEMENT || settlement::is_by_router(log);
+            |log: &&Log| log.address != crate::domain::chain::contracts::SETTLEMENT || settlement::is_by_router(log);
         let is_a_pollers = |log: &Log| self.config.sources.contains_key(&Source::Poller(log.address));
         let untimed = logs.iter().filter(|log| log.timestamp.is_none() && !is_a_pollers(log)).filter(needs_time);
         let hashes = Vec::from_iter(untimed.map(|log| log.block_hash).collect::<BTreeSet<_>>());

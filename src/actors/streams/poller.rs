@@ -9,11 +9,13 @@ use futures_util::future::LocalBoxFuture;
 use super::{Batch, Reader, Stream};
 use crate::{
     domain::{
-        blocks::Source,
-        events::Log,
+        chain::{
+            blocks::Source,
+            events::Log,
+            periphery::{Pulled, ScheduleRegistered, ScheduleRevoked},
+        },
         facts::Facts,
-        funding,
-        periphery::{Pulled, ScheduleRegistered, ScheduleRevoked},
+        obstacles::funding,
     },
     rpc::RpcError,
 };

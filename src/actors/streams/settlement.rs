@@ -14,12 +14,14 @@ use futures_util::future::LocalBoxFuture;
 use super::{Batch, Reader, Stream};
 use crate::{
     domain::{
-        blocks::{Block, Source},
-        contracts::{self, FACTORYCall, FLASH_LOAN_ROUTER, SETTLEMENT, Trade, clone_target, ownerCall},
-        events::Log,
+        chain::{
+            blocks::{Block, Source},
+            contracts::{self, FACTORYCall, FLASH_LOAN_ROUTER, SETTLEMENT, Trade, clone_target, ownerCall},
+            events::Log,
+        },
         facts::{AddressType, Facts, FlashLoan, FlashLoanType, Mapping},
+        generator::poll::CallOutcome,
         ids::{Amount, OrderUid},
-        poll::CallOutcome,
     },
     metrics::METRICS,
     rpc::{ContractCall, RpcError},

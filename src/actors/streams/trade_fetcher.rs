@@ -10,7 +10,7 @@ use tokio::sync::Semaphore;
 
 use super::{Batch, Reader};
 use crate::{
-    domain::{
+    domain::chain::{
         blocks::{Block, BlockRange},
         contracts::{SETTLEMENT, Trade},
         events::Log,

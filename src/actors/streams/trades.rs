@@ -9,9 +9,11 @@ use futures_util::future::LocalBoxFuture;
 use super::{Batch, Reader, Stream};
 use crate::{
     domain::{
-        blocks::Source,
-        contracts::{OrderInvalidated, SETTLEMENT, Trade},
-        events,
+        chain::{
+            blocks::Source,
+            contracts::{OrderInvalidated, SETTLEMENT, Trade},
+            events,
+        },
         facts::Facts,
     },
     rpc::RpcError,

@@ -8,7 +8,7 @@ use super::RestError;
 use crate::{
     api::{Api, Progress, why_not_ready},
     clock,
-    domain::{blocks::Block, ids::ChainId},
+    domain::{chain::blocks::Block, ids::ChainId},
     store::status,
 };
 

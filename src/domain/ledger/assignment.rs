@@ -9,9 +9,11 @@ use crate::domain::{
     facts::{Answer, Route, SignedOrder, Trade},
     generator::{Generator, GeneratorState},
     ids::{BlockNumber, EventId, OrderUid, Timestamp},
-    order::{Schedule, Terms},
-    part::{Origin, Part},
-    trust::Trust,
+    orderbook::trust::Trust,
+    part::{
+        Origin, Part,
+        order::{Schedule, Terms},
+    },
 };
 
 /// A trade of an unknown order is tried on this many of its owner's newest generators.

@@ -2,11 +2,11 @@
 
 use super::{Draft, Key, Wanted};
 use crate::domain::{
-    blocks::{Block, BlockRange, BlockSet, Coverage, KeptBlock, Source},
+    chain::blocks::{Block, BlockRange, BlockSet, Coverage, KeptBlock, Source},
     facts::{Covered, Head, Recheck},
+    generator::plan::Rules,
     ids::{BlockNumber, Epoch, EventId, WallTime},
     part::Clock,
-    plan::Rules,
 };
 
 const GENERATORS_AT_ONCE: usize = 500;

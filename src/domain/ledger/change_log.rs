@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Draft, Event, Key, OrderEvents, Wanted};
 use crate::domain::{
     ids::{Amount, BlockNumber, EventId, OrderUid, WallTime},
-    obstacle::ObstacleKind,
+    obstacles::obstacle::ObstacleKind,
     part::Part,
 };
 

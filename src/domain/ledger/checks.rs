@@ -2,10 +2,9 @@
 
 use super::{Draft, Key, Wanted, assignment::Offer};
 use crate::domain::{
-    budgets,
     facts::{Authorisation, Poll},
+    generator::{budgets, plan::LimitHit},
     part::Origin,
-    plan::LimitHit,
 };
 
 impl Draft<'_> {

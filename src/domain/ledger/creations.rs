@@ -6,7 +6,7 @@ use alloy::primitives::{Address, B256, Bytes};
 
 use super::{Draft, Key, Wanted, funding::MOST_LINKED, records::grouped};
 use crate::domain::{
-    blocks::{BlockRange, Source},
+    chain::blocks::{BlockRange, Source},
     facts::{Creation, RootSet},
     generator::{Generator, GeneratorState, INPUT_AT_HAND, Polling, PublicColumns},
     ids::{EventId, Timestamp},

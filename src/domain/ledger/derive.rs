@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use super::{Draft, Key, Wanted};
 use crate::domain::{
     facts::{Answer, Route},
-    generator::{Generator, PublicColumns},
+    generator::{Generator, PublicColumns, tally::Tally},
     ids::{EventId, OrderUid},
     part::{Job, Part},
-    tally::Tally,
 };
 
 const WOKEN_AT_ONCE: usize = 1_000;

@@ -6,12 +6,14 @@ use serde_json::{Map, Value};
 
 use super::{ChainRecord, Draft, FlashLoanRecord, LogEntry, OrderEvents, OwnerRecord, Transaction};
 use crate::domain::{
-    blocks::{Block, BlockRange, KeptBlock},
+    chain::blocks::{Block, BlockRange, KeptBlock},
     facts::{Creation, Mapping, RootSet},
-    funding::{FundingEvent, FundingSchedule},
     generator::Generator,
     ids::{BlockNumber, EventId, OrderUid, Timestamp},
-    obstacle::Obstacle,
+    obstacles::{
+        funding::{FundingEvent, FundingSchedule},
+        obstacle::Obstacle,
+    },
     part::{Job, Part},
     token::Token,
 };

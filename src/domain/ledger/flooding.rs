@@ -6,8 +6,10 @@ use alloy::primitives::Address;
 
 use super::{Draft, Key, Wanted};
 use crate::domain::{
-    budgets::{self, Usage},
-    generator::{Generator, GeneratorState},
+    generator::{
+        Generator, GeneratorState,
+        budgets::{self, Usage},
+    },
     ids::{EventId, Timestamp},
 };
 

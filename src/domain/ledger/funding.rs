@@ -6,10 +6,10 @@ use alloy::primitives::{Address, B256};
 
 use super::{ChangeKind, Draft, Key, LoggedRow, Wanted, creations::MOST_NAMESAKES};
 use crate::domain::{
-    blocks::BlockRange,
+    chain::blocks::BlockRange,
     facts::Facts,
-    funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
     ids::{Amount, BlockNumber},
+    obstacles::funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
 };
 
 /// Anyone can register schedules for an order. Only this many of the oldest follow a later creation of it.

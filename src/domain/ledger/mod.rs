@@ -42,16 +42,18 @@ pub use records::{Key, OrderEvents, Records, Wanted};
 pub use timeline::{Claim, Event, PastEvent};
 
 use super::{
-    blocks::{Block, BlockRange, Source},
-    events::Handlers,
+    chain::{
+        blocks::{Block, BlockRange, Source},
+        events::Handlers,
+    },
     facts::{Answer, Facts, Mapping, RootSet},
-    funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
-    generator::Generator,
+    generator::{Generator, plan::Rules},
     ids::{Amount, BlockNumber, ChainId, EventId, OrderUid, WallTime},
-    obstacle::{Obstacle, ObstacleKey},
-    order::Domain,
-    part::{Job, Part},
-    plan::Rules,
+    obstacles::{
+        funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
+        obstacle::{Obstacle, ObstacleKey},
+    },
+    part::{Job, Part, order::Domain},
     token::Token,
 };
 

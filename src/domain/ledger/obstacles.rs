@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use super::{Draft, Key, Wanted};
 use crate::domain::{
-    blocks::Block,
-    budgets,
-    cause::{self, Cause},
-    generator::Generator,
+    chain::blocks::Block,
+    generator::{Generator, budgets},
     ids::{BlockNumber, EventId, Timestamp},
-    listing::OrderStatus,
-    obstacle::{Observation, Obstacle, ObstacleKey, ObstacleKind, Particulars},
-    part::Queue,
+    obstacles::obstacle::{Observation, Obstacle, ObstacleKey, ObstacleKind, Particulars},
+    orderbook::listing::OrderStatus,
+    part::{
+        Queue,
+        cause::{self, Cause},
+    },
 };
 
 /// A token or a handler can change its answer in every block at no cost. So a generator opens only this many

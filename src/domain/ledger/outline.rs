@@ -6,14 +6,18 @@ use alloy::primitives::U256;
 
 use super::{Decoding, Draft, Key, Wanted, records::grouped};
 use crate::domain::{
-    blocks::{BlockRange, Source},
-    generator::{Generator, GeneratorState, INPUT_AT_HAND, Outline, Segment},
-    history::{Lapse, LapseCause, Start},
+    chain::blocks::{BlockRange, Source},
+    generator::{
+        Generator, GeneratorState, INPUT_AT_HAND, Outline, Segment,
+        history::{Lapse, LapseCause, Start},
+        order_types::Input,
+        plan::{LimitHit, Plan},
+    },
     ids::{Amount, EventId, Timestamp},
-    order::{Cadence, Schedule},
-    order_types::Input,
-    part::{Origin, Part},
-    plan::{LimitHit, Plan},
+    part::{
+        Origin, Part,
+        order::{Cadence, Schedule},
+    },
 };
 
 /// Of earlier start times, only this many keep the parts that nobody posted.

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Draft, Key, Wanted};
 use crate::domain::{
-    blocks::Block,
+    chain::blocks::Block,
     facts::OwnerRead,
     ids::{BlockNumber, EventId, WallTime},
 };

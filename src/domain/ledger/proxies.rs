@@ -9,7 +9,7 @@ use super::{Draft, Key, Wanted};
 use crate::domain::{
     facts::{Enrichment, Facts, FlashLoan, Mapping},
     ids::{BlockNumber, OrderUid, Timestamp, WallTime},
-    listing::Intent,
+    orderbook::listing::Intent,
 };
 
 /// Answers that lack a flash-loan order before we give up on it.

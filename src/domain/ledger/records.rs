@@ -6,16 +6,17 @@ use alloy::primitives::{Address, B256};
 
 use super::{ChainRecord, Claim, Edit, FlashLoanRecord, LogMark, OwnerRecord, PastEvent, Transaction};
 use crate::domain::{
-    blocks::BlockRange,
-    budgets::Usage,
+    chain::blocks::BlockRange,
     facts::{Invalidation, Mapping, RootSet, Trade},
-    funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
-    generator::{Generator, Revisit},
+    generator::{Generator, Revisit, budgets::Usage},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
-    obstacle::{Obstacle, ObstacleKey},
+    obstacles::{
+        funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
+        obstacle::{Obstacle, ObstacleKey},
+    },
+    orderbook::trust::Cached,
     part::{Job, Part},
     token::Token,
-    trust::Cached,
 };
 
 /// Names stored records of one chain. A `usize` is the most that are wanted.

@@ -4,11 +4,10 @@ use std::collections::BTreeSet;
 
 use super::{ChainRecord, Draft, Key, Wanted};
 use crate::domain::{
-    blocks::{Block, BlockRange},
-    cause,
+    chain::blocks::{Block, BlockRange},
     generator::Generator,
     ids::BlockNumber,
-    part::Origin,
+    part::{Origin, cause},
 };
 
 impl Draft<'_> {

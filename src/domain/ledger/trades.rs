@@ -6,7 +6,7 @@ use alloy::primitives::Address;
 
 use super::{Draft, Key, OrderEvents, Wanted, assignment::Stray};
 use crate::domain::{
-    blocks::{Block, BlockRange},
+    chain::blocks::{Block, BlockRange},
     facts::{Invalidation, OwnerScan, Trade},
     generator::Generator,
     ids::{OrderUid, Timestamp},

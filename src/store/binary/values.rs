@@ -9,22 +9,17 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type};
 
 use super::{Binary, Decode, Encode, Outcome};
 use crate::domain::{
-    blocks::{BlockRange, BlockSet, Source},
-    cause::Cause,
+    chain::blocks::{BlockRange, BlockSet, Source},
     facts::{AddressType, FlashLoanType},
-    funding::ScheduleStatus,
-    generator::{FillStatus, GeneratorStatus, Watch},
-    history::LapseCause,
+    generator::{
+        FillStatus, GeneratorStatus, Watch, history::LapseCause, lifecycle::LifecycleState, order_types::OrderType,
+        plan::LimitHit, summary::Figures,
+    },
     ids::{Amount, BlockNumber, ChainId, Epoch, EventId, OrderUid, Timestamp, WallTime},
     ledger::{ChangeKind, Claim, Staleness},
-    lifecycle::LifecycleState,
-    listing::OrderStatus,
-    obstacle::ObstacleKind,
-    order::OrderKind,
-    order_types::OrderType,
-    part::{Origin, Queue, StatusReason},
-    plan::LimitHit,
-    summary::Figures,
+    obstacles::{funding::ScheduleStatus, obstacle::ObstacleKind},
+    orderbook::listing::OrderStatus,
+    part::{Origin, Queue, StatusReason, cause::Cause, order::OrderKind},
 };
 
 /// `numeric` counts in these.

@@ -1,7 +1,7 @@
 //! Generators.
 
 use super::{Column, Enumeration, Kind::*, Table, chain_id, many, one, optional, required};
-use crate::domain::{ledger::ChangeKind, order_types::OrderType};
+use crate::domain::{generator::order_types::OrderType, ledger::ChangeKind};
 
 pub static ADDRESS_TYPE: Enumeration = Enumeration {
     name: "addressTypeEnum",

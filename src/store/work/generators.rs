@@ -7,14 +7,15 @@ use alloy::primitives::{Address, B256, Bytes};
 
 use crate::{
     domain::{
-        blocks::BlockRange,
-        events::Handlers,
+        chain::{blocks::BlockRange, events::Handlers},
         facts::Creation,
-        generator::Watch,
+        generator::{
+            Watch,
+            order_types::OrderType,
+            plan::{LARGE_INPUT_BYTES, LimitHit},
+        },
         ids::{ChainId, EventId, Timestamp},
-        order_types::OrderType,
-        plan::{LARGE_INPUT_BYTES, LimitHit},
-        priority::{DuePoll, LastCheck},
+        scheduling::priority::{DuePoll, LastCheck},
     },
     store::{
         DbError, Sql,

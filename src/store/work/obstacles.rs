@@ -4,12 +4,13 @@ use alloy::primitives::Address;
 
 use crate::{
     domain::{
-        budgets::UNPOSTED_ORDERS,
-        diagnosis::{MOST_FUNDERS, PARTS_AHEAD, Subject},
+        generator::{budgets::UNPOSTED_ORDERS, plan::LARGE_INPUT_BYTES},
         ids::{ChainId, EventId},
-        obstacle::ObstacleKind,
-        plan::LARGE_INPUT_BYTES,
-        rota::MOST_GENERATORS,
+        obstacles::{
+            diagnosis::{MOST_FUNDERS, PARTS_AHEAD, Subject},
+            obstacle::ObstacleKind,
+        },
+        scheduling::rota::MOST_GENERATORS,
     },
     store::{
         DbError, Sql,

@@ -4,11 +4,11 @@ use alloy::primitives::{Address, B256};
 
 use crate::{
     domain::{
-        blocks::BlockRange,
+        chain::blocks::BlockRange,
         ids::{BlockNumber, ChainId, EventId, WallTime},
         ledger::OwnerRecord,
         part::Queue,
-        priority::UnaskedOwner,
+        scheduling::priority::UnaskedOwner,
     },
     store::{
         DbError, Sql,

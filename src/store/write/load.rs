@@ -12,10 +12,9 @@ use super::super::{
     work,
 };
 use crate::domain::{
-    blocks::BlockRange,
-    budgets::Usage,
+    chain::blocks::BlockRange,
     facts::{Invalidation, Mapping, RootSet, Trade},
-    generator::{Generator, INPUT_AT_HAND, Revisit},
+    generator::{Generator, INPUT_AT_HAND, Revisit, budgets::Usage},
     ids::{BlockNumber, ChainId, EventId, OrderUid, Timestamp},
     ledger::{FlashLoanRecord, Key, OwnerRecord, PastEvent, Records, Transaction, Wanted},
     part::{Job, Part},

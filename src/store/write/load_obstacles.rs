@@ -13,10 +13,12 @@ use super::{
     load::{Loader, by_key, for_each_key, keys},
 };
 use crate::domain::{
-    funding::{FundingEvent, FundingSchedule},
     ids::{Amount, BlockNumber},
     ledger::Key,
-    obstacle::Obstacle,
+    obstacles::{
+        funding::{FundingEvent, FundingSchedule},
+        obstacle::Obstacle,
+    },
     token::Token,
 };
 

@@ -12,7 +12,7 @@ use crate::{
         plan::SummaryPart,
         sql::{Fields, SummaryShape, type_name},
     },
-    domain::{decimal::Price, ids::Timestamp, summary::Windows},
+    domain::{decimal::Price, generator::summary::Windows, ids::Timestamp},
 };
 
 type Object<'a> = BTreeMap<&'a str, &'a RawValue>;

@@ -10,17 +10,17 @@ use super::{
     world::{CHAIN, SELL_AMOUNT, World},
 };
 use crate::domain::{
-    blocks::{Block, BlockRange, Source},
-    events::Handlers,
+    chain::{
+        blocks::{Block, BlockRange, Source},
+        events::Handlers,
+    },
     facts::{Answer, Authorisation, Covered, Facts, Head, OwnerRead, OwnerScan, Pass, Poll, Route, SignedOrder},
-    generator::{Generator, Watch},
+    generator::{Generator, Watch, plan::Rules, poll::NextPoll},
     ids::{Amount, BlockNumber, EventId, OrderUid, WallTime},
     ledger::{Change, Policy},
-    listing::{OrderStatus, Progress},
+    orderbook::listing::{OrderStatus, Progress},
     part::Queue,
-    plan::Rules,
-    poll::NextPoll,
-    priority::LastCheck,
+    scheduling::priority::LastCheck,
 };
 
 const SOURCES: [Source; 2] = [Source::ComposableCow, Source::Trades];

@@ -7,12 +7,14 @@ use serde_json::Value;
 
 use super::store::Store;
 use crate::domain::{
-    blocks::Block,
-    events::{self, Handlers, Log},
+    chain::{
+        blocks::Block,
+        events::{self, Handlers, Log},
+    },
     facts::Facts,
-    funding::{self, FundingSchedule, ScheduleStatus},
     ids::{Amount, BlockNumber, ChainId, WallTime},
     ledger::{Change, PARTS_PER_COMMIT, Policy},
+    obstacles::funding::{self, FundingSchedule, ScheduleStatus},
     vectors::{RULES, list, log, read, vectors},
 };
 

@@ -6,7 +6,7 @@ use super::store::Store;
 use crate::domain::{
     generator::GeneratorStatus,
     ledger::{ChangeKind::*, LogEntry, OrderEvents},
-    listing::OrderStatus,
+    orderbook::listing::OrderStatus,
 };
 
 pub fn judge(Store { rows, log, .. }: &Store) {

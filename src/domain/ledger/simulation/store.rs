@@ -3,13 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::domain::{
-    blocks::BlockRange,
-    budgets::{self, Usage},
-    generator::{Generator, GeneratorState, Watch},
+    chain::blocks::BlockRange,
+    generator::{
+        Generator, GeneratorState, Watch,
+        budgets::{self, Usage},
+        tally::Tally,
+    },
     ids::{BlockNumber, OrderUid, Timestamp, WallTime},
     ledger::{Change, ChangeKind, Edit, Effects, Key, LogEntry, OrderEvents, PastEvent, Policy, Records, apply},
     part::{Origin, Part},
-    tally::Tally,
 };
 
 #[derive(Default)]

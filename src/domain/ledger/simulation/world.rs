@@ -9,12 +9,14 @@ use alloy::{
 use fastrand::Rng;
 
 use crate::domain::{
-    blocks::Block,
-    contracts::{OrderData, Params},
+    chain::{
+        blocks::Block,
+        contracts::{OrderData, Params},
+    },
     facts::{AddressType, Creation, Facts, Invalidation, Mapping, RootSet, Trade},
+    generator::order_types::OrderType,
     ids::{Amount, BlockNumber, ChainId, EventId, OrderUid, Timestamp},
-    order::{Domain, Terms},
-    order_types::OrderType,
+    part::order::{Domain, Terms},
 };
 
 pub const CHAIN: ChainId = ChainId(100);

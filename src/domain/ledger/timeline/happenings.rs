@@ -6,14 +6,16 @@ use serde_json::{Value, json};
 
 use super::{Claim, Claims, Event, Happening, Tell};
 use crate::domain::{
-    blocks::Block,
+    chain::blocks::Block,
     facts::Trade,
-    generator::{Generator, GeneratorState, GeneratorStatus},
-    history::{Lapse, LapseCause, Stretch},
+    generator::{
+        Generator, GeneratorState, GeneratorStatus,
+        history::{Lapse, LapseCause, Stretch},
+    },
     ids::{BlockNumber, EventId, OrderUid, Timestamp},
     ledger::{ChangeKind, Draft, OrderEvents},
-    listing::OrderStatus,
-    obstacle::Obstacle,
+    obstacles::obstacle::Obstacle,
+    orderbook::listing::OrderStatus,
     part::{Part, StatusReason},
 };
 

@@ -1,0 +1,6 @@
+//! What a chain and its contracts give us: blocks, events and calls.
+
+pub mod blocks;
+pub mod contracts;
+pub mod events;
+pub mod periphery;

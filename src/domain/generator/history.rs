@@ -1,0 +1,332 @@
+//! When a generator was authorised, and under which start time.
+//!
+//! `remove` emits no event, and neither does a creation that is not dispatched. So a generator can end, return and
+//! restart unannounced, and its history is pieced together from reads of the contract and from its orders.
+
+use alloy::primitives::{B256, U256};
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{
+    chain::blocks::Block,
+    facts::{Authorisation, RootSet},
+    ids::{Amount, BlockNumber, EventId, Timestamp},
+    part::order::Cadence,
+};
+
+/// An owner can change an order in every block. Only this many of the latest changes are remembered.
+const MOST_CHANGES: usize = 64;
+
+/// A run of reads that all found the same.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stretch {
+    pub authorised: bool,
+    /// What the cabinet held, for a generator that takes its start from there.
+    pub start: Option<Amount>,
+    pub first_block: BlockNumber,
+    pub first_at: Timestamp,
+    pub last_block: BlockNumber,
+    pub last_at: Timestamp,
+}
+
+impl Stretch {
+    pub fn agrees_with(&self, read: &Authorisation) -> bool {
+        self.authorised == read.authorised && (read.cabinet.is_none() || self.start == read.cabinet)
+    }
+}
+
+/// When the first and the last of a run of posted or filled orders opened.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Sighting {
+    pub first_at: Timestamp,
+    pub last_at: Timestamp,
+}
+
+impl Sighting {
+    fn spans(&self, change: Timestamp) -> bool {
+        self.first_at < change && change <= self.last_at
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LapseCause {
+    Removed,
+    CreatedAgain,
+    RootReplaced,
+    /// It went on under another start time.
+    Restarted,
+}
+
+/// A time without authorisation. Where no event marks its beginning, that is only known to lie between two times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lapse {
+    pub cause: LapseCause,
+    /// It counts as authorised up to and including this time.
+    pub after: Timestamp,
+    /// It was no longer authorised at this time.
+    pub by: Timestamp,
+    /// It was authorised again at this time.
+    pub until: Option<Timestamp>,
+}
+
+impl Lapse {
+    /// Whether a window that closes at `valid_to` closes in this lapse.
+    pub fn cuts(&self, valid_to: Timestamp) -> bool {
+        valid_to > self.after && self.until.is_none_or(|until| valid_to < until)
+    }
+}
+
+/// A start time that was in force, and when it is known to have been.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Start {
+    pub time: U256,
+    pub first_seen: Timestamp,
+    pub last_seen: Timestamp,
+    /// Only its orders speak for it, and the earliest of them is taken for its first.
+    pub inferred: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    pub stretches: Vec<Stretch>,
+    pub sightings: Vec<Sighting>,
+    /// For a Merkle leaf, the times under other roots.
+    pub root_lapses: Vec<Lapse>,
+    /// When an event created the same order again. From then on the contract speaks of that one.
+    pub replaced_at: Option<Timestamp>,
+}
+
+impl History {
+    /// A read from before the latest one changes nothing.
+    pub fn record(&mut self, read: &Authorisation) {
+        let Authorisation { authorised, cabinet, block_number, block_timestamp, .. } = *read;
+        match self.stretches.last_mut() {
+            Some(last) if block_number < last.last_block => {}
+            Some(last) if last.agrees_with(read) => (last.last_block, last.last_at) = (block_number, block_timestamp),
+            _ => self.stretches.push(Stretch {
+                authorised,
+                start: cabinet,
+                first_block: block_number,
+                first_at: block_timestamp,
+                last_block: block_number,
+                last_at: block_timestamp,
+            }),
+        }
+        keep_latest(&mut self.stretches);
+    }
+
+    /// What held both before the fork and on the lost branch held at the fork too.
+    pub fn rewind_to(&mut self, ancestor: Block) {
+        self.stretches.retain(|stretch| stretch.first_block <= ancestor.number);
+        if let Some(last) = self.stretches.last_mut().filter(|last| last.last_block > ancestor.number) {
+            (last.last_block, last.last_at) = (ancestor.number, ancestor.timestamp);
+        }
+    }
+
+    /// Notes an order that opened at `time` and was posted or filled. With a `cadence`, only orders that one start
+    /// time can yield share a sighting.
+    pub fn sight(&mut self, time: Timestamp, cadence: Option<Cadence>) {
+        let changes = Vec::from_iter(self.changes());
+        let widened = |seen: &Sighting| Sighting { first_at: seen.first_at.min(time), last_at: seen.last_at.max(time) };
+        let takes = |seen: &&mut Sighting| {
+            let wider @ Sighting { first_at, last_at } = widened(seen);
+            let in_step = |cadence: Cadence| [time, last_at].iter().all(|at| cadence.index(first_at, *at).is_some());
+            cadence.is_none_or(in_step) && !changes.iter().any(|change| wider.spans(*change))
+        };
+        match self.sightings.iter_mut().find(takes) {
+            Some(seen) => *seen = widened(seen),
+            None => self.sightings.push(Sighting { first_at: time, last_at: time }),
+        }
+        self.sightings.sort_by_key(|seen| seen.first_at);
+        keep_latest(&mut self.sightings);
+    }
+
+    /// For each removal and each start that was read, the time from which orders open after it.
+    fn changes(&self) -> impl Iterator<Item = Timestamp> {
+        let earlier_reads = [Timestamp(0)].into_iter().chain(self.stretches.iter().map(|stretch| stretch.last_at));
+        self.stretches.iter().zip(earlier_reads).filter_map(|(stretch, earlier_read)| match stretch.start {
+            _ if !stretch.authorised => Some(stretch.first_at.next()),
+            start => Some(Timestamp(start?.0.saturating_to()).max(earlier_read.next())),
+        })
+    }
+
+    /// Whether a read has come between orders that were taken for one run.
+    pub fn has_sighting_to_split(&self) -> bool {
+        self.changes().any(|change| self.sightings.iter().any(|seen| seen.spans(change)))
+    }
+
+    /// `roots` are all that the owner of the leaf has set, in order.
+    pub fn follow_roots<'a>(&mut self, leaf: &EventId, own: B256, roots: impl IntoIterator<Item = &'a RootSet>) {
+        self.root_lapses.clear();
+        for RootSet { root, block_timestamp: by, .. } in roots.into_iter().filter(|set| set.event_id > *leaf) {
+            match self.root_lapses.last_mut().filter(|lapse| lapse.until.is_none()) {
+                Some(open) if *root == own => open.until = Some(*by),
+                None if *root != own => self.root_lapses.push(Lapse {
+                    cause: LapseCause::RootReplaced,
+                    after: by.previous(),
+                    by: *by,
+                    until: None,
+                }),
+                _ => {}
+            }
+        }
+        keep_latest(&mut self.root_lapses);
+    }
+
+    /// The stretches that are about this generator, and not about a later creation of it.
+    fn own_stretches(&self) -> impl Iterator<Item = Stretch> + Clone {
+        let end = self.replaced_at.unwrap_or(Timestamp(u64::MAX));
+        let own = self.stretches.iter().filter(move |stretch| stretch.first_at < end);
+        own.map(move |stretch| Stretch { last_at: stretch.last_at.min(end.previous()), ..*stretch })
+    }
+
+    /// The latest read that found it authorised.
+    pub fn authorised_at(&self) -> Option<Timestamp> {
+        self.own_stretches().filter(|stretch| stretch.authorised).map(|stretch| stretch.last_at).last()
+    }
+
+    pub fn starts_read(&self) -> impl Iterator<Item = Amount> {
+        self.own_stretches().filter_map(|stretch| stretch.start)
+    }
+
+    /// In order of time. Only the last can be without an end.
+    pub fn lapses(&self, created_at: Timestamp) -> Vec<Lapse> {
+        let mut lapses = self.root_lapses.clone();
+        let nexts = self.own_stretches().skip(1).map(Some).chain([None]);
+        for (gone, next) in self.own_stretches().zip(nexts).filter(|(stretch, _)| !stretch.authorised) {
+            // An event tells the time better than a read.
+            if self.root_lapses.iter().any(|lapse| lapse.cuts(gone.first_at)) {
+                continue;
+            }
+            let returned = self.sighting_times().filter(|time| *time > gone.last_at);
+            let until = next.map(|next| returned.fold(next.first_at, Timestamp::min));
+            lapses.push(self.lapse(LapseCause::Removed, created_at, gone.first_at, until));
+        }
+        if let Some(by) = self.replaced_at {
+            lapses.iter_mut().for_each(|lapse| lapse.until = lapse.until.filter(|until| *until < by));
+            lapses.push(self.lapse(LapseCause::CreatedAgain, created_at, by, None));
+        }
+        lapses.sort_by_key(|lapse| lapse.by);
+        let last = lapses.iter().position(|lapse| lapse.until.is_none());
+        lapses.truncate(last.map_or(usize::MAX, |last| last + 1));
+        lapses
+    }
+
+    fn sighting_times(&self) -> impl Iterator<Item = Timestamp> {
+        self.sightings.iter().flat_map(|seen| [seen.first_at, seen.last_at])
+    }
+
+    /// It is taken to begin just after the last sign of life.
+    fn lapse(&self, cause: LapseCause, created_at: Timestamp, by: Timestamp, until: Option<Timestamp>) -> Lapse {
+        let reads = self.own_stretches().filter(|stretch| stretch.authorised && stretch.first_at <= by);
+        let orders = self.sighting_times().filter(|time| *time <= by || until.is_none());
+        let last_sign = reads.map(|stretch| stretch.last_at).chain(orders).fold(created_at, Timestamp::max);
+        Lapse { cause, after: last_sign.min(by.previous()), by, until }
+    }
+
+    /// The start times that reads or orders speak for, the one in force last. Without a `cadence`, only reads count.
+    pub fn starts(&self, created_at: Timestamp, cadence: Option<Cadence>) -> Vec<Start> {
+        let mut starts = Vec::new();
+        for Stretch { start, first_at: first_seen, last_at: last_seen, .. } in self.own_stretches() {
+            if let Some(Amount(time)) = start {
+                note(&mut starts, Start { time, first_seen, last_seen, inferred: false });
+            }
+        }
+        // A restart can be in step with the start before it. An order that both yield speaks for the later.
+        let read = starts.clone();
+        for (seen, cadence) in self.sightings.iter().filter_map(|seen| Some((seen, cadence?))) {
+            let mut first_seen = seen.first_at;
+            while first_seen <= seen.last_at {
+                let known = read.iter().rev().chain(starts.iter().rev());
+                let known = known.map(|start| (Timestamp(start.time.saturating_to()), start.inferred));
+                let (time, inferred) = (known.chain([(created_at, false)]))
+                    .filter(|(time, _)| cadence.index(*time, first_seen).is_some())
+                    .min_by_key(|(_, inferred)| *inferred)
+                    .unwrap_or((first_seen, true));
+                let last_seen = seen.last_at.min(cadence.last_opening(time));
+                note(&mut starts, Start { time: U256::from(time.0), first_seen, last_seen, inferred });
+                first_seen = if last_seen < seen.last_at { seen.last_at } else { last_seen.next() };
+            }
+        }
+        // The sort is stable, so of two reads in one second the later stays last.
+        starts.sort_by_key(|start| (start.last_seen, self.starts_read().any(|read| read.0 == start.time)));
+        starts
+    }
+}
+
+fn note(starts: &mut Vec<Start>, seen: Start) {
+    let known = starts.iter().position(|start| start.time == seen.time).map_or(seen, |place| starts.remove(place));
+    starts.push(Start {
+        first_seen: known.first_seen.min(seen.first_seen),
+        last_seen: known.last_seen.max(seen.last_seen),
+        ..known
+    });
+}
+
+fn keep_latest<T>(items: &mut Vec<T>) {
+    items.drain(..items.len().saturating_sub(MOST_CHANGES));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const CREATED: Timestamp = Timestamp(100);
+    const CADENCE: Option<Cadence> = Some(Cadence { interval_seconds: 100, open_seconds: 99, count: 4 });
+
+    /// Each read is its time, and the start that it found or `None` for a removal.
+    fn history(reads: &[(u64, Option<u64>)], orders: &[u64]) -> History {
+        let mut history = History::default();
+        for &(time, start) in reads {
+            history.record(&Authorisation {
+                event_id: EventId::default(),
+                authorised: start.is_some(),
+                cabinet: start.map(|start| Amount(U256::from(start))),
+                block_number: BlockNumber(time),
+                block_timestamp: Timestamp(time),
+            });
+        }
+        orders.iter().for_each(|time| history.sight(Timestamp(*time), CADENCE));
+        history
+    }
+
+    fn cut(history: &History, closings: [u64; 3]) -> [bool; 3] {
+        closings.map(|valid_to| history.lapses(CREATED).iter().any(|lapse| lapse.cuts(Timestamp(valid_to))))
+    }
+
+    fn starts(history: &History) -> Vec<(u64, bool)> {
+        history.starts(CREATED, CADENCE).iter().map(|start| (start.time.to(), start.inferred)).collect()
+    }
+
+    #[test]
+    fn a_removal_found_in_history_lies_just_after_the_last_order() {
+        assert_eq!(cut(&history(&[(9_000, None)], &[300]), [299, 399, 499]), [false, true, true]);
+    }
+
+    #[test]
+    fn a_return_ends_a_lapse_and_keeps_its_beginning() {
+        let back = history(&[(250, None), (350, Some(100))], &[200, 400]);
+        assert_eq!(cut(&back, [199, 299, 399]), [false, true, false]);
+    }
+
+    #[test]
+    fn orders_give_the_start_that_no_read_saw() {
+        assert_eq!(starts(&history(&[(9_000, None)], &[737, 537])), [(537, true)]);
+        assert_eq!(starts(&history(&[(9_000, Some(537))], &[200, 637])), [(100, false), (537, false)]);
+        assert_eq!(starts(&history(&[(9_000, Some(537))], &[])), [(537, false)]);
+    }
+
+    #[test]
+    fn a_restart_in_step_with_the_old_start_keeps_its_own_orders() {
+        let restarted = history(&[(100, Some(100)), (310, Some(300))], &[100, 400]);
+        let seen = restarted.starts(CREATED, CADENCE).into_iter().map(|start| (start.time.to(), start.last_seen.0));
+        assert_eq!(Vec::<(u64, u64)>::from_iter(seen), [(100, 100), (300, 400)]);
+    }
+
+    #[test]
+    fn an_owner_who_changes_an_order_without_end_cannot_grow_its_record() {
+        let reads: Vec<_> = (0..1_000).map(|time| (time, Some(time))).collect();
+        let restless = history(&reads, &Vec::from_iter(0..1_000));
+        assert_eq!((restless.stretches.len(), restless.sightings.len()), (MOST_CHANGES, MOST_CHANGES));
+    }
+}

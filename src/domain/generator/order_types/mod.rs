@@ -1,0 +1,212 @@
+//! The order types. Each one that we decode has a file, and [`DEFINITIONS`] lists them all.
+
+use std::{cmp::Ordering, collections::BTreeMap, fmt, sync::LazyLock};
+
+use alloy::primitives::{Address, B256, Bytes, I256, U256};
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de::Error};
+use serde_json::{Map, Value};
+
+use crate::domain::part::order::Schedule;
+
+/// Declares a handler's `staticInput`, with `decode` and its `decodedParams` as `params`.
+macro_rules! layout {
+    ($($kind:ident $field:ident;)*) => {
+        alloy::sol! { struct Layout { $($kind $field;)* } }
+
+        impl Layout {
+            fn decode(input: &Input<'_>) -> Option<Self> {
+                let config = crate::domain::chain::contracts::LIKE_SOLIDITY;
+                alloy::sol_types::SolValue::abi_decode_with_config(input.static_input, config).ok()
+            }
+
+            fn params(&self) -> serde_json::Map<String, serde_json::Value> {
+                [$((stringify!($field).to_owned(), Param::json(&self.$field))),*].into_iter().collect()
+            }
+        }
+    };
+}
+
+mod circles_backing;
+mod erc4626_fee_burner;
+mod good_after_time;
+mod perpetual_swap;
+mod stop_loss;
+mod stop_loss_v1;
+mod swap_order;
+mod trade_above_threshold;
+mod twap;
+
+/// Clients sort by this order, so a new type goes last.
+const DEFINITIONS: &[OrderType] = &[
+    OrderType(&twap::DEFINITION),
+    OrderType(&stop_loss::DEFINITION),
+    OrderType(&stop_loss_v1::DEFINITION),
+    OrderType(&perpetual_swap::DEFINITION),
+    OrderType(&good_after_time::DEFINITION),
+    OrderType(&trade_above_threshold::DEFINITION),
+    OrderType(&circles_backing::DEFINITION),
+    OrderType(&swap_order::DEFINITION),
+    OrderType(&erc4626_fee_burner::DEFINITION),
+    OrderType(&Definition::opaque("CurveCowSwapBurner")),
+    OrderType(&Definition::opaque("BalancerCowSwapFeeBurner")),
+    // An AMM posts orders all day long, so its history is vast.
+    OrderType(&Definition { reads_history: false, ..Definition::opaque("CowAmmConstantProduct") }),
+    OrderType::UNKNOWN,
+];
+
+pub struct Definition {
+    /// What clients see, and what is stored.
+    pub name: &'static str,
+    /// What the config calls it. It differs from `name` for another layout of the same public type.
+    pub config_name: &'static str,
+    /// Gives `None` for input that the handler could not decode either.
+    pub decode: Option<fn(&Input<'_>) -> Option<Decoded>>,
+    /// Argument-less functions of the handler whose answers `decode` needs.
+    pub constants: &'static [&'static str],
+    /// Whether its owners' orderbook history is read without being asked for.
+    pub reads_history: bool,
+}
+
+impl Definition {
+    const fn opaque(name: &'static str) -> Self {
+        Self { name, config_name: name, decode: None, constants: &[], reads_history: true }
+    }
+
+    const fn decoded(name: &'static str, decode: fn(&Input<'_>) -> Option<Decoded>) -> Self {
+        Self { decode: Some(decode), ..Self::opaque(name) }
+    }
+}
+
+pub struct Input<'a> {
+    pub static_input: &'a [u8],
+    pub owner: Address,
+    /// The generator's word in ComposableCoW's cabinet, or its creation time until that is read.
+    pub cabinet: U256,
+    pub constants: &'a [B256],
+}
+
+pub struct Decoded {
+    pub params: Map<String, Value>,
+    pub orders: Orders,
+    pub uses_cabinet: bool,
+}
+
+impl Decoded {
+    fn new(params: Map<String, Value>, orders: Orders) -> Self {
+        Self { params, orders, uses_cabinet: false }
+    }
+}
+
+pub enum Orders {
+    Polled,
+    Precomputed(Box<Schedule>),
+    /// The contract would refuse these parameters, for this reason.
+    Rejected(&'static str),
+}
+
+impl From<Schedule> for Orders {
+    fn from(schedule: Schedule) -> Self {
+        Self::Precomputed(Box::new(schedule))
+    }
+}
+
+static PUBLIC: LazyLock<Vec<OrderType>> =
+    LazyLock::new(|| DEFINITIONS.iter().copied().filter(|known| known.0.config_name == known.0.name).collect());
+
+/// Two layouts of one public type are not equal, though both are serialised as its name.
+#[derive(Clone, Copy)]
+pub struct OrderType(pub &'static Definition);
+
+impl OrderType {
+    pub const UNKNOWN: Self = Self(&Definition { reads_history: false, ..Definition::opaque("Unknown") });
+
+    /// One for each public name.
+    pub fn all() -> &'static [Self] {
+        &PUBLIC
+    }
+
+    /// Other layouts included.
+    pub fn definitions() -> &'static [Self] {
+        DEFINITIONS
+    }
+
+    pub fn named(config_name: &str) -> Option<Self> {
+        DEFINITIONS.iter().copied().find(|known| known.0.config_name.eq_ignore_ascii_case(config_name))
+    }
+
+    /// The definition that decodes a generator stored under this public name. Layouts can look alike, so only the
+    /// handler's address tells them apart.
+    pub fn for_handler(self, handler: Address, handlers: &BTreeMap<Address, Self>) -> Self {
+        handlers.get(&handler).copied().filter(|configured| configured.0.name == self.0.name).unwrap_or(self)
+    }
+
+    /// A GoodAfterTime yields its one order only to its poster.
+    pub fn needs_posters_input(self) -> bool {
+        self.0.name == "GoodAfterTime"
+    }
+
+    /// Only a TWAP has totals in `additionalData`.
+    pub fn has_totals(self) -> bool {
+        self.0.name == "TWAP"
+    }
+}
+
+impl PartialEq for OrderType {
+    fn eq(&self, other: &Self) -> bool {
+        self.0.config_name == other.0.config_name
+    }
+}
+
+impl Eq for OrderType {}
+
+impl PartialOrd for OrderType {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Ord for OrderType {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let place = |wanted| DEFINITIONS.iter().position(|known| known == wanted);
+        place(self).cmp(&place(other))
+    }
+}
+
+impl fmt::Debug for OrderType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0.config_name)
+    }
+}
+
+impl Serialize for OrderType {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.name)
+    }
+}
+
+impl<'de> Deserialize<'de> for OrderType {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        Self::named(&name).ok_or_else(|| D::Error::custom(format!("unknown order type {name}")))
+    }
+}
+
+/// How a Solidity value appears in `decodedParams`.
+trait Param {
+    fn json(&self) -> Value;
+}
+
+macro_rules! params {
+    ($($kind:ty),* => |$value:ident| $json:expr) => {
+        $(impl Param for $kind {
+            fn json(&self) -> Value {
+                let $value = self;
+                $json.into()
+            }
+        })*
+    };
+}
+
+params!(Address, B256, Bytes => |value| alloy::hex::encode_prefixed(value));
+params!(U256, I256 => |value| value.to_string());
+params!(u32, bool => |value| *value);

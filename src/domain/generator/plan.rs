@@ -1,0 +1,115 @@
+//! What a generator's input means, and how its orders will be found.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{
+    goal::Goal,
+    order_types::{Input, OrderType, Orders},
+};
+use crate::domain::{ids::Timestamp, part::order::Schedule};
+
+/// Every poll sends the whole input to the node.
+pub const LARGE_INPUT_BYTES: usize = 8 << 10;
+
+/// A bound that a generator ran into. `docs/limits.md` says what follows from each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LimitHit {
+    TooManyParts,
+    OwnerParts,
+    OwnerGenerators,
+    ChainParts,
+    InputSize,
+    MerkleLeaves,
+    Gas,
+    UnpostedOrders,
+}
+
+/// The settings that shape what is derived.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Rules {
+    pub max_precomputed_parts: u32,
+    pub read_all_histories: bool,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub decoded_params: Option<Map<String, Value>>,
+    pub decode_error: Option<&'static str>,
+    pub invalid_reason: Option<&'static str>,
+    pub uses_cabinet: bool,
+    pub polled: bool,
+    pub needs_history: bool,
+    pub plan_limit: Option<LimitHit>,
+    /// The parts that count against the budgets, whether or not those let them through.
+    pub wanted_parts: u32,
+    pub total_parts: u32,
+    /// No order of this generator can trade later than this.
+    pub alive_until: Timestamp,
+    pub schedule: Option<Schedule>,
+    pub goal: Goal,
+}
+
+impl Plan {
+    /// `flood` is the budget that this generator is over, if any.
+    pub fn new(order_type: OrderType, input: &Input<'_>, flood: Option<LimitHit>, rules: Rules) -> Self {
+        let mut plan = Self::default();
+        let orders = match order_type.0.decode.map(|decode| decode(input)) {
+            None => Orders::Polled,
+            Some(None) => {
+                plan.decode_error = Some("invalid_static_input");
+                Orders::Rejected("invalid static input")
+            }
+            Some(Some(decoded)) => {
+                plan.decoded_params = Some(decoded.params);
+                plan.uses_cabinet = decoded.uses_cabinet;
+                decoded.orders
+            }
+        };
+        plan.finding(orders, order_type, input, flood, rules)
+    }
+
+    /// For an input that is known to decode, and is too large to keep at hand.
+    pub fn polled(order_type: OrderType, input: &Input<'_>, flood: Option<LimitHit>, rules: Rules) -> Self {
+        Self::default().finding(Orders::Polled, order_type, input, flood, rules)
+    }
+
+    fn finding(
+        self,
+        orders: Orders,
+        order_type: OrderType,
+        input: &Input<'_>,
+        flood: Option<LimitHit>,
+        rules: Rules,
+    ) -> Self {
+        let mut plan = self;
+        plan.goal = match &orders {
+            Orders::Precomputed(schedule) => Goal::of_schedule(schedule),
+            _ => plan.decoded_params.as_ref().map(Goal::of_params).unwrap_or_default(),
+        };
+        match orders {
+            Orders::Rejected(reason) => plan.invalid_reason = Some(reason),
+            Orders::Polled => {
+                let large = input.static_input.len() > LARGE_INPUT_BYTES;
+                plan.plan_limit =
+                    flood.filter(|flood| *flood == LimitHit::OwnerGenerators).or(large.then_some(LimitHit::InputSize));
+                plan.polled = true;
+                plan.alive_until = Timestamp::NEVER;
+            }
+            Orders::Precomputed(schedule) => {
+                let too_many = schedule.count() > rules.max_precomputed_parts;
+                plan.wanted_parts = if too_many { 0 } else { schedule.count() };
+                plan.plan_limit = too_many.then_some(LimitHit::TooManyParts).or(flood);
+                plan.polled = plan.plan_limit.is_some();
+                plan.alive_until = schedule.last_valid_to();
+                if !plan.polled {
+                    plan.total_parts = schedule.count();
+                    plan.schedule = Some(*schedule);
+                }
+            }
+        }
+        plan.needs_history = plan.polled && (order_type.0.reads_history || rules.read_all_histories);
+        plan
+    }
+}

@@ -1,0 +1,146 @@
+//! A generator's summary. The ledger stores its figures, and a reader adds what depends on the time and the tokens.
+
+use std::collections::BTreeMap;
+
+use alloy::primitives::{Address, U512};
+use serde::{Deserialize, Serialize};
+
+use super::{GeneratorState, GeneratorStatus, goal::Goal};
+use crate::domain::{
+    decimal::{Price, U1024},
+    ids::{Amount, Timestamp},
+    part::order::{Cadence, OrderKind},
+};
+
+/// Under the names, and but for the prices in the form, that clients get.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Figures {
+    pub total_parts: u64,
+    pub filled_parts: u64,
+    pub expired_parts: u64,
+    pub cancelled_parts: u64,
+    pub remaining_parts: u64,
+    pub starts_at: String,
+    pub ends_at: Option<String>,
+    pub sell_amount: Option<String>,
+    pub min_buy_amount: Option<String>,
+    pub executed_sell_amount: Option<String>,
+    pub executed_buy_amount: Option<String>,
+    pub filled_fraction: Option<f64>,
+    pub limit_price: Option<Price>,
+    pub average_price: Option<Price>,
+    pub surplus: Option<String>,
+    pub fees: Vec<Fee>,
+    pub app_code: Option<String>,
+    /// While it is active, and has a schedule.
+    pub windows: Option<Windows>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Fee {
+    pub token: Address,
+    pub amount: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Windows {
+    start: Timestamp,
+    cadence: Cadence,
+    /// The parts under earlier starts.
+    earlier: u32,
+}
+
+impl Windows {
+    pub fn current_part(&self, now: Timestamp) -> Option<u32> {
+        let index = self.cadence.opened(self.start, now).checked_sub(1)?;
+        let is_open = now <= self.cadence.closing(self.cadence.after(self.start, index));
+        is_open.then(|| self.earlier.saturating_add(index + 1))
+    }
+
+    pub fn next_part_at(&self, now: Timestamp) -> Option<Timestamp> {
+        let opened = self.cadence.opened(self.start, now);
+        (opened < self.cadence.count).then(|| self.cadence.after(self.start, opened))
+    }
+}
+
+impl Figures {
+    /// `None` until a migrated generator has been gone over.
+    pub fn of(state: &GeneratorState) -> Option<Self> {
+        let (goal, tally, (status, _)) = (state.goal?, &state.tally, state.status());
+        // Parts that are yet to be written or polled count too, and end as their generator does.
+        let is_all_written = state.expanded && !state.outline.polled;
+        let planned = state.planned_parts();
+        let unwritten =
+            planned.filter(|_| !is_all_written).map_or(0, |planned| planned.saturating_sub(tally.order_count));
+        let ended_as = |ending| if state.outline.polled && status == ending { unwritten } else { 0 };
+        let total_parts = tally.order_count + unwritten;
+        let expired_parts = tally.expired_count + ended_as(GeneratorStatus::Completed);
+        let cancelled_parts = tally.cancelled_count + ended_as(GeneratorStatus::Cancelled);
+
+        let together = |each: Option<Amount>| Some(U512::from(each?.0) * U512::from(planned.unwrap_or(1)));
+        let (to_sell, to_buy) = (together(goal.sell_amount), together(goal.buy_amount));
+        // Without a fixed token, a sum could be over several.
+        let (sold, bought) = (goal.sell_token.map(|_| tally.sold), goal.buy_token.map(|_| tally.bought));
+        let fixed = if goal.kind == Some(OrderKind::Buy) { bought.zip(to_buy) } else { sold.zip(to_sell) };
+        let text = |amount: Option<U512>| amount.map(|amount| amount.to_string());
+        let start = goal.starts_at.unwrap_or(state.block_timestamp);
+        let first_opening = state.outline.segments.first().zip(goal.cadence).map(|(s, c)| c.opening(s.first_valid_to));
+        Some(Self {
+            total_parts,
+            filled_parts: tally.fulfilled_count,
+            expired_parts,
+            cancelled_parts,
+            remaining_parts: total_parts.saturating_sub(tally.fulfilled_count + expired_parts + cancelled_parts),
+            starts_at: first_opening.unwrap_or(start).to_string(),
+            ends_at: goal.ends_at.map(|time| time.to_string()),
+            sell_amount: text(to_sell),
+            min_buy_amount: text(to_buy),
+            executed_sell_amount: text(sold),
+            executed_buy_amount: text(bought),
+            filled_fraction: fixed.filter(|(_, all)| !all.is_zero()).map(|(done, all)| fraction(done, all)),
+            limit_price: to_buy.zip(to_sell).and_then(|(to_buy, to_sell)| Price::new(to_buy, to_sell)),
+            average_price: bought.zip(sold).and_then(|(bought, sold)| Price::new(bought, sold)),
+            surplus: surplus(&goal, tally.sold, tally.bought),
+            fees: fees(state, &goal),
+            app_code: state.app_code.clone(),
+            windows: windows(state, &goal, start).filter(|_| status == GeneratorStatus::Active),
+        })
+    }
+}
+
+fn fraction(done: U512, all: U512) -> f64 {
+    f64::from(done.min(all)) / f64::from(all)
+}
+
+/// The limit is rounded as the settlement contract rounds it, in the owner's favour.
+fn surplus(goal: &Goal, sold: U512, bought: U512) -> Option<String> {
+    let [to_sell, to_buy] = [goal.sell_amount?, goal.buy_amount?].map(|amount| U1024::from(amount.0));
+    let [sold, bought] = [sold, bought].map(U1024::from);
+    let (more, less) = match goal.kind? {
+        OrderKind::Sell => (bought, (!to_sell.is_zero()).then(|| (sold * to_buy).div_ceil(to_sell))?),
+        OrderKind::Buy => ((bought * to_sell).checked_div(to_buy)?, sold),
+    };
+    Some(format!("{}{}", if more < less { "-" } else { "" }, more.abs_diff(less)))
+}
+
+/// Where the orderbook names no token, its fee is in the one that is sold.
+fn fees(state: &GeneratorState, goal: &Goal) -> Vec<Fee> {
+    let mut totals = BTreeMap::<Address, U512>::new();
+    for fee in &state.tally.fees_by_token {
+        if let Some(token) = fee.token.or(goal.sell_token) {
+            *totals.entry(token).or_default() += fee.amount;
+        }
+    }
+    totals.into_iter().map(|(token, amount)| Fee { token, amount: amount.to_string() }).collect()
+}
+
+fn windows(state: &GeneratorState, goal: &Goal, start: Timestamp) -> Option<Windows> {
+    let count = goal.count?;
+    let open_seconds = goal.ends_at?.0.checked_sub(start.0)?.try_into().ok()?;
+    let cadence = goal.cadence.unwrap_or(Cadence { interval_seconds: u32::MAX, open_seconds, count });
+    Some(Windows { start, cadence, earlier: state.outline.total_parts().saturating_sub(count) })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,87 @@
+//! Counts and sums over a generator's parts, adjusted at each change of one.
+
+use alloy::primitives::{Address, U512};
+
+use crate::domain::{
+    ids::Amount,
+    orderbook::listing::OrderStatus,
+    part::{Job, Part, Queue},
+};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Tally {
+    pub order_count: u64,
+    pub settled_count: u64,
+    pub fulfilled_count: u64,
+    pub expired_count: u64,
+    pub cancelled_count: u64,
+    /// Parts from history that await the orderbook's first answer.
+    pub unasked_count: u64,
+    pub sold: U512,
+    pub bought: U512,
+    /// Over all tokens, as the reference sums them.
+    pub fees: U512,
+    /// Sorted, and without zeros.
+    pub fees_by_token: Vec<FeeTotal>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FeeTotal {
+    /// `None` for fees whose token the orderbook has not named.
+    pub token: Option<Address>,
+    pub amount: U512,
+}
+
+impl Tally {
+    /// What one part adds.
+    pub fn of(part: &Part, job: Option<&Job>) -> Self {
+        let wide = |amount: Option<Amount>| U512::from(amount.unwrap_or_default().0);
+        let (is, fees) = (|status| (part.state.status == Some(status)).into(), wide(part.state.executed_fee));
+        Self {
+            order_count: 1,
+            settled_count: part.is_settled().into(),
+            fulfilled_count: is(OrderStatus::Fulfilled),
+            expired_count: is(OrderStatus::Expired),
+            cancelled_count: is(OrderStatus::Cancelled),
+            unasked_count: job.is_some_and(|job| job.queue == Some(Queue::First)).into(),
+            sold: wide(part.state.executed_sell_amount),
+            bought: wide(part.state.executed_buy_amount),
+            fees,
+            fees_by_token: Vec::from_iter(
+                (!fees.is_zero()).then_some(FeeTotal { token: part.fee_token, amount: fees }),
+            ),
+        }
+    }
+
+    pub fn add(&mut self, other: Self) {
+        self.combine(other, u64::saturating_add, U512::saturating_add);
+    }
+
+    pub fn subtract(&mut self, other: Self) {
+        self.combine(other, u64::saturating_sub, U512::saturating_sub);
+    }
+
+    fn combine(&mut self, other: Self, count: fn(u64, u64) -> u64, sum: fn(U512, U512) -> U512) {
+        let mut fees_by_token = std::mem::take(&mut self.fees_by_token);
+        for FeeTotal { token, amount } in other.fees_by_token {
+            let place = fees_by_token.binary_search_by_key(&token, |fee| fee.token).unwrap_or_else(|place| {
+                fees_by_token.insert(place, FeeTotal { token, amount: U512::ZERO });
+                place
+            });
+            fees_by_token[place].amount = sum(fees_by_token[place].amount, amount);
+        }
+        fees_by_token.retain(|fee| !fee.amount.is_zero());
+        *self = Self {
+            order_count: count(self.order_count, other.order_count),
+            settled_count: count(self.settled_count, other.settled_count),
+            fulfilled_count: count(self.fulfilled_count, other.fulfilled_count),
+            expired_count: count(self.expired_count, other.expired_count),
+            cancelled_count: count(self.cancelled_count, other.cancelled_count),
+            unasked_count: count(self.unasked_count, other.unasked_count),
+            sold: sum(self.sold, other.sold),
+            bought: sum(self.bought, other.bought),
+            fees: sum(self.fees, other.fees),
+            fees_by_token,
+        };
+    }
+}

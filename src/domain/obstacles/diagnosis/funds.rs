@@ -1,0 +1,81 @@
+//! Whether the owner, or a funder, can pay for an order.
+
+use alloy::primitives::{Address, U256};
+
+use super::Examination;
+use crate::domain::{
+    chain::{
+        contracts::OrderData,
+        periphery::{VAULT_RELAYER, allowanceCall, balanceOfCall},
+    },
+    obstacles::{
+        funding::FundingSchedule,
+        obstacle::{
+            ObstacleKind::{Allowance, Balance, FunderAllowance, FunderBalance},
+            Particulars,
+        },
+    },
+};
+
+impl Examination<'_> {
+    pub(super) fn check_funds(&mut self, order: Option<&OrderData>) {
+        // An order that sells from Balancer's vault does not draw on the token's own books.
+        let Some(order) = order.filter(|order| order.sellTokenBalance == OrderData::plain().sellTokenBalance) else {
+            return self.diagnosis.findings.rule_out(&[Balance, Allowance, FunderBalance, FunderAllowance]);
+        };
+        let needed = order.sellAmount.saturating_add(order.feeAmount);
+        let least = if order.partiallyFillable { needed.min(U256::ONE) } else { needed };
+        let shortfall = |available| (available < least).then(|| Particulars::short(needed, available));
+
+        let (balance, allowance) = self.means(order, self.subject.owner, VAULT_RELAYER);
+        self.diagnosis.findings.0.extend(allowance.map(|allowance| (Allowance, shortfall(allowance))));
+        match balance.map(shortfall) {
+            Some(Some(shortfall)) => self.check_funders(order, shortfall),
+            Some(None) => self.diagnosis.findings.rule_out(&[Balance, FunderBalance, FunderAllowance]),
+            None => {}
+        }
+    }
+
+    /// The holder's balance, and its allowance to the spender.
+    fn means(&mut self, order: &OrderData, holder: Address, spender: Address) -> (Option<U256>, Option<U256>) {
+        let balance = self.reads.value(order.sellToken, &balanceOfCall { holder });
+        (balance, self.reads.value(order.sellToken, &allowanceCall { holder, spender }))
+    }
+
+    /// A pull is always of the whole amount, and an order gets one from each schedule.
+    fn check_funders(&mut self, order: &OrderData, owners_shortfall: Particulars) {
+        let (subject, digest, needed) = (self.subject, self.uid(order).digest(), order.sellAmount);
+        let has_paid = |schedule: &FundingSchedule| {
+            subject.pulls.iter().any(|pull| pull.schedule == schedule.schedule && pull.order_digest == Some(digest))
+        };
+        let mut funders = Vec::new();
+        for schedule in subject.schedules.iter().filter(|schedule| !has_paid(schedule)) {
+            let (balance, allowance) = self.means(order, schedule.funder, schedule.schedule.poller);
+            funders.push(balance.zip(allowance).map(|(balance, allowance)| (schedule, balance, allowance)));
+        }
+        let findings = &mut self.diagnosis.findings;
+        let can_pay = funders.iter().flatten().any(|(_, balance, allowance)| *balance.min(allowance) >= needed);
+        if !can_pay && funders.contains(&None) {
+            return;
+        }
+        findings.rule_out(&[Balance, FunderBalance, FunderAllowance]);
+        if can_pay {
+            return;
+        }
+        // Anyone can register a schedule, so a stranger is never blamed.
+        let is_known = |schedule: &FundingSchedule| {
+            Some(schedule.funder) == subject.resolved_owner || !schedule.pulled_amount.is_zero()
+        };
+        let Some((schedule, balance, allowance)) = funders.into_iter().flatten().find(|(known, ..)| is_known(known))
+        else {
+            return findings.set(Balance, Some(owners_shortfall));
+        };
+        for (kind, available) in [(FunderBalance, balance), (FunderAllowance, allowance)] {
+            let detail = Particulars::blaming(schedule.funder).detail;
+            findings.set(
+                kind,
+                (available < needed).then(|| Particulars { detail, ..Particulars::short(needed, available) }),
+            );
+        }
+    }
+}

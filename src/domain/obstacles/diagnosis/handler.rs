@@ -1,0 +1,111 @@
+//! Whether the handler yields an order, and the owner's guard lets it through.
+
+use alloy::{
+    primitives::{Address, B256, Bytes, U256},
+    sol_types::{Revert, SolError, SolValue},
+};
+
+use super::{Examination, account::Fallback};
+use crate::domain::{
+    chain::{
+        contracts::{
+            COMPOSABLE_COW, LIKE_SOLIDITY, OrderData, PollTryAtBlock, PollTryAtEpoch, PollTryNextBlock,
+            getTradeableOrderWithSignatureCall,
+        },
+        periphery::{InterfaceNotSupported, InvalidFallbackHandler, OrderNotValid, getTradeableOrderCall},
+    },
+    generator::poll::{CallOutcome, Verdict, printable},
+    obstacles::obstacle::{
+        ObstacleKind::{Condition, SwapGuard},
+        Particulars,
+    },
+};
+
+const SCHEDULE_REASONS: [&str; 5] =
+    ["before twap start", "not within span", "after twap finish", "order expired", "too early"];
+
+impl<'a> Examination<'a> {
+    pub(super) fn poll(&mut self) -> Option<&'a CallOutcome> {
+        let (owner, params, proof) = (self.subject.owner, self.subject.params(), self.subject.proof.clone());
+        let call = getTradeableOrderWithSignatureCall { owner, params, offchainInput: Bytes::new(), proof };
+        self.reads.ask(COMPOSABLE_COW, &call)
+    }
+
+    /// Gives the handler's order or that it has none, if that is known. A poll shows only its first failure: the
+    /// handler's, then the guard's, then the owner's.
+    pub(super) fn check_handler(
+        &mut self,
+        poll: &CallOutcome,
+        guard: Option<Address>,
+        fallback: Option<Fallback>,
+        needs_input: bool,
+    ) -> Option<Option<OrderData>> {
+        let failure = match (Verdict::of(poll), poll) {
+            (Verdict::Tradeable(order), _) => {
+                self.diagnosis.findings.rule_out(&[Condition, SwapGuard]);
+                self.diagnosis.tradeable = Some(self.uid(&order));
+                return Some(Some(*order));
+            }
+            (verdict, CallOutcome::Reverted(failure)) => {
+                if let Verdict::TryAtEpoch(time) = verdict {
+                    self.diagnosis.opens_at = time;
+                }
+                failure
+            }
+            _ => return None,
+        };
+        let guard = guard?;
+        let is_the_handlers = guard.is_zero() && reason(failure).is_some() || is::<InterfaceNotSupported>(failure);
+        let order = if is_the_handlers { None } else { self.ask_handler()? };
+
+        let findings = &mut self.diagnosis.findings;
+        if order.is_none() {
+            let only_waits = is_about_the_schedule(failure) || needs_input && failure.is_empty();
+            findings
+                .set(Condition, (!only_waits).then(|| Particulars { detail: reason(failure), ..Default::default() }));
+            findings.rule_out(&[SwapGuard]);
+        } else {
+            findings.rule_out(&[Condition]);
+            if guard.is_zero() || is::<InvalidFallbackHandler>(failure) {
+                findings.rule_out(&[SwapGuard]);
+            } else if !failure.is_empty() || fallback == Some(Fallback::Answers) {
+                findings.set(SwapGuard, Some(Particulars::blaming(guard)));
+            }
+        }
+        Some(order)
+    }
+
+    fn ask_handler(&mut self) -> Option<Option<OrderData>> {
+        let subject = self.subject;
+        let call = getTradeableOrderCall {
+            owner: subject.owner,
+            sender: COMPOSABLE_COW,
+            context: if subject.merkle_root.is_some() { B256::ZERO } else { subject.hash },
+            staticInput: subject.static_input.clone(),
+            offchainInput: Bytes::new(),
+        };
+        Some(match self.reads.ask(subject.handler, &call)? {
+            CallOutcome::Returned(data) => OrderData::abi_decode_with_config(data, LIKE_SOLIDITY).ok(),
+            _ => None,
+        })
+    }
+}
+
+fn is<E: SolError>(revert: &[u8]) -> bool {
+    revert.starts_with(&E::SELECTOR)
+}
+
+/// It is read as bytes: nothing makes a handler keep to UTF-8.
+fn reason(revert: &[u8]) -> Option<String> {
+    let (selector, arguments) = revert.split_first_chunk::<4>()?;
+    let text = match *selector {
+        OrderNotValid::SELECTOR | PollTryNextBlock::SELECTOR | Revert::SELECTOR => Bytes::abi_decode(arguments).ok()?,
+        PollTryAtEpoch::SELECTOR | PollTryAtBlock::SELECTOR => <(U256, Bytes)>::abi_decode_params(arguments).ok()?.1,
+        _ => return None,
+    };
+    Some(printable(&text))
+}
+
+pub(super) fn is_about_the_schedule(revert: &[u8]) -> bool {
+    reason(revert).is_some_and(|reason| SCHEDULE_REASONS.contains(&reason.as_str()))
+}

@@ -1,0 +1,167 @@
+//! What is stored of a generator that is to be diagnosed, and which of its orders is next.
+
+use alloy::primitives::{Address, B256, Bytes, U256};
+use serde_json::{Map, Value};
+
+use crate::domain::{
+    chain::{
+        blocks::Block,
+        contracts::{OrderData, Params},
+    },
+    generator::order_types::{Input, OrderType, Orders},
+    ids::{Amount, EventId, OrderUid, Timestamp},
+    obstacles::{
+        funding::{FundingEvent, FundingSchedule},
+        obstacle::Obstacle,
+    },
+    orderbook::listing::OrderStatus,
+    part::{
+        Origin, Part,
+        cause::WatchedSpan,
+        order::{Domain, Schedule},
+    },
+};
+
+/// A schedule's next order that needs funds is looked for among this many.
+pub const PARTS_AHEAD: u32 = 4;
+/// Anyone can register a schedule for any order, so only this many of strangers' are looked at, the oldest first.
+pub const MOST_FUNDERS: usize = 16;
+
+/// All of it is as of `head`.
+#[derive(Clone, Debug)]
+pub struct Subject {
+    pub head: Block,
+    pub event_id: EventId,
+    pub owner: Address,
+    pub resolved_owner: Option<Address>,
+    pub handler: Address,
+    pub salt: B256,
+    pub hash: B256,
+    pub static_input: Bytes,
+    pub proof: Vec<B256>,
+    pub merkle_root: Option<B256>,
+    pub order_type: OrderType,
+    pub constants: Vec<B256>,
+    pub start: Option<Amount>,
+
+    pub shares_orders: bool,
+    pub fulfilled_count: u64,
+    /// The first whose windows have not closed.
+    pub parts: Vec<Part>,
+    /// Live ones, and the latest pulls under their ids.
+    pub schedules: Vec<FundingSchedule>,
+    pub pulls: Vec<FundingEvent>,
+    pub open_obstacles: Vec<Obstacle>,
+    pub last_watched: Option<WatchedSpan>,
+}
+
+/// What is known of a generator's orders without asking its handler.
+pub(super) enum Prospect {
+    /// It has no order left.
+    Over,
+    /// The contract will never accept its input.
+    Rejected,
+    Polled,
+    Known(Box<KnownOrders>),
+}
+
+pub(super) struct KnownOrders {
+    /// The first whose window has not closed, filled or not.
+    pub current: OrderData,
+    /// The first that needs funds, and when it opens.
+    pub due: OrderData,
+    pub opens_at: Timestamp,
+    pub uids: Vec<(OrderData, OrderUid)>,
+    /// Time alone decides what its handler yields.
+    pub by_the_clock: bool,
+    /// Its handler yields nothing without an input that only its poster has.
+    pub needs_input: bool,
+}
+
+impl Subject {
+    pub(super) fn params(&self) -> Params {
+        Params { handler: self.handler, salt: self.salt, staticInput: self.static_input.clone() }
+    }
+
+    pub fn part(&self, uid: OrderUid) -> Option<&Part> {
+        self.parts.iter().find(|part| part.uid() == uid)
+    }
+
+    /// Hashing is most of the work of a look, so the UID of a scheduled order is taken from its part.
+    fn scheduled_uid(&self, order: &OrderData, domain: Domain) -> OrderUid {
+        let is_its = |part: &&Part| part.origin == Origin::Schedule && part.valid_to().0 == u64::from(order.validTo);
+        self.parts.iter().find(is_its).map_or_else(|| order.uid(domain, self.owner), Part::uid)
+    }
+
+    /// An order that a twin holds is left to that one.
+    pub(super) fn needs_funds(&self, uid: OrderUid) -> bool {
+        self.part(uid).map_or(!self.shares_orders, |part| {
+            !matches!(part.state.status, Some(OrderStatus::Fulfilled | OrderStatus::Cancelled))
+        })
+    }
+
+    pub(super) fn prospect(&self, domain: Domain) -> Prospect {
+        let cabinet = self.start.unwrap_or_default().0;
+        let input = Input { static_input: &self.static_input, owner: self.owner, cabinet, constants: &self.constants };
+        let Some(decode) = self.order_type.0.decode else { return Prospect::Polled };
+        let Some(decoded) = decode(&input) else { return Prospect::Rejected };
+        match decoded.orders {
+            Orders::Rejected(_) => Prospect::Rejected,
+            Orders::Precomputed(schedule) => self.next_of(&schedule, domain),
+            Orders::Polled if self.order_type.needs_posters_input() => {
+                let is_left = |known: &KnownOrders| {
+                    self.fulfilled_count == 0 && u64::from(known.due.validTo) >= self.head.timestamp.0
+                };
+                sole_order(&decoded.params)
+                    .filter(is_left)
+                    .map_or(Prospect::Over, |known| Prospect::Known(known.into()))
+            }
+            Orders::Polled => Prospect::Polled,
+        }
+    }
+
+    fn next_of(&self, schedule: &Schedule, domain: Domain) -> Prospect {
+        let (first_valid_to, now) = (schedule.first_valid_to(), self.head.timestamp);
+        let closed = match schedule.cadence() {
+            Some(cadence) => cadence.opened(first_valid_to, now.previous()),
+            None => (first_valid_to < now).into(),
+        };
+        let ahead = closed..schedule.count().min(closed.saturating_add(PARTS_AHEAD));
+        let mut orders = ahead.map(|index| schedule.part(index));
+        let Some((due, opens_at)) = orders.find(|(order, _)| self.needs_funds(self.scheduled_uid(order, domain)))
+        else {
+            return Prospect::Over;
+        };
+        let current = schedule.part(closed).0;
+        let uids = [&current, &due].map(|order| (order.clone(), self.scheduled_uid(order, domain))).into();
+        Prospect::Known(Box::new(KnownOrders {
+            current,
+            uids,
+            due,
+            opens_at: opens_at.unwrap_or_default(),
+            by_the_clock: schedule.cadence().is_some(),
+            needs_input: false,
+        }))
+    }
+}
+
+/// As much of a GoodAfterTime's order as its input gives.
+fn sole_order(params: &Map<String, Value>) -> Option<KnownOrders> {
+    let number = |field: &str| params.get(field)?.as_str()?.parse::<U256>().ok();
+    let order = OrderData {
+        sellToken: params.get("sellToken")?.as_str()?.parse().ok()?,
+        sellAmount: number("sellAmount")?,
+        validTo: number("endTime")?.saturating_to(),
+        partiallyFillable: params.get("allowPartialFill")?.as_bool()?,
+        ..OrderData::plain()
+    };
+    let opens_at = Timestamp(number("startTime")?.saturating_to());
+    Some(KnownOrders {
+        current: order.clone(),
+        due: order,
+        opens_at,
+        uids: Vec::new(),
+        by_the_clock: false,
+        needs_input: true,
+    })
+}

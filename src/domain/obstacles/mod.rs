@@ -1,0 +1,5 @@
+//! What keeps a generator from trading.
+
+pub mod diagnosis;
+pub mod funding;
+pub mod obstacle;

@@ -1,0 +1,154 @@
+//! An obstacle is a stretch of time in which one thing kept one active generator from trading.
+
+use std::collections::BTreeMap;
+
+use alloy::primitives::{Address, U256};
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{
+    chain::blocks::Block,
+    ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
+};
+
+/// In the order that breaks a tie between causes.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    strum::VariantArray,
+    strum::IntoStaticStr,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum ObstacleKind {
+    Balance,
+    Allowance,
+    FallbackHandler,
+    DomainVerifier,
+    SwapGuard,
+    Signature,
+    Condition,
+    FunderBalance,
+    FunderAllowance,
+    NotPosted,
+}
+
+impl ObstacleKind {
+    pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
+
+    pub fn advice(self) -> &'static str {
+        match self {
+            Self::Balance => "The owner can send more of the sell token to the account that holds the order.",
+            Self::Allowance => "The owner can approve CoW Protocol's VaultRelayer to spend the sell token.",
+            Self::FallbackHandler => "The Safe's signers can make ExtensibleFallbackHandler its fallback handler.",
+            Self::DomainVerifier => {
+                "The Safe's signers can make ComposableCoW its verifier for the settlement contract's domain."
+            }
+            Self::SwapGuard => "The owner can change or remove its swap guard, or create an order that it allows.",
+            Self::Signature => {
+                "The user can create the order again from an account that signs through ComposableCoW, such as a Safe."
+            }
+            Self::Condition => "The owner can wait until the order's condition is met, or replace the order.",
+            Self::FunderBalance => "The funder can add more of the sell token to its own account.",
+            Self::FunderAllowance => "The funder can approve ComposableCowPoller to spend the sell token.",
+            Self::NotPosted => "Anyone can post the order to the orderbook, which a watch-tower has failed to do.",
+        }
+    }
+}
+
+/// What can change while an obstacle lasts.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Particulars {
+    pub needed: Option<Amount>,
+    pub available: Option<Amount>,
+    pub detail: Option<String>,
+}
+
+impl Particulars {
+    pub fn short(needed: U256, available: U256) -> Self {
+        Self { needed: Some(Amount(needed)), available: Some(Amount(available)), detail: None }
+    }
+
+    pub fn blaming(address: Address) -> Self {
+        Self { detail: (!address.is_zero()).then(|| format!("{address:#x}")), ..Self::default() }
+    }
+}
+
+pub type ObstacleKey = (EventId, ObstacleKind, BlockNumber);
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Obstacle {
+    pub generator_id: EventId,
+    pub kind: ObstacleKind,
+    pub since_block: BlockNumber,
+    pub since_timestamp: Timestamp,
+    pub until_block: Option<BlockNumber>,
+    pub until_timestamp: Option<Timestamp>,
+    pub particulars: Particulars,
+    pub updated_at_block: BlockNumber,
+    pub revision: u64,
+}
+
+impl Obstacle {
+    pub fn key(&self) -> ObstacleKey {
+        (self.generator_id.clone(), self.kind, self.since_block)
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.until_block.is_none()
+    }
+
+    /// The newest block that it rests on.
+    pub fn last_block(&self) -> BlockNumber {
+        self.until_block.unwrap_or(self.since_block)
+    }
+}
+
+/// For each kind that could be judged, its particulars if it holds. The others are neither opened nor closed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Findings(pub BTreeMap<ObstacleKind, Option<Particulars>>);
+
+impl Findings {
+    pub fn set(&mut self, kind: ObstacleKind, particulars: Option<Particulars>) {
+        self.0.insert(kind, particulars);
+    }
+
+    pub fn rule_out(&mut self, kinds: &[ObstacleKind]) {
+        self.0.extend(kinds.iter().map(|kind| (*kind, None)));
+    }
+
+    pub fn holding(&self) -> impl Iterator<Item = ObstacleKind> {
+        self.0.iter().filter(|(_, found)| found.is_some()).map(|(kind, _)| *kind)
+    }
+
+    pub fn any_holds(&self) -> bool {
+        self.holding().next().is_some()
+    }
+
+    pub fn judges_all_but(&self, left_out: Option<ObstacleKind>) -> bool {
+        ObstacleKind::ALL.iter().all(|kind| Some(*kind) == left_out || self.0.contains_key(kind))
+    }
+
+    pub fn differ_from(&self, open: &[Obstacle]) -> bool {
+        let stored = |kind| open.iter().find(|obstacle| obstacle.kind == kind).map(|obstacle| &obstacle.particulars);
+        self.0.iter().any(|(kind, found)| found.as_ref() != stored(*kind))
+    }
+}
+
+/// What a look at a generator found at one block.
+#[derive(Clone, Debug)]
+pub struct Observation {
+    pub event_id: EventId,
+    pub block: Block,
+    pub findings: Findings,
+    /// From this block to `block`, every kind was judged again and again.
+    pub watched_since: Option<Block>,
+    /// An order on which the orderbook's last word is too old to go by.
+    pub ask_about: Option<OrderUid>,
+}

@@ -1,0 +1,5 @@
+//! What CoW's orderbook says of an order, and how far we trust it.
+
+pub mod listing;
+pub mod signature;
+pub mod trust;

@@ -1,0 +1,16 @@
+//! Reads which generator an EIP-1271 signature speaks for.
+
+use alloy::sol_types::{SolCall, SolValue};
+
+use crate::domain::chain::contracts::{LIKE_SOLIDITY, OrderData, Params, Payload, safeSignatureCall};
+
+/// A Safe wraps the payload in a call. A forwarder puts it after the order.
+pub fn signed_params(signature: &[u8]) -> Option<Params> {
+    let payload = if signature.starts_with(&safeSignatureCall::SELECTOR) {
+        let call = safeSignatureCall::abi_decode_with_config(signature, LIKE_SOLIDITY).ok()?;
+        Payload::abi_decode_with_config(&call.payload, LIKE_SOLIDITY).ok()?
+    } else {
+        <(OrderData, Payload)>::abi_decode_params_with_config(signature, LIKE_SOLIDITY).ok()?.1
+    };
+    Some(payload.params)
+}

@@ -1,0 +1,142 @@
+//! When a cached answer of the orderbook can no longer be undone by a reorg.
+
+use std::time::Duration;
+
+use super::listing::{Details, Intent, Listing, OrderStatus, Progress};
+use crate::domain::ids::{OrderUid, WallTime};
+
+const CACHE_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Trust {
+    /// Not a final status, so not worth serving.
+    Miss,
+    /// Served, and fetched again.
+    Soft,
+    /// Never fetched again.
+    Trusted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cached {
+    pub uid: OrderUid,
+    pub progress: Progress,
+    pub intent: Option<Intent>,
+    pub details: Option<Details>,
+    pub fetched_at: WallTime,
+    pub terminal_since: Option<WallTime>,
+    pub version: u32,
+}
+
+impl Cached {
+    /// A row from before versions existed. It is rewritten when it is next fetched.
+    pub fn unversioned(uid: OrderUid, progress: Progress, fetched_at: WallTime) -> Self {
+        let lacks_fee = progress.status == OrderStatus::Fulfilled && progress.executed_fee.is_none();
+        let terminal_since = progress.status.is_terminal().then_some(fetched_at);
+        Self {
+            uid,
+            progress,
+            intent: None,
+            details: None,
+            fetched_at,
+            terminal_since,
+            version: if lacks_fee { 0 } else { 1 },
+        }
+    }
+
+    /// The row after an answer that was asked for at `asked_at` and came at `now`. A slow answer shows the order as
+    /// it was, so it yields to one that was asked for later.
+    pub fn fetched(listing: &Listing, before: Option<&Self>, asked_at: WallTime, now: WallTime) -> Self {
+        let status = listing.progress.status;
+        if let Some(before) = before.filter(|before| before.fetched_at <= now)
+            && !listing.progress.supersedes(asked_at, &before.progress, before.fetched_at)
+        {
+            return Self { intent: Some(listing.intent), details: before.details.or(Some(listing.details)), ..*before };
+        }
+        let unchanged = before.filter(|before| before.progress.status == status);
+        Self {
+            uid: listing.uid,
+            progress: listing.progress,
+            intent: Some(listing.intent),
+            details: Some(listing.details),
+            fetched_at: asked_at,
+            terminal_since: status.is_terminal().then(|| unchanged.and_then(|row| row.terminal_since).unwrap_or(now)),
+            version: CACHE_VERSION,
+        }
+    }
+
+    pub fn trust(&self, reorg_window: Duration, now: WallTime) -> Trust {
+        if !self.progress.status.is_terminal() {
+            return Trust::Miss;
+        }
+        let long_over = now.since(self.uid.valid_to().roughly_by_the_wall()) > reorg_window;
+        let seen_twice = self.terminal_since.is_some_and(|since| self.fetched_at.since(since) > reorg_window);
+        if self.version >= CACHE_VERSION && (long_over || seen_twice) { Trust::Trusted } else { Trust::Soft }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloy::primitives::{Address, B256};
+
+    use super::*;
+    use crate::domain::{ids::Amount, part::order::OrderKind};
+
+    const WINDOW: Duration = Duration::from_secs(300);
+    const VALID_TO: u32 = 10_000;
+
+    fn fetch(status: OrderStatus, before: Option<&Cached>, at: u64) -> Cached {
+        slow_fetch(status, before, at, at)
+    }
+
+    fn slow_fetch(status: OrderStatus, before: Option<&Cached>, asked_at: u64, answered_at: u64) -> Cached {
+        let zero = Amount::default();
+        let listing = Listing {
+            tokens: None,
+            details: Details::default(),
+            uid: OrderUid::new(B256::ZERO, Address::ZERO, VALID_TO),
+            progress: Progress { status, executed_sell_amount: None, executed_buy_amount: None, executed_fee: None },
+            intent: Intent { kind: OrderKind::Sell, receiver: None, sell_amount: zero, buy_amount: zero },
+            fee_amount: zero,
+            created_at: Default::default(),
+            signer: None,
+        };
+        Cached::fetched(&listing, before, WallTime(asked_at), WallTime(answered_at))
+    }
+
+    #[test]
+    fn a_slow_answer_yields_to_one_that_was_asked_for_later() {
+        let filled = fetch(OrderStatus::Fulfilled, None, 1_000);
+        for asked_at in [990, 1_000] {
+            assert_eq!(slow_fetch(OrderStatus::Open, Some(&filled), asked_at, 1_010), filled);
+        }
+        assert_eq!(slow_fetch(OrderStatus::Open, Some(&filled), 1_001, 1_010).progress.status, OrderStatus::Open);
+    }
+
+    #[test]
+    fn an_open_order_is_a_miss_however_old() {
+        assert_eq!(fetch(OrderStatus::Open, None, 1).trust(WINDOW, WallTime(99_999)), Trust::Miss);
+    }
+
+    #[test]
+    fn a_row_is_trusted_once_valid_to_is_more_than_a_window_ago() {
+        let row = fetch(OrderStatus::Expired, None, 10_001);
+        assert_eq!(row.trust(WINDOW, WallTime(10_300)), Trust::Soft);
+        assert_eq!(row.trust(WINDOW, WallTime(10_301)), Trust::Trusted);
+        assert_eq!(Cached { version: 0, ..row }.trust(WINDOW, WallTime(99_999)), Trust::Soft);
+    }
+
+    #[test]
+    fn only_a_second_fetch_with_the_same_status_earns_trust() {
+        let first = fetch(OrderStatus::Fulfilled, None, 1_000);
+        assert_eq!(first.trust(WINDOW, WallTime(5_000)), Trust::Soft);
+
+        let early = fetch(OrderStatus::Fulfilled, Some(&first), 1_300);
+        assert_eq!((early.terminal_since, early.trust(WINDOW, WallTime(1_300))), (Some(WallTime(1_000)), Trust::Soft));
+        assert_eq!(fetch(OrderStatus::Fulfilled, Some(&early), 1_301).trust(WINDOW, WallTime(1_301)), Trust::Trusted);
+
+        let other = fetch(OrderStatus::Cancelled, Some(&early), 1_301);
+        assert_eq!((other.terminal_since, other.trust(WINDOW, WallTime(1_301))), (Some(WallTime(1_301)), Trust::Soft));
+    }
+}
