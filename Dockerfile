@@ -1,6 +1,7 @@
 FROM rust:1.95-bookworm AS build
 WORKDIR /build
-COPY Cargo.toml Cargo.lock schema.sql ./
+COPY Cargo.toml Cargo.lock ./
+COPY schema schema
 COPY config config
 COPY migrations migrations
 COPY benches benches

@@ -1,7 +1,7 @@
 //! Creates our tables, or makes sure that those we find are ours, and brings them to today's format.
 //!
 //! refinery does not fit: it keeps a history table of its own, where the first format has only its version, and a new
-//! database is made from `schema.sql` and not by replaying the steps.
+//! database is made from `schema/` and not by replaying the steps.
 
 use tokio_postgres::error::SqlState;
 
@@ -12,7 +12,14 @@ use super::{
 };
 use crate::domain::generator::order_types::OrderType;
 
-const SCHEMA: &str = include_str!("../../schema.sql");
+const SCHEMA: &str = concat!(
+    include_str!("../../schema/types.sql"),
+    include_str!("../../schema/public.sql"),
+    include_str!("../../schema/ledger.sql"),
+    include_str!("../../schema/events.sql"),
+    include_str!("../../schema/size_limits.sql"),
+    include_str!("../../schema/views.sql"),
+);
 const CACHE_SCHEMA: &str = include_str!("cache.sql");
 /// The step at index `i` brings format `i + 1` to the next.
 const STEPS: [&str; 6] = [
@@ -150,7 +157,10 @@ async fn migrate(tx: Tx, from: u32) -> Result<(), DbError> {
 
 async fn create(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
     claim_schema(tx, schema).await?;
-    tx.script(SCHEMA).await.map_err(|error| match error {
+    let marker = format!(
+        "create table cow_indexer_schema (version integer not null); insert into cow_indexer_schema values ({VERSION});"
+    );
+    tx.script(&format!("{marker}\n{SCHEMA}")).await.map_err(|error| match error {
         DbError::Refused { code: SqlState::DUPLICATE_TABLE | SqlState::DUPLICATE_OBJECT, message } => {
             SchemaError::Foreign(schema.into(), message)
         }
