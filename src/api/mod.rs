@@ -13,6 +13,7 @@ mod pages;
 mod probes;
 mod progress;
 mod rest;
+pub mod schema;
 mod sql;
 mod state;
 

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Database, DbError, Role, Sql, tables::TABLES};
+use super::{Database, DbError, Role, Sql};
 
 #[derive(Deserialize)]
 pub struct Inspection {
@@ -33,7 +33,8 @@ pub struct Namespace {
     pub clashes: Vec<String>,
 }
 
-pub async fn inspect(database: &Database) -> Result<Inspection, DbError> {
+/// `public_tables` names the tables and views that a start would create.
+pub async fn inspect(database: &Database, public_tables: &[&str]) -> Result<Inspection, DbError> {
     let query = "
         with namespace as (
             select name, n.oid is not null as exists,
@@ -65,7 +66,6 @@ pub async fn inspect(database: &Database) -> Result<Inspection, DbError> {
                has_database_privilege(current_database(), 'create') as may_create_schemas, tightest.*,
                (select n from namespace n where name = $1) as own, (select n from namespace n where name = 'cow_cache') as cache
         from tightest";
-    let ours: Vec<_> = TABLES.iter().map(|table| table.sql).collect();
     // The roles that only read would make every server look read-only.
-    database.pool(Role::Maintenance, 1).row(query, &[&database.schema, &ours]).await
+    database.pool(Role::Maintenance, 1).row(query, &[&database.schema, &public_tables]).await
 }

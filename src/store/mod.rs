@@ -17,7 +17,6 @@ pub mod schema;
 pub mod scratch;
 pub mod status;
 pub mod stored;
-pub mod tables;
 mod tls;
 pub mod webhooks;
 pub mod work;

@@ -11,11 +11,10 @@ use serde_json::json;
 
 use super::authorise;
 use crate::{
-    api::{Api, ApiError},
+    api::{Api, ApiError, schema::EVENT_KIND},
     domain::{ids::ChainId, ledger::ChangeKind},
     store::{
         Db, Role,
-        tables::EVENT_KIND,
         webhooks::{self, EditError, MOST_OWNERS, NewWebhook, WebhookId},
     },
     webhook,

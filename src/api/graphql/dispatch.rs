@@ -12,11 +12,9 @@ use tokio::sync::{Notify, watch};
 
 use super::plan::Condition;
 use crate::{
+    api::schema::{Column, TABLES, Table},
     domain::ids::{BlockNumber, ChainId},
-    store::{
-        Db, DbError, Sql,
-        tables::{Column, TABLES, Table},
-    },
+    store::{Db, DbError, Sql},
 };
 
 /// The fields by which subscriptions are found, the most telling first.

@@ -16,8 +16,9 @@ use crate::{
         Api, ApiError, limits,
         load::{COMMITS, QUICK, Room, Weight},
         probes,
+        schema::TABLES,
     },
-    store::{DbError, tables::TABLES},
+    store::DbError,
 };
 
 /// An answer that is nested deeper than this gets a share of the limit on its size.

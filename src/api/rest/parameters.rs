@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::RestError;
 use crate::{
+    api::schema::Enumeration,
     domain::ids::{ChainId, EventId},
-    store::tables::Enumeration,
 };
 
 #[derive(Debug, Serialize)]

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{Api, ApiError, csv, limits, load::Held, read};
-use crate::store::tables::{Column, Kind, TABLES, Table};
+use crate::api::schema::{Column, Kind, TABLES, Table};
 
 pub fn routes(app: &mut web::ServiceConfig) {
     app.route("/sql/db", read().to(db)).route("/sql/live", read().to(live::live));

@@ -11,7 +11,7 @@ use sqlparser::{
     parser::{Parser, ParserError},
 };
 
-use crate::{api::limits, store::tables::TABLES};
+use crate::api::{limits, schema::TABLES};
 
 const FUNCTIONS: &str = "avg count max min sum bool_and bool_or array_agg string_agg \
     lower upper length char_length replace substring substr concat left right strpos split_part now to_timestamp date_trunc \

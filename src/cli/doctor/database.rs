@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use super::Report;
 use crate::{
+    api::schema::TABLES,
     cli::describe,
     config::{Secret, Settings},
     store::{
@@ -40,7 +41,8 @@ pub async fn examine(settings: &Settings) -> Examined {
 
 async fn reach(settings: &Settings, url: &Secret) -> anyhow::Result<Reached> {
     let database = Database::new(url, &settings.database.schema, settings.database.max_connections as usize)?;
-    let found = inspect::inspect(&database).await.map_err(SchemaError::from)?;
+    let public_tables = Vec::from_iter(TABLES.iter().map(|table| table.sql));
+    let found = inspect::inspect(&database, &public_tables).await.map_err(SchemaError::from)?;
     let format = schema::check(&database).await;
     let chains = status::chains(&database.pool(Role::Api, 1), &[]).await.unwrap_or_default();
     Ok(Reached { found, format, chains, budget: database.make_room_for(settings.active_chains().count()) })

@@ -1,6 +1,6 @@
 //! The comparisons that a `where` object can ask for.
 
-use crate::store::tables::Kind;
+use crate::api::schema::Kind;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Family {

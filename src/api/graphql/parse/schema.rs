@@ -9,9 +9,9 @@ use async_graphql::{
 };
 
 use super::{operators::operators, values::big_integer, wallet_types};
-use crate::{
-    api::limits,
-    store::tables::{Kind, TABLES, Table},
+use crate::api::{
+    limits,
+    schema::{Kind, TABLES, Table},
 };
 
 /// Resolvers are never run: `plan` answers for every field that is not introspection.

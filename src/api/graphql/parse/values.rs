@@ -4,9 +4,9 @@ use alloy::primitives::U512;
 use async_graphql::Value;
 use serde_json::Value as Json;
 
-use crate::{
-    api::graphql::error::Failure,
-    store::tables::{Column, Kind},
+use crate::api::{
+    graphql::error::Failure,
+    schema::{Column, Kind},
 };
 
 /// Decimal or `0x` hex, with or without a minus sign, as decimal.

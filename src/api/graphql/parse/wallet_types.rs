@@ -3,7 +3,7 @@
 use async_graphql::dynamic::{Field, Object, SchemaBuilder, TypeRef};
 
 use super::schema::{argument, field, page_field};
-use crate::store::tables::Table;
+use crate::api::schema::Table;
 
 const BIG_INT: &str = "BigInt";
 

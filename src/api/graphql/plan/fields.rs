@@ -10,12 +10,14 @@ use super::{
     window::Window,
 };
 use crate::{
-    api::graphql::{
-        error::Failure,
-        parse::{Operation, Selected, integer, parameter},
+    api::{
+        graphql::{
+            error::Failure,
+            parse::{Operation, Selected, integer, parameter},
+        },
+        schema::{Column, Relation, Table},
     },
     domain::lookup,
-    store::tables::{Column, Relation, Table},
 };
 
 /// An object's keys, each with the way to its value.

@@ -5,12 +5,14 @@ use serde_json::Value as Json;
 
 use super::budget::Budget;
 use crate::{
-    api::graphql::{
-        error::Failure,
-        parse::{Family, Operator, operators, parameter},
+    api::{
+        graphql::{
+            error::Failure,
+            parse::{Family, Operator, operators, parameter},
+        },
+        schema::{Column, Kind, Table},
     },
     domain::lookup::Term,
-    store::tables::{Column, Kind, Table},
 };
 
 pub enum Condition<'t> {

@@ -1,7 +1,7 @@
 //! How large an answer can get, going by its plan alone.
 
 use super::{Fields, PagePart, Planned};
-use crate::store::tables::{Column, Kind};
+use crate::api::schema::{Column, Kind};
 
 /// A column that has no bound counts as this much. A larger value is counted as it is read.
 pub const ORDINARY_VALUE_BYTES: u64 = 2_048;

@@ -1,9 +1,9 @@
 //! Plans a generator's `summary`.
 
 use super::{Fields, Planned, Planning};
-use crate::{
-    api::graphql::{error::Failure, parse::Selected},
-    store::tables::Table,
+use crate::api::{
+    graphql::{error::Failure, parse::Selected},
+    schema::Table,
 };
 
 /// `T` is the way to a token's field.

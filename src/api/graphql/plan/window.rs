@@ -3,15 +3,13 @@
 use async_graphql::Value;
 use base64::{Engine, prelude::BASE64_STANDARD};
 
-use crate::{
-    api::{
-        graphql::{
-            error::Failure,
-            parse::{Operation, Selected, integer, parameter},
-        },
-        limits,
+use crate::api::{
+    graphql::{
+        error::Failure,
+        parse::{Operation, Selected, integer, parameter},
     },
-    store::tables::{Column, Kind, Table},
+    limits,
+    schema::{Column, Kind, Table},
 };
 
 #[derive(Clone, Copy, PartialEq)]

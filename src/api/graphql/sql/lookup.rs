@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::statement::Statement;
-use crate::{domain::lookup::Term, store::tables::Table};
+use crate::{api::schema::Table, domain::lookup::Term};
 
 const ANY_CHAIN: &str = "chain_id = any(array(select chain_id from chain_state))";
 

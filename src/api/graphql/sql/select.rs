@@ -4,9 +4,9 @@ use super::{
     shape::{Fields, PageShape, Shape, Slots},
     statement::Statement,
 };
-use crate::{
-    api::graphql::plan::{Page, PagePart, Planned, Row, RowChoice, Start, Window},
-    store::tables::{Column, Kind, Relation},
+use crate::api::{
+    graphql::plan::{Page, PagePart, Planned, Row, RowChoice, Start, Window},
+    schema::{Column, Kind, Relation},
 };
 
 /// A column as its GraphQL type shows it.

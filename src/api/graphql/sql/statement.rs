@@ -4,11 +4,11 @@ use serde_json::Value as Json;
 
 use super::shape::Slots;
 use crate::{
-    api::graphql::plan::{Condition, ORDINARY_VALUE_BYTES},
-    store::{
-        Param,
-        tables::{Column, Kind},
+    api::{
+        graphql::plan::{Condition, ORDINARY_VALUE_BYTES},
+        schema::{Column, Kind},
     },
+    store::Param,
 };
 
 /// Its first parameter is the most bytes that it may build.

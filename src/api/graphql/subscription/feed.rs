@@ -21,12 +21,10 @@ use crate::{
         },
         limits,
         load::{Room, Weight},
+        schema::{Column, Kind},
     },
     domain::ids::{BlockNumber, ChainId},
-    store::{
-        Param, Sql,
-        tables::{Column, Kind},
-    },
+    store::{Param, Sql},
 };
 
 const CHANGE_BYTES: usize = limits::ANSWER_BYTES / CHANGES_AT_ONCE as usize;

@@ -3,13 +3,15 @@
 use async_graphql::{Request, Value};
 
 use crate::{
-    api::graphql::{
-        error::Failure,
-        parse::{Document, Operation, integer, parameter},
-        plan::{Budget, Condition, Fields, Planned, Planning, conditions},
+    api::{
+        graphql::{
+            error::Failure,
+            parse::{Document, Operation, integer, parameter},
+            plan::{Budget, Condition, Fields, Planned, Planning, conditions},
+        },
+        schema::{TABLES, Table},
     },
     domain::ids::{BlockNumber, ChainId},
-    store::tables::{TABLES, Table},
 };
 
 pub const CHANGES_AT_ONCE: u64 = 50;

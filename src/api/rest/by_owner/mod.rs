@@ -11,12 +11,10 @@ use listing::{Listing, Question};
 use shapes::OwnerOrders;
 
 use super::{RestError, parameters::Parameters};
-use crate::{
-    api::{
-        Api, ApiError, limits,
-        load::{Held, Weight, paced},
-    },
-    store::tables::{ADDRESS_TYPE, ORDER_STATUS},
+use crate::api::{
+    Api, ApiError, limits,
+    load::{Held, Weight, paced},
+    schema::{ADDRESS_TYPE, ORDER_STATUS},
 };
 
 /// List an owner's orders
