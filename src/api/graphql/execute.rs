@@ -14,7 +14,7 @@ use super::{
 use crate::{
     api::{
         Api, ApiError, limits,
-        load::{COMMITS, QUICK, Room, Weight},
+        load::{COMMITS, MemoryPermit, QUICK, Weight},
         probes,
         schema::TABLES,
     },
@@ -35,7 +35,7 @@ pub struct Data {
     pub json: String,
     /// Those of single fields.
     pub errors: Vec<ServerError>,
-    pub room: Room,
+    pub permit: MemoryPermit,
     /// The state of the database that all of it shows.
     pub commits: Option<String>,
 }
@@ -84,8 +84,8 @@ pub async fn execute(api: &Api, request: &Request, document: &Document, start: &
         let mut renderer = Renderer::new(start, limits::ANSWER_BYTES);
         renderer.row(&fields, "[]")?;
         let json = if has_failed { format!("{start}null") } else { renderer.json };
-        let room = api.state.budget.room(json.len())?;
-        return Ok(Answer::Data(Data { json, errors: renderer.errors, room, commits: None }));
+        let permit = api.state.budget.reserve(json.len())?;
+        return Ok(Answer::Data(Data { json, errors: renderer.errors, permit, commits: None }));
     }
     let sql = format!("select {}, ({COMMITS})", bounded(&slots.sql(), "$1::bigint"));
     let query = Query { api, sql, statement, fields, size, start };
@@ -156,18 +156,18 @@ impl Query<'_> {
     /// Also tells whether it was quick.
     async fn attempt(&self, weight: Weight, most_bytes: usize) -> Result<(Data, bool), Failure> {
         let state = &self.api.state;
-        let mut turn = state.turns.take(weight).await?;
-        let mut room = state.budget.room(if weight == Weight::Heavy { most_bytes } else { 0 })?;
+        let mut slot = state.query_slots.take(weight).await?;
+        let mut permit = state.budget.reserve(if weight == Weight::Heavy { most_bytes } else { 0 })?;
         let (connection, params) = (self.api.db.lease().await?, self.statement.params(&[&most_bytes]));
         let started = Instant::now();
-        let (rows, _) = turn.run(connection.query_once(&self.sql, &params)).await.ok_or(Failure::TooLarge)??;
+        let (rows, _) = slot.run(connection.query_once(&self.sql, &params)).await.ok_or(Failure::TooLarge)??;
         let was_quick = started.elapsed() < QUICK;
 
         let row = rows.first().ok_or(ApiError::Internal)?;
         let mut renderer = Renderer::new(self.start, most_bytes);
         renderer.row(&self.fields, row.try_get::<_, Option<_>>(0).map_err(DbError::from)?.ok_or(Failure::TooLarge)?)?;
-        room.resize(renderer.json.len())?;
+        permit.resize(renderer.json.len())?;
         let commits = row.try_get(1).map_err(DbError::from)?;
-        Ok((Data { json: renderer.json, errors: renderer.errors, room, commits }, was_quick))
+        Ok((Data { json: renderer.json, errors: renderer.errors, permit, commits }, was_quick))
     }
 }

@@ -19,7 +19,7 @@ use super::{
     execute::{Answer, Data, execute},
     socket,
 };
-use crate::api::{Api, ApiError, limits, load::Held, pages};
+use crate::api::{Api, ApiError, limits, load::ResponseBody, pages};
 
 const JSON: &str = "application/json";
 
@@ -54,9 +54,9 @@ pub fn is_query(request: &HttpRequest) -> bool {
 async fn answer(api: &Api, http: &HttpRequest, payload: web::Payload) -> Result<HttpResponse, Failure> {
     let body = payload.to_bytes_limited(limits::BODY_BYTES).await.map_err(|_| Failure::body_too_large())?;
     let (body, is_json) = (body.map_err(|error| Failure::bad_request(error.to_string()))?, http.content_type() == JSON);
-    let send = |held: Held| HttpResponse::Ok().content_type(JSON).body(held.into_body());
+    let send = |held: ResponseBody| HttpResponse::Ok().content_type(JSON).body(held.into_body());
     if is_json && let Some(answer) = api.state.recent.answer(api, &body).await? {
-        return Ok(send(Held::new(&api.state.budget, answer)?));
+        return Ok(send(ResponseBody::new(&api.state.budget, answer)?));
     }
     let request = parse(http.content_type(), &body)?;
     Ok(match execute(api, &request, &*api.state.graphql.document(&request).await?, "{\"data\":").await? {
@@ -65,12 +65,12 @@ async fn answer(api: &Api, http: &HttpRequest, payload: web::Payload) -> Result<
             response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(JSON));
             response
         }
-        Answer::Data(Data { mut json, errors, room, commits }) => {
+        Answer::Data(Data { mut json, errors, permit, commits }) => {
             json += &if errors.is_empty() { "}".into() } else { format!(",\"errors\":{}}}", json!(errors)) };
             if let Some(commits) = commits.filter(|_| is_json) {
                 api.state.recent.keep(&body, &commits, json.as_bytes());
             }
-            send(Held { bytes: json.into(), _room: room })
+            send(ResponseBody { bytes: json.into(), _permit: permit })
         }
     })
 }

@@ -10,19 +10,19 @@ use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use tokio::{sync::mpsc, time::timeout};
 
-use super::{Budget, Room};
+use super::{Budget, MemoryPermit};
 use crate::api::{ApiError, limits};
 
 /// An answer, or a slice of one, that counts against the budget.
-pub struct Held {
+pub struct ResponseBody {
     pub bytes: Bytes,
-    pub _room: Room,
+    pub _permit: MemoryPermit,
 }
 
-impl Held {
+impl ResponseBody {
     pub fn new(budget: &Budget, bytes: impl Into<Bytes>) -> Result<Self, ApiError> {
         let bytes = bytes.into();
-        Ok(Self { _room: budget.room(bytes.len())?, bytes })
+        Ok(Self { _permit: budget.reserve(bytes.len())?, bytes })
     }
 
     pub fn into_body(self) -> BoxBody {
@@ -35,7 +35,7 @@ impl Held {
 
 /// A stream that is cut short ends in an error, which closes the connection, so no reader takes it for whole.
 pub fn paced(
-    slices: impl Stream<Item = Result<Held, ApiError>> + 'static,
+    slices: impl Stream<Item = Result<ResponseBody, ApiError>> + 'static,
 ) -> impl Stream<Item = Result<Bytes, ApiError>> {
     let (chunks, reader) = mpsc::channel::<Option<Bytes>>(1);
     actix_web::rt::spawn(async move {

@@ -14,7 +14,7 @@ const TINY_BYTES: usize = 32 << 10;
 pub struct Budget(Arc<AtomicUsize>);
 
 /// A share of the budget, until it is dropped.
-pub struct Room {
+pub struct MemoryPermit {
     budget: Budget,
     bytes: usize,
     /// It may use what is kept back for cheap requests.
@@ -22,18 +22,18 @@ pub struct Room {
 }
 
 impl Budget {
-    pub fn room(&self, bytes: usize) -> Result<Room, ApiError> {
+    pub fn reserve(&self, bytes: usize) -> Result<MemoryPermit, ApiError> {
         self.take(bytes, true)
     }
 
     /// For a stream, which can wait.
-    pub fn spare_room(&self, bytes: usize) -> Result<Room, ApiError> {
+    pub fn reserve_spare(&self, bytes: usize) -> Result<MemoryPermit, ApiError> {
         self.take(bytes, false)
     }
 
-    fn take(&self, bytes: usize, is_urgent: bool) -> Result<Room, ApiError> {
-        let mut room = Room { budget: self.clone(), bytes: 0, is_urgent };
-        room.resize(bytes).map(|()| room)
+    fn take(&self, bytes: usize, is_urgent: bool) -> Result<MemoryPermit, ApiError> {
+        let mut permit = MemoryPermit { budget: self.clone(), bytes: 0, is_urgent };
+        permit.resize(bytes).map(|()| permit)
     }
 
     pub fn used(&self) -> usize {
@@ -41,7 +41,7 @@ impl Budget {
     }
 }
 
-impl Room {
+impl MemoryPermit {
     pub fn resize(&mut self, bytes: usize) -> Result<(), ApiError> {
         let most = match bytes {
             _ if bytes <= self.bytes => usize::MAX,
@@ -56,7 +56,7 @@ impl Room {
     }
 }
 
-impl Drop for Room {
+impl Drop for MemoryPermit {
     fn drop(&mut self) {
         self.budget.0.fetch_sub(self.bytes, Relaxed);
     }
@@ -69,12 +69,12 @@ mod tests {
     #[test]
     fn large_answers_leave_room_for_light_ones_and_give_theirs_back() {
         let budget = Budget::default();
-        let mut large = Vec::from_iter(std::iter::from_fn(|| budget.room(limits::ANSWER_BYTES).ok()));
+        let mut large = Vec::from_iter(std::iter::from_fn(|| budget.reserve(limits::ANSWER_BYTES).ok()));
         assert_eq!(large.len(), 4);
-        assert!(budget.spare_room(1).is_err());
-        let light = Vec::from_iter(std::iter::from_fn(|| budget.room(limits::LIGHT_ANSWER_BYTES).ok()));
+        assert!(budget.reserve_spare(1).is_err());
+        let light = Vec::from_iter(std::iter::from_fn(|| budget.reserve(limits::LIGHT_ANSWER_BYTES).ok()));
         assert_eq!((light.len(), budget.used()), (16, limits::BYTES_IN_FLIGHT));
-        assert!(budget.room(TINY_BYTES).is_ok() && large[0].resize(1).is_ok());
+        assert!(budget.reserve(TINY_BYTES).is_ok() && large[0].resize(1).is_ok());
         drop((large, light));
         assert_eq!(budget.used(), 0);
     }

@@ -3,9 +3,9 @@
 mod body;
 mod budget;
 mod commits;
-mod turns;
+mod slots;
 
-pub use body::{Held, Observed, paced};
-pub use budget::{Budget, Room};
+pub use body::{Observed, ResponseBody, paced};
+pub use budget::{Budget, MemoryPermit};
 pub use commits::{COMMITS, Commits};
-pub use turns::{QUICK, Turns, Weight};
+pub use slots::{QUICK, QuerySlots, Weight};

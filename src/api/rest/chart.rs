@@ -22,6 +22,6 @@ pub(super) async fn chart(
     id: web::Path<String>,
 ) -> Result<web::Json<Vec<PartGroup>>, RestError> {
     let (id, _) = Parameters::generator(&request, &id)?;
-    let _turn = api.state.turns.take(Weight::Unknown).await?;
+    let _slot = api.state.query_slots.take(Weight::Unknown).await?;
     Ok(web::Json(parts::groups(&api.db, &id, MOST_GROUPS).await?))
 }

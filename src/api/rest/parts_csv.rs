@@ -10,7 +10,7 @@ use super::{RestError, parameters::Parameters, wallet::generator};
 use crate::{
     api::{
         Api, ApiError, csv,
-        load::{Held, Weight, paced},
+        load::{ResponseBody, Weight, paced},
     },
     domain::{
         decimal::{Price, with_point},
@@ -41,13 +41,13 @@ pub(super) async fn parts_csv(
 ) -> Result<HttpResponse, RestError> {
     let (id, chain) = Parameters::generator(&request, &id)?;
     generator(&api, &id, chain, "eventId").await?;
-    let header = Held::new(&api.state.budget, HEADER);
+    let header = ResponseBody::new(&api.state.budget, HEADER);
     let slices = stream::try_unfold((api, id, None), async |(api, id, after): (web::Data<Api>, EventId, _)| {
-        let lines = api.state.turns.run(Weight::Unknown, || parts::lines(&api.db, &id, after, SLICE)).await??;
+        let lines = api.state.query_slots.run(Weight::Unknown, || parts::lines(&api.db, &id, after, SLICE)).await??;
         let Some(last) = lines.last().map(|line| line.order_uid) else { return Ok::<_, ApiError>(None) };
         let mut out = Vec::new();
         lines.into_iter().for_each(|line| write(&mut out, line));
-        Ok(Some((Held::new(&api.state.budget, out)?, (api, id, Some(last)))))
+        Ok(Some((ResponseBody::new(&api.state.budget, out)?, (api, id, Some(last)))))
     });
     Ok(HttpResponse::Ok()
         .content_type(csv::CONTENT_TYPE)

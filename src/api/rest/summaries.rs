@@ -59,7 +59,7 @@ pub(super) async fn execution_summary(
                         count(*) filter (where status = 'cancelled') as cancelled_parts
                  from discrete_order where chain_id = $1 and conditional_order_generator_id = $2";
     let count = async || api.db.row(query, &[&chain, &*id]).await;
-    Ok(web::Json(api.state.turns.run(Weight::Light, count).await??))
+    Ok(web::Json(api.state.query_slots.run(Weight::Light, count).await??))
 }
 
 /// How much of a chain's history is indexed.

@@ -19,7 +19,7 @@ use tokio::{
 use super::{Format, Query, Statement, run_in_turn};
 use crate::api::{
     Api, ApiError, limits,
-    load::{Held, paced},
+    load::{ResponseBody, paced},
     probes,
 };
 
@@ -59,7 +59,7 @@ struct Live {
 
 impl Live {
     /// `None` ends the stream, when the statement no longer runs.
-    async fn next(&mut self) -> Option<Held> {
+    async fn next(&mut self) -> Option<ResponseBody> {
         let due = Instant::now() + HEARTBEAT;
         while timeout_at(due, self.commits.changed()).await.is_ok() && Instant::now() < due {
             match run_in_turn(&self.api, &self.statement, Format::Event).await {
@@ -72,11 +72,11 @@ impl Live {
         }
         // A change that came just at the deadline has been marked as seen.
         self.commits.mark_changed();
-        Held::new(&self.api.state.budget, ":\n\n").ok()
+        ResponseBody::new(&self.api.state.budget, ":\n\n").ok()
     }
 }
 
-fn fingerprint(event: &Held) -> u64 {
+fn fingerprint(event: &ResponseBody) -> u64 {
     let mut hasher = DefaultHasher::new();
     event.bytes.hash(&mut hasher);
     hasher.finish()

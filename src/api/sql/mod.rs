@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::{Api, ApiError, csv, limits, load::Held, read};
+use super::{Api, ApiError, csv, limits, load::ResponseBody, read};
 use crate::api::schema::{Column, Kind, TABLES, Table};
 
 pub fn routes(app: &mut web::ServiceConfig) {
@@ -43,11 +43,11 @@ fn require_enabled(api: &Api) -> Result<(), ApiError> {
     api.state.settings().access.sql_enabled.then_some(()).ok_or_else(off)
 }
 
-async fn run_in_turn(api: &Api, statement: &Statement, format: Format) -> Result<Held, ApiError> {
+async fn run_in_turn(api: &Api, statement: &Statement, format: Format) -> Result<ResponseBody, ApiError> {
     let busy = || ApiError::Busy("over the limit on SQL statements at once: the others are still running".into());
     let turns = async { (api.sql_turns.acquire().await, api.state.sql_turns.acquire().await) };
     let _turns = timeout(limits::SQL_QUEUE_WAIT, turns).await.map_err(|_| busy())?;
-    statement.run(&api.sql_db, format, api.state.budget.room(0)?).await
+    statement.run(&api.sql_db, format, api.state.budget.reserve(0)?).await
 }
 
 async fn answer(api: &Api, statement: &Statement, format: Format) -> Result<HttpResponse, ApiError> {

@@ -10,7 +10,7 @@ use super::{confine::confine, vet::vet};
 use crate::{
     api::{
         ApiError, csv, limits,
-        load::{Held, Room},
+        load::{MemoryPermit, ResponseBody},
     },
     store::{Db, DbError, Param},
 };
@@ -61,7 +61,7 @@ impl Statement {
         Ok(Self { vetted: query.to_string(), confined: confine(query), params })
     }
 
-    pub async fn run(&self, db: &Db, format: Format, mut room: Room) -> Result<Held, ApiError> {
+    pub async fn run(&self, db: &Db, format: Format, mut permit: MemoryPermit) -> Result<ResponseBody, ApiError> {
         let tx = db.begin("begin read only").await?;
         let prepared = tx.timed(async { Ok::<_, DbError>(tx.client()?.prepare(&self.vetted).await?) }).await?;
         if prepared.params().len() != self.params.len() {
@@ -91,7 +91,7 @@ impl Statement {
             } else if out.len() + row.len() > limits::ANSWER_BYTES {
                 return Err(over_size("an answer's size"));
             }
-            room.resize(out.len() + row.len())?;
+            permit.resize(out.len() + row.len())?;
             if format == Format::Csv {
                 return write_csv(&mut out, row);
             }
@@ -110,7 +110,7 @@ impl Statement {
             let end = if format == Format::Event { "\n\n" } else { "" };
             out.extend(format!("],\"rowCount\":{count},\"fields\":{fields}}}{end}").bytes());
         }
-        Ok(Held { bytes: out.into(), _room: room })
+        Ok(ResponseBody { bytes: out.into(), _permit: permit })
     }
 
     fn as_json_rows(&self, columns: &[Column], keys: &[String]) -> String {

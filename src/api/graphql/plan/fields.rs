@@ -1,4 +1,4 @@
-//! Turns selected fields into a tree of columns, rows and pages.
+//! QuerySlots selected fields into a tree of columns, rows and pages.
 
 use async_graphql::{Pos, Value};
 use serde_json::Value as Json;

@@ -144,7 +144,7 @@ async fn serve(
             let sent = match timeout(PING_INTERVAL, replies.next()).await {
                 Err(_) => timeout(limits::SLOW_READER, outlet.session.ping(b"")).await,
                 Ok(Some(WsMessage::Text(text))) => {
-                    let _rooms = operations.take_rooms();
+                    let _permits = operations.take_permits();
                     timeout(limits::READING_TIME, outlet.send(text)).await.flatten()
                 }
                 Ok(Some(WsMessage::Close(_, text))) if text.starts_with("recursion limit") => {

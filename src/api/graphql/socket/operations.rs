@@ -23,10 +23,10 @@ use crate::api::{
         subscription::Subscription,
     },
     limits,
-    load::Room,
+    load::MemoryPermit,
 };
 
-type Reply = (Response, Option<Room>);
+type Reply = (Response, Option<MemoryPermit>);
 
 #[derive(Clone)]
 pub struct Operations {
@@ -36,29 +36,29 @@ pub struct Operations {
     /// The protocol takes requests faster than it sends their refusals.
     unfinished: Arc<Semaphore>,
     /// Of the responses that the protocol has taken, and that are not sent yet.
-    rooms: Arc<Mutex<Vec<Room>>>,
+    permits: Arc<Mutex<Vec<MemoryPermit>>>,
 }
 
 /// As raw JSON, since a tree of values would take many times the memory.
-fn reply(Data { json, errors, room, .. }: Data) -> Reply {
+fn reply(Data { json, errors, permit, .. }: Data) -> Reply {
     let mut response = Response::new(Value::Object([(Name::new(RAW_VALUE_TOKEN), Value::String(json))].into()));
     response.errors = errors;
-    (response, Some(room))
+    (response, Some(permit))
 }
 
 impl Operations {
     pub fn new(api: Arc<Api>, client: Option<Client>) -> Self {
         let [places, unfinished] =
             [limits::SUBSCRIPTIONS_PER_SOCKET, limits::UNANSWERED_PER_SOCKET].map(|most| Semaphore::new(most).into());
-        Self { api, client, places, unfinished, rooms: Arc::default() }
+        Self { api, client, places, unfinished, permits: Arc::default() }
     }
 
     pub fn is_flooded(&self) -> bool {
         self.unfinished.available_permits() == 0
     }
 
-    pub fn take_rooms(&self) -> Vec<Room> {
-        std::mem::take(&mut self.rooms.lock())
+    pub fn take_permits(&self) -> Vec<MemoryPermit> {
+        std::mem::take(&mut self.permits.lock())
     }
 
     async fn run(self, request: Request, replies: &mpsc::Sender<Reply>) -> Result<(), Failure> {
@@ -95,16 +95,16 @@ impl Executor for Operations {
     /// Each is a task of its own, or a reader who stalls would freeze it while it holds a connection.
     fn execute_stream(&self, request: Request, _: Option<Arc<async_graphql::Data>>) -> BoxStream<'static, Response> {
         let ((replies, mut reader), mut task) = (mpsc::channel(1), JoinSet::new());
-        let (operations, rooms) = (self.clone(), self.rooms.clone());
+        let (operations, permits) = (self.clone(), self.permits.clone());
         task.spawn(async move {
             if let Err(failure) = operations.run(request, &replies).await {
                 let _ = replies.send((Response::from_errors(failure.into_errors()), None)).await;
             }
         });
         let counted = self.unfinished.clone().try_acquire_owned();
-        let hand_over = move |(response, room): Reply| {
+        let hand_over = move |(response, permit): Reply| {
             let _ends_with_the_stream = (&task, &counted);
-            rooms.lock().extend(room);
+            permits.lock().extend(permit);
             response
         };
         stream::poll_fn(move |cx| reader.poll_recv(cx)).map(hand_over).boxed()

@@ -20,7 +20,7 @@ use crate::{
             sql::{Fields, Shape, Slots, Statement, bounded, type_name},
         },
         limits,
-        load::{Room, Weight},
+        load::{MemoryPermit, Weight},
         schema::{Column, Kind},
     },
     domain::ids::{BlockNumber, ChainId},
@@ -56,7 +56,7 @@ pub struct Page {
     pub changes: Vec<Option<String>>,
     /// Set if more may follow.
     pub last_of_full: Option<Cursor>,
-    _room: Room,
+    _permit: MemoryPermit,
 }
 
 type FetchKey = (B256, ChainId, Cursor, Commit);
@@ -147,17 +147,17 @@ impl Feed {
             cursor: Cursor,
             change: Option<String>,
         }
-        let mut room = api.state.budget.spare_room(1)?;
+        let mut permit = api.state.budget.reserve_spare(1)?;
         let given: [&dyn Param; GIVEN_PARAMS] =
             [&limits::LIGHT_ANSWER_BYTES, &chain, &from.stamp, &from.revision, &from.key, &up_to.revision, &limit];
         let params = self.statement.params(&given);
         let rows: Vec<Row> = if up_to.revision.saturating_sub(from.revision) <= LIVE_REVISIONS {
             api.feed_db.rows(&self.sql, &params).await?
         } else {
-            api.state.turns.run(Weight::Unknown, || api.db.rows(&self.sql, &params)).await??
+            api.state.query_slots.run(Weight::Unknown, || api.db.rows(&self.sql, &params)).await??
         };
-        room.resize(rows.iter().filter_map(|row| row.change.as_ref()).map(String::len).sum())?;
+        permit.resize(rows.iter().filter_map(|row| row.change.as_ref()).map(String::len).sum())?;
         let last_of_full = rows.last().filter(|_| rows.len() as u64 == limit).map(|row| row.cursor.clone());
-        Ok(Arc::new(Page { changes: rows.into_iter().map(|row| row.change).collect(), last_of_full, _room: room }))
+        Ok(Arc::new(Page { changes: rows.into_iter().map(|row| row.change).collect(), last_of_full, _permit: permit }))
     }
 }

@@ -83,9 +83,9 @@ impl Subscription {
                     Err(failure) => return Err(failure),
                 };
             // Pages may have taken all the spare room, and only sending frees it.
-            let room = self.api.state.budget.room(json.len())?;
+            let permit = self.api.state.budget.reserve(json.len())?;
             *sent += 1;
-            return Ok(Some(Data { json, errors, room, commits: None }));
+            return Ok(Some(Data { json, errors, permit, commits: None }));
         }
         self.page = None;
         self.take_mail();

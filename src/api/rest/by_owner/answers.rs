@@ -58,14 +58,14 @@ impl Answers {
             if api.commits.are_still(db, &kept.commits).await? {
                 return Ok((body, None));
             }
-            let _turn = api.state.turns.take(Weight::Light).await?;
+            let _slot = api.state.query_slots.take(Weight::Light).await?;
             let current = Version::read(db, question.owner).await?;
             if current.digest == kept.digest {
                 self.0.insert(question, (current, body.clone()));
                 return Ok((body, None));
             }
         }
-        let _turn = api.state.turns.take(Weight::Unknown).await?;
+        let _slot = api.state.query_slots.take(Weight::Unknown).await?;
         // One snapshot, or a reorg could bring back a version whose body shows what came after it.
         let snapshot = db.begin("begin isolation level repeatable read").await?;
         let (version, mut body) = (Version::read(&snapshot, question.owner).await?, Vec::new());

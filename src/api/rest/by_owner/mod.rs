@@ -13,7 +13,7 @@ use shapes::OwnerOrders;
 use super::{RestError, parameters::Parameters};
 use crate::api::{
     Api, ApiError, limits,
-    load::{Held, Weight, paced},
+    load::{ResponseBody, Weight, paced},
     schema::{ADDRESS_TYPE, ORDER_STATUS},
 };
 
@@ -55,17 +55,17 @@ pub(super) async fn by_owner(
     let mut response = HttpResponse::Ok();
     response.content_type("application/json");
     let (start, unfinished) = api.state.owner_answers.answer(&api, question).await?;
-    let start = Held::new(&api.state.budget, start)?;
+    let start = ResponseBody::new(&api.state.budget, start)?;
     let Some(listing) = unfinished else { return Ok(response.body(start.into_body())) };
     // One slice's room is held to the end, so that an answer which has begun is not cut off for want of it.
-    let room = api.state.budget.spare_room(start.bytes.len())?;
+    let permit = api.state.budget.reserve_spare(start.bytes.len())?;
     let rest =
-        stream::try_unfold((listing, api, room), async |(mut listing, api, room): (Listing, web::Data<Api>, _)| {
-            let (turn, mut slice) = (api.state.turns.take(Weight::Unknown).await?, Vec::new());
+        stream::try_unfold((listing, api, permit), async |(mut listing, api, permit): (Listing, web::Data<Api>, _)| {
+            let (slot, mut slice) = (api.state.query_slots.take(Weight::Unknown).await?, Vec::new());
             listing.write_slice(&api.db, &mut slice).await?;
-            drop(turn);
-            let slice = Held { bytes: slice.into(), _room: api.state.budget.room(0)? };
-            Ok::<_, ApiError>((!slice.bytes.is_empty()).then_some((slice, (listing, api, room))))
+            drop(slot);
+            let slice = ResponseBody { bytes: slice.into(), _permit: api.state.budget.reserve(0)? };
+            Ok::<_, ApiError>((!slice.bytes.is_empty()).then_some((slice, (listing, api, permit))))
         });
     Ok(response.streaming(paced(stream::iter([Ok(start)]).chain(rest))))
 }

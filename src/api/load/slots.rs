@@ -21,21 +21,21 @@ pub enum Weight {
     Heavy,
 }
 
-pub struct Turns {
+pub struct QuerySlots {
     all: Semaphore,
     unknown: Semaphore,
     heavy: Semaphore,
     heavy_queue: Semaphore,
 }
 
-pub struct Turn<'a> {
-    turns: &'a Turns,
+pub struct QuerySlot<'a> {
+    slots: &'a QuerySlots,
     weight: Weight,
     of_its_weight: Option<SemaphorePermit<'a>>,
     _connection: SemaphorePermit<'a>,
 }
 
-impl Turns {
+impl QuerySlots {
     /// One of the connections is left to the probes.
     pub fn new(connections: usize) -> Self {
         let (all, heavy) = (connections.saturating_sub(1).max(1), if connections < 8 { 1 } else { 2 });
@@ -47,8 +47,8 @@ impl Turns {
         }
     }
 
-    pub async fn take(&self, weight: Weight) -> Result<Turn<'_>, ApiError> {
-        let turn = async {
+    pub async fn take(&self, weight: Weight) -> Result<QuerySlot<'_>, ApiError> {
+        let slot = async {
             let of_its_weight = match weight {
                 Weight::Light => None,
                 Weight::Unknown => self.unknown.acquire().await.ok(),
@@ -57,9 +57,9 @@ impl Turns {
                     self.heavy.acquire().await.ok()
                 }
             };
-            Some(Turn { turns: self, weight, of_its_weight, _connection: self.all.acquire().await.ok()? })
+            Some(QuerySlot { slots: self, weight, of_its_weight, _connection: self.all.acquire().await.ok()? })
         };
-        timeout(limits::QUEUE_WAIT, turn).await.ok().flatten().ok_or_else(|| ApiError::busy("statements"))
+        timeout(limits::QUEUE_WAIT, slot).await.ok().flatten().ok_or_else(|| ApiError::busy("statements"))
     }
 
     /// If `work` turns out slow while no heavy statement can be added, it waits for its turn as one and starts again.
@@ -67,12 +67,12 @@ impl Turns {
         if let Some(output) = self.take(weight).await?.run(work()).await {
             return Ok(output);
         }
-        let _turn = self.take(Weight::Heavy).await?;
+        let _slot = self.take(Weight::Heavy).await?;
         Ok(work().await)
     }
 }
 
-impl Turn<'_> {
+impl QuerySlot<'_> {
     /// `None` if `work` turned out slow while no heavy statement could be added. It is then dropped.
     pub async fn run<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = std::pin::pin!(work);
@@ -80,7 +80,7 @@ impl Turn<'_> {
             if let Ok(output) = timeout(QUICK, &mut work).await {
                 return Some(output);
             }
-            (self.of_its_weight, self.weight) = (Some(self.turns.heavy.try_acquire().ok()?), Weight::Heavy);
+            (self.of_its_weight, self.weight) = (Some(self.slots.heavy.try_acquire().ok()?), Weight::Heavy);
         }
         Some(work.await)
     }
@@ -94,14 +94,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn slow_statements_cannot_take_the_turns_of_quick_ones() {
-        let turns = Turns::new(5);
-        let mut first = turns.take(Weight::Light).await.unwrap();
+        let slots = QuerySlots::new(5);
+        let mut first = slots.take(Weight::Light).await.unwrap();
         assert_eq!(first.run(sleep(2 * QUICK)).await, Some(()));
-        assert_eq!(turns.take(Weight::Light).await.unwrap().run(sleep(2 * QUICK)).await, None);
-        assert!(turns.take(Weight::Heavy).await.is_err());
+        assert_eq!(slots.take(Weight::Light).await.unwrap().run(sleep(2 * QUICK)).await, None);
+        assert!(slots.take(Weight::Heavy).await.is_err());
 
-        let _unknown = [turns.take(Weight::Unknown).await.unwrap(), turns.take(Weight::Unknown).await.unwrap()];
-        assert!(turns.take(Weight::Unknown).await.is_err());
-        assert_eq!(turns.take(Weight::Light).await.unwrap().run(sleep(QUICK / 2)).await, Some(()));
+        let _unknown = [slots.take(Weight::Unknown).await.unwrap(), slots.take(Weight::Unknown).await.unwrap()];
+        assert!(slots.take(Weight::Unknown).await.is_err());
+        assert_eq!(slots.take(Weight::Light).await.unwrap().run(sleep(QUICK / 2)).await, Some(()));
     }
 }
