@@ -19,3 +19,5 @@ mod webhook;
 
 pub use cli::main;
 pub use store::PrivatePostgres;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -11,12 +11,13 @@ use prometheus_client::{
 
 use super::{Api, ApiError};
 use crate::{
+    VERSION,
     actors::ActorReport,
     clock,
     domain::{chain::blocks::Block, obstacles::obstacle::ObstacleKind},
     metrics::{Labels, METRICS, labels},
     store::{
-        DbError,
+        DbError, schema,
         status::{self, ChainStatus},
         work::{self, OpenObstacles},
     },
@@ -42,6 +43,12 @@ pub async fn scrape(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
         "cow_indexer_answer_bytes_in_flight",
         "Answers that are made and not yet read",
         |bytes| *bytes,
+    );
+    let build = [(labels(&[("version", VERSION), ("stored_format", &schema::VERSION.to_string())]), ())];
+    Series { registry: &mut registry, rows: &build }.gauge(
+        "cow_indexer_build_info",
+        "1, with the version and the stored format as labels",
+        |()| 1,
     );
     let started_at = api.state.started_at.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
     let (chains, obstacles) = stored.unwrap_or_default();

@@ -11,16 +11,25 @@ use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 
 use super::{Api, ApiError, text};
-use crate::store::{
-    DbError,
-    status::{self, ChainStatus},
+use crate::{
+    VERSION,
+    store::{
+        DbError, schema,
+        status::{self, ChainStatus},
+    },
 };
 
 /// Under the second that a load balancer's probe usually waits.
 const DATABASE_PATIENCE: Duration = Duration::from_millis(700);
 
+/// The versions stand in each chain's entry, because clients take every top-level key for the name of a chain.
 pub async fn status(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
-    Ok(HttpResponse::Ok().json(status_of(&api).await?))
+    let mut chains = status_of(&api).await?;
+    for chain in chains.values_mut() {
+        chain["version"] = VERSION.into();
+        chain["storedFormat"] = schema::VERSION.into();
+    }
+    Ok(HttpResponse::Ok().json(chains))
 }
 
 pub(super) async fn status_of(api: &Api) -> Result<Map<String, Value>, DbError> {

@@ -1,16 +1,18 @@
 //! The commands and flags, and their help.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::LazyLock};
 
 use clap::{Parser, Subcommand, ValueEnum};
 
-use crate::{config::Sources, domain::ids::BlockNumber};
+use crate::{VERSION, config::Sources, domain::ids::BlockNumber, store::schema};
+
+static VERSION_LINE: LazyLock<String> = LazyLock::new(|| format!("{VERSION} (stored format {})", schema::VERSION));
 
 /// Indexes CoW Protocol's programmatic orders into Postgres, and serves them over GraphQL, REST and SQL.
 ///
 /// With no command, it indexes every chain that has an RPC URL, and serves the API.
 #[derive(Parser)]
-#[command(name = "cow-indexer", version, after_help = "Run with --help for every setting, and examples.", after_long_help = include_str!("help.txt"))]
+#[command(name = "cow-indexer", version = VERSION_LINE.as_str(), after_help = "Run with --help for every setting, and examples.", after_long_help = include_str!("help.txt"))]
 pub struct Args {
     #[command(subcommand)]
     pub command: Option<Command>,

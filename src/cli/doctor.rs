@@ -10,8 +10,8 @@ use std::process::ExitCode;
 use futures_util::future::join_all;
 use report::Report;
 
-use super::{VERSION, terminal::say};
-use crate::config::Settings;
+use super::terminal::say;
+use crate::{VERSION, config::Settings};
 
 pub async fn run(settings: &Settings) -> anyhow::Result<ExitCode> {
     let surveys = join_all(settings.active_chains().map(endpoints::Survey::of));

@@ -24,8 +24,6 @@ use crate::{
     store::DbError,
 };
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-
 /// The command could not do its job. One that checks something exits with 1 when it did, and the check failed.
 const COULD_NOT_RUN: u8 = 2;
 

@@ -14,8 +14,9 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 
-use super::{VERSION, database::Opened, progress, terminal::Terminal};
+use super::{database::Opened, progress, terminal::Terminal};
 use crate::{
+    VERSION,
     actors::{Roster, Supervision},
     api::{self, State},
     config::{SecretUrl, Settings, Sources},

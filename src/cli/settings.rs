@@ -1,7 +1,7 @@
 //! Prints the settings in force.
 
-use super::{VERSION, terminal::say};
-use crate::config::Settings;
+use super::terminal::say;
+use crate::{VERSION, config::Settings};
 
 pub fn print(settings: &Settings) {
     let database = &settings.database;

@@ -171,11 +171,13 @@ fn fragments_directives_aliases_and_introspection_mix() {
         loans: flashLoanOrders { items { ... on flashLoanOrder { who: owner } kind @skip(if: $no) } }
         loans: flashLoanOrders { __typename items { type @include(if: $no) __typename } }
     }";
+    let status = get_json(&world.api, "/status");
+    let chain = |name: &str| json!({ "id": status[name]["id"], "block": status[name]["block"] });
     let loan = json!({ "who": hex("alice"), "kind": "sell", "__typename": "flashLoanOrder" });
     let expected = json!({
         "__typename": "Query",
         "__type": { "name": "Meta" },
-        "_meta": { "status": get_json(&world.api, "/status") },
+        "_meta": { "status": { "mainnet": chain("mainnet"), "gnosis": chain("gnosis") } },
         "loans": { "items": [loan], "__typename": "flashLoanOrderPage" },
     });
     assert_eq!(ask(&world.api, query, json!({ "no": false })), json!({ "data": expected }));

@@ -163,7 +163,8 @@ fn progress_and_status_name_each_chain_in_the_order_of_their_ids() {
     let (status, progress) = (get_json(&world.api, "/status"), get_json(&world.api, "/api/sync-progress"));
     let gnosis = &world.stage.gnosis;
     assert_eq!(Vec::from_iter(status.as_object().unwrap().keys()), ["mainnet", "gnosis"]);
-    assert_eq!(status["gnosis"], json!({ "id": 100, "block": { "number": gnosis.head(), "timestamp": gnosis.now() } }));
+    assert_eq!(status["gnosis"]["id"], 100);
+    assert_eq!(status["gnosis"]["block"], json!({ "number": gnosis.head(), "timestamp": gnosis.now() }));
     for chain in [&progress["mainnet"], &progress["gnosis"]] {
         assert_eq!(chain["historicalBlocksFetchedPct"].as_f64(), Some(100.0));
         assert_eq!((&chain["isComplete"], &chain["processedBlocks"]), (&json!(true), &chain["totalBlocks"]));

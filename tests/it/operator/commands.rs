@@ -81,6 +81,18 @@ fn the_start_and_config_show_the_version_the_schema_and_the_hosts() {
 }
 
 #[test]
+fn the_flag_the_status_and_a_metric_give_the_version_and_the_format_that_is_stored() {
+    let stage = Stage::new();
+    let indexer = stage.index();
+    let (version, format) = (env!("CARGO_PKG_VERSION"), stage.db.number("select version from cow_indexer_schema"));
+
+    let printed = stage.launch().args(&["--version"]).run().stdout;
+    assert_eq!(printed, format!("cow-indexer {version} (stored format {format})\n"));
+    indexer.answers("/status", 200, &format!(r#""version":"{version}","storedFormat":{format}}}"#));
+    indexer.answers("/metrics", 200, &format!(r#"build_info{{version="{version}",stored_format="{format}"}} 1"#));
+}
+
+#[test]
 fn a_misspelt_variable_is_named_before_the_start_fails() {
     let stage = Stage::new();
     let said = Launch::new(stage.folder.path()).env("MAINET_RPC_URL", &stage.mainnet.rpc_url(0)).run().stderr;
