@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use actix::{Actor, Context, Handler, Message, ResponseActFuture, WrapFuture};
 use alloy::primitives::{Address, B256};
 
-use super::keeper::kept;
+use super::restarter::restartable;
 use crate::{
     clock,
     config::ChainConfig,
@@ -35,7 +35,7 @@ pub struct Cache {
     memory: moka::sync::Cache<(ChainId, OrderUid), Cached>,
 }
 
-kept!(Cache);
+restartable!(Cache);
 
 impl Actor for Cache {
     type Context = Context<Self>;

@@ -12,9 +12,11 @@ use super::{
     fault_report::FaultReport,
     follower::Follower,
     handlers::{self, BlockHandler, Tick, Worker},
-    keeper::{Kept, Place, Slot, backoff, kept},
-    streams::{STREAMS, StreamActor},
-    vitals::{ActorState, Vitals},
+    health::{ActorHealth, ActorState},
+    restarter::{Place, Restartable, Slot, restartable},
+    retry::backoff,
+    stream_actor::StreamActor,
+    streams::STREAMS,
 };
 use crate::{
     config::ChainConfig,
@@ -36,10 +38,10 @@ const QUIET_TICK: Duration = Duration::from_secs(2);
 pub struct ChainActor {
     config: Arc<ChainConfig>,
     shared: Shared,
-    vitals: Arc<Vitals>,
+    health: Arc<ActorHealth>,
 }
 
-kept!(ChainActor);
+restartable!(ChainActor);
 
 impl Actor for ChainActor {
     type Context = Context<Self>;
@@ -48,10 +50,10 @@ impl Actor for ChainActor {
         let chain = self.clone();
         ctx.spawn(async move { chain.run().await }.into_actor(self).map(|outcome, chain, ctx| {
             match outcome {
-                Ok(RestartRequested) => chain.vitals.stopping_on_request(),
-                Err(cause) => chain.vitals.stopping(cause),
+                Ok(RestartRequested) => chain.health.stopping_on_request(),
+                Err(cause) => chain.health.stopping(cause),
             }
-            chain.shared.roster.set_children(&chain.config.name, ActorState::Stopped);
+            chain.shared.registry.set_children(&chain.config.name, ActorState::Stopped);
             ctx.stop();
         }));
     }
@@ -61,20 +63,20 @@ struct RestartRequested;
 
 #[derive(Default)]
 struct Children {
-    keepers: Vec<LocalBoxFuture<'static, String>>,
+    restarters: Vec<LocalBoxFuture<'static, String>>,
     tickers: Vec<Box<dyn Fn()>>,
 }
 
 impl ChainActor {
-    pub fn new(config: Arc<ChainConfig>, shared: Shared, vitals: Arc<Vitals>) -> Self {
-        Self { config, shared, vitals }
+    pub fn new(config: Arc<ChainConfig>, shared: Shared, health: Arc<ActorHealth>) -> Self {
+        Self { config, shared, health }
     }
 
     /// Ends only when the chain has to be rebuilt.
     async fn run(&self) -> anyhow::Result<RestartRequested> {
-        self.shared.roster.set_children(&self.config.name, ActorState::Stopped);
+        self.shared.registry.set_children(&self.config.name, ActorState::Stopped);
         let context = Arc::new(ChainContext::new(self.config.clone(), self.shared.clone(), self.lease().await)?);
-        let mut faults = FaultReport::new(&context, &self.shared.roster, &self.vitals);
+        let mut faults = FaultReport::new(&context, &self.shared.registry, &self.health);
         loop {
             let epoch = context.lease.raise_epoch().await.inspect_err(|error| faults.cannot_start(error))?;
             let requests = context.lease.requests().await?;
@@ -90,9 +92,9 @@ impl ChainActor {
             }
             context.lease.hold_during(faults.start_afresh(epoch)).await??;
             let state = if requests.paused { ActorState::Paused } else { ActorState::Running };
-            self.vitals.set_state(state);
+            self.health.set_state(state);
             self.shared
-                .roster
+                .registry
                 .set_children(&self.config.name, if requests.paused { state } else { ActorState::Stopped });
             tracing::info!(chain = self.config.name, paused = requests.paused, "this process leads the chain");
 
@@ -120,8 +122,8 @@ impl ChainActor {
         let attempt = async || -> Result<Lease, DbError> {
             let lease = Lease::connect(&self.shared.database, self.config.id).await?;
             while !lease.try_lead(&self.config).await? {
-                self.vitals.set_state(ActorState::Standby);
-                self.vitals.faults.lock().clear();
+                self.health.set_state(ActorState::Standby);
+                self.health.faults.lock().clear();
                 sleep(STANDBY_INTERVAL).await;
             }
             Ok(lease)
@@ -130,13 +132,13 @@ impl ChainActor {
         loop {
             match attempt().await {
                 Ok(lease) => {
-                    self.vitals.faults.lock().clear();
+                    self.health.faults.lock().clear();
                     return lease;
                 }
                 Err(error) => {
                     // Only a leader stores faults, so this process alone can say why the chain has none.
-                    *self.vitals.faults.lock() = vec![format!("this process cannot lead it: {error}")];
-                    self.vitals.failed(error);
+                    *self.health.faults.lock() = vec![format!("this process cannot lead it: {error}")];
+                    self.health.failed(error);
                 }
             }
             sleep(waits.next().unwrap_or_default()).await;
@@ -149,12 +151,12 @@ impl ChainActor {
         let follower = self.slot("Follower");
         let streams = STREAMS.map(|stream| {
             let (slot, context) = (self.slot(stream.name()), context.clone());
-            self.keep(&mut children, &slot, move || StreamActor { stream, context: context.clone() });
+            self.supervise(&mut children, &slot, move || StreamActor { stream, context: context.clone() });
             slot
         });
-        let (vitals, for_follower) = (follower.vitals.clone(), context.clone());
-        self.keep(&mut children, &follower, move || {
-            Follower::new(for_follower.clone(), streams.clone(), vitals.clone())
+        let (health, for_follower) = (follower.health.clone(), context.clone());
+        self.supervise(&mut children, &follower, move || {
+            Follower::new(for_follower.clone(), streams.clone(), health.clone())
         });
         self.handler::<handlers::OrderDiscoveryPoller>(&mut children, context);
         self.handler::<handlers::CandidateConfirmer>(&mut children, context);
@@ -172,31 +174,36 @@ impl ChainActor {
             let mut views = context.views();
             loop {
                 let _ = timeout(QUIET_TICK, views.changed()).await;
-                let work = self.vitals.work();
+                let work = self.health.work();
                 children.tickers.iter().for_each(|tick| tick());
                 work.done();
             }
         };
         tokio::select! {
-            (cause, ..) = select_all(children.keepers) => cause,
+            (cause, ..) = select_all(children.restarters) => cause,
             never = ticking => never,
         }
     }
 
-    fn slot<A: Kept>(&self, name: &'static str) -> Slot<A> {
-        Slot::new(self.shared.roster.enrol(Some(&self.config.name), name))
+    fn slot<A: Restartable>(&self, name: &'static str) -> Slot<A> {
+        Slot::new(self.shared.registry.register(Some(&self.config.name), name))
     }
 
-    fn keep<A: Kept>(&self, children: &mut Children, slot: &Slot<A>, build: impl Fn() -> A + Clone + Send + 'static) {
+    fn supervise<A: Restartable>(
+        &self,
+        children: &mut Children,
+        slot: &Slot<A>,
+        build: impl Fn() -> A + Clone + Send + 'static,
+    ) {
         children
-            .keepers
-            .push(slot.clone().keep(Place::Here, self.shared.hang_timeout, CHILD_TOLERANCE, build).boxed_local());
+            .restarters
+            .push(slot.clone().supervise(Place::Here, self.shared.hang_timeout, CHILD_TOLERANCE, build).boxed_local());
     }
 
     fn handler<H: BlockHandler>(&self, children: &mut Children, context: &Arc<ChainContext>) {
         let slot = self.slot(H::NAME);
-        let (context, vitals) = (context.clone(), slot.vitals.clone());
-        self.keep(children, &slot, move || Worker::<H>::new(context.clone(), vitals.clone()));
+        let (context, health) = (context.clone(), slot.health.clone());
+        self.supervise(children, &slot, move || Worker::<H>::new(context.clone(), health.clone()));
         children.tickers.push(Box::new(move || slot.hint(Tick)));
     }
 }

@@ -7,19 +7,20 @@ use tokio::sync::watch;
 
 use super::{
     cache::{Ask, Cache, Question},
-    keeper::{Rebuilding, Slot},
+    registry::ActorRegistry,
+    restarter::Slot,
+    retry::RetryReason,
     streams::Reader,
-    vitals::Roster,
     writer::{DbWriter, Write},
 };
 use crate::{
     config::ChainConfig,
     domain::{ids::Epoch, scheduling::rota::Rota},
     net::{Lane, Limiter},
-    orderbook::{Orderbook, OrderbookError},
-    rpc::{Rpc, RpcError},
+    orderbook::Orderbook,
+    rpc::Rpc,
     store::{
-        Database, Db, DbError, Role,
+        Database, Db, Role,
         chain::ChainView,
         lease::Lease,
         write::{Change, WriteError},
@@ -33,26 +34,10 @@ pub struct Shared {
     pub writer: Slot<DbWriter>,
     pub cache: Slot<Cache>,
     pub orderbook_limiter: Arc<Limiter>,
-    pub roster: Roster,
+    pub registry: ActorRegistry,
     pub hang_timeout: Duration,
     /// Spares leaders in this process the wait for their next heartbeat.
     pub new_commands: watch::Sender<()>,
-}
-
-/// Why a piece of work did not get done. It is always safe to do it again.
-#[derive(Debug, thiserror::Error)]
-pub enum RetryReason {
-    /// Start over at once, from the newest view.
-    #[error("the work was overtaken by a reorg, a restart or a change of leader")]
-    Stale,
-    #[error(transparent)]
-    Database(#[from] DbError),
-    #[error(transparent)]
-    Rpc(#[from] RpcError),
-    #[error(transparent)]
-    Orderbook(#[from] OrderbookError),
-    #[error(transparent)]
-    Rebuilding(#[from] Rebuilding),
 }
 
 pub struct ChainContext {

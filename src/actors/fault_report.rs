@@ -4,10 +4,7 @@ use std::{collections::BTreeMap, convert::Infallible, fmt::Display, time::Durati
 
 use tokio::time::{Instant, sleep};
 
-use super::{
-    context::ChainContext,
-    vitals::{Roster, Vitals},
-};
+use super::{context::ChainContext, health::ActorHealth, registry::ActorRegistry};
 use crate::{
     domain::ids::Epoch,
     store::{DbError, faults},
@@ -20,8 +17,8 @@ const LONGEST_MESSAGE: usize = 1_000;
 
 pub struct FaultReport<'a> {
     context: &'a ChainContext,
-    roster: &'a Roster,
-    vitals: &'a Vitals,
+    registry: &'a ActorRegistry,
+    health: &'a ActorHealth,
     /// Messages by subject.
     standing: BTreeMap<String, String>,
     is_stored: bool,
@@ -29,8 +26,8 @@ pub struct FaultReport<'a> {
 }
 
 impl<'a> FaultReport<'a> {
-    pub fn new(context: &'a ChainContext, roster: &'a Roster, vitals: &'a Vitals) -> Self {
-        Self { context, roster, vitals, standing: BTreeMap::new(), is_stored: false, is_reindexed: false }
+    pub fn new(context: &'a ChainContext, registry: &'a ActorRegistry, health: &'a ActorHealth) -> Self {
+        Self { context, registry, health, standing: BTreeMap::new(), is_stored: false, is_reindexed: false }
     }
 
     /// Drops whatever an earlier leader, or this one before a pause, has left.
@@ -43,7 +40,7 @@ impl<'a> FaultReport<'a> {
         Ok(())
     }
 
-    /// The chain's keeper logs this one.
+    /// The chain's restarter logs this one.
     pub fn cannot_start(&mut self, error: &impl Display) {
         let message = format!("indexing cannot start, because a write to the database fails: {error}");
         self.set([("start".into(), one_line(&message))].into());
@@ -90,7 +87,7 @@ impl<'a> FaultReport<'a> {
             let standing = faults.standing_by_subject().into_iter();
             found.extend(standing.map(|(subject, message)| (format!("{server} {subject}"), one_line(&message))));
         }
-        if let Some((actor, said)) = self.roster.database_fault(&self.context.config.name) {
+        if let Some((actor, said)) = self.registry.database_fault(&self.context.config.name) {
             let message = format!("the database keeps failing {actor}: {said}. Postgres's own log has the statement");
             found.insert("database".into(), one_line(&message));
         }
@@ -108,7 +105,7 @@ impl<'a> FaultReport<'a> {
     }
 
     fn set(&mut self, standing: BTreeMap<String, String>) {
-        *self.vitals.faults.lock() = standing.values().cloned().collect();
+        *self.health.faults.lock() = standing.values().cloned().collect();
         (self.standing, self.is_stored) = (standing, false);
     }
 }

@@ -3,17 +3,23 @@
 mod cache;
 mod chain;
 mod context;
+#[cfg(debug_assertions)]
+mod drill;
 mod fault_report;
 mod follower;
 mod handlers;
-mod keeper;
+mod health;
+mod registry;
+mod restarter;
+mod retry;
+mod stream_actor;
 pub mod streams;
 mod supervisor;
-mod vitals;
 mod webhook_sender;
 mod writer;
 
 #[cfg(debug_assertions)]
-pub use keeper::Drill;
+pub use drill::Drill;
+pub use health::ActorReport;
+pub use registry::{ActorRegistry, ActorRegistry as Roster};
 pub use supervisor::{ReloadReport, Supervision};
-pub use vitals::{ActorReport, Roster};

@@ -10,8 +10,9 @@ use super::{
     cache::Cache,
     chain::ChainActor,
     context::Shared,
-    keeper::{Place, Rebuilding, Slot, kept},
-    vitals::Roster,
+    registry::ActorRegistry,
+    restarter::{Place, Slot, restartable},
+    retry::Rebuilding,
     webhook_sender::WebhookSender,
     writer::DbWriter,
 };
@@ -36,21 +37,21 @@ impl Supervision {
     pub fn start(
         settings: Arc<Settings>,
         database: Database,
-        roster: &Roster,
+        registry: &ActorRegistry,
     ) -> (Self, impl Future<Output = String> + use<>) {
-        let slot = Slot::new(roster.enrol(None, "Supervisor"));
+        let slot = Slot::new(registry.register(None, "Supervisor"));
         let shared = Shared {
             database,
-            writer: Slot::new(roster.enrol(None, "DbWriter")),
-            cache: Slot::new(roster.enrol(None, "Cache")),
+            writer: Slot::new(registry.register(None, "DbWriter")),
+            cache: Slot::new(registry.register(None, "Cache")),
             orderbook_limiter: Arc::new(Limiter::new(orderbook::IN_FLIGHT)),
-            roster: roster.clone(),
+            registry: registry.clone(),
             hang_timeout: settings.hang_timeout,
             new_commands: watch::Sender::new(()),
         };
         let (hang_timeout, new_commands) = (settings.hang_timeout, shared.new_commands.clone());
         let build = move || Supervisor { shared: shared.clone(), settings: settings.clone(), chains: BTreeMap::new() };
-        (Self { supervisor: slot.clone(), new_commands }, slot.keep(Place::Here, hang_timeout, 1, build))
+        (Self { supervisor: slot.clone(), new_commands }, slot.supervise(Place::Here, hang_timeout, 1, build))
     }
 
     /// An operator's command has been stored.
@@ -82,11 +83,11 @@ pub struct ReloadReport {
 struct Supervisor {
     shared: Shared,
     settings: Arc<Settings>,
-    /// Cancelling a chain's keeper ends its thread.
+    /// Cancelling a chain's restarter ends its thread.
     chains: BTreeMap<String, (Arc<ChainConfig>, SpawnHandle)>,
 }
 
-kept!(Supervisor);
+restartable!(Supervisor);
 
 impl Actor for Supervisor {
     type Context = Context<Self>;
@@ -94,35 +95,38 @@ impl Actor for Supervisor {
     fn started(&mut self, ctx: &mut Context<Self>) {
         let Shared { database, writer, cache, hang_timeout, .. } = self.shared.clone();
         let (for_cache, for_webhooks) = (database.clone(), database.clone());
-        let webhooks = Slot::new(self.shared.roster.enrol(None, "WebhookSender"));
-        let (vitals, allows_private) = (webhooks.vitals.clone(), self.settings.webhooks_allow_private);
-        let sender = move || WebhookSender::new(for_webhooks.clone(), allows_private, vitals.clone());
-        self.keep(ctx, webhooks.keep(Place::OwnThread, hang_timeout, FOR_EVER, sender));
-        self.keep(ctx, writer.keep(Place::OwnThread, hang_timeout, FOR_EVER, move || DbWriter::new(&database)));
-        self.keep(ctx, cache.keep(Place::OwnThread, hang_timeout, FOR_EVER, move || Cache::new(&for_cache)));
+        let webhooks = Slot::new(self.shared.registry.register(None, "WebhookSender"));
+        let (health, allows_private) = (webhooks.health.clone(), self.settings.webhooks_allow_private);
+        let sender = move || WebhookSender::new(for_webhooks.clone(), allows_private, health.clone());
+        self.supervise(ctx, webhooks.supervise(Place::OwnThread, hang_timeout, FOR_EVER, sender));
+        self.supervise(
+            ctx,
+            writer.supervise(Place::OwnThread, hang_timeout, FOR_EVER, move || DbWriter::new(&database)),
+        );
+        self.supervise(ctx, cache.supervise(Place::OwnThread, hang_timeout, FOR_EVER, move || Cache::new(&for_cache)));
         self.apply_settings(ctx);
     }
 }
 
 impl Supervisor {
-    fn keep(&self, ctx: &mut Context<Self>, keeper: impl Future<Output = String> + 'static) -> SpawnHandle {
-        ctx.spawn(keeper.into_actor(self).map(|_, _, _| ()))
+    fn supervise(&self, ctx: &mut Context<Self>, restarter: impl Future<Output = String> + 'static) -> SpawnHandle {
+        ctx.spawn(restarter.into_actor(self).map(|_, _, _| ()))
     }
 
     /// Ends the chain's actor first, if it has one.
     fn start_chain(&mut self, config: Arc<ChainConfig>, ctx: &mut Context<Self>) {
         self.stop_chain(&config.name, ctx);
         let shared = self.shared.clone();
-        let slot = Slot::new(shared.roster.enrol(Some(&config.name), "ChainActor"));
-        let (vitals, hang_timeout, for_actor) = (slot.vitals.clone(), shared.hang_timeout, config.clone());
-        let build = move || ChainActor::new(for_actor.clone(), shared.clone(), vitals.clone());
-        let keeper = self.keep(ctx, slot.keep(Place::OwnThread, hang_timeout, FOR_EVER, build));
-        self.chains.insert(config.name.clone(), (config, keeper));
+        let slot = Slot::new(shared.registry.register(Some(&config.name), "ChainActor"));
+        let (health, hang_timeout, for_actor) = (slot.health.clone(), shared.hang_timeout, config.clone());
+        let build = move || ChainActor::new(for_actor.clone(), shared.clone(), health.clone());
+        let restarter = self.supervise(ctx, slot.supervise(Place::OwnThread, hang_timeout, FOR_EVER, build));
+        self.chains.insert(config.name.clone(), (config, restarter));
     }
 
     fn stop_chain(&mut self, name: &str, ctx: &mut Context<Self>) {
-        if let Some((_, keeper)) = self.chains.remove(name) {
-            ctx.cancel_future(keeper);
+        if let Some((_, restarter)) = self.chains.remove(name) {
+            ctx.cancel_future(restarter);
         }
     }
 
@@ -133,7 +137,7 @@ impl Supervisor {
         report.stopped = dropped.cloned().collect();
         for name in &report.stopped {
             self.stop_chain(name, ctx);
-            self.shared.roster.remove(name);
+            self.shared.registry.remove(name);
         }
         for config in settings.active_chains() {
             match self.chains.get(&config.name) {

@@ -17,13 +17,14 @@ use futures_util::{
 use tokio::time::{sleep, timeout};
 
 use super::{
-    keeper::{backoff, kept},
-    vitals::{ActorState, Vitals},
+    health::{ActorHealth, ActorState},
+    restarter::restartable,
+    retry::backoff,
 };
 use crate::{
     clock,
     metrics::METRICS,
-    net::pulse,
+    net::heartbeat,
     store::{
         Database, Db, DbError, Role,
         lease::{HEARTBEAT, Lease},
@@ -46,10 +47,10 @@ pub struct WebhookSender {
     database: Database,
     db: Db,
     allows_private: bool,
-    vitals: Arc<Vitals>,
+    health: Arc<ActorHealth>,
 }
 
-kept!(WebhookSender);
+restartable!(WebhookSender);
 
 impl Actor for WebhookSender {
     type Context = Context<Self>;
@@ -58,7 +59,7 @@ impl Actor for WebhookSender {
         let sender = self.clone();
         let run = async move {
             loop {
-                sender.run().await.unwrap_or_else(|error| sender.vitals.failed(error));
+                sender.run().await.unwrap_or_else(|error| sender.health.failed(error));
                 sender.set_backlog(0);
                 sleep(HEARTBEAT / 2).await;
             }
@@ -68,8 +69,8 @@ impl Actor for WebhookSender {
 }
 
 impl WebhookSender {
-    pub fn new(database: Database, allows_private: bool, vitals: Arc<Vitals>) -> Self {
-        Self { db: database.pool(Role::Indexer, 2), database, allows_private, vitals }
+    pub fn new(database: Database, allows_private: bool, health: Arc<ActorHealth>) -> Self {
+        Self { db: database.pool(Role::Indexer, 2), database, allows_private, health }
     }
 
     /// Holds a connection of its own only from when there is a webhook.
@@ -79,10 +80,10 @@ impl WebhookSender {
         }
         let (lease, courier) = (Lease::for_webhooks(&self.database).await?, Courier::new(self.allows_private)?);
         while !lease.try_lock().await? {
-            self.vitals.set_state(ActorState::Standby);
+            self.health.set_state(ActorState::Standby);
             sleep(HEARTBEAT / 2).await;
         }
-        self.vitals.set_state(ActorState::Running);
+        self.health.set_state(ActorState::Running);
         lease.listen().await?;
         let hold = async {
             while lease.try_lock().await? {
@@ -120,7 +121,7 @@ impl WebhookSender {
                 handles.insert(key.clone(), handle);
                 queues.push(async move {
                     if let Ok(Err(error)) = queue.await {
-                        self.vitals.failed(error);
+                        self.health.failed(error);
                         sleep(HEARTBEAT).await;
                     }
                     key
@@ -146,7 +147,7 @@ impl WebhookSender {
             for event in &events {
                 if let Err(error) = self.post(courier, to, event).await {
                     let is_gone = matches!(error, DeliveryError::Gone);
-                    self.vitals.failed(format!("webhook {}: {error}", to.id));
+                    self.health.failed(format!("webhook {}: {error}", to.id));
                     webhooks::note_failure(&self.db, &to.id, &error.to_string(), is_gone, clock::now()).await?;
                     if is_gone {
                         return Ok(());
@@ -166,8 +167,8 @@ impl WebhookSender {
     }
 
     async fn post(&self, courier: &Courier, to: &Undelivered, event: &Delivery) -> Result<(), DeliveryError> {
-        let (work, started) = (self.vitals.work(), Instant::now());
-        let outcome = pulse::waiting(courier.deliver(to, event)).await;
+        let (work, started) = (self.health.work(), Instant::now());
+        let outcome = heartbeat::waiting(courier.deliver(to, event)).await;
         METRICS.webhook_request_seconds.observe(&[], started.elapsed());
         METRICS.webhook_deliveries.add(&[("outcome", if outcome.is_ok() { "delivered" } else { "failed" })], 1);
         outcome.map(|()| work.done())
@@ -185,7 +186,7 @@ impl WebhookSender {
     }
 
     fn set_backlog(&self, events: u64) {
-        self.vitals.set_backlog(events);
+        self.health.set_backlog(events);
         METRICS.webhook_backlog.set(&[], events.cast_signed());
     }
 }

@@ -9,7 +9,7 @@ use std::{
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
 use tokio::sync::{oneshot, watch};
 
-use super::keeper::kept;
+use super::restarter::restartable;
 use crate::{
     config::ChainConfig,
     domain::ids::{ChainId, Epoch},
@@ -91,7 +91,7 @@ pub struct DbWriter {
     analyzing: bool,
 }
 
-kept!(DbWriter);
+restartable!(DbWriter);
 
 impl Actor for DbWriter {
     type Context = Context<Self>;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use super::pulse;
+use super::heartbeat;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
@@ -149,7 +149,7 @@ impl Limiter {
     /// Waits for the turn of a request that counts as `calls`.
     pub async fn acquire(&self, lane: Lane, calls: usize) -> Permit<'_> {
         let _waiting = Waiting::join(self, lane);
-        pulse::waiting(async {
+        heartbeat::waiting(async {
             let _first_in_lane = self.queues[lane as usize].lock().await;
             loop {
                 let changed = self.changed.notified();

@@ -1,8 +1,8 @@
 //! What the RPC and orderbook clients share.
 
 pub mod faults;
+pub mod heartbeat;
 mod limiter;
-pub mod pulse;
 mod share;
 
 use std::{sync::Arc, time::Duration};

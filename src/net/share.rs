@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use tokio::sync::{Mutex, Semaphore, SemaphorePermit};
 
-use super::{Lane, Limiter, limiter::Permit, pulse};
+use super::{Lane, Limiter, heartbeat, limiter::Permit};
 
 pub struct Share {
     pub limiter: Arc<Limiter>,
@@ -26,7 +26,7 @@ impl Share {
 
     /// Both values are held while the request is in flight.
     pub async fn acquire(&self, lane: Lane) -> (Permit<'_>, Option<SemaphorePermit<'_>>) {
-        pulse::waiting(async {
+        heartbeat::waiting(async {
             match lane {
                 Lane::Idle => (self.limiter.acquire(lane, 1).await, None),
                 Lane::Live => {

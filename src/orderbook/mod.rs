@@ -24,7 +24,7 @@ use crate::{
     config::ChainConfig,
     domain::{ids::OrderUid, orderbook::listing::Listing},
     metrics::METRICS,
-    net::{self, Lane, Limiter, Reply, Share, faults::Faults, pulse},
+    net::{self, Lane, Limiter, Reply, Share, faults::Faults, heartbeat},
 };
 
 pub const ORDERS_PER_PAGE: usize = 1_000;
@@ -163,7 +163,7 @@ impl Orderbook {
             if failures == ATTEMPTS {
                 return Err(error);
             }
-            pulse::waiting(tokio::time::sleep(Duration::from_millis(100 << failures))).await;
+            heartbeat::waiting(tokio::time::sleep(Duration::from_millis(100 << failures))).await;
         }
     }
 
@@ -180,7 +180,7 @@ impl Orderbook {
             let request =
                 orderbook_key.iter().fold(request(), |request, key| request.header("X-API-Key", key.expose()));
             let started = Instant::now();
-            let reply = pulse::waiting(net::send(request, orderbook_url)).await;
+            let reply = heartbeat::waiting(net::send(request, orderbook_url)).await;
             METRICS.orderbook_request_seconds.observe(&[("chain", name), ("route", route.into())], started.elapsed());
             let reply = reply.map_err(|error| OrderbookError::Failed(self.scrub(error)))?;
             let said = || format!("HTTP {} ({})", reply.status, self.scrub(answer::excerpt(&reply.body)));

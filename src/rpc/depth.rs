@@ -14,7 +14,7 @@ use crate::{
         chain::{blocks::BlockRange, events::Log},
         ids::BlockNumber,
     },
-    net::pulse,
+    net::heartbeat,
 };
 
 /// Every node keeps the logs of this many blocks.
@@ -113,7 +113,7 @@ impl Rpc {
 
     async fn require_history(&self, endpoint: &Endpoint, history: BlockRange) -> Result<Option<OldLog>, RpcError> {
         let BlockRange { first, last: head } = history;
-        let mut depth = pulse::waiting(endpoint.depth.lock()).await;
+        let mut depth = heartbeat::waiting(endpoint.depth.lock()).await;
         if let Some(has) = &depth.has
             && has.from <= first
             && (has.proof.is_some() || has.since.elapsed() < QUIET_LIFETIME)

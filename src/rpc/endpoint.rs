@@ -21,7 +21,7 @@ use crate::{
     config::{ChainConfig, SecretUrl},
     domain::ids::BlockNumber,
     metrics::METRICS,
-    net::{self, Lane, Limiter, TransportError, pulse},
+    net::{self, Lane, Limiter, TransportError, heartbeat},
 };
 
 const IN_FLIGHT: usize = 12;
@@ -183,7 +183,7 @@ impl Endpoint {
         let post = client.post(self.url.expose().clone()).timeout(timeout);
         let post = if let [single] = &requests[..] { post.json(single) } else { post.json(&requests) };
         let started = Instant::now();
-        let reply = pulse::waiting(net::send(post, &self.url)).await;
+        let reply = heartbeat::waiting(net::send(post, &self.url)).await;
         let took = started.elapsed();
         let answers = match &reply {
             Ok(reply) => reply::read(self, reply, calls),

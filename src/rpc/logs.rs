@@ -17,7 +17,7 @@ use crate::{
         blocks::{Block, BlockRange},
         events::Log,
     },
-    net::{Lane, pulse},
+    net::{Lane, heartbeat},
 };
 
 /// A node works through a batch one range at a time, so fewer go together after an answer that is this slow or long.
@@ -183,7 +183,7 @@ impl<'a> Fetch<'a> {
         };
         let mut span_test = None;
         if scan.lane != Lane::Live && !is_proven() {
-            span_test = Some(pulse::waiting(endpoint.span_test.lock()).await).filter(|_| !is_proven());
+            span_test = Some(heartbeat::waiting(endpoint.span_test.lock()).await).filter(|_| !is_proven());
         }
 
         if let Some(too_wide) = &mut self.too_wide

@@ -21,7 +21,7 @@ use crate::{
         },
         generator::poll::CallOutcome,
     },
-    net::{Lane, pulse},
+    net::{Lane, heartbeat},
 };
 
 const MOST_CALLS: usize = 2_000;
@@ -233,7 +233,7 @@ impl Rpc {
             return outcomes.ok();
         }
         self.calls.waiting.lock().take_if(|waiting| waiting.at == at);
-        pulse::waiting(answer).await.ok()
+        heartbeat::waiting(answer).await.ok()
     }
 
     pub(super) async fn aggregate(

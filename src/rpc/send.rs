@@ -10,7 +10,7 @@ use super::{Call, Cause, Endpoint, Kind, Rpc, RpcError, endpoint::Answer, wire::
 use crate::{
     config::ChainConfig,
     domain::{chain::blocks::BlockRange, ids::BlockNumber},
-    net::{Lane, pulse},
+    net::{Lane, heartbeat},
 };
 
 /// Failures that one call puts up with before its caller hears of it. A rate limit is no failure.
@@ -42,7 +42,7 @@ fn timeout(lane: Lane, failures: u32) -> Duration {
 }
 
 pub async fn pause(failures: u32) {
-    pulse::waiting(tokio::time::sleep(Duration::from_millis(25 << failures.min(5)))).await;
+    heartbeat::waiting(tokio::time::sleep(Duration::from_millis(25 << failures.min(5)))).await;
 }
 
 impl Rpc {

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     domain::{chain::blocks::Block, ids::BlockNumber},
-    net::{Lane, pulse},
+    net::{Lane, heartbeat},
 };
 
 /// Requests that look for a stale or foreign node behind a URL that takes no batches.
@@ -79,7 +79,7 @@ impl Witness {
                     Err(RpcError { cause: Cause::Pruned(_) | Cause::NotYet, .. }) => false,
                     Err(error) => return Err(error),
                 };
-                pulse::waiting(endpoint.depth.lock()).await.note_old_log(shown);
+                heartbeat::waiting(endpoint.depth.lock()).await.note_old_log(shown);
                 if shown {
                     return Ok(());
                 }
@@ -175,7 +175,7 @@ impl Rpc {
     }
 
     async fn sample_pool(&self, endpoint: &Endpoint, scan: Scan) -> Result<(), RpcError> {
-        let _one_at_a_time = pulse::waiting(endpoint.pool_test.lock()).await;
+        let _one_at_a_time = heartbeat::waiting(endpoint.pool_test.lock()).await;
         if endpoint.learnt().pool.sampled {
             return Ok(());
         }

@@ -19,7 +19,7 @@ use tokio_postgres::{Row, error::SqlState};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::{Database, Param, Role, connect::CARRIER, param::Bound};
-use crate::{metrics::METRICS, net::pulse};
+use crate::{metrics::METRICS, net::heartbeat};
 
 /// Clients shape the API's statements, so there is no end to them.
 const MOST_PREPARED_STATEMENTS: usize = 256;
@@ -163,7 +163,7 @@ impl Db {
         let limit = self.role.statement_timeout() + Duration::from_secs(2);
         let result = tokio::select! {
             biased;
-            result = pulse::waiting(timeout(limit, work)) => result.ok(),
+            result = heartbeat::waiting(timeout(limit, work)) => result.ok(),
             Some(()) = known_to_hang => None,
         };
         match result.unwrap_or_else(|| Err(DbError::no_answer())) {

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     config::ChainConfig,
     domain::ids::{ChainId, Epoch},
-    net::pulse,
+    net::heartbeat,
 };
 
 /// The leader must be heard from this often. One that is frozen or cut off is hung up on after six of these.
@@ -150,5 +150,5 @@ impl Lease {
 }
 
 async fn limited<T>(limit: Duration, work: impl Future<Output = Result<T, DbError>>) -> Result<T, DbError> {
-    pulse::waiting(tokio::time::timeout(limit, work)).await.map_err(|_| DbError::no_answer())?
+    heartbeat::waiting(tokio::time::timeout(limit, work)).await.map_err(|_| DbError::no_answer())?
 }

@@ -13,13 +13,11 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{Following, rest};
+use super::following::{Following, rest};
 use crate::{
     actors::{
-        context::RetryReason,
-        keeper::backoff,
+        retry::{LONGEST_RETRY, RetryReason, backoff},
         streams::{Batch, Reader},
-        vitals::LONGEST_RETRY,
     },
     domain::{
         chain::{
@@ -29,7 +27,7 @@ use crate::{
         },
         ids::{BlockNumber, Epoch},
     },
-    net::{Lane, pulse},
+    net::{Lane, heartbeat},
     rpc::{Cause, Filter, PRUNED_LIFETIME, Query, RpcError, Scan},
     store::chain::ChainView,
 };
@@ -111,7 +109,7 @@ impl Following {
                 chunks += run.chunks.len();
                 running.push(async move {
                     rest(delay).await;
-                    let results = pulse::apart(self.index_run(group, &run, room)).await;
+                    let results = heartbeat::apart(self.index_run(group, &run, room)).await;
                     run.chunks.into_iter().map(|chunk| chunk.range).zip(results)
                 });
             }
@@ -193,7 +191,7 @@ impl Following {
 
     /// For each chunk, the number of its logs, or the node's error if that is why it failed.
     async fn index_run(&self, group: Group, run: &Run, room: &Semaphore) -> Vec<Result<usize, Option<RpcError>>> {
-        let fetching = self.vitals.work();
+        let fetching = self.health.work();
         let filters = match try_join_all(run.chunks.iter().map(|chunk| self.filter(group, chunk))).await {
             Ok(filters) => filters,
             Err(reason) => return vec![Err(self.note_failure(reason)); run.chunks.len()],
@@ -212,7 +210,7 @@ impl Following {
             let owners = subjects.clone().filter(|_| group == Group::Trades);
             self.attempt(async move {
                 let logs = logs.ok_or(RetryReason::Stale)??;
-                let _room = pulse::waiting(room.acquire_many(logs.len().min(LOGS_IN_HAND) as u32)).await;
+                let _room = heartbeat::waiting(room.acquire_many(logs.len().min(LOGS_IN_HAND) as u32)).await;
                 self.index(run.epoch, group.lane(), chunk, logs, owners).await
             })
         });

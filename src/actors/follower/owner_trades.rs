@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, time::Duration};
 
 use alloy::primitives::Address;
 
-use super::{Following, rest};
+use super::following::{Following, rest};
 use crate::{
     actors::{
-        context::RetryReason,
+        retry::RetryReason,
         streams::{Batch, Reader},
     },
     domain::{

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use futures_util::future::OptionFuture;
 
-use super::Following;
+use super::following::Following;
 use crate::{
-    actors::{context::RetryReason, streams::Batch},
+    actors::{retry::RetryReason, streams::Batch},
     domain::{
         chain::blocks::{Block, BlockRange},
         facts::{Facts, Recheck},

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::Following;
+use super::following::Following;
 use crate::{
-    actors::{context::RetryReason, streams::Batch},
+    actors::{retry::RetryReason, streams::Batch},
     domain::{
         chain::blocks::{Block, BlockRange, BlockSet},
         facts::Recheck,

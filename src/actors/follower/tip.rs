@@ -4,9 +4,16 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Following, false_tip::FalseTip, pace::Pace, rest};
+use super::{
+    false_tip::FalseTip,
+    following::{Following, rest},
+    pace::Pace,
+};
 use crate::{
-    actors::{context::RetryReason, keeper::backoff, streams::Batch},
+    actors::{
+        retry::{RetryReason, backoff},
+        streams::Batch,
+    },
     domain::{
         chain::{
             blocks::{Block, BlockRange},
@@ -15,7 +22,7 @@ use crate::{
         facts::{Head, Recheck},
         ids::Epoch,
     },
-    net::{Lane, pulse},
+    net::{Lane, heartbeat},
     rpc::{Cause, Filter, Header, LAGGING_BLOCKS, RpcError, Scan},
     store::chain::block_at_or_below,
 };
@@ -41,10 +48,10 @@ impl Following {
         let (mut pace, mut since, mut retries) = (Pace::new(), Since::Start, waits());
         let (mut false_tip, reporter) = (FalseTip::default(), self.context.rpc().reporter());
         loop {
-            let (work, asked_at) = (self.vitals.work(), Instant::now());
+            let (work, asked_at) = (self.health.work(), Instant::now());
             // An endpoint can be stale from the start, or go on giving new blocks while far behind.
             let compare = pace.suspects_freeze(self) || since == Since::Start || reporter.is_failing();
-            match pulse::apart(self.step(compare, &mut since, &mut false_tip)).await {
+            match heartbeat::apart(self.step(compare, &mut since, &mut false_tip)).await {
                 Ok(new_blocks) => {
                     work.done();
                     reporter.clear();
@@ -132,7 +139,7 @@ impl Following {
 
         let batch = Batch { logs, lane: Lane::Live, has_all_trades: true };
         let (mut facts, failure) = self.read(batch, &self.all_sources(), range).await?;
-        failure.into_iter().for_each(|reason| self.vitals.failed(reason));
+        failure.into_iter().for_each(|reason| self.health.failed(reason));
         facts.heads.push(Head { block: head, after_gap });
         let not_final = if jumps { last(new_blocks.min(config.finality_blocks)) } else { range };
         facts.rechecks.push(Recheck::Unverified(not_final));

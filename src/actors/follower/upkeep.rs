@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::Following;
+use super::following::Following;
 use crate::{
-    actors::{context::RetryReason, streams::add_constants},
+    actors::{retry::RetryReason, streams::add_constants},
     domain::{chain::events::type_of, facts::Facts},
     net::Lane,
     store::work,

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::Turn;
+use super::turn::Turn;
 use crate::{
     actors::{
         cache::{Classified, Lookup, Remember},
-        context::RetryReason,
+        retry::RetryReason,
     },
     clock,
     domain::{

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use alloy::primitives::{B256, U256};
 
-use super::{BlockHandler, Next, SWEEP_SPACING, Turn};
+use super::turn::{BlockHandler, Next, SWEEP_SPACING, Turn};
 use crate::{
-    actors::context::RetryReason,
+    actors::retry::RetryReason,
     domain::{
         chain::{
             blocks::{Block, BlockRange},

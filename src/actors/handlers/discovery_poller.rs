@@ -4,9 +4,9 @@ use std::{cell::RefCell, collections::HashSet, time::Duration};
 
 use alloy::primitives::Bytes;
 
-use super::{BlockHandler, Next, SWEEP_SPACING, Turn, all};
+use super::turn::{BlockHandler, Next, SWEEP_SPACING, Turn, all};
 use crate::{
-    actors::context::RetryReason,
+    actors::retry::RetryReason,
     domain::{
         chain::contracts::{COMPOSABLE_COW, Params, getTradeableOrderWithSignatureCall},
         facts::{Facts, Poll},

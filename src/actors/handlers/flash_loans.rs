@@ -2,9 +2,12 @@
 
 use std::time::Duration;
 
-use super::{BlockHandler, Next, Turn, all, asking::fetch};
+use super::{
+    asking::fetch,
+    turn::{BlockHandler, Next, Turn, all},
+};
 use crate::{
-    actors::{cache::Lookup, context::RetryReason},
+    actors::{cache::Lookup, retry::RetryReason},
     clock,
     domain::{
         chain::blocks::Source,

@@ -5,9 +5,9 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use super::{BlockHandler, Next, SWEEP_SPACING, Turn, all};
+use super::turn::{BlockHandler, Next, SWEEP_SPACING, Turn, all};
 use crate::{
-    actors::context::RetryReason,
+    actors::retry::RetryReason,
     domain::{
         chain::blocks::{Block, Source},
         facts::Facts,

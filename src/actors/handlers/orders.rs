@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use super::{
-    BlockHandler, Next, SWEEP_SPACING, Turn, all,
     asking::{ask, serve_cached},
+    turn::{BlockHandler, Next, SWEEP_SPACING, Turn, all},
 };
 use crate::{
-    actors::context::RetryReason,
+    actors::retry::RetryReason,
     clock,
     domain::{
         chain::blocks::Source,

@@ -6,9 +6,12 @@ use alloy::primitives::Address;
 use futures_util::{StreamExt, stream};
 use tokio::time::{Instant, timeout};
 
-use super::{BlockHandler, Next, Turn, owner_history};
+use super::{
+    owner_history,
+    turn::{BlockHandler, Next, Turn},
+};
 use crate::{
-    actors::context::RetryReason,
+    actors::retry::RetryReason,
     clock,
     domain::{
         chain::blocks::Source,

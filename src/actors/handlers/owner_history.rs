@@ -8,13 +8,13 @@ use std::{collections::HashSet, time::Duration};
 use alloy::primitives::Address;
 
 use super::{
-    Turn,
     asking::{serve_cached, signed_orders},
+    turn::Turn,
 };
 use crate::{
     actors::{
         cache::{GetDrain, Lookup, Remember, SetDrain, SignedOrders},
-        context::RetryReason,
+        retry::RetryReason,
     },
     clock,
     domain::{

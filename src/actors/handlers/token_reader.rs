@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use super::{BlockHandler, Next, SWEEP_SPACING, Turn};
+use super::turn::{BlockHandler, Next, SWEEP_SPACING, Turn};
 use crate::{
-    actors::context::RetryReason,
+    actors::retry::RetryReason,
     domain::{
         chain::{
             blocks::Source,

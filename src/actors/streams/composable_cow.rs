@@ -8,7 +8,7 @@ use alloy::{
 };
 use futures_util::future::LocalBoxFuture;
 
-use super::{Batch, Reader, Stream};
+use super::reader::{Batch, Reader, Stream};
 use crate::{
     domain::{
         chain::{
@@ -19,7 +19,7 @@ use crate::{
         facts::{Creation, Facts},
         generator::poll::CallOutcome,
     },
-    net::{Lane, pulse},
+    net::{Lane, heartbeat},
     rpc::{ContractCall, RpcError},
 };
 
@@ -48,7 +48,7 @@ impl Stream for ComposableCow {
 /// Reads the handlers' constants that the creations' order types need, once for each handler.
 pub async fn add_constants(reader: &Reader, lane: Lane, at: Block, creations: &mut [Creation]) -> Result<(), RpcError> {
     for creation in creations.iter_mut().filter(|creation| !creation.order_type.0.constants.is_empty()) {
-        let mut known = pulse::waiting(reader.constants.lock()).await;
+        let mut known = heartbeat::waiting(reader.constants.lock()).await;
         if let Entry::Vacant(unknown) = known.entry(creation.handler) {
             let call = |signature: &&str| ContractCall {
                 target: creation.handler,

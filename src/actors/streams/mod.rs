@@ -3,32 +3,20 @@
 mod composable_cow;
 mod cow_shed;
 mod poller;
+mod reader;
 mod settlement;
 mod trade_fetcher;
 mod trades;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-};
+use std::collections::{BTreeSet, HashMap};
 
-use actix::{Actor, Context, Handler, Message, ResponseActFuture, WrapFuture};
-use alloy::primitives::{Address, B256};
 pub use composable_cow::add_constants;
-use futures_util::future::LocalBoxFuture;
+pub use reader::{Batch, Reader, Stream};
 
-use super::{context::ChainContext, keeper::kept};
 use crate::{
-    config::ChainConfig,
-    domain::{
-        chain::{
-            blocks::{Block, Source},
-            events::Log,
-        },
-        facts::Facts,
-    },
+    domain::chain::{blocks::Source, events::Log},
     net::Lane,
-    rpc::{Filter, Rpc, RpcError},
+    rpc::{Filter, RpcError},
 };
 
 pub const STREAMS: [&dyn Stream; 5] = [
@@ -39,51 +27,7 @@ pub const STREAMS: [&dyn Stream; 5] = [
     &poller::FundingPoller,
 ];
 
-pub trait Stream: Sync {
-    fn name(&self) -> &'static str;
-
-    /// The contract and the events behind `source`, if it is one of this stream's.
-    fn interest(&self, source: Source) -> Option<(Address, &'static [B256])>;
-
-    /// `batch` may hold other streams' logs too.
-    fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>>;
-}
-
-/// Sorted logs of one fetch.
-pub struct Batch {
-    pub logs: Vec<Log>,
-    pub lane: Lane,
-    /// Every trade of these blocks is among the logs.
-    pub has_all_trades: bool,
-}
-
-/// The way to a chain's logs and contracts.
-pub struct Reader {
-    pub config: Arc<ChainConfig>,
-    pub rpc: Rpc,
-    /// A recent block to read contracts at.
-    pin: Box<dyn Fn() -> Block + Send + Sync>,
-    constants: tokio::sync::Mutex<HashMap<Address, Vec<B256>>>,
-    trade_fetcher: trade_fetcher::TradeFetcher,
-}
-
 impl Reader {
-    pub fn new(config: Arc<ChainConfig>, pin: impl Fn() -> Block + Send + Sync + 'static) -> anyhow::Result<Self> {
-        Ok(Self {
-            rpc: Rpc::new(config.clone())?,
-            config,
-            pin: Box::new(pin),
-            constants: Default::default(),
-            trade_fetcher: Default::default(),
-        })
-    }
-
-    /// Recent enough for a node without an archive, and late enough for whatever the logs speak of.
-    fn pin(&self, logs: &[Log]) -> Block {
-        let newest = (self.pin)();
-        logs.iter().rev().find_map(Log::block).filter(|block| block.number > newest.number).unwrap_or(newest)
-    }
-
     /// One filter for the logs of all of `sources`.
     pub fn filter(sources: impl IntoIterator<Item = Source>) -> Filter {
         let interests =
@@ -109,29 +53,5 @@ impl Reader {
             hashes.iter().zip(headers).map(|(hash, header)| (hash, header.block().timestamp)).collect();
         logs.iter_mut().for_each(|log| log.timestamp = log.timestamp.or(times.get(&log.block_hash).copied()));
         Ok(())
-    }
-}
-
-pub(super) struct StreamActor {
-    pub stream: &'static dyn Stream,
-    pub context: Arc<ChainContext>,
-}
-
-kept!(StreamActor);
-
-impl Actor for StreamActor {
-    type Context = Context<Self>;
-}
-
-#[derive(Message)]
-#[rtype(result = "Result<Facts, RpcError>")]
-pub(super) struct Read(pub Arc<Batch>);
-
-impl Handler<Read> for StreamActor {
-    type Result = ResponseActFuture<Self, Result<Facts, RpcError>>;
-
-    fn handle(&mut self, Read(batch): Read, _: &mut Context<Self>) -> Self::Result {
-        let (stream, context) = (self.stream, self.context.clone());
-        Box::pin(async move { stream.read(&context.reader, &batch).await }.into_actor(self))
     }
 }

@@ -11,7 +11,7 @@ use alloy::{
 };
 use futures_util::future::LocalBoxFuture;
 
-use super::{Batch, Reader, Stream};
+use super::reader::{Batch, Reader, Stream};
 use crate::{
     domain::{
         chain::{
@@ -64,7 +64,12 @@ async fn flash_loans(reader: &Reader, batch: &Batch) -> Result<Facts, RpcError> 
     }
     let fetched = match batch.has_all_trades {
         true => Vec::new(),
-        false => reader.trade_fetcher.trades_of(reader, batch, blocks.values().copied().collect()).await?,
+        false => {
+            reader
+                .trade_fetcher
+                .trades_of(&reader.rpc, batch.lane, reader.pin(&batch.logs), blocks.values().copied().collect())
+                .await?
+        }
     };
     let logs = batch.logs.iter().chain(&fetched).filter(|log| log.address == SETTLEMENT);
     let trades: Vec<_> = logs

@@ -8,15 +8,14 @@ use alloy::sol_types::SolEvent;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
-use super::{Batch, Reader};
 use crate::{
     domain::chain::{
         blocks::{Block, BlockRange},
         contracts::{SETTLEMENT, Trade},
         events::Log,
     },
-    net::pulse,
-    rpc::{Filter, RpcError, Scan},
+    net::{Lane, heartbeat},
+    rpc::{Filter, Rpc, RpcError, Scan},
 };
 
 /// A range takes a call and its witnesses.
@@ -41,18 +40,19 @@ impl Default for TradeFetcher {
 impl TradeFetcher {
     pub async fn trades_of(
         &self,
-        reader: &Reader,
-        batch: &Batch,
+        rpc: &Rpc,
+        lane: Lane,
+        anchor: Block,
         mut blocks: Vec<Block>,
     ) -> Result<Vec<Log>, RpcError> {
         blocks.sort_by_key(|block| (block.number, block.hash));
         blocks.dedup();
         let filter = Filter { addresses: vec![SETTLEMENT], events: vec![Trade::SIGNATURE_HASH], subjects: Vec::new() };
-        let scan = |second_opinion| Scan { lane: batch.lane, anchor: reader.pin(&batch.logs), second_opinion };
+        let scan = |second_opinion| Scan { lane, anchor, second_opinion };
         let (wanted, mut trades, mut left) =
             (HashSet::<_>::from_iter(blocks.iter().map(|block| block.hash)), Vec::new(), &blocks[..]);
         while let Some(first) = left.first() {
-            let width = reader.rpc.next_widths().into_iter().fold(*self.width.lock(), u64::min);
+            let width = rpc.next_widths().into_iter().fold(*self.width.lock(), u64::min);
             let near = left.partition_point(|block| block.number.since(first.number) < width);
             if near < FEWEST_BLOCKS_FOR_A_RANGE {
                 left = &left[1..];
@@ -60,9 +60,9 @@ impl TradeFetcher {
             }
             let (range, _turn) = (
                 BlockRange { first: first.number, last: left[near - 1].number },
-                pulse::waiting(self.turns.acquire()).await,
+                heartbeat::waiting(self.turns.acquire()).await,
             );
-            let logs = reader.rpc.logs(scan(false), &filter, range).await?;
+            let logs = rpc.logs(scan(false), &filter, range).await?;
             *self.width.lock() = (range.count() * LOGS_PER_RANGE / logs.len().max(1) as u64).clamp(1, 4 * width);
             trades.extend(logs.into_iter().filter(|log| wanted.contains(&log.block_hash)));
             left = &left[near..];
@@ -74,11 +74,11 @@ impl TradeFetcher {
         };
         let apart = unanswered(&trades);
         if !apart.is_empty() {
-            trades.extend(reader.rpc.logs_of_blocks(batch.lane, &filter, &apart, scan(false).anchor.number).await?);
+            trades.extend(rpc.logs_of_blocks(lane, &filter, &apart, anchor.number).await?);
         }
         // A settlement can be empty, but a short answer is more likely, and old blocks get no second look.
         for block in unanswered(&trades) {
-            trades.extend(reader.rpc.logs(scan(true), &filter, BlockRange::single(block.number)).await?);
+            trades.extend(rpc.logs(scan(true), &filter, BlockRange::single(block.number)).await?);
         }
         Ok(trades)
     }

@@ -6,7 +6,7 @@ use alloy::{
 };
 use futures_util::future::LocalBoxFuture;
 
-use super::{Batch, Reader, Stream};
+use super::reader::{Batch, Reader, Stream};
 use crate::{
     domain::{
         chain::{

@@ -2,7 +2,6 @@
 
 use std::{
     any::Any,
-    collections::BTreeMap,
     fmt::Display,
     sync::Arc,
     time::{Duration, Instant},
@@ -11,17 +10,15 @@ use std::{
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use super::context::RetryReason;
+use super::retry::{LONGEST_RETRY, RetryReason};
 use crate::{
     clock,
     domain::ids::WallTime,
-    net::{faults::PATIENCE, pulse::Pulse},
+    net::{faults::PATIENCE, heartbeat::Heartbeat},
 };
 
 /// An error that keeps coming back is logged this often.
 const REPEAT_LOG_INTERVAL: Duration = Duration::from_secs(30);
-/// No child of a chain waits longer before it tries again, or its failures would not be seen as one lasting fault.
-pub(super) const LONGEST_RETRY: Duration = Duration::from_secs(5);
 const RETRY_WITHIN: Duration = LONGEST_RETRY.saturating_add(Duration::from_secs(3));
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, utoipa::ToSchema, strum::IntoStaticStr)]
@@ -65,17 +62,17 @@ pub struct ActorReport {
     pub last_error_at: Option<WallTime>,
 }
 
-pub struct Vitals {
-    report: Mutex<ActorReport>,
+pub struct ActorHealth {
+    pub(super) report: Mutex<ActorReport>,
     backlog: Mutex<u64>,
     logged_at: Mutex<Option<Instant>>,
     last_words: Mutex<Option<LastWords>>,
     database_failures: Mutex<Option<Failures>>,
     /// A chain's standing faults, while this process leads it. The database may be unable to take them.
     pub(super) faults: Mutex<Vec<String>>,
-    pub pulse: Pulse,
+    pub heartbeat: Heartbeat,
     #[cfg(debug_assertions)]
-    pub drills: Mutex<Option<actix::Recipient<super::Drill>>>,
+    pub drills: Mutex<Option<actix::Recipient<super::drill::Drill>>>,
 }
 
 enum LastWords {
@@ -98,7 +95,33 @@ impl Failures {
     }
 }
 
-impl Vitals {
+impl ActorHealth {
+    pub(super) fn new(chain: Option<&str>, name: &'static str) -> Self {
+        let report = ActorReport {
+            name,
+            chain: chain.map(Into::into),
+            state: ActorState::Starting,
+            restarts: 0,
+            messages_handled: 0,
+            work_waiting: 0,
+            handling_seconds: 0.0,
+            last_progress: None,
+            last_error: None,
+            last_error_at: None,
+        };
+        Self {
+            report: report.into(),
+            backlog: 0.into(),
+            logged_at: None.into(),
+            last_words: None.into(),
+            database_failures: None.into(),
+            faults: Mutex::default(),
+            heartbeat: Heartbeat::default(),
+            #[cfg(debug_assertions)]
+            drills: None.into(),
+        }
+    }
+
     pub fn report(&self) -> ActorReport {
         let report = self.report.lock().clone();
         ActorReport { work_waiting: report.work_waiting.max(*self.backlog.lock()), ..report }
@@ -119,22 +142,22 @@ impl Vitals {
         let mut report = self.report.lock();
         report.restarts += u64::from(report.state != ActorState::Starting);
         report.state = ActorState::Running;
-        self.pulse.beat();
+        self.heartbeat.beat();
     }
 
     /// Counts as waiting until it is dropped.
     pub fn work(self: &Arc<Self>) -> Work {
         let mut report = self.report.lock();
         if report.work_waiting == 0 {
-            self.pulse.beat();
+            self.heartbeat.beat();
         }
         report.work_waiting += 1;
-        Work { vitals: self.clone(), began: Instant::now() }
+        Work { health: self.clone(), began: Instant::now() }
     }
 
     /// It has work, and has given no sign of life for this long.
     pub fn stalled_for(&self) -> Duration {
-        if self.report.lock().work_waiting > 0 { self.pulse.silent_for() } else { Duration::ZERO }
+        if self.report.lock().work_waiting > 0 { self.heartbeat.silent_for() } else { Duration::ZERO }
     }
 
     pub fn failed(&self, error: impl Display + Any) {
@@ -155,7 +178,7 @@ impl Vitals {
     }
 
     /// What the database says, if it keeps failing this actor.
-    fn database_fault(&self) -> Option<String> {
+    pub(super) fn database_fault(&self) -> Option<String> {
         let failures = self.database_failures.lock();
         let lasting = failures.as_ref().filter(|run| run.go_on() && run.last - run.first >= PATIENCE);
         lasting.map(|run| run.message.clone())
@@ -188,103 +211,23 @@ impl Vitals {
 }
 
 pub struct Work {
-    vitals: Arc<Vitals>,
+    health: Arc<ActorHealth>,
     began: Instant,
 }
 
 impl Work {
     pub fn done(self) {
-        self.vitals.database_failures.lock().iter_mut().for_each(|failures| failures.worked_since = true);
-        let mut report = self.vitals.report.lock();
+        self.health.database_failures.lock().iter_mut().for_each(|failures| failures.worked_since = true);
+        let mut report = self.health.report.lock();
         report.messages_handled += 1;
         report.handling_seconds += self.began.elapsed().as_secs_f64();
         report.last_progress = Some(clock::now());
-        self.vitals.pulse.beat();
+        self.health.heartbeat.beat();
     }
 }
 
 impl Drop for Work {
     fn drop(&mut self) {
-        self.vitals.report.lock().work_waiting -= 1;
-    }
-}
-
-/// Every actor of the process, by chain, in the order in which they were first built.
-#[derive(Clone, Default)]
-pub struct Roster(Arc<Mutex<ByChain>>);
-
-type ByChain = BTreeMap<Option<String>, Vec<Arc<Vitals>>>;
-
-impl Roster {
-    pub(super) fn enrol(&self, chain: Option<&str>, name: &'static str) -> Arc<Vitals> {
-        if let Some(known) = self.find(chain, name) {
-            return known;
-        }
-        let report = ActorReport {
-            name,
-            chain: chain.map(Into::into),
-            state: ActorState::Starting,
-            restarts: 0,
-            messages_handled: 0,
-            work_waiting: 0,
-            handling_seconds: 0.0,
-            last_progress: None,
-            last_error: None,
-            last_error_at: None,
-        };
-        let vitals = Arc::new(Vitals {
-            report: report.into(),
-            backlog: 0.into(),
-            logged_at: None.into(),
-            last_words: None.into(),
-            database_failures: None.into(),
-            faults: Mutex::default(),
-            pulse: Pulse::default(),
-            #[cfg(debug_assertions)]
-            drills: None.into(),
-        });
-        self.0.lock().entry(chain.map(Into::into)).or_default().push(vitals.clone());
-        vitals
-    }
-
-    fn find(&self, chain: Option<&str>, name: &str) -> Option<Arc<Vitals>> {
-        self.0.lock().get(&chain.map(Into::into))?.iter().find(|vitals| vitals.report.lock().name == name).cloned()
-    }
-
-    /// For a chain's children while the chain itself is not running them.
-    pub(super) fn set_children(&self, chain: &str, state: ActorState) {
-        self.0.lock().get(&Some(chain.into())).into_iter().flatten().skip(1).for_each(|child| child.set_state(state));
-    }
-
-    pub(super) fn remove(&self, chain: &str) {
-        self.0.lock().remove(&Some(chain.into()));
-    }
-
-    pub fn is_standby(&self, chain: &str) -> bool {
-        self.find(Some(chain), "ChainActor").is_some_and(|actor| actor.report.lock().state == ActorState::Standby)
-    }
-
-    /// What this process knows to be wrong with a chain that it leads, or tries to.
-    pub fn faults(&self, chain: &str) -> Vec<String> {
-        self.find(Some(chain), "ChainActor").map(|actor| actor.faults.lock().clone()).unwrap_or_default()
-    }
-
-    /// The first of the chain's actors that the database keeps failing, and what it says.
-    pub(super) fn database_fault(&self, chain: &str) -> Option<(&'static str, String)> {
-        let fault = |vitals: &Arc<Vitals>| vitals.database_fault().map(|said| (vitals.report.lock().name, said));
-        self.0.lock().get(&Some(chain.into()))?.iter().find_map(fault)
-    }
-
-    pub fn reports(&self) -> Vec<ActorReport> {
-        self.0.lock().values().flatten().map(|vitals| vitals.report()).collect()
-    }
-
-    /// False if there is no such actor.
-    #[cfg(debug_assertions)]
-    pub fn drill(&self, chain: Option<&str>, name: &str, drill: super::Drill) -> bool {
-        self.find(chain, name)
-            .and_then(|vitals| vitals.drills.lock().clone())
-            .map(|actor| actor.do_send(drill))
-            .is_some()
+        self.health.report.lock().work_waiting -= 1;
     }
 }

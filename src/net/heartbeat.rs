@@ -12,34 +12,34 @@ use tokio::time::Instant;
 pub const INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
-pub struct Pulse(Arc<Beats>);
+pub struct Heartbeat(Arc<Beats>);
 
 struct Beats {
     last: Mutex<Instant>,
-    /// Work that has a pulse of its own, for as long as it lasts.
+    /// Work that has a heartbeat of its own, for as long as it lasts.
     parts: Mutex<Vec<Weak<Beats>>>,
-    whole: Option<Pulse>,
+    whole: Option<Heartbeat>,
 }
 
 tokio::task_local! {
-    static CURRENT: Pulse;
+    static CURRENT: Heartbeat;
 }
 
-impl Default for Pulse {
+impl Default for Heartbeat {
     fn default() -> Self {
         Self::within(None)
     }
 }
 
-impl Pulse {
+impl Heartbeat {
     fn within(whole: Option<Self>) -> Self {
-        let pulse = Self(Arc::new(Beats { last: Instant::now().into(), parts: Default::default(), whole }));
-        if let Some(whole) = &pulse.0.whole {
+        let heartbeat = Self(Arc::new(Beats { last: Instant::now().into(), parts: Default::default(), whole }));
+        if let Some(whole) = &heartbeat.0.whole {
             let mut parts = whole.0.parts.lock();
             parts.retain(|part| part.strong_count() > 0);
-            parts.push(Arc::downgrade(&pulse.0));
+            parts.push(Arc::downgrade(&heartbeat.0));
         }
-        pulse
+        heartbeat
     }
 
     pub fn beat(&self) {
@@ -57,22 +57,22 @@ impl Pulse {
         parts.iter().map(|part| part.silent_for().max(part.part_silent_for())).max().unwrap_or_default()
     }
 
-    /// Makes this the pulse of every wait inside `work`.
+    /// Makes this the heartbeat of every wait inside `work`.
     pub fn scope<F: Future>(&self, work: F) -> impl Future<Output = F::Output> + use<F> {
         CURRENT.scope(self.clone(), work)
     }
 }
 
-/// Gives `work` a pulse of its own, so that the actor's other loops cannot hide a hang in it.
+/// Gives `work` a heartbeat of its own, so that the actor's other loops cannot hide a hang in it.
 pub async fn apart<F: Future>(work: F) -> F::Output {
-    Pulse::within(CURRENT.try_with(Pulse::clone).ok()).scope(work).await
+    Heartbeat::within(CURRENT.try_with(Heartbeat::clone).ok()).scope(work).await
 }
 
 /// Awaits something that has its own time limit, or whose end is up to a supervised actor.
 pub async fn waiting<F: Future>(wait: F) -> F::Output {
     tokio::pin!(wait);
     loop {
-        let _ = CURRENT.try_with(Pulse::beat);
+        let _ = CURRENT.try_with(Heartbeat::beat);
         if let Ok(output) = tokio::time::timeout(INTERVAL, &mut wait).await {
             return output;
         }

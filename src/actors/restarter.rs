@@ -6,55 +6,41 @@ use actix::{
     Actor, ActorContext, Addr, Arbiter, Context, Handler, Message,
     dev::{ContextFut, channel},
 };
-use backon::{BackoffBuilder, ExponentialBuilder};
 use futures_util::FutureExt;
 use tokio::{
     sync::{oneshot, watch},
     time::{Instant, sleep, timeout},
 };
 
-use super::vitals::Vitals;
-use crate::net::pulse;
+use super::{
+    health::ActorHealth,
+    retry::{Rebuilding, backoff},
+};
+use crate::net::heartbeat;
 
 const MAILBOX: usize = 64;
 /// An actor that has lived this long has put its earlier failures behind it.
 const HEALTHY_AFTER: Duration = Duration::from_secs(30);
 
-/// Waits that double from `first` to `longest`, without end.
-pub fn backoff(first: Duration, longest: Duration) -> impl Iterator<Item = Duration> {
-    ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times().build()
-}
-
 #[derive(Message)]
 #[rtype(result = "()")]
 pub struct Ping;
 
-/// Makes an actor fail for real, to test its supervision. Release builds do not have it.
-#[cfg(debug_assertions)]
-#[derive(Clone, Copy, Message, serde::Deserialize)]
-#[rtype(result = "()")]
-#[serde(rename_all = "lowercase")]
-pub enum Drill {
-    Panic,
-    Stop,
-    Hang,
-}
-
-pub trait Kept: Actor<Context = Context<Self>> + Handler<Ping> {
+pub trait Restartable: Actor<Context = Context<Self>> + Handler<Ping> {
     #[cfg(debug_assertions)]
-    fn drills(address: Addr<Self>) -> actix::Recipient<Drill>;
+    fn drills(address: Addr<Self>) -> actix::Recipient<super::drill::Drill>;
 }
 
-/// Lets a keeper look after this actor.
-macro_rules! kept {
+/// Lets a restarter look after this actor.
+macro_rules! restartable {
     ($actor:ty $(where $name:ident: $bound:path)?) => {
-        impl$(<$name: $bound>)? actix::Handler<$crate::actors::keeper::Ping> for $actor {
+        impl$(<$name: $bound>)? actix::Handler<$crate::actors::restarter::Ping> for $actor {
             type Result = ();
 
-            fn handle(&mut self, _: $crate::actors::keeper::Ping, _: &mut Self::Context) {}
+            fn handle(&mut self, _: $crate::actors::restarter::Ping, _: &mut Self::Context) {}
         }
 
-        impl$(<$name: $bound>)? $crate::actors::keeper::Kept for $actor {
+        impl$(<$name: $bound>)? $crate::actors::restarter::Restartable for $actor {
             #[cfg(debug_assertions)]
             fn drills(address: actix::Addr<Self>) -> actix::Recipient<$crate::actors::Drill> {
                 address.recipient()
@@ -75,35 +61,31 @@ macro_rules! kept {
         }
     };
 }
-pub(super) use kept;
+pub(super) use restartable;
 
 /// An actor's address, which stays good when the actor is rebuilt.
 pub struct Slot<A: Actor> {
-    pub vitals: Arc<Vitals>,
+    pub health: Arc<ActorHealth>,
     address: watch::Sender<Option<Addr<A>>>,
 }
 
 impl<A: Actor> Clone for Slot<A> {
     fn clone(&self) -> Self {
-        Self { vitals: self.vitals.clone(), address: self.address.clone() }
+        Self { health: self.health.clone(), address: self.address.clone() }
     }
 }
 
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{0} was being rebuilt")]
-pub struct Rebuilding(&'static str);
-
 #[derive(Clone, Copy)]
 pub enum Place {
-    /// On the keeper's thread.
+    /// On the restarter's thread.
     Here,
     /// On a thread of its own, which goes with it, along with every task and connection on it.
     OwnThread,
 }
 
-impl<A: Kept> Slot<A> {
-    pub fn new(vitals: Arc<Vitals>) -> Self {
-        Self { vitals, address: watch::Sender::new(None) }
+impl<A: Restartable> Slot<A> {
+    pub fn new(health: Arc<ActorHealth>) -> Self {
+        Self { health, address: watch::Sender::new(None) }
     }
 
     /// Each sender awaits its answer, which is what bounds the mailbox.
@@ -112,14 +94,14 @@ impl<A: Kept> Slot<A> {
         M: Message<Result: Send> + Send + 'static,
         A: Handler<M>,
     {
-        let answer = pulse::waiting(async {
+        let answer = heartbeat::waiting(async {
             let address = self.address.subscribe().wait_for(Option::is_some).await.ok()?.clone()?;
-            let work = self.vitals.work();
+            let work = self.health.work();
             let answer = address.send(message).await.ok()?;
             work.done();
             Some(answer)
         });
-        answer.await.ok_or_else(|| Rebuilding(self.vitals.report().name))
+        answer.await.ok_or_else(|| Rebuilding(self.health.report().name))
     }
 
     /// Dropped if the actor is away or its mailbox is full.
@@ -135,7 +117,7 @@ impl<A: Kept> Slot<A> {
 
     /// Rebuilds the actor each time it dies. Returns, with the last cause, only once it has died
     /// `tolerance` times in a row. Dropping this future ends the actor.
-    pub async fn keep(
+    pub async fn supervise(
         self,
         place: Place,
         hang_timeout: Duration,
@@ -148,12 +130,12 @@ impl<A: Kept> Slot<A> {
             let born = Instant::now();
             let cause = self.live_once(place, hang_timeout, build.clone()).await;
             self.address.send_replace(None);
-            self.vitals.died(&cause);
+            self.health.died(&cause);
             if born.elapsed() > HEALTHY_AFTER {
                 left = waits();
             }
             let Some(wait) = left.next() else {
-                return format!("{} keeps failing: {cause}", self.vitals.report().name);
+                return format!("{} keeps failing: {cause}", self.health.report().name);
             };
             sleep(wait).await;
         }
@@ -168,10 +150,10 @@ impl<A: Kept> Slot<A> {
         let (sender, mailbox) = channel::channel(MAILBOX);
         let address = Addr::new(sender);
         let (report_exit, exit) = oneshot::channel();
-        let pulse = self.vitals.pulse.clone();
+        let heartbeat = self.health.heartbeat.clone();
         let life = move || async move {
             let run = async { Running(Context::with_receiver(mailbox).into_future(build())).run().await };
-            let cause = match pulse.scope(AssertUnwindSafe(run).catch_unwind()).await {
+            let cause = match heartbeat.scope(AssertUnwindSafe(run).catch_unwind()).await {
                 Ok(()) => "it stopped".to_owned(),
                 Err(panic) => {
                     let text =
@@ -181,7 +163,7 @@ impl<A: Kept> Slot<A> {
             };
             let _ = report_exit.send(cause);
         };
-        self.vitals.born();
+        self.health.born();
         let _home = match place {
             Place::Here => Home::Task(actix::spawn(life())),
             Place::OwnThread => {
@@ -191,14 +173,14 @@ impl<A: Kept> Slot<A> {
             }
         };
         #[cfg(debug_assertions)]
-        self.vitals.drills.lock().replace(A::drills(address.clone()));
+        self.health.drills.lock().replace(A::drills(address.clone()));
         self.address.send_replace(Some(address.clone()));
 
         let hang = async {
             loop {
                 sleep(hang_timeout / 4).await;
                 let answers = timeout(hang_timeout, address.send(Ping)).await.is_ok();
-                if !answers || self.vitals.stalled_for().max(self.vitals.pulse.part_silent_for()) > hang_timeout {
+                if !answers || self.health.stalled_for().max(self.health.heartbeat.part_silent_for()) > hang_timeout {
                     return;
                 }
             }
@@ -246,22 +228,22 @@ mod tests {
     use futures_util::future::{join, pending};
 
     use super::*;
-    use crate::actors::vitals::Roster;
+    use crate::actors::registry::ActorRegistry;
 
     /// One loop always waits for a server. The other does too, or hangs.
     struct TwoLoops {
         hangs: bool,
     }
 
-    kept!(TwoLoops);
+    restartable!(TwoLoops);
 
     impl Actor for TwoLoops {
         type Context = Context<Self>;
 
         fn started(&mut self, ctx: &mut Context<Self>) {
             let hangs = self.hangs;
-            let second = async move { if hangs { pending().await } else { pulse::waiting(pending::<()>()).await } };
-            let loops = join(pulse::apart(pulse::waiting(pending::<()>())), pulse::apart(second));
+            let second = async move { if hangs { pending().await } else { heartbeat::waiting(pending::<()>()).await } };
+            let loops = join(heartbeat::apart(heartbeat::waiting(pending::<()>())), heartbeat::apart(second));
             ctx.spawn(loops.map(drop).into_actor(self));
         }
     }
@@ -269,8 +251,8 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_loop_that_waits_hides_no_loop_that_hangs() {
         for (hangs, expected) in [(false, None), (true, Some("TwoLoops keeps failing: it hung for 3 s"))] {
-            let slot = Slot::new(Roster::default().enrol(None, "TwoLoops"));
-            let keeping = slot.keep(Place::Here, Duration::from_secs(3), 1, move || TwoLoops { hangs });
+            let slot = Slot::new(ActorRegistry::default().register(None, "TwoLoops"));
+            let keeping = slot.supervise(Place::Here, Duration::from_secs(3), 1, move || TwoLoops { hangs });
             let cause = tokio::task::LocalSet::new().run_until(timeout(Duration::from_secs(60), keeping)).await;
             assert_eq!(cause.ok().as_deref(), expected);
         }

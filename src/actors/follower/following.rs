@@ -1,0 +1,129 @@
+//! What the follower's loops share: their state, the decoding of logs, and the reporting of failures.
+
+use std::{cell::Cell, sync::Arc, time::Duration};
+
+use futures_util::future::join_all;
+use tokio::sync::Notify;
+
+use crate::{
+    actors::{
+        context::ChainContext,
+        health::ActorHealth,
+        restarter::Slot,
+        retry::RetryReason,
+        stream_actor::{Read, StreamActor},
+        streams::{Batch, STREAMS},
+    },
+    domain::{
+        chain::blocks::{BlockRange, Source},
+        facts::{Covered, Facts},
+        ids::BlockNumber,
+    },
+    net::{Lane, heartbeat},
+    rpc::{self, Cause, Reporter, RpcError},
+    store::chain::ChainView,
+};
+
+/// A stream that needs longer than this at the tip is left behind, to be caught up as history.
+const LIVE_STREAM_TIMEOUT: Duration = Duration::from_secs(2);
+
+const LONGEST_REST: Duration = Duration::from_secs(30);
+
+/// What the follower's loops share.
+pub struct Following {
+    pub context: Arc<ChainContext>,
+    pub streams: [Slot<StreamActor>; STREAMS.len()],
+    pub health: Arc<ActorHealth>,
+    /// The measured time between blocks.
+    pub block_interval: Cell<Duration>,
+    /// A stored block that a second look found to be off the chain.
+    pub orphan: Cell<Option<BlockNumber>>,
+    pub announced_backfill: Cell<bool>,
+    pub socket: Notify,
+}
+
+impl Following {
+    /// Hands the logs to the streams of `sources`. The facts claim `range` for each stream that got through;
+    /// the second value is the failure of one that did not.
+    pub async fn read(
+        &self,
+        mut batch: Batch,
+        sources: &[Source],
+        range: BlockRange,
+    ) -> Result<(Facts, Option<RetryReason>), RetryReason> {
+        self.context.reader.add_times(batch.lane, &mut batch.logs).await?;
+        let batch = Arc::new(batch);
+        let reads = STREAMS.iter().zip(&self.streams).map(async |(stream, actor)| {
+            let own: Vec<_> = sources.iter().filter(|source| stream.interest(**source).is_some()).collect();
+            let mut facts = Facts::default();
+            if !own.is_empty() && !batch.logs.is_empty() {
+                let limit = if batch.lane == Lane::Live { LIVE_STREAM_TIMEOUT } else { Duration::MAX };
+                let read = tokio::time::timeout(limit, actor.ask(Read(batch.clone()))).await;
+                facts = read.unwrap_or(Ok(Err(RpcError::new(
+                    Cause::TimedOut,
+                    "a stream is slow, and is left to catch up",
+                ))))??;
+            }
+            facts.covered.extend(own.into_iter().map(|source| Covered { source: *source, range, owners: None }));
+            Ok(facts)
+        });
+        let (mut facts, mut failure) = (Facts::default(), None);
+        for read in join_all(reads).await {
+            match read {
+                Ok(more) => facts.append(more),
+                Err(reason) => failure = Some(reason),
+            }
+        }
+        Ok((facts, failure))
+    }
+
+    /// A chain that goes by the clock has no use for word of each block, and providers charge for that too.
+    pub async fn listen_for_heads(&self) {
+        if self.shortest_step().is_zero() {
+            rpc::wake_on_heads(&self.context.config, &self.socket).await;
+        }
+    }
+
+    /// For a loop that found nothing to do at the view `seen`.
+    pub async fn await_news(&self, seen: &ChainView) {
+        let mut views = self.context.views();
+        let _ = tokio::time::timeout(LONGEST_REST, views.wait_for(|view| view.has_news_since(seen))).await;
+    }
+
+    pub fn all_sources(&self) -> Vec<Source> {
+        self.context.config.sources.keys().copied().collect()
+    }
+
+    /// Counts a piece of work, watches it for a hang, and notes its failure. The error is the node's, if it was that.
+    pub async fn attempt<T>(&self, work: impl Future<Output = Result<T, RetryReason>>) -> Result<T, Option<RpcError>> {
+        let counted = self.health.work();
+        let value = heartbeat::apart(work).await.map_err(|reason| self.note_failure(reason))?;
+        counted.done();
+        Ok(value)
+    }
+
+    /// The same for work that the rows wait for, so that a node that keeps it failing is a fault.
+    pub async fn attempt_or_report<T>(
+        &self,
+        reporter: &Reporter,
+        work: impl Future<Output = Result<T, RetryReason>>,
+    ) -> Option<T> {
+        let result = self.attempt(work).await;
+        reporter.set(result.as_ref().err().and_then(Option::as_ref));
+        result.ok()
+    }
+
+    pub fn note_failure(&self, reason: RetryReason) -> Option<RpcError> {
+        let of_node = match &reason {
+            RetryReason::Stale => return None,
+            RetryReason::Rpc(error) => Some(error.clone()),
+            _ => None,
+        };
+        self.health.failed(reason);
+        of_node
+    }
+}
+
+pub async fn rest(duration: Duration) {
+    heartbeat::waiting(tokio::time::sleep(duration)).await;
+}
