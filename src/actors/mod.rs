@@ -21,5 +21,5 @@ mod writer;
 #[cfg(debug_assertions)]
 pub use drill::Drill;
 pub use health::ActorReport;
-pub use registry::{ActorRegistry, ActorRegistry as Roster};
+pub use registry::ActorRegistry as Roster;
 pub use supervisor::{ReloadReport, Supervision};

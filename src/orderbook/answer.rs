@@ -12,7 +12,7 @@ use super::{
 use crate::domain::ids::OrderUid;
 
 #[derive(Debug, Default)]
-pub struct Answer {
+pub struct ParsedAnswer {
     pub found: Found,
     /// The entries that gave no listing.
     pub skipped: Vec<(Option<OrderUid>, Unreadable)>,
@@ -41,8 +41,8 @@ pub fn excerpt(body: &[u8]) -> String {
     }
 }
 
-pub fn by_uids(body: &[u8], asked: &[OrderUid], now: SystemTime) -> Result<Answer, UnreadableAnswer> {
-    let (mut answer, mut unanswered) = (Answer::default(), asked.iter().copied().collect::<HashSet<_>>());
+pub fn by_uids(body: &[u8], asked: &[OrderUid], now: SystemTime) -> Result<ParsedAnswer, UnreadableAnswer> {
+    let (mut answer, mut unanswered) = (ParsedAnswer::default(), asked.iter().copied().collect::<HashSet<_>>());
     let mut nameless = None;
     for entry in entries(body)? {
         answer.found.entries += 1;
@@ -66,8 +66,8 @@ pub fn by_uids(body: &[u8], asked: &[OrderUid], now: SystemTime) -> Result<Answe
 
 /// A page may be the only place where we ever see an order, and it is not read twice. So it fails as a whole for an
 /// order that may be a generator's, and for no other.
-pub fn account(body: &[u8], owner: Address, now: SystemTime) -> Result<Answer, UnreadableAnswer> {
-    let mut answer = Answer::default();
+pub fn account(body: &[u8], owner: Address, now: SystemTime) -> Result<ParsedAnswer, UnreadableAnswer> {
+    let mut answer = ParsedAnswer::default();
     for entry in entries(body)? {
         answer.found.entries += 1;
         let is_foreign = entry.owner().is_some_and(|other| other != owner);

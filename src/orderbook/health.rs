@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 use alloy::primitives::Address;
 use tokio::time::Instant;
 
-use super::Route;
+use super::ApiRoute;
 use crate::{
     domain::ids::OrderUid,
     net::faults::{Faults, PATIENCE},
@@ -49,12 +49,12 @@ impl Health {
         self.faults.clear(SHUT_OUT);
     }
 
-    pub fn route_failed(&self, route: Route, message: String) {
+    pub fn route_failed(&self, route: ApiRoute, message: String) {
         self.faults.failed(route.into(), message);
         self.faults.lapse_at(route.into(), Instant::now() + REQUEST_LAPSE);
     }
 
-    pub fn route_worked(&self, route: Route) {
+    pub fn route_worked(&self, route: ApiRoute) {
         self.faults.clear(route.into());
     }
 
@@ -177,12 +177,12 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_fault_that_is_never_met_again_lapses() {
         let (health, faults) = health();
-        health.route_failed(Route::Account, "down".into());
+        health.route_failed(ApiRoute::Account, "down".into());
         advance(PATIENCE).await;
         assert_eq!(faults.standing(), ["down"]);
         advance(REQUEST_LAPSE).await;
         assert!(faults.standing().is_empty());
-        health.route_failed(Route::Account, "down again".into());
+        health.route_failed(ApiRoute::Account, "down again".into());
         assert!(faults.standing().is_empty());
     }
 

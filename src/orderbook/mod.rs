@@ -12,7 +12,7 @@ use std::{
 };
 
 use alloy::primitives::Address;
-use answer::{Answer, UnreadableAnswer};
+use answer::{ParsedAnswer, UnreadableAnswer};
 use health::{Health, OddOrder};
 use parking_lot::Mutex;
 use reqwest::{RequestBuilder, StatusCode};
@@ -55,7 +55,7 @@ pub struct Found {
 
 #[derive(Clone, Copy, strum::Display, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
-enum Route {
+enum ApiRoute {
     ByUids,
     Account,
 }
@@ -97,7 +97,7 @@ impl Orderbook {
         let url = self.config.orderbook_url.join("api/v1/orders/by_uids");
         let request = || self.client.post(url.expose().clone()).json(uids).timeout(Duration::from_secs(8));
         let read = |body: &[u8]| answer::by_uids(body, uids, SystemTime::now());
-        let Answer { found, skipped } = self.send(lane, Route::ByUids, request, read).await?;
+        let ParsedAnswer { found, skipped } = self.send(lane, ApiRoute::ByUids, request, read).await?;
         let odd = skipped.into_iter().filter_map(|(uid, why)| {
             let (uid, is_reported) = (uid?, matches!(why, Unreadable::Reported(_)));
             let cure = if is_reported { "It is asked about again" } else { CURE_FOR_UNREADABLE };
@@ -120,11 +120,11 @@ impl Orderbook {
         let query = [("offset", offset), ("limit", limit as u64)];
         let request = || self.client.get(url.expose().clone()).query(&query).timeout(Duration::from_secs(25));
         let read = |body: &[u8]| answer::account(body, owner, SystemTime::now());
-        let answer = self.send(lane, Route::Account, request, read).await;
+        let answer = self.send(lane, ApiRoute::Account, request, read).await;
         match &answer {
             Ok(page) => self.health.lock().page_read(owner, page.found.listings.iter().map(|listing| listing.uid)),
             Err(error) if error.holds_readiness(lane) => {
-                let message = format!("for owner {owner:#x}, {}", error.with_cure(Route::Account));
+                let message = format!("for owner {owner:#x}, {}", error.with_cure(ApiRoute::Account));
                 self.health.lock().page_failed(owner, message, matches!(error, OrderbookError::Unreadable(_)));
             }
             Err(_) => {}
@@ -135,10 +135,10 @@ impl Orderbook {
     async fn send(
         &self,
         lane: Lane,
-        route: Route,
+        route: ApiRoute,
         request: impl Fn() -> RequestBuilder,
-        read: impl Fn(&[u8]) -> Result<Answer, UnreadableAnswer>,
-    ) -> Result<Answer, OrderbookError> {
+        read: impl Fn(&[u8]) -> Result<ParsedAnswer, UnreadableAnswer>,
+    ) -> Result<ParsedAnswer, OrderbookError> {
         let mut failures = 0;
         loop {
             let answer = self.exchange(lane, route, &request).await.and_then(|body| {
@@ -171,7 +171,7 @@ impl Orderbook {
     async fn exchange(
         &self,
         lane: Lane,
-        route: Route,
+        route: ApiRoute,
         request: impl Fn() -> RequestBuilder,
     ) -> Result<Vec<u8>, OrderbookError> {
         let ChainConfig { name, orderbook_url, orderbook_key, .. } = &*self.config;
@@ -214,7 +214,7 @@ impl Orderbook {
         }
     }
 
-    fn note_skipped(&self, route: Route, answer: &Answer) {
+    fn note_skipped(&self, route: ApiRoute, answer: &ParsedAnswer) {
         let Some((uid, why)) = answer.skipped.first() else { return };
         self.count_unreadable(answer.skipped.len());
         let mut logged_at = self.odd_entry_logged_at.lock();
@@ -225,7 +225,7 @@ impl Orderbook {
         }
     }
 
-    fn count(&self, route: Route, outcome: &str) {
+    fn count(&self, route: ApiRoute, outcome: &str) {
         let labels = [("chain", &*self.config.name), ("route", route.into()), ("outcome", outcome)];
         METRICS.orderbook_requests.add(&labels, 1);
     }
@@ -247,7 +247,7 @@ impl OrderbookError {
         lane != Lane::Idle || matches!(self, Self::Unreadable(_))
     }
 
-    fn with_cure(&self, route: Route) -> String {
+    fn with_cure(&self, route: ApiRoute) -> String {
         match self {
             Self::Failed(cause) => format!(
                 "the orderbook's {route} keeps failing: {cause}. Check ORDERBOOK_API_URL and ORDERBOOK_API_KEY, or \

@@ -5,7 +5,7 @@ use std::time::UNIX_EPOCH;
 use alloy::rpc::types::BlockNumberOrTag;
 use futures_util::future::join_all;
 
-use super::{Call, Cause, Endpoint, Header, Route, Rpc, RpcError, wire::Quantity};
+use super::{Call, Cause, Endpoint, Header, Routing, Rpc, RpcError, transport::wire::Quantity};
 use crate::{
     domain::{chain::blocks::Block, ids::BlockNumber},
     net::Lane,
@@ -35,7 +35,7 @@ impl Rpc {
         if compare && self.endpoints.len() > 1 {
             self.compare_heads().await;
         }
-        let route = Route { attempts: 3, ..Route::new(Lane::Live) };
+        let route = Routing { attempts: 3, ..Routing::new(Lane::Live) };
         self.send(route, 1, async |endpoint, failures| self.latest_of(endpoint, failures).await).await
     }
 
@@ -52,9 +52,9 @@ impl Rpc {
                         "it is behind or astray: its head is block {}, and the most recent is {}",
                         head.number, best.number
                     );
-                    endpoint.rest(&endpoint.error(super::wire::GET_BLOCK, Cause::NotYet, &said), true);
+                    endpoint.rest(&endpoint.error(crate::rpc::transport::wire::GET_BLOCK, Cause::NotYet, &said), true);
                 }
-                Ok(_) => endpoint.learnt().resting_until = tokio::time::Instant::now(),
+                Ok(_) => endpoint.state().resting_until = tokio::time::Instant::now(),
                 Err(error) => endpoint.rest(&error, true),
             }
         }
@@ -96,6 +96,6 @@ impl Rpc {
             let header = self.ask(endpoint, Lane::Live, &calls[1], failures).await?;
             self.check_chain_id(endpoint).await.map(|()| header)
         };
-        Ok(self.send(Route::new(Lane::Live), 1, request).await?.block())
+        Ok(self.send(Routing::new(Lane::Live), 1, request).await?.block())
     }
 }

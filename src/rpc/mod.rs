@@ -1,46 +1,30 @@
 //! A chain's JSON-RPC endpoints, as one client that fails over, learns their limits and checks their answers.
 
-mod block_logs;
-mod burners;
-mod code;
-mod depth;
-mod endpoint;
-mod error;
-mod estimate;
-mod failures;
-mod filter;
+mod calls;
 mod heads;
-mod limits;
 mod logs;
-mod multicall;
-mod refusal;
-mod reply;
-mod send;
-mod socket;
-mod span;
 pub mod survey;
-mod wire;
-mod witness;
+mod transport;
 
 use std::sync::{Arc, atomic::AtomicUsize};
 
 use alloy::primitives::B256;
-pub use depth::PRUNED_LIFETIME;
-use endpoint::Endpoint;
-pub use endpoint::LAGGING_BLOCKS;
-pub use error::{Cause, RpcError};
-pub use estimate::{Estimate, estimate_backfill};
-pub use failures::Reporter;
-use failures::{Failures, Kind};
-pub use filter::Filter;
+pub use calls::multicall::ContractCall;
 pub use heads::{is_ahead_of_the_clock, is_current};
-pub use logs::{Query, Scan};
-pub use multicall::ContractCall;
-use send::Route;
-pub use socket::wake_on_heads;
+pub use logs::depth::PRUNED_LIFETIME;
+pub use logs::estimate::{Estimate, estimate_backfill};
+pub use logs::filter::Filter;
+pub use logs::ranges::{Query, Scan};
 pub use survey::{survey, survey_sockets};
-use wire::Call;
-pub use wire::Header;
+use transport::endpoint::Endpoint;
+pub use transport::endpoint::LAGGING_BLOCKS;
+pub use transport::error::{Cause, RpcError};
+pub use transport::failures::Reporter;
+use transport::failures::{Failures, Kind};
+use transport::send::Routing;
+pub use transport::socket::wake_on_heads;
+use transport::wire::Call;
+pub use transport::wire::Header;
 
 use crate::{
     config::ChainConfig,
@@ -54,7 +38,7 @@ pub struct Rpc {
     endpoints: Vec<Endpoint>,
     /// The index of the endpoint that history last came from.
     history_source: AtomicUsize,
-    calls: multicall::Calls,
+    calls: calls::multicall::MulticallState,
     failures: Failures,
     pub faults: Faults,
 }
@@ -76,7 +60,7 @@ impl Rpc {
             client: net::client(&config.rpc_urls)?,
             endpoints: config.rpc_urls.iter().zip(1..).map(|(url, n)| Endpoint::new(&config, n, url.clone())).collect(),
             history_source: AtomicUsize::new(0),
-            calls: multicall::Calls::new(failures.reporter(Kind::Work)),
+            calls: calls::multicall::MulticallState::new(failures.reporter(Kind::Work)),
             failures,
             faults,
             config,
@@ -94,27 +78,27 @@ impl Rpc {
     }
 
     pub async fn headers_by_hash(&self, lane: Lane, hashes: &[B256]) -> Result<Vec<Header>, RpcError> {
-        self.many(Route::new(lane), &Vec::from_iter(hashes.iter().copied().map(Call::header_of))).await
+        self.many(Routing::new(lane), &Vec::from_iter(hashes.iter().copied().map(Call::header_of))).await
     }
 
     pub async fn blocks(&self, lane: Lane, numbers: &[BlockNumber]) -> Result<Vec<Block>, RpcError> {
         let calls: Vec<_> = numbers.iter().copied().map(Call::header_at).collect();
-        let headers: Vec<Header> = self.many(Route::new(lane), &calls).await?;
+        let headers: Vec<Header> = self.many(Routing::new(lane), &calls).await?;
         Ok(headers.iter().map(Header::block).collect())
     }
 
     pub async fn block(&self, lane: Lane, number: BlockNumber) -> Result<Block, RpcError> {
-        Ok(self.one::<Header>(Route::new(lane), Call::header_at(number)).await?.block())
+        Ok(self.one::<Header>(Routing::new(lane), Call::header_at(number)).await?.block())
     }
 
     /// For a head that does not fit what is stored.
     pub fn blame_head(&self, cause: Cause, said: &str) -> RpcError {
-        self.blame(wire::GET_BLOCK, cause, said)
+        self.blame(transport::wire::GET_BLOCK, cause, said)
     }
 
     /// For a call's outcome that cannot be the contract's own.
     pub fn blame_call(&self, said: &str) -> RpcError {
-        self.blame(wire::CALL, Cause::Other, said)
+        self.blame(transport::wire::CALL, Cause::Other, said)
     }
 
     /// For an answer that turns out to be wrong after the request is over. The usual endpoint gives way to the next.

@@ -5,7 +5,11 @@ use std::{sync::Arc, time::Duration};
 use alloy::sol_types::SolEvent;
 use futures_util::future::join_all;
 
-use super::{Call, Cause, Endpoint, Filter, Rpc, RpcError, depth::Sample, socket, span::Span, wire::Logs};
+use super::{
+    Call, Cause, Endpoint, Filter, Rpc, RpcError,
+    logs::{depth::Sample, span::Span},
+    transport::{socket, wire::Logs},
+};
 use crate::{
     config::ChainConfig,
     domain::{

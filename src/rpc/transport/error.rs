@@ -83,7 +83,7 @@ pub struct RpcError {
     /// `None` where the answers of several requests do not fit together.
     pub origin: Option<Origin>,
     /// Holds no secret.
-    pub(super) said: String,
+    pub(in crate::rpc) said: String,
 }
 
 impl RpcError {

@@ -5,10 +5,11 @@
 
 use alloy::primitives::Bytes;
 
-use super::{Cause, ContractCall, Rpc, RpcError, multicall::CallResult};
+use super::multicall::CallResult;
 use crate::{
     domain::{chain::blocks::Block, generator::poll::CallOutcome},
     net::Lane,
+    rpc::{Cause, ContractCall, Rpc, RpcError},
 };
 
 /// This many in a row leave too little for anything.

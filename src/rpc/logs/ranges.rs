@@ -4,20 +4,21 @@ use std::{collections::VecDeque, sync::atomic::Ordering::Relaxed, time::Duration
 
 use alloy::primitives::B256;
 
-use super::{
-    Cause, Endpoint, Estimate, Filter, Kind, LAGGING_BLOCKS, Reporter, Rpc, RpcError,
-    block_logs::Asked,
-    limits::LARGEST_BATCH,
-    send::{ATTEMPTS, pause},
-    wire::Logs,
-    witness::Witnessed,
-};
+use super::{single_blocks::Asked, witness::Witnessed};
 use crate::{
     domain::chain::{
         blocks::{Block, BlockRange},
         events::Log,
     },
     net::{Lane, heartbeat},
+    rpc::{
+        Cause, Endpoint, Estimate, Filter, Kind, LAGGING_BLOCKS, Reporter, Rpc, RpcError,
+        transport::{
+            limits::LARGEST_BATCH,
+            send::{ATTEMPTS, pause},
+            wire::Logs,
+        },
+    },
 };
 
 /// A node works through a batch one range at a time, so fewer go together after an answer that is this slow or long.
@@ -79,19 +80,19 @@ impl Rpc {
     pub fn next_widths(&self) -> Vec<u64> {
         let endpoint = self.history_source();
         let count = ranges_at_once(endpoint);
-        let span = &endpoint.learnt().span;
+        let span = &endpoint.state().span;
         span.trial().into_iter().chain(std::iter::repeat(span.width())).take(count).collect()
     }
 
     /// The most owners that one request for history can ask for.
     pub fn subjects_per_request(&self) -> usize {
-        self.history_source().learnt().limits.topics.max(1)
+        self.history_source().state().limits.topics.max(1)
     }
 
     /// The limit on a range, and what scanning this many blocks takes with it. `None` while it is being searched for.
     pub fn estimate(&self, blocks: u64) -> Option<(u64, Estimate)> {
         let endpoint = self.history_source();
-        let (rate, span) = (endpoint.rate(), &endpoint.learnt().span);
+        let (rate, span) = (endpoint.rate(), &endpoint.state().span);
         span.is_settled().then(|| (span.width(), Estimate::of_blocks(blocks, span.width(), rate)))
     }
 
@@ -122,7 +123,7 @@ impl Rpc {
 
 fn ranges_at_once(endpoint: &Endpoint) -> usize {
     match endpoint.witnessed_batch_size() {
-        Some(size) => endpoint.learnt().ranges_at_once.min(size - WITNESSES),
+        Some(size) => endpoint.state().ranges_at_once.min(size - WITNESSES),
         None => LARGEST_BATCH,
     }
 }
@@ -178,7 +179,7 @@ impl<'a> Fetch<'a> {
             Err(error) => return self.give_up(next.query, error),
         };
         let is_proven = || {
-            let span = &endpoint.learnt().span;
+            let span = &endpoint.state().span;
             span.is_proven(next.range.count().min(span.width()))
         };
         let mut span_test = None;
@@ -188,7 +189,7 @@ impl<'a> Fetch<'a> {
 
         if let Some(too_wide) = &mut self.too_wide
             && is_proven()
-            && next.range.count() > MOST_PIECES * endpoint.learnt().span.width()
+            && next.range.count() > MOST_PIECES * endpoint.state().span.width()
         {
             rpc.history_source.store(endpoint.number - 1, Relaxed);
             too_wide.push(next.query);
@@ -223,18 +224,18 @@ impl<'a> Fetch<'a> {
     /// Cuts the next pieces to the endpoint's limits. A width that is not proven goes alone.
     fn take_group(&mut self, endpoint: &Endpoint) -> Vec<Piece<'a>> {
         let (mut group, mut room) = (Vec::<Piece>::new(), ranges_at_once(endpoint));
-        let learnt = &mut *endpoint.learnt();
+        let state = &mut *endpoint.state();
         while let Some(piece) = self.pieces.pop_front() {
             let wanted = piece.range.count();
-            let width = if group.is_empty() { learnt.span.take(wanted) } else { wanted.min(learnt.span.width()) };
-            room = room.min(if learnt.span.is_proven(width) { piece.company } else { 1 });
+            let width = if group.is_empty() { state.span.take(wanted) } else { wanted.min(state.span.width()) };
+            room = room.min(if state.span.is_proven(width) { piece.company } else { 1 });
             let is_older = group.first().is_some_and(|first| piece.range.first < first.range.first);
             if group.len() >= room || is_older {
                 self.pieces.push_front(piece);
                 break;
             }
             let (range, later) = piece.range.split(width);
-            let (subjects, others) = piece.subjects.split_at(piece.subjects.len().min(learnt.limits.topics));
+            let (subjects, others) = piece.subjects.split_at(piece.subjects.len().min(state.limits.topics));
             later.into_iter().for_each(|range| self.pieces.push_front(Piece { range, ..piece }));
             if !others.is_empty() {
                 self.pieces.push_front(Piece { range, subjects: others, ..piece });
@@ -246,11 +247,11 @@ impl<'a> Fetch<'a> {
 
     fn note_answer(&mut self, endpoint: &Endpoint, group: &[Piece], witnessed: &Witnessed) {
         self.witnessed_together &= witnessed.took.is_some();
-        let (learnt, mut count) = (&mut *endpoint.learnt(), 0);
+        let (state, mut count) = (&mut *endpoint.state(), 0);
         for (piece, list) in group.iter().zip(&witnessed.lists) {
             let Ok(list) = list else { continue };
-            learnt.span.answered(piece.range.count());
-            learnt.limits.lists_by_range.saw(list.sent);
+            state.span.answered(piece.range.count());
+            state.limits.lists_by_range.saw(list.sent);
             count += list.sent;
             if self.scan.lane != Lane::Live && !self.scan.second_opinion {
                 self.rpc.history_source.store(endpoint.number - 1, Relaxed);
@@ -258,9 +259,9 @@ impl<'a> Fetch<'a> {
         }
         let took = witnessed.took.unwrap_or_default();
         if took > SLOW_ANSWER || count > LONG_ANSWER {
-            learnt.ranges_at_once = learnt.ranges_at_once.min(group.len().div_ceil(2));
+            state.ranges_at_once = state.ranges_at_once.min(group.len().div_ceil(2));
         } else if took < SLOW_ANSWER / 2 && count < LONG_ANSWER / 2 {
-            learnt.ranges_at_once = learnt.ranges_at_once.max(2 * group.len()).min(LARGEST_BATCH);
+            state.ranges_at_once = state.ranges_at_once.max(2 * group.len()).min(LARGEST_BATCH);
         }
     }
 
@@ -316,7 +317,7 @@ impl<'a> Fetch<'a> {
             return self.refused(endpoint, piece, error, false).await;
         }
         if error.cause == Cause::TimedOut {
-            endpoint.learnt().ranges_at_once = group.len() / 2;
+            endpoint.state().ranges_at_once = group.len() / 2;
         }
         let company = group.len().div_ceil(4);
         group.into_iter().map(|piece| Piece { company, ..piece }).collect()
@@ -340,7 +341,7 @@ impl<'a> Fetch<'a> {
         };
         let fitting = match cause {
             Cause::TooManyTopics if piece.subjects.len() > 1 => {
-                endpoint.learnt().limits.topics = piece.subjects.len() / 2;
+                endpoint.state().limits.topics = piece.subjects.len() / 2;
                 return vec![piece];
             }
             Cause::Unreachable if witnessed && self.rpc.check_health(endpoint).await.is_err() => {
@@ -351,7 +352,7 @@ impl<'a> Fetch<'a> {
             _ => return self.retry(endpoint, vec![piece], error),
         };
         if width > 1 {
-            if endpoint.learnt().span.refused(width, cause) {
+            if endpoint.state().span.refused(width, cause) {
                 return vec![piece];
             }
             let (first, rest) = piece.range.split(fitting.filter(|fitting| *fitting < width).unwrap_or(width / 2));
@@ -365,7 +366,7 @@ impl<'a> Fetch<'a> {
         if let Err(error) = logs {
             endpoint.rest(&error, true);
             if self.results[piece.query].is_err() {
-                endpoint.learnt().span.forget_if_unproven();
+                endpoint.state().span.forget_if_unproven();
             }
         }
         again

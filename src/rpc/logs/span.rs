@@ -1,6 +1,6 @@
 //! Learns how many blocks an endpoint scans in one request, from what it answers and not only from its words.
 
-use super::Cause;
+use crate::rpc::Cause;
 
 /// Answers between trials of a wider range: while the limit is being searched for, and once it is found.
 const SEARCHING: u32 = 2;

@@ -1,6 +1,6 @@
 //! Sorts a provider's error by what to do about it. Codes say little, so the words decide.
 
-use super::Cause;
+use crate::rpc::Cause;
 
 const BATCH: &[&str] = &["batch"];
 const QUOTA: &[&str] = &["monthly capacity", "reached the free tier", "quota", "daily request count"];

@@ -49,7 +49,7 @@ async fn send(socket: &mut Socket, id: u64, method: &'static str, params: Value)
 }
 
 /// Fails if the socket says that it is on another chain, or refuses the subscription.
-pub(super) async fn check(url: &SecretUrl, chain: ChainId) -> anyhow::Result<()> {
+pub(in crate::rpc) async fn check(url: &SecretUrl, chain: ChainId) -> anyhow::Result<()> {
     let mut socket = connect(url).await?;
     send(&mut socket, 2, "eth_chainId", json!([])).await?;
     send(&mut socket, 1, "eth_subscribe", json!(["newHeads"])).await?;

@@ -2,8 +2,11 @@
 
 use alloy::primitives::{Address, Bytes};
 
-use super::{Call, Cause, Endpoint, Route, Rpc, RpcError, wire::CALL};
-use crate::{domain::chain::blocks::Block, net::Lane};
+use crate::{
+    domain::chain::blocks::Block,
+    net::Lane,
+    rpc::{Call, Cause, Endpoint, Routing, Rpc, RpcError, transport::wire::CALL},
+};
 
 /// Enough to tell what a clone is a clone of.
 const START_BYTES: usize = 32;
@@ -44,7 +47,7 @@ impl Rpc {
         let mut codes = Vec::with_capacity(addresses.len());
         while !addresses.is_empty() {
             let (at, first) = (pin(), |most: usize| &addresses[..most.min(addresses.len())]);
-            let route = Route { needs: at.number, ..Route::new(lane) };
+            let route = Routing { needs: at.number, ..Routing::new(lane) };
             let found = match self.starts_in_one_call(route, at, first(MOST_AT_ONCE)).await {
                 Some(found) => found,
                 None => {
@@ -67,8 +70,8 @@ impl Rpc {
     }
 
     /// `None` if the plain way must be taken. A refusal is no failure of the endpoint, and is remembered.
-    async fn starts_in_one_call(&self, route: Route, at: Block, addresses: &[Address]) -> Option<Vec<Bytes>> {
-        if addresses.len() < FEWEST_AT_ONCE || !self.usual().learnt().limits.runs_our_code {
+    async fn starts_in_one_call(&self, route: Routing, at: Block, addresses: &[Address]) -> Option<Vec<Bytes>> {
+        if addresses.len() < FEWEST_AT_ONCE || !self.usual().state().limits.runs_our_code {
             return None;
         }
         let call = Call::creation(program(addresses), at.hash);
@@ -83,7 +86,7 @@ impl Rpc {
                     Err(error)
                 }
                 Err(_) => {
-                    endpoint.learnt().limits.runs_our_code = false;
+                    endpoint.state().limits.runs_our_code = false;
                     Ok(None)
                 }
                 Ok(answer) => Ok(Some(answer)),

@@ -8,16 +8,18 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
-use super::{
-    Call, Cause, Endpoint, Header, Rpc, RpcError, Scan,
-    depth::OldLog,
-    endpoint::Answer,
-    send::ATTEMPTS,
-    wire::{GET_LOGS, Logs, Quantity},
-};
+use super::depth::OldLog;
 use crate::{
     domain::{chain::blocks::Block, ids::BlockNumber},
     net::{Lane, heartbeat},
+    rpc::{
+        Call, Cause, Endpoint, Header, Rpc, RpcError, Scan,
+        transport::{
+            endpoint::RawResult,
+            send::ATTEMPTS,
+            wire::{GET_LOGS, Logs, Quantity},
+        },
+    },
 };
 
 /// Requests that look for a stale or foreign node behind a URL that takes no batches.
@@ -30,13 +32,13 @@ const STALE_NODE_MEMORY: Duration = Duration::from_secs(60);
 
 /// What is known of the nodes behind one URL.
 #[derive(Default)]
-pub struct Pool {
+pub struct Backends {
     sampled: bool,
     /// The lowest head that one of them has, and when it was last seen.
     stale: Option<(BlockNumber, Instant)>,
 }
 
-impl Pool {
+impl Backends {
     pub fn has_node_at(&mut self, head: BlockNumber) {
         self.stale = Some((self.stale.map_or(head, |(known, _)| known.min(head)), Instant::now()));
     }
@@ -62,12 +64,12 @@ impl Witness {
         }
     }
 
-    async fn judge(self, endpoint: &Endpoint, answer: Answer) -> Result<(), RpcError> {
+    async fn judge(self, endpoint: &Endpoint, answer: RawResult) -> Result<(), RpcError> {
         let said = match self {
             Self::Anchor(anchor) => match endpoint.decode::<Header>(self.call().method, answer) {
                 Ok(header) if header.block() == anchor => return Ok(()),
                 Ok(_) => {
-                    endpoint.learnt().chain_checked = false;
+                    endpoint.state().chain_checked = false;
                     format!("it is on another branch or chain: its block {} is not ours", anchor.number)
                 }
                 Err(error) if error.cause == Cause::NotYet => format!("it is behind: it lacks block {}", anchor.number),
@@ -83,7 +85,7 @@ impl Witness {
                 if shown {
                     return Ok(());
                 }
-                endpoint.learnt().pool.has_node_at(BlockNumber(0));
+                endpoint.state().backends.has_node_at(BlockNumber(0));
                 format!("a node behind it is pruned: it lacks logs of block {} that another has", log.number)
             }
         };
@@ -99,7 +101,7 @@ pub struct Witnessed {
 
 impl Rpc {
     /// Sends requests for logs, each with the last block that it is about. Fails if a witness does.
-    pub(super) async fn witnessed(
+    pub(in crate::rpc) async fn witnessed(
         &self,
         endpoint: &Endpoint,
         scan: Scan,
@@ -134,11 +136,11 @@ impl Rpc {
     ) -> Result<Vec<Result<Logs, RpcError>>, RpcError> {
         // The tip cannot wait for that. Its blocks are read again instead.
         let is_live = scan.lane == Lane::Live;
-        endpoint.learnt().pool.forget_if_old();
-        if !is_live && !scan.second_opinion && !endpoint.learnt().pool.sampled {
-            self.sample_pool(endpoint, scan).await?;
+        endpoint.state().backends.forget_if_old();
+        if !is_live && !scan.second_opinion && !endpoint.state().backends.sampled {
+            self.sample_backends(endpoint, scan).await?;
         }
-        let stale_at = endpoint.learnt().pool.stale.map(|(head, _)| head).filter(|_| !is_live);
+        let stale_at = endpoint.state().backends.stale.map(|(head, _)| head).filter(|_| !is_live);
         let lists = join_all(requests.iter().map(async |(call, last)| match stale_at {
             Some(head) if head < *last => self.outvote_stale_node(endpoint, scan.lane, witnesses, call).await,
             _ => self.ask(endpoint, scan.lane, call, failures).await,
@@ -155,7 +157,7 @@ impl Rpc {
                     break;
                 }
             }
-            verdict.inspect_err(|_| endpoint.learnt().pool.sampled = false)?;
+            verdict.inspect_err(|_| endpoint.state().backends.sampled = false)?;
         }
         Ok(lists)
     }
@@ -174,9 +176,9 @@ impl Rpc {
         Ok(())
     }
 
-    async fn sample_pool(&self, endpoint: &Endpoint, scan: Scan) -> Result<(), RpcError> {
-        let _one_at_a_time = heartbeat::waiting(endpoint.pool_test.lock()).await;
-        if endpoint.learnt().pool.sampled {
+    async fn sample_backends(&self, endpoint: &Endpoint, scan: Scan) -> Result<(), RpcError> {
+        let _one_at_a_time = heartbeat::waiting(endpoint.backends_test.lock()).await;
+        if endpoint.state().backends.sampled {
             return Ok(());
         }
         let sample = async |call: Call, count| {
@@ -187,9 +189,9 @@ impl Rpc {
             tokio::join!(sample(Call::chain_id(), CHAIN_SAMPLES), sample(Call::block_number(), HEAD_SAMPLES));
         chains.into_iter().try_for_each(|chain| self.require_chain(endpoint, chain))?;
         let lowest = heads.min().map(BlockNumber);
-        let pool = &mut endpoint.learnt().pool;
-        pool.sampled = lowest.is_some();
-        lowest.filter(|head| *head < scan.anchor.number).into_iter().for_each(|head| pool.has_node_at(head));
+        let backends = &mut endpoint.state().backends;
+        backends.sampled = lowest.is_some();
+        lowest.filter(|head| *head < scan.anchor.number).into_iter().for_each(|head| backends.has_node_at(head));
         Ok(())
     }
 

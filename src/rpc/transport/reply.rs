@@ -3,15 +3,17 @@
 use serde_json::Value;
 
 use super::{
-    Cause, RpcError,
-    endpoint::{Answer, Endpoint},
+    endpoint::{Endpoint, RawResult},
     refusal::classify,
     wire::{Call, Response},
 };
-use crate::net::Reply;
+use crate::{
+    net::Reply,
+    rpc::{Cause, RpcError},
+};
 
 /// Fails if the request as a whole did.
-pub fn read(endpoint: &Endpoint, reply: &Reply, calls: &[Call]) -> Result<Vec<Answer>, RpcError> {
+pub fn read(endpoint: &Endpoint, reply: &Reply, calls: &[Call]) -> Result<Vec<RawResult>, RpcError> {
     let (status, method) = (reply.status.as_u16(), calls.last().map_or("", |call| call.method));
     let parsed: Result<Vec<Response>, _> = if reply.body.trim_ascii_start().starts_with(b"[") {
         serde_json::from_slice(&reply.body)
@@ -23,7 +25,7 @@ pub fn read(endpoint: &Endpoint, reply: &Reply, calls: &[Call]) -> Result<Vec<An
     let ids = responses.iter().map(|response| response.id.map(|id| id.0));
     let complete = responses.len() == calls.len() && (calls.len() == 1 || ids.eq((1..=calls.len() as u64).map(Some)));
     // A refusal of a batch may be about the batch, whatever its words, unless as large a one was answered.
-    let untried_size = calls.len() > endpoint.learnt().limits.largest_batch_answered;
+    let untried_size = calls.len() > endpoint.state().limits.largest_batch_answered;
 
     match responses.iter().find_map(|response| response.error.as_ref()) {
         Some(error) if !complete => {

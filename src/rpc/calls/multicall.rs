@@ -12,7 +12,6 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::{Call, Cause, Endpoint, Reporter, Route, Rpc, RpcError, send::ATTEMPTS, wire::CALL};
 use crate::{
     domain::{
         chain::{
@@ -22,6 +21,10 @@ use crate::{
         generator::poll::CallOutcome,
     },
     net::{Lane, heartbeat},
+    rpc::{
+        Call, Cause, Endpoint, Reporter, Routing, Rpc, RpcError,
+        transport::{send::ATTEMPTS, wire::CALL},
+    },
 };
 
 const MOST_CALLS: usize = 2_000;
@@ -68,7 +71,7 @@ struct WaitingCalls {
 }
 
 /// What a chain's multicalls share.
-pub struct Calls {
+pub struct MulticallState {
     waiting: Mutex<Option<WaitingCalls>>,
     /// The mean size of the last answers to each of our functions.
     answer_bytes: Mutex<HashMap<Selector, usize>>,
@@ -77,7 +80,7 @@ pub struct Calls {
     failed_at: Mutex<Option<Instant>>,
 }
 
-impl Calls {
+impl MulticallState {
     pub fn new(reporter: Reporter) -> Self {
         Self { waiting: None.into(), answer_bytes: Default::default(), reporter, failed_at: None.into() }
     }
@@ -120,7 +123,7 @@ impl Rpc {
     }
 
     /// Also tells whether a batch sank.
-    pub(super) async fn call_by_halving(
+    pub(in crate::rpc) async fn call_by_halving(
         &self,
         lane: Lane,
         at: Block,
@@ -174,7 +177,7 @@ impl Rpc {
             let stated =
                 named.map(|limit| limit as usize).filter(|limit| *limit >= largest).map(|limit| limit / 10 * 9);
             if let Some(limit) = Some(stated.unwrap_or(largest)).filter(|limit| *limit >= SMALLEST_RESULT_CAP) {
-                self.endpoints[origin.endpoint - 1].learnt().limits.result_bytes = limit;
+                self.endpoints[origin.endpoint - 1].state().limits.result_bytes = limit;
             }
         }
         Ok((results, has_sunk))
@@ -236,7 +239,7 @@ impl Rpc {
         heartbeat::waiting(answer).await.ok()
     }
 
-    pub(super) async fn aggregate(
+    pub(in crate::rpc) async fn aggregate(
         &self,
         lane: Lane,
         at: Block,
@@ -267,7 +270,7 @@ impl Rpc {
         };
         // Halving is the better second try for a piece of several calls.
         let attempts = if calls.len() > 1 { 3 } else { ATTEMPTS };
-        let members = self.send(Route { needs: at.number, attempts, ..Route::new(lane) }, 1, request).await?;
+        let members = self.send(Routing { needs: at.number, attempts, ..Routing::new(lane) }, 1, request).await?;
         let outcome = |member: Outcome| match member.success {
             true => CallOutcome::Returned(member.returnData),
             false => CallOutcome::Reverted(member.returnData),
@@ -278,8 +281,8 @@ impl Rpc {
     }
 
     /// How many of the calls fit in one request, and their answers in one result. The first always does.
-    pub(super) fn fitting(&self, calls: &[ContractCall]) -> usize {
-        let most_answered = self.usual().learnt().limits.result_bytes;
+    pub(in crate::rpc) fn fitting(&self, calls: &[ContractCall]) -> usize {
+        let most_answered = self.usual().state().limits.result_bytes;
         let (sizes, mut sent, mut answered) = (self.calls.answer_bytes.lock(), 0, 0);
         let fits = |call: &&ContractCall| {
             sent += call.data.len() + MEMBER_OVERHEAD;

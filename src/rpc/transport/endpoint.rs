@@ -8,20 +8,20 @@ use serde_json::value::RawValue;
 use tokio::time::Instant;
 
 use super::{
-    Cause, RpcError,
-    depth::Depth,
     error::Origin,
     limits::{LARGEST_BATCH, Limits},
     reply,
-    span::Span,
     wire::Call,
-    witness::Pool,
 };
 use crate::{
     config::{ChainConfig, SecretUrl},
     domain::ids::BlockNumber,
     metrics::METRICS,
     net::{self, Lane, Limiter, TransportError, heartbeat},
+    rpc::{
+        Cause, RpcError,
+        logs::{depth::Depth, span::Span, witness::Backends},
+    },
 };
 
 const IN_FLIGHT: usize = 12;
@@ -34,7 +34,7 @@ const SMALLEST_USEFUL_BATCH: usize = 3;
 pub const LAGGING_BLOCKS: u64 = 16;
 
 /// The result of one member of a request.
-pub type Answer = Result<Box<RawValue>, RpcError>;
+pub type RawResult = Result<Box<RawValue>, RpcError>;
 
 pub struct Endpoint {
     /// From 1. It stands for the URL in logs and metrics.
@@ -43,14 +43,14 @@ pub struct Endpoint {
     variable: Arc<str>,
     url: SecretUrl,
     limiter: Limiter,
-    learnt: Mutex<Learnt>,
+    state: Mutex<EndpointState>,
     /// Held through a request of a width that is not proven, so that one refusal teaches all the others.
     pub span_test: tokio::sync::Mutex<()>,
-    pub pool_test: tokio::sync::Mutex<()>,
+    pub backends_test: tokio::sync::Mutex<()>,
     pub depth: tokio::sync::Mutex<Depth>,
 }
 
-pub struct Learnt {
+pub struct EndpointState {
     pub chain_checked: bool,
     /// The head that it last showed us.
     pub head: BlockNumber,
@@ -58,7 +58,7 @@ pub struct Learnt {
     /// Ranges in one request, as far as the time and the size of its answers allow.
     pub ranges_at_once: usize,
     pub limits: Limits,
-    pub pool: Pool,
+    pub backends: Backends,
     failures: u32,
     warned_at: Option<Instant>,
     pub resting_until: Instant,
@@ -66,13 +66,13 @@ pub struct Learnt {
 
 impl Endpoint {
     pub fn new(config: &ChainConfig, number: usize, url: SecretUrl) -> Self {
-        let learnt = Learnt {
+        let state = EndpointState {
             chain_checked: false,
             head: BlockNumber(0),
             span: Span::new(config.caps.log_range.into()),
             ranges_at_once: LARGEST_BATCH / 4,
             limits: Limits::new(),
-            pool: Pool::default(),
+            backends: Backends::default(),
             failures: 0,
             warned_at: None,
             resting_until: Instant::now(),
@@ -83,17 +83,17 @@ impl Endpoint {
             variable: config.rpc_variable().into(),
             url,
             limiter: Limiter::new(IN_FLIGHT),
-            learnt: Mutex::new(learnt),
+            state: Mutex::new(state),
             span_test: Default::default(),
-            pool_test: Default::default(),
+            backends_test: Default::default(),
             depth: Default::default(),
         }
     }
 
-    pub fn learnt(&self) -> MutexGuard<'_, Learnt> {
-        let mut learnt = self.learnt.lock();
-        learnt.limits.forget_if_old();
-        learnt
+    pub fn state(&self) -> MutexGuard<'_, EndpointState> {
+        let mut state = self.state.lock();
+        state.limits.forget_if_old();
+        state
     }
 
     /// Calls a second, once a limit has shown.
@@ -104,7 +104,7 @@ impl Endpoint {
     /// A batch that takes most of a second's allowance would never get through a busy limiter.
     pub fn batch_size(&self) -> usize {
         let affordable = self.rate().map_or(LARGEST_BATCH / 2, |rate| (rate / 10.0) as usize);
-        self.learnt().limits.batch.min(affordable).max(1)
+        self.state().limits.batch.min(affordable).max(1)
     }
 
     /// The size of a batch whose members must reach one node, if it takes such batches.
@@ -113,17 +113,17 @@ impl Endpoint {
             Some(rate) => (rate / 3).max(rate.min(SMALLEST_USEFUL_BATCH)),
             None => LARGEST_BATCH,
         };
-        Some(self.learnt().limits.batch.min(affordable)).filter(|size| *size >= SMALLEST_USEFUL_BATCH)
+        Some(self.state().limits.batch.min(affordable)).filter(|size| *size >= SMALLEST_USEFUL_BATCH)
     }
 
     /// A head that falls back comes from another node, which may be stale or on another chain.
     pub fn showed_head(&self, head: BlockNumber) {
-        let mut learnt = self.learnt();
-        if learnt.head.since(head) > LAGGING_BLOCKS {
-            learnt.chain_checked = false;
-            learnt.pool.has_node_at(head);
+        let mut state = self.state();
+        if state.head.since(head) > LAGGING_BLOCKS {
+            state.chain_checked = false;
+            state.backends.has_node_at(head);
         }
-        learnt.head = head;
+        state.head = head;
     }
 
     /// Others are preferred for a while, which grows with each failure in a row.
@@ -132,15 +132,15 @@ impl Endpoint {
     }
 
     pub fn rest(&self, error: &RpcError, lasting: bool) {
-        let mut learnt = self.learnt();
-        learnt.failures = learnt.failures.saturating_add(1);
-        let rest = if lasting { LONGEST_REST } else { Duration::from_millis(250 << learnt.failures.min(7)) };
-        learnt.resting_until = Instant::now() + rest.min(LONGEST_REST);
-        learnt.chain_checked &= error.cause != Cause::WrongChain;
-        if (lasting || learnt.failures >= FAILURES_WORTH_A_WARNING)
-            && learnt.warned_at.is_none_or(|at| at.elapsed() > WARNING_INTERVAL)
+        let mut state = self.state();
+        state.failures = state.failures.saturating_add(1);
+        let rest = if lasting { LONGEST_REST } else { Duration::from_millis(250 << state.failures.min(7)) };
+        state.resting_until = Instant::now() + rest.min(LONGEST_REST);
+        state.chain_checked &= error.cause != Cause::WrongChain;
+        if (lasting || state.failures >= FAILURES_WORTH_A_WARNING)
+            && state.warned_at.is_none_or(|at| at.elapsed() > WARNING_INTERVAL)
         {
-            learnt.warned_at = Some(Instant::now());
+            state.warned_at = Some(Instant::now());
             tracing::warn!(chain = self.chain, endpoint = self.number, %error, "an RPC endpoint is failing");
         }
         self.report_health(false);
@@ -161,7 +161,7 @@ impl Endpoint {
         RpcError { cause, origin: Some(origin), said: self.url.scrub(said) }
     }
 
-    pub fn decode<T: DeserializeOwned>(&self, method: &'static str, answer: Answer) -> Result<T, RpcError> {
+    pub fn decode<T: DeserializeOwned>(&self, method: &'static str, answer: RawResult) -> Result<T, RpcError> {
         serde_json::from_str(answer?.get()).map_err(|error| {
             let why = error.to_string();
             let why = why.rsplit_once(" at line ").map_or(why.as_str(), |(why, _)| why);
@@ -176,7 +176,7 @@ impl Endpoint {
         lane: Lane,
         calls: &[Call],
         timeout: Duration,
-    ) -> Result<(Vec<Answer>, Duration), RpcError> {
+    ) -> Result<(Vec<RawResult>, Duration), RpcError> {
         let method = calls.last().map_or("", |call| call.method);
         let requests: Vec<_> = calls.iter().zip(1..).map(|(call, id)| call.request(id)).collect();
         let permit = self.limiter.acquire(lane, calls.len()).await;
@@ -216,10 +216,10 @@ impl Endpoint {
         if failures.contains(&Some(Cause::RateLimited)) {
             permit.refused(reply.ok().and_then(|reply| reply.retry_after));
         } else if failures.iter().all(Option::is_none) {
-            self.learnt().failures = 0;
+            self.state().failures = 0;
             self.report_health(true);
         }
-        let limits = &mut self.learnt().limits;
+        let limits = &mut self.state().limits;
         match failures.iter().flatten().find(|cause| matches!(cause, Cause::BatchTooLarge(_))) {
             Some(Cause::BatchTooLarge(stated)) if calls.len() > 1 => limits.batch_refused(calls.len(), *stated),
             _ if failures.contains(&None) => {

@@ -5,16 +5,16 @@ use std::{collections::BTreeMap, time::Duration};
 use alloy::primitives::{Address, B256};
 use tokio::time::Instant;
 
-use super::{
-    Call, Cause, Endpoint, Filter, Header, Rpc, RpcError,
-    wire::{GET_LOGS, Logs},
-};
 use crate::{
     domain::{
         chain::{blocks::BlockRange, events::Log},
         ids::BlockNumber,
     },
     net::heartbeat,
+    rpc::{
+        Call, Cause, Endpoint, Filter, Header, Rpc, RpcError,
+        transport::wire::{GET_LOGS, Logs},
+    },
 };
 
 /// Every node keeps the logs of this many blocks.
@@ -84,7 +84,7 @@ impl Depth {
 
 impl Rpc {
     /// The first endpoint that has the logs of `history`, which ends at the head, and an old log that shows it.
-    pub(super) async fn pick(
+    pub(in crate::rpc) async fn pick(
         &self,
         second_opinion: bool,
         history: Option<BlockRange>,
@@ -154,7 +154,7 @@ impl Rpc {
     }
 
     /// Looks for logs in a block at or soon after `first`.
-    pub(super) async fn sample(
+    pub(in crate::rpc) async fn sample(
         &self,
         endpoint: &Endpoint,
         first: BlockNumber,
@@ -206,7 +206,7 @@ impl Rpc {
     }
 
     /// A block from which the endpoint has logs, not far above the first such one.
-    pub(super) async fn oldest_logs(
+    pub(in crate::rpc) async fn oldest_logs(
         &self,
         endpoint: &Endpoint,
         mut lacks: BlockNumber,

@@ -4,8 +4,10 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-use super::{Cause, RpcError};
-use crate::net::faults::Faults;
+use crate::{
+    net::faults::Faults,
+    rpc::{Cause, RpcError},
+};
 
 #[derive(Clone)]
 pub struct Failures {
@@ -104,8 +106,8 @@ impl Drop for Reporter {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::error::Origin, *};
-    use crate::net::faults::PATIENCE;
+    use super::*;
+    use crate::{net::faults::PATIENCE, rpc::transport::error::Origin};
 
     #[tokio::test(start_paused = true)]
     async fn an_answer_clears_a_request_but_not_work_that_still_fails() {

@@ -6,11 +6,12 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-use super::{Call, Cause, Endpoint, Kind, Rpc, RpcError, endpoint::Answer, wire::Quantity};
+use super::{endpoint::RawResult, wire::Quantity};
 use crate::{
     config::ChainConfig,
     domain::{chain::blocks::BlockRange, ids::BlockNumber},
     net::{Lane, heartbeat},
+    rpc::{Call, Cause, Endpoint, Kind, Rpc, RpcError},
 };
 
 /// Failures that one call puts up with before its caller hears of it. A rate limit is no failure.
@@ -19,7 +20,7 @@ const BATCHES_AT_ONCE: usize = 8;
 
 /// How a request is to be sent.
 #[derive(Clone, Copy)]
-pub struct Route {
+pub struct Routing {
     pub lane: Lane,
     /// The endpoint must have this block.
     pub needs: BlockNumber,
@@ -30,7 +31,7 @@ pub struct Route {
     pub attempts: u32,
 }
 
-impl Route {
+impl Routing {
     pub fn new(lane: Lane) -> Self {
         Self { lane, needs: BlockNumber(0), history: None, second_opinion: false, attempts: ATTEMPTS }
     }
@@ -47,32 +48,32 @@ pub async fn pause(failures: u32) {
 
 impl Rpc {
     /// Those that are not resting in the configured order, and then those that will be rested soonest.
-    pub(super) fn ranked(&self, second_opinion: bool) -> Vec<&Endpoint> {
+    pub(in crate::rpc) fn ranked(&self, second_opinion: bool) -> Vec<&Endpoint> {
         let now = Instant::now();
         let mut order: Vec<_> = self.endpoints.iter().collect();
-        order.sort_by_cached_key(|endpoint| endpoint.learnt().resting_until.max(now));
-        if second_opinion && order.get(1).is_some_and(|second| second.learnt().resting_until <= now) {
+        order.sort_by_cached_key(|endpoint| endpoint.state().resting_until.max(now));
+        if second_opinion && order.get(1).is_some_and(|second| second.state().resting_until <= now) {
             order.swap(0, 1);
         }
         order
     }
 
-    pub(super) fn usual(&self) -> &Endpoint {
+    pub(in crate::rpc) fn usual(&self) -> &Endpoint {
         self.ranked(false)[0]
     }
 
-    pub(super) async fn chain_id(&self, endpoint: &Endpoint) -> Result<u64, RpcError> {
+    pub(in crate::rpc) async fn chain_id(&self, endpoint: &Endpoint) -> Result<u64, RpcError> {
         self.number(endpoint, Call::chain_id()).await
     }
 
-    pub(super) async fn check_chain_id(&self, endpoint: &Endpoint) -> Result<(), RpcError> {
+    pub(in crate::rpc) async fn check_chain_id(&self, endpoint: &Endpoint) -> Result<(), RpcError> {
         self.require_chain(endpoint, self.chain_id(endpoint).await?)
     }
 
-    pub(super) fn require_chain(&self, endpoint: &Endpoint, found: u64) -> Result<(), RpcError> {
+    pub(in crate::rpc) fn require_chain(&self, endpoint: &Endpoint, found: u64) -> Result<(), RpcError> {
         let ChainConfig { name, id, .. } = &*self.config;
         let is_ours = found == u64::from(id.0);
-        endpoint.learnt().chain_checked = is_ours;
+        endpoint.state().chain_checked = is_ours;
         if is_ours {
             return Ok(());
         }
@@ -81,7 +82,7 @@ impl Rpc {
         Err(RpcError { said, ..endpoint.error(Call::chain_id().method, Cause::WrongChain, "") })
     }
 
-    pub(super) async fn number(&self, endpoint: &Endpoint, call: Call) -> Result<u64, RpcError> {
+    pub(in crate::rpc) async fn number(&self, endpoint: &Endpoint, call: Call) -> Result<u64, RpcError> {
         let method = call.method;
         let (mut answers, _) = endpoint.exchange(&self.client, Lane::Live, &[call], timeout(Lane::Live, 0)).await?;
         let number = endpoint.decode::<Quantity>(method, answers.swap_remove(0))?.0;
@@ -90,14 +91,14 @@ impl Rpc {
     }
 
     /// One request to one endpoint that is known to be on our chain, with the time that it took.
-    pub(super) async fn exchange(
+    pub(in crate::rpc) async fn exchange(
         &self,
         endpoint: &Endpoint,
         lane: Lane,
         calls: &[Call],
         failures: u32,
-    ) -> Result<(Vec<Answer>, Duration), RpcError> {
-        if !endpoint.learnt().chain_checked {
+    ) -> Result<(Vec<RawResult>, Duration), RpcError> {
+        if !endpoint.state().chain_checked {
             self.check_chain_id(endpoint).await?;
         }
         let (answers, took) = endpoint.exchange(&self.client, lane, calls, timeout(lane, failures)).await?;
@@ -118,7 +119,7 @@ impl Rpc {
         calls.iter().zip(answers).map(|(call, answer)| endpoint.decode(call.method, answer)).collect()
     }
 
-    pub(super) async fn ask<T: DeserializeOwned>(
+    pub(in crate::rpc) async fn ask<T: DeserializeOwned>(
         &self,
         endpoint: &Endpoint,
         lane: Lane,
@@ -129,7 +130,11 @@ impl Rpc {
     }
 
     /// Asks one endpoint, and again after a failure that may pass. It is for checks, which other work waits for.
-    pub(super) async fn insist<T: DeserializeOwned>(&self, endpoint: &Endpoint, call: &Call) -> Result<T, RpcError> {
+    pub(in crate::rpc) async fn insist<T: DeserializeOwned>(
+        &self,
+        endpoint: &Endpoint,
+        call: &Call,
+    ) -> Result<T, RpcError> {
         let mut failures = 0;
         loop {
             let error = match self.ask(endpoint, Lane::Live, call, failures).await {
@@ -151,7 +156,7 @@ impl Rpc {
 
     /// A node that lacks a block may answer for it all the same, with nothing.
     async fn require_block(&self, endpoint: &Endpoint, needed: BlockNumber) -> Result<(), RpcError> {
-        if endpoint.learnt().head >= needed {
+        if endpoint.state().head >= needed {
             return Ok(());
         }
         let head = BlockNumber(self.number(endpoint, Call::block_number()).await?);
@@ -165,9 +170,9 @@ impl Rpc {
 
     /// Tries `request`, of `size` calls, until an endpoint answers. It gets the failures so far.
     /// A refusal that a smaller request may cure comes back at once.
-    pub(super) async fn send<T>(
+    pub(in crate::rpc) async fn send<T>(
         &self,
-        route: Route,
+        route: Routing,
         size: usize,
         request: impl AsyncFn(&Endpoint, u32) -> Result<T, RpcError>,
     ) -> Result<T, RpcError> {
@@ -193,7 +198,7 @@ impl Rpc {
                     }
                     continue;
                 }
-                Cause::NotYet if failures == 0 && endpoint.learnt().head >= route.needs => {}
+                Cause::NotYet if failures == 0 && endpoint.state().head >= route.needs => {}
                 Cause::RangeTooWide(_)
                 | Cause::TooManyResults { .. }
                 | Cause::TooManyTopics
@@ -212,22 +217,26 @@ impl Rpc {
         }
     }
 
-    pub(super) async fn one<T: DeserializeOwned>(&self, route: Route, call: Call) -> Result<T, RpcError> {
+    pub(in crate::rpc) async fn one<T: DeserializeOwned>(&self, route: Routing, call: Call) -> Result<T, RpcError> {
         self.send(route, 1, async |endpoint, failures| self.ask(endpoint, route.lane, &call, failures).await).await
     }
 
     /// Many calls, in batches where the endpoint takes them.
-    pub(super) async fn many<T: DeserializeOwned>(&self, route: Route, calls: &[Call]) -> Result<Vec<T>, RpcError> {
+    pub(in crate::rpc) async fn many<T: DeserializeOwned>(
+        &self,
+        route: Routing,
+        calls: &[Call],
+    ) -> Result<Vec<T>, RpcError> {
         let size = self.ranked(route.second_opinion)[0].batch_size();
         let batches = stream::iter(calls.chunks(size)).map(|batch| self.batch(route, batch));
         batches.buffered(BATCHES_AT_ONCE).try_concat().await
     }
 
-    async fn batch<T: DeserializeOwned>(&self, route: Route, calls: &[Call]) -> Result<Vec<T>, RpcError> {
+    async fn batch<T: DeserializeOwned>(&self, route: Routing, calls: &[Call]) -> Result<Vec<T>, RpcError> {
         // One null spoils a whole batch, so a batch that fails is split rather than repeated.
         let attempts = if calls.len() > 1 { 1 } else { route.attempts };
         let request = async |endpoint: &Endpoint, failures| self.ask_all(endpoint, route.lane, calls, failures).await;
-        match self.send(Route { attempts, ..route }, calls.len(), request).await {
+        match self.send(Routing { attempts, ..route }, calls.len(), request).await {
             Err(_) if calls.len() > 1 => {}
             result => return result,
         }
@@ -239,9 +248,9 @@ impl Rpc {
     }
 
     /// After a vague failure: fails if the endpoint is down altogether, and notes it if it only turns batches away.
-    pub(super) async fn check_health(&self, endpoint: &Endpoint) -> Result<(), RpcError> {
+    pub(in crate::rpc) async fn check_health(&self, endpoint: &Endpoint) -> Result<(), RpcError> {
         self.check_chain_id(endpoint).await?;
-        if endpoint.witnessed_batch_size().is_some() && endpoint.learnt().limits.largest_batch_answered < 2 {
+        if endpoint.witnessed_batch_size().is_some() && endpoint.state().limits.largest_batch_answered < 2 {
             for _ in 0..2 {
                 match self.ask_all::<Quantity>(endpoint, Lane::Live, &[Call::chain_id(), Call::chain_id()], 0).await {
                     Err(error) if error.cause != Cause::RateLimited => {}
@@ -249,7 +258,7 @@ impl Rpc {
                 }
             }
             self.check_chain_id(endpoint).await?;
-            endpoint.learnt().limits.batch = 1;
+            endpoint.state().limits.batch = 1;
         }
         Ok(())
     }

@@ -5,8 +5,10 @@ use alloy::{
     rpc::types,
 };
 
-use super::Call;
-use crate::domain::chain::{blocks::BlockRange, events::Log};
+use crate::{
+    domain::chain::{blocks::BlockRange, events::Log},
+    rpc::Call,
+};
 
 /// An empty list allows all.
 #[derive(Clone, Debug, Default)]
@@ -25,20 +27,20 @@ impl Filter {
             .topic1(self.subjects.clone())
     }
 
-    pub(super) fn in_range(&self, range: BlockRange) -> Call {
+    pub(in crate::rpc) fn in_range(&self, range: BlockRange) -> Call {
         Call::logs(self.wire().from_block(range.first.0).to_block(range.last.0))
     }
 
-    pub(super) fn in_block(&self, hash: B256) -> Call {
+    pub(in crate::rpc) fn in_block(&self, hash: B256) -> Call {
         Call::logs(self.wire().at_block_hash(hash))
     }
 
-    pub(super) fn with_subjects(&self, subjects: &[B256]) -> Self {
+    pub(in crate::rpc) fn with_subjects(&self, subjects: &[B256]) -> Self {
         Self { addresses: self.addresses.clone(), events: self.events.clone(), subjects: subjects.to_vec() }
     }
 
     /// The same request, but for a subject that no log has.
-    pub(super) fn matching_nothing(&self) -> Self {
+    pub(in crate::rpc) fn matching_nothing(&self) -> Self {
         self.with_subjects(&[B256::repeat_byte(0xff)])
     }
 

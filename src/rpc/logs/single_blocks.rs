@@ -2,12 +2,7 @@
 
 use alloy::primitives::B256;
 
-use super::{
-    Call, Cause, Endpoint, Filter, Header, Route, Rpc, RpcError,
-    limits::Lists,
-    logs::in_order,
-    wire::{GET_LOGS, Logs, Receipt, is_spoilt},
-};
+use super::ranges::in_order;
 use crate::{
     domain::{
         chain::{
@@ -17,6 +12,13 @@ use crate::{
         ids::BlockNumber,
     },
     net::Lane,
+    rpc::{
+        Call, Cause, Endpoint, Filter, Header, Routing, Rpc, RpcError,
+        transport::{
+            limits::ListLengths,
+            wire::{GET_LOGS, Logs, Receipt, is_spoilt},
+        },
+    },
 };
 
 /// Blocks whose logs together show that an endpoint can give a longer list.
@@ -29,8 +31,8 @@ pub enum Asked {
 }
 
 impl Endpoint {
-    pub fn lists<T>(&self, asked: Asked, with: impl FnOnce(&mut Lists) -> T) -> T {
-        let limits = &mut self.learnt().limits;
+    pub fn lists<T>(&self, asked: Asked, with: impl FnOnce(&mut ListLengths) -> T) -> T {
+        let limits = &mut self.state().limits;
         with(match asked {
             Asked::ByRange => &mut limits.lists_by_range,
             Asked::ByHash => &mut limits.lists_by_hash,
@@ -60,7 +62,7 @@ impl Rpc {
         head: BlockNumber,
     ) -> Result<Vec<Log>, RpcError> {
         let history = blocks.iter().map(|block| block.number).min().and_then(|first| BlockRange::new(first, head));
-        let route = Route { history, ..Route::new(lane) };
+        let route = Routing { history, ..Routing::new(lane) };
         let (endpoint, _) = self.pick(false, history).await?;
         let calls: Vec<_> = blocks.iter().map(|block| filter.in_block(block.hash)).collect();
         let lists = match self.many::<Logs>(route, &calls).await {
@@ -105,7 +107,7 @@ impl Rpc {
     }
 
     /// For a block whose logs the endpoint refuses with `refusal`. That stands unless their number is the reason.
-    pub(super) async fn logs_of_busy_block(
+    pub(in crate::rpc) async fn logs_of_busy_block(
         &self,
         endpoint: &Endpoint,
         filter: &Filter,
@@ -124,7 +126,7 @@ impl Rpc {
     }
 
     /// All of one block's logs that `filter` allows, given a list of them that may have been cut.
-    pub(super) async fn complete(
+    pub(in crate::rpc) async fn complete(
         &self,
         endpoint: &Endpoint,
         asked: Asked,
@@ -169,7 +171,7 @@ impl Rpc {
         Err(endpoint.error(GET_LOGS, Cause::CutShort, &said))
     }
 
-    pub(super) fn note_cut(&self, endpoint: &Endpoint, asked: Asked, length: usize) {
+    pub(in crate::rpc) fn note_cut(&self, endpoint: &Endpoint, asked: Asked, length: usize) {
         if endpoint.lists(asked, |lists| lists.was_cut(length)) {
             let (chain, endpoint) = (&self.config.name, endpoint.number);
             tracing::warn!(
@@ -182,7 +184,11 @@ impl Rpc {
     }
 
     /// Every log of a block. Fails unless there is a receipt for each of its transactions.
-    pub(super) async fn receipt_logs(&self, endpoint: &Endpoint, header: &Header) -> Result<Vec<Log>, RpcError> {
+    pub(in crate::rpc) async fn receipt_logs(
+        &self,
+        endpoint: &Endpoint,
+        header: &Header,
+    ) -> Result<Vec<Log>, RpcError> {
         let (block, call) = (header.block(), Call::receipts(header.block().hash));
         let receipts: Vec<Receipt> = self.insist(endpoint, &call).await?;
         if receipts.len() < header.transaction_count().unwrap_or(1) {
@@ -216,7 +222,7 @@ impl Rpc {
             );
             Err(endpoint.error(GET_LOGS, Cause::Pruned(None), &said))
         };
-        Ok(in_order(self.send(Route { attempts: 1, ..Route::new(Lane::Backlog) }, 1, request).await?))
+        Ok(in_order(self.send(Routing { attempts: 1, ..Routing::new(Lane::Backlog) }, 1, request).await?))
     }
 }
 

@@ -21,8 +21,8 @@ pub struct Limits {
     pub result_bytes: usize,
     /// Whether an `eth_call` may be a creation.
     pub runs_our_code: bool,
-    pub lists_by_range: Lists,
-    pub lists_by_hash: Lists,
+    pub lists_by_range: ListLengths,
+    pub lists_by_hash: ListLengths,
 }
 
 impl Limits {
@@ -34,8 +34,8 @@ impl Limits {
             largest_batch_answered: 1,
             result_bytes: usize::MAX,
             runs_our_code: true,
-            lists_by_range: Lists::default(),
-            lists_by_hash: Lists::default(),
+            lists_by_range: ListLengths::default(),
+            lists_by_hash: ListLengths::default(),
         }
     }
 
@@ -53,12 +53,12 @@ impl Limits {
 
 /// Tells which lists of logs may have been cut at a cap that the endpoint does not mention.
 #[derive(Clone, Copy, Default)]
-pub struct Lists {
+pub struct ListLengths {
     longest: usize,
     cut_at: Option<usize>,
 }
 
-impl Lists {
+impl ListLengths {
     pub fn saw(&mut self, length: usize) {
         self.longest = self.longest.max(length);
     }
@@ -86,7 +86,7 @@ mod tests {
 
     #[test]
     fn the_longest_list_and_round_ones_are_doubted() {
-        let mut lists = Lists::default();
+        let mut lists = ListLengths::default();
         lists.saw(777);
         assert_eq!(
             [0, 4, 99, 100, 512, 776, 777].map(|n| lists.may_be_cut(n)),
@@ -95,7 +95,7 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn learnt_limits_expire_and_a_silent_cap_is_remembered() {
+    async fn state_limits_expire_and_a_silent_cap_is_remembered() {
         let mut limits = Limits { topics: 10, result_bytes: 5_000, runs_our_code: false, ..Limits::new() };
         limits.batch_refused(LARGEST_BATCH, Some(3));
         limits.lists_by_range.was_cut(7);

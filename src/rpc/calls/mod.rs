@@ -1,0 +1,5 @@
+//! Reads the state and the code of contracts.
+
+pub mod code;
+pub mod gas_burners;
+pub mod multicall;

@@ -1,0 +1,11 @@
+//! Carries requests to the endpoints: failover, limits, and the sorting of errors.
+
+pub mod endpoint;
+pub mod error;
+pub mod failures;
+pub mod limits;
+pub mod refusal;
+pub mod reply;
+pub mod send;
+pub mod socket;
+pub mod wire;
