@@ -94,8 +94,8 @@ impl<'a> Operation<'a> {
 
     /// `None` if it is absent, null, or a variable that was not sent.
     pub fn argument(&self, field: &Selected<'_>, name: &str) -> Result<Option<Value>, Failure> {
-        let mut permit = 2 * limits::BODY_BYTES;
-        let value = field.field.get_argument(name).map(|value| self.resolve(&value.node, &mut permit)).transpose()?;
+        let mut room = 2 * limits::BODY_BYTES;
+        let value = field.field.get_argument(name).map(|value| self.resolve(&value.node, &mut room)).transpose()?;
         Ok(value.flatten().filter(|value| *value != Value::Null))
     }
 
@@ -107,11 +107,11 @@ impl<'a> Operation<'a> {
     }
 
     /// A variable can be used many times over, so what it adds is counted against `room`.
-    fn resolve(&self, written: &Written, permit: &mut usize) -> Result<Option<Value>, Failure> {
+    fn resolve(&self, written: &Written, room: &mut usize) -> Result<Option<Value>, Failure> {
         Ok(Some(match written {
             Written::Variable(name) => {
                 let Some(value) = self.variable(name) else { return Ok(None) };
-                *permit = permit
+                *room = room
                     .checked_sub(size(value))
                     .ok_or_else(|| Failure::over_limit("the size of an argument", 2 * limits::BODY_BYTES))?;
                 value.clone()
@@ -119,13 +119,13 @@ impl<'a> Operation<'a> {
             Written::List(items) => Value::List(
                 items
                     .iter()
-                    .map(|item| Ok(self.resolve(item, permit)?.unwrap_or_default()))
+                    .map(|item| Ok(self.resolve(item, room)?.unwrap_or_default()))
                     .collect::<Result<_, Failure>>()?,
             ),
             Written::Object(entries) => {
                 let mut given = IndexMap::new();
                 for (key, value) in entries {
-                    given.extend(self.resolve(value, permit)?.map(|value| (key.clone(), value)));
+                    given.extend(self.resolve(value, room)?.map(|value| (key.clone(), value)));
                 }
                 Value::Object(given)
             }

@@ -1,4 +1,4 @@
-//! QuerySlots selected fields into a tree of columns, rows and pages.
+//! Turns selected fields into a tree of columns, rows and pages.
 
 use async_graphql::{Pos, Value};
 use serde_json::Value as Json;
