@@ -1,17 +1,16 @@
 //! GraphQL over HTTP.
 //!
-//! Answers that async-graphql makes go out through its actix-web crate. Ours are JSON text already, and would have to
-//! be parsed for it. Its `GraphQLRequest` is not used: it reads a body of any size, takes neither a form nor
-//! `application/graphql`, and refuses in plain text where clients expect `errors`.
+//! async-graphql-actix-web reads the requests and writes the answers to introspection. Answers with rows are JSON text
+//! already, so they are sent as they are.
 
 use actix_web::{
-    HttpMessage, HttpRequest, HttpResponse, Responder,
+    FromRequest, HttpMessage, HttpRequest, HttpResponse, Responder,
+    dev::Payload,
     http::{Method, header},
-    web,
+    web::{self, Bytes},
 };
-use async_graphql::{Request, Variables};
-use async_graphql_actix_web::GraphQLResponse;
-use serde::Deserialize;
+use async_graphql::{ParseRequestError, Request, http::parse_query_string};
+use async_graphql_actix_web::{GraphQLRequest, GraphQLResponse};
 use serde_json::json;
 
 use super::{
@@ -23,19 +22,23 @@ use crate::api::{Api, ApiError, limits, load::ResponseBody, pages};
 
 const JSON: &str = "application/json";
 
-/// The console, or a subscription socket.
-pub async fn get(api: web::Data<Api>, request: HttpRequest, payload: web::Payload) -> actix_web::Result<HttpResponse> {
-    if request.headers().contains_key(header::UPGRADE) && request.headers().contains_key(header::SEC_WEBSOCKET_KEY) {
-        return socket::open(api, &request, payload);
+/// Opens a subscription socket, answers a query in the URL, or gives the console.
+pub async fn get(api: web::Data<Api>, http: HttpRequest, payload: web::Payload) -> actix_web::Result<HttpResponse> {
+    if http.headers().contains_key(header::UPGRADE) && http.headers().contains_key(header::SEC_WEBSOCKET_KEY) {
+        return socket::open(api, &http, payload);
     }
-    Ok(pages::console())
+    let mut response =
+        if is_query(&http) { answer_get(&api, &http).await.unwrap_or_else(refuse) } else { pages::console() };
+    // One URL gives the console to a browser and JSON to a program, so a cache must keep the two apart.
+    response.headers_mut().append(header::VARY, header::HeaderValue::from_static("Accept"));
+    Ok(response)
 }
 
 pub async fn post(api: web::Data<Api>, http: HttpRequest, payload: web::Payload) -> HttpResponse {
-    answer(&api, &http, payload).await.unwrap_or_else(refuse)
+    answer_post(&api, &http, payload).await.unwrap_or_else(refuse)
 }
 
-/// With `errors`, which is where a GraphQL client looks.
+/// Reports a failure in `errors`, which is where a GraphQL client looks.
 pub fn refuse(failure: impl Into<Failure>) -> HttpResponse {
     let failure = failure.into();
     let mut response = match &failure {
@@ -47,19 +50,46 @@ pub fn refuse(failure: impl Into<Failure>) -> HttpResponse {
     response.json(json!({ "errors": failure.into_errors() }))
 }
 
-pub fn is_query(request: &HttpRequest) -> bool {
-    request.method() == Method::POST && matches!(request.path().trim_end_matches('/'), "" | "/graphql")
+/// Whether the request is a GraphQL query. A browser that follows a link with `?query=` wants the console.
+pub fn is_query(http: &HttpRequest) -> bool {
+    let accepts_html = || {
+        let mut accepted = http.headers().get_all(header::ACCEPT).filter_map(|value| value.to_str().ok());
+        accepted.any(|types| types.contains("text/html"))
+    };
+    matches!(http.path().trim_end_matches('/'), "" | "/graphql")
+        && match *http.method() {
+            Method::POST => true,
+            Method::GET => parameter(http.query_string(), "query").is_some() && !accepts_html(),
+            _ => false,
+        }
 }
 
-async fn answer(api: &Api, http: &HttpRequest, payload: web::Payload) -> Result<HttpResponse, Failure> {
+async fn answer_get(api: &Api, http: &HttpRequest) -> Result<HttpResponse, Failure> {
+    let request = GraphQLRequest::extract(http).await.map_err(|error| unreadable("the URL", error))?;
+    answer(api, http, &with_operation_name(request.into_inner(), http.query_string()), None).await
+}
+
+async fn answer_post(api: &Api, http: &HttpRequest, payload: web::Payload) -> Result<HttpResponse, Failure> {
+    // The extractor would read a body of any size.
     let body = payload.to_bytes_limited(limits::BODY_BYTES).await.map_err(|_| Failure::body_too_large())?;
-    let (body, is_json) = (body.map_err(|error| Failure::bad_request(error.to_string()))?, http.content_type() == JSON);
-    let send = |held: ResponseBody| HttpResponse::Ok().content_type(JSON).body(held.into_body());
-    if is_json && let Some(answer) = api.state.recent.answer(api, &body).await? {
-        return Ok(send(ResponseBody::new(&api.state.budget, answer)?));
+    let body = body.map_err(|error| Failure::bad_request(error.to_string()))?;
+    let cache_key = (http.content_type() == JSON).then_some(&body);
+    if let Some(key) = cache_key
+        && let Some(cached) = api.state.recent.answer(api, key).await?
+    {
+        return Ok(json_response(ResponseBody::new(&api.state.budget, cached)?));
     }
-    let request = parse(http.content_type(), &body)?;
-    Ok(match execute(api, &request, &*api.state.graphql.document(&request).await?, "{\"data\":").await? {
+    answer(api, http, &read_body(http, body.clone()).await?, cache_key).await
+}
+
+async fn answer(
+    api: &Api,
+    http: &HttpRequest,
+    request: &Request,
+    cache_key: Option<&Bytes>,
+) -> Result<HttpResponse, Failure> {
+    let document = api.state.graphql.document(request).await?;
+    Ok(match execute(api, request, &document, "{\"data\":").await? {
         Answer::Schema(response) => {
             let mut response = GraphQLResponse::from(response).respond_to(http);
             response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(JSON));
@@ -67,50 +97,59 @@ async fn answer(api: &Api, http: &HttpRequest, payload: web::Payload) -> Result<
         }
         Answer::Data(Data { mut json, errors, permit, commits }) => {
             json += &if errors.is_empty() { "}".into() } else { format!(",\"errors\":{}}}", json!(errors)) };
-            if let Some(commits) = commits.filter(|_| is_json) {
-                api.state.recent.keep(&body, &commits, json.as_bytes());
+            if let Some((key, commits)) = cache_key.zip(commits) {
+                api.state.recent.keep(key, &commits, json.as_bytes());
             }
-            send(ResponseBody { bytes: json.into(), _permit: permit })
+            json_response(ResponseBody { bytes: json.into(), _permit: permit })
         }
     })
 }
 
-fn parse(content_type: &str, body: &[u8]) -> Result<Request, Failure> {
-    #[derive(Deserialize)]
-    #[serde(rename_all = "camelCase")]
-    struct Body<V> {
-        query: String,
-        variables: Option<V>,
-        operation_name: Option<String>,
-    }
-    let unreadable = |error: serde_json::Error| match error.to_string() {
-        message if message.starts_with("recursion limit") => Failure::over_limit("nesting", limits::NESTING),
-        message => Failure::bad_request(format!("the body is not a GraphQL request in JSON: {message}")),
-    };
-    let body: Body<Variables> = match content_type.to_ascii_lowercase().as_str() {
-        "application/json" | "application/graphql+json" | "" if body.trim_ascii_start().starts_with(b"[") => {
-            return Err(Failure::bad_request("batches are not supported: send one request at a time"));
+fn json_response(body: ResponseBody) -> HttpResponse {
+    HttpResponse::Ok().content_type(JSON).body(body.into_body())
+}
+
+async fn read_body(http: &HttpRequest, body: Bytes) -> Result<Request, Failure> {
+    match http.content_type().to_ascii_lowercase().as_str() {
+        JSON | "application/graphql+json" | "" => {
+            let request = GraphQLRequest::from_request(http, &mut Payload::from(body)).await;
+            request.map(GraphQLRequest::into_inner).map_err(|error| unreadable("the JSON body", error))
         }
-        "application/json" | "application/graphql+json" | "" => serde_json::from_slice(body).map_err(unreadable)?,
-        "application/graphql" => {
-            Body { query: String::from_utf8_lossy(body).into(), variables: None, operation_name: None }
-        }
+        "application/graphql" => Ok(Request::new(String::from_utf8_lossy(&body))),
         "application/x-www-form-urlencoded" => {
-            let form: Body<String> = serde_urlencoded::from_bytes(body).map_err(|error| {
-                Failure::bad_request(format!(
-                    "the form cannot be read ({error}); for JSON, set Content-Type: application/json"
-                ))
-            })?;
-            let variables = form.variables.filter(|text| !text.is_empty()).map(|text| serde_json::from_str(&text));
-            Body {
-                query: form.query,
-                variables: variables.transpose().map_err(unreadable)?,
-                operation_name: form.operation_name,
+            let form = String::from_utf8_lossy(&body);
+            if parameter(&form, "query").is_none() {
+                return Err(Failure::bad_request(
+                    "the form has no `query`; for JSON, set Content-Type: application/json",
+                ));
             }
+            let request = parse_query_string(&form).map_err(|error| unreadable("the form", error))?;
+            Ok(with_operation_name(request, &form))
         }
-        _ => return Err(Failure::bad_request("the content type is not supported: use application/json")),
-    };
-    let mut request = Request::new(body.query).variables(body.variables.unwrap_or_default());
-    request.operation_name = body.operation_name;
-    Ok(request)
+        _ => Err(Failure::bad_request("the content type is not supported: use application/json")),
+    }
+}
+
+/// In a URL or a form, async-graphql looks for `operation_name`. Clients send `operationName`.
+fn with_operation_name(mut request: Request, parameters: &str) -> Request {
+    request.operation_name = parameter(parameters, "operationName");
+    request
+}
+
+fn parameter(parameters: &str, wanted: &str) -> Option<String> {
+    url::form_urlencoded::parse(parameters.as_bytes()).find(|(name, _)| name == wanted).map(|(_, value)| value.into())
+}
+
+/// The extractor's errors can be told apart only by their text.
+fn unreadable(source: &str, error: impl ToString) -> Failure {
+    let cause = error.to_string();
+    if cause.contains("recursion limit") {
+        Failure::over_limit("nesting", limits::NESTING)
+    } else if cause == ParseRequestError::UnsupportedBatch.to_string() {
+        Failure::bad_request("batches are not supported: send one request at a time")
+    } else {
+        Failure::bad_request(format!(
+            "{source} is not a GraphQL request, in which `query` is a string and `variables` a JSON object: {cause:.300}"
+        ))
+    }
 }

@@ -4,7 +4,7 @@ use reqwest::{Client, Method};
 use serde_json::json;
 
 use super::{
-    client::{get_json, list, metric, send},
+    client::{assert_refused, get_json, list, metric, send},
     world::World,
 };
 use crate::{
@@ -26,9 +26,21 @@ fn the_probes_answer_and_other_paths_do_not() {
     }
     assert_eq!(world.api.get("/status/"), world.api.get("/status"));
     for path in ["/", "/graphql?query=%7B__typename%7D"] {
-        let page = send(world.api.request(Method::GET, path));
+        let page = send(world.api.request(Method::GET, path).header("accept", "text/html,*/*;q=0.8"));
         assert!(page.header("content-type").starts_with("text/html") && page.body.contains("GraphQL"), "{path}");
     }
+}
+
+#[test]
+fn a_query_by_get_takes_variables_and_an_operation_name() {
+    let world = World::shared();
+    let query = "query Other { __typename } query Few($n: Int) { trades(limit: $n) { items { chainId } } }";
+    let get = |variables: &str| {
+        let parameters = [("query", query), ("operationName", "Few"), ("variables", variables)];
+        send(world.api.request(Method::GET, "/graphql").query(&parameters)).json(200)
+    };
+    assert_eq!(get(r#"{"n":1}"#), json!({ "data": { "trades": { "items": [{ "chainId": 1 }] } } }));
+    assert_refused(&get("{"), "invalid variables");
 }
 
 #[test]
