@@ -48,6 +48,8 @@ pub const SQL_STREAMS: usize = 1_000;
 pub const SQL_QUEUE_WAIT: Duration = Duration::from_secs(3);
 
 pub const SOCKETS: usize = 2_000;
+/// How long a new socket may hold its place without sending `connection_init`.
+pub const SOCKET_INIT: Duration = Duration::from_secs(5);
 pub const SUBSCRIPTIONS_PER_SOCKET: usize = 20;
 pub const UNANSWERED_PER_SOCKET: usize = 200;
 pub const SUBSCRIPTIONS: usize = 5_000;

@@ -55,7 +55,7 @@ impl Socket {
         self.send(json!({ "type": "subscribe", "id": self.operations.to_string(), "payload": { "query": query } }));
     }
 
-    /// The next message, or the reason that the server gave for closing.
+    /// The next message, or the code and the reason that the server gave for closing.
     #[track_caller]
     pub fn receive(&mut self) -> Result<Value, String> {
         let deadline = Instant::now() + PATIENCE;
@@ -63,7 +63,7 @@ impl Socket {
             match block_on(async { timeout_at(deadline.into(), self.stream.next()).await }).expect("nothing came") {
                 Some(Ok(Message::Text(text))) => return Ok(serde_json::from_str(&text).unwrap()),
                 Some(Ok(Message::Ping(_))) => {}
-                Some(Ok(Message::Close(Some(frame)))) => return Err(frame.reason.to_string()),
+                Some(Ok(Message::Close(Some(frame)))) => return Err(format!("{} {}", frame.code, frame.reason)),
                 other => return Err(format!("it ended without a reason: {other:?}")),
             }
         }

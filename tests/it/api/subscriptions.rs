@@ -130,6 +130,27 @@ fn the_older_protocol_is_spoken_too() {
 }
 
 #[test]
+fn an_operation_that_fails_ends_with_an_error_and_a_socket_that_never_starts_is_closed() {
+    let world = World::shared();
+    let mut silent = Socket::connect(&world.api, "graphql-transport-ws").unwrap();
+    let mut socket = Socket::open(&world.api);
+    socket.subscribe("subscription { discreteOrders(since: \"-1\") { deleted } }");
+    let message = socket.receive().unwrap();
+    assert_eq!((&message["type"], &message["id"]), (&json!("error"), &json!("1")));
+    assert!(message["payload"][0]["message"].as_str().unwrap().contains("since"), "{message}");
+
+    assert!(silent.receive().unwrap_err().starts_with("4408"));
+
+    // The socket that did start is still open, and no `complete` has followed the error.
+    socket.subscribe("{ __typename }");
+    let messages = [(); 2].map(|()| socket.receive().unwrap());
+    assert_eq!(
+        messages.map(|message| json!([message["type"], message["id"]])),
+        [json!(["next", "2"]), json!(["complete", "2"])]
+    );
+}
+
+#[test]
 fn a_subscriber_that_does_not_read_is_dropped_and_an_oversized_answer_is_refused() {
     let stage = Stage::new();
     for _ in 0..10 {
@@ -150,6 +171,7 @@ fn a_subscriber_that_does_not_read_is_dropped_and_an_oversized_answer_is_refused
         thread::sleep(Duration::from_secs(14));
         (0..200).find_map(|_| socket.receive().err()).ok_or_else(|| "it was sent everything".into())
     });
-    assert!(reason.contains("too slow") && reason.contains("since"), "{reason}");
+    // graphql-ws reconnects after this code.
+    assert!(reason.starts_with("1013 too slow") && reason.contains("since"), "{reason}");
     assert_eq!(indexer.graphql("{ trades { totalCount } }")["trades"]["totalCount"], 0);
 }

@@ -1,11 +1,13 @@
 //! GraphQL over WebSocket, in both of the usual protocols.
 //!
-//! async-graphql speaks the protocols, and actix-ws carries the frames. `GraphQLSubscription`, from its actix-web crate,
-//! is not used: it joins a message's fragments and queues messages without a limit, and cannot close with our reason.
+//! async-graphql speaks the protocols, and actix-ws carries the frames. `GraphQLSubscription`, from
+//! async-graphql-actix-web, does not fit a public server: it queues messages without a limit in both directions, and
+//! cannot close a socket with a reason.
 
 mod operations;
+mod outlet;
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use actix_web::{
     HttpMessage, HttpRequest, HttpResponse,
@@ -14,18 +16,25 @@ use actix_web::{
     http::header::{HeaderValue, SEC_WEBSOCKET_PROTOCOL},
     web,
 };
-use actix_ws::{AggregatedMessage, CloseCode, CloseReason, Closed, Item, MessageStream, ProtocolError, Session};
-use async_graphql::http::{WebSocket, WebSocketProtocols, WsMessage};
+use actix_ws::{AggregatedMessage, CloseCode, CloseReason, MessageStream, ProtocolError, Session};
+use async_graphql::{
+    Data,
+    http::{WebSocket, WebSocketProtocols, WsMessage},
+};
 use futures_util::{StreamExt, stream};
 use operations::Operations;
+use outlet::{Outlet, SendError};
+use serde_json::{Value, json};
 use tokio::{
-    sync::{mpsc, watch},
-    time::{error::Elapsed, timeout},
+    sync::{Notify, mpsc, watch},
+    time::timeout,
 };
 
 use super::error::Failure;
 use crate::api::{Api, ApiError, clients::Client, limits, load::Observed};
 
+/// The protocol's code for a client that never sends `connection_init`.
+const INIT_TIMED_OUT: CloseCode = CloseCode::Other(4408);
 /// Keeps proxies from closing a quiet socket, and finds clients that are gone.
 const PING_INTERVAL: Duration = Duration::from_secs(25);
 /// How long the reason for closing waits for a client that does not read.
@@ -51,47 +60,6 @@ pub fn open(api: web::Data<Api>, request: &HttpRequest, payload: web::Payload) -
     Ok(response.map_body(|_, body| Observed(body, move || taken.send_replace(())).boxed()))
 }
 
-/// actix-ws would queue dozens of messages of any size. This lets it hold one small frame.
-struct Outlet {
-    session: Session,
-    taken: watch::Receiver<()>,
-}
-
-impl Outlet {
-    async fn send(&mut self, text: String) -> Result<Result<(), Closed>, Elapsed> {
-        if text.len() <= limits::CHUNK_BYTES {
-            return self.frame(async |session| session.text(text).await).await;
-        }
-        let last = text.len().div_ceil(limits::CHUNK_BYTES) - 1;
-        for (index, chunk) in text.as_bytes().chunks(limits::CHUNK_BYTES).enumerate() {
-            let item = if index == 0 {
-                Item::FirstText
-            } else if index < last {
-                Item::Continue
-            } else {
-                Item::Last
-            };
-            let item = item(web::Bytes::copy_from_slice(chunk));
-            if let Err(closed) = self.frame(async |session| session.continuation(item).await).await? {
-                return Ok(Err(closed));
-            }
-        }
-        Ok(Ok(()))
-    }
-
-    async fn frame(
-        &mut self,
-        queue: impl AsyncFnOnce(&mut Session) -> Result<(), Closed>,
-    ) -> Result<Result<(), Closed>, Elapsed> {
-        let send = async {
-            queue(&mut self.session).await?;
-            self.taken.mark_unchanged();
-            self.taken.changed().await.map_err(|_| Closed)
-        };
-        timeout(limits::SLOW_READER, send).await
-    }
-}
-
 fn reason(code: CloseCode, text: impl Into<String>) -> Option<CloseReason> {
     let mut text = text.into();
     // A close frame has room for 123 bytes.
@@ -99,76 +67,104 @@ fn reason(code: CloseCode, text: impl Into<String>) -> Option<CloseReason> {
     Some(CloseReason { code, description: Some(text) })
 }
 
-/// Gives the reason for closing.
+/// Runs the socket until it has to be closed, and gives the reason.
 async fn serve(
     api: Arc<Api>,
     client: Option<Client>,
     protocol: WebSocketProtocols,
-    mut outlet: Outlet,
+    outlet: Outlet,
     messages: MessageStream,
 ) -> Option<CloseReason> {
-    let (requests, mut inbox) = mpsc::channel::<web::Bytes>(4);
-    let mut pongs = outlet.session.clone();
-    let read = async move {
-        let mut messages = messages
-            .max_frame_size(limits::BODY_BYTES)
-            .aggregate_continuations()
-            .max_continuation_size(limits::BODY_BYTES);
-        loop {
-            match messages.recv().await? {
-                Ok(AggregatedMessage::Text(text)) => requests.send(text.into_bytes()).await.ok()?,
-                Ok(AggregatedMessage::Binary(bytes)) => requests.send(bytes).await.ok()?,
-                Ok(AggregatedMessage::Ping(bytes)) => pongs.pong(&bytes).await.ok()?,
-                Ok(AggregatedMessage::Pong(_)) => {}
-                Ok(AggregatedMessage::Close(reason)) => return reason,
-                Err(ProtocolError::Overflow | ProtocolError::Io(_)) => {
-                    return reason(CloseCode::Size, &Failure::body_too_large().into_errors().first()?.message);
-                }
-                Err(error) => return reason(CloseCode::Protocol, error.to_string()),
-            }
-        }
-    };
-
-    let (mut closing, operations) = (api.state.closing.subscribe(), Operations::new(api, client));
-    let write = async move {
-        let mut replies = std::pin::pin!(WebSocket::new(
-            operations.clone(),
-            stream::poll_fn(move |cx| inbox.poll_recv(cx)),
-            protocol
-        ));
-        loop {
-            if operations.is_flooded() {
-                let most = limits::UNANSWERED_PER_SOCKET;
-                return reason(CloseCode::Policy, format!("over the limit on unanswered operations, which is {most}"));
-            }
-            let sent = match timeout(PING_INTERVAL, replies.next()).await {
-                Err(_) => timeout(limits::SLOW_READER, outlet.session.ping(b"")).await,
-                Ok(Some(WsMessage::Text(text))) => {
-                    let _permits = operations.take_permits();
-                    timeout(limits::READING_TIME, outlet.send(text)).await.flatten()
-                }
-                Ok(Some(WsMessage::Close(_, text))) if text.starts_with("recursion limit") => {
-                    return reason(
-                        CloseCode::Policy,
-                        format!("over the limit on nesting, which is {}", limits::NESTING),
-                    );
-                }
-                Ok(Some(WsMessage::Close(code, text))) => return reason(code.into(), text),
-                Ok(None) => return None,
-            };
-            let Ok(sent) = sent else {
-                let seconds = limits::SLOW_READER.as_secs();
-                return reason(
-                    CloseCode::Policy,
-                    format!("too slow: nothing was read for {seconds} s; resume with `since`"),
-                );
-            };
-            sent.ok()?;
-        }
-    };
+    let ((requests, inbox), initialised) = (mpsc::channel(4), Arc::new(Notify::new()));
+    let (mut closing, pongs) = (api.state.closing.subscribe(), outlet.session.clone());
     tokio::select! {
-        reason = read => reason,
-        reason = write => reason,
-        _ = closing.wait_for(|closing| *closing) => reason(CloseCode::Restart, "the server is shutting down; resume with `since`"),
+        reason = read(messages, pongs, requests) => reason,
+        reason = write(Operations::new(api, client), protocol, inbox, outlet, initialised.clone()) => reason,
+        Err(_) = timeout(limits::SOCKET_INIT, initialised.notified()) => {
+            reason(INIT_TIMED_OUT, format!("no connection_init came within {:?}", limits::SOCKET_INIT))
+        }
+        _ = closing.wait_for(|closing| *closing) => {
+            reason(CloseCode::Restart, "the server is shutting down; resume with `since`")
+        }
     }
+}
+
+/// Passes the client's messages on to `requests`.
+async fn read(messages: MessageStream, mut pongs: Session, requests: mpsc::Sender<web::Bytes>) -> Option<CloseReason> {
+    let mut messages =
+        messages.max_frame_size(limits::BODY_BYTES).aggregate_continuations().max_continuation_size(limits::BODY_BYTES);
+    loop {
+        match messages.recv().await? {
+            Ok(AggregatedMessage::Text(text)) => requests.send(text.into_bytes()).await.ok()?,
+            Ok(AggregatedMessage::Binary(bytes)) => requests.send(bytes).await.ok()?,
+            Ok(AggregatedMessage::Ping(bytes)) => pongs.pong(&bytes).await.ok()?,
+            Ok(AggregatedMessage::Pong(_)) => {}
+            Ok(AggregatedMessage::Close(reason)) => return reason,
+            Err(ProtocolError::Overflow | ProtocolError::Io(_)) => {
+                return reason(CloseCode::Size, &Failure::body_too_large().into_errors().first()?.message);
+            }
+            Err(error) => return reason(CloseCode::Protocol, error.to_string()),
+        }
+    }
+}
+
+/// Runs the protocol on the messages in `inbox`, and sends its replies.
+async fn write(
+    operations: Operations,
+    protocol: WebSocketProtocols,
+    mut inbox: mpsc::Receiver<web::Bytes>,
+    mut outlet: Outlet,
+    initialised: Arc<Notify>,
+) -> Option<CloseReason> {
+    let requests = stream::poll_fn(move |cx| inbox.poll_recv(cx));
+    let mut replies = pin!(WebSocket::new(operations.clone(), requests, protocol).on_connection_init(move |_| {
+        initialised.notify_one();
+        std::future::ready(Ok(Data::default()))
+    }));
+    loop {
+        if operations.is_flooded() {
+            let most = limits::UNANSWERED_PER_SOCKET;
+            return reason(CloseCode::Policy, format!("over the limit on unanswered operations, which is {most}"));
+        }
+        let sent = match timeout(PING_INTERVAL, replies.next()).await {
+            Err(_) => outlet.ping().await,
+            Ok(Some(WsMessage::Text(text))) => {
+                // The permit inside is held until the message is sent.
+                let mut outgoing = operations.take_outgoing();
+                match outgoing.failure.take() {
+                    Some(failure) => outlet.send(error_message(&text, failure, protocol)).await,
+                    None => outlet.send(text).await,
+                }
+            }
+            Ok(Some(WsMessage::Close(_, text))) if text.starts_with("recursion limit") => {
+                return reason(CloseCode::Policy, format!("over the limit on nesting, which is {}", limits::NESTING));
+            }
+            Ok(Some(WsMessage::Close(code, text))) => return reason(code.into(), text),
+            Ok(None) => return None,
+        };
+        match sent {
+            Ok(()) => {}
+            Err(SendError::Closed) => return None,
+            // Clients reconnect after "try again later". They take most other codes as fatal.
+            Err(SendError::TooSlow) => {
+                let wait = limits::SLOW_READER;
+                return reason(
+                    CloseCode::Again,
+                    format!("too slow: nothing was read for {wait:?}; resume with `since`"),
+                );
+            }
+        }
+    }
+}
+
+/// async-graphql ends every operation with `complete`, which a client takes for success. For one that has failed, this
+/// gives the `error` message to send in its place.
+fn error_message(complete: &str, failure: Failure, protocol: WebSocketProtocols) -> String {
+    let complete: Value = serde_json::from_str(complete).unwrap_or_default();
+    let errors = failure.into_errors();
+    let payload = match protocol {
+        WebSocketProtocols::GraphQLWS => json!(errors),
+        WebSocketProtocols::SubscriptionsTransportWS => json!(errors.first()),
+    };
+    json!({ "type": "error", "id": complete["id"], "payload": payload }).to_string()
 }

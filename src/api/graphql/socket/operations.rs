@@ -26,7 +26,15 @@ use crate::api::{
     load::MemoryPermit,
 };
 
-type Reply = (Response, Option<MemoryPermit>);
+type Reply = Result<(Response, Option<MemoryPermit>), Failure>;
+
+/// What belongs to the message that the protocol has just made, and cannot travel through the protocol.
+#[derive(Default)]
+pub struct Outgoing {
+    _permit: Option<MemoryPermit>,
+    /// Set if the message ends an operation that has failed.
+    pub failure: Option<Failure>,
+}
 
 #[derive(Clone)]
 pub struct Operations {
@@ -35,30 +43,29 @@ pub struct Operations {
     places: Arc<Semaphore>,
     /// The protocol takes requests faster than it sends their refusals.
     unfinished: Arc<Semaphore>,
-    /// Of the responses that the protocol has taken, and that are not sent yet.
-    permits: Arc<Mutex<Vec<MemoryPermit>>>,
+    outgoing: Arc<Mutex<Outgoing>>,
 }
 
 /// As raw JSON, since a tree of values would take many times the memory.
 fn reply(Data { json, errors, permit, .. }: Data) -> Reply {
     let mut response = Response::new(Value::Object([(Name::new(RAW_VALUE_TOKEN), Value::String(json))].into()));
     response.errors = errors;
-    (response, Some(permit))
+    Ok((response, Some(permit)))
 }
 
 impl Operations {
     pub fn new(api: Arc<Api>, client: Option<Client>) -> Self {
         let [places, unfinished] =
             [limits::SUBSCRIPTIONS_PER_SOCKET, limits::UNANSWERED_PER_SOCKET].map(|most| Semaphore::new(most).into());
-        Self { api, client, places, unfinished, permits: Arc::default() }
+        Self { api, client, places, unfinished, outgoing: Arc::default() }
     }
 
     pub fn is_flooded(&self) -> bool {
         self.unfinished.available_permits() == 0
     }
 
-    pub fn take_permits(&self) -> Vec<MemoryPermit> {
-        std::mem::take(&mut self.permits.lock())
+    pub fn take_outgoing(&self) -> Outgoing {
+        std::mem::take(&mut self.outgoing.lock())
     }
 
     async fn run(self, request: Request, replies: &mpsc::Sender<Reply>) -> Result<(), Failure> {
@@ -69,7 +76,7 @@ impl Operations {
         if document.operation.ty == OperationType::Query {
             let _in_flight = self.client.as_ref().map(Client::begin_statement).transpose()?;
             let reply = match execute(&self.api, &request, &document, "").await? {
-                Answer::Schema(response) => (response, None),
+                Answer::Schema(response) => Ok((response, None)),
                 Answer::Data(data) => reply(data),
             };
             let _ = replies.send(reply).await;
@@ -95,18 +102,26 @@ impl Executor for Operations {
     /// Each is a task of its own, or a reader who stalls would freeze it while it holds a connection.
     fn execute_stream(&self, request: Request, _: Option<Arc<async_graphql::Data>>) -> BoxStream<'static, Response> {
         let ((replies, mut reader), mut task) = (mpsc::channel(1), JoinSet::new());
-        let (operations, permits) = (self.clone(), self.permits.clone());
+        let (operations, outgoing) = (self.clone(), self.outgoing.clone());
         task.spawn(async move {
             if let Err(failure) = operations.run(request, &replies).await {
-                let _ = replies.send((Response::from_errors(failure.into_errors()), None)).await;
+                let _ = replies.send(Err(failure)).await;
             }
         });
         let counted = self.unfinished.clone().try_acquire_owned();
-        let hand_over = move |(response, permit): Reply| {
+        let hand_over = move |reply: Option<Reply>| {
             let _ends_with_the_stream = (&task, &counted);
-            permits.lock().extend(permit);
-            response
+            match reply? {
+                Ok((response, permit)) => {
+                    outgoing.lock()._permit = permit;
+                    Some(response)
+                }
+                Err(failure) => {
+                    outgoing.lock().failure = Some(failure);
+                    None
+                }
+            }
         };
-        stream::poll_fn(move |cx| reader.poll_recv(cx)).map(hand_over).boxed()
+        stream::poll_fn(move |cx| reader.poll_recv(cx).map(&hand_over)).boxed()
     }
 }
