@@ -80,7 +80,11 @@ pub fn funding_schedule() -> Table {
         key: &["id", "authEpoch"],
         columns: vec![
             chain_id(),
-            required("id", Hex, "The poller's name for it, which can return in a later epoch."),
+            required(
+                "id",
+                Hex,
+                "The poller's name for it. It is not unique, since it returns in each later epoch: key a client's cache by `chainId`, `id` and `authEpoch` (in Apollo, with `keyFields`).",
+            ),
             required("authEpoch", BigInt, "How often its id had been revoked before."),
             required("poller", Hex, "The contract that it is registered with."),
             required("owner", Hex, "The account that gets the funds."),
