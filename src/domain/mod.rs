@@ -12,6 +12,7 @@ pub mod orderbook;
 pub mod part;
 pub mod scheduling;
 pub mod token;
+pub mod wording;
 
 #[cfg(test)]
 mod properties;

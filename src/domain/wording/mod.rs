@@ -1,0 +1,11 @@
+//! Plain English sentences about orders and events. The explorer, webhooks and the command line all show these.
+
+mod event;
+mod format;
+mod order;
+mod reasons;
+
+pub use event::{PartRun, event_text, run_text};
+pub use format::{Pair, TokenLabel};
+pub use order::{Ending, Exchange, OpenObstacle, OrderFacts, Progress, Trigger, flash_loan_text, order_text};
+pub use reasons::Hindrance;

@@ -1,0 +1,198 @@
+//! Says where an order stands: what it has done so far, and what comes next.
+
+use alloy::primitives::{I256, U512};
+
+use super::{
+    format::{
+        Pair, TokenLabel, amount, count, counted, duration, incomplete_share, outside_text, percent, shortened, symbol,
+        time,
+    },
+    reasons::Hindrance,
+};
+use crate::domain::{decimal::with_point, generator::lifecycle::LifecycleState, ids::Timestamp};
+
+/// A stop-loss compares its strike with the ratio of two oracles' prices, scaled to this many decimals.
+const STRIKE_DECIMALS: i64 = 18;
+
+/// All that the sentences say of one generator.
+#[derive(Clone, Debug, Default)]
+pub struct OrderFacts {
+    pub state: LifecycleState,
+    pub invalid_reason: Option<String>,
+    pub pair: Pair,
+    pub trigger: Option<Trigger>,
+    /// `None` while its summary is being worked out.
+    pub progress: Option<Progress>,
+    pub obstacles: Vec<OpenObstacle>,
+    pub ending: Option<Ending>,
+}
+
+/// What makes an order trade, for the types that do not follow a schedule.
+#[derive(Clone, Debug)]
+pub enum Trigger {
+    Strike(I256),
+    Rebalancing(TokenLabel, TokenLabel),
+}
+
+/// The figures of a generator's summary.
+#[derive(Clone, Debug, Default)]
+pub struct Progress {
+    pub total_parts: u64,
+    pub filled_parts: u64,
+    pub filled_fraction: Option<f64>,
+    pub current_part: Option<u64>,
+    pub next_part_at: Option<Timestamp>,
+    pub starts_at: Option<Timestamp>,
+    /// `None` for an order that goes on until it is cancelled.
+    pub ends_at: Option<Timestamp>,
+    pub limit_price: Option<f64>,
+    pub average_price: Option<f64>,
+    /// What it has traded, for each direction in which it has. Most types have only one.
+    pub exchanges: Vec<Exchange>,
+    /// True if it has traded in too many directions to list them all.
+    pub has_more_exchanges: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Exchange {
+    pub pair: Pair,
+    pub sold: U512,
+    pub bought: U512,
+}
+
+#[derive(Clone, Debug)]
+pub struct OpenObstacle {
+    pub hindrance: Hindrance,
+    /// The token that its amounts count.
+    pub token: Option<TokenLabel>,
+    pub since: Timestamp,
+    /// True if it may have begun before `since`, when we first looked.
+    pub since_is_estimate: bool,
+}
+
+/// An order ended at some time from `after` to `by`. They are equal if the time is known exactly.
+#[derive(Clone, Copy, Debug)]
+pub struct Ending {
+    pub after: Timestamp,
+    pub by: Timestamp,
+}
+
+/// The order's sentences. `now` is the time of its chain.
+pub fn order_text(order: &OrderFacts, now: Timestamp) -> Vec<String> {
+    if order.state == LifecycleState::Invalid {
+        return vec![match &order.invalid_reason {
+            Some(reason) => format!("It can never trade: its handler says “{}”.", outside_text(reason)),
+            None => "It can never trade: its input cannot be read.".into(),
+        }];
+    }
+    let Some(progress) = &order.progress else { return vec!["Its figures are being worked out.".into()] };
+    let trigger = order.trigger.as_ref().filter(|_| order.ending.is_none());
+    let trigger = trigger.map(|trigger| describe_trigger(trigger, &order.pair));
+    [so_far(progress), outlook(order, progress, now)].into_iter().chain(trigger).collect()
+}
+
+pub fn flash_loan_text(exchange: &Exchange, settled_at: Timestamp) -> String {
+    format!("Sold {} on {}.", describe_exchange(exchange), time(settled_at))
+}
+
+fn describe_exchange(Exchange { pair, sold, bought }: &Exchange) -> String {
+    format!("{} for {}", amount(*sold, pair.sell.as_ref()), amount(*bought, pair.buy.as_ref()))
+}
+
+fn describe_trigger(trigger: &Trigger, pair: &Pair) -> String {
+    match trigger {
+        Trigger::Strike(strike) => format!(
+            "It sells only while its oracles price one {} at {}{} {} or less.",
+            symbol(pair.sell.as_ref()),
+            if strike.is_negative() { "-" } else { "" },
+            shortened(&with_point(&strike.unsigned_abs().to_string(), STRIKE_DECIMALS)),
+            symbol(pair.buy.as_ref()),
+        ),
+        Trigger::Rebalancing(a, b) => {
+            format!("It swaps between {} and {} until it is cancelled.", symbol(Some(a)), symbol(Some(b)))
+        }
+    }
+}
+
+fn so_far(progress: &Progress) -> String {
+    let Progress { total_parts, filled_parts, .. } = *progress;
+    if filled_parts == 0 && progress.exchanges.is_empty() {
+        return "Nothing has been sold.".into();
+    }
+    let done = match (progress.ends_at, progress.filled_fraction) {
+        (Some(_), _) if total_parts == 1 && filled_parts == 1 => "Sold all of it".into(),
+        (Some(_), Some(fraction)) if total_parts == 1 => format!("Sold {} of it", incomplete_share(fraction)),
+        _ if filled_parts == 0 => "Traded in part".into(),
+        (Some(_), _) => format!("Sold {} of {} parts", count(filled_parts), count(total_parts)),
+        (None, _) => format!("Filled {}", counted(filled_parts, "order")),
+    };
+    if progress.exchanges.is_empty() {
+        return format!("{done}.");
+    }
+    let exchanges = Vec::from_iter(progress.exchanges.iter().map(describe_exchange)).join(", and ");
+    let more = if progress.has_more_exchanges { ", among other pairs" } else { "" };
+    format!("{done}: {exchanges}{more}{}.", against_limit(progress).unwrap_or_default())
+}
+
+fn against_limit(progress: &Progress) -> Option<String> {
+    let gain = progress.average_price? / progress.limit_price.filter(|limit| *limit > 0.0)? - 1.0;
+    Some(if gain.abs() < 1e-9 {
+        ", at the limit".into()
+    } else {
+        format!(", {} {} than the limit", percent(gain.abs()), if gain > 0.0 { "better" } else { "worse" })
+    })
+}
+
+fn outlook(order: &OrderFacts, progress: &Progress, now: Timestamp) -> String {
+    let when = match order.ending {
+        Some(Ending { after, by }) if after == by => format!(" on {}", time(by)),
+        Some(Ending { after, by }) => format!(" at some time between {} and {}", time(after), time(by)),
+        None => String::new(),
+    };
+    match order.state {
+        LifecycleState::Blocked => {
+            held_up("Blocked", order.obstacles.iter().filter(|obstacle| !obstacle.hindrance.is_waiting()), now)
+        }
+        LifecycleState::Waiting => held_up("Waiting", order.obstacles.iter(), now),
+        LifecycleState::Scheduled => {
+            format!("It starts in {}.", duration(progress.starts_at.unwrap_or(now).since(now)))
+        }
+        LifecycleState::Trading => under_way(progress, now),
+        LifecycleState::Filled => format!("It finished{when}."),
+        LifecycleState::Cancelled => format!("Its owner cancelled it{when}."),
+        // An order can end before its time is up: for example, a TWAP ends when its last part fills.
+        LifecycleState::PartiallyFilled | LifecycleState::Expired | LifecycleState::Invalid => {
+            match (progress.ends_at, order.ending) {
+                (Some(deadline), Some(ending)) if ending.after >= deadline => {
+                    format!("Its time ran out on {}.", time(deadline))
+                }
+                _ => format!("It ended{when}."),
+            }
+        }
+    }
+}
+
+fn held_up<'a>(state: &str, obstacles: impl Iterator<Item = &'a OpenObstacle>, now: Timestamp) -> String {
+    let obstacles = Vec::from_iter(obstacles);
+    let Some(oldest) = obstacles.iter().min_by_key(|obstacle| obstacle.since) else {
+        return format!("{state}.");
+    };
+    let is_estimate = obstacles.iter().any(|obstacle| obstacle.since_is_estimate);
+    let clauses = Vec::from_iter(obstacles.iter().map(|obstacle| obstacle.hindrance.clause(obstacle.token.as_ref())));
+    let at_least = if is_estimate { "at least " } else { "" };
+    format!("{state} for {at_least}{}: {}.", duration(now.since(oldest.since)), clauses.join(", and "))
+}
+
+fn under_way(progress: &Progress, now: Timestamp) -> String {
+    let current = match progress.current_part.filter(|_| progress.total_parts > 1) {
+        Some(part) => format!("Part {} is under way.", count(part)),
+        None => "Nothing is known to be in its way.".into(),
+    };
+    match progress.next_part_at {
+        Some(next) => format!("{current} The next part opens in {}.", duration(next.since(now))),
+        None => current,
+    }
+}
+
+#[cfg(test)]
+mod tests;
