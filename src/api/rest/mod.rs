@@ -6,6 +6,7 @@ mod chart;
 mod parameters;
 mod parts_csv;
 mod summaries;
+mod timeline;
 mod wallet;
 
 use actix_web::{HttpResponse, ResponseError, http::StatusCode, web};
@@ -23,8 +24,8 @@ use crate::store::DbError;
     info(title = "cow-indexer", description = "CoW Protocol's programmatic orders, by owner and by generator."),
     servers((url = "/api")),
     paths(
-        by_owner::by_owner, wallet::lookup, wallet::summary, parts_csv::parts_csv, chart::chart, summaries::execution_summary,
-        chains::chains, summaries::sync_progress, summaries::actors
+        by_owner::by_owner, wallet::lookup, wallet::summary, parts_csv::parts_csv, chart::chart, timeline::timeline,
+        summaries::execution_summary, chains::chains, summaries::sync_progress, summaries::actors
     )
 )]
 struct Document;
@@ -37,6 +38,7 @@ pub fn routes(app: &mut web::ServiceConfig) {
         .route("/api/generator/{eventId}/summary", read().to(wallet::summary))
         .route("/api/generator/{eventId}/parts.csv", read().to(parts_csv::parts_csv))
         .route("/api/generator/{eventId}/chart", read().to(chart::chart))
+        .route("/api/generator/{eventId}/timeline", read().to(timeline::timeline))
         .route("/api/lookup", read().to(wallet::lookup))
         .route("/api/chains", read().to(chains::chains))
         .route("/api/sync-progress", read().to(summaries::sync_progress))

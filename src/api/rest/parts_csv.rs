@@ -6,7 +6,7 @@ use actix_web::{HttpRequest, HttpResponse, http::header::CONTENT_DISPOSITION, we
 use alloy::primitives::U512;
 use futures_util::{StreamExt, stream};
 
-use super::{RestError, parameters::Parameters, wallet::generator};
+use super::{RestError, parameters::Parameters, wallet::chain_of};
 use crate::{
     api::{
         Api, ApiError, csv,
@@ -40,7 +40,7 @@ pub(super) async fn parts_csv(
     id: web::Path<String>,
 ) -> Result<HttpResponse, RestError> {
     let (id, chain) = Parameters::generator(&request, &id)?;
-    generator(&api, &id, chain, "eventId").await?;
+    chain_of(&api, &id, chain).await?;
     let header = ResponseBody::new(&api.state.budget, HEADER);
     let slices = stream::try_unfold((api, id, None), async |(api, id, after): (web::Data<Api>, EventId, _)| {
         let lines = api.state.query_slots.run(Weight::Unknown, || parts::lines(&api.db, &id, after, SLICE)).await??;

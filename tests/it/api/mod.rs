@@ -12,6 +12,7 @@ mod paging;
 mod public;
 mod rest;
 mod schema;
+mod sentences;
 pub mod socket;
 mod sql;
 mod startup;
