@@ -13,8 +13,10 @@ async function request(path, options) {
   } catch (error) {
     throw new Error(error.name === 'TimeoutError' ? 'the server does not answer' : 'the server cannot be reached');
   }
-  const body = reply.headers.get('content-type') === 'application/json' ? JSON.parse(text) : { message: text };
-  if (!reply.ok) throw new Error(body.errors?.[0].message ?? body.message ?? reply.statusText);
+  const type = reply.headers.get('content-type') ?? '';
+  // A proxy in front of the server answers with a whole page of HTML, which is no use in a sentence.
+  const body = type.startsWith('application/json') ? JSON.parse(text) : { message: type.startsWith('text/plain') ? text : undefined };
+  if (!reply.ok) throw new Error(body.errors?.[0].message ?? body.message ?? `the server answered ${reply.status} ${reply.statusText}`.trim());
   return body;
 }
 
@@ -28,9 +30,9 @@ export async function graphql(query, variables = {}) {
   throw PASSING_FAILURES.includes(extensions?.code) ? new Error(message) : new Refusal(message);
 }
 
-/** The tokens that these rows sell or buy, as a function of a chain and an address. */
+/** The tokens that these rows sell, buy or swap between, as a function of a chain and an address. */
 export async function tokensOf(rows) {
-  const addresses = [...new Set(rows.flatMap((row) => [row.sellToken, row.buyToken]))].filter(Boolean);
+  const addresses = [...new Set(rows.flatMap((row) => [row.sellToken, row.buyToken, row.decodedParams?.tokenA, row.decodedParams?.tokenB]))].filter(Boolean);
   const query = 'query ($addresses: [String]) { tokens(where: { address_in: $addresses }, limit: 1000) { items { chainId address symbol decimals } } }';
   const known = addresses.length ? (await graphql(query, { addresses })).tokens.items : [];
   return (chainId, address) => known.find((token) => token.chainId === chainId && token.address === address) ?? { address };

@@ -1,7 +1,7 @@
 // An order's parts on a time axis, and its fills' prices. The server groups the parts, so any number draws as fast.
 import { h, pill } from './dom.js';
 import { count, decimal, percent, time } from './format.js';
-import { OBSTACLES, PART_STATUSES } from './words.js';
+import { OBSTACLES, PART_STATUSES, isWaiting } from './words.js';
 
 const BAR = { top: 8, height: 64 };
 const LANE = 30;
@@ -51,7 +51,7 @@ export function timeChart(groups, obstacles, now) {
   const laneTop = (kind) => BAR.top + BAR.height + 6 + LANE * kinds.indexOf(kind);
   const band = ({ kind, sinceTimestamp, untilTimestamp }) => {
     const box = across(place(sinceTimestamp), place(untilTimestamp ?? now), 0.4);
-    const tone = kind === 'condition' ? 'quiet' : 'bad';
+    const tone = isWaiting(kind) ? 'quiet' : 'bad';
     return h('g', {}, h('title', {}, `${OBSTACLES[kind]}, from ${time(sinceTimestamp)}`),
       h('rect', { ...box, y: BAR.top - VEIL_OVERHANG, height: laneTop(kind) - BAR.top + VEIL_OVERHANG, class: `veil ${tone}` }),
       h('rect', { ...box, y: laneTop(kind), height: 8, class: `obstacle ${tone}` }));

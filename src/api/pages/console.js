@@ -3,6 +3,8 @@ import { graphql } from './api.js';
 import { h, update } from './dom.js';
 
 const CHANGES_SHOWN = 50;
+const PING_MS = 3000;
+const RETRY_MS = 3000;
 const SCHEMA = `{ __schema { types {
   name description
   fields { name description type { ...Type } args { name description type { ...Type } } }
@@ -13,34 +15,69 @@ fragment Type on __Type { kind name ofType { kind name ofType { kind name ofType
 
 const [form, answer, schema] = ['request', 'answer', 'schema'].map((id) => document.getElementById(id));
 const pretty = (value) => JSON.stringify(value, null, 2);
-let socket;
+/** Aborts the query or the subscription that is running. */
+let running = null;
 
-function subscribe(payload) {
-  const changes = [];
-  const own = (socket = new WebSocket(`${location.origin.replace('http', 'ws')}/graphql`, 'graphql-transport-ws'));
-  const show = (text) => {
-    changes.splice(CHANGES_SHOWN);
-    if (own === socket) answer.textContent = [text, ...changes].join('\n\n');
-  };
-  own.onopen = () => own.send(JSON.stringify({ type: 'connection_init' }));
-  own.onclose = ({ reason }) => show(`The socket has closed. ${reason}`);
-  own.onmessage = ({ data }) => {
-    const message = JSON.parse(data);
-    if (message.type === 'connection_ack') own.send(JSON.stringify({ type: 'subscribe', id: '1', payload }));
-    if (message.payload) changes.unshift(pretty(message.payload));
-    show(message.type === 'complete' ? 'The subscription has ended.' : 'Listening. The newest change is first.');
-  };
+/** In JSON, the lines of a syntax error would run together with `\n` between them, so messages come first as plain text. */
+function readable(result) {
+  const errors = Array.isArray(result) ? result : result.errors ?? [];
+  return [...errors.map(({ message }) => message), pretty(result.data ? result : { errors: errors.map(({ message, ...rest }) => rest) })].join('\n\n');
+}
+
+/** Shows each change until the subscription ends, and then resolves. */
+function subscribe(payload, signal) {
+  const socket = new WebSocket(`${location.origin.replace('http', 'ws')}/graphql`, 'graphql-transport-ws');
+  const send = (message) => socket.send(JSON.stringify(message));
+  let [changes, heardAt] = [[], Date.now()];
+  const show = (status) => (answer.textContent = [status, ...changes].join('\n\n'));
+  // A server that hangs leaves its socket open, and only an unanswered ping shows it.
+  const pings = setInterval(() => {
+    if (Date.now() - heardAt > 2 * PING_MS) show('The server does not answer. Changes may be missing until it does.');
+    if (socket.readyState === WebSocket.OPEN) send({ type: 'ping' });
+  }, PING_MS);
+  return new Promise((resolve) => {
+    const end = (status) => {
+      clearInterval(pings);
+      socket.onmessage = socket.onclose = signal.onabort = null;
+      socket.close();
+      show(status);
+      resolve();
+    };
+    signal.onabort = () => end('Stopped.');
+    socket.onopen = () => send({ type: 'connection_init' });
+    socket.onclose = ({ reason }) => end(`The socket has closed. ${reason}`);
+    socket.onmessage = ({ data }) => {
+      const { type, payload: result } = JSON.parse(data);
+      heardAt = Date.now();
+      if (type === 'connection_ack') send({ type: 'subscribe', id: '1', payload });
+      if (type === 'ping') send({ type: 'pong' });
+      if (type === 'next' || type === 'error') changes = [readable(result), ...changes].slice(0, CHANGES_SHOWN);
+      if (type === 'complete' || type === 'error') end('The subscription has ended.');
+      else show('Listening. The newest change is first.');
+    };
+  });
+}
+
+async function ask(payload, signal) {
+  signal.onabort = () => (answer.textContent = 'Stopped.');
+  const reply = await fetch('/graphql', { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(payload), signal });
+  const [text, type] = [await reply.text(), reply.headers.get('content-type') ?? ''];
+  if (type.includes('json')) answer.textContent = readable(JSON.parse(text));
+  else answer.textContent = type.startsWith('text/plain') ? text : `The server answered ${reply.status} ${reply.statusText}`;
 }
 
 async function run() {
-  socket?.close();
-  socket = null;
+  running?.abort();
+  const own = (running = new AbortController());
   answer.textContent = 'Running…';
-  const payload = { query: form.elements.query.value, variables: JSON.parse(form.elements.variables.value || '{}') };
-  if (/^\s*subscription\b/m.test(payload.query)) return subscribe(payload);
-  const reply = await fetch('/graphql', { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(payload) });
-  const text = await reply.text();
-  answer.textContent = text.startsWith('{') ? pretty(JSON.parse(text)) : text;
+  form.elements.stop.hidden = false;
+  try {
+    const payload = { query: form.elements.query.value, variables: JSON.parse(form.elements.variables.value || '{}') };
+    await (/^\s*subscription\b/m.test(payload.query) ? subscribe : ask)(payload, own.signal);
+  } catch (error) {
+    if (!own.signal.aborted) answer.textContent = error.message;
+  }
+  if (running === own) [running, form.elements.stop.hidden] = [null, true];
 }
 
 function typeLink({ kind, name, ofType }) {
@@ -60,15 +97,30 @@ function showType(types) {
     h('p', {}, type.description),
     h('ul', { key: type.name }, (type.fields ?? type.inputFields ?? type.enumValues ?? []).map(member)),
   ]);
+  schema.scrollTop = 0;
 }
 
-form.elements.query.value = new URLSearchParams(location.search).get('query') ?? form.elements.query.value;
+// The tab remembers what was typed at each address, so that a reload keeps it and a link's own query still shows.
+for (const field of [form.elements.query, form.elements.variables]) {
+  const key = `${field.name} ${location.search}`;
+  field.value = sessionStorage.getItem(key) ?? new URLSearchParams(location.search).get(field.name) ?? field.value;
+  field.oninput = () => sessionStorage.setItem(key, field.value);
+}
+form.elements.stop.onclick = () => running?.abort();
 form.onkeydown = (event) => void (event.key === 'Enter' && (event.ctrlKey || event.metaKey) && form.requestSubmit());
 form.onsubmit = (event) => {
   event.preventDefault();
-  run().catch((error) => (answer.textContent = error.message));
+  run();
 };
-graphql(SCHEMA).then(
-  ({ __schema: { types } }) => (window.onhashchange = () => showType(types))(),
-  (error) => (schema.textContent = `The schema could not be read: ${error.message}`),
-);
+
+async function loadSchema() {
+  try {
+    const { __schema: { types } } = await graphql(SCHEMA);
+    window.onhashchange = () => showType(types);
+    showType(types);
+  } catch (error) {
+    schema.textContent = `The schema could not be read: ${error.message}. Trying again…`;
+    setTimeout(loadSchema, RETRY_MS);
+  }
+}
+loadSchema();

@@ -72,12 +72,13 @@ export const pill = ([word, tone]) => h('span', { class: `pill ${tone}` }, word)
 export const facts = (pairs) =>
   h('dl', {}, pairs.filter(([, value]) => value).map(([label, value]) => h('div', { key: label }, h('dt', {}, label), h('dd', {}, value))));
 
-/** Each row is its key and its cells. On a narrow screen a cell shows its column's name. */
-export const table = (columns, rows) =>
+/** Each row is its key and its cells. Rows whose keys are in `marked` stand out. On a narrow screen a cell shows its column's name. */
+export const table = (columns, rows, marked = []) =>
   h('table', { key: 'table' },
     h('thead', {}, h('tr', {}, columns.map((name) => h('th', { scope: 'col' }, name)))),
     h('tbody', {}, rows.map(([key, ...cells]) =>
-      h('tr', { key }, cells.map((cell, index) => h('td', { 'data-label': columns[index] }, h('div', {}, cell)))))));
+      h('tr', { key, 'aria-current': marked.includes(key) && 'true' },
+        cells.map((cell, index) => h('td', { 'data-label': columns[index] }, h('div', {}, cell)))))));
 
 /** This page's address with some parameters changed. */
 export function withParameters(changes) {
@@ -96,12 +97,10 @@ export function choice(name, label, options) {
 /** An offset in the address, made one that the API takes. */
 export const offsetIn = (parameters, name) => Math.min(2 ** 30, Math.max(0, parseInt(parameters.get(name)) || 0));
 
-/** One that leads nowhere stays focusable, or paging to the end would take the keyboard's place. */
-const pagerLink = ([label, href], stays) =>
-  h('a', { key: label, class: 'button', href, tabindex: href ? 0 : -1, 'aria-disabled': !href && 'true', 'data-stays': stays && '' }, label);
+/** A link that leads nowhere stays focusable. Otherwise, paging to the end would lose the keyboard's place. */
+const pagerLink = ([label, href]) =>
+  h('a', { key: label, class: 'button', href, tabindex: href ? 0 : -1, 'aria-disabled': !href && 'true' }, label);
 
-/** Each link is a label and, unless it leads nowhere, an address. `stays` keeps the scroll position. */
-export const pager = (text, links, stays = false) =>
-  h('nav', { key: 'pager', class: 'pager', 'aria-label': 'More rows' },
-    h('span', { class: 'faint' }, text),
-    links.map((link) => pagerLink(link, stays)));
+/** Each link is a label and, unless it leads nowhere, an address. `place` is 'above' or 'below' its rows. */
+export const pager = (text, links, place = 'below') =>
+  h('nav', { key: place, class: `pager ${place}`, 'aria-label': `More rows, ${place}` }, h('span', { class: 'faint' }, text), links.map(pagerLink));

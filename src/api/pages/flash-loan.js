@@ -1,16 +1,17 @@
 // The page of one flash-loan order.
 import { Refusal, graphql, tokensOf } from './api.js';
 import { card, facts, h, pill } from './dom.js';
+import { chainIdIn } from './filters.js';
 import { amount, copyable, outLink, time } from './format.js';
-import { STATES, chainName, loanName, onChainExplorer, onCowExplorer } from './words.js';
+import { STATES, chainName, loanName, notFound, onChainExplorer, onCowExplorer } from './words.js';
 
 const LOAN = `query ($chain: Float!, $uid: String!) { loan: flashLoanOrder(chainId: $chain, orderUid: $uid) {
   chainId orderUid type owner adapter sellToken buyToken executedSellAmount executedBuyAmount sellAmountIntended buyAmountIntended txHash blockTimestamp
 } }`;
 
-export async function flashLoanView({ path: [chain, uid] }) {
-  const { loan } = await graphql(LOAN, { chain: Number(chain) || 0, uid });
-  if (!loan) throw new Refusal('there is no such flash loan here. A reorg may have undone it, or its chain is not indexed that far');
+export async function flashLoanView({ path: [chain = '', uid = ''], chains }) {
+  const { loan } = await graphql(LOAN, { chain: chainIdIn(chain), uid });
+  if (!loan) throw new Refusal(notFound('flash loan', chain, chains));
   const { chainId, orderUid, txHash, owner } = loan;
   const token = await tokensOf([loan]);
   const [sold, bought] = [token(chainId, loan.sellToken), token(chainId, loan.buyToken)];

@@ -26,7 +26,14 @@ export function symbol(token) {
   return /^[ -~]*$/.test(shown) ? shown : `\u2068${shown}\u2069`;
 }
 
-function figure(units, token) {
+/** The tokens that a generator trades, if its input fixes them. `token` looks one up by its chain and address. */
+export function pairName({ chainId, summary, decodedParams }, token) {
+  const [{ sellToken, buyToken }, { tokenA, tokenB }] = [summary ?? {}, decodedParams ?? {}];
+  if (sellToken && buyToken) return `${symbol(sellToken)} → ${symbol(buyToken)}`;
+  return tokenA && tokenB && `${symbol(token(chainId, tokenA))} ⇄ ${symbol(token(chainId, tokenB))}`;
+}
+
+export function figure(units, token) {
   const decimals = token?.decimals ?? 0;
   const digits = String(units).replace('-', '').padStart(decimals + 1, '0');
   const point = digits.length - decimals;
@@ -48,6 +55,9 @@ const TIME = new Intl.DateTimeFormat('en-GB', {
 });
 
 export const time = (seconds) => (seconds ? TIME.format(1000 * Number(seconds)) : null);
+
+/** The server's sentences give times in UTC. The rest of the page uses the reader's own zone. */
+export const inLocalTime = (text) => text.replace(/\d{1,2} [A-Z][a-z]{2} \d{4}, \d\d:\d\d:\d\d UTC/g, (utc) => time(Date.parse(utc) / 1000) ?? utc);
 
 export function duration(seconds) {
   const units = [['year', 31_536_000], ['day', 86_400], ['hour', 3600], ['minute', 60]];

@@ -1,17 +1,21 @@
 // Orders of every type, newest first: all of them, or those that a search finds.
 import { graphql, tokensOf } from './api.js';
 import { choice, h, offsetIn, pager, pill, table, withParameters } from './dom.js';
-import { amount, amountOutOf, copyable, count, counted, symbol, time } from './format.js';
-import { OBSTACLES, STATES, TYPES, chainName, loanName, typeName } from './words.js';
+import { chainIdIn, chosen, idOfPartIn } from './filters.js';
+import { amount, amountOutOf, copyable, count, counted, pairName, symbol, time } from './format.js';
+import { OBSTACLES, STATES, TYPES, chainName, isWaiting, loanName, typeName } from './words.js';
 
 const PAGE = 25;
 const FLASH_LOAN = 'FlashLoan';
+const TYPE_OPTIONS = [...Object.entries(TYPES), [FLASH_LOAN, 'Flash loan']];
+const STATE_OPTIONS = Object.entries(STATES).map(([state, [word]]) => [state, word]);
+const SETTLED = 'query ($hash: String!) { trades(where: { txHash: $hash }, limit: 1) { totalCount } }';
 
 const lists = (generators) => `
   generators: ${generators}(where: $generators, orderBy: "eventId", orderDirection: "desc", offset: $skip, limit: $take) { totalCount items {
-    chainId eventId orderType state resolvedOwner creationDate
+    chainId eventId orderType state resolvedOwner creationDate decodedParams
     obstacles(where: { untilBlock: null }, limit: 3) { items { kind } }
-    summary { filledParts totalParts sellAmount executedSellAmount sellToken { ...Token } buyToken { ...Token } }
+    summary { filledParts totalParts endsAt sellAmount executedSellAmount sellToken { ...Token } buyToken { ...Token } }
   } }
   loans: flashLoanOrders(where: $loans, orderBy: "blockTimestamp", orderDirection: "desc", offset: $skipLoans, limit: $take) { totalCount items {
     chainId orderUid type owner sellToken buyToken executedSellAmount creationDate: blockTimestamp
@@ -30,7 +34,7 @@ async function load(parameters, text) {
   const [chain, type, state] = ['chain', 'type', 'state'].map((name) => parameters.get(name) || undefined);
   const offsets = ['offset', 'loans'].map((name) => offsetIn(parameters, name));
   const [skip, skipLoans] = offsets.map((offset) => Math.max(0, offset - PAGE));
-  const [none, chainId] = [{ chainId_in: [] }, chain && (Number(chain) || 0)];
+  const [none, chainId] = [{ chainId_in: [] }, chain && chainIdIn(chain)];
   const data = await graphql(text ? FOUND : ALL, {
     generators: type === FLASH_LOAN ? none : { chainId, orderType: type, state },
     loans: (type ?? FLASH_LOAN) === FLASH_LOAN && (state ?? 'filled') === 'filled' ? { chainId } : none,
@@ -47,31 +51,61 @@ async function load(parameters, text) {
   return { rows, first, total, newer: first > 0 && moved(before, -1), older: first + rows.length < total && moved(rows, 1) };
 }
 
-const orderLink = (href, name, sold, bought) =>
-  h('a', { href, class: 'order' }, h('b', {}, name), sold && bought && h('div', { class: 'faint' }, `${symbol(sold)} → ${symbol(bought)}`));
+const orderLink = (href, name, pair) => h('a', { href, class: 'order' }, h('b', {}, name), pair && h('div', { class: 'faint' }, pair));
 const owner = (address) => copyable(address) ?? 'Unknown';
 
-function progress({ filledParts, totalParts, sellToken, sellAmount, executedSellAmount }) {
-  const sold = sellToken && (sellAmount ? amountOutOf(executedSellAmount, sellAmount, sellToken) : amount(executedSellAmount, sellToken));
-  return [sold, totalParts > 0 && h('div', { class: 'faint' }, `${count(filledParts)} of ${counted(totalParts, 'part')} filled`)];
+/** `part` names the part that the order's page should open at. */
+function addressOf(row, part) {
+  if (isLoan(row)) return `/dashboard/flash-loan/${row.chainId}/${row.orderUid}`;
+  return `/dashboard/order/${row.chainId}/${row.eventId}${part ? `?part=${part}` : ''}`;
 }
 
-function generatorRow({ chainId, eventId, orderType, state, resolvedOwner, creationDate, obstacles, summary }) {
-  const hindrances = state === 'blocked' && obstacles.items.filter(({ kind }) => kind !== 'condition').map(({ kind }) => OBSTACLES[kind]);
+function progress({ filledParts, totalParts, endsAt, sellToken, sellAmount, executedSellAmount }) {
+  const sold = sellToken && (sellAmount ? amountOutOf(executedSellAmount, sellAmount, sellToken) : amount(executedSellAmount, sellToken));
+  // An order without an end has no total to count towards.
+  const filled = endsAt ? `${count(filledParts)} of ${counted(totalParts, 'part')} filled` : `${counted(filledParts, 'order')} filled`;
+  return [sold, totalParts > 0 && h('div', { class: 'faint' }, filled)];
+}
+
+function generatorRow(generator, part, token) {
+  const { chainId, eventId, orderType, state, resolvedOwner, creationDate, obstacles, summary } = generator;
+  const hindrances = state === 'blocked' && obstacles.items.filter(({ kind }) => !isWaiting(kind)).map(({ kind }) => OBSTACLES[kind]);
   return [
     eventId,
-    orderLink(`/dashboard/order/${chainId}/${eventId}`, typeName(orderType), summary?.sellToken, summary?.buyToken),
+    orderLink(addressOf(generator, part), typeName(orderType), pairName(generator, token)),
     [pill(STATES[state]), hindrances && h('div', { class: 'faint' }, hindrances.join(', '))],
     summary && progress(summary), owner(resolvedOwner), chainName(chainId), time(creationDate),
   ];
 }
 
-function loanRow({ chainId, orderUid, type, owner: user, sellToken, buyToken, executedSellAmount, creationDate }, token) {
+function loanRow(loan, token) {
+  const { chainId, orderUid, type, executedSellAmount, creationDate } = loan;
+  const [sold, bought] = [token(chainId, loan.sellToken), token(chainId, loan.buyToken)];
   return [
     orderUid,
-    orderLink(`/dashboard/flash-loan/${chainId}/${orderUid}`, loanName(type), token(chainId, sellToken), token(chainId, buyToken)),
-    pill(STATES.filled), amount(executedSellAmount, token(chainId, sellToken)), owner(user), chainName(chainId), time(creationDate),
+    orderLink(addressOf(loan), loanName(type), `${symbol(sold)} → ${symbol(bought)}`),
+    pill(STATES.filled), amount(executedSellAmount, sold), owner(loan.owner), chainName(chainId), time(creationDate),
   ];
+}
+
+/** The filters in the address, each in the form that the API takes. `status` is another name for `state`. */
+function filtersIn(parameters, chains) {
+  const chainOptions = chains.map(({ id, name }) => [name, String(id), chainName(id, name)]);
+  // The rows of a chain that is no longer indexed can still be asked for by its id.
+  const name = chainIdIn(parameters.get('chain')) ? undefined : chosen(parameters, 'chain', chainOptions);
+  return {
+    chain: name ? String(chains.find((chain) => chain.name === name).id) : parameters.get('chain'),
+    type: chosen(parameters, 'type', TYPE_OPTIONS),
+    state: chosen(parameters, 'state', STATE_OPTIONS) ?? chosen(parameters, 'status', STATE_OPTIONS),
+    status: null,
+  };
+}
+
+/** The UID or the settlement's hash in the search text. A hash that settled nothing names no part. */
+async function partNamedIn(text) {
+  const id = idOfPartIn(text);
+  const isHash = id?.length === 66;
+  return isHash && (await graphql(SETTLED, { hash: id })).trades.totalCount === 0 ? undefined : id;
 }
 
 function emptiness(total, isComplete) {
@@ -84,17 +118,20 @@ function emptiness(total, isComplete) {
 
 export async function listView({ parameters, chains }) {
   const text = parameters.get('q') || parameters.get('owner') || undefined;
-  const { rows, first, total, newer, older } = await load(parameters, text);
-  const token = await tokensOf(rows.filter(isLoan));
+  const wanted = filtersIn(parameters, chains);
+  if (Object.entries(wanted).some(([name, value]) => (value || '') !== (parameters.get(name) ?? ''))) return { redirect: withParameters(wanted) };
+  const [{ rows, first, total, newer, older }, part] = await Promise.all([load(parameters, text), partNamedIn(text ?? '')]);
+  if (part && total === 1 && rows.length === 1) return { redirect: addressOf(rows[0], part) };
+  const token = await tokensOf(rows);
   const title = text ? 'Search results' : parameters.get('state') === 'blocked' ? 'Blocked now' : 'Orders';
   const filters = h('div', { key: 'filters', class: 'filters' },
     choice('chain', 'Chain', [['', 'All'], ...chains.map(({ id, name }) => [String(id), chainName(id, name)])]),
-    choice('type', 'Type', [['', 'All'], ...Object.entries(TYPES), [FLASH_LOAN, 'Flash loan']]),
-    choice('state', 'State', [['', 'All'], ...Object.entries(STATES).map(([state, [word]]) => [state, word])]));
+    choice('type', 'Type', [['', 'All'], ...TYPE_OPTIONS]),
+    choice('state', 'State', [['', 'All'], ...STATE_OPTIONS]));
   const found = rows.length === 0
     ? h('p', { key: 'empty' }, emptiness(total, chains.every(({ health }) => health === 'live')))
     : [
-      table(['Order', 'State', 'Sold', 'User', 'Chain', 'Created'], rows.map((row) => (isLoan(row) ? loanRow(row, token) : generatorRow(row)))),
+      table(['Order', 'State', 'Sold', 'User', 'Chain', 'Created'], rows.map((row) => (isLoan(row) ? loanRow(row, token) : generatorRow(row, part, token)))),
       newer || older
         ? pager(`${count(first + 1)} to ${count(first + rows.length)} of ${count(total)}`, [['Newer', newer], ['Older', older]])
         : pager(counted(total, 'order'), []),

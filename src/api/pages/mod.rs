@@ -18,7 +18,7 @@ macro_rules! assets {
 
 const ASSETS: &[(&str, &str)] = assets!(
     "style.css" "api.js" "dom.js" "format.js" "words.js" "live.js" "explorer.js" "health.js" "list.js"
-    "order.js" "sentence.js" "charts.js" "parts.js" "timeline.js" "flash-loan.js" "operator.js" "console.js"
+    "order.js" "filters.js" "charts.js" "parts.js" "timeline.js" "flash-loan.js" "operator.js" "console.js"
 );
 
 pub fn routes(app: &mut web::ServiceConfig) {

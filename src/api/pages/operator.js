@@ -28,21 +28,27 @@ const chainCard = ({ id, name, health, reasons, block, ageSeconds, progress, pro
 
 const keyOf = ({ chain, name }) => `${chain} ${name}`;
 
+/** An error is over once the actor has finished some work since. */
+const isFailing = ({ lastError, lastErrorAt, lastProgress }) => Boolean(lastError) && !(lastProgress > lastErrorAt);
+
 function errors(actors) {
-  const failed = actors.filter(({ lastError }) => lastError).sort((a, b) => b.lastErrorAt - a.lastErrorAt);
-  const row = (actor) => [keyOf(actor), time(actor.lastErrorAt), actor.chain ?? 'All', actor.name, actor.lastError];
-  return failed.length ? table(['When', 'Chain', 'Actor', 'Last error'], failed.map(row)) : h('p', {}, 'None since this process started.');
+  const failed = actors.filter(({ lastError }) => lastError).sort((a, b) => isFailing(b) - isFailing(a) || b.lastErrorAt - a.lastErrorAt);
+  const row = (actor) => [
+    keyOf(actor), pill(isFailing(actor) ? ['Current', 'bad'] : ['Over', 'quiet']), time(actor.lastErrorAt), actor.chain ?? 'All', actor.name,
+    h('span', { class: !isFailing(actor) && 'faint' }, actor.lastError),
+  ];
+  return failed.length ? table(['State', 'When', 'Chain', 'Actor', 'Last error'], failed.map(row)) : h('p', {}, 'None since this process started.');
 }
 
 const actorRow = (actor) =>
   [keyOf(actor), actor.name, pill(ACTOR_STATES[actor.state]), count(actor.restarts), count(actor.messagesHandled), count(actor.workWaiting), time(actor.lastProgress) ?? 'Never'];
 
-/** How many are in each state, so that trouble shows while their table is folded away. */
+/** Counts the actors' states, failures and restarts, so that trouble shows while their table is folded away. */
 function tally(actors) {
-  return Object.entries(ACTOR_STATES).map(([name, [word, tone]]) => {
-    const number = actors.filter(({ state }) => state === name).length;
-    return number > 0 && [' ', pill([`${number} ${word.toLowerCase()}`, tone])];
-  });
+  const inState = Object.entries(ACTOR_STATES).map(([name, [word, tone]]) => [actors.filter(({ state }) => state === name).length, word.toLowerCase(), tone]);
+  const restarts = actors.reduce((sum, actor) => sum + actor.restarts, 0);
+  const counts = [...inState, [actors.filter(isFailing).length, 'failing', 'bad'], [restarts, restarts === 1 ? 'restart' : 'restarts', 'warn']];
+  return counts.filter(([number]) => number > 0).map(([number, word, tone]) => [' ', pill([`${count(number)} ${word}`, tone])]);
 }
 
 export async function operatorView({ chains }) {
@@ -50,7 +56,7 @@ export async function operatorView({ chains }) {
   const tree = (chain) => {
     const own = actors.filter((actor) => actor.chain === chain);
     const title = chain ? `Actors of ${chainName(chains.find(({ name }) => name === chain)?.id, chain)}` : 'Shared actors';
-    return foldedCard(title, [title, tally(own)], table(['Actor', 'State', 'Restarts', 'Handled', 'Waiting', 'Last progress'], own.map(actorRow)));
+    return foldedCard(chain ?? 'shared', [title, tally(own)], table(['Actor', 'State', 'Restarts', 'Handled', 'Waiting', 'Last progress'], own.map(actorRow)));
   };
   return {
     title: 'Operator',

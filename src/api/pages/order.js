@@ -1,30 +1,33 @@
 // The page of one generator.
 import { Refusal, graphql, rest, tokensOf } from './api.js';
 import { priceChart, timeChart } from './charts.js';
-import { card, facts, foldedCard, h, offsetIn, pill } from './dom.js';
-import { amount, copyable, decimal, outLink, symbol, time } from './format.js';
-import { PARTS, partsTable } from './parts.js';
-import { sentences } from './sentence.js';
-import { EVENTS, timeline } from './timeline.js';
-import { STATES, chainName, onChainExplorer, onCowExplorer, typeName } from './words.js';
+import { card, facts, foldedCard, h, offsetIn, pill, withParameters } from './dom.js';
+import { chainIdIn, chosen, idOfPartIn } from './filters.js';
+import { amount, copyable, decimal, figure, inLocalTime, outLink, pairName, symbol, time } from './format.js';
+import { PARTS, PART_STATUS_OPTIONS, currentOffset, findParts, partsTable } from './parts.js';
+import { TIMELINE_PAGE, timeline } from './timeline.js';
+import { STATES, chainName, notFound, onChainExplorer, onCowExplorer, typeName } from './words.js';
 
-const STAMP = 'query ($chain: Float!, $id: String!) { programmaticOrder(chainId: $chain, eventId: $id) { updatedAtBlock state summary { currentPart totalParts } } }';
+const STAMP = `query ($chain: Float!, $id: String!) { stamp: programmaticOrder(chainId: $chain, eventId: $id) {
+  updatedAtBlock state endedAt summary { currentPart totalParts remainingParts }
+} }`;
 const ORDER = `query ($chain: Float!, $id: String!, $status: String, $offset: Int) { order: programmaticOrder(chainId: $chain, eventId: $id) {
   chainId eventId orderType state status owner resolvedOwner hash txHash creationDate endedAt invalidReason decodedParams
   summary {
     sellToken { address symbol decimals } buyToken { address symbol decimals }
-    totalParts filledParts currentPart nextPartAt startsAt endsAt sellAmount minBuyAmount executedSellAmount executedBuyAmount
-    filledFraction limitPrice averagePrice surplus fees { token amount } appCode
+    totalParts remainingParts currentPart startsAt endsAt sellAmount minBuyAmount
+    limitPrice averagePrice surplus fees { token amount } appCode
   }
-  open: obstacles(where: { untilBlock: null }, limit: 10) { items { kind sinceTimestamp needed available detail advice } }
+  open: obstacles(where: { untilBlock: null }, limit: 10) { items { kind advice } }
   obstacles(orderBy: "sinceBlock", orderDirection: "desc", limit: 200) { items { kind sinceTimestamp untilTimestamp } }
   fundingSchedules(where: { status: live }, limit: 3) { items { funder } }
   ${PARTS}
-  ${EVENTS}
 } }`;
 /** Some changes, such as a token's name, move no stamp. */
 const KEPT_MS = 15_000;
 const MOST_CHEAP_PARTS = 1000;
+/** A stop-loss gives its strike with 18 decimals, whatever its tokens have. */
+const STRIKE_SCALE = { decimals: 18 };
 
 const kept = new Map();
 
@@ -37,28 +40,41 @@ async function reuse(name, version, read) {
   return answer;
 }
 
-/** The parts of a long TWAP are costly to count and group, so they are read again only after a change. */
-async function load(variables) {
-  const { programmaticOrder: stamp } = await graphql(STAMP, variables);
-  if (!stamp) throw new Refusal('there is no such order here. A reorg may have undone it, or its chain is not indexed that far');
-  if (!(stamp.summary?.totalParts > MOST_CHEAP_PARTS)) kept.clear();
-  const [{ order }, groups] = await Promise.all([
-    reuse('order', [variables, stamp], () => graphql(ORDER, variables)),
-    reuse('chart', [variables.id, stamp], () => rest(`generator/${variables.id}/chart`)),
-  ]);
-  const fees = (order.summary?.fees ?? []).map(({ token }) => ({ sellToken: token }));
-  const token = await tokensOf([...order.partOrders.items, ...order.past.items, ...fees]);
-  return { order, groups, token };
+let opening = null;
+
+/** Where the table of parts opens. It is worked out once for each visit, so that the page does not turn under the reader. */
+async function openingOf(visit, id, part, stamp) {
+  if (opening?.visit !== visit) {
+    const found = part ? await findParts(id, part) : { uids: [] };
+    opening = { visit, marked: found.uids, offset: found.offset ?? currentOffset(stamp) ?? 0 };
+  }
+  return opening;
 }
 
-function details({ chainId, eventId, owner, resolvedOwner, hash, txHash, creationDate, decodedParams, fundingSchedules, summary }, token, unit) {
+/** The parts of a long TWAP are costly to count and group, so they are read again only after a change. */
+async function load(variables, before, stamp) {
+  if (!(stamp.summary?.totalParts > MOST_CHEAP_PARTS)) kept.clear();
+  const route = `generator/${variables.id}`;
+  const [{ order }, groups, story, { text }] = await Promise.all([
+    reuse('order', [variables, stamp], () => graphql(ORDER, variables)),
+    reuse('chart', [route, stamp], () => rest(`${route}/chart`)),
+    reuse('timeline', [route, before, stamp], () => rest(`${route}/timeline?limit=${TIMELINE_PAGE}${before ? `&before=${before}` : ''}`)),
+    stamp.summary ? rest(`${route}/summary`) : { text: ['Its figures are being worked out.'] },
+  ]);
+  const fees = (order.summary?.fees ?? []).map(({ token }) => ({ sellToken: token }));
+  return { order, groups, story, text, token: await tokensOf([order, ...order.partOrders.items, ...fees]) };
+}
+
+function details({ chainId, eventId, orderType, owner, resolvedOwner, hash, txHash, creationDate, decodedParams, fundingSchedules, summary }, token, unit) {
   const { sellToken, buyToken, limitPrice, averagePrice, surplus, fees = [], ...rest } = summary ?? {};
   const account = (address) => [copyable(address), outLink(onChainExplorer(chainId, `address/${address}`), 'Explorer')];
   const price = (value) => value && `${decimal(value)} ${unit}`;
+  const strike = orderType === 'StopLoss' && decodedParams?.strike;
   return facts([
     ['To sell', amount(rest.sellAmount, sellToken)],
     ['To buy, at least', amount(rest.minBuyAmount, buyToken)],
-    ['Limit price', price(limitPrice)],
+    ['Strike: it sells at or below', strike && `${figure(strike, STRIKE_SCALE)} ${unit}`],
+    ['Limit: the worst price it accepts', price(limitPrice)],
     ['Average price', price(averagePrice)],
     ['Surplus', averagePrice && amount(surplus, decodedParams?.isSellOrder === false ? sellToken : buyToken)],
     ['Fees', fees.map((fee) => amount(fee.amount, token(chainId, fee.token))).join(', ')],
@@ -77,26 +93,33 @@ function details({ chainId, eventId, owner, resolvedOwner, hash, txHash, creatio
   ]);
 }
 
-export async function orderView({ path: [chain, id], parameters, chains }) {
-  const [status, offset] = [parameters.get('status') || undefined, offsetIn(parameters, 'offset')];
-  const { order, groups, token } = await load({ chain: Number(chain) || 0, id, status, offset });
+export async function orderView({ path: [chain = '', id = ''], parameters, chains, visit }) {
+  const status = chosen(parameters, 'status', PART_STATUS_OPTIONS);
+  if (status && status !== parameters.get('status')) return { redirect: withParameters({ status }) };
+  const key = { chain: chainIdIn(chain), id };
+  const { stamp } = await graphql(STAMP, key);
+  if (!stamp) throw new Refusal(notFound('order', chain, chains));
+
+  const { marked, offset: firstOffset } = await openingOf(visit, id, idOfPartIn(parameters.get('part') ?? ''), stamp);
+  const offset = parameters.has('offset') || status ? offsetIn(parameters, 'offset') : firstOffset;
+  const { order, groups, story, text, token } = await load({ ...key, status, offset }, offsetIn(parameters, 'before'), stamp);
   const { sellToken, buyToken, limitPrice } = order.summary ?? {};
   const now = chains.find((known) => known.id === order.chainId)?.timestamp ?? Date.now() / 1000;
-  const title = [typeName(order.orderType), sellToken && buyToken && `${symbol(sellToken)} → ${symbol(buyToken)}`].filter(Boolean).join(': ');
+  const title = [typeName(order.orderType), pairName(order, token)].filter(Boolean).join(': ');
   const unit = `${symbol(buyToken)} per ${symbol(sellToken)}`;
   return {
     title,
     content: [
       h('h1', { key: 'title' }, title, ' ', pill(STATES[order.state]), ' ', h('span', { class: 'faint' }, chainName(order.chainId))),
       h('section', { key: 'standing', class: `card standing ${STATES[order.state][1]}` },
-        sentences(order, now).map((text) => h('p', { class: 'sentence' }, text)),
+        text.map((sentence) => h('p', { class: 'sentence' }, inLocalTime(sentence))),
         order.open.items.map(({ kind, advice }) => h('p', { key: kind, class: 'advice' }, advice))),
       groups.length > 0 && h('div', { key: 'charts', class: 'columns' },
         card('Parts over time', timeChart(groups, order.obstacles.items, now)),
         card('Price of each fill', priceChart(groups, limitPrice, unit))),
       card('Details', details(order, token, unit)),
-      card('Parts', partsTable(order, offset, Boolean(status), token)),
-      card('Timeline', timeline(order, token)),
+      card('Parts', partsTable(order, { offset, status, marked }, token)),
+      card('Timeline', timeline(story, order.chainId)),
       order.decodedParams && foldedCard('input', 'Input, as the contract got it', h('pre', {}, JSON.stringify(order.decodedParams, null, 2))),
     ],
   };

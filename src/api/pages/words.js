@@ -69,6 +69,9 @@ export const OBSTACLES = {
   not_posted: 'Not posted',
 };
 
+/** An order with only such an obstacle waits. Its owner has nothing to mend. */
+export const isWaiting = (kind) => kind === 'condition';
+
 const CAUSES = { ...OBSTACLES, no_obstacle: 'Nothing was in its way', unobserved: 'The cause was not observed' };
 
 export const typeName = (type) => TYPES[type] ?? type;
@@ -93,6 +96,14 @@ const CHAINS = {
   59144: ['Linea', 'linea/', 'lineascan.build'],
   11155111: ['Sepolia', 'sepolia/', 'sepolia.etherscan.io'],
 };
+
+/** Why a page can show nothing for an id. */
+export function notFound(what, chain, chains) {
+  const known = chains.find(({ id }) => id === Number(chain));
+  if (!known) return `“${chain}” is not the id of a chain that is indexed here. Check the address for a typing mistake`;
+  const doubt = known.health === 'live' ? '' : '. That chain is not up to date, so it may also be too new';
+  return `there is no ${what} with this id on ${chainName(known.id, known.name)}. Check the address for a typing mistake${doubt}`;
+}
 
 export const chainName = (id, configured) => CHAINS[id]?.[0] ?? configured ?? `Chain ${id}`;
 

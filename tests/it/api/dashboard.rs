@@ -54,12 +54,27 @@ fn a_support_desk_finds_an_order_and_reads_where_it_stands() {
     browser.shows("tbody", &["Cancelled", "0 of 2 parts filled"]);
 
     search(&mut browser, &format!("https://explorer.cow.fi/gc/orders/{}", world.twap.part(0).uid()));
-    browser.shows("tbody", &["1 of 6 parts filled"]);
-    browser.click("tbody a");
+    browser.shows("tr[aria-current]", &["Filled"]);
     let sold = "Sold 1 of 6 parts: 0.000000000000001 WXDAI for 0.0000000000000006 COW, 20% better than the limit.";
     browser.shows(".standing", &[sold]);
     browser.shows(".legend", &["1 filled", "1 open", "2 not posted yet", "2 expired"]);
-    browser.shows(".timeline", &["It was created.", "Part 1 sold", "Part 2 expired. No solver took it."]);
+    browser.shows(".timeline", &["The order was created", "Part 1 sold", "Part 2 expired. No solver took it."]);
+
+    browser.visit("/dashboard?chain=Gnosis&status=cancelled");
+    browser.shows("tbody", &["0 of 2 parts filled"]);
+    browser.fill("#search input", "half typed");
+    browser.choose("type", "TWAP");
+    browser.holds("location.search.includes('TWAP') && document.querySelector('main').className === ''");
+    assert_eq!(browser.run("document.querySelector('#search input').value"), "half typed");
+    browser.click("tbody a");
+    browser.shows("main", &["The whole order was cancelled."]);
+    assert_eq!(browser.run("document.querySelectorAll('tbody a[href*=\"cow.fi\"]').length"), 0);
+    browser.run("history.back()");
+    browser.holds("document.activeElement.matches('tbody a')");
+    browser.visit("/dashboard?state=done");
+    browser.shows("main", &["“done” is not a known state", "partially_filled"]);
+    browser.visit("/dashboard/order/100/123");
+    browser.shows("main", &["no order with this id on Gnosis", "typing mistake"]);
 
     browser.resize(375);
     let order = format!("/dashboard/order/100/{}", world.twap_id());
@@ -118,6 +133,39 @@ fn an_update_leaves_the_reader_in_place_and_a_tokens_name_stays_text() {
     chain.set_balance(twap.owner, 7 * TOKEN);
     browser.shows(".standing", &["holds 7 WXDAI"]);
     assert_eq!(browser.run(place), before);
+    browser.assert_well_behaved();
+}
+
+#[test]
+fn a_long_twap_opens_at_its_current_part_or_at_the_one_that_was_pasted() {
+    let stage = Stage::starting_ago(10_000);
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let twap = chain.create(account("alice"), Twap::new(200, 100));
+    chain.mine_at(twap.part(32).opens_at);
+    chain.fill(&twap.part(32));
+    chain.mine_at(twap.part(70).opens_at);
+    let indexer = stage.index();
+    db.shows("select count(*) from trade", &["1"]);
+    let in_sight = |selector: &str| {
+        format!(
+            "(({{ top }}) => top >= 0 && top < innerHeight)(document.querySelector('{selector}').getBoundingClientRect())"
+        )
+    };
+
+    let mut browser = Browser::open(&indexer);
+    browser.visit("/dashboard");
+    browser.click("tbody a");
+    browser.shows(".pager.above", &["61 to 80 of 200"]);
+    browser.click(".pager.below [key=Later]");
+    browser.shows(".pager.above", &["81 to 100 of 200"]);
+    browser.holds(&in_sight("tbody tr"));
+
+    let settlement = db.rows("select tx_hash from trade").remove(0);
+    for (text, part) in [(twap.part(199).uid().to_uppercase(), "200"), (settlement, "33")] {
+        search(&mut browser, &text);
+        browser.shows("tr[aria-current] td", &[part]);
+        browser.holds(&in_sight("tr[aria-current]"));
+    }
     browser.assert_well_behaved();
 }
 

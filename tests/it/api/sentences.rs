@@ -22,7 +22,10 @@ fn lookup_gives_each_order_its_sentences() {
     assert_eq!(stop_loss[0], sold);
     assert!(stop_loss[2].as_str().unwrap().starts_with("It sells only while its oracles price one WXDAI at "));
     let loan = found(world.flash_loan.uid())["flashLoanOrders"]["items"][0]["text"][0].take();
-    assert!(loan.as_str().unwrap().starts_with("Sold 0.000000000000001 WXDAI for 0.0000000000000006 COW on "), "{loan}");
+    assert!(
+        loan.as_str().unwrap().starts_with("Sold 0.000000000000001 WXDAI for 0.0000000000000006 COW on "),
+        "{loan}"
+    );
 }
 
 #[test]
