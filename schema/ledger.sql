@@ -118,6 +118,8 @@ create table generator_state (
     restamps_parts boolean not null default false,
     last_traded_at bigint,
     is_followed boolean not null default false,
+    is_unchecked boolean not null default false,
+    pre_hook text collate "C",
     primary key (chain_id, event_id)
 ) with (fillfactor = 80);
 create index on generator_state (chain_id, owner, block_timestamp);

@@ -111,6 +111,10 @@ create table obstacle (
     advice text collate "C" not null,
     updated_at_block numeric(78) not null,
     revision bigint not null,
+    since_is_estimate boolean not null default true,
+    sell_token text collate "C",
+    -- Not published. See Obstacle in src/domain/obstacles/obstacle.rs.
+    last_seen_at bigint,
     primary key (chain_id, conditional_order_generator_id, kind, since_block)
 );
 create index obstacle_open on obstacle (chain_id, conditional_order_generator_id) where until_block is null;

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     config::ChainConfig,
-    domain::{ids::Epoch, scheduling::rota::Rota},
+    domain::{ids::Epoch, scheduling::checks::Rota},
     net::{Lane, Limiter},
     orderbook::Orderbook,
     rpc::Rpc,

@@ -3,6 +3,7 @@
 mod answer;
 mod date;
 mod health;
+mod hooks;
 mod wire;
 
 use std::{

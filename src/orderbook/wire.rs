@@ -6,7 +6,7 @@ use alloy::primitives::{Address, U256};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::date;
+use super::{date, hooks};
 use crate::domain::{
     ids::{Amount, OrderUid, Timestamp},
     orderbook::{
@@ -40,6 +40,7 @@ pub struct Entry<'a> {
     executed_fee: Field<'a>,
     executed_fee_token: Field<'a>,
     full_app_data: Field<'a>,
+    interactions: Field<'a>,
     creation_date: Field<'a>,
     signing_scheme: Field<'a>,
     signature: Field<'a>,
@@ -115,6 +116,10 @@ impl<'a> Entry<'a> {
             details: Details {
                 fee_token: self.executed_fee_token.and_then(|json| text(json).parse().ok()),
                 app_code: self.app_code().unwrap_or_default(),
+                pre_hook: hooks::pre_hook(
+                    self.full_app_data.map(text).as_deref(),
+                    self.interactions.map(RawValue::get),
+                ),
             },
         })
     }

@@ -23,9 +23,11 @@ fn cached(row: &Columns<'_>) -> Outcome<Cached> {
     Ok(Cached {
         intent: intent(row, "sell_amount", "buy_amount")?,
         details: match row.get::<Option<String>>("app_code")? {
-            Some(code) => {
-                Some(Details { fee_token: row.get("executed_fee_token")?, app_code: code.parse().unwrap_or_default() })
-            }
+            Some(code) => Some(Details {
+                fee_token: row.get("executed_fee_token")?,
+                app_code: code.parse().unwrap_or_default(),
+                pre_hook: row.get("pre_hook")?,
+            }),
             None => None,
         },
         terminal_since: row.get::<Option<_>>("terminal_since")?.or(unversioned.terminal_since),
@@ -39,11 +41,12 @@ pub async fn load(sql: &impl Sql, chain: ChainId, uids: &[OrderUid]) -> Result<V
     let query = "
         select newest.* from unnest($2::text[]) as wanted(uid), lateral (
             select order_uid, status, executed_sell_amount, executed_buy_amount, executed_fee, kind, receiver,
-                   sell_amount, buy_amount, fetched_at, terminal_since, cache_version, executed_fee_token, app_code
+                   sell_amount, buy_amount, fetched_at, terminal_since, cache_version, executed_fee_token, app_code,
+                   pre_hook
             from cow_cache.order_uid_cache where chain_id = $1 and order_uid = uid
             union all
             select order_uid, status, executed_sell_amount, executed_buy_amount, executed_fee, null, null,
-                   null, null, fetched_at, terminal_since, cache_version, executed_fee_token, app_code
+                   null, null, fetched_at, terminal_since, cache_version, executed_fee_token, app_code, pre_hook
             from cow_cache.composable_order where chain_id = $1 and order_uid = uid
             order by fetched_at desc, kind limit 1
         ) newest";
@@ -70,6 +73,7 @@ to_columns!(Fetched {
     + cache_version = |row| row.cached.version,
     + executed_fee_token = |row| row.cached.details.and_then(|details| details.fee_token),
     + app_code = |row| row.cached.details.as_ref().map(|details| details.app_code.as_str()),
+    + pre_hook = |row| row.cached.details.and_then(|details| details.pre_hook),
     + sell_token = |row| row.listing.tokens.map(|[sold, _]| sold),
     + buy_token = |row| row.listing.tokens.map(|[_, bought]| bought),
     + kind = |row| row.listing.intent.kind,
@@ -91,7 +95,7 @@ pub async fn save(
     known: impl Fn(&OrderUid) -> bool,
 ) -> Result<(), DbError> {
     const ANSWER: &str = "status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee, terminal_since, cache_version, \
-         executed_fee_token, app_code";
+         executed_fee_token, app_code, pre_hook";
     const BY_UID: &str = "kind, receiver, sell_amount, buy_amount, valid_to";
     const SIGNED: &str = "owner, generator_hash, order_type, sell_amount, buy_amount, fee_amount, valid_to, creation_date, sell_token, buy_token";
     let of = |alias: &str, columns: &str| format!("{alias}.{}", columns.replace(", ", &format!(", {alias}.")));

@@ -21,7 +21,8 @@ alter table cow_cache.order_uid_cache
     add column if not exists terminal_since bigint,
     add column if not exists cache_version integer,
     add column if not exists executed_fee_token bytea,
-    add column if not exists app_code text;
+    add column if not exists app_code text,
+    add column if not exists pre_hook bytea;
 
 create table if not exists cow_cache.composable_order (
     chain_id integer not null,
@@ -47,7 +48,8 @@ alter table cow_cache.composable_order
     add column if not exists executed_fee_token bytea,
     add column if not exists app_code text,
     add column if not exists sell_token bytea,
-    add column if not exists buy_token bytea;
+    add column if not exists buy_token bytea,
+    add column if not exists pre_hook bytea;
 create index if not exists composable_order_owner_idx on cow_cache.composable_order (chain_id, owner);
 
 create table if not exists cow_cache.owner_drain (

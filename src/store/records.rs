@@ -90,6 +90,7 @@ record!(GeneratorState {
     event_id owner block_number block_timestamp constants event_limit check_after never_block never_reason poll_limit
     owner_limit over_chain_budget history_read unscanned shares_orders written_parts expanded revisit restamps_parts watch
     wants_history watched is_obstructed is_blocked goal app_code last_part_filled_at last_traded_at is_followed
+    is_unchecked pre_hook
     ..history: History,
     ..outline: Outline,
     ..tally: Tally,
@@ -188,15 +189,15 @@ record!(OwnerRead { owner running finished });
 record!(OwnerRecord { stale stale_block tried_at ..read: OwnerRead, + last_block = |record| record.last_block(), });
 
 record!(WatchedSpan { since last_block last_at until });
-record!(Particulars { needed available detail });
+record!(Particulars { sell_token needed available detail });
 to_columns!(Obstacle {
-    kind since_block since_timestamp until_block until_timestamp updated_at_block revision
+    kind since_block since_timestamp since_is_estimate last_seen_at until_block until_timestamp updated_at_block revision
     ..particulars: Particulars,
     + conditional_order_generator_id = |obstacle| obstacle.generator_id,
-    + advice = |obstacle| obstacle.kind.advice(),
+    + advice = |obstacle| obstacle.advice(),
 });
 from_columns!(Obstacle {
-    kind since_block since_timestamp until_block until_timestamp updated_at_block revision
+    kind since_block since_timestamp since_is_estimate last_seen_at until_block until_timestamp updated_at_block revision
     ..particulars: Particulars,
     + generator_id = |row| row.get("conditional_order_generator_id")?,
 });

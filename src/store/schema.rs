@@ -22,13 +22,14 @@ const SCHEMA: &str = concat!(
 );
 const CACHE_SCHEMA: &str = include_str!("cache.sql");
 /// The step at index `i` brings format `i + 1` to the next.
-const STEPS: [&str; 6] = [
+const STEPS: [&str; 7] = [
     include_str!("../../migrations/2_chain_faults.sql"),
     include_str!("../../migrations/3_ledger.sql"),
     include_str!("../../migrations/4_obstacles.sql"),
     include_str!("../../migrations/5_summaries.sql"),
     include_str!("../../migrations/6_timeline.sql"),
     include_str!("../../migrations/7_size_limits.sql"),
+    include_str!("../../migrations/8_obstacle_details.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Multiranges came with Postgres 14.
@@ -39,7 +40,7 @@ const CACHE_TABLES: &str =
     "select oid, relname, relowner from pg_class where relnamespace = to_regnamespace('cow_cache')
                             and relname in ('order_uid_cache', 'composable_order', 'owner_drain')";
 /// The columns that those three have today.
-const CACHE_COLUMNS: u64 = 16 + 21 + 6;
+const CACHE_COLUMNS: u64 = 17 + 22 + 6;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SchemaError {

@@ -7,6 +7,7 @@ use alloy::{
     sol_types::SolValue,
 };
 use cow_indexer::devnet::{Generator, Program, Reply, SafeSetup, Start, TWAP_HANDLER, Ticker, Twap, account};
+use serde_json::json;
 
 use crate::{
     api::{client::metric, socket::Socket},
@@ -17,6 +18,7 @@ use crate::{
     },
 };
 
+const POLLER: &str = "0xd8088f0d57db91ac6404fb3a9723a890100a6bb3";
 const STATE: &str = "kind, until_block is null, needed, available";
 
 fn obstacles(generator: &Generator, columns: &str) -> String {
@@ -45,6 +47,7 @@ fn an_obstacle_opens_follows_the_amounts_outlasts_a_restart_and_closes() {
     let (twap, healthy) = (long_twap(&stage, "alice"), long_twap(&stage, "bob"));
     let long_blocked = long_twap(&stage, "carol");
     chain.approve(long_blocked.owner, 0);
+    chain.mine(20);
     let indexer = stage.index();
     db.shows(&obstacles(&long_blocked, STATE), &["allowance t 1000 0"]);
 
@@ -52,6 +55,8 @@ fn an_obstacle_opens_follows_the_amounts_outlasts_a_restart_and_closes() {
     db.shows(&obstacles(&twap, STATE), &["balance t 1000 999"]);
     let gauge = |kind| metric(&indexer, &format!("cow_indexer_open_obstacles{{chain=\"gnosis\",kind=\"{kind}\"}}"));
     assert_eq!((gauge("balance"), gauge("not_posted")), (Some(1.0), Some(0.0)));
+    let start = "since_is_estimate, sell_token is not null";
+    assert_eq!([&long_blocked, &twap].map(|it| db.rows(&obstacles(it, start))), [["t t"], ["f t"]]);
     let since = db.rows(&obstacles(&twap, "since_block"));
 
     indexer.stop();
@@ -112,7 +117,7 @@ fn an_expired_part_has_a_cause_only_if_its_window_was_watched() {
     chain.mine(12);
     let start = chain.now() + 30;
     let brief = |name| chain.create(account(name), Twap { start: Start::At(start), span: 20, ..Twap::new(2, 1_000) });
-    let (poor, sound) = (brief("alice"), brief("bob"));
+    let (poor, sound, unposted) = (brief("alice"), brief("bob"), brief("dave"));
     chain.set_balance(poor.owner, 0);
     chain.post(&sound.part(0));
     let indexer = stage.index();
@@ -125,11 +130,12 @@ fn an_expired_part_has_a_cause_only_if_its_window_was_watched() {
             "select count(*) from generator_state, unnest(watched) w where w.last_block >= {}",
             chain.head() - 1
         );
-        db.shows(&looked, &["2"]);
+        db.shows(&looked, &["3"]);
     }
     chain.mine_at(start + 20);
     db.shows(&order(&poor.part(0), "status_reason, cause"), &["never_posted balance"]);
     db.shows(&order(&sound.part(0), "status_reason, cause"), &["posted_not_filled no_obstacle"]);
+    db.shows(&order(&unposted.part(0), "status_reason, cause"), &["never_posted not_posted"]);
     db.shows(&parts(&past, "cause"), &["unobserved"; 2]);
 
     indexer.stop();
@@ -149,6 +155,55 @@ fn an_order_that_nobody_posts_is_an_obstacle_until_it_is_posted() {
     db.shows(&obstacles(&twap, &after_the_grace), &["not_posted t t"]);
     chain.post(&twap.part(0));
     db.shows(&obstacles(&twap, &after_the_grace), &["not_posted f t"]);
+}
+
+#[test]
+fn a_part_shorter_than_the_grace_is_overdue_halfway_through_its_window() {
+    let stage = Stage::new();
+    let (chain, db, _mining) = (&stage.gnosis, &stage.db, mine_steadily(&stage));
+    let twap = chain.create(account("alice"), Twap::new(2, 2_000));
+    let _indexer = stage.launch().env("POSTING_GRACE_SECONDS", "5000").ready();
+    chain.mine_at(twap.created_at + 990);
+    let halfway = format!("kind, since_timestamp - {} between 1000 and 1999", twap.created_at);
+    db.shows(&obstacles(&twap, &halfway), &["not_posted t"]);
+}
+
+#[test]
+fn a_listed_pre_hook_excuses_an_empty_wallet_unless_it_calls_a_known_poller() {
+    let stage = Stage::new();
+    let (chain, db, _mining) = (&stage.gnosis, &stage.db, mine_steadily(&stage));
+    let [hooked, polled] = ["alice", "bob"].map(|owner| chain.create(account(owner), Twap::new(3, 100_000)));
+    [&hooked, &polled].into_iter().for_each(|twap| chain.set_balance(twap.owner, 0));
+    let _indexer = stage.index();
+    db.shows("select kind, until_block is null from obstacle", &["balance t"; 2]);
+
+    let hooked_uid = hooked.part(0).uid();
+    chain.tamper_with_orderbook(move |entries| {
+        for order in entries.iter_mut().filter_map(|entry| entry.get_mut("order")) {
+            let target = if order["uid"] == *hooked_uid { account("lender").to_string() } else { POLLER.into() };
+            order["fullAppData"] =
+                json!({ "metadata": { "hooks": { "pre": [{ "target": target }] } } }).to_string().into();
+        }
+    });
+    chain.post(&polled.part(0));
+    db.shows("select count(pre_hook) from generator_state", &["1"]);
+    chain.post(&hooked.part(0));
+    db.shows(&obstacles(&hooked, STATE), &["balance f 1000 0"]);
+    assert_eq!(db.rows(&obstacles(&polled, STATE)), ["balance t 1000 0"]);
+}
+
+#[test]
+fn both_twins_are_blocked_by_their_owners_empty_wallet() {
+    let stage = Stage::new();
+    let (chain, db, _mining) = (&stage.gnosis, &stage.db, mine_steadily(&stage));
+    let (sell, buy) = (Address::repeat_byte(1), Address::repeat_byte(2));
+    let input = (sell, buy, Address::ZERO, 10, 5, chain.now(), 2, 100_000, 0, B256::ZERO).abi_encode();
+    for _ in 0..2 {
+        chain.create(account("alice"), Program::Raw(TWAP_HANDLER, input.clone().into()));
+    }
+    chain.set_balance(account("alice"), 0);
+    let _indexer = stage.index();
+    db.shows("select count(distinct conditional_order_generator_id) from obstacle where kind = 'balance'", &["2"]);
 }
 
 #[test]

@@ -112,8 +112,8 @@ async fn poll<'a>(
             exhausted: verdict == Verdict::Exhausted,
             tokens: tradeable.map(|order| [order.sellToken, order.buyToken]),
             never: if let Verdict::Never(reason) = verdict { Some(reason) } else { None },
-            // Some handlers go on returning an order that has expired.
-            order: order.filter(|terms| terms.order_uid.valid_to() >= head.timestamp),
+            // Some handlers go on returning an order that has expired, or that has nothing left to sell.
+            order: order.filter(|terms| terms.order_uid.valid_to() >= head.timestamp && !terms.sell_amount.is_zero()),
         }
     };
     turn.report(Lane::Live, Facts { polls: outcomes.into_iter().map(fact).collect(), ..Facts::default() }).await

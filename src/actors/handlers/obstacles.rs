@@ -11,9 +11,12 @@ use crate::{
     domain::{
         chain::blocks::{Block, Source},
         facts::Facts,
-        obstacles::diagnosis::{Answers, Call, Diagnosis, Subject, diagnose},
+        obstacles::{
+            check_history::Timing,
+            diagnosis::{Answers, Call, Diagnosis, Subject, diagnose},
+        },
         part::order::Domain,
-        scheduling::rota::Standing,
+        scheduling::checks::Standing,
     },
     net::Lane,
     rpc::ContractCall,
@@ -74,13 +77,18 @@ async fn look(turn: &Turn, standing: Standing) -> Result<(), RetryReason> {
     let mut subjects = work::subjects(&context.db, turn.chain, &Vec::from_iter(entries.keys())).await?;
     for subject in &mut subjects {
         subject.order_type = subject.order_type.for_handler(subject.handler, &config.handlers);
+        // What a known poller pays is judged by its schedules.
+        subject.pre_hook = subject.pre_hook.filter(|target| !config.sources.contains_key(&Source::Poller(*target)));
     }
+    work::add_twins_parts(&context.db, turn.chain, &mut subjects).await?;
     let likely = entries.values().flat_map(|entry| entry.calls.iter().cloned()).collect();
     let diagnoses = examine(turn, standing, &subjects, likely).await?;
 
-    let observations = subjects.iter().zip(diagnoses).filter_map(|(subject, diagnosis)| {
-        entries.get_mut(&subject.event_id)?.note(subject, diagnosis, config.posting_grace)
-    });
+    let timing = Timing { posting_grace: config.posting_grace, step: Duration::ZERO };
+    let observations = subjects
+        .iter()
+        .zip(diagnoses)
+        .filter_map(|(subject, diagnosis)| entries.get_mut(&subject.event_id)?.note(subject, diagnosis, timing));
     turn.report(lane(standing), Facts { observations: observations.collect(), ..Facts::default() }).await?;
     context.rota().put_back(epoch, entries);
     Ok(())

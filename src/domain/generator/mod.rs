@@ -83,6 +83,10 @@ pub struct GeneratorState {
     pub watched: Vec<WatchedSpan>,
     pub is_obstructed: bool,
     pub is_blocked: bool,
+    /// Its checks for obstacles keep failing.
+    pub is_unchecked: bool,
+    /// A contract that its orders call before they trade, by the orderbook's word.
+    pub pre_hook: Option<Address>,
     /// `None` for one that a migration has left to be gone over.
     pub goal: Option<Goal>,
     pub app_code: Option<String>,
@@ -396,11 +400,12 @@ impl Generator {
         if why.is_some() || self.public.order_status != GeneratorStatus::Active {
             self.polling.last_poll_result = why;
         }
+        let unchecked = (state.is_unchecked && order_status == GeneratorStatus::Active).then_some(LimitHit::Unchecked);
         self.public = PublicColumns {
             order_status,
             fill_status: state.fill_status().filter(|_| !self.undecodable || self.order_type.has_totals()),
             all_candidates_known: !self.undecodable && !state.outline.polled && state.expanded,
-            limit_hit: state.poll_limit.or(state.outline.plan_limit).or(state.event_limit),
+            limit_hit: state.poll_limit.or(state.outline.plan_limit).or(state.event_limit).or(unchecked),
             ..self.public
         };
         self.polling.history_backfilled = state.history_read || !state.outline.needs_history;

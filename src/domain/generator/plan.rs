@@ -24,6 +24,7 @@ pub enum LimitHit {
     MerkleLeaves,
     Gas,
     UnpostedOrders,
+    Unchecked,
 }
 
 /// The settings that shape what is derived.

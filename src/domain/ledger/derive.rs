@@ -90,6 +90,11 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn note_app_code(&mut self, id: &EventId, answer: &Answer) {
+        if let Some(target) = answer.details.and_then(|details| details.pre_hook)
+            && let Some(Generator { state, .. }) = self.generators.edit(id)
+        {
+            state.pre_hook = Some(target);
+        }
         if let Some(details) = answer.details.filter(|details| !details.app_code.is_empty())
             && let Some(Generator { state, .. }) = self.generators.edit(id)
         {

@@ -6,7 +6,7 @@ use super::{Draft, Key, Wanted};
 use crate::domain::{
     chain::blocks::Block,
     generator::{Generator, budgets},
-    ids::{BlockNumber, EventId, Timestamp},
+    ids::{BlockNumber, EventId},
     obstacles::obstacle::{Observation, Obstacle, ObstacleKey, ObstacleKind, Particulars},
     orderbook::listing::OrderStatus,
     part::{
@@ -34,6 +34,9 @@ impl Draft<'_> {
         for seen in observations {
             let Some(generator) = self.generators.get(&seen.event_id) else { continue };
             let is_on_record = !generator.is_active() || self.record_findings(seen);
+            if let Some(generator) = self.generators.edit(&seen.event_id) {
+                generator.state.is_unchecked = seen.is_unchecked;
+            }
             if let Some(since) = seen.watched_since.filter(|_| is_on_record) {
                 self.record_watching(&seen.event_id, since, seen.block);
             }
@@ -61,18 +64,19 @@ impl Draft<'_> {
         for (kind, found) in &seen.findings.0 {
             match (self.open_one(&seen.event_id, *kind), found) {
                 (Some((.., since)), _) if since > seen.block.number => {}
-                (Some(key), None) => self.close(&key, seen.block),
+                (Some(key), None) => self.close(&key, seen.block, seen.previous),
                 (Some(key), Some(found)) => {
                     self.obstacles.edit(&key).into_iter().for_each(|open| open.particulars = found.clone());
                 }
-                (None, Some(found)) => is_on_record &= self.open(&seen.event_id, *kind, found, seen.block),
+                (None, Some(found)) => is_on_record &= self.open(seen, *kind, found),
                 (None, None) => {}
             }
         }
         is_on_record
     }
 
-    fn open(&mut self, id: &EventId, kind: ObstacleKind, particulars: &Particulars, at: Block) -> bool {
+    fn open(&mut self, seen: &Observation, kind: ObstacleKind, particulars: &Particulars) -> bool {
+        let (id, at) = (&seen.event_id, seen.block);
         let known = self.obstacles_of(id);
         let recent = known.iter().filter(|other| at.timestamp.since(other.since_timestamp) < budgets::WINDOW);
         let is_overtaken = known.iter().any(|other| other.kind == kind && other.last_block() > at.number);
@@ -90,37 +94,31 @@ impl Draft<'_> {
                 state.watched.iter_mut().for_each(|span| span.since = span.since.max(forgotten));
             }
         }
-        let obstacle = Obstacle {
-            generator_id: id.clone(),
-            kind,
-            since_block: at.number,
-            since_timestamp: at.timestamp,
-            until_block: None,
-            until_timestamp: None,
-            particulars: particulars.clone(),
-            updated_at_block: BlockNumber(0),
-            revision: 0,
-        };
+        let obstacle = Obstacle::opened(seen, kind, particulars.clone());
         self.obstacles.set(obstacle.key(), Some(obstacle));
         true
     }
 
     /// One that ends in the block in which it began never was.
-    fn close(&mut self, key: &ObstacleKey, at: Block) {
+    fn close(&mut self, key: &ObstacleKey, at: Block, previous: Option<Block>) {
         match self.obstacles.edit(key).filter(|open| open.since_block < at.number) {
-            Some(open) => (open.until_block, open.until_timestamp) = (Some(at.number), Some(at.timestamp)),
+            Some(open) => open.close(at, previous),
             None => self.obstacles.set(key.clone(), None),
         }
     }
 
     fn record_watching(&mut self, id: &EventId, first: Block, last: Block) {
         let head = self.head();
-        let Some(Generator { state, .. }) = self.generators.edit(id) else { return };
+        let Some(generator) = self.generators.edit(id) else { return };
+        let (has_ended, state) = (!generator.is_active(), &mut generator.state);
         let from_creation = cause::is_within_reach(state.block_number, state.block_timestamp, first);
         let since = if from_creation { state.block_timestamp } else { first.timestamp };
         let news_from = cause::add_span(&mut state.watched, since, last);
         cause::reach_to(&mut state.watched, head);
-        if news_from < head.timestamp {
+        // The orderbook can expire a generator's last order before the head reaches its `validTo`.
+        if has_ended {
+            state.revisit_between(news_from, head.timestamp.plus(cause::LONGEST_HEAD_LAG));
+        } else if news_from < head.timestamp {
             state.revisit_between(news_from, head.timestamp.previous());
         }
     }
@@ -128,7 +126,7 @@ impl Draft<'_> {
     pub(super) fn rewind_obstacles(&mut self, ancestor: Block) {
         for key in self.obstacles.keys_where(|obstacle| obstacle.last_block() > ancestor.number) {
             match self.obstacles.edit(&key).filter(|obstacle| obstacle.since_block <= ancestor.number) {
-                Some(obstacle) => (obstacle.until_block, obstacle.until_timestamp) = (None, None),
+                Some(obstacle) => obstacle.reopen(),
                 None => self.obstacles.set(key, None),
             }
         }
@@ -140,33 +138,31 @@ impl Draft<'_> {
         for uid in &self.to_derive {
             let Some(part) = self.parts.edit(uid) else { continue };
             let Some(Generator { state, .. }) = self.generators.edit(&part.generator_id) else { continue };
-            let window = part.available_at()..part.valid_to().next();
+            let window = cause::window_of(part, head.timestamp);
             if state.watched.last().is_some_and(|span| span.until < window.end && window.end <= head.timestamp) {
                 cause::reach_to(&mut state.watched, head);
             }
-            // What a cause rests on is not kept for ever, so it stands once it is known and the window has closed.
-            let stored = self.records.parts.get(uid).filter(|stored| stored.closed_block.is_some());
-            let stands = stored.is_some_and(|stored| stored.closed_block == part.closed_block)
-                && part.cause.is_some_and(|cause| cause != Cause::Unobserved);
+            let stored = self.records.parts.get(uid);
             if part.state.status != Some(OrderStatus::Expired) {
                 part.cause = None;
-            } else if !stands {
-                part.cause = Some(Cause::Unobserved);
+            } else if let Some(stored) = stored.filter(|stored| cause::stands(part, stored)) {
+                part.cause = stored.cause;
+            } else {
+                part.cause = Some(Cause::Unobserved.or_keep(part, stored));
                 if cause::seconds_watched(&state.watched, &window) > 0 {
-                    watched.push((*uid, part.generator_id.clone(), window));
+                    watched.push((*uid, part.generator_id.clone(), window, part.is_posted()));
                 }
             }
         }
-        self.need(watched.iter().map(|(_, id, _)| Key::Obstacles(id.clone())))?;
-        for (uid, id, window) in watched {
-            let cause = self.cause_in(&id, &window);
-            self.parts.edit(&uid).into_iter().for_each(|part| part.cause = cause);
+        self.need(watched.iter().map(|(_, id, ..)| Key::Obstacles(id.clone())))?;
+        for (uid, id, window, was_posted) in watched {
+            let Some(Generator { state, .. }) = self.generators.get(&id) else { continue };
+            let cause = Cause::of(&window, was_posted, &state.watched, &self.obstacles_of(&id));
+            if let Some(part) = self.parts.edit(&uid) {
+                part.cause = Some(cause.or_keep(part, self.records.parts.get(&uid)));
+            }
         }
         Ok(())
-    }
-
-    fn cause_in(&self, id: &EventId, window: &std::ops::Range<Timestamp>) -> Option<Cause> {
-        Some(Cause::of(window, &self.generators.get(id)?.state.watched, &self.obstacles_of(id)))
     }
 
     /// Ends the obstacles of generators that have ended or gone, and stamps all that have changed.
@@ -189,7 +185,7 @@ impl Draft<'_> {
             {
                 match is_active {
                     None => self.obstacles.set(key, None),
-                    Some(false) if is_open => self.close(&key, self.head()),
+                    Some(false) if is_open => self.close(&key, self.head(), None),
                     Some(_) => {}
                 }
             }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use alloy::primitives::{Address, U256};
 use serde::{Deserialize, Serialize};
 
+use super::flaw::Flaw;
 use crate::domain::{
     chain::blocks::Block,
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
@@ -42,6 +43,12 @@ pub enum ObstacleKind {
 impl ObstacleKind {
     pub const ALL: &[Self] = <Self as strum::VariantArray>::VARIANTS;
 
+    pub const LACK_OF_FUNDS: [Self; 4] = [Self::Balance, Self::Allowance, Self::FunderBalance, Self::FunderAllowance];
+
+    pub fn is_lack_of_funds(self) -> bool {
+        Self::LACK_OF_FUNDS.contains(&self)
+    }
+
     pub fn advice(self) -> &'static str {
         match self {
             Self::Balance => "The owner can send more of the sell token to the account that holds the order.",
@@ -65,14 +72,20 @@ impl ObstacleKind {
 /// What can change while an obstacle lasts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Particulars {
+    /// The token that `needed` and `available` count.
+    pub sell_token: Option<Address>,
     pub needed: Option<Amount>,
     pub available: Option<Amount>,
     pub detail: Option<String>,
 }
 
 impl Particulars {
-    pub fn short(needed: U256, available: U256) -> Self {
-        Self { needed: Some(Amount(needed)), available: Some(Amount(available)), detail: None }
+    pub fn short(token: Address, needed: U256, available: U256) -> Self {
+        Self { sell_token: Some(token), needed: Some(Amount(needed)), available: Some(Amount(available)), detail: None }
+    }
+
+    pub fn flawed(flaw: Flaw) -> Self {
+        Self { detail: Some(flaw.detail().into()), ..Self::default() }
     }
 
     pub fn blaming(address: Address) -> Self {
@@ -88,6 +101,10 @@ pub struct Obstacle {
     pub kind: ObstacleKind,
     pub since_block: BlockNumber,
     pub since_timestamp: Timestamp,
+    /// No check came shortly before the one that found it, so it may have begun earlier.
+    pub since_is_estimate: bool,
+    /// For a closed obstacle, the time of the last check that still found it, if that is known.
+    pub last_seen_at: Option<Timestamp>,
     pub until_block: Option<BlockNumber>,
     pub until_timestamp: Option<Timestamp>,
     pub particulars: Particulars,
@@ -96,6 +113,39 @@ pub struct Obstacle {
 }
 
 impl Obstacle {
+    /// The obstacle that `seen` is the first to find.
+    pub fn opened(seen: &Observation, kind: ObstacleKind, particulars: Particulars) -> Self {
+        Self {
+            generator_id: seen.event_id.clone(),
+            kind,
+            since_block: seen.block.number,
+            since_timestamp: seen.block.timestamp,
+            since_is_estimate: seen.follows_a_gap,
+            last_seen_at: None,
+            until_block: None,
+            until_timestamp: None,
+            particulars,
+            updated_at_block: BlockNumber(0),
+            revision: 0,
+        }
+    }
+
+    /// `previous` is the check before the one at `at`. It is `None` when the obstacle ends with its generator.
+    pub fn close(&mut self, at: Block, previous: Option<Block>) {
+        (self.until_block, self.until_timestamp) = (Some(at.number), Some(at.timestamp));
+        self.last_seen_at = previous.map(|check| check.timestamp.max(self.since_timestamp));
+    }
+
+    /// For a reorg that takes back the block at which it was seen gone.
+    pub fn reopen(&mut self) {
+        (self.until_block, self.until_timestamp, self.last_seen_at) = (None, None, None);
+    }
+
+    pub fn advice(&self) -> &'static str {
+        let flaw = self.particulars.detail.as_deref().and_then(Flaw::from_detail);
+        flaw.map_or(self.kind.advice(), Flaw::advice)
+    }
+
     pub fn key(&self) -> ObstacleKey {
         (self.generator_id.clone(), self.kind, self.since_block)
     }
@@ -141,14 +191,20 @@ impl Findings {
     }
 }
 
-/// What a look at a generator found at one block.
+/// What a check of a generator found at one block.
 #[derive(Clone, Debug)]
 pub struct Observation {
     pub event_id: EventId,
     pub block: Block,
+    /// The last conclusive check before this one.
+    pub previous: Option<Block>,
+    /// Neither a conclusive check nor the creation of the generator came shortly before this check.
+    pub follows_a_gap: bool,
     pub findings: Findings,
-    /// From this block to `block`, every kind was judged again and again.
+    /// From this block to `block`, conclusive checks followed one another closely.
     pub watched_since: Option<Block>,
-    /// An order on which the orderbook's last word is too old to go by.
+    /// An order on which the orderbook's last response is too old to go by.
     pub ask_about: Option<OrderUid>,
+    /// Its checks keep failing, so it may have an obstacle that we cannot see.
+    pub is_unchecked: bool,
 }

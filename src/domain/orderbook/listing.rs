@@ -61,6 +61,8 @@ pub struct Details {
     pub fee_token: Option<Address>,
     /// Empty if the order names no app.
     pub app_code: AppCode,
+    /// A contract that the order has its solver call before the trade.
+    pub pre_hook: Option<Address>,
 }
 
 /// The generator that an order's signature names.

@@ -1,21 +1,24 @@
 //! Why a part expired, as far as its window was watched.
 
-use std::ops::Range;
+use std::{ops::Range, time::Duration};
 
 use serde::{Deserialize, Serialize};
 
+use super::Part;
 use crate::domain::{
     chain::blocks::Block,
     ids::{BlockNumber, Timestamp},
     obstacles::obstacle::{Obstacle, ObstacleKind},
 };
 
-/// A look speaks for the blocks or the seconds up to the next one that is due.
+/// A check is taken to hold until the next one is due, which is this many blocks later, or this many seconds.
 const REACH_BLOCKS: u64 = 4;
 const REACH_SECONDS: u64 = 3;
 const MOST_SPANS: usize = 64;
 /// A window counts as watched if at most one part in this many was not, as during a restart.
 const TOLERATED_SHARE: u64 = 10;
+/// The orderbook expires an order by the wall clock, and the time of the newest block can be this far behind that.
+pub const LONGEST_HEAD_LAG: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -26,13 +29,13 @@ pub enum Cause {
     Obstacle(ObstacleKind),
 }
 
-/// A time in which a generator was looked at without a break.
+/// A time in which a generator was checked without a break.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct WatchedSpan {
     pub since: Timestamp,
     pub last_block: BlockNumber,
     pub last_at: Timestamp,
-    /// The first second that the last look does not speak for.
+    /// The first second that the last check does not cover.
     pub until: Timestamp,
 }
 
@@ -40,7 +43,7 @@ pub fn is_within_reach(block: BlockNumber, time: Timestamp, of: Block) -> bool {
     of.number.since(block) <= REACH_BLOCKS || of.timestamp.since(time).as_secs() <= REACH_SECONDS
 }
 
-/// Adds the time from `since` to the look at `last`. Gives the time from which that is news.
+/// Adds the time from `since` to the check at `last`. Gives the time from which that is news.
 pub fn add_span(spans: &mut Vec<WatchedSpan>, since: Timestamp, last: Block) -> Timestamp {
     let new = WatchedSpan { since, last_block: last.number, last_at: last.timestamp, until: last.timestamp.next() };
     match spans.last_mut() {
@@ -59,7 +62,7 @@ pub fn add_span(spans: &mut Vec<WatchedSpan>, since: Timestamp, last: Block) -> 
     }
 }
 
-/// Lets the last look speak for the time up to `head`, if that is near.
+/// Lets the last check cover the time up to `head`, if that is near.
 pub fn reach_to(spans: &mut [WatchedSpan], head: Block) {
     if let Some(span) = spans.last_mut().filter(|span| is_within_reach(span.last_block, span.last_at, head)) {
         span.until = span.until.max(head.timestamp);
@@ -79,14 +82,44 @@ pub fn seconds_watched(spans: &[WatchedSpan], time: &Range<Timestamp>) -> u64 {
     spans.iter().map(|span| span.until.min(time.end).since(span.since.max(time.start)).as_secs()).sum()
 }
 
+/// The seconds in which an expired part could have traded, when the newest block has the time `head_time`.
+///
+/// If the orderbook has expired the part a little ahead of the chain, the window ends at the head: no later block could
+/// have held its trade.
+pub fn window_of(part: &Part, head_time: Timestamp) -> Range<Timestamp> {
+    let (start, end) = (part.available_at(), part.valid_to().next());
+    if start < head_time && head_time < end && end.since(head_time) <= LONGEST_HEAD_LAG {
+        start..head_time
+    } else {
+        start..end
+    }
+}
+
+/// Whether the cause of `stored` is final for `part`, which is the same part as it is now.
+///
+/// Old obstacles and spans are dropped in time, so a cause is not worked out again once its window has closed on the
+/// chain, unless a reorg has moved that closing or the part turns out to have been posted.
+pub fn stands(part: &Part, stored: &Part) -> bool {
+    stored.cause.is_some_and(|cause| cause != Cause::Unobserved)
+        && stored.closed_block.is_some()
+        && stored.closed_block == part.closed_block
+        && stored.is_posted() == part.is_posted()
+}
+
 impl Cause {
-    pub fn of(window: &Range<Timestamp>, spans: &[WatchedSpan], obstacles: &[&Obstacle]) -> Self {
+    /// The kind of obstacle that lasted longest in the watched seconds of `window`.
+    ///
+    /// If we missed over a tenth of the window, we name a cause only when the missed time could not change it. For
+    /// example, 70 s of `balance` in a window of 100 s is the cause even if the other 30 s went unwatched.
+    pub fn of(window: &Range<Timestamp>, was_posted: bool, spans: &[WatchedSpan], obstacles: &[&Obstacle]) -> Self {
         let (length, watched) = (window.end.since(window.start).as_secs(), seconds_watched(spans, window));
         let lasted = |obstacle: &&Obstacle| {
             let end = obstacle.until_timestamp.unwrap_or(window.end).min(window.end);
             seconds_watched(spans, &(obstacle.since_timestamp.max(window.start)..end))
         };
-        let total = |kind| obstacles.iter().filter(|obstacle| obstacle.kind == kind).map(lasted).sum::<u64>();
+        // An obstacle closes at the first check that misses it, which can be just after the window that its end opened.
+        let was_seen = |obstacle: &&&Obstacle| obstacle.last_seen_at.is_none_or(|time| time >= window.start);
+        let total = |kind| obstacles.iter().filter(was_seen).filter(|it| it.kind == kind).map(lasted).sum::<u64>();
         let mut ranked = Vec::from_iter(ObstacleKind::ALL.iter().map(|kind| (total(*kind), *kind)));
         ranked.sort_by_key(|(seconds, _)| std::cmp::Reverse(*seconds));
         let ((longest, kind), (second_longest, _)) = (ranked[0], ranked[1]);
@@ -94,12 +127,20 @@ impl Cause {
         let unwatched = length.saturating_sub(watched);
         let counts_as_watched = watched > 0 && unwatched <= length / TOLERATED_SHARE;
         if counts_as_watched && longest == 0 {
-            Self::NoObstacle
+            // Solvers see only what is posted, even if the window closed before a `not_posted` obstacle could open.
+            if was_posted { Self::NoObstacle } else { Self::Obstacle(ObstacleKind::NotPosted) }
         } else if counts_as_watched || longest > second_longest + unwatched {
             Self::Obstacle(kind)
         } else {
             Self::Unobserved
         }
+    }
+
+    /// Keeps the cause that was `stored` for the part if this one is `Unobserved`. A generator that ends ahead of the
+    /// chain is checked no more, so its window looks less watched once the head has passed it.
+    pub fn or_keep(self, part: &Part, stored: Option<&Part>) -> Self {
+        let stored = stored.filter(|stored| stored.is_posted() == part.is_posted()).and_then(|stored| stored.cause);
+        stored.filter(|_| self == Self::Unobserved).unwrap_or(self)
     }
 }
 
@@ -107,8 +148,12 @@ impl Cause {
 mod tests {
     use super::{ObstacleKind::*, *};
 
-    /// For the window from 100 to 200.
     fn cause(watched: &[(u64, u64)], held: &[(ObstacleKind, u64, u64)]) -> Cause {
+        cause_if(true, watched, held)
+    }
+
+    /// For the window from 100 to 200, with a check in every second second.
+    fn cause_if(was_posted: bool, watched: &[(u64, u64)], held: &[(ObstacleKind, u64, u64)]) -> Cause {
         let span = |&(since, until): &(u64, u64)| WatchedSpan {
             since: Timestamp(since),
             last_block: BlockNumber(until),
@@ -120,6 +165,8 @@ mod tests {
             kind,
             since_block: BlockNumber(since),
             since_timestamp: Timestamp(since),
+            since_is_estimate: false,
+            last_seen_at: Some(Timestamp(until - 2)),
             until_block: Some(BlockNumber(until)),
             until_timestamp: Some(Timestamp(until)),
             particulars: Default::default(),
@@ -127,7 +174,7 @@ mod tests {
             revision: 0,
         };
         let (spans, obstacles) = (Vec::from_iter(watched.iter().map(span)), Vec::from_iter(held.iter().map(obstacle)));
-        Cause::of(&(Timestamp(100)..Timestamp(200)), &spans, &Vec::from_iter(&obstacles))
+        Cause::of(&(Timestamp(100)..Timestamp(200)), was_posted, &spans, &Vec::from_iter(&obstacles))
     }
 
     #[test]
@@ -136,6 +183,27 @@ mod tests {
         assert_eq!(cause(&[(0, 900)], &held), Cause::Obstacle(Condition));
         assert_eq!(cause(&[(0, 900)], &[(Allowance, 0, 900), (Balance, 50, 900)]), Cause::Obstacle(Balance));
         assert_eq!(cause(&[(0, 900)], &[(Balance, 0, 100)]), Cause::NoObstacle);
+    }
+
+    #[test]
+    fn a_part_that_was_never_posted_is_not_blamed_on_the_solvers() {
+        assert_eq!(cause_if(false, &[(0, 900)], &[]), Cause::Obstacle(NotPosted));
+        assert_eq!(cause_if(false, &[(0, 900)], &[(Balance, 0, 150)]), Cause::Obstacle(Balance));
+        assert_eq!(cause_if(false, &[(0, 150)], &[]), Cause::Unobserved);
+    }
+
+    #[test]
+    fn an_obstacle_that_was_last_seen_before_the_window_is_not_its_cause() {
+        assert_eq!(cause(&[(0, 900)], &[(Condition, 0, 101)]), Cause::NoObstacle);
+        assert_eq!(cause(&[(0, 900)], &[(Condition, 0, 102)]), Cause::Obstacle(Condition));
+    }
+
+    #[test]
+    fn a_window_that_the_orderbook_closes_just_ahead_of_the_chain_ends_at_the_head() {
+        let mut part = Part { creation_date: Timestamp(1_000), ..Part::default() };
+        part.terms.order_uid = crate::domain::ids::OrderUid::new(Default::default(), Default::default(), 1_299);
+        let ends = [1_400, 1_270, 1_100].map(|head_time| window_of(&part, Timestamp(head_time)).end.0);
+        assert_eq!(ends, [1_300, 1_270, 1_300]);
     }
 
     #[test]

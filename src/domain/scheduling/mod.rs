@@ -1,5 +1,5 @@
 //! When to ask again, and what to ask about first.
 
+pub mod checks;
 pub mod forecast;
 pub mod priority;
-pub mod rota;

@@ -1,5 +1,7 @@
 //! The generators to diagnose, the tokens to read, and the count of what stands in orders' way.
 
+use std::collections::HashMap;
+
 use alloy::primitives::Address;
 
 use crate::{
@@ -9,8 +11,10 @@ use crate::{
         obstacles::{
             diagnosis::{MOST_FUNDERS, PARTS_AHEAD, Subject},
             obstacle::ObstacleKind,
+            posting::Mended,
         },
-        scheduling::rota::MOST_GENERATORS,
+        part::{Part, order::Domain},
+        scheduling::checks::MOST_GENERATORS,
     },
     store::{
         DbError, Sql,
@@ -28,9 +32,12 @@ pub async fn diagnosable(sql: &impl Sql, chain: ChainId) -> Result<Vec<(EventId,
     select_with(sql, query, params![chain, LARGE_INPUT_BYTES, MOST_GENERATORS], read).await
 }
 
+from_columns!(Mended { any_at funds_at });
 from_columns!(Subject {
-    head event_id owner resolved_owner handler salt hash static_input proof merkle_root order_type constants start
-    shares_orders fulfilled_count parts schedules pulls open_obstacles last_watched
+    head event_id block_number block_timestamp owner resolved_owner handler salt hash static_input proof merkle_root order_type constants start
+    shares_orders fulfilled_count parts schedules pulls open_obstacles last_watched is_unchecked pre_hook
+    has_unexplained_trade
+    ..mended: Mended,
 });
 
 /// One statement, so that all of it is as of the head that it gives. Each kind of funder has an index of its own, which
@@ -41,7 +48,9 @@ pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Resul
     }
     let live = "select r from funding_registration r where generator_id = s.event_id and revoked_block is null";
     let query = format!(
-        "select c.head, s.*, g.*, f.schedules,
+        "select c.head, s.*, g.*, f.schedules, m.*,
+                exists(select from owner_history where chain_id = $1 and owner = s.owner and stale = 'trade')
+                    as has_unexplained_trade,
                 array(select p from part p where generator_id = s.event_id and valid_to >= (c.head).timestamp
                       order by valid_to limit {PARTS_AHEAD} + {UNPOSTED_ORDERS} * s.polled::integer) as parts,
                 array(select pull.e from unnest(f.schedules) r, lateral (
@@ -51,7 +60,7 @@ pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Resul
                       and conditional_order_generator_id = s.event_id and until_block is null) as open_obstacles
          from chain_state c, unnest($2::text[]) as key(wanted), lateral (
              select event_id, owner, proof, constants, start, polled, shares_orders, fulfilled_count, is_obstructed,
-                    watched[cardinality(watched)] as last_watched
+                    block_number, block_timestamp, is_unchecked, pre_hook, watched[cardinality(watched)] as last_watched
              from generator_state where chain_id = $1 and event_id = wanted offset 0
          ) s, lateral (
              select resolved_owner, handler, salt, hash, static_input, merkle_root, order_type
@@ -60,10 +69,31 @@ pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Resul
              select array({live} and funder = g.resolved_owner limit {MOST_FUNDERS})
                  || array({live} and pulled_amount > 0 order by block_number limit {MOST_FUNDERS})
                  || array({live} order by block_number limit {MOST_FUNDERS}) as schedules offset 0
-         ) f
+         ) f, lateral (
+             select coalesce(max(until_timestamp), 0) as any_at,
+                    coalesce(max(until_timestamp) filter (where kind::text = any($3)), 0) as funds_at
+             from obstacle where chain_id = $1 and conditional_order_generator_id = wanted and kind <> 'not_posted'
+         ) m
          where c.chain_id = $1 and c.head is distinct from null"
     );
-    select(sql, &query, params![chain, ids]).await
+    select(sql, &query, params![chain, ids, Vec::from(ObstacleKind::LACK_OF_FUNDS)]).await
+}
+
+/// Adds to each subject the parts that its twins hold for it.
+pub async fn add_twins_parts(sql: &impl Sql, chain: ChainId, subjects: &mut [Subject]) -> Result<(), DbError> {
+    let domain = Domain::of(chain);
+    let wanted = Vec::from_iter(subjects.iter().map(|subject| subject.held_by_twins(domain)));
+    let uids = wanted.concat();
+    if uids.is_empty() {
+        return Ok(());
+    }
+    let query = "select * from part where chain_id = $1 and order_uid = any($2)";
+    let parts: Vec<Part> = select(sql, query, params![chain, uids]).await?;
+    let parts = HashMap::<_, _>::from_iter(parts.iter().map(|part| (part.uid(), part)));
+    for (subject, uids) in subjects.iter_mut().zip(wanted) {
+        subject.parts.extend(uids.iter().filter_map(|uid| parts.get(uid).copied().cloned()));
+    }
+    Ok(())
 }
 
 /// Those that have failed least often first.

@@ -275,10 +275,12 @@ impl Draft<'_> {
                         let data = json!({
                             "kind": obstacle.kind,
                             "sinceBlock": obstacle.since_block.to_string(),
+                            "sinceIsEstimate": obstacle.since_is_estimate,
+                            "sellToken": obstacle.particulars.sell_token,
                             "needed": obstacle.particulars.needed,
                             "available": obstacle.particulars.available,
                             "detail": obstacle.particulars.detail,
-                            "advice": obstacle.kind.advice(),
+                            "advice": obstacle.advice(),
                         });
                         let mut happening = self.happening(kind, generator, None, data);
                         happening.event.claim = obstacle_claim(kind, obstacle);

@@ -5,11 +5,17 @@ use alloy::{
     sol_types::{SolCall, SolValue},
 };
 
-use super::{Examination, handler::is_about_the_schedule};
+use super::{
+    Examination,
+    handler::{is, is_about_the_schedule},
+};
 use crate::domain::{
     chain::{
         contracts::{COMPOSABLE_COW, OrderData, Payload, getTradeableOrderWithSignatureCall},
-        periphery::{domainVerifiersCall, getStorageAtCall, getThresholdCall, isValidSignatureCall},
+        periphery::{
+            InvalidFallbackHandler, SwapGuardRestricted, domainVerifiersCall, getStorageAtCall, getThresholdCall,
+            isValidSignatureCall,
+        },
     },
     generator::poll::CallOutcome,
     obstacles::obstacle::{
@@ -65,9 +71,13 @@ impl Examination<'_> {
         Some(stored.and_then(|word| B256::try_from(&word[..]).ok()).map(Address::from_word).unwrap_or_default())
     }
 
-    /// A good owner passes on the revert of its handler or its guard, which is no fault of its own.
-    fn refuses_signature(&mut self, order: Option<&OrderData>, guard: Option<Address>) -> Option<bool> {
-        if let Some(order) = order {
+    /// Whether an owner other than a Safe refuses the order's signature. `None` if that cannot be told.
+    ///
+    /// A good owner passes on the revert of its handler or its guard, which is no fault of its own. So where we know
+    /// what that revert is, any other answer is the owner's refusal, be it empty or in the owner's own words.
+    fn refuses_signature(&mut self, known: Option<&OrderData>, guard: Option<Address>) -> Option<bool> {
+        self.supply_input();
+        if let Some(order) = known {
             match self.present(order, self.forwarded(order))? {
                 answer if accepts(answer) => return Some(false),
                 CallOutcome::Reverted(reason) if is_about_the_schedule(reason) => return Some(false),
@@ -78,21 +88,37 @@ impl Examination<'_> {
         if let Some(signed) = poll.value::<getTradeableOrderWithSignatureCall>() {
             return Some(!accepts(self.present(&signed.order, signed.signature)?));
         }
-        let order = order.cloned().unwrap_or_else(OrderData::plain);
+        // The poll raises this error last, so the handler and the guard have both passed the order.
+        let only_the_owner_is_left = is::<InvalidFallbackHandler>(poll.data());
+        let order = match known {
+            Some(order) => order.clone(),
+            None if only_the_owner_is_left => self.ask_handler()??,
+            None => OrderData::plain(),
+        };
         let answer = self.present(&order, self.forwarded(&order))?;
-        match (answer, poll) {
-            (CallOutcome::Returned(_), _) => Some(!accepts(answer)),
-            (CallOutcome::Reverted(reason), _) if !reason.is_empty() => (answer == poll).then_some(false),
-            // Its handler had a reason, which an owner that asked it would have passed on.
-            (_, CallOutcome::Reverted(reason)) if !reason.is_empty() && guard?.is_zero() => Some(true),
-            _ => None,
+        let CallOutcome::Reverted(reason) = answer else { return Some(!accepts(answer)) };
+        if only_the_owner_is_left {
+            return Some(true);
         }
+        if poll.data().is_empty() {
+            return None;
+        }
+        if answer == poll || is::<SwapGuardRestricted>(reason) {
+            return Some(false);
+        }
+        // A guard is asked before the handler here and after it in a poll, so with a guard the two reverts can differ.
+        let guard_agrees = guard?.is_zero() || known.is_some() && is::<SwapGuardRestricted>(poll.data());
+        // The handlers that we decode refuse a signature as they refuse a poll. Others may give another reason.
+        let handler_agrees = reason.is_empty() || self.subject.order_type.0.decode.is_some();
+        (guard_agrees && handler_agrees).then_some(true)
     }
 
     /// The signature that an owner other than a Safe expects.
     fn forwarded(&self, order: &OrderData) -> Bytes {
         let (proof, params) = (self.subject.proof.clone(), self.subject.params());
-        (order.clone(), Payload { proof, params, offchainInput: Bytes::new() }).abi_encode_params().into()
+        (order.clone(), Payload { proof, params, offchainInput: self.offchain_input.clone() })
+            .abi_encode_params()
+            .into()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::domain::{
     obstacles::{
         funding::FundingSchedule,
         obstacle::{
-            ObstacleKind::{Allowance, Balance, FunderAllowance, FunderBalance},
+            ObstacleKind::{self, Allowance, Balance, FunderAllowance, FunderBalance},
             Particulars,
         },
     },
@@ -21,11 +21,11 @@ impl Examination<'_> {
     pub(super) fn check_funds(&mut self, order: Option<&OrderData>) {
         // An order that sells from Balancer's vault does not draw on the token's own books.
         let Some(order) = order.filter(|order| order.sellTokenBalance == OrderData::plain().sellTokenBalance) else {
-            return self.diagnosis.findings.rule_out(&[Balance, Allowance, FunderBalance, FunderAllowance]);
+            return self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS);
         };
         let needed = order.sellAmount.saturating_add(order.feeAmount);
         let least = if order.partiallyFillable { needed.min(U256::ONE) } else { needed };
-        let shortfall = |available| (available < least).then(|| Particulars::short(needed, available));
+        let shortfall = |available| (available < least).then(|| Particulars::short(order.sellToken, needed, available));
 
         let (balance, allowance) = self.means(order, self.subject.owner, VAULT_RELAYER);
         self.diagnosis.findings.0.extend(allowance.map(|allowance| (Allowance, shortfall(allowance))));
@@ -33,6 +33,12 @@ impl Examination<'_> {
             Some(Some(shortfall)) => self.check_funders(order, shortfall),
             Some(None) => self.diagnosis.findings.rule_out(&[Balance, FunderBalance, FunderAllowance]),
             None => {}
+        }
+
+        // A pre-hook runs within the settlement, and can bring the funds or approve them. We cannot tell whether it does.
+        if self.subject.pre_hook.is_some() && self.diagnosis.findings.holding().any(ObstacleKind::is_lack_of_funds) {
+            self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS);
+            self.diagnosis.is_uncertain = true;
         }
     }
 
@@ -74,7 +80,8 @@ impl Examination<'_> {
             let detail = Particulars::blaming(schedule.funder).detail;
             findings.set(
                 kind,
-                (available < needed).then(|| Particulars { detail, ..Particulars::short(needed, available) }),
+                (available < needed)
+                    .then(|| Particulars { detail, ..Particulars::short(order.sellToken, needed, available) }),
             );
         }
     }

@@ -27,7 +27,8 @@ const SCHEDULE_REASONS: [&str; 5] =
 impl<'a> Examination<'a> {
     pub(super) fn poll(&mut self) -> Option<&'a CallOutcome> {
         let (owner, params, proof) = (self.subject.owner, self.subject.params(), self.subject.proof.clone());
-        let call = getTradeableOrderWithSignatureCall { owner, params, offchainInput: Bytes::new(), proof };
+        let call =
+            getTradeableOrderWithSignatureCall { owner, params, offchainInput: self.offchain_input.clone(), proof };
         self.reads.ask(COMPOSABLE_COW, &call)
     }
 
@@ -38,7 +39,6 @@ impl<'a> Examination<'a> {
         poll: &CallOutcome,
         guard: Option<Address>,
         fallback: Option<Fallback>,
-        needs_input: bool,
     ) -> Option<Option<OrderData>> {
         let failure = match (Verdict::of(poll), poll) {
             (Verdict::Tradeable(order), _) => {
@@ -58,12 +58,17 @@ impl<'a> Examination<'a> {
         let is_the_handlers = guard.is_zero() && reason(failure).is_some() || is::<InterfaceNotSupported>(failure);
         let order = if is_the_handlers { None } else { self.ask_handler()? };
 
+        self.diagnosis.tradeable = order.as_ref().map(|order| self.uid(order));
         let findings = &mut self.diagnosis.findings;
         if order.is_none() {
-            let only_waits = is_about_the_schedule(failure) || needs_input && failure.is_empty();
+            let only_waits = is_about_the_schedule(failure)
+                || self.needs_input && self.offchain_input.is_empty() && failure.is_empty();
             findings
                 .set(Condition, (!only_waits).then(|| Particulars { detail: reason(failure), ..Default::default() }));
-            findings.rule_out(&[SwapGuard]);
+            // With no order the guard is not asked, so one that refused the last order is taken to refuse the next.
+            let refusal = Particulars::blaming(guard);
+            let stands = self.subject.open_obstacle(SwapGuard).is_some_and(|open| open.particulars == refusal);
+            findings.set(SwapGuard, stands.then_some(refusal));
         } else {
             findings.rule_out(&[Condition]);
             if guard.is_zero() || is::<InvalidFallbackHandler>(failure) {
@@ -75,14 +80,14 @@ impl<'a> Examination<'a> {
         Some(order)
     }
 
-    fn ask_handler(&mut self) -> Option<Option<OrderData>> {
+    pub(super) fn ask_handler(&mut self) -> Option<Option<OrderData>> {
         let subject = self.subject;
         let call = getTradeableOrderCall {
             owner: subject.owner,
             sender: COMPOSABLE_COW,
             context: if subject.merkle_root.is_some() { B256::ZERO } else { subject.hash },
             staticInput: subject.static_input.clone(),
-            offchainInput: Bytes::new(),
+            offchainInput: self.offchain_input.clone(),
         };
         Some(match self.reads.ask(subject.handler, &call)? {
             CallOutcome::Returned(data) => OrderData::abi_decode_with_config(data, LIKE_SOLIDITY).ok(),
@@ -91,7 +96,7 @@ impl<'a> Examination<'a> {
     }
 }
 
-fn is<E: SolError>(revert: &[u8]) -> bool {
+pub(super) fn is<E: SolError>(revert: &[u8]) -> bool {
     revert.starts_with(&E::SELECTOR)
 }
 

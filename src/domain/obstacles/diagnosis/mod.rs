@@ -10,14 +10,21 @@ mod reads;
 mod subject;
 
 #[cfg(test)]
+mod scripted_tests;
+#[cfg(test)]
 mod tests;
 
+use alloy::{primitives::Bytes, sol_types::SolValue};
 use reads::Reads;
 pub use reads::{Answers, Call};
-use subject::Prospect;
-pub use subject::{MOST_FUNDERS, PARTS_AHEAD, Subject};
 
-use super::obstacle::{Findings, ObstacleKind};
+pub use subject::{MOST_FUNDERS, PARTS_AHEAD, Subject};
+use subject::{PROBE_BUY_AMOUNT, Prospect};
+
+use super::{
+    flaw::Flaw,
+    obstacle::{Findings, ObstacleKind, Particulars},
+};
 use crate::domain::{
     chain::{
         contracts::{COMPOSABLE_COW, OrderData},
@@ -38,14 +45,26 @@ pub struct Diagnosis {
     pub opens_at: Timestamp,
     pub valid_to: Option<Timestamp>,
     pub by_the_clock: bool,
+    /// An apparent obstacle was left out because it may be none, so an empty result does not show that all is well.
+    pub is_uncertain: bool,
     pub calls: Vec<Call>,
     pub is_costly: bool,
 }
 
 pub fn diagnose(subject: &Subject, domain: Domain, answers: &Answers) -> Diagnosis {
-    let mut exam =
-        Examination { subject, domain, reads: Reads::new(answers), uids: Vec::new(), diagnosis: Diagnosis::default() };
+    let mut exam = Examination {
+        subject,
+        domain,
+        reads: Reads::new(answers),
+        uids: Vec::new(),
+        needs_input: false,
+        offchain_input: Bytes::new(),
+        diagnosis: Diagnosis::default(),
+    };
     exam.run();
+    if subject.has_unexplained_trade {
+        exam.postpone_what_a_fill_explains();
+    }
     Diagnosis { calls: exam.reads.calls, is_costly: exam.reads.is_costly, ..exam.diagnosis }
 }
 
@@ -55,6 +74,9 @@ struct Examination<'a> {
     reads: Reads<'a>,
     /// Those that need no hashing.
     uids: Vec<(OrderData, OrderUid)>,
+    /// Its handler yields an order only for an `offchainInput`.
+    needs_input: bool,
+    offchain_input: Bytes,
     diagnosis: Diagnosis,
 }
 
@@ -74,6 +96,10 @@ impl Examination<'_> {
         }
         self.uids = known.map(|known| known.uids.clone()).unwrap_or_default();
         let guard = self.reads.value(COMPOSABLE_COW, &swapGuardsCall { owner: subject.owner });
+        self.needs_input = known.is_some_and(|known| known.needs_input);
+        if guard.is_some_and(|guard| !guard.is_zero()) {
+            self.supply_input();
+        }
         let owner = self.check_account(known.map(|known| &known.current), guard);
 
         if let Some(known) = known {
@@ -94,13 +120,44 @@ impl Examination<'_> {
         // Nothing is said of a generator that may have ended, which is for other reads to find out.
         let poll = self.poll().filter(|poll| !matches!(Verdict::of(poll), Verdict::NotAuthorised | Verdict::Never(_)));
         let Some(poll) = poll else { return self.diagnosis.findings = Findings::default() };
-        let yielded = self.check_handler(poll, guard, owner, known.is_some_and(|known| known.needs_input));
-        if known.is_none()
-            && let Some(order) = yielded
-        {
-            let order = order.filter(|order| u64::from(order.validTo) >= subject.head.timestamp.0);
+        let Some(yielded) = self.check_handler(poll, guard, owner) else { return };
+        let now = subject.head.timestamp;
+        if let Some(order) = known.map(|known| &known.due).or(yielded.as_ref()) {
+            self.check_terms(order);
+        }
+        if known.is_none() {
+            let order = yielded.filter(|order| u64::from(order.validTo) >= now.0);
             self.diagnosis.valid_to = order.as_ref().map(|order| Timestamp(order.validTo.into()));
             self.check_funds(order.as_ref().filter(|order| subject.needs_funds(self.uid(order))));
+        }
+    }
+
+    /// A handler can go on offering an order that nobody can post, as a fee burner does once it has sold everything or
+    /// missed its deadline. That is as good as offering none, so it is a `condition`.
+    fn check_terms(&mut self, order: &OrderData) {
+        let Some(flaw) = Flaw::of_order(order, self.subject.head.timestamp) else { return };
+        // An orderbook can be set up to accept one token on both sides, and what it has accepted can trade.
+        if !self.subject.part(self.uid(order)).is_some_and(|part| part.is_posted()) {
+            self.diagnosis.findings.set(ObstacleKind::Condition, Some(Particulars::flawed(flaw)));
+        }
+    }
+
+    /// Makes the later calls carry a poster's input, without which a GoodAfterTime fails before it reaches the guard or
+    /// the signature. It costs more gas, so a Safe without a guard goes without.
+    fn supply_input(&mut self) {
+        if self.needs_input {
+            self.offchain_input = PROBE_BUY_AMOUNT.abi_encode().into();
+        }
+    }
+
+    /// An order that spends its owner's whole balance would seem blocked by its own fill, until that is traced to it.
+    fn postpone_what_a_fill_explains(&mut self) {
+        for kind in Vec::from_iter(self.diagnosis.findings.holding()) {
+            let follows_a_fill = kind.is_lack_of_funds() || kind == ObstacleKind::Condition;
+            if follows_a_fill && self.subject.open_obstacle(kind).is_none() {
+                self.diagnosis.findings.0.remove(&kind);
+                self.diagnosis.is_uncertain = true;
+            }
         }
     }
 

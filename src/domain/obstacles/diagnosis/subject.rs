@@ -1,5 +1,7 @@
 //! What is stored of a generator that is to be diagnosed, and which of its orders is next.
 
+use std::ops::Range;
+
 use alloy::primitives::{Address, B256, Bytes, U256};
 use serde_json::{Map, Value};
 
@@ -9,10 +11,11 @@ use crate::domain::{
         contracts::{OrderData, Params},
     },
     generator::order_types::{Input, OrderType, Orders},
-    ids::{Amount, EventId, OrderUid, Timestamp},
+    ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
     obstacles::{
         funding::{FundingEvent, FundingSchedule},
-        obstacle::Obstacle,
+        obstacle::{Obstacle, ObstacleKind},
+        posting::Mended,
     },
     orderbook::listing::OrderStatus,
     part::{
@@ -27,11 +30,17 @@ pub const PARTS_AHEAD: u32 = 4;
 /// Anyone can register a schedule for any order, so only this many of strangers' are looked at, the oldest first.
 pub const MOST_FUNDERS: usize = 16;
 
+/// A GoodAfterTime's poster chooses its buy amount. We try it with one that is high enough for any price checker.
+pub(super) const PROBE_BUY_AMOUNT: U256 = U256::from_limbs([0, 0, 1, 0]);
+
 /// All of it is as of `head`.
 #[derive(Clone, Debug)]
 pub struct Subject {
     pub head: Block,
     pub event_id: EventId,
+    /// When it was created.
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
     pub owner: Address,
     pub resolved_owner: Option<Address>,
     pub handler: Address,
@@ -53,6 +62,12 @@ pub struct Subject {
     pub pulls: Vec<FundingEvent>,
     pub open_obstacles: Vec<Obstacle>,
     pub last_watched: Option<WatchedSpan>,
+    pub mended: Mended,
+    pub is_unchecked: bool,
+    /// What its orders call before they trade, unless that is a funding poller whose schedules we index.
+    pub pre_hook: Option<Address>,
+    /// Its owner has traded an order that is still to be looked up, and that may be one of its own.
+    pub has_unexplained_trade: bool,
 }
 
 /// What is known of a generator's orders without asking its handler.
@@ -87,24 +102,48 @@ impl Subject {
         self.parts.iter().find(|part| part.uid() == uid)
     }
 
-    /// Hashing is most of the work of a look, so the UID of a scheduled order is taken from its part.
+    pub fn open_obstacle(&self, kind: ObstacleKind) -> Option<&Obstacle> {
+        self.open_obstacles.iter().find(|obstacle| obstacle.kind == kind)
+    }
+
+    /// Hashing is most of the work of a check, so the UID of a scheduled order is taken from its part.
     fn scheduled_uid(&self, order: &OrderData, domain: Domain) -> OrderUid {
         let is_its = |part: &&Part| part.origin == Origin::Schedule && part.valid_to().0 == u64::from(order.validTo);
         self.parts.iter().find(is_its).map_or_else(|| order.uid(domain, self.owner), Part::uid)
     }
 
-    /// An order that a twin holds is left to that one.
     pub(super) fn needs_funds(&self, uid: OrderUid) -> bool {
-        self.part(uid).map_or(!self.shares_orders, |part| {
-            !matches!(part.state.status, Some(OrderStatus::Fulfilled | OrderStatus::Cancelled))
-        })
+        let status = self.part(uid).and_then(|part| part.state.status);
+        !matches!(status, Some(OrderStatus::Fulfilled | OrderStatus::Cancelled))
+    }
+
+    /// The UIDs of its next scheduled orders that are not among its own parts, because a twin that differs only in its
+    /// salt holds them. Their parts belong in `parts` too.
+    pub fn held_by_twins(&self, domain: Domain) -> Vec<OrderUid> {
+        let decoded = self.order_type.0.decode.filter(|_| self.shares_orders).and_then(|decode| decode(&self.input()));
+        let Some(Orders::Precomputed(schedule)) = decoded.map(|decoded| decoded.orders) else { return Vec::new() };
+        let uids = self.upcoming(&schedule).map(|index| schedule.part(index).0.uid(domain, self.owner));
+        uids.filter(|uid| self.part(*uid).is_none()).collect()
+    }
+
+    fn input(&self) -> Input<'_> {
+        let cabinet = self.start.unwrap_or_default().0;
+        Input { static_input: &self.static_input, owner: self.owner, cabinet, constants: &self.constants }
+    }
+
+    /// The indexes of the first few orders whose windows have not closed.
+    fn upcoming(&self, schedule: &Schedule) -> Range<u32> {
+        let (first_valid_to, now) = (schedule.first_valid_to(), self.head.timestamp);
+        let closed = match schedule.cadence() {
+            Some(cadence) => cadence.opened(first_valid_to, now.previous()),
+            None => (first_valid_to < now).into(),
+        };
+        closed..schedule.count().min(closed.saturating_add(PARTS_AHEAD))
     }
 
     pub(super) fn prospect(&self, domain: Domain) -> Prospect {
-        let cabinet = self.start.unwrap_or_default().0;
-        let input = Input { static_input: &self.static_input, owner: self.owner, cabinet, constants: &self.constants };
         let Some(decode) = self.order_type.0.decode else { return Prospect::Polled };
-        let Some(decoded) = decode(&input) else { return Prospect::Rejected };
+        let Some(decoded) = decode(&self.input()) else { return Prospect::Rejected };
         match decoded.orders {
             Orders::Rejected(_) => Prospect::Rejected,
             Orders::Precomputed(schedule) => self.next_of(&schedule, domain),
@@ -121,18 +160,13 @@ impl Subject {
     }
 
     fn next_of(&self, schedule: &Schedule, domain: Domain) -> Prospect {
-        let (first_valid_to, now) = (schedule.first_valid_to(), self.head.timestamp);
-        let closed = match schedule.cadence() {
-            Some(cadence) => cadence.opened(first_valid_to, now.previous()),
-            None => (first_valid_to < now).into(),
-        };
-        let ahead = closed..schedule.count().min(closed.saturating_add(PARTS_AHEAD));
-        let mut orders = ahead.map(|index| schedule.part(index));
+        let upcoming = self.upcoming(schedule);
+        let mut orders = upcoming.clone().map(|index| schedule.part(index));
         let Some((due, opens_at)) = orders.find(|(order, _)| self.needs_funds(self.scheduled_uid(order, domain)))
         else {
             return Prospect::Over;
         };
-        let current = schedule.part(closed).0;
+        let current = schedule.part(upcoming.start).0;
         let uids = [&current, &due].map(|order| (order.clone(), self.scheduled_uid(order, domain))).into();
         Prospect::Known(Box::new(KnownOrders {
             current,
@@ -145,11 +179,16 @@ impl Subject {
     }
 }
 
-/// As much of a GoodAfterTime's order as its input gives.
+/// A GoodAfterTime's order, as its handler would yield it for [`PROBE_BUY_AMOUNT`].
 fn sole_order(params: &Map<String, Value>) -> Option<KnownOrders> {
     let number = |field: &str| params.get(field)?.as_str()?.parse::<U256>().ok();
+    let address = |field: &str| params.get(field)?.as_str()?.parse::<Address>().ok();
     let order = OrderData {
-        sellToken: params.get("sellToken")?.as_str()?.parse().ok()?,
+        sellToken: address("sellToken")?,
+        buyToken: address("buyToken")?,
+        receiver: address("receiver")?,
+        appData: params.get("appData")?.as_str()?.parse().ok()?,
+        buyAmount: PROBE_BUY_AMOUNT,
         sellAmount: number("sellAmount")?,
         validTo: number("endTime")?.saturating_to(),
         partiallyFillable: params.get("allowPartialFill")?.as_bool()?,

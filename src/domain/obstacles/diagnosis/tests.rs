@@ -13,13 +13,15 @@ use crate::domain::{
     vectors::{read, vectors},
 };
 
-fn subject(vector: &Value) -> Subject {
+pub(super) fn subject(vector: &Value) -> Subject {
     use alloy::sol_types::SolCall;
     let poll: Bytes = read(&vector["reads"]["poll"]["data"]);
     let poll = crate::domain::chain::contracts::getTradeableOrderWithSignatureCall::abi_decode(&poll).unwrap();
     Subject {
         head: Block { timestamp: read(&vector["timestamp"]), ..Block::default() },
         event_id: EventId::default(),
+        block_number: Default::default(),
+        block_timestamp: Default::default(),
         owner: poll.owner,
         resolved_owner: Some(poll.owner),
         handler: poll.params.handler,
@@ -38,6 +40,10 @@ fn subject(vector: &Value) -> Subject {
         pulls: Vec::new(),
         open_obstacles: Vec::new(),
         last_watched: None,
+        mended: Default::default(),
+        is_unchecked: false,
+        pre_hook: None,
+        has_unexplained_trade: false,
     }
 }
 

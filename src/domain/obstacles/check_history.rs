@@ -1,0 +1,170 @@
+//! What is remembered of a generator's earlier checks, and which checks are worth a write.
+//!
+//! This is kept in memory only. The time that a restart loses counts as unwatched.
+
+use std::time::Duration;
+
+use super::{
+    diagnosis::{Diagnosis, Subject},
+    obstacle::{Findings, Observation, ObstacleKind},
+    posting::{self, Mended, Posting},
+};
+use crate::domain::{
+    chain::blocks::Block,
+    ids::{BlockNumber, EventId, OrderUid, Timestamp},
+};
+
+/// Two checks have no gap between them if they are at most this many blocks apart, or this many seconds.
+const LONGEST_PAUSE: u64 = 10;
+/// Every check is written in the last minute of a window, so that the cause is known as soon as the order expires.
+const CLOSING: Duration = Duration::from_secs(60);
+/// Before that, the time watched is written this often in a window, and at least once an hour.
+const WRITES_PER_WINDOW: u32 = 20;
+const LONGEST_UNWRITTEN: Duration = Duration::from_secs(3_600);
+/// A generator is marked as unchecked after this many failed checks in a row.
+const FAILURES_TOLERATED: u8 = 3;
+
+/// The settings by which checks are judged.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    pub posting_grace: Duration,
+    /// The time between the heads that we take, or zero if we take every block.
+    pub step: Duration,
+}
+
+impl Timing {
+    /// Whether a check at `check` comes so soon after the given block that the time between counts as watched.
+    fn follows_closely(self, block: BlockNumber, time: Timestamp, check: Block) -> bool {
+        check.number.since(block) <= LONGEST_PAUSE
+            || check.timestamp.since(time) <= Duration::from_secs(LONGEST_PAUSE) + 2 * self.step
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CheckHistory {
+    /// The first and the last of the latest run of conclusive checks.
+    watched: Option<(Block, Block)>,
+    /// `None` before the first check.
+    mended: Option<Mended>,
+    /// The checks in a row that a failed call left inconclusive.
+    failures: u8,
+    /// The orderbook has been asked about its order, so the next block may bring news.
+    pub awaits_orderbook: bool,
+}
+
+impl CheckHistory {
+    /// Takes in a check. Gives what is to be written of it, if anything.
+    pub fn note(&mut self, subject: &Subject, mut diagnosis: Diagnosis, timing: Timing) -> Option<Observation> {
+        let (head, previous) = (subject.head, self.watched.map(|(_, last)| last));
+        let run = self.watched.filter(|(_, last)| timing.follows_closely(last.number, last.timestamp, head));
+        let follows_a_gap =
+            run.is_none() && !timing.follows_closely(subject.block_number, subject.block_timestamp, head);
+        let is_unchecked = self.count_failures(subject, &diagnosis);
+        let ask_about = self.check_posting(subject, &mut diagnosis, timing.posting_grace);
+        let findings = diagnosis.findings;
+        self.awaits_orderbook = ask_about.is_some() && !findings.0.contains_key(&ObstacleKind::NotPosted);
+
+        // One obstacle is enough to explain why an order did not trade, even if another kind could not be judged.
+        let is_conclusive = findings.any_holds() || findings.judges_all_but(None) && !diagnosis.is_uncertain;
+        let (mut watched_since, mut is_unwritten) = (None, false);
+        if is_conclusive {
+            let since = run.map_or(head, |(since, _)| since);
+            let written = subject.last_watched.map(|span| span.last_at).filter(|at| *at >= since.timestamp);
+            // If the chain's clock has leapt, a window may have closed with no check in its last minute.
+            let has_leapt = run.is_some_and(|(_, last)| head.timestamp.since(last.timestamp) > CLOSING);
+            let from = diagnosis.opens_at.max(since.timestamp);
+            is_unwritten = has_leapt || is_worth_writing(written, from, diagnosis.valid_to, head.timestamp);
+            (self.watched, watched_since) = (Some((since, head)), Some(since));
+        }
+        let is_news = is_unwritten
+            || ask_about.is_some()
+            || is_unchecked != subject.is_unchecked
+            || findings.differ_from(&subject.open_obstacles);
+        let event_id = subject.event_id.clone();
+        is_news.then_some(Observation {
+            event_id,
+            block: head,
+            previous,
+            follows_a_gap,
+            findings,
+            watched_since,
+            ask_about,
+            is_unchecked,
+        })
+    }
+
+    /// How long a generator that has ended was watched, since the end of that time may not be written yet.
+    pub fn last_observation(&self, event_id: EventId) -> Option<Observation> {
+        let (since, block) = self.watched?;
+        Some(Observation {
+            event_id,
+            block,
+            previous: None,
+            follows_a_gap: false,
+            findings: Findings::default(),
+            watched_since: Some(since),
+            ask_about: None,
+            is_unchecked: false,
+        })
+    }
+
+    /// For a reorg, after which the checks so far may have been of lost blocks.
+    pub fn forget_watching(&mut self) {
+        self.watched = None;
+    }
+
+    /// Gives whether the generator now counts as unchecked.
+    fn count_failures(&mut self, subject: &Subject, diagnosis: &Diagnosis) -> bool {
+        let findings = &diagnosis.findings;
+        if findings.any_holds() || findings.judges_all_but(Some(ObstacleKind::NotPosted)) {
+            self.failures = 0;
+            return false;
+        }
+        self.failures = self.failures.saturating_add((!diagnosis.is_uncertain).into());
+        subject.is_unchecked || self.failures >= FAILURES_TOLERATED
+    }
+
+    /// Adds the finding on `not_posted`. Gives the order that the orderbook is to be asked about.
+    fn check_posting(&mut self, subject: &Subject, diagnosis: &mut Diagnosis, grace: Duration) -> Option<OrderUid> {
+        let (findings, now) = (&mut diagnosis.findings, subject.head.timestamp);
+        // Time alone decides when a TWAP's part becomes valid. Any other order may have become valid just now.
+        let stored = subject.mended;
+        let at_first = if diagnosis.by_the_clock { stored } else { Mended { any_at: now, ..stored } };
+        let mended = self.mended.get_or_insert(at_first);
+        let open = subject.open_obstacles.iter().map(|open| open.kind).filter(|kind| *kind != ObstacleKind::NotPosted);
+        for kind in open.chain(findings.holding()) {
+            mended.any_at = now;
+            if kind.is_lack_of_funds() {
+                mended.funds_at = now;
+            }
+        }
+
+        if findings.any_holds() {
+            findings.rule_out(&[ObstacleKind::NotPosted]);
+            return None;
+        }
+        if !findings.judges_all_but(Some(ObstacleKind::NotPosted)) {
+            return None;
+        }
+        let part = diagnosis.tradeable.and_then(|uid| subject.part(uid));
+        match part.map_or(Posting::InTime, |part| posting::judge(subject, part, *mended, grace)) {
+            Posting::InTime => {
+                findings.rule_out(&[ObstacleKind::NotPosted]);
+                None
+            }
+            Posting::Unknown => diagnosis.tradeable,
+            Posting::Missing { particulars, ask_again } => {
+                findings.set(ObstacleKind::NotPosted, Some(particulars));
+                diagnosis.tradeable.filter(|_| ask_again)
+            }
+        }
+    }
+}
+
+/// Whether enough of a window has been watched, from `from` on, since the check at `written`.
+fn is_worth_writing(written: Option<Timestamp>, from: Timestamp, valid_to: Option<Timestamp>, now: Timestamp) -> bool {
+    let spacing = valid_to.map_or(LONGEST_UNWRITTEN, |end| end.since(from) / WRITES_PER_WINDOW);
+    let is_closing = valid_to.is_some_and(|end| end.since(now) <= CLOSING);
+    let unwritten = now.since(written.unwrap_or(from).max(from));
+    from <= now && (is_closing || unwritten >= spacing.clamp(CLOSING, LONGEST_UNWRITTEN))
+}

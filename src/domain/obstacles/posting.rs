@@ -1,0 +1,87 @@
+//! When an order that could trade counts as `not_posted`.
+
+use std::time::Duration;
+
+use super::{
+    diagnosis::Subject,
+    flaw::Flaw,
+    obstacle::{ObstacleKind::NotPosted, Particulars},
+};
+use crate::domain::{ids::Timestamp, part::Part};
+
+/// If the orderbook's last response is older than this, the orderbook is down and we cannot tell what it has.
+const OLDEST_RESPONSE: Duration = Duration::from_secs(180);
+
+/// When a generator's other obstacles ended. Both are 0 if it is not known to have had any.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Mended {
+    /// The end of the last obstacle of any kind but `not_posted`.
+    pub any_at: Timestamp,
+    /// The end of the last lack of balance or allowance.
+    pub funds_at: Timestamp,
+}
+
+/// The time by which a working watch-tower would have posted an order.
+///
+/// The grace is at most half of the order's window, so that the obstacle opens while the order can still be posted.
+/// A watch-tower that was refused for lack of funds waits 10 minutes before it tries again, which is twice the default
+/// grace, whatever the window.
+pub fn overdue_at(available_at: Timestamp, valid_to: Timestamp, mended: Mended, grace: Duration) -> Timestamp {
+    let window = valid_to.next().since(available_at);
+    let after_opening = available_at.max(mended.any_at).plus(grace.min(window / 2));
+    if mended.funds_at == Timestamp(0) { after_opening } else { after_opening.max(mended.funds_at.plus(grace * 2)) }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Posting {
+    /// The order is posted, or there is still time to post it.
+    InTime,
+    /// The order is overdue, and the orderbook has not said since then whether it has it.
+    Unknown,
+    /// The orderbook lacks the order. `ask_again` is set when that response is getting old.
+    Missing { particulars: Particulars, ask_again: bool },
+}
+
+/// Judges `part`, which is the subject's current order and has nothing else in its way.
+pub fn judge(subject: &Subject, part: &Part, mended: Mended, grace: Duration) -> Posting {
+    let (now, available_at) = (subject.head.timestamp, part.available_at());
+    // After a restart, an obstacle that is already open for this order does not get a second grace.
+    let is_reported = subject.open_obstacle(NotPosted).is_some_and(|open| open.since_timestamp >= available_at);
+    let overdue_at = if is_reported { available_at } else { overdue_at(available_at, part.valid_to(), mended, grace) };
+    if part.is_posted() || part.invalidated || now < overdue_at {
+        return Posting::InTime;
+    }
+    let lacked_at = part.asked_at.filter(|time| part.missing && *time >= overdue_at);
+    let Some(age) = lacked_at.map(|time| now.since(time)).filter(|age| *age <= OLDEST_RESPONSE) else {
+        return Posting::Unknown;
+    };
+    Posting::Missing {
+        particulars: Flaw::of_window(available_at, part.valid_to(), now).map(Particulars::flawed).unwrap_or_default(),
+        // An operator who allows little time for a posting wants to hear of one soon.
+        ask_again: age > grace / 4,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// For an order that opens at 10,000, under the default grace.
+    fn overdue(window: u64, any_at: u64, funds_at: u64) -> u64 {
+        let mended = Mended { any_at: Timestamp(any_at), funds_at: Timestamp(funds_at) };
+        overdue_at(Timestamp(10_000), Timestamp(9_999 + window), mended, Duration::from_secs(300)).0
+    }
+
+    #[test]
+    fn the_grace_is_at_most_half_of_the_window() {
+        assert_eq!([3_600, 600, 300, 65].map(|window| overdue(window, 0, 0)), [10_300, 10_300, 10_150, 10_032]);
+    }
+
+    #[test]
+    fn the_grace_starts_again_after_a_mend_and_is_doubled_after_one_of_funds() {
+        assert_eq!(overdue(3_600, 11_000, 0), 11_300);
+        assert_eq!(overdue(3_600, 11_000, 11_000), 11_600);
+        assert_eq!(overdue(300, 9_900, 9_900), 10_500);
+        assert_eq!(overdue(3_600, 5_000, 5_000), 10_300);
+    }
+}
