@@ -11,6 +11,7 @@ use alloy::primitives::Address;
 use super::{
     ConfigError, Secret, SecretUrl, did_you_mean,
     file::{self, ChainTable, ConfigFile, Factories, NamedChain},
+    timing::MeasuredInterval,
     variables::{Variables, parse, shown},
 };
 use crate::domain::{
@@ -31,10 +32,11 @@ const HTTP: [&str; 2] = ["http", "https"];
 pub struct ChainConfig {
     pub name: String,
     pub id: ChainId,
-    /// A first guess for pacing. No block number or timestamp is ever derived from it.
+    /// As configured. [`Self::block_interval`] corrects it by measurement.
     pub block_time: Duration,
+    pub measured_interval: MeasuredInterval,
     pub reorg_window: Duration,
-    /// Stands in for the `finalized` tag where a node refuses it.
+    /// As configured. [`Self::finality_depth`] scales it to the measured interval.
     pub finality_blocks: u64,
     pub contracts_see_parent_blocks: bool,
     /// Each log source, and its first block.
@@ -70,14 +72,14 @@ impl ChainConfig {
     }
 
     pub fn policy(&self) -> Policy<'_> {
-        let Self { id: chain, rules, finality_blocks, reorg_window, event_retention: retention, .. } = *self;
+        let Self { id: chain, rules, reorg_window, event_retention: retention, .. } = *self;
         let (sources, handlers) = (&self.sources, &self.handlers);
         Policy {
             chain,
             rules,
             sources,
             handlers,
-            finality_blocks,
+            finality_blocks: self.finality_depth(),
             reorg_window,
             retention,
             parts_per_commit: PARTS_PER_COMMIT,
@@ -231,6 +233,7 @@ fn build(
         name: name.into(),
         id,
         block_time,
+        measured_interval: MeasuredInterval::default(),
         reorg_window: Duration::from_secs(last!(reorg_window_seconds).unwrap_or(1_200).into()),
         finality_blocks: last!(finality_blocks).unwrap_or(256).into(),
         contracts_see_parent_blocks: last!(contracts_see_parent_blocks).unwrap_or(false),

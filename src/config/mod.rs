@@ -8,6 +8,7 @@ mod file;
 mod names;
 mod reload;
 mod secret;
+mod timing;
 mod variables;
 
 use std::{

@@ -359,3 +359,17 @@ fn a_url_is_shown_as_its_host_without_a_key_in_it() {
     assert_eq!(shown("BASE_RPC_URL"), "https://rpc.example,http://….rpc.example:8545");
     assert_eq!(shown("DATABASE_URL"), "db:6");
 }
+
+#[test]
+fn finality_keeps_its_time_when_blocks_come_faster_and_its_depth_when_they_come_slower() {
+    let setup = environment(&[]);
+    let base = setup.chain("base");
+    assert_eq!(base.finality_depth(), 20 * 60 * 5);
+
+    base.measured_interval.set(Duration::from_millis(50));
+    assert_eq!([base.finality_depth(), base.policy().finality_blocks], [20 * 60 * 20; 2]);
+    assert_eq!(base, setup.chain("base"), "a reload would restart the chain");
+
+    base.measured_interval.set(Duration::from_secs(30));
+    assert_eq!(base.finality_depth(), 20 * 60 * 5);
+}

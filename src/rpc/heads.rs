@@ -68,7 +68,7 @@ impl Rpc {
 
     /// By the `finalized` tag, or by depth where a node refuses the tag.
     pub async fn finalized(&self, head: BlockNumber) -> BlockNumber {
-        let by_depth = head.minus(self.config.finality_blocks);
+        let by_depth = head.minus(self.config.finality_depth());
         let tagged =
             self.ask::<Header>(self.usual(), Lane::Backlog, &Call::header(BlockNumberOrTag::Finalized), 0).await;
         let tagged = tagged.ok().map(|header| header.block().number);

@@ -17,7 +17,6 @@ pub use logs::filter::Filter;
 pub use logs::ranges::{Query, Scan};
 pub use survey::{survey, survey_sockets};
 use transport::endpoint::Endpoint;
-pub use transport::endpoint::LAGGING_BLOCKS;
 pub use transport::error::{Cause, RpcError};
 pub use transport::failures::Reporter;
 use transport::failures::{Failures, Kind};

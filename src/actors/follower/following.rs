@@ -1,6 +1,10 @@
 //! What the follower's loops share: their state, the decoding of logs, and the reporting of failures.
 
-use std::{cell::Cell, sync::Arc, time::Duration};
+use std::{
+    cell::{Cell, RefCell},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use tokio::sync::Notify;
@@ -15,7 +19,10 @@ use crate::{
         streams::{Batch, STREAMS},
     },
     domain::{
-        chain::blocks::{BlockRange, Source},
+        chain::{
+            blocks::{BlockRange, Source},
+            interval::IntervalMeter,
+        },
         facts::{Covered, Facts},
         ids::BlockNumber,
     },
@@ -34,7 +41,8 @@ pub struct Following {
     pub context: Arc<ChainContext>,
     pub streams: [Slot<StreamActor>; STREAMS.len()],
     pub health: Arc<ActorHealth>,
-    /// The measured time between blocks.
+    pub interval_meter: RefCell<IntervalMeter>,
+    /// The time between the arrivals of new blocks, by our own clock.
     pub block_interval: Cell<Duration>,
     /// A stored block that a second look found to be off the chain.
     pub orphan: Cell<Option<BlockNumber>>,

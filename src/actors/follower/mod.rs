@@ -35,11 +35,12 @@ impl Follower {
         streams: [Slot<StreamActor>; STREAMS.len()],
         health: Arc<ActorHealth>,
     ) -> Self {
-        let block_interval = context.config.block_time.min(Duration::from_secs(1)).into();
+        let block_interval = context.config.block_interval().min(Duration::from_secs(1)).into();
         Self(Rc::new(Following {
             context,
             streams,
             health,
+            interval_meter: Default::default(),
             block_interval,
             orphan: None.into(),
             announced_backfill: false.into(),

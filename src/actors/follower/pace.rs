@@ -13,11 +13,13 @@ const POLLS_AFTER_A_WAKE: u32 = 3;
 
 /// Where blocks come faster than one a second, they are taken this often, so that calls follow the clock.
 const FAST_CHAIN_STEP: Duration = Duration::from_secs(2);
+/// Just under a second, so that the error of a measurement cannot make a chain with one-second blocks count as fast.
+const FAST_CHAIN: Duration = Duration::from_millis(900);
 
 impl Following {
     /// The least time between two steps at the tip.
     pub(super) fn shortest_step(&self) -> Duration {
-        if self.context.config.block_time < LONGEST_POLL { FAST_CHAIN_STEP } else { Duration::ZERO }
+        if self.context.config.block_interval() < FAST_CHAIN { FAST_CHAIN_STEP } else { Duration::ZERO }
     }
 }
 
@@ -47,7 +49,7 @@ impl Pace {
     pub async fn wait(&mut self, following: &Following, asked_at: Instant, new_blocks: u64) {
         if new_blocks > 0 {
             let sample =
-                (asked_at - self.advanced_at).div_f64(new_blocks as f64).min(following.context.config.block_time);
+                (asked_at - self.advanced_at).div_f64(new_blocks as f64).min(following.context.config.block_interval());
             let before = following.block_interval.get();
             following.block_interval.set(before.mul_f64(0.7) + sample.mul_f64(0.3));
             (self.advanced_at, self.polls_owed) = (asked_at, 0);

@@ -45,7 +45,7 @@ impl Following {
         if ancestor.is_none() {
             self.refuse_another_chain(tip).await?;
         }
-        let is_deep = tip.number.since(lowest_lost.number) + 1 >= config.finality_blocks;
+        let is_deep = tip.number.since(lowest_lost.number) + 1 >= config.finality_depth();
         for _ in 0..if is_deep && lowest_lost.number <= head.number { DEEP_CONFIRMATIONS } else { 0 } {
             if rpc.proven_block(lowest_lost.number).await?.hash == lowest_lost.hash {
                 return Err(rpc.blame_head(Cause::NotYet, "the nodes behind it disagree on old blocks").into());
@@ -65,7 +65,7 @@ impl Following {
         let (depth, back_to) = (tip.number.since(ancestor.number), ancestor.number.0);
         if tip_is_false {
             // The false head vouched for blocks that did not exist yet, and some of them do by now.
-            let recent = BlockRange { first: ancestor.number.minus(config.finality_blocks), last: ancestor.number };
+            let recent = BlockRange { first: ancestor.number.minus(config.finality_depth()), last: ancestor.number };
             let rechecks = vec![Recheck::Unverified(recent), Recheck::Doubtful(recent)];
             self.context.write(epoch, Lane::Live, Facts { rechecks, ..Facts::default() }).await?;
             tracing::warn!(chain, depth, back_to, "the newest stored block is not on the chain: rewound");
@@ -85,7 +85,7 @@ impl Following {
     /// For a node that has none of our blocks. A gateway may give the chain's id itself, whatever node stands behind it.
     async fn refuse_another_chain(&self, tip: Block) -> Result<(), RetryReason> {
         let config = &self.context.config;
-        let depth = IMPOSSIBLE_DEPTH.max(IMPOSSIBLE_FINALITIES * config.finality_blocks);
+        let depth = IMPOSSIBLE_DEPTH.max(IMPOSSIBLE_FINALITIES * config.finality_depth());
         let Some(old) = block_at_or_below(&self.context.db, config.id, tip.number.minus(depth)).await? else {
             return Ok(());
         };

@@ -23,7 +23,7 @@ use crate::{
         ids::Epoch,
     },
     net::{Lane, heartbeat},
-    rpc::{Cause, Filter, Header, LAGGING_BLOCKS, RpcError, Scan},
+    rpc::{Cause, Filter, Header, RpcError, Scan},
     store::chain::block_at_or_below,
 };
 
@@ -83,12 +83,15 @@ impl Following {
                     return Ok(0);
                 }
                 *since = if *since == Since::Start { Since::Start } else { Since::Reorg };
-            } else if tip.number.since(head.number) > LAGGING_BLOCKS {
+            } else if tip.number.since(head.number) > self.context.config.lagging_blocks() {
                 let said = format!("it is behind: its head is block {}, and we have block {}", head.number, tip.number);
                 return Err(self.context.rpc().blame_head(Cause::NotYet, &said).into());
             }
         }
 
+        if let Some(interval) = self.interval_meter.borrow_mut().observe(head) {
+            self.context.config.measured_interval.set(interval);
+        }
         let view = self.context.view();
         let new_blocks = view.head.map_or(u64::MAX, |tip| head.number.since(tip.number));
         // At a start the head is committed even if it is the stored one, which tells `/ready` that it is current.
@@ -141,10 +144,10 @@ impl Following {
         let (mut facts, failure) = self.read(batch, &self.all_sources(), range).await?;
         failure.into_iter().for_each(|reason| self.health.failed(reason));
         facts.heads.push(Head { block: head, after_gap });
-        let not_final = if jumps { last(new_blocks.min(config.finality_blocks)) } else { range };
+        let not_final = if jumps { last(new_blocks.min(config.finality_depth())) } else { range };
         facts.rechecks.push(Recheck::Unverified(not_final));
         if jumps {
-            facts.rechecks.push(Recheck::Doubtful(last(LAGGING_BLOCKS)));
+            facts.rechecks.push(Recheck::Doubtful(last(config.lagging_blocks())));
             // Without a hash below the head, the smallest reorg would look bottomless.
             facts.blocks.push(self.context.rpc().proven_block(not_final.first).await?);
         } else if !sure {

@@ -3,4 +3,5 @@
 pub mod blocks;
 pub mod contracts;
 pub mod events;
+pub mod interval;
 pub mod periphery;

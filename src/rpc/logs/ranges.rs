@@ -12,7 +12,7 @@ use crate::{
     },
     net::{Lane, heartbeat},
     rpc::{
-        Cause, Endpoint, Estimate, Filter, Kind, LAGGING_BLOCKS, Reporter, Rpc, RpcError,
+        Cause, Endpoint, Estimate, Filter, Kind, Reporter, Rpc, RpcError,
         transport::{
             limits::LARGEST_BATCH,
             send::{ATTEMPTS, pause},
@@ -171,7 +171,7 @@ impl<'a> Fetch<'a> {
     async fn request(&mut self, next: Piece<'a>) {
         let Self { rpc, scan, .. } = *self;
         // A second look only adds, so for recent blocks it can do without proof of history.
-        let is_recent = scan.anchor.number.since(next.range.first) <= 4 * rpc.config.finality_blocks;
+        let is_recent = scan.anchor.number.since(next.range.first) <= 4 * rpc.config.finality_depth();
         let history =
             BlockRange::new(next.range.first, scan.anchor.number).filter(|_| !(scan.second_opinion && is_recent));
         let (endpoint, old_log) = match rpc.pick(scan.second_opinion, history).await {
@@ -332,7 +332,8 @@ impl<'a> Fetch<'a> {
         witnessed: bool,
     ) -> Vec<Piece<'a>> {
         self.reporter.failed(&error);
-        let (width, is_old) = (piece.range.count(), self.scan.anchor.number.since(piece.range.last) > LAGGING_BLOCKS);
+        let (width, is_old) =
+            (piece.range.count(), self.scan.anchor.number.since(piece.range.last) > self.rpc.config.lagging_blocks());
         let cause = match error.cause {
             // Some providers call a range that is too wide invalid.
             Cause::NotYet if witnessed && is_old && piece.failures > 0 => Cause::Other,

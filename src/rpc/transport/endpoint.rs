@@ -30,8 +30,6 @@ const FAILURES_WORTH_A_WARNING: u32 = 3;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 /// A range, and the two witnesses that may go with it.
 const SMALLEST_USEFUL_BATCH: usize = 3;
-/// Healthy nodes behind one balancer are within this many blocks of each other.
-pub const LAGGING_BLOCKS: u64 = 16;
 
 /// The result of one member of a request.
 pub type RawResult = Result<Box<RawValue>, RpcError>;
@@ -39,7 +37,7 @@ pub type RawResult = Result<Box<RawValue>, RpcError>;
 pub struct Endpoint {
     /// From 1. It stands for the URL in logs and metrics.
     pub number: usize,
-    chain: String,
+    config: Arc<ChainConfig>,
     variable: Arc<str>,
     url: SecretUrl,
     limiter: Limiter,
@@ -54,6 +52,8 @@ pub struct EndpointState {
     pub chain_checked: bool,
     /// The head that it last showed us.
     pub head: BlockNumber,
+    /// When it first showed that head.
+    pub head_since: Instant,
     pub span: Span,
     /// Ranges in one request, as far as the time and the size of its answers allow.
     pub ranges_at_once: usize,
@@ -65,10 +65,11 @@ pub struct EndpointState {
 }
 
 impl Endpoint {
-    pub fn new(config: &ChainConfig, number: usize, url: SecretUrl) -> Self {
+    pub fn new(config: &Arc<ChainConfig>, number: usize, url: SecretUrl) -> Self {
         let state = EndpointState {
             chain_checked: false,
             head: BlockNumber(0),
+            head_since: Instant::now(),
             span: Span::new(config.caps.log_range.into()),
             ranges_at_once: LARGEST_BATCH / 4,
             limits: Limits::new(),
@@ -79,7 +80,7 @@ impl Endpoint {
         };
         Self {
             number,
-            chain: config.name.clone(),
+            config: config.clone(),
             variable: config.rpc_variable().into(),
             url,
             limiter: Limiter::new(IN_FLIGHT),
@@ -119,11 +120,13 @@ impl Endpoint {
     /// A head that falls back comes from another node, which may be stale or on another chain.
     pub fn showed_head(&self, head: BlockNumber) {
         let mut state = self.state();
-        if state.head.since(head) > LAGGING_BLOCKS {
+        if state.head.since(head) > self.config.lagging_blocks() {
             state.chain_checked = false;
             state.backends.has_node_at(head);
         }
-        state.head = head;
+        if state.head != head {
+            (state.head, state.head_since) = (head, Instant::now());
+        }
     }
 
     /// Others are preferred for a while, which grows with each failure in a row.
@@ -141,7 +144,7 @@ impl Endpoint {
             && state.warned_at.is_none_or(|at| at.elapsed() > WARNING_INTERVAL)
         {
             state.warned_at = Some(Instant::now());
-            tracing::warn!(chain = self.chain, endpoint = self.number, %error, "an RPC endpoint is failing");
+            tracing::warn!(chain = self.config.name, endpoint = self.number, %error, "an RPC endpoint is failing");
         }
         self.report_health(false);
     }
@@ -149,13 +152,13 @@ impl Endpoint {
     fn report_health(&self, healthy: bool) {
         METRICS
             .rpc_endpoint_healthy
-            .set(&[("chain", &self.chain), ("endpoint", &self.number.to_string())], healthy.into());
+            .set(&[("chain", &self.config.name), ("endpoint", &self.number.to_string())], healthy.into());
     }
 
     /// `said` may hold the server's words.
     pub fn error(&self, method: &'static str, cause: Cause, said: &str) -> RpcError {
         if cause == Cause::Unreadable {
-            METRICS.unreadable_answers.add(&[("chain", &self.chain), ("server", "rpc")], 1);
+            METRICS.unreadable_answers.add(&[("chain", &self.config.name), ("server", "rpc")], 1);
         }
         let origin = Origin { method, endpoint: self.number, variable: self.variable.clone() };
         RpcError { cause, origin: Some(origin), said: self.url.scrub(said) }
@@ -210,9 +213,9 @@ impl Endpoint {
                 Some(Cause::Unreachable | Cause::Unreadable) => "failed",
                 Some(_) => "refused",
             };
-            METRICS.rpc_requests.add(&[("chain", &self.chain), ("method", call.method), ("outcome", outcome)], 1);
+            METRICS.rpc_requests.add(&[("chain", &self.config.name), ("method", call.method), ("outcome", outcome)], 1);
         }
-        METRICS.rpc_request_seconds.observe(&[("chain", &self.chain), ("method", method)], took);
+        METRICS.rpc_request_seconds.observe(&[("chain", &self.config.name), ("method", method)], took);
         if failures.contains(&Some(Cause::RateLimited)) {
             permit.refused(reply.ok().and_then(|reply| reply.retry_after));
         } else if failures.iter().all(Option::is_none) {

@@ -22,7 +22,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Runs for ever, and takes the next URL whenever a socket closes or goes silent.
 pub async fn wake_on_heads(config: &ChainConfig, wake: &Notify) {
-    let silence = (config.block_time * 4).clamp(Duration::from_secs(10), Duration::from_secs(60));
+    let silence = (config.block_interval() * 4).clamp(Duration::from_secs(10), Duration::from_secs(60));
     let mut failures = 0;
     for url in config.ws_urls.iter().cycle() {
         if let Err(error) = listen(url, silence, wake, &mut failures).await {
