@@ -1,12 +1,13 @@
 //! The newest block, the newest final one, and blocks that are proven to be of our chain.
 
-use std::time::UNIX_EPOCH;
+use std::time::Duration;
 
 use alloy::rpc::types::BlockNumberOrTag;
 use futures_util::future::join_all;
 
 use super::{Call, Cause, Endpoint, Header, Routing, Rpc, RpcError, transport::wire::Quantity};
 use crate::{
+    clock,
     domain::{chain::blocks::Block, ids::BlockNumber},
     net::Lane,
 };
@@ -16,16 +17,15 @@ const CURRENT_SECONDS: u64 = 60;
 /// No real block is dated this far ahead.
 const FUTURE_SECONDS: u64 = 15;
 
-fn wall_seconds() -> u64 {
-    UNIX_EPOCH.elapsed().unwrap_or_default().as_secs()
-}
+/// Two healthy endpoints can be this far apart, because blocks and our requests take time to reach them.
+const HEALTHY_SPREAD: Duration = Duration::from_secs(3);
 
 pub fn is_current(block: Block) -> bool {
-    block.timestamp.0.abs_diff(wall_seconds()) <= CURRENT_SECONDS
+    block.timestamp.0.abs_diff(clock::now().0) <= CURRENT_SECONDS
 }
 
 pub fn is_ahead_of_the_clock(block: Block) -> bool {
-    block.timestamp.0 > wall_seconds() + FUTURE_SECONDS
+    block.timestamp.0 > clock::now().0 + FUTURE_SECONDS
 }
 
 impl Rpc {
@@ -45,9 +45,13 @@ impl Rpc {
         // By time first, because a false head can have any number.
         let blocks = heads.iter().filter_map(|(_, head)| Some(head.as_ref().ok()?.block()));
         let best = blocks.max_by_key(|block| (is_current(*block), block.timestamp, block.number)).unwrap_or_default();
+        let spread = self.config.blocks_in(HEALTHY_SPREAD);
         for (endpoint, head) in heads {
+            // An endpoint whose head stands still is not merely slow to hear of new blocks.
+            let is_frozen = endpoint.state().head_since.elapsed() >= HEALTHY_SPREAD;
+            let tolerated = if is_frozen { 1 } else { spread.max(1) };
             match head.map(|head| head.block()) {
-                Ok(head) if head.number.0.abs_diff(best.number.0) > 1 => {
+                Ok(head) if head.number.0.abs_diff(best.number.0) > tolerated => {
                     let said = format!(
                         "it is behind or astray: its head is block {}, and the most recent is {}",
                         head.number, best.number

@@ -21,6 +21,10 @@ pub fn read(endpoint: &Endpoint, reply: &Reply, calls: &[Call]) -> Result<Vec<Ra
         serde_json::from_slice(&reply.body).map(|one| vec![one])
     };
     let mut responses = parsed.unwrap_or_default();
+    if reply.status.is_success() {
+        responses.iter_mut().for_each(Response::wrap_bare_error);
+    }
+    // Responses without an id come first, so an error about the whole request is the one that is found.
     responses.sort_by_key(|response| response.id.map(|id| id.0));
     let ids = responses.iter().map(|response| response.id.map(|id| id.0));
     let complete = responses.len() == calls.len() && (calls.len() == 1 || ids.eq((1..=calls.len() as u64).map(Some)));
@@ -77,4 +81,31 @@ fn refusal(endpoint: &Endpoint, method: &'static str, status: u16, error: &Value
     let cause = classify(status, error["code"].as_i64(), &said);
     let status = if status == 200 { String::new() } else { format!("HTTP {status}, ") };
     endpoint.error(method, cause, &format!("{status}{said}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use reqwest::StatusCode;
+    use serde_json::json;
+
+    use super::*;
+    use crate::config::{Settings, Sources};
+
+    #[test]
+    fn a_rate_limited_member_of_a_batch_is_not_a_cap_on_batches() {
+        let folder = tempfile::tempdir().unwrap();
+        let environment = [("MAINNET_RPC_URL".into(), "http://127.0.0.1:1".into())].into();
+        let settings = Settings::load(&Sources { folder: folder.path().into(), environment, ..Sources::default() });
+        let config = settings.unwrap().chains[0].clone();
+        let endpoint = Endpoint::new(&config, 1, config.rpc_urls[0].clone());
+        let (answered, reverted) = (json!({ "id": 1, "result": "0x1" }), json!({ "id": 1, "error": { "code": 3 } }));
+        let bare = json!({ "code": -32005, "message": "Too Many Requests", "data": {} });
+        let wrapped = json!({ "id": null, "error": bare });
+
+        for body in [json!([answered, bare]), json!([reverted, bare]), json!([answered, wrapped]), bare.clone()] {
+            let reply = Reply { status: StatusCode::OK, retry_after: None, body: body.to_string().into() };
+            let error = read(&endpoint, &reply, &[Call::chain_id(), Call::chain_id()]).unwrap_err();
+            assert_eq!(error.cause, Cause::RateLimited, "{body}");
+        }
+    }
 }

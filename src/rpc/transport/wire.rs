@@ -102,6 +102,19 @@ pub struct Response {
     pub id: Option<Quantity>,
     pub result: Option<Box<RawValue>>,
     pub error: Option<Value>,
+    #[serde(default, deserialize_with = "hint")]
+    code: Option<i64>,
+    #[serde(default, deserialize_with = "hint")]
+    message: Option<String>,
+}
+
+impl Response {
+    /// Infura answers a rate-limited member of a batch with the error object alone, without `id` or `error` around it.
+    pub fn wrap_bare_error(&mut self) {
+        if let (None, None, Some(code), Some(message)) = (&self.result, &self.error, self.code, &self.message) {
+            self.error = Some(json!({ "code": code, "message": message }));
+        }
+    }
 }
 
 /// A field that we can do without counts as absent when it cannot be read.
@@ -134,6 +147,8 @@ pub struct Header {
     logs_bloom: Option<Box<Bloom>>,
     #[serde(default, deserialize_with = "hint")]
     transactions: Option<Vec<IgnoredAny>>,
+    /// Avalanche executes blocks after it has accepted them. Its headers then have this field.
+    settled_height: Option<IgnoredAny>,
 }
 
 impl Header {
@@ -145,15 +160,20 @@ impl Header {
         self.transactions.as_ref().map(Vec::len)
     }
 
+    /// The bloom of this block's own logs. In a header with `settledHeight` it describes earlier blocks instead.
+    fn bloom(&self) -> Option<&Bloom> {
+        self.logs_bloom.as_deref().filter(|_| self.settled_height.is_none())
+    }
+
     pub fn bloom_has(&self, item: &[u8]) -> bool {
-        self.logs_bloom.as_ref().is_some_and(|bloom| bloom.contains_input(BloomInput::Raw(item)))
+        self.bloom().is_some_and(|bloom| bloom.contains_input(BloomInput::Raw(item)))
     }
 
     /// Whether its bloom speaks of logs beyond these. `None` without a bloom.
     pub fn bloom_exceeds(&self, logs: &[Log]) -> Option<bool> {
         let mut known = Bloom::ZERO;
         logs.iter().for_each(|log| known.accrue_raw_log(log.address, &log.topics));
-        self.logs_bloom.as_ref().map(|bloom| !known.contains(bloom))
+        self.bloom().map(|bloom| !known.contains(bloom))
     }
 }
 
@@ -256,6 +276,16 @@ mod tests {
         for field in ["transactionHash", "transactionIndex", "logIndex", "blockHash", "data"] {
             assert_eq!(log_with(field, Value::Null), None, "{field}");
         }
+    }
+
+    #[test]
+    fn a_bloom_of_earlier_blocks_says_nothing_of_this_one() {
+        let mut header =
+            json!({ "number": 7, "hash": B256::ZERO, "timestamp": 9, "logsBloom": Bloom::repeat_byte(255) });
+        let claims = |json: &Value| read::<Header>(json).map(|read| (read.bloom_has(b"any"), read.bloom_exceeds(&[])));
+        assert_eq!(claims(&header), Some((true, Some(true))));
+        header["settledHeight"] = json!("0x5");
+        assert_eq!(claims(&header), Some((false, None)));
     }
 
     #[test]

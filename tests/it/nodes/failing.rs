@@ -184,3 +184,20 @@ fn a_cap_on_a_calls_result_is_remembered() {
 
     assert!(learning > 0 && refusals.count() == learning, "{learning}, then {}", refusals.count());
 }
+
+#[test]
+fn endpoints_of_a_fast_chain_may_be_a_few_blocks_apart() {
+    for (blocks_behind, is_astray) in [(3, false), (300, true)] {
+        let stage = Stage::new();
+        let config = std::fs::read_to_string(stage.config_file()).unwrap();
+        std::fs::write(stage.config_file(), config.replace("block_time_seconds = 1.0", "block_time_seconds = 0.2"))
+            .unwrap();
+        stage.gnosis.mine(400);
+        stage.gnosis.set_provider(1, Provider { frozen_at: Some(400 - blocks_behind), ..Provider::default() });
+
+        let indexer = stage.launch_with_two_endpoints().start();
+
+        stage.caught_up();
+        assert_eq!(indexer.log().contains("behind or astray"), is_astray);
+    }
+}
