@@ -130,10 +130,13 @@ impl Rpc {
     }
 
     async fn history(&self, endpoint: &Endpoint, head: BlockNumber) -> Result<History, RpcError> {
-        let first = self.config.sources.values().min().copied().unwrap_or_default();
-        Ok(match self.sample(endpoint, first, head).await? {
+        let sample = match self.sample(endpoint, self.first_indexed(), head).await? {
+            Sample::Quiet => self.sample_widely(endpoint, head).await?,
+            sample => sample,
+        };
+        Ok(match sample {
             Sample::Has(..) => History::Whole,
-            Sample::Lacks => History::From(self.oldest_logs(endpoint, first, head).await?),
+            Sample::Lacks(block) => History::From(self.oldest_logs(endpoint, block, head).await?),
             Sample::Quiet => History::Unknown,
         })
     }

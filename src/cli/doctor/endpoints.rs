@@ -1,6 +1,10 @@
 //! What a chain's RPC endpoints can do, and whether that is enough between them.
 
+mod rehearsal;
+
 use std::{sync::Arc, time::Duration};
+
+use rehearsal::Rehearsal;
 
 use super::Report;
 use crate::{
@@ -20,6 +24,7 @@ pub struct Survey {
     config: Arc<ChainConfig>,
     endpoints: Vec<EndpointSurvey>,
     sockets: Vec<SocketSurvey>,
+    rehearsal: Rehearsal,
 }
 
 pub fn describe(surveys: &[Survey], stored: &[ChainStatus], report: &mut Report) {
@@ -37,8 +42,9 @@ pub fn describe(surveys: &[Survey], stored: &[ChainStatus], report: &mut Report)
 
 impl Survey {
     pub async fn of(config: &Arc<ChainConfig>) -> Self {
-        let (endpoints, sockets) = tokio::join!(rpc::survey(config.clone()), rpc::survey_sockets(config.clone()));
-        Self { config: config.clone(), endpoints, sockets }
+        let (endpoints, sockets, rehearsal) =
+            tokio::join!(rpc::survey(config.clone()), rpc::survey_sockets(config.clone()), Rehearsal::of(config));
+        Self { config: config.clone(), endpoints, sockets, rehearsal }
     }
 
     fn endpoint_rows(&self) -> impl Iterator<Item = [String; 7]> {
@@ -118,6 +124,12 @@ impl Survey {
                 config.max_lag.as_secs()
             ));
         }
+        if stored.is_some_and(|chain| chain.paused) {
+            report.stop(format!("{name} is paused: `cow-indexer chain resume {name}` lets it go on"));
+        }
+        if let Err(why) = &self.rehearsal.tip {
+            report.stop(format!("{name} cannot be followed: {why}"));
+        }
 
         let pruned_below =
             |can: &Abilities| if let Ok(History::From(block)) = can.history { Some(block) } else { None };
@@ -131,6 +143,16 @@ impl Survey {
             }
             return None;
         };
+        if let Err(why) = &self.rehearsal.history {
+            let refused = format!("{name}'s oldest logs cannot be fetched: {why}");
+            let indexed_to = stored.map(|chain| chain.view.history_end().number).filter(|end| end.0 > 0);
+            if stored.zip(indexed_to).is_some_and(|(chain, end)| holds_all_below(chain, config, end)) {
+                report.warn(format!("{refused}. They are indexed, but a reindex needs an endpoint that has them"));
+            } else {
+                report.stop(refused);
+            }
+            return None;
+        }
         let estimate = rpc::estimate_backfill(config, head.number, *range, None);
         if estimate.time > LONG_BACKFILL {
             report.warn(format!("at {range} blocks a request, a backfill of {name} takes {estimate}"));

@@ -1,8 +1,13 @@
-//! How far back an endpoint's logs go. A pruned node answers for older blocks with an empty list.
+//! How far back an endpoint's logs go. For older blocks a pruned node gives an empty list of logs, and some give null
+//! for the header too. Neither is an error.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use alloy::primitives::{Address, B256};
+use futures_util::{StreamExt, stream};
 use tokio::time::Instant;
 
 use crate::{
@@ -10,7 +15,7 @@ use crate::{
         chain::{blocks::BlockRange, events::Log},
         ids::BlockNumber,
     },
-    net::heartbeat,
+    net::{Lane, heartbeat},
     rpc::{
         Call, Cause, Endpoint, Filter, Header, Rpc, RpcError,
         transport::wire::{GET_LOGS, Logs},
@@ -21,6 +26,9 @@ use crate::{
 const RECENT_BLOCKS: u64 = 64;
 /// An empty block proves nothing, so these later ones stand in for it.
 const SAMPLE_OFFSETS: [u64; 5] = [0, 1, 4, 16, 64];
+/// When all of those are empty, this many more are spread evenly over the whole history.
+const WIDE_SAMPLES: u64 = 24;
+const SAMPLES_AT_ONCE: usize = 8;
 /// The search for the oldest logs ends when it is this close, as a share of the depth.
 const PRECISION: u64 = 32;
 /// The node behind a URL can be replaced, so the verdict that it is pruned is soon checked again.
@@ -53,7 +61,8 @@ impl OldLog {
 
 pub enum Sample {
     Has(OldLog),
-    Lacks,
+    /// It lacks the logs of this block.
+    Lacks(BlockNumber),
     /// No block that was tried has a log to show.
     Quiet,
 }
@@ -129,28 +138,41 @@ impl Rpc {
         if let Some((from, _)) = known.filter(|(_, checked)| checked.elapsed() < PRUNED_LIFETIME) {
             return Err(lacks(from));
         }
-        let from = match (self.sample(endpoint, first, head).await?, known) {
-            (Sample::Lacks | Sample::Quiet, Some((from, _))) => from,
-            (Sample::Lacks, None) => {
-                let from = self.oldest_logs(endpoint, first, head).await?;
-                let (chain, number) = (&self.config.name, endpoint.number);
-                tracing::warn!(
-                    chain,
-                    endpoint = number,
-                    logs_from = from.0,
-                    "an RPC endpoint is pruned, so older history is not taken from it"
-                );
-                from
-            }
-            (sample, _) => {
-                let proof = if let Sample::Has(log) = sample { Some(log) } else { None };
-                depth.has = Some(Has { from: first, proof, since: Instant::now(), misses: 0 });
-                depth.pruned.take_if(|_| known.is_some());
-                return Ok(proof);
+        let (sample, sampled_from) = match self.sample(endpoint, first, head).await? {
+            Sample::Quiet => (self.sample_widely(endpoint, head).await?, first.min(self.first_indexed())),
+            sample => (sample, first),
+        };
+        let (from, proof) = match sample {
+            Sample::Has(log) => (sampled_from, Some(log)),
+            Sample::Quiet => (sampled_from, None),
+            Sample::Lacks(block) => {
+                let from = match known {
+                    Some((from, _)) => from,
+                    None => {
+                        let from = self.oldest_logs(endpoint, block, head).await?;
+                        tracing::warn!(
+                            chain = self.config.name,
+                            endpoint = endpoint.number,
+                            logs_from = from.0,
+                            "an RPC endpoint is pruned, so older history is not taken from it"
+                        );
+                        from
+                    }
+                };
+                depth.pruned = Some((from, Instant::now()));
+                if first < from {
+                    return Err(lacks(from));
+                }
+                (from, None)
             }
         };
-        depth.pruned = Some((from, Instant::now()));
-        Err(lacks(from))
+        depth.has = Some(Has { from, proof, since: Instant::now(), misses: 0 });
+        depth.pruned.take_if(|(pruned_below, _)| from < *pruned_below);
+        Ok(proof)
+    }
+
+    pub(in crate::rpc) fn first_indexed(&self) -> BlockNumber {
+        self.config.sources.values().min().copied().unwrap_or_default()
     }
 
     /// Looks for logs in a block at or soon after `first`.
@@ -161,18 +183,60 @@ impl Rpc {
         head: BlockNumber,
     ) -> Result<Sample, RpcError> {
         for number in SAMPLE_OFFSETS.map(|offset| first.plus(offset)).into_iter().filter(|number| *number <= head) {
-            match self.sample_block(endpoint, number).await {
-                Ok(Sample::Quiet) => {}
-                Err(RpcError { cause: Cause::Pruned(_), .. }) => return Ok(Sample::Lacks),
-                verdict => return verdict,
+            match self.sample_block(endpoint, number, head).await? {
+                Sample::Quiet => {}
+                verdict => return Ok(verdict),
             }
         }
         Ok(Sample::Quiet)
     }
 
-    /// Headers and transactions outlast pruning, so the logs and receipts are held against them.
-    async fn sample_block(&self, endpoint: &Endpoint, number: BlockNumber) -> Result<Sample, RpcError> {
-        let header: Header = self.insist(endpoint, &Call::header_at(number)).await?;
+    /// Looks for logs all over the indexed history. Pruning takes the oldest blocks, so the oldest block that is not
+    /// empty decides. The contracts' deployment blocks are among the samples, since each holds a transaction.
+    pub(in crate::rpc) async fn sample_widely(
+        &self,
+        endpoint: &Endpoint,
+        head: BlockNumber,
+    ) -> Result<Sample, RpcError> {
+        let first = self.first_indexed();
+        let early = (4..12).map(|power| first.plus(4u64.pow(power)));
+        let spread = (1..WIDE_SAMPLES).map(|step| first.plus(head.since(first) * step / WIDE_SAMPLES));
+        let numbers: BTreeSet<_> = self.config.sources.values().copied().chain(early).chain(spread).collect();
+        let mut samples = stream::iter(numbers.range(..=head))
+            .map(|number| self.sample_block(endpoint, *number, head))
+            .buffered(SAMPLES_AT_ONCE);
+        while let Some(sample) = samples.next().await {
+            if !matches!(sample, Ok(Sample::Quiet)) {
+                return sample;
+            }
+        }
+        Ok(Sample::Quiet)
+    }
+
+    async fn sample_block(
+        &self,
+        endpoint: &Endpoint,
+        number: BlockNumber,
+        head: BlockNumber,
+    ) -> Result<Sample, RpcError> {
+        let sample = match self.insist::<Header>(endpoint, &Call::header_at(number)).await {
+            Ok(header) => self.sample_logs(endpoint, &header).await,
+            // A node that is behind lacks the later block too. One that has it has dropped the old header.
+            Err(error) if error.cause == Cause::NotYet && head.since(number) >= RECENT_BLOCKS => {
+                let later = Call::header_at(head.minus(self.config.lagging_blocks()).max(number.plus(1)));
+                self.insist::<Header>(endpoint, &later).await.map(|_| Sample::Lacks(number))
+            }
+            Err(error) => Err(error),
+        };
+        match sample {
+            Err(RpcError { cause: Cause::Pruned(_), .. }) => Ok(Sample::Lacks(number)),
+            sample => sample,
+        }
+    }
+
+    /// Compares a block's logs and receipts with its header, which most nodes keep when they prune.
+    async fn sample_logs(&self, endpoint: &Endpoint, header: &Header) -> Result<Sample, RpcError> {
+        let lacks = Sample::Lacks(header.block().number);
         if header.transaction_count() == Some(0) {
             return Ok(Sample::Quiet);
         }
@@ -191,13 +255,13 @@ impl Rpc {
         }
         let shows_none = logs.as_ref().is_some_and(Vec::is_empty);
         let bloom_has_some = header.bloom_exceeds(&[]) == Some(true);
-        Ok(match self.receipt_logs(endpoint, &header).await {
-            Ok(all) if shows_none && !all.is_empty() => Sample::Lacks,
+        Ok(match self.receipt_logs(endpoint, header).await {
+            Ok(all) if shows_none && !all.is_empty() => lacks,
             Ok(all) => has(&all),
             Err(error) => match error.cause {
-                Cause::NotYet | Cause::Pruned(_) if header.transaction_count().is_some() => Sample::Lacks,
+                Cause::NotYet | Cause::Pruned(_) if header.transaction_count().is_some() => lacks,
                 Cause::RateLimited | Cause::TimedOut => return Err(error),
-                _ if shows_none && bloom_has_some => Sample::Lacks,
+                _ if shows_none && bloom_has_some => lacks,
                 // Nothing was learnt, which must not pass for a quiet block if the endpoint is simply failing.
                 Cause::Unreachable if logs.is_none() => return Err(error),
                 _ => has(&logs.unwrap_or_default()),
@@ -215,9 +279,16 @@ impl Rpc {
         let mut has = head;
         while has.since(lacks) > (head.since(has) / PRECISION).max(1) {
             let middle = lacks.plus(has.since(lacks) / 2);
+            // Without this, each null header would be asked for several times, and the search would be slow.
+            if let Err(RpcError { cause: Cause::NotYet, .. }) =
+                self.ask::<Header>(endpoint, Lane::Live, &Call::header_at(middle), 0).await
+            {
+                lacks = middle;
+                continue;
+            }
             match self.sample(endpoint, middle, head).await {
                 Ok(Sample::Has(_)) => has = middle,
-                Ok(Sample::Lacks | Sample::Quiet) | Err(RpcError { cause: Cause::NotYet, .. }) => lacks = middle,
+                Ok(Sample::Lacks(_) | Sample::Quiet) | Err(RpcError { cause: Cause::NotYet, .. }) => lacks = middle,
                 Err(error) => return Err(error),
             }
         }

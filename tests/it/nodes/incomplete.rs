@@ -5,7 +5,7 @@ use cow_indexer::devnet::{Provider, account};
 use super::{GENERATORS, filled_twap, is_indexed};
 use crate::{
     harness::Stage,
-    harness::tamper::{behave, error, misbehave},
+    harness::tamper::{behave, error, misbehave, result},
 };
 
 const SHEDS: &str = "select count(*) from owner_mapping";
@@ -35,6 +35,43 @@ fn a_pruned_node_alone_is_not_ready_until_it_has_the_history() {
     stage.gnosis.set_provider(0, Provider::default());
     indexer.answers("/readyz", 200, "");
     is_indexed(&stage, &twap);
+}
+
+#[test]
+fn a_node_that_gives_null_for_old_headers_is_pruned() {
+    let stage = Stage::new();
+    let twap = filled_twap(&stage, "alice");
+    build_sheds(&stage, "busy", 300, 1);
+    stage.gnosis.set_provider(0, pruned());
+    misbehave(&stage.gnosis, |_, header| {
+        let number = u64::from_str_radix(header["number"].as_str()?.strip_prefix("0x")?, 16).ok()?;
+        (number < 200).then(|| result(()))
+    });
+
+    let doctor = stage.launch().args(&["doctor"]).run();
+    assert!(doctor.code == Some(1) && doctor.stdout.contains("has no logs below block 20"), "{doctor:?}");
+    let indexer = stage.launch().start();
+    indexer.answers("/readyz", 503, "it is pruned");
+    indexer.stop();
+
+    let _indexer = stage.launch_with_two_endpoints().ready();
+    is_indexed(&stage, &twap);
+}
+
+#[test]
+fn pruning_is_found_although_the_first_blocks_are_empty() {
+    let stage = Stage::new();
+    stage.gnosis.mine(120);
+    build_sheds(&stage, "old", 30, 1);
+    stage.gnosis.mine(250);
+    stage.gnosis.set_provider(0, pruned());
+
+    let indexer = stage.launch().start();
+
+    indexer.answers("/readyz", 503, "it is pruned");
+    stage.gnosis.set_provider(0, Provider::default());
+    indexer.answers("/readyz", 200, "");
+    assert_eq!(stage.db.number(SHEDS), 30);
 }
 
 #[test]

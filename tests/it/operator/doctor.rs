@@ -2,7 +2,10 @@
 
 use cow_indexer::devnet::{Provider, RPC_KEY, Twap, account};
 
-use crate::harness::{Finished, Launch, Stage};
+use crate::harness::{
+    Finished, Launch, Stage,
+    tamper::{error, misbehave, range},
+};
 
 const SCHEMAS: &str = "select nspname, (select count(*) from pg_class where relnamespace = n.oid) from pg_namespace n";
 
@@ -44,6 +47,19 @@ fn it_fails_only_for_what_would_stop_the_indexer() {
     diagnoses(stage.launch_with_two_endpoints(), 0, &["warning: URL 1 of GNOSIS_RPC_URL cannot be used"]);
     stage.gnosis.set_orderbook_down(true);
     diagnoses(stage.launch(), 1, &["problem: no URL of GNOSIS_RPC_URL", "problem: gnosis: the orderbook"]);
+}
+
+#[test]
+fn it_fails_for_each_request_that_indexing_needs_and_the_node_refuses() {
+    let stage = Stage::new();
+    stage.gnosis.create(account("alice"), Twap::new(2, 600));
+    stage.gnosis.mine(300);
+    for method in ["eth_call", "eth_getBlockByHash"] {
+        misbehave(&stage.gnosis, move |call, _| (call["method"] == method).then(|| error(-32601, "it is turned off")));
+        diagnoses(stage.launch(), 1, &[&format!("problem: gnosis cannot be followed: {method} failed")]);
+    }
+    misbehave(&stage.gnosis, |call, _| (range(call)?.1 < 100).then(|| error(-32000, "old logs need a paid plan")));
+    diagnoses(stage.launch(), 1, &["problem: gnosis's oldest logs cannot be fetched", "paid plan"]);
 }
 
 #[test]
