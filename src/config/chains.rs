@@ -25,6 +25,9 @@ use crate::domain::{
 const BUILT_IN: &str = include_str!("../../config/chains.toml");
 const PUBLIC_ORDERBOOK: &str = "api.cow.fi";
 const PARTNER_ORDERBOOK: &str = "partners.cow.fi";
+/// Requests a minute. The public orderbook documents 5 a second for each network. Less the limiter's margin this is
+/// 4.7, which wins back within four seconds the one request by which the limiter may run ahead after a lull.
+const PUBLIC_ORDERBOOK_ALLOWANCE: u32 = 288;
 const HTTP: [&str; 2] = ["http", "https"];
 
 /// A reload restarts a chain exactly when this differs.
@@ -47,6 +50,8 @@ pub struct ChainConfig {
     pub ws_urls: Vec<SecretUrl>,
     pub orderbook_url: SecretUrl,
     pub orderbook_key: Option<Secret>,
+    /// Requests a minute for this chain alone.
+    pub orderbook_allowance: Option<u32>,
     pub max_lag: Duration,
     /// How long a valid order may go unposted before that is an obstacle.
     pub posting_grace: Duration,
@@ -67,10 +72,6 @@ pub struct Caps {
 }
 
 impl ChainConfig {
-    pub fn uses_public_orderbook(&self) -> bool {
-        self.orderbook_url.expose().host_str().is_some_and(|host| host.ends_with(PUBLIC_ORDERBOOK))
-    }
-
     pub fn policy(&self) -> Policy<'_> {
         let Self { id: chain, rules, reorg_window, event_retention: retention, .. } = *self;
         let (sources, handlers) = (&self.sources, &self.handlers);
@@ -100,6 +101,7 @@ struct Common {
     orderbook_base: SecretUrl,
     orderbook_key: Option<Secret>,
     max_lag: Duration,
+    has_orderbook_rate_limit: bool,
     skip_flash_loans: bool,
     posting_grace: Duration,
     event_retention: Duration,
@@ -109,6 +111,7 @@ struct Common {
 pub fn resolve(
     theirs: ConfigFile,
     max_lag: Duration,
+    has_orderbook_rate_limit: bool,
     vars: &mut Variables,
 ) -> Result<Vec<Arc<ChainConfig>>, ConfigError> {
     let ours = file::parse("config/chains.toml", BUILT_IN)?;
@@ -122,6 +125,7 @@ pub fn resolve(
         orderbook_base,
         orderbook_key,
         max_lag,
+        has_orderbook_rate_limit,
         skip_flash_loans: vars.or("DISABLE_SETTLEMENT_FACTORY_CHECK", "false", parse::switch)?,
         posting_grace: Duration::from_secs(vars.or("POSTING_GRACE_SECONDS", "300", parse::positive)?.into()),
         event_retention: Duration::from_hours(24 * u64::from(vars.or("EVENT_RETENTION_DAYS", "30", parse::positive)?)),
@@ -227,6 +231,8 @@ fn build(
         .unwrap_or_default();
     vars.report_defaults = !rpc_urls.is_empty();
     let own_orderbook = vars.secret(&format!("ORDERBOOK_API_URL_{id}"), shown::urls, |text| parse::url(text, HTTP))?;
+    let orderbook_url = own_orderbook.unwrap_or_else(|| common.orderbook_base.join(path.trim_matches('/')));
+    let is_public = orderbook_url.expose().host_str().is_some_and(|host| host.ends_with(PUBLIC_ORDERBOOK));
     let max_lag = vars.optional(&format!("READINESS_MAX_LAG_SECONDS_{id}"), parse::lag)?.flatten();
     let mut cap = |prefix: &str, default| vars.or(&format!("{prefix}_{id}"), default, parse::positive);
     Ok(ChainConfig {
@@ -242,7 +248,8 @@ fn build(
         adapters,
         rpc_urls,
         ws_urls,
-        orderbook_url: own_orderbook.unwrap_or_else(|| common.orderbook_base.join(path.trim_matches('/'))),
+        orderbook_url,
+        orderbook_allowance: (is_public && !common.has_orderbook_rate_limit).then_some(PUBLIC_ORDERBOOK_ALLOWANCE),
         orderbook_key: common.orderbook_key.clone(),
         max_lag: max_lag.unwrap_or(common.max_lag),
         posting_grace: common.posting_grace,

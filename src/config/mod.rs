@@ -74,7 +74,7 @@ pub struct Settings {
     pub admin_token: Option<Secret>,
     pub access: Access,
     pub webhooks_allow_private: bool,
-    /// Requests a minute over all chains.
+    /// Requests a minute over all chains. It replaces the chains' own allowances.
     pub orderbook_rate_limit: Option<u32>,
     pub hang_timeout: Duration,
     /// For a chain that has no limit of its own.
@@ -87,9 +87,6 @@ pub struct Settings {
     outranked: Vec<Outranked>,
 }
 
-/// The public orderbook documents 5 requests a second. Less the limiter's margin this is 4.7, which wins back
-/// within four seconds the one request by which the limiter may run ahead after a lull.
-const PUBLIC_ORDERBOOK_RATE: &str = "288";
 /// Three processes, as in a rolling update of two, fit into the 97 that Postgres gives by default.
 const DATABASE_CONNECTIONS: &str = "30";
 
@@ -111,6 +108,7 @@ impl Settings {
         };
         let ponder_level = vars.optional("PONDER_LOG_LEVEL", parse::log_level)?.unwrap_or(tracing::Level::INFO);
         let max_lag = vars.or("READINESS_MAX_LAG_SECONDS", "300", parse::lag)?.unwrap_or(Duration::from_secs(300));
+        let orderbook_rate_limit = vars.optional("ORDERBOOK_RATE_LIMIT", parse::positive)?;
         let mut settings = Self {
             host: vars.or("HOST", "127.0.0.1", |text| Ok(text.to_owned()))?,
             port: vars.or("PORT", "42069", |text| text.parse().map_err(|_| "a port from 0 to 65535".into()))?,
@@ -123,20 +121,14 @@ impl Settings {
             admin_token: vars.secret("ADMIN_TOKEN", shown::nothing, parse::token)?,
             access: Access::read(&mut vars)?,
             webhooks_allow_private: vars.or("WEBHOOKS_ALLOW_PRIVATE", "false", parse::switch)?,
-            orderbook_rate_limit: vars.optional("ORDERBOOK_RATE_LIMIT", parse::positive)?,
+            orderbook_rate_limit,
             hang_timeout: Duration::from_secs(vars.or("ACTOR_HANG_SECONDS", "120", parse::positive)?.into()),
             max_lag,
-            chains: chains::resolve(file, max_lag, &mut vars)?,
+            chains: chains::resolve(file, max_lag, orderbook_rate_limit.is_some(), &mut vars)?,
             in_force: Vec::new(),
             misspelt: Vec::new(),
             outranked: Vec::new(),
         };
-        if settings.orderbook_rate_limit.is_none()
-            && settings.active_chains().any(|chain| chain.uses_public_orderbook())
-        {
-            settings.orderbook_rate_limit =
-                Some(vars.or("ORDERBOOK_RATE_LIMIT", PUBLIC_ORDERBOOK_RATE, parse::positive)?);
-        }
         vars.refuse_unknown()?;
         (settings.misspelt, settings.outranked) = (vars.misspelt(&settings.chains), vars.outranked());
         settings.in_force = vars.in_force;

@@ -255,13 +255,14 @@ fn several_urls_keep_their_order() {
 fn only_the_public_orderbook_has_a_rate_limit_by_default() {
     let orderbook = |name, value| {
         let setup = environment(&[("GNOSIS_RPC_URL", "http://127.0.0.1"), (name, value)]);
-        format!("{} {:?}", setup.chain("gnosis").orderbook_url.expose(), setup.load().orderbook_rate_limit)
+        let (chain, in_all) = (setup.chain("gnosis"), setup.load().orderbook_rate_limit);
+        format!("{} {:?} {in_all:?}", chain.orderbook_url.expose(), chain.orderbook_allowance)
     };
-    assert_eq!(orderbook("ORDERBOOK_API_URL", ""), "https://api.cow.fi/xdai Some(288)");
-    assert_eq!(orderbook("ORDERBOOK_RATE_LIMIT", "30"), "https://api.cow.fi/xdai Some(30)");
-    assert_eq!(orderbook("ORDERBOOK_API_KEY", "key"), "https://partners.cow.fi/xdai None");
-    assert_eq!(orderbook("ORDERBOOK_API_URL", "http://127.0.0.1/book/"), "http://127.0.0.1/book/xdai None");
-    assert_eq!(orderbook("ORDERBOOK_API_URL_100", "http://127.0.0.1/own"), "http://127.0.0.1/own None");
+    assert_eq!(orderbook("ORDERBOOK_API_URL", ""), "https://api.cow.fi/xdai Some(288) None");
+    assert_eq!(orderbook("ORDERBOOK_RATE_LIMIT", "30"), "https://api.cow.fi/xdai None Some(30)");
+    assert_eq!(orderbook("ORDERBOOK_API_KEY", "key"), "https://partners.cow.fi/xdai None None");
+    assert_eq!(orderbook("ORDERBOOK_API_URL", "http://127.0.0.1/book/"), "http://127.0.0.1/book/xdai None None");
+    assert_eq!(orderbook("ORDERBOOK_API_URL_100", "http://127.0.0.1/own"), "http://127.0.0.1/own None None");
 }
 
 #[test]

@@ -30,7 +30,7 @@ use crate::{
 
 pub const ORDERS_PER_PAGE: usize = 1_000;
 /// Over all chains.
-pub const IN_FLIGHT: usize = 8;
+pub const IN_FLIGHT: usize = 32;
 /// Fewer, so that a chain whose requests hang leaves room for the others.
 const IN_FLIGHT_PER_CHAIN: usize = 6;
 const ATTEMPTS: u32 = 3;
@@ -64,7 +64,7 @@ enum ApiRoute {
 pub struct Orderbook {
     config: Arc<ChainConfig>,
     client: reqwest::Client,
-    /// The limiter is shared by all chains, as the orderbook's budget is.
+    /// This chain's allowance, within the limits that all chains share.
     share: Share,
     pub faults: Faults,
     health: Mutex<Health>,
@@ -76,8 +76,8 @@ impl Orderbook {
         let faults = Faults::default();
         Ok(Self {
             client: net::client([&config.orderbook_url])?,
+            share: Share::new(limiter, config.orderbook_allowance, IN_FLIGHT_PER_CHAIN),
             config,
-            share: Share::new(limiter, IN_FLIGHT_PER_CHAIN),
             health: Health::new(faults.clone()).into(),
             faults,
             odd_entry_logged_at: None.into(),
@@ -86,11 +86,11 @@ impl Orderbook {
 
     /// How many requests a turn may make and still be over in about a second.
     pub fn requests_per_turn(&self) -> usize {
-        self.share.limiter.rate().map_or(usize::MAX, |rate| (rate as usize).max(1))
+        self.share.rate().map_or(usize::MAX, |rate| (rate as usize).max(1))
     }
 
     pub fn is_busy(&self) -> bool {
-        self.share.limiter.is_busy()
+        self.share.is_busy()
     }
 
     /// At most `UIDS_PER_REQUEST`. A UID that is neither listed nor unrenderable is not in the orderbook.
@@ -177,7 +177,7 @@ impl Orderbook {
     ) -> Result<Vec<u8>, OrderbookError> {
         let ChainConfig { name, orderbook_url, orderbook_key, .. } = &*self.config;
         loop {
-            let (permit, _place) = self.share.acquire(lane).await;
+            let permit = self.share.acquire(lane).await;
             let request =
                 orderbook_key.iter().fold(request(), |request, key| request.header("X-API-Key", key.expose()));
             let started = Instant::now();
@@ -193,7 +193,7 @@ impl Orderbook {
                      ORDERBOOK_API_KEY, or stop other clients at this IP address",
                     said()
                 );
-                self.health.lock().rate_limited(message, self.share.limiter.pause_left());
+                self.health.lock().rate_limited(message, self.share.pause_left());
             } else if is_from_firewall(&reply) {
                 self.count(route, "blocked");
                 permit.blocked(reply.retry_after);
@@ -202,7 +202,7 @@ impl Orderbook {
                      lasts, check ORDERBOOK_API_KEY, or lower ORDERBOOK_RATE_LIMIT",
                     said()
                 );
-                self.health.lock().blocked(message, self.share.limiter.pause_left());
+                self.health.lock().blocked(message, self.share.pause_left());
             } else {
                 self.health.lock().let_in();
                 // Any other 2xx stands for a body that is partial, or yet to come.

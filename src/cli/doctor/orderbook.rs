@@ -35,13 +35,14 @@ pub async fn ask(settings: &Settings) -> Vec<anyhow::Result<()>> {
 }
 
 pub fn describe(settings: &Settings, outcomes: &[anyhow::Result<()>], report: &mut Report) {
-    let rate = settings.orderbook_rate_limit.map_or("none".into(), |rate| format!("{rate} a minute in all"));
     let row = |(config, outcome): (&Arc<ChainConfig>, &anyhow::Result<()>)| {
         if let Err(error) = outcome {
             report.stop(format!("{}: {error:#}. Check ORDERBOOK_API_URL and ORDERBOOK_API_KEY", config.name));
         }
+        let in_all = settings.orderbook_rate_limit.map(|rate| format!("{rate} a minute in all"));
+        let rate = in_all.or(config.orderbook_allowance.map(|rate| format!("{rate} a minute")));
         let answers = if outcome.is_ok() { "yes" } else { "no" };
-        [config.name.clone(), config.orderbook_url.host(), answers.into(), rate.clone()]
+        [config.name.clone(), config.orderbook_url.host(), answers.into(), rate.unwrap_or("none".into())]
     };
     let rows = settings.active_chains().zip(outcomes).map(row).collect();
     report.table(["ORDERBOOK", "HOST", "ANSWERS", "OUR RATE LIMIT"], rows);
