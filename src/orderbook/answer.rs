@@ -131,6 +131,14 @@ mod tests {
     }
 
     #[test]
+    fn the_creation_date_is_read_as_the_orderbook_writes_it() {
+        for date in ["2023-11-14T22:13:20Z", "2023-11-14T22:13:20.814523Z", "2023-11-14T22:13:20+00:00"] {
+            let found = ask(json!([order(1, json!({ "creationDate": date }))])).unwrap();
+            assert_eq!(found.listings[0].created_at.0, 1_700_000_000, "{date}");
+        }
+    }
+
+    #[test]
     fn other_spellings_keep_their_value() {
         let changes = json!({ "status": "CANCELED", "buyAmount": "0x10", "executedFee": "BIG" });
         let body = json!([order(1, changes)]).to_string().replace("\"BIG\"", "123456789012345678901234567");

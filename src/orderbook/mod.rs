@@ -1,7 +1,6 @@
 //! Asks CoW's orderbook. "It could not be asked" is always an error here, never an empty answer.
 
 mod answer;
-mod date;
 mod health;
 mod hooks;
 mod wire;

@@ -6,7 +6,7 @@ use alloy::primitives::{Address, U256};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::{date, hooks};
+use super::hooks;
 use crate::domain::{
     ids::{Amount, OrderUid, Timestamp},
     orderbook::{
@@ -142,7 +142,9 @@ impl<'a> Entry<'a> {
     }
 
     fn created_at(&self) -> Option<Timestamp> {
-        date::unix_seconds(&text(self.creation_date?)).map(|seconds| Timestamp(seconds.into()))
+        let time = Timestamp::from(humantime::parse_rfc3339(&text(self.creation_date?)).ok()?);
+        // Zero stands for "unknown", and no order can be created after the last possible `validTo`.
+        (Timestamp(0) < time && time < Timestamp::NEVER).then_some(time)
     }
 }
 
