@@ -12,7 +12,7 @@ use crate::{
     domain::{
         chain::events::type_of,
         facts::SignedOrder,
-        ids::{ChainId, OrderUid, WallTime},
+        ids::{ChainId, OrderUid, Timestamp, WallTime},
         orderbook::{
             listing::Listing,
             trust::{Cached, Trust},
@@ -44,12 +44,19 @@ impl Actor for Cache {
 pub type Classified = HashMap<OrderUid, (Cached, Trust)>;
 
 /// A question about one chain.
-pub struct Ask<Q>(pub Arc<ChainConfig>, pub Q);
+pub struct Ask<Q>(pub Chain, pub Q);
+
+/// The chain that a question is about.
+pub struct Chain {
+    pub config: Arc<ChainConfig>,
+    /// The time of its newest block, which guards the trust rule against an error of our own clock.
+    pub time: Timestamp,
+}
 
 pub trait Question: Send + 'static {
     type Answer: Send;
 
-    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Self::Answer, DbError>;
+    async fn answer(self, cache: &Cache, chain: &Chain) -> Result<Self::Answer, DbError>;
 }
 
 impl<Q: Question> Message for Ask<Q> {
@@ -73,26 +80,30 @@ impl Cache {
 
     async fn rows(
         &self,
-        chain: ChainId,
+        chain: &Chain,
         uids: impl Iterator<Item = OrderUid>,
     ) -> Result<HashMap<OrderUid, Cached>, DbError> {
         let (mut rows, mut not_in_memory) = (HashMap::new(), Vec::new());
         for uid in uids {
-            match self.memory.get(&(chain, uid)) {
+            match self.memory.get(&(chain.config.id, uid)) {
                 Some(row) => drop(rows.insert(uid, row)),
                 None => not_in_memory.push(uid),
             }
         }
         if !not_in_memory.is_empty() {
-            rows.extend(cache::load(&self.db, chain, &not_in_memory).await?.into_iter().map(|row| (row.uid, row)));
+            rows.extend(
+                cache::load(&self.db, chain.config.id, &not_in_memory).await?.into_iter().map(|row| (row.uid, row)),
+            );
         }
+        let now = clock::now();
+        rows.values_mut().for_each(|row| *row = row.without_future_dates(now, chain.time));
         Ok(rows)
     }
 }
 
-fn classify(rows: impl IntoIterator<Item = Cached>, chain: &ChainConfig) -> Classified {
-    let now = clock::now();
-    rows.into_iter().map(|row| (row.uid, (row, row.trust(chain.reorg_window, now)))).collect()
+fn classify(rows: impl IntoIterator<Item = Cached>, chain: &Chain) -> Classified {
+    let now = clock::now().at_most(chain.time);
+    rows.into_iter().map(|row| (row.uid, (row, row.trust(chain.config.reorg_window, now)))).collect()
 }
 
 /// The rows that there are for these UIDs, open ones from an owner's history included.
@@ -101,12 +112,12 @@ pub struct Lookup(pub Vec<OrderUid>);
 impl Question for Lookup {
     type Answer = Classified;
 
-    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Classified, DbError> {
-        let found = classify(cache.rows(chain.id, self.0.iter().copied()).await?.into_values(), chain);
+    async fn answer(self, cache: &Cache, chain: &Chain) -> Result<Classified, DbError> {
+        let found = classify(cache.rows(chain, self.0.iter().copied()).await?.into_values(), chain);
         for class in [Trust::Trusted, Trust::Soft, Trust::Miss] {
             let count =
                 self.0.iter().filter(|uid| found.get(uid).map_or(Trust::Miss, |(_, trust)| *trust) == class).count();
-            METRICS.cache_lookups.add(&[("chain", &chain.name), ("class", class.into())], count);
+            METRICS.cache_lookups.add(&[("chain", &chain.config.name), ("class", class.into())], count);
         }
         Ok(found)
     }
@@ -123,15 +134,16 @@ pub struct Remember {
 impl Question for Remember {
     type Answer = Classified;
 
-    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Classified, DbError> {
+    async fn answer(self, cache: &Cache, chain: &Chain) -> Result<Classified, DbError> {
         let listings: HashMap<_, _> = self.listings.into_iter().map(|listing| (listing.uid, listing)).collect();
-        let (before, now) = (cache.rows(chain.id, listings.keys().copied()).await?, clock::now());
+        let (before, now) = (cache.rows(chain, listings.keys().copied()).await?, clock::now());
         let fetched = |listing: Listing| Fetched {
-            cached: Cached::fetched(&listing, before.get(&listing.uid), self.asked_at, now),
+            cached: Cached::fetched(&listing, before.get(&listing.uid), self.asked_at, now.at_least(chain.time))
+                .confirmed_by_chain(chain.config.reorg_window, chain.time),
             signed_for: listing
                 .signer
                 .filter(|_| self.from_account)
-                .map(|signer| type_of(&chain.handlers, signer.handler)),
+                .map(|signer| type_of(&chain.config.handlers, signer.handler)),
             listing,
         };
         let mut fetched: Vec<_> = listings.into_values().map(fetched).collect();
@@ -143,13 +155,13 @@ impl Question for Remember {
         // In one order, so that two deployments cannot deadlock.
         fetched.sort_unstable_by_key(|row| row.cached.uid);
         // Memory is cleared first: a save that times out may still have been committed.
-        before.keys().for_each(|uid| cache.memory.invalidate(&(chain.id, *uid)));
+        before.keys().for_each(|uid| cache.memory.invalidate(&(chain.config.id, *uid)));
         if !fetched.is_empty() {
-            cache::save(&cache.db, chain.id, &fetched, |uid| before.contains_key(uid)).await?;
+            cache::save(&cache.db, chain.config.id, &fetched, |uid| before.contains_key(uid)).await?;
         }
         // Only soft rows will be wanted again soon.
         for (row, _) in classified.values().filter(|(_, trust)| *trust == Trust::Soft) {
-            cache.memory.insert((chain.id, row.uid), *row);
+            cache.memory.insert((chain.config.id, row.uid), *row);
         }
         Ok(classified)
     }
@@ -165,8 +177,8 @@ pub struct SignedOrders {
 impl Question for SignedOrders {
     type Answer = Vec<SignedOrder>;
 
-    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Self::Answer, DbError> {
-        cache::signed_orders(&cache.db, chain.id, self.owner, &self.hashes, self.after, self.limit).await
+    async fn answer(self, cache: &Cache, chain: &Chain) -> Result<Self::Answer, DbError> {
+        cache::signed_orders(&cache.db, chain.config.id, self.owner, &self.hashes, self.after, self.limit).await
     }
 }
 
@@ -175,8 +187,8 @@ pub struct GetDrain(pub Address);
 impl Question for GetDrain {
     type Answer = Drain;
 
-    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<Drain, DbError> {
-        cache::drain(&cache.db, chain.id, self.0).await
+    async fn answer(self, cache: &Cache, chain: &Chain) -> Result<Drain, DbError> {
+        cache::drain(&cache.db, chain.config.id, self.0).await
     }
 }
 
@@ -185,7 +197,7 @@ pub struct SetDrain(pub Address, pub Drain);
 impl Question for SetDrain {
     type Answer = ();
 
-    async fn answer(self, cache: &Cache, chain: &ChainConfig) -> Result<(), DbError> {
-        cache::save_drain(&cache.db, chain.id, self.0, self.1, clock::now()).await
+    async fn answer(self, cache: &Cache, chain: &Chain) -> Result<(), DbError> {
+        cache::save_drain(&cache.db, chain.config.id, self.0, self.1, clock::now()).await
     }
 }

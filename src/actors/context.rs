@@ -6,7 +6,7 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::watch;
 
 use super::{
-    cache::{Ask, Cache, Question},
+    cache::{Ask, Cache, Chain, Question},
     registry::ActorRegistry,
     restarter::Slot,
     retry::RetryReason,
@@ -98,6 +98,7 @@ impl ChainContext {
     }
 
     pub async fn cache<Q: Question>(&self, question: Q) -> Result<Q::Answer, RetryReason> {
-        Ok(self.shared.cache.ask(Ask(self.config.clone(), question)).await??)
+        let chain = Chain { config: self.config.clone(), time: self.view().head.unwrap_or_default().timestamp };
+        Ok(self.shared.cache.ask(Ask(chain, question)).await??)
     }
 }

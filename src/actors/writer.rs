@@ -3,7 +3,6 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
-    time::SystemTime,
 };
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
@@ -11,6 +10,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::restarter::restartable;
 use crate::{
+    clock,
     config::ChainConfig,
     domain::ids::{ChainId, Epoch},
     net::Lane,
@@ -117,7 +117,7 @@ impl DbWriter {
         };
         queue.busy = true;
         let (db, for_write) = (self.db.clone(), config.clone());
-        let transaction = async move { write::write(&db, &for_write, epoch, &[change], SystemTime::now()).await };
+        let transaction = async move { write::write(&db, &for_write, epoch, &[change], clock::system_time()).await };
         ctx.spawn(transaction.into_actor(self).map(move |result, writer, ctx| {
             let outcome = result.map(|committed| {
                 let sequel = Write { config, epoch, lane: Lane::Bulk, change: Change::Continue, view };

@@ -82,6 +82,20 @@ macro_rules! clock {
 clock!(Timestamp);
 clock!(WallTime);
 
+impl WallTime {
+    /// The earlier of our time and the chain's. Use it to decide that something is old enough to be deleted or
+    /// trusted, so that one clock which is ahead cannot cause that alone.
+    pub fn at_most(self, chain_time: Timestamp) -> Self {
+        Self(self.0.min(chain_time.0))
+    }
+
+    /// The later of the two. Use it to stamp what is later judged by its age, so that a clock which is behind
+    /// cannot make it look old.
+    pub fn at_least(self, chain_time: Timestamp) -> Self {
+        Self(self.0.max(chain_time.0))
+    }
+}
+
 impl Timestamp {
     /// Later than any order's `validTo`.
     pub const NEVER: Self = Self(1 << 32);

@@ -5,11 +5,7 @@ mod health;
 mod hooks;
 mod wire;
 
-use std::{
-    fmt::Display,
-    sync::Arc,
-    time::{Duration, SystemTime},
-};
+use std::{fmt::Display, sync::Arc, time::Duration};
 
 use alloy::primitives::Address;
 use answer::{ParsedAnswer, UnreadableAnswer};
@@ -21,6 +17,7 @@ use wire::Unreadable;
 
 pub use crate::domain::orderbook::listing::UIDS_PER_REQUEST;
 use crate::{
+    clock,
     config::ChainConfig,
     domain::{ids::OrderUid, orderbook::listing::Listing},
     metrics::METRICS,
@@ -96,7 +93,7 @@ impl Orderbook {
     pub async fn by_uids(&self, lane: Lane, uids: &[OrderUid]) -> Result<Found, OrderbookError> {
         let url = self.config.orderbook_url.join("api/v1/orders/by_uids");
         let request = || self.client.post(url.expose().clone()).json(uids).timeout(Duration::from_secs(8));
-        let read = |body: &[u8]| answer::by_uids(body, uids, SystemTime::now());
+        let read = |body: &[u8]| answer::by_uids(body, uids, clock::system_time());
         let ParsedAnswer { found, skipped } = self.send(lane, ApiRoute::ByUids, request, read).await?;
         let odd = skipped.into_iter().filter_map(|(uid, why)| {
             let (uid, is_reported) = (uid?, matches!(why, Unreadable::Reported(_)));
@@ -119,7 +116,7 @@ impl Orderbook {
         let url = self.config.orderbook_url.join(&format!("api/v1/account/{owner:#x}/orders"));
         let query = [("offset", offset), ("limit", limit as u64)];
         let request = || self.client.get(url.expose().clone()).query(&query).timeout(Duration::from_secs(25));
-        let read = |body: &[u8]| answer::account(body, owner, SystemTime::now());
+        let read = |body: &[u8]| answer::account(body, owner, clock::system_time());
         let answer = self.send(lane, ApiRoute::Account, request, read).await;
         match &answer {
             Ok(page) => self.health.lock().page_read(owner, page.found.listings.iter().map(|listing| listing.uid)),

@@ -1,5 +1,7 @@
 //! `cow_cache` and the trust rule.
 
+use std::time::Duration;
+
 use cow_indexer::devnet::{Chain, Program, Twap, account};
 
 use crate::harness::{
@@ -91,6 +93,7 @@ fn a_cache_in_the_references_older_shape_is_taken_over() {
     let polled = swap.order(chain.now() + 50);
     chain.mine_at(chain.now() + 1_000);
     let (filled, expired, then) = (twap.part(0).uid(), twap.part(1).uid(), chain.now());
+    chain.mine_at(then + 1_000);
     db.rows(&format!(
         "create schema cow_cache;
          create table cow_cache.order_uid_cache (
@@ -153,6 +156,7 @@ fn a_terminal_order_is_trusted_once_it_has_outlasted_the_reorg_window() {
     stage.gnosis.fill(&part);
 
     let _indexer = stage.index();
+    let _blocks = stage.gnosis.mine_every(Duration::from_secs(1));
 
     stage.db.shows("select trusted, queue from part left join part_job using (order_uid)", &["t -"]);
     assert_eq!(stage.db.rows("select fetched_at - terminal_since > 2 from cow_cache.order_uid_cache"), ["t"]);

@@ -33,13 +33,11 @@ impl FalseTip {
 
 #[cfg(test)]
 mod tests {
-    use std::time::UNIX_EPOCH;
-
     use super::*;
     use crate::domain::ids::{BlockNumber, Timestamp};
 
     fn block(number: u64, seconds_from_now: i64) -> Block {
-        let time = UNIX_EPOCH.elapsed().unwrap().as_secs().saturating_add_signed(seconds_from_now);
+        let time = crate::clock::now().0.saturating_add_signed(seconds_from_now);
         Block { number: BlockNumber(number), timestamp: Timestamp(time), ..Block::default() }
     }
 

@@ -14,6 +14,7 @@ use crate::{
         retry::{RetryReason, backoff},
         streams::Batch,
     },
+    clock,
     domain::{
         chain::{
             blocks::{Block, BlockRange},
@@ -89,6 +90,7 @@ impl Following {
             }
         }
 
+        clock::check_against(head);
         if let Some(interval) = self.interval_meter.borrow_mut().observe(head) {
             self.context.config.measured_interval.set(interval);
         }

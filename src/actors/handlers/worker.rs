@@ -65,6 +65,8 @@ impl<H: BlockHandler> Worker<H> {
         let Some(head) = view.head else { return };
         if let Some((until, seen, next)) = &self.resting
             && clock::now() < *until
+            // The clock may have been set back since.
+            && self.idle_since.is_some_and(|since| since.elapsed() < LONGEST_REST)
             && !view.has_news_since(seen)
             && (*next != Next::AwaitBlock || view.head == seen.head)
         {

@@ -103,7 +103,7 @@ fn missing_history(state: &State, chain: &ChainStatus, stored: &ChainFaults) -> 
     let was_ready = state.was_ready.load(Ordering::Relaxed);
     // What this process is about to index may be long out of date, and look complete.
     let leads = state.supervision.is_some() && !chain.paused && !state.roster.is_standby(&chain.name);
-    let heard = was_ready || !leads || chain.heard_since(state.started_at);
+    let heard = was_ready || !leads || chain.heard_since(clock::started_at());
     let up_to = chain.view.head.map(|head| if was_ready { chain.view.history_end().number } else { head.number });
     let text = match up_to.filter(|_| heard) {
         _ if stored.awaits_reindex(chain.chain_id) => "its rows are being deleted".into(),
@@ -125,5 +125,10 @@ fn lag(state: &State, chain: &ChainStatus) -> Option<Reason> {
     let (age, limit) = (clock::age_of(head), config.map_or(settings.max_lag, |config| config.max_lag));
     let text =
         format!("its newest block, {}, is {} s old and the limit is {} s", head.number, age.as_secs(), limit.as_secs());
-    (age > limit).then(|| Reason::waiting(&chain.name, text))
+    if age > limit {
+        return Some(Reason::waiting(&chain.name, text));
+    }
+    // If our clock is behind the chain's, an old block looks new. The time since it came still tells.
+    let is_silent = clock::system_time().checked_sub(limit).is_some_and(|since| !chain.heard_since(since));
+    is_silent.then(|| Reason::waiting(&chain.name, format!("no new block has come for over {} s", limit.as_secs())))
 }

@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use super::listing::{Details, Intent, Listing, OrderStatus, Progress};
-use crate::domain::ids::{OrderUid, WallTime};
+use crate::domain::ids::{OrderUid, Timestamp, WallTime};
 
 const CACHE_VERSION: u32 = 1;
+/// The clocks of the machines that share a cache may differ by this much.
+pub const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
@@ -66,6 +68,28 @@ impl Cached {
         }
     }
 
+    /// A row that is dated in the future was written under a wrong clock, so its age is unknown. It counts as older
+    /// than any other answer, and is fetched again.
+    pub fn without_future_dates(self, now: WallTime, chain_time: Timestamp) -> Self {
+        let latest = now.plus(CLOCK_TOLERANCE);
+        if self.fetched_at > latest {
+            return Self { fetched_at: WallTime(0), terminal_since: None, version: 0, ..self };
+        }
+        let latest = now.at_least(chain_time).plus(CLOCK_TOLERANCE);
+        Self { terminal_since: self.terminal_since.filter(|since| *since <= latest), ..self }
+    }
+
+    /// For a row that was just fetched. A second sighting earns trust only if the reorg window has passed on the chain
+    /// too, since our clock may have been set ahead between two runs. Otherwise the next sighting decides.
+    pub fn confirmed_by_chain(self, reorg_window: Duration, chain_time: Timestamp) -> Self {
+        let terminal_since = self.terminal_since.map(|since| {
+            let has_passed = self.fetched_at.at_most(chain_time).since(since) > reorg_window;
+            if has_passed { since } else { since.max(self.fetched_at.minus(reorg_window)) }
+        });
+        Self { terminal_since, ..self }
+    }
+
+    /// `now` must not be ahead of the true time: see [`WallTime::at_most`].
     pub fn trust(&self, reorg_window: Duration, now: WallTime) -> Trust {
         if !self.progress.status.is_terminal() {
             return Trust::Miss;
@@ -112,6 +136,25 @@ mod tests {
             assert_eq!(slow_fetch(OrderStatus::Open, Some(&filled), asked_at, 1_010), filled);
         }
         assert_eq!(slow_fetch(OrderStatus::Open, Some(&filled), 1_001, 1_010).progress.status, OrderStatus::Open);
+    }
+
+    #[test]
+    fn a_clock_that_was_set_ahead_between_two_fetches_earns_no_trust() {
+        let first = fetch(OrderStatus::Fulfilled, None, 1_000);
+        let trust_at = |chain_time| {
+            let second = fetch(OrderStatus::Fulfilled, Some(&first), 9_000);
+            second.confirmed_by_chain(WINDOW, Timestamp(chain_time)).trust(WINDOW, WallTime(9_000))
+        };
+        assert_eq!([trust_at(1_010), trust_at(1_301)], [Trust::Soft, Trust::Trusted]);
+    }
+
+    #[test]
+    fn a_row_from_the_future_is_soft_and_yields_to_any_answer() {
+        let now = WallTime(20_000);
+        let row = fetch(OrderStatus::Expired, None, 50_000).without_future_dates(now, Timestamp(now.0));
+        assert_eq!(row.trust(WINDOW, now), Trust::Soft);
+        let next = fetch(OrderStatus::Expired, Some(&row), now.0);
+        assert_eq!((next.fetched_at, next.terminal_since), (now, Some(now)));
     }
 
     #[test]

@@ -25,7 +25,7 @@ impl Forecast {
             readings.clear();
             return Some(Duration::ZERO);
         }
-        readings.pop_back_if(|(time, _)| *time >= now);
+        readings.retain(|(time, _)| *time < now);
         readings.push_back((now, done));
         while readings.len() > 2 && readings.pop_front_if(|(time, _)| now.since(*time) > WINDOW).is_some() {}
         let (since, done_then) = readings.front().filter(|(time, _)| now.since(*time) >= SHORTEST_SAMPLE)?;
