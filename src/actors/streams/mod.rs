@@ -14,7 +14,11 @@ pub use composable_cow::add_constants;
 pub use reader::{Batch, Reader, Stream};
 
 use crate::{
-    domain::chain::{blocks::Source, events::Log},
+    domain::chain::{
+        blocks::Source,
+        contracts::{OrderInvalidated, SETTLEMENT},
+        events::Log,
+    },
     net::Lane,
     rpc::{Filter, RpcError},
 };
@@ -41,10 +45,11 @@ impl Reader {
         Self::filter(self.config.sources.keys().copied())
     }
 
-    /// Fetches the timestamps that the provider left out. Trades, other solvers' settlements and pollers do without.
+    /// Fetches the timestamps that the provider left out. Trades, other solvers' settlements and pollers do without:
+    /// trades are many, so only those of our own orders get their time, and later.
     pub async fn add_times(&self, lane: Lane, logs: &mut [Log]) -> Result<(), RpcError> {
         let needs_time =
-            |log: &&Log| log.address != crate::domain::chain::contracts::SETTLEMENT || settlement::is_by_router(log);
+            |log: &&Log| log.address != SETTLEMENT || settlement::is_by_router(log) || log.is::<OrderInvalidated>();
         let is_a_pollers = |log: &Log| self.config.sources.contains_key(&Source::Poller(log.address));
         let untimed = logs.iter().filter(|log| log.timestamp.is_none() && !is_a_pollers(log)).filter(needs_time);
         let hashes = Vec::from_iter(untimed.map(|log| log.block_hash).collect::<BTreeSet<_>>());
