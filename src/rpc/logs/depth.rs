@@ -7,7 +7,7 @@ use std::{
 };
 
 use alloy::primitives::{Address, B256};
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future::join_all, stream};
 use tokio::time::Instant;
 
 use crate::{
@@ -28,6 +28,8 @@ const RECENT_BLOCKS: u64 = 64;
 const SAMPLE_OFFSETS: [u64; 5] = [0, 1, 4, 16, 64];
 /// When all of those are empty, this many more are spread evenly over the whole history.
 const WIDE_SAMPLES: u64 = 24;
+/// If half of the requests reach a stale node, all of this many do so once in a thousand times.
+const HEADER_TRIALS: usize = 10;
 const SAMPLES_AT_ONCE: usize = 8;
 /// The search for the oldest logs ends when it is this close, as a share of the depth.
 const PRECISION: u64 = 32;
@@ -219,19 +221,48 @@ impl Rpc {
         number: BlockNumber,
         head: BlockNumber,
     ) -> Result<Sample, RpcError> {
-        let sample = match self.insist::<Header>(endpoint, &Call::header_at(number)).await {
-            Ok(header) => self.sample_logs(endpoint, &header).await,
-            // A node that is behind lacks the later block too. One that has it has dropped the old header.
+        let header = match self.insist::<Header>(endpoint, &Call::header_at(number)).await {
             Err(error) if error.cause == Cause::NotYet && head.since(number) >= RECENT_BLOCKS => {
-                let later = Call::header_at(head.minus(self.config.lagging_blocks()).max(number.plus(1)));
-                self.insist::<Header>(endpoint, &later).await.map(|_| Sample::Lacks(number))
+                self.find_old_header(endpoint, number, head, error).await
             }
+            header => header.map(Some),
+        };
+        let sample = match header {
+            Ok(Some(header)) => self.sample_logs(endpoint, &header).await,
+            Ok(None) => Ok(Sample::Lacks(number)),
             Err(error) => Err(error),
         };
         match sample {
             Err(RpcError { cause: Cause::Pruned(_), .. }) => Ok(Sample::Lacks(number)),
             sample => sample,
         }
+    }
+
+    /// Tells a node that has dropped an old header from a stale one behind a balancer, since both answer null. It asks
+    /// for that header and for a recent one, many times and in a random order. `None` if the old one never comes while
+    /// the recent one mostly does. Fails with `null` if neither comes.
+    async fn find_old_header(
+        &self,
+        endpoint: &Endpoint,
+        old: BlockNumber,
+        head: BlockNumber,
+        null: RpcError,
+    ) -> Result<Option<Header>, RpcError> {
+        let recent = head.minus(self.config.lagging_blocks()).max(old.plus(1));
+        let mut numbers = [old, recent].repeat(HEADER_TRIALS);
+        fastrand::shuffle(&mut numbers);
+        let trials = numbers
+            .into_iter()
+            .map(async |number| (number, self.ask::<Header>(endpoint, Lane::Live, &Call::header_at(number), 0).await));
+        let (mut old_nulls, mut recent_headers) = (0, 0);
+        for (number, answer) in join_all(trials).await {
+            match answer {
+                Ok(header) if number == old => return Ok(Some(header)),
+                Ok(_) => recent_headers += 1,
+                Err(error) => old_nulls += usize::from(number == old && error.cause == Cause::NotYet),
+            }
+        }
+        if old_nulls.min(recent_headers) > HEADER_TRIALS / 2 { Ok(None) } else { Err(null) }
     }
 
     /// Compares a block's logs and receipts with its header, which most nodes keep when they prune.

@@ -10,7 +10,7 @@ use crate::{
         contracts::{COMPOSABLE_COW, MULTICALL, getChainIdCall},
     },
     net::Lane,
-    rpc::{ContractCall, Scan, survey::Finding},
+    rpc::{Cause, ContractCall, Scan, survey::Finding},
 };
 
 const PATIENCE: Duration = Duration::from_secs(20);
@@ -48,8 +48,11 @@ async fn follow(config: &Arc<ChainConfig>) -> anyhow::Result<()> {
     reader.rpc.logs_of_blocks(Lane::Live, &reader.everything(), &[recent], head.number).await?;
     reader.rpc.headers_by_hash(Lane::Live, &[recent.hash]).await?;
     reader.rpc.multicall(Lane::Live, recent, &[ContractCall::new(MULTICALL, &getChainIdCall {})]).await?;
-    reader.rpc.code_starts(Lane::Live, || recent, &[COMPOSABLE_COW]).await?;
-    Ok(())
+    match reader.rpc.code_starts(Lane::Live, || recent, &[COMPOSABLE_COW]).await {
+        // `NotYet` means that the method works and shows no code, as on a development chain.
+        Err(error) if error.cause != Cause::NotYet => Err(error.into()),
+        _ => Ok(()),
+    }
 }
 
 async fn read_history(config: &Arc<ChainConfig>) -> anyhow::Result<()> {
