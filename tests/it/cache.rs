@@ -1,8 +1,8 @@
 //! `cow_cache` and the trust rule.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
-use cow_indexer::devnet::{Chain, Program, Twap, account};
+use cow_indexer::devnet::{Chain, Program, Ticker, Twap, account};
 
 use crate::harness::{
     Stage,
@@ -156,7 +156,10 @@ fn a_terminal_order_is_trusted_once_it_has_outlasted_the_reorg_window() {
     stage.gnosis.fill(&part);
 
     let _indexer = stage.index();
-    let _blocks = stage.gnosis.mine_every(Duration::from_secs(1));
+    // The window must pass on the chain too.
+    let chain = stage.gnosis.clone();
+    let _blocks =
+        Ticker::start(Duration::from_secs(1), move || chain.mine_at(UNIX_EPOCH.elapsed().unwrap().as_secs() as u32));
 
     stage.db.shows("select trusted, queue from part left join part_job using (order_uid)", &["t -"]);
     assert_eq!(stage.db.rows("select fetched_at - terminal_since > 2 from cow_cache.order_uid_cache"), ["t"]);

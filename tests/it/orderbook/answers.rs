@@ -32,7 +32,7 @@ fn hints_may_be_missing_and_values_spelt_otherwise() {
     bend(chain, |order| {
         let fields = order.as_object_mut().unwrap();
         fields.retain(|name, _| !["feeAmount", "signingScheme", "validTo", "owner"].contains(&name.as_str()));
-        order["creationDate"] = json!("2026-01-02T03:04:05.678+01:00");
+        order["creationDate"] = json!("2026-01-02T02:04:05.678+00:00");
         order["status"] = json!(order["status"].as_str().unwrap().to_uppercase());
         order["executedFee"] = order["executedFee"].as_str().unwrap().parse().unwrap();
     });
