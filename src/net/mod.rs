@@ -14,7 +14,7 @@ pub use share::Share;
 
 use crate::config::SecretUrl;
 
-const MAX_ANSWER_BYTES: usize = 64 << 20;
+pub const MAX_ANSWER_BYTES: usize = 64 << 20;
 
 #[allow(deprecated, reason = "the successor needs cmake and a C++ compiler to build")]
 pub fn tls_provider() -> Arc<CryptoProvider> {
@@ -50,8 +50,8 @@ pub struct Reply {
 pub enum TransportError {
     #[error("no answer in time")]
     Timeout,
-    #[error("the answer is larger than {} MiB", MAX_ANSWER_BYTES >> 20)]
-    TooLarge,
+    #[error("the answer is larger than {} MiB", .limit >> 20)]
+    TooLarge { limit: usize },
     #[error("{0}")]
     Failed(String),
 }
@@ -65,14 +65,22 @@ pub fn failure(error: reqwest::Error, url: &SecretUrl) -> TransportError {
 }
 
 pub async fn send(request: RequestBuilder, url: &SecretUrl) -> Result<Reply, TransportError> {
+    send_limited(request, url, MAX_ANSWER_BYTES).await
+}
+
+/// Gives up on an answer of more than `limit` bytes.
+pub async fn send_limited(request: RequestBuilder, url: &SecretUrl, limit: usize) -> Result<Reply, TransportError> {
     let failed = |error| failure(error, url);
     let mut response = request.send().await.map_err(failed)?;
     let retry_after = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.trim().parse().ok());
-    let expected = response.content_length().unwrap_or(0).min(MAX_ANSWER_BYTES as u64);
+    let expected = response.content_length().unwrap_or(0);
+    if expected > limit as u64 {
+        return Err(TransportError::TooLarge { limit });
+    }
     let mut body = Vec::with_capacity(expected as usize);
     while let Some(chunk) = response.chunk().await.map_err(failed)? {
-        if body.len() + chunk.len() > MAX_ANSWER_BYTES {
-            return Err(TransportError::TooLarge);
+        if body.len() + chunk.len() > limit {
+            return Err(TransportError::TooLarge { limit });
         }
         body.extend_from_slice(&chunk);
     }

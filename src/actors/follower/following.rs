@@ -24,7 +24,7 @@ use crate::{
             interval::IntervalMeter,
         },
         facts::{Covered, Facts},
-        ids::BlockNumber,
+        ids::{BlockNumber, Epoch},
     },
     net::{Lane, heartbeat},
     rpc::{self, Cause, Reporter, RpcError},
@@ -33,6 +33,9 @@ use crate::{
 
 /// A stream that needs longer than this at the tip is left behind, to be caught up as history.
 const LIVE_STREAM_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// The most that the logs of one commit weigh: 3,000 ordinary logs, or 1.5 MB of data.
+pub const COMMIT_WEIGHT: usize = 3_000;
 
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
@@ -83,6 +86,33 @@ impl Following {
             }
         }
         Ok((facts, failure))
+    }
+
+    /// Decodes the logs of `range` and commits them, in slices of a bounded size. Only the last slice claims the range,
+    /// and `finish` may amend its facts. Gives the number of events that were new.
+    pub async fn write_logs(
+        &self,
+        epoch: Epoch,
+        Batch { logs, lane, has_all_trades }: Batch,
+        sources: &[Source],
+        range: BlockRange,
+        finish: impl FnOnce(&mut Facts),
+    ) -> Result<u64, RetryReason> {
+        let (mut slices, mut new_events) = (rpc::slices(logs, COMMIT_WEIGHT), 0);
+        let last = slices.pop().unwrap_or_default();
+        for logs in slices {
+            let (mut facts, failure) = self.read(Batch { logs, lane, has_all_trades }, sources, range).await?;
+            failure.map_or(Ok(()), Err)?;
+            facts.covered.clear();
+            new_events += self.context.write(epoch, lane, facts).await?;
+        }
+        // The streams that got through keep their progress, even if another one failed.
+        let (mut facts, failure) = self.read(Batch { logs: last, lane, has_all_trades }, sources, range).await?;
+        if failure.is_none() {
+            finish(&mut facts);
+        }
+        new_events += self.context.write(epoch, lane, facts).await?;
+        failure.map_or(Ok(new_events), Err)
     }
 
     /// A chain that goes by the clock has no use for word of each block, and providers charge for that too.

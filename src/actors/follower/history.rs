@@ -13,7 +13,7 @@ use tokio::{
     time::{Instant, timeout},
 };
 
-use super::following::{Following, rest};
+use super::following::{COMMIT_WEIGHT, Following, rest};
 use crate::{
     actors::{
         retry::{LONGEST_RETRY, RetryReason, backoff},
@@ -25,10 +25,11 @@ use crate::{
             contracts::FLASH_LOAN_ROUTER,
             events::Log,
         },
+        facts::Facts,
         ids::{BlockNumber, Epoch},
     },
     net::{Lane, heartbeat},
-    rpc::{Cause, Filter, PRUNED_LIFETIME, Query, RpcError, Scan},
+    rpc::{Cause, Filter, PRUNED_LIFETIME, Portion, Query, RpcError, Scan, weight},
     store::chain::ChainView,
 };
 
@@ -37,10 +38,8 @@ const RUNS_AT_ONCE: usize = 3;
 const CHUNKS_AT_ONCE: usize = 10;
 /// Of one run. The writer merges commits that wait, and a long transaction would hold up the tip.
 const COMMITS_AT_ONCE: usize = 4;
-/// Chunks shrink in a stretch with more logs than this, which bounds memory, and grow again after it.
-const BUSY_CHUNK_LOGS: usize = 3_000;
-/// What is read and committed at once, of one group. A log's calls, facts and rows take many times its own size.
-const LOGS_IN_HAND: usize = 3_000;
+/// Chunks shrink in a stretch whose logs weigh more than this, and grow again after it.
+const BUSY_CHUNK_WEIGHT: usize = 3_000;
 const LONG_BACKFILL: Duration = Duration::from_secs(3_600);
 
 /// Sources whose logs one filter can fetch.
@@ -83,7 +82,8 @@ impl Following {
     pub(super) async fn scan(&self, group: Group) {
         let waits = || backoff(Duration::from_millis(250), LONGEST_RETRY);
         let (mut views, mut retries, reporter) = (self.context.views(), waits(), self.context.rpc().reporter());
-        let room = &Semaphore::new(LOGS_IN_HAND);
+        // Bounds what this group decodes and commits at once. A log's calls, facts and rows take many times its size.
+        let room = &Semaphore::new(COMMIT_WEIGHT);
         let (mut running, mut taken, mut chunks, mut reach) =
             (FuturesUnordered::new(), BlockSet::default(), 0, u64::MAX);
         // The failure is over once none of these blocks is missing or failing any more.
@@ -92,6 +92,8 @@ impl Following {
         let mut pruned = None::<(BlockRange, Instant)>;
         // After a failure, each new run waits before it starts, until one gets through.
         let mut delay = Duration::ZERO;
+        // Each run holds a portion of logs, so fewer are started in a busy stretch.
+        let mut is_busy = false;
         loop {
             let view = views.borrow_and_update().clone();
             let missing = self.missing(group, &view);
@@ -102,7 +104,7 @@ impl Following {
             pruned.take_if(|(_, since)| since.elapsed() > PRUNED_LIFETIME);
             let mut free = missing;
             taken.ranges().chain(pruned.map(|(range, _)| range)).for_each(|range| free.remove(range));
-            while (running.len() < RUNS_AT_ONCE || chunks < CHUNKS_AT_ONCE)
+            while (running.len() < RUNS_AT_ONCE || chunks < CHUNKS_AT_ONCE && !is_busy)
                 && let Some(run) = self.next_run(group, &view, &mut free, reach)
             {
                 run.chunks.iter().for_each(|chunk| taken.insert(chunk.range));
@@ -123,9 +125,10 @@ impl Following {
                 taken.remove(range);
                 chunks -= 1;
                 match result {
-                    Ok(logs) => {
+                    Ok(weight) => {
+                        is_busy = weight > BUSY_CHUNK_WEIGHT;
                         failed.remove(range);
-                        reach = if logs > BUSY_CHUNK_LOGS { range.count() / 2 } else { reach.saturating_mul(2).max(1) };
+                        reach = if is_busy { range.count() / 2 } else { reach.saturating_mul(2).max(1) };
                     }
                     Err(Some(error)) => {
                         reporter.failed(&error);
@@ -189,32 +192,55 @@ impl Following {
         })
     }
 
-    /// For each chunk, the number of its logs, or the node's error if that is why it failed.
+    /// For each chunk, the weight of its logs, or the node's error if that is why it failed.
     async fn index_run(&self, group: Group, run: &Run, room: &Semaphore) -> Vec<Result<usize, Option<RpcError>>> {
         let fetching = self.health.work();
         let filters = match try_join_all(run.chunks.iter().map(|chunk| self.filter(group, chunk))).await {
             Ok(filters) => filters,
             Err(reason) => return vec![Err(self.note_failure(reason)); run.chunks.len()],
         };
-        let asked = || run.chunks.iter().zip(&filters);
-        let has_subjects =
-            |subjects: &Option<Vec<Address>>| subjects.as_ref().is_none_or(|subjects| !subjects.is_empty());
-        let queries = asked().filter(|(_, (_, subjects))| has_subjects(subjects));
-        let queries: Vec<_> = queries.map(|(chunk, (filter, _))| Query { filter, range: chunk.range }).collect();
+        // A filter for no address at all would allow every log, so such a chunk is not asked for.
+        let (asked, unasked): (Vec<usize>, Vec<usize>) = (0..filters.len())
+            .partition(|chunk| filters[*chunk].1.as_ref().is_none_or(|subjects| !subjects.is_empty()));
+        let query = |chunk: &usize| Query { filter: &filters[*chunk].0, range: run.chunks[*chunk].range };
+        let queries = Vec::from_iter(asked.iter().map(query));
         let scan = Scan { lane: group.lane(), anchor: run.anchor, second_opinion: false };
-        let mut lists = self.context.rpc().logs_of_each(scan, &queries).await.into_iter();
+        let mut fetch = self.context.rpc().fetch_logs(scan, &queries).dropping_wide_queries();
         drop(fetching);
 
-        let commits = asked().map(|(chunk, (_, subjects))| {
-            let logs = if has_subjects(subjects) { lists.next().flatten() } else { Some(Ok(Vec::new())) };
-            let owners = subjects.clone().filter(|_| group == Group::Trades);
-            self.attempt(async move {
-                let logs = logs.ok_or(RetryReason::Stale)??;
-                let _room = heartbeat::waiting(room.acquire_many(logs.len().min(LOGS_IN_HAND) as u32)).await;
-                self.index(run.epoch, group.lane(), chunk, logs, owners).await
-            })
-        });
-        stream::iter(commits).buffered(COMMITS_AT_ONCE).collect().await
+        let mut portions =
+            Vec::from_iter(unasked.into_iter().map(|chunk| (chunk, run.chunks[chunk].range, Ok(Vec::new()))));
+        let mut outcomes: Vec<Result<usize, Option<RpcError>>> = vec![Ok(0); run.chunks.len()];
+        let mut blocks_left = Vec::from_iter(run.chunks.iter().map(|chunk| chunk.range.count()));
+        // A failure that is not the node's, such as a reorg, would meet the later portions too.
+        while !outcomes.iter().any(|outcome| matches!(outcome, Err(None))) {
+            let fetching = self.health.work();
+            let fetched = fetch.next_of_each().await.into_iter();
+            portions.extend(fetched.map(|Portion { query, range, logs }| (asked[query], range, logs)));
+            drop(fetching);
+            if portions.is_empty() {
+                break;
+            }
+            let commits = portions.drain(..).map(|(chunk, range, logs)| {
+                let owners = filters[chunk].1.clone().filter(|_| group == Group::Trades);
+                let commit = self.attempt(async move {
+                    let logs = logs?;
+                    let weight = weight(&logs);
+                    let _room = heartbeat::waiting(room.acquire_many(weight.min(COMMIT_WEIGHT) as u32)).await;
+                    self.index(run.epoch, group.lane(), &run.chunks[chunk].sources, range, logs, owners).await?;
+                    Ok(weight)
+                });
+                async move { (chunk, range, commit.await) }
+            });
+            for (chunk, range, result) in stream::iter(commits).buffered(COMMITS_AT_ONCE).collect::<Vec<_>>().await {
+                blocks_left[chunk] -= range.count();
+                outcomes[chunk] = outcomes[chunk].clone().and_then(|before| Ok(before + result?));
+            }
+        }
+        let whole = |(outcome, left): (Result<usize, Option<RpcError>>, u64)| {
+            if left > 0 { outcome.and(Err(None)) } else { outcome }
+        };
+        outcomes.into_iter().zip(blocks_left).map(whole).collect()
     }
 
     /// With the addresses that it is limited to, if it is.
@@ -229,23 +255,23 @@ impl Following {
         Ok((filter, subjects))
     }
 
-    /// Gives the number of logs.
+    /// `owners` is set if the logs were filtered by owner.
     async fn index(
         &self,
         epoch: Epoch,
         lane: Lane,
-        chunk: &Chunk,
+        sources: &[Source],
+        range: BlockRange,
         logs: Vec<Log>,
         owners: Option<Vec<Address>>,
-    ) -> Result<usize, RetryReason> {
-        let (count, batch) = (logs.len(), Batch { logs, lane, has_all_trades: false });
-        if count > 0 && self.context.view().unverified.overlaps(chunk.range) {
-            self.check_branch(&batch, chunk.range).await?;
+    ) -> Result<(), RetryReason> {
+        let batch = Batch { logs, lane, has_all_trades: false };
+        if !batch.logs.is_empty() && self.context.view().unverified.overlaps(range) {
+            self.check_branch(&batch, range).await?;
         }
-        let (mut facts, failure) = self.read(batch, &chunk.sources, chunk.range).await?;
-        facts.covered.iter_mut().for_each(|covered| covered.owners.clone_from(&owners));
-        self.context.write(epoch, lane, facts).await?;
-        failure.map_or(Ok(count), Err)
+        let name_owners =
+            |facts: &mut Facts| facts.covered.iter_mut().for_each(|covered| covered.owners.clone_from(&owners));
+        self.write_logs(epoch, batch, sources, range, name_owners).await.map(drop)
     }
 
     fn announce_a_long_backfill(&self, view: &ChainView) {

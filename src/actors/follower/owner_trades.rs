@@ -11,12 +11,12 @@ use crate::{
         streams::{Batch, Reader},
     },
     domain::{
-        chain::blocks::{BlockRange, Source},
-        facts::OwnerScan,
+        chain::blocks::{Block, BlockRange, Source},
+        facts::{Facts, OwnerScan},
     },
     net::Lane,
-    rpc::Scan,
-    store::work,
+    rpc::{Portion, Query, Scan},
+    store::{chain::ChainView, work},
 };
 
 /// Commits come far faster than such work does.
@@ -57,21 +57,37 @@ impl Following {
         let (range, _) = first.unscanned.split(context.rpc().next_widths().into_iter().min().unwrap_or(1));
         waiting.retain(|generator| range.contains(generator.unscanned.first));
 
-        let mut filter = Reader::filter([Source::Trades]);
-        filter.subjects =
-            Vec::from_iter(BTreeSet::from_iter(waiting.iter().map(|generator| generator.owner.into_word())));
-        let logs = context.rpc().logs(Scan { lane, anchor, second_opinion: false }, &filter, range).await?;
-        let batch = Batch { logs, lane, has_all_trades: false };
-        if view.unverified.overlaps(range) {
-            self.check_branch(&batch, range).await?;
-        }
-        let (mut facts, failure) = self.read(batch, &[Source::Trades], range).await?;
-        failure.map_or(Ok(()), Err)?;
-        facts.covered.clear();
-        facts
-            .owner_scans
-            .push(OwnerScan { generators: waiting.into_iter().map(|generator| generator.event_id).collect(), range });
+        let owners = BTreeSet::from_iter(waiting.iter().map(|generator| generator.owner));
+        self.write_trades_of(&view, anchor, lane, owners, range).await?;
+        let generators = waiting.into_iter().map(|generator| generator.event_id).collect();
+        let facts = Facts { owner_scans: vec![OwnerScan { generators, range }], ..Facts::default() };
         context.write(view.epoch, lane, facts).await?;
         Ok(true)
+    }
+
+    /// Fetches and commits the trades and invalidations of these owners. It claims no blocks as indexed.
+    async fn write_trades_of(
+        &self,
+        view: &ChainView,
+        anchor: Block,
+        lane: Lane,
+        owners: impl IntoIterator<Item = Address>,
+        range: BlockRange,
+    ) -> Result<(), RetryReason> {
+        let mut filter = Reader::filter([Source::Trades]);
+        filter.subjects = owners.into_iter().map(|owner| owner.into_word()).collect();
+        let queries = [Query { filter: &filter, range }];
+        let mut fetch = self.context.rpc().fetch_logs(Scan { lane, anchor, second_opinion: false }, &queries);
+        while let Some(Portion { range, logs, .. }) = fetch.next().await {
+            let batch = Batch { logs: logs?, lane, has_all_trades: false };
+            if batch.logs.is_empty() {
+                continue;
+            }
+            if view.unverified.overlaps(range) {
+                self.check_branch(&batch, range).await?;
+            }
+            self.write_logs(view.epoch, batch, &[Source::Trades], range, |facts| facts.covered.clear()).await?;
+        }
+        Ok(())
     }
 }

@@ -7,11 +7,11 @@ use crate::{
     actors::{retry::RetryReason, streams::Batch},
     domain::{
         chain::blocks::{Block, BlockRange, BlockSet},
-        facts::Recheck,
+        facts::{Facts, Recheck},
     },
     metrics::METRICS,
     net::Lane,
-    rpc::Scan,
+    rpc::{Portion, Query, Scan},
     store::chain::ChainView,
 };
 
@@ -70,22 +70,20 @@ impl Following {
         done: fn(BlockRange) -> Recheck,
     ) -> Result<(), RetryReason> {
         let (context, lane) = (&self.context, Lane::Backlog);
-        let mut left = Some(range);
+        let (filter, mut left) = (context.reader.everything(), Some(range));
         while let Some((range, rest)) = left.map(|left| left.split(LONGEST_RANGE)) {
             left = rest;
-            let logs = context
-                .rpc()
-                .logs(Scan { lane, anchor, second_opinion: true }, &context.reader.everything(), range)
-                .await?;
-            let batch = Batch { logs, lane, has_all_trades: true };
-            self.check_branch(&batch, range).await?;
-            let (mut facts, failure) = self.read(batch, &self.all_sources(), range).await?;
-            failure.map_or(Ok(()), Err)?;
-            facts.rechecks.push(done(range));
-            let missed = context.write(view.epoch, lane, facts).await?;
-            if missed > 0 {
-                tracing::warn!(chain = context.config.name, blocks = %range, missed, "a second look found events that the first had missed");
-                METRICS.mended_facts.add(&[("chain", &context.config.name)], missed as usize);
+            let queries = [Query { filter: &filter, range }];
+            let mut fetch = context.rpc().fetch_logs(Scan { lane, anchor, second_opinion: true }, &queries);
+            while let Some(Portion { range, logs, .. }) = fetch.next().await {
+                let batch = Batch { logs: logs?, lane, has_all_trades: true };
+                self.check_branch(&batch, range).await?;
+                let finish = |facts: &mut Facts| facts.rechecks.push(done(range));
+                let missed = self.write_logs(view.epoch, batch, &self.all_sources(), range, finish).await?;
+                if missed > 0 {
+                    tracing::warn!(chain = context.config.name, blocks = %range, missed, "a second look found events that the first had missed");
+                    METRICS.mended_facts.add(&[("chain", &context.config.name)], missed as usize);
+                }
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use tokio::time::Instant;
 
 use super::{
     false_tip::FalseTip,
-    following::{Following, rest},
+    following::{COMMIT_WEIGHT, Following, rest},
     pace::Pace,
 };
 use crate::{
@@ -24,7 +24,7 @@ use crate::{
         ids::Epoch,
     },
     net::{Lane, heartbeat},
-    rpc::{Cause, Filter, Header, RpcError, Scan},
+    rpc::{Cause, Filter, Header, Query, RpcError, Scan, weight},
     store::chain::block_at_or_below,
 };
 
@@ -136,14 +136,18 @@ impl Following {
         if jumps && self.context.rpc().proven_block(head.number).await? != head {
             return Err(head_changed());
         }
-        let (mut logs, sure) = self.tip_logs(header, range).await?;
+        // A head and its logs are committed together. Logs that are too many for that are left to the scans of history.
+        let (mut logs, sure, sources) = match self.tip_logs(header, range).await? {
+            Some((logs, sure)) if weight(&logs) <= COMMIT_WEIGHT => (logs, sure, self.all_sources()),
+            _ => (Vec::new(), true, Vec::new()),
+        };
         if logs.iter().any(|log| log.block_number == head.number && log.block_hash != head.hash) {
             return Err(head_changed());
         }
         logs.iter_mut().filter(|log| log.block_hash == head.hash).for_each(|log| log.timestamp = Some(head.timestamp));
 
         let batch = Batch { logs, lane: Lane::Live, has_all_trades: true };
-        let (mut facts, failure) = self.read(batch, &self.all_sources(), range).await?;
+        let (mut facts, failure) = self.read(batch, &sources, range).await?;
         failure.into_iter().for_each(|reason| self.health.failed(reason));
         facts.heads.push(Head { block: head, after_gap });
         let not_final = if jumps { last(new_blocks.min(config.finality_depth())) } else { range };
@@ -159,17 +163,19 @@ impl Following {
     }
 
     /// The logs of `range`, which ends at `header`, and whether there is no reason to doubt that they are all.
-    async fn tip_logs(&self, header: &Header, range: BlockRange) -> Result<(Vec<Log>, bool), RetryReason> {
+    /// `None` if they are too many to be held at once.
+    async fn tip_logs(&self, header: &Header, range: BlockRange) -> Result<Option<(Vec<Log>, bool)>, RetryReason> {
         let (rpc, filter, head) = (self.context.rpc(), self.context.reader.everything(), header.block());
         if range.count() == 1 {
             let logs = rpc.logs_of_blocks(Lane::Live, &filter, &[head], head.number).await?;
             let sure = !logs.is_empty() || !bloom_promises(header, &filter);
-            return Ok((logs, sure));
+            return Ok(Some((logs, sure)));
         }
         // The head is the witness, so no block of a newer branch gets among the stored ones and hides the fork below it.
-        Ok(rpc
-            .logs_and_certainty(Scan { lane: Lane::Live, anchor: head, second_opinion: false }, &filter, range)
-            .await?)
+        let queries = [Query { filter: &filter, range }];
+        let mut fetch = rpc.fetch_logs(Scan { lane: Lane::Live, anchor: head, second_opinion: false }, &queries);
+        let Some(portion) = fetch.next().await.filter(|portion| portion.range == range) else { return Ok(None) };
+        Ok(Some((portion.logs?, fetch.was_witnessed_together())))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
         events::Log,
     },
     net::{Lane, heartbeat},
-    rpc::{Filter, Rpc, RpcError, Scan},
+    rpc::{Filter, Query, Rpc, RpcError, Scan},
 };
 
 /// A range takes a call and its witnesses.
@@ -62,9 +62,14 @@ impl TradeFetcher {
                 BlockRange { first: first.number, last: left[near - 1].number },
                 heartbeat::waiting(self.turns.acquire()).await,
             );
-            let logs = rpc.logs(scan(false), &filter, range).await?;
-            *self.width.lock() = (range.count() * LOGS_PER_RANGE / logs.len().max(1) as u64).clamp(1, 4 * width);
-            trades.extend(logs.into_iter().filter(|log| wanted.contains(&log.block_hash)));
+            let queries = [Query { filter: &filter, range }];
+            let (mut fetch, mut count) = (rpc.fetch_logs(scan(false), &queries), 0);
+            while let Some(portion) = fetch.next().await {
+                let logs = portion.logs?;
+                count += logs.len() as u64;
+                trades.extend(logs.into_iter().filter(|log| wanted.contains(&log.block_hash)));
+            }
+            *self.width.lock() = (range.count() * LOGS_PER_RANGE / count.max(1)).clamp(1, 4 * width);
             left = &left[near..];
         }
 

@@ -28,7 +28,9 @@ impl Filter {
     }
 
     pub(in crate::rpc) fn in_range(&self, range: BlockRange) -> Call {
-        Call::logs(self.wire().from_block(range.first.0).to_block(range.last.0))
+        let mut call = Call::logs(self.wire().from_block(range.first.0).to_block(range.last.0));
+        call.log_blocks = range.count();
+        call
     }
 
     pub(in crate::rpc) fn in_block(&self, hash: B256) -> Call {

@@ -6,4 +6,5 @@ pub mod filter;
 pub mod ranges;
 pub mod single_blocks;
 pub mod span;
+pub mod weight;
 pub mod witness;

@@ -1,9 +1,11 @@
-//! Fetches every log of a range, however the provider makes us split the request.
+//! Fetches every log of a range, however the provider makes us split the request. The logs are handed over in portions,
+//! so that memory does not grow with the range.
 
 use std::{collections::VecDeque, sync::atomic::Ordering::Relaxed, time::Duration};
 
 use alloy::primitives::B256;
 
+use super::weight::weight;
 use super::{single_blocks::Asked, witness::Witnessed};
 use crate::{
     domain::chain::{
@@ -21,9 +23,11 @@ use crate::{
     },
 };
 
-/// A node works through a batch one range at a time, so fewer go together after an answer that is this slow or long.
+/// A node works through a batch one range at a time, so fewer go together after an answer that is this slow or heavy.
 const SLOW_ANSWER: Duration = Duration::from_secs(5);
-const LONG_ANSWER: usize = 5_000;
+const HEAVY_ANSWER: usize = 5_000;
+/// A fetch hands over what it has once the logs that it holds weigh this much.
+const PORTION_WEIGHT: usize = 5_000;
 /// A query that turns out to take more requests than this is better made as several, each committed by itself.
 const MOST_PIECES: u64 = 32;
 /// Room in a batch for its witnesses.
@@ -43,6 +47,14 @@ pub struct Query<'a> {
     pub range: BlockRange,
 }
 
+/// All the logs of consecutive blocks of one query, in order, or the error that ends that query.
+pub struct Portion {
+    /// The query's index.
+    pub query: usize,
+    pub range: BlockRange,
+    pub logs: Result<Vec<Log>, RpcError>,
+}
+
 /// A part of one query that is still to be fetched.
 #[derive(Clone, Copy)]
 struct Piece<'a> {
@@ -55,19 +67,21 @@ struct Piece<'a> {
 }
 
 /// Some queries on their way.
-struct Fetch<'a> {
+pub struct Fetch<'a> {
     rpc: &'a Rpc,
     scan: Scan,
     queries: &'a [Query<'a>],
     /// In the order of their blocks.
     pieces: VecDeque<Piece<'a>>,
+    /// For each query, the logs that have come and have not been handed over.
     results: Vec<Result<Vec<Log>, RpcError>>,
+    /// For each query, the blocks that have not been handed over.
+    remaining: Vec<Option<BlockRange>>,
     /// Lists that were fetched again in parts: from whom, of what, and their length.
     doubted: Vec<(&'a Endpoint, Piece<'a>, usize)>,
     /// False once a list has come in another request than its witness.
     witnessed_together: bool,
-    /// Set where a query may be handed back, with those that were.
-    too_wide: Option<Vec<usize>>,
+    drops_wide_queries: bool,
     reporter: Reporter,
 }
 
@@ -96,28 +110,37 @@ impl Rpc {
         span.is_settled().then(|| (span.width(), Estimate::of_blocks(blocks, span.width(), rate)))
     }
 
+    /// All the logs of `range` at once. Where they may be many, use [`Self::fetch_logs`].
     pub async fn logs(&self, scan: Scan, filter: &Filter, range: BlockRange) -> Result<Vec<Log>, RpcError> {
-        Ok(self.logs_and_certainty(scan, filter, range).await?.0)
-    }
-
-    /// The second value tells whether each list came in one request with its witness.
-    pub async fn logs_and_certainty(
-        &self,
-        scan: Scan,
-        filter: &Filter,
-        range: BlockRange,
-    ) -> Result<(Vec<Log>, bool), RpcError> {
         let queries = [Query { filter, range }];
-        let mut fetch = Fetch::run(self, scan, &queries, None).await;
-        Ok((fetch.results.swap_remove(0)?, fetch.witnessed_together))
+        let (mut fetch, mut logs) = (self.fetch_logs(scan, &queries), Vec::new());
+        while let Some(portion) = fetch.next().await {
+            logs.extend(portion.logs?);
+        }
+        Ok(logs)
     }
 
-    /// A result for each query. They must be in the order of their blocks.
-    /// `None` for one that is far wider than the limit that has shown since `next_widths`.
-    pub async fn logs_of_each(&self, scan: Scan, queries: &[Query<'_>]) -> Vec<Option<Result<Vec<Log>, RpcError>>> {
-        let Fetch { results, too_wide, .. } = Fetch::run(self, scan, queries, Some(Vec::new())).await;
-        let too_wide = too_wide.unwrap_or_default();
-        results.into_iter().enumerate().map(|(query, result)| (!too_wide.contains(&query)).then_some(result)).collect()
+    /// The queries must be in the order of their blocks. Nothing is sent until a portion is asked for.
+    pub fn fetch_logs<'a>(&'a self, scan: Scan, queries: &'a [Query<'a>]) -> Fetch<'a> {
+        let whole = |(query, Query { filter, range }): (usize, &'a Query)| Piece {
+            query,
+            range: *range,
+            subjects: &filter.subjects,
+            failures: 0,
+            company: usize::MAX,
+        };
+        Fetch {
+            rpc: self,
+            scan,
+            queries,
+            pieces: queries.iter().enumerate().map(whole).collect(),
+            results: vec![Ok(Vec::new()); queries.len()],
+            remaining: queries.iter().map(|query| Some(query.range)).collect(),
+            doubted: Vec::new(),
+            witnessed_together: true,
+            drops_wide_queries: false,
+            reporter: self.failures.reporter(Kind::Request),
+        }
     }
 }
 
@@ -129,38 +152,71 @@ fn ranges_at_once(endpoint: &Endpoint) -> usize {
 }
 
 impl<'a> Fetch<'a> {
-    async fn run(rpc: &'a Rpc, scan: Scan, queries: &'a [Query<'a>], too_wide: Option<Vec<usize>>) -> Self {
-        let whole = |(query, Query { filter, range }): (usize, &'a Query)| Piece {
-            query,
-            range: *range,
-            subjects: &filter.subjects,
-            failures: 0,
-            company: usize::MAX,
-        };
-        let mut fetch = Self {
-            rpc,
-            scan,
-            queries,
-            pieces: queries.iter().enumerate().map(whole).collect(),
-            results: vec![Ok(Vec::new()); queries.len()],
-            doubted: Vec::new(),
-            witnessed_together: true,
-            too_wide,
-            reporter: rpc.failures.reporter(Kind::Request),
-        };
-        while let Some(next) = fetch.pieces.front().copied() {
-            fetch.request(next).await;
+    /// A query that is far wider than the limit that has shown since `next_widths` then ends without its last portions.
+    pub fn dropping_wide_queries(self) -> Self {
+        Self { drops_wide_queries: true, ..self }
+    }
+
+    /// Whether each list so far came in one request with its witness.
+    pub fn was_witnessed_together(&self) -> bool {
+        self.witnessed_together
+    }
+
+    /// The next portion of any query. Each query's portions come in the order of their blocks.
+    pub async fn next(&mut self) -> Option<Portion> {
+        self.fill().await;
+        (0..self.queries.len()).find_map(|query| self.take_portion(query))
+    }
+
+    /// The next portion of every query that has one. Empty once the fetch is over.
+    pub async fn next_of_each(&mut self) -> Vec<Portion> {
+        self.fill().await;
+        (0..self.queries.len()).filter_map(|query| self.take_portion(query)).collect()
+    }
+
+    /// Sends requests until all is fetched, or until it holds enough and some of that can be handed over.
+    async fn fill(&mut self) {
+        while let Some(next) = self.pieces.front().copied() {
+            if self.is_full() && (0..self.queries.len()).any(|query| self.finished_blocks(query).is_some()) {
+                break;
+            }
+            self.request(next).await;
         }
-        for logs in fetch.results.iter_mut().flatten() {
-            *logs = in_order(std::mem::take(logs));
-        }
-        for (endpoint, piece, length) in &fetch.doubted {
-            let (filter, found) = (fetch.filter(piece), fetch.results[piece.query].iter().flatten());
-            if found.filter(|log| piece.range.contains(log.block_number) && filter.matches(log)).count() > *length {
-                rpc.note_cut(endpoint, Asked::ByRange, *length);
+        for (endpoint, piece, length) in &self.doubted {
+            let (filter, found) = (self.filter(piece), self.results[piece.query].iter().flatten());
+            let found = in_order(
+                found.filter(|log| piece.range.contains(log.block_number) && filter.matches(log)).cloned().collect(),
+            );
+            if found.len() > *length {
+                self.rpc.note_cut(endpoint, Asked::ByRange, *length);
             }
         }
-        fetch
+        self.doubted.retain(|(_, doubted, _)| {
+            self.pieces.iter().any(|piece| piece.query == doubted.query && piece.range.first <= doubted.range.last)
+        });
+    }
+
+    fn is_full(&self) -> bool {
+        self.results.iter().flatten().map(|logs| weight(logs)).sum::<usize>() >= PORTION_WEIGHT
+    }
+
+    /// The query's remaining blocks, up to the first one that is still to be fetched.
+    fn finished_blocks(&self, query: usize) -> Option<BlockRange> {
+        let remaining = self.remaining[query]?;
+        match self.pieces.iter().filter(|piece| piece.query == query).map(|piece| piece.range.first).min() {
+            None => Some(remaining),
+            Some(pending) => (pending > remaining.first).then(|| BlockRange { last: pending.minus(1), ..remaining }),
+        }
+    }
+
+    fn take_portion(&mut self, query: usize) -> Option<Portion> {
+        let range = self.finished_blocks(query)?;
+        self.remaining[query] = BlockRange::new(range.last.plus(1), self.queries[query].range.last);
+        let logs = match &mut self.results[query] {
+            Ok(logs) => Ok(in_order(logs.extract_if(.., |log| log.block_number <= range.last).collect())),
+            Err(error) => Err(error.clone()),
+        };
+        Some(Portion { query, range, logs })
     }
 
     fn filter(&self, piece: &Piece) -> Filter {
@@ -187,12 +243,9 @@ impl<'a> Fetch<'a> {
             span_test = Some(heartbeat::waiting(endpoint.span_test.lock()).await).filter(|_| !is_proven());
         }
 
-        if let Some(too_wide) = &mut self.too_wide
-            && is_proven()
-            && next.range.count() > MOST_PIECES * endpoint.state().span.width()
-        {
+        if self.drops_wide_queries && is_proven() && next.range.count() > MOST_PIECES * endpoint.state().span.width() {
             rpc.history_source.store(endpoint.number - 1, Relaxed);
-            too_wide.push(next.query);
+            (self.remaining[next.query], self.results[next.query]) = (None, Ok(Vec::new()));
             return self.pieces.retain(|piece| piece.query != next.query);
         }
 
@@ -204,8 +257,9 @@ impl<'a> Fetch<'a> {
                 self.note_answer(endpoint, &group, &witnessed);
                 for (piece, list) in group.into_iter().zip(witnessed.lists) {
                     again.extend(match list {
-                        Ok(list) => self.accept(endpoint, piece, list).await,
-                        Err(error) => self.refused(endpoint, piece, error, true).await,
+                        None => vec![piece],
+                        Some(Ok(list)) => self.accept(endpoint, piece, list).await,
+                        Some(Err(error)) => self.refused(endpoint, piece, error, true).await,
                     });
                 }
             }
@@ -223,7 +277,8 @@ impl<'a> Fetch<'a> {
 
     /// Cuts the next pieces to the endpoint's limits. A width that is not proven goes alone.
     fn take_group(&mut self, endpoint: &Endpoint) -> Vec<Piece<'a>> {
-        let (mut group, mut room) = (Vec::<Piece>::new(), ranges_at_once(endpoint));
+        // A full fetch waits only for its first piece, so it takes on no later ones.
+        let (mut group, mut room) = (Vec::<Piece>::new(), if self.is_full() { 1 } else { ranges_at_once(endpoint) });
         let state = &mut *endpoint.state();
         while let Some(piece) = self.pieces.pop_front() {
             let wanted = piece.range.count();
@@ -249,18 +304,18 @@ impl<'a> Fetch<'a> {
         self.witnessed_together &= witnessed.took.is_some();
         let (state, mut count) = (&mut *endpoint.state(), 0);
         for (piece, list) in group.iter().zip(&witnessed.lists) {
-            let Ok(list) = list else { continue };
+            let Some(Ok(list)) = list else { continue };
             state.span.answered(piece.range.count());
             state.limits.lists_by_range.saw(list.sent);
-            count += list.sent;
+            count += weight(&list.logs);
             if self.scan.lane != Lane::Live && !self.scan.second_opinion {
                 self.rpc.history_source.store(endpoint.number - 1, Relaxed);
             }
         }
         let took = witnessed.took.unwrap_or_default();
-        if took > SLOW_ANSWER || count > LONG_ANSWER {
+        if took > SLOW_ANSWER || count > HEAVY_ANSWER {
             state.ranges_at_once = state.ranges_at_once.min(group.len().div_ceil(2));
-        } else if took < SLOW_ANSWER / 2 && count < LONG_ANSWER / 2 {
+        } else if took < SLOW_ANSWER / 2 && count < HEAVY_ANSWER / 2 {
             state.ranges_at_once = state.ranges_at_once.max(2 * group.len()).min(LARGEST_BATCH);
         }
     }
@@ -316,7 +371,7 @@ impl<'a> Fetch<'a> {
         if let [piece] = group[..] {
             return self.refused(endpoint, piece, error, false).await;
         }
-        if error.cause == Cause::TimedOut {
+        if matches!(error.cause, Cause::TimedOut | Cause::TooManyResults { .. }) {
             endpoint.state().ranges_at_once = group.len() / 2;
         }
         let company = group.len().div_ceil(4);

@@ -3,12 +3,13 @@
 //! Behind a balancer each request may reach another node, so the evidence goes in the same request: the header of a block
 //! that we know and that ends the ranges or follows them, and an old log. Many ranges share one such witness.
 
-use std::time::Duration;
+use std::{cell::Cell, time::Duration};
 
 use futures_util::future::join_all;
 use tokio::time::Instant;
 
 use super::depth::OldLog;
+use super::weight::weight;
 use crate::{
     domain::{chain::blocks::Block, ids::BlockNumber},
     net::{Lane, heartbeat},
@@ -28,6 +29,8 @@ const CHAIN_SAMPLES: usize = 2;
 /// With such a node about, a range is missed once in two to the power of this.
 const GOOD_WITNESSES: u32 = 16;
 const BAD_WITNESSES: u32 = 100;
+/// Once the lists of requests that go side by side weigh this much, the later ones are dropped.
+const MOST_WEIGHT_APART: usize = 20_000;
 const STALE_NODE_MEMORY: Duration = Duration::from_secs(60);
 
 /// What is known of the nodes behind one URL.
@@ -94,7 +97,8 @@ impl Witness {
 }
 
 pub struct Witnessed {
-    pub lists: Vec<Result<Logs, RpcError>>,
+    /// `None` for a list that was dropped to save memory, and is to be asked for again.
+    pub lists: Vec<Option<Result<Logs, RpcError>>>,
     /// How long the node worked on them, if they went in one request.
     pub took: Option<Duration>,
 }
@@ -122,7 +126,10 @@ impl Rpc {
         for (witness, answer) in witnesses.iter().zip(&mut answers) {
             witness.judge(endpoint, answer).await?;
         }
-        Ok(Witnessed { lists: answers.map(|answer| endpoint.decode(GET_LOGS, answer)).collect(), took: Some(took) })
+        Ok(Witnessed {
+            lists: answers.map(|answer| Some(endpoint.decode(GET_LOGS, answer))).collect(),
+            took: Some(took),
+        })
     }
 
     /// Without batches a witness speaks only of the URL, so the nodes behind that are sampled too.
@@ -133,7 +140,7 @@ impl Rpc {
         witnesses: &[Witness],
         requests: &[(Call, BlockNumber)],
         failures: u32,
-    ) -> Result<Vec<Result<Logs, RpcError>>, RpcError> {
+    ) -> Result<Vec<Option<Result<Logs, RpcError>>>, RpcError> {
         // The tip cannot wait for that. Its blocks are read again instead.
         let is_live = scan.lane == Lane::Live;
         endpoint.state().backends.forget_if_old();
@@ -141,13 +148,19 @@ impl Rpc {
             self.sample_backends(endpoint, scan).await?;
         }
         let stale_at = endpoint.state().backends.stale.map(|(head, _)| head).filter(|_| !is_live);
-        let lists = join_all(requests.iter().map(async |(call, last)| match stale_at {
-            Some(head) if head < *last => self.outvote_stale_node(endpoint, scan.lane, witnesses, call).await,
-            _ => self.ask(endpoint, scan.lane, call, failures).await,
+        let received = Cell::new(0);
+        let lists = join_all(requests.iter().enumerate().map(async |(index, (call, last))| {
+            let list = match stale_at {
+                Some(head) if head < *last => self.outvote_stale_node(endpoint, scan.lane, witnesses, call).await,
+                _ => self.ask::<Logs>(endpoint, scan.lane, call, failures).await,
+            };
+            let before = received.replace(received.get() + list.as_ref().map_or(0, |list| weight(&list.logs)));
+            // The first list is always kept, so that the fetch makes progress.
+            (index == 0 || before < MOST_WEIGHT_APART).then_some(list)
         }))
         .await;
         let checked = |last: &BlockNumber| stale_at.is_some_and(|head| head < *last);
-        if lists.iter().zip(requests).any(|(list, (_, last))| list.is_ok() && !checked(last)) {
+        if lists.iter().zip(requests).any(|(list, (_, last))| matches!(list, Some(Ok(_))) && !checked(last)) {
             // A node that is known to lack only later blocks may fail the witness and still have had these.
             let attempts = if stale_at.is_some() { GOOD_WITNESSES } else { 1 };
             let mut verdict = Ok(());

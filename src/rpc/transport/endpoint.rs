@@ -25,6 +25,9 @@ use crate::{
 };
 
 const IN_FLIGHT: usize = 12;
+/// The limit on an answer that holds the logs of several blocks. Anyone can emit large logs, and such a request can be
+/// split. One block's logs cannot, but its gas limit bounds them.
+const MAX_RANGE_ANSWER_BYTES: usize = 8 << 20;
 const LONGEST_REST: Duration = Duration::from_secs(30);
 const FAILURES_WORTH_A_WARNING: u32 = 3;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
@@ -185,15 +188,17 @@ impl Endpoint {
         let permit = self.limiter.acquire(lane, calls.len()).await;
         let post = client.post(self.url.expose().clone()).timeout(timeout);
         let post = if let [single] = &requests[..] { post.json(single) } else { post.json(&requests) };
+        let can_be_split = calls.iter().map(|call| call.log_blocks).sum::<u64>() > 1;
+        let limit = if can_be_split { MAX_RANGE_ANSWER_BYTES } else { net::MAX_ANSWER_BYTES };
         let started = Instant::now();
-        let reply = heartbeat::waiting(net::send(post, &self.url)).await;
+        let reply = heartbeat::waiting(net::send_limited(post, &self.url, limit)).await;
         let took = started.elapsed();
         let answers = match &reply {
             Ok(reply) => reply::read(self, reply, calls),
             Err(error) => {
                 let cause = match error {
                     TransportError::Timeout => Cause::TimedOut,
-                    TransportError::TooLarge => Cause::TooManyResults { fitting: None, named: None },
+                    TransportError::TooLarge { .. } => Cause::TooManyResults { fitting: None, named: None },
                     TransportError::Failed(_) => Cause::Unreachable,
                 };
                 Err(self.error(method, cause, &error.to_string()))

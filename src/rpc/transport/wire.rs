@@ -36,11 +36,13 @@ pub const CALL: &str = "eth_call";
 pub struct Call {
     pub method: &'static str,
     params: Value,
+    /// The number of blocks that it spans, if it asks for logs by range. Otherwise 0.
+    pub log_blocks: u64,
 }
 
 impl Call {
     fn new(method: &'static str, params: impl Serialize) -> Self {
-        Self { method, params: json!(params) }
+        Self { method, params: json!(params), log_blocks: 0 }
     }
 
     pub fn chain_id() -> Self {

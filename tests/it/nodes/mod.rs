@@ -2,6 +2,7 @@
 
 mod failing;
 mod incomplete;
+mod large_logs;
 mod other_chains;
 
 use cow_indexer::devnet::{Generator, Twap, account};
