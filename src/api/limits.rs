@@ -42,6 +42,21 @@ pub const CLIENT_STREAMS: usize = 10;
 
 pub const SQL_CHARS: usize = 5_000;
 pub const SQL_NESTING: usize = 40;
+/// What a statement may have once its views, CTEs and subqueries are written out.
+pub const SQL_TABLES: u64 = 100;
+pub const SQL_TERMS: u64 = 20_000;
+/// Rows and arrays inside each other.
+pub const SQL_ROW_NESTING: u8 = 3;
+/// A regular expression, with its repetitions written out.
+pub const SQL_PATTERN_CHARS: usize = 5_000;
+/// A JSON value that a statement builds. Text and arrays may take a quarter of it.
+pub const SQL_VALUE_BYTES: u64 = 16 << 20;
+/// What all of a statement's aggregates gather.
+pub const SQL_GATHERED_BYTES: usize = 32 << 20;
+/// A built value that is searched, matched or parsed, which can take quadratic time.
+pub const SQL_OPERAND_BYTES: usize = 16 << 10;
+/// A number that a statement computes.
+pub const SQL_DIGITS: u64 = 4_000;
 pub const SQL_ROWS: usize = 50_000;
 pub const SQL_STREAMS: usize = 1_000;
 /// How long a statement waits for one of the connections that `/sql` has.

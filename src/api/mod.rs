@@ -30,7 +30,7 @@ use error::ApiError;
 pub use probes::why_not_ready;
 pub use progress::Progress;
 pub use state::State;
-use tokio::sync::Semaphore;
+use tokio::sync::{OnceCell, Semaphore};
 
 use crate::store::{Db, Role};
 
@@ -48,6 +48,7 @@ struct Api {
     db: Db,
     sql_db: Db,
     sql_turns: Semaphore,
+    sql_catalog: OnceCell<sql::Catalog>,
     feed_db: Db,
     commits: load::Commits,
 }
@@ -59,6 +60,7 @@ impl Api {
             db: pool(Role::Api, QUERY_CONNECTIONS),
             sql_db: pool(Role::Sql, SQL_CONNECTIONS),
             sql_turns: Semaphore::new(SQL_CONNECTIONS),
+            sql_catalog: OnceCell::new(),
             feed_db: pool(Role::Feed, FEED_CONNECTIONS),
             commits: load::Commits::default(),
             state,

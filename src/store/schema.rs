@@ -22,7 +22,7 @@ const SCHEMA: &str = concat!(
 );
 const CACHE_SCHEMA: &str = include_str!("cache.sql");
 /// The step at index `i` brings format `i + 1` to the next.
-const STEPS: [&str; 7] = [
+const STEPS: [&str; 9] = [
     include_str!("../../migrations/2_chain_faults.sql"),
     include_str!("../../migrations/3_ledger.sql"),
     include_str!("../../migrations/4_obstacles.sql"),
@@ -30,6 +30,8 @@ const STEPS: [&str; 7] = [
     include_str!("../../migrations/6_timeline.sql"),
     include_str!("../../migrations/7_size_limits.sql"),
     include_str!("../../migrations/8_obstacle_details.sql"),
+    include_str!("../../migrations/9_numeric_amounts.sql"),
+    include_str!("../../migrations/10_gathered_sizes.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Multiranges came with Postgres 14.

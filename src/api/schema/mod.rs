@@ -19,6 +19,8 @@ pub enum Kind {
     Uid,
     Int,
     BigInt,
+    /// A number that GraphQL calls a `String`, as the reference does. It has the filters of both numbers and text.
+    Amount,
     Boolean,
     Json,
     Enum(&'static Enumeration),

@@ -43,9 +43,9 @@ fn columns(status: Option<Column>) -> Vec<Column> {
         required("conditionalOrderGeneratorId", Text, "The `eventId` of its generator."),
     ];
     let terms = [
-        required("sellAmount", Text, "What it sells, or at most sells, in the token's smallest unit."),
-        required("buyAmount", Text, "What it buys, or at least buys, in the token's smallest unit."),
-        required("feeAmount", Text, "The fee that it was signed with."),
+        required("sellAmount", Amount, "What it sells, or at most sells, in the token's smallest unit."),
+        required("buyAmount", Amount, "What it buys, or at least buys, in the token's smallest unit."),
+        required("feeAmount", Amount, "The fee that it was signed with."),
         optional("validTo", Int, "The last second in which it can trade. It may pass 2³¹."),
         required(
             "creationDate",

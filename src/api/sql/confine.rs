@@ -1,256 +1,251 @@
-//! Rewrites a vetted statement so that Postgres stops before it has built a huge value.
+//! Rewrites a statement so that Postgres stops before it has built or gathered too much.
 //!
-//! Postgres has no limit of its own below a gigabyte. So whatever can make a value larger than its inputs is wrapped in
-//! one of the schema's functions that check sizes.
+//! Postgres has no limit of its own on a value below a gigabyte, and it looks at its time limit only between
+//! operations. So whatever can make a value larger than its inputs, or is slow on a large one, is wrapped in one of
+//! the functions of `schema/size_limits.sql`. Each call of those also lets the time limit strike.
 
-use std::{
-    collections::{HashMap, HashSet},
-    ops::ControlFlow::{self, Continue},
+use std::ops::ControlFlow;
+
+use sqlparser::ast::{
+    ArrayElemTypeDef, BinaryOperator, DataType, DuplicateTreatment, Expr, Function, FunctionArg,
+    FunctionArgumentClause, FunctionArguments, Ident, InTarget, LimitClause, Offset, OffsetRows, Query, SetExpr,
+    TableFactor, Value, visit_expressions,
 };
 
-use sqlparser::{
-    ast::{
-        BinaryOperator, DuplicateTreatment, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-        FunctionArguments, Ident, LimitClause, Offset, OffsetRows, Query, Select, SelectItem, SetExpr, TableFactor,
-        Value, Visit, VisitMut, Visitor, VisitorMut, visit_expressions, visit_expressions_mut,
-    },
-    dialect::PostgreSqlDialect,
-    parser::Parser,
+use super::{
+    coerce::JSON_FUNCTIONS,
+    cost::Cost,
+    expression::Place,
+    scope::{Facts, Scope, find},
+    syntax::{arguments, is_among, is_call_of, own_expr, own_query, wrap},
 };
-
-use super::vet::{folded, is_among, unqualified};
 use crate::api::limits;
 
-const GROWING: &str = "concat concat_ws to_char to_json row_to_json json_build_array json_build_object json_object";
 const GATHERING: &str = "array_agg string_agg json_agg json_object_agg";
-/// Shared among the places that can each hold a copy of a large value.
-const ALL_COPIES_BYTES: usize = 4 * limits::ANSWER_BYTES;
-/// What all of a statement's aggregates may gather.
-const GATHERED_BYTES: usize = 2 * limits::ANSWER_BYTES;
-/// The planner writes a subquery's expressions out at each use, which multiplies from one level to the next.
-const MOST_INLINED_LEVELS: usize = 3;
+/// These take time and memory in proportion to their operands, so they may be given large ones.
+const LINEAR: &str = "left right substr lower upper reverse length char_length octet_length concat concat_ws \
+    coalesce nullif greatest least min max count array row array_length cardinality json_array_length json_typeof \
+    lag lead first_value last_value nth_value";
+/// What all the copies of a statement's built values may take together.
+const ALL_COPIES_BYTES: u64 = 64 << 20;
+/// What all of a statement's sorts and hash tables may take together before they go to disk.
+const ALL_BUFFERS_KIB: u64 = 64 << 10;
 
-pub fn confine(mut query: Query) -> String {
-    let mut survey = Survey::default();
-    let _ = Visit::visit(&query, &mut survey);
-    let copies = survey.uses.values().max().unwrap_or(&0) + survey.growing;
-    let most_bytes = (ALL_COPIES_BYTES / copies.max(1)).min(limits::ANSWER_BYTES);
-    let _ = VisitMut::visit(&mut query, &mut Confiner { most_bytes, relations: survey.relations, multiplying: 0 });
-    query.to_string()
+/// How an expression can make a value that is much larger than its operands.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Growth {
+    Json,
+    /// Text or an array.
+    Text,
+    /// A number, which can reach 131,072 digits.
+    Digits,
 }
 
-/// `template`, with each of the `parts` in place of its name.
-fn filled(template: &str, mut parts: Vec<(&str, Expr)>) -> Expr {
-    let parser = Parser::new(&PostgreSqlDialect {}).try_with_sql(template);
-    let mut expr = parser.and_then(|mut parser| parser.parse_expr()).expect("the templates are valid");
-    let _ = visit_expressions_mut(&mut expr, |place| {
-        let is_named = |(name, _): &(&str, _)| matches!(&*place, Expr::Identifier(ident) if ident.value == *name);
-        if let Some(index) = parts.iter().position(is_named) {
-            *place = parts.swap_remove(index).1;
+impl Growth {
+    pub fn of(expr: &Expr, operands: &[Facts]) -> Option<Self> {
+        use BinaryOperator::*;
+        let is_literal = |expr: &Expr| matches!(expr, Expr::Value(it) if matches!(it.value, Value::Number(..)));
+        let is_column = |facts: &Facts| facts.kind.is_some();
+        match expr {
+            Expr::BinaryOp { op: StringConcat, .. } => Some(Self::Text),
+            Expr::BinaryOp { op: PGExp, .. } => Some(Self::Digits),
+            Expr::BinaryOp { op: Multiply, left, right } => {
+                let is_small = is_literal(left) && is_literal(right) || operands.iter().all(is_column);
+                (!is_small).then_some(Self::Digits)
+            }
+            // Dividing by a small fraction multiplies.
+            Expr::BinaryOp { op: Divide, .. } => (!operands.last().is_some_and(is_column)).then_some(Self::Digits),
+            Expr::Cast { data_type, expr, .. } if !matches!(**expr, Expr::Value(_)) => match item_type(data_type) {
+                DataType::Numeric(_) | DataType::Decimal(_) | DataType::Dec(_) => Some(Self::Digits),
+                DataType::Bytea | DataType::JSONB => Some(Self::Text),
+                _ => None,
+            },
+            Expr::Array(array) if array.named && array.elem.iter().any(|item| !matches!(item, Expr::Value(_))) => {
+                Some(Self::Text)
+            }
+            _ if is_call_of(expr, JSON_FUNCTIONS) || is_call_of(expr, "json_object") => Some(Self::Json),
+            _ if is_call_of(expr, "concat concat_ws replace to_char array array_agg string_agg") => Some(Self::Text),
+            _ if is_call_of(expr, "pow power exp div") => Some(Self::Digits),
+            _ => None,
         }
-        Continue::<()>(())
-    });
-    expr
+    }
 }
 
-fn take(expr: &mut Expr) -> Expr {
-    std::mem::replace(expr, Expr::value(Value::Null))
+fn item_type(kind: &DataType) -> &DataType {
+    if let DataType::Array(ArrayElemTypeDef::SquareBracket(item, _)) = kind { item_type(item) } else { kind }
 }
 
-fn wrap(expr: &mut Expr, template: &str) {
-    *expr = filled(template, vec![("it", take(expr))]);
-}
-
-fn is_called(function: &Function, names: &str) -> bool {
-    is_among(names, unqualified(&function.name))
-}
-
-fn grows(expr: &Expr) -> bool {
+/// Whether `expr` can take quadratic time, or many times its operands' memory.
+pub fn is_costly(expr: &Expr) -> bool {
+    use BinaryOperator::*;
     match expr {
-        Expr::BinaryOp { op, .. } => *op == BinaryOperator::StringConcat,
-        Expr::Array(array) => array.named && array.elem.iter().any(|item| !matches!(item, Expr::Value(_))),
-        Expr::Function(function) => {
-            [GROWING, GATHERING, "array replace"].iter().any(|names| is_called(function, names))
+        Expr::Function(_) => ![LINEAR, GATHERING, JSON_FUNCTIONS].iter().any(|names| is_call_of(expr, names)),
+        Expr::BinaryOp { op, .. } => {
+            !matches!(op, And | Or | Eq | NotEq | Lt | Gt | LtEq | GtEq | StringConcat | Arrow | LongArrow)
+        }
+        Expr::AnyOp { compare_op, .. } | Expr::AllOp { compare_op, .. } => !matches!(compare_op, Eq | NotEq),
+        Expr::Cast { data_type, expr, .. } => {
+            let is_parameter = matches!(**expr, Expr::Value(_));
+            !is_parameter && matches!(data_type, DataType::Array(_) | DataType::JSONB)
+        }
+        Expr::Substring { shorthand, .. } => !shorthand,
+        Expr::Like { .. } | Expr::ILike { .. } | Expr::SimilarTo { .. } | Expr::Position { .. } | Expr::Trim { .. } => {
+            true
         }
         _ => false,
     }
 }
 
-#[derive(Default)]
-struct Survey {
-    /// How often each name stands in the statement.
-    uses: HashMap<String, usize>,
-    growing: usize,
-    /// The names that stand for a whole row.
-    relations: HashSet<String>,
-}
-
-impl Visitor for Survey {
-    type Break = ();
-
-    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
-        let is_wildcard =
-            |item: &&SelectItem| matches!(item, SelectItem::Wildcard(_) | SelectItem::QualifiedWildcard(..));
-        *self.uses.entry("*".into()).or_default() += select.projection.iter().filter(is_wildcard).count();
-        Continue(())
-    }
-
-    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
-        if let TableFactor::Table { name, .. } = factor {
-            self.relations.extend(unqualified(name));
-        }
-        if let TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } = factor {
-            self.relations.extend(alias.iter().map(|alias| folded(&alias.name)));
-        }
-        Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
-        let name = match expr {
-            Expr::Identifier(name) => Some(name),
-            Expr::CompoundIdentifier(names) => names.last(),
-            _ => None,
-        };
-        name.into_iter().for_each(|name| *self.uses.entry(folded(name)).or_default() += 1);
-        self.growing += usize::from(grows(expr));
-        Continue(())
+/// Whether `expr` gives a truth value or a short number, whatever its operands are.
+pub fn is_always_small(expr: &Expr) -> bool {
+    use BinaryOperator::*;
+    match expr {
+        Expr::BinaryOp { op, .. } => matches!(op, And | Or | Eq | NotEq | Lt | Gt | LtEq | GtEq),
+        Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::In { .. } | Expr::Exists { .. } | Expr::Between { .. } => true,
+        Expr::AnyOp { .. } | Expr::AllOp { .. } | Expr::Like { .. } | Expr::ILike { .. } => true,
+        _ => is_call_of(expr, "count length char_length octet_length cardinality array_length json_array_length"),
     }
 }
 
-struct Confiner {
-    most_bytes: usize,
-    relations: HashSet<String>,
-    multiplying: usize,
+/// The limits for one statement. The more copies of a value it can hold at once, the smaller each must be.
+#[derive(Clone, Copy)]
+pub struct SizeLimits {
+    json_bytes: u64,
 }
 
-impl Confiner {
-    fn bound(&self, expr: &mut Expr) {
-        wrap(expr, &format!("bounded(it, {})", self.most_bytes));
+impl SizeLimits {
+    pub fn for_statement(cost: Cost) -> Self {
+        Self { json_bytes: (ALL_COPIES_BYTES / cost.copies.max(1)).min(limits::SQL_VALUE_BYTES) }
     }
 
-    fn is_row(&self, mut expr: &Expr) -> bool {
-        while let Expr::Nested(inner) | Expr::Cast { expr: inner, .. } = expr {
-            expr = inner;
+    fn bytes(self, growth: Growth) -> u64 {
+        match growth {
+            Growth::Json => self.json_bytes,
+            // JSON writes a control character as six.
+            Growth::Text => self.json_bytes / 4,
+            Growth::Digits => limits::SQL_DIGITS,
         }
-        match expr {
-            Expr::Tuple(_) => true,
-            Expr::Function(function) => is_called(function, "row"),
-            Expr::Identifier(name) => self.relations.contains(&folded(name)),
-            _ => false,
+    }
+
+    /// Wraps `expr` in the checks that it needs.
+    pub fn check(self, expr: &mut Expr, growth: Option<Growth>, is_large_operand: bool) {
+        if let Some(growth) = growth {
+            let most = self.bytes(growth);
+            if let Expr::Function(function) = expr {
+                check_while_building(function, most);
+            }
+            wrap(expr, &format!("bounded(it, {most})"));
+        }
+        if is_large_operand {
+            wrap(expr, &format!("bounded(it, {})", limits::SQL_OPERAND_BYTES));
         }
     }
 }
 
-fn count_gathered(expr: &mut Expr) {
-    // A literal has no type until something gives it one.
+/// These functions can make a gigabyte in one call, so a check of their result would come too late.
+fn check_while_building(function: &mut Function, most: u64) {
+    if is_among("replace", &function.name) {
+        function.name = Ident::new("bounded_replace").into();
+        if let FunctionArguments::List(list) = &mut function.args {
+            list.args.push(FunctionArg::Unnamed(own_expr(&most.to_string()).into()));
+        }
+    } else if let FunctionArguments::Subquery(items) = &mut function.args {
+        let template =
+            format!("select gathered(counted_bytes(), v, {}) from (select) as items(v)", limits::SQL_GATHERED_BYTES);
+        wrap_query(items, &template);
+    } else if is_among(GATHERING, &function.name) {
+        arguments(function).into_iter().for_each(count_as_gathered);
+        let FunctionArguments::List(list) = &mut function.args else { return };
+        // With DISTINCT, what is sorted by must be the same as an argument.
+        if list.duplicate_treatment == Some(DuplicateTreatment::Distinct) {
+            for clause in &mut list.clauses {
+                if let FunctionArgumentClause::OrderBy(keys) = clause {
+                    keys.iter_mut().for_each(|key| count_as_gathered(&mut key.expr));
+                }
+            }
+        }
+    } else if is_among("concat_ws", &function.name) {
+        // The separator is repeated between all the other arguments.
+        let mut arguments = arguments(function);
+        let most = most / arguments.len().max(1) as u64;
+        arguments.iter_mut().take(1).for_each(|separator| wrap(separator, &format!("bounded((it)::text, {most})")));
+    }
+}
+
+fn count_as_gathered(expr: &mut Expr) {
+    // A string literal or a parameter has no type until something gives it one.
     let is_untyped = matches!(expr, Expr::Value(it) if !matches!(it.value, Value::Number(..) | Value::Boolean(_)));
-    wrap(expr, &format!("counted(counted_bytes(), it{}, {GATHERED_BYTES})", if is_untyped { "::text" } else { "" }));
+    let cast = if is_untyped { "::text" } else { "" };
+    wrap(expr, &format!("gathered(counted_bytes(), it{cast}, {})", limits::SQL_GATHERED_BYTES));
 }
 
-fn count_arguments(function: &mut Function) {
-    let FunctionArguments::List(list) = &mut function.args else { return };
-    for argument in &mut list.args {
-        match argument {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) => count_gathered(expr),
-            FunctionArg::Unnamed(whole_row @ FunctionArgExpr::QualifiedWildcard(_)) => {
-                let FunctionArgExpr::QualifiedWildcard(name) = whole_row.clone() else { continue };
-                let mut row =
-                    Expr::CompoundIdentifier(name.0.iter().filter_map(|part| part.as_ident().cloned()).collect());
-                count_gathered(&mut row);
-                *whole_row = FunctionArgExpr::Expr(row);
-            }
-            _ => {}
-        }
+/// Replaces `query` by `template`, whose one item in `FROM` becomes `query`.
+fn wrap_query(query: &mut Box<Query>, template: &str) {
+    let mut outer = own_query(template);
+    if let SetExpr::Select(select) = &mut *outer.body
+        && let TableFactor::Derived { subquery, .. } = &mut select.from[0].relation
+    {
+        std::mem::swap(subquery, query);
     }
-    // With DISTINCT, what is sorted by must be an argument.
-    for clause in list.clauses.iter_mut().filter(|_| list.duplicate_treatment == Some(DuplicateTreatment::Distinct)) {
-        if let FunctionArgumentClause::OrderBy(keys) = clause {
-            keys.iter_mut().for_each(|key| count_gathered(&mut key.expr));
-        }
-    }
+    *query = outer;
 }
 
-impl VisitorMut for Confiner {
-    type Break = ();
-
-    /// A wrapped column keeps the name that Postgres would have given it.
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        for item in &mut select.projection {
-            let SelectItem::UnnamedExpr(expr) = item else { continue };
-            let name = match &*expr {
-                Expr::Function(function) if grows(expr) || self.is_row(expr) => unqualified(&function.name),
-                Expr::Identifier(name) if self.is_row(expr) => Some(folded(name)),
-                _ => None,
-            };
-            if let Some(name) = name {
-                *item = SelectItem::ExprWithAlias { expr: take(expr), alias: Ident::with_quote('"', name) };
+/// Postgres can keep the rows of an `IN` or `EXISTS` subquery in a hash table that ignores `work_mem`. It does not for
+/// a plain condition of `WHERE`, which it turns into a join. Elsewhere, we count the rows or rule the table out.
+pub fn keep_subquery_small(expr: &mut Expr, place: Place, scope: &Scope) {
+    let counted = format!(
+        "select * from (select) as items where count_bytes(counted_bytes() + 64 + pg_column_size(items.*), {})",
+        limits::SQL_GATHERED_BYTES
+    );
+    match expr {
+        Expr::In { expr: left, target: InTarget::Subquery(items), negated, .. } => {
+            let becomes_join = place == Place::Where && !*negated && is_own_column(left, scope);
+            if !becomes_join {
+                wrap_query(items, &counted);
             }
         }
-        Continue(())
-    }
-
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
-        for item in &mut select.projection {
-            if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } = item
-                && self.is_row(expr)
-            {
-                self.bound(expr);
+        Expr::AnyOp { right, .. } => {
+            if let Expr::Subquery(items) = &mut **right {
+                wrap_query(items, &counted);
             }
         }
-        Continue(())
-    }
-
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<()> {
-        let names_several = |item: &SelectItem| {
-            let mut names = 0;
-            let _ = visit_expressions(item, |expr| {
-                names += usize::from(matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_)));
-                Continue::<()>(())
+        Expr::Exists { subquery, .. } => {
+            let has_call = visit_expressions(subquery, |expr| match expr {
+                Expr::Function(_) => ControlFlow::Break(()),
+                _ => ControlFlow::Continue(()),
             });
-            names > 1
-        };
-        if !matches!(&*query.body, SetExpr::Select(select) if !select.projection.iter().any(names_several)) {
-            self.multiplying += 1;
-            if self.multiplying > MOST_INLINED_LEVELS && query.fetch.is_none() {
-                let offset = Some(Offset { value: filled("0", Vec::new()), rows: OffsetRows::None });
-                query.limit_clause.get_or_insert(LimitClause::LimitOffset {
-                    limit: None,
-                    offset,
-                    limit_by: Vec::new(),
-                });
+            if place != Place::Where || subquery.with.is_some() || has_call.is_break() {
+                wrap_query(subquery, "select from (select) as items");
+                let offset = Some(Offset { value: own_expr("0"), rows: OffsetRows::None });
+                subquery.limit_clause = Some(LimitClause::LimitOffset { limit: None, offset, limit_by: Vec::new() });
             }
         }
-        Continue(())
+        _ => {}
     }
+}
 
-    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<()> {
-        if !grows(expr) {
-            return Continue(());
-        }
-        match expr {
-            Expr::Function(function) if is_called(function, "replace") => {
-                function.name = Ident::new("bounded_replace").into();
-                if let FunctionArguments::List(list) = &mut function.args {
-                    list.args.push(FunctionArg::Unnamed(filled(&self.most_bytes.to_string(), Vec::new()).into()));
-                }
-                return Continue(());
-            }
-            Expr::Function(Function { args: FunctionArguments::Subquery(items), .. }) => {
-                let counted =
-                    format!("(select counted(counted_bytes(), v, {GATHERED_BYTES}) from (select 1) as items(v))");
-                if let Expr::Subquery(mut outer) = filled(&counted, Vec::new())
-                    && let SetExpr::Select(select) = &mut *outer.body
-                    && let Some(TableFactor::Derived { subquery, .. }) =
-                        select.from.first_mut().map(|from| &mut from.relation)
-                {
-                    std::mem::swap(subquery, items);
-                    *items = outer;
-                }
-            }
-            Expr::Function(function) if is_called(function, GATHERING) => count_arguments(function),
-            _ => {}
-        }
-        self.bound(expr);
-        Continue(())
+/// Whether `expr` is a column of the innermost query's own `FROM`, or a row of such columns.
+fn is_own_column(expr: &Expr, scope: &Scope) -> bool {
+    let Some(from) = scope.0.last() else { return false };
+    match expr {
+        Expr::Identifier(name) => find(&from.columns, &name.value).is_some(),
+        Expr::CompoundIdentifier(names) => from.relations.iter().any(|relation| relation.name == names[0].value),
+        Expr::Tuple(items) => items.iter().all(|item| is_own_column(item, scope)),
+        _ => false,
     }
+}
+
+/// Begins the transaction in which a statement runs, with the planner and the executor held to our limits.
+///
+/// A hash join on many equal keys, and the hashing of `INTERSECT` and `EXCEPT`, ignore `work_mem`. Parallel workers
+/// would each have their own. An exhaustive search for the order of many joins takes memory that grows exponentially.
+pub fn begin(cost: Cost, has_intersect_or_except: bool) -> String {
+    let work_mem = (ALL_BUFFERS_KIB / cost.buffers.max(1)).clamp(64, 4 << 10);
+    let may_hash = !has_intersect_or_except;
+    format!(
+        "begin read only; set local work_mem = {work_mem}; set local hash_mem_multiplier = 1;
+         set local enable_hashjoin = off; set local enable_hashagg = {may_hash};
+         set local max_parallel_workers_per_gather = 0; set local geqo = on; set local geqo_threshold = 8;
+         set local from_collapse_limit = 7; set local join_collapse_limit = 7"
+    )
 }

@@ -29,7 +29,7 @@ const SPACING: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(15);
 
 pub async fn live(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpResponse, ApiError> {
-    let statement = query.statement(&api)?;
+    let statement = query.statement(&api).await?;
     probes::require_ready(&api).await?;
     let full = |_| ApiError::Busy(format!("over the limit on live streams, which is {}", limits::SQL_STREAMS));
     let place = api.state.sql_streams.clone().try_acquire_owned().map_err(full)?;

@@ -1,11 +1,24 @@
 //! SQL over HTTP: as `@ponder/client` speaks it, and as a plain statement.
+//!
+//! Anyone can send a statement, so it passes three stages before it runs. `vet` holds it to a small grammar. `resolve`
+//! checks every name, and measures the statement as Postgres will expand it. `confine` adds checks on the sizes of the
+//! values that it builds.
 
+mod catalog;
+mod coerce;
 mod confine;
+mod constants;
+mod cost;
+mod expression;
 mod live;
+mod resolve;
 mod run;
+mod scope;
+mod syntax;
 mod vet;
 
 use actix_web::{HttpMessage, HttpRequest, HttpResponse, http::header::ACCEPT, web};
+pub(super) use catalog::Catalog;
 use run::{Format, Statement, Unvetted};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -31,11 +44,16 @@ struct Query {
 }
 
 impl Query {
-    fn statement(&self, api: &Api) -> Result<Statement, ApiError> {
+    async fn statement(&self, api: &Api) -> Result<Statement, ApiError> {
         require_enabled(api)?;
         let missing = || ApiError::Refused("the sql parameter is missing".into());
-        Statement::from_envelope(self.sql.as_deref().ok_or_else(missing)?)
+        let unvetted = Unvetted::from_envelope(self.sql.as_deref().ok_or_else(missing)?)?;
+        Statement::new(unvetted, catalog(api).await?)
     }
+}
+
+async fn catalog(api: &Api) -> Result<&Catalog, ApiError> {
+    Ok(api.sql_catalog.get_or_try_init(|| Catalog::load(&api.db)).await?)
 }
 
 fn require_enabled(api: &Api) -> Result<(), ApiError> {
@@ -58,7 +76,7 @@ async fn answer(api: &Api, statement: &Statement, format: Format) -> Result<Http
 }
 
 async fn db(api: web::Data<Api>, query: web::Query<Query>) -> Result<HttpResponse, ApiError> {
-    answer(&api, &query.statement(&api)?, query.format.unwrap_or(Format::Json)).await
+    answer(&api, &query.statement(&api).await?, query.format.unwrap_or(Format::Json)).await
 }
 
 /// The body is the statement itself, or JSON with `sql` and `params`.
@@ -82,7 +100,7 @@ async fn plain(
     };
     let wants_csv = request.headers().get(ACCEPT).is_some_and(|accept| accept.as_bytes().starts_with(b"text/csv"));
     let format = query.format.unwrap_or(if wants_csv { Format::Csv } else { Format::Json });
-    answer(&api, &Statement::new(unvetted)?, format).await
+    answer(&api, &Statement::new(unvetted, catalog(&api).await?)?, format).await
 }
 
 async fn tables(api: web::Data<Api>) -> Result<web::Json<Value>, ApiError> {
@@ -91,7 +109,7 @@ async fn tables(api: web::Data<Api>) -> Result<web::Json<Value>, ApiError> {
         let (kind, labels) = match column.kind {
             Kind::Text | Kind::Hex | Kind::Uid => ("text", None),
             Kind::Int => ("integer", None),
-            Kind::BigInt => ("numeric", None),
+            Kind::BigInt | Kind::Amount => ("numeric", None),
             Kind::Boolean => ("boolean", None),
             Kind::Json => ("json", None),
             Kind::Enum(labels) => ("enum", Some(Vec::from_iter((labels.labels)().into_iter().map(|(label, _)| label)))),

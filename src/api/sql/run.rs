@@ -6,7 +6,12 @@ use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio_postgres::{Column, types::Type};
 
-use super::{confine::confine, vet::vet};
+use super::{
+    Catalog,
+    confine::{self, SizeLimits},
+    resolve::Resolver,
+    vet::{parse, vet},
+};
 use crate::{
     api::{
         ApiError, csv, limits,
@@ -32,14 +37,7 @@ pub struct Unvetted {
     pub params: Option<Vec<Value>>,
 }
 
-pub struct Statement {
-    /// It gives the columns' names, and is never run.
-    vetted: String,
-    confined: String,
-    params: Vec<Value>,
-}
-
-impl Statement {
+impl Unvetted {
     /// `envelope` is superjson, whose `meta` we can do without.
     pub fn from_envelope(envelope: &str) -> Result<Self, ApiError> {
         #[derive(Deserialize)]
@@ -49,21 +47,37 @@ impl Statement {
         let unreadable = |error| {
             ApiError::Refused(format!("the sql parameter must be {{\"json\":{{\"sql\":…,\"params\":[…]}}}}: {error}"))
         };
-        Self::new(serde_json::from_str::<Envelope>(envelope).map_err(unreadable)?.json)
+        Ok(serde_json::from_str::<Envelope>(envelope).map_err(unreadable)?.json)
+    }
+}
+
+pub struct Statement {
+    /// Without the checks on sizes, which would change the columns' names. It is described, and never run.
+    resolved: String,
+    confined: String,
+    begin: String,
+    params: Vec<Value>,
+}
+
+impl Statement {
+    pub fn new(Unvetted { sql, params }: Unvetted, catalog: &Catalog) -> Result<Self, ApiError> {
+        Self::prepare(&sql, params.unwrap_or_default(), catalog).map_err(ApiError::Refused)
     }
 
-    pub fn new(Unvetted { sql, params }: Unvetted) -> Result<Self, ApiError> {
-        let (query, params) = (vet(&sql).map_err(ApiError::Refused)?, params.unwrap_or_default());
-        let largest = params.iter().map(|param| param.to_string().len()).max().unwrap_or(0);
-        if largest * sql.matches('$').count() > limits::ANSWER_BYTES {
-            return Err(over_size("the parameters, once they are written out"));
-        }
-        Ok(Self { vetted: query.to_string(), confined: confine(query), params })
+    /// The statement is walked twice, because the limits on its values depend on the cost of the whole.
+    fn prepare(sql: &str, mut params: Vec<Value>, catalog: &Catalog) -> Result<Self, String> {
+        let vetted = vet(sql)?;
+        let (mut resolved, mut confined) = (parse(&vetted)?, parse(&vetted)?);
+        let mut resolver = Resolver::new(catalog, &mut params, None);
+        let cost = resolver.query(&mut resolved)?.cost;
+        let begin = confine::begin(cost, resolver.has_intersect_or_except);
+        Resolver::new(catalog, &mut params, Some(SizeLimits::for_statement(cost))).query(&mut confined)?;
+        Ok(Self { resolved: resolved.to_string(), confined: confined.to_string(), begin, params })
     }
 
     pub async fn run(&self, db: &Db, format: Format, mut permit: MemoryPermit) -> Result<ResponseBody, ApiError> {
-        let tx = db.begin("begin read only").await?;
-        let prepared = tx.timed(async { Ok::<_, DbError>(tx.client()?.prepare(&self.vetted).await?) }).await?;
+        let tx = db.begin(&self.begin).await?;
+        let prepared = tx.timed(async { Ok::<_, DbError>(tx.client()?.prepare(&self.resolved).await?) }).await?;
         if prepared.params().len() != self.params.len() {
             let (taken, given) = (prepared.params().len(), self.params.len());
             return Err(ApiError::Refused(format!("the statement takes {taken} parameters, and {given} were given")));
@@ -89,7 +103,8 @@ impl Statement {
             if count > limits::SQL_ROWS {
                 return Err(ApiError::Refused(format!("over the limit on rows, which is {}", limits::SQL_ROWS)));
             } else if out.len() + row.len() > limits::ANSWER_BYTES {
-                return Err(over_size("an answer's size"));
+                let most = limits::ANSWER_BYTES >> 20;
+                return Err(ApiError::Refused(format!("over the limit on an answer's size, which is {most} MiB")));
             }
             permit.resize(out.len() + row.len())?;
             if format == Format::Csv {
@@ -128,10 +143,6 @@ impl Statement {
             limits::SQL_ROWS + 1,
         )
     }
-}
-
-fn over_size(of: &str) -> ApiError {
-    ApiError::Refused(format!("over the limit on {of}, which is {} MiB", limits::ANSWER_BYTES >> 20))
 }
 
 /// The client reads a row's values by position, so columns of one name must not collapse into one key.

@@ -67,7 +67,11 @@ fn rows(db: &Database) -> Vec<Vec<String>> {
             "part_order" => &format!("{ADDED_TO_PARTS}, updated_at_block, revision"),
             _ => ADDED_TO_PARTS,
         };
-        db.rows(&format!("select (to_jsonb(t) - '{{{added}}}'::text[])::text from {table} t where {old} order by 1"))
+        // Format 1 has some amounts as text. Their digits must stay.
+        let row = format!(
+            r#"regexp_replace((to_jsonb(t) - '{{{added}}}'::text[])::text, '(_amount\w*": )"(\d+)"', '\1\2', 'g')"#
+        );
+        db.rows(&format!("select {row} from {table} t where {old} order by 1"))
     };
     KEPT.map(of).into()
 }
@@ -114,6 +118,25 @@ fn a_subscriber_resumes_across_the_migration_and_a_reader_keeps_its_rights() {
         "select relname from pg_class where relnamespace = 'public'::regnamespace and relkind in ('r', 'v')
                       and not has_table_privilege('old_reader', oid, 'select')";
     assert_eq!(stage.db.rows(&format!("{unreadable} order by 1")), ["webhook", "webhook_owner", "webhook_position"]);
+}
+
+#[test]
+fn a_users_own_views_survive_the_migration() {
+    let stage = old_stage();
+    stage.db.rows(
+        "create role analyst; create schema reports;
+         create view reports.loans with (security_barrier) as select order_uid, fee_amount from flash_loan_order;
+         create view reports.fees as select sum(fee_amount::numeric) from reports.loans;
+         grant select (fee_amount) on reports.loans to analyst; alter view reports.fees owner to analyst",
+    );
+    let seen = "select *, has_column_privilege('analyst', 'reports.loans', 'fee_amount', 'select'),
+                       (select string_agg(concat(relowner::regrole, reloptions), ' ' order by relname) from pg_class
+                        where relnamespace = 'reports'::regnamespace) from reports.fees";
+    let before = stage.db.rows(seen);
+
+    let _indexer = open_alone(&stage);
+
+    assert_eq!(stage.db.rows(seen), before);
 }
 
 #[test]

@@ -23,6 +23,10 @@ impl Operator {
     pub fn takes_list(&self) -> bool {
         self.family == Family::List
     }
+
+    pub fn is_pattern(&self) -> bool {
+        matches!(self.family, Family::Pattern(..) | Family::AnyCasePattern(..))
+    }
 }
 
 const fn operator(suffix: &'static str, family: Family, sql: &'static str, doc: &'static str) -> Operator {
@@ -73,8 +77,8 @@ static OPERATORS: [Operator; 20] = {
 pub fn operators(kind: Kind) -> impl Iterator<Item = &'static Operator> {
     OPERATORS.iter().filter(move |operator| match operator.family {
         Family::Equality | Family::List => !matches!(kind, Kind::Json),
-        Family::Order => matches!(kind, Kind::Int | Kind::BigInt),
-        Family::Pattern(..) => matches!(kind, Kind::Text | Kind::Hex | Kind::Uid),
-        Family::AnyCasePattern(..) => matches!(kind, Kind::Text | Kind::Uid),
+        Family::Order => matches!(kind, Kind::Int | Kind::BigInt | Kind::Amount),
+        Family::Pattern(..) => matches!(kind, Kind::Text | Kind::Hex | Kind::Uid | Kind::Amount),
+        Family::AnyCasePattern(..) => matches!(kind, Kind::Text | Kind::Uid | Kind::Amount),
     })
 }

@@ -25,7 +25,7 @@ pub(super) fn argument(name: impl Into<String>, kind: TypeRef, doc: impl Into<St
 
 fn type_name(kind: Kind) -> &'static str {
     match kind {
-        Kind::Text | Kind::Hex | Kind::Uid => TypeRef::STRING,
+        Kind::Text | Kind::Hex | Kind::Uid | Kind::Amount => TypeRef::STRING,
         Kind::Int => TypeRef::INT,
         Kind::BigInt => "BigInt",
         Kind::Boolean => TypeRef::BOOLEAN,

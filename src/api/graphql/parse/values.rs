@@ -44,7 +44,7 @@ pub fn parameter(column: &Column, value: &Value) -> Result<Json, Failure> {
             Some(digits) if digits.len() % 2 == 1 => format!("0x0{digits}").into(),
             _ => text.to_lowercase().into(),
         }),
-        (Kind::BigInt, Value::String(text)) => big_integer(text).map(Json::from),
+        (Kind::BigInt | Kind::Amount, Value::String(text)) => big_integer(text).map(Json::from),
         (Kind::Int | Kind::BigInt, number) => integer(number).map(Json::from),
         (Kind::Boolean, Value::Boolean(flag)) => Some((*flag).into()),
         (_, Value::Enum(name)) => label(name),

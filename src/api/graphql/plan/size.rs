@@ -47,7 +47,7 @@ fn width(column: &Column) -> u64 {
     match column.kind {
         _ if column.can_be_large() => ORDINARY_VALUE_BYTES,
         Kind::Json => 500,
-        Kind::Text | Kind::Hex | Kind::Uid | Kind::BigInt => 100,
+        Kind::Text | Kind::Hex | Kind::Uid | Kind::BigInt | Kind::Amount => 100,
         Kind::Int | Kind::Boolean | Kind::Enum(_) => 25,
     }
 }

@@ -11,7 +11,7 @@ use crate::api::{
 
 /// A column as its GraphQL type shows it.
 fn column_value(alias: &str, column: &Column) -> String {
-    format!("{alias}.{}{}", column.sql, if matches!(column.kind, Kind::BigInt) { "::text" } else { "" })
+    format!("{alias}.{}{}", column.sql, if matches!(column.kind, Kind::BigInt | Kind::Amount) { "::text" } else { "" })
 }
 
 fn join(relation: &Relation, parent: &str, alias: &str) -> String {

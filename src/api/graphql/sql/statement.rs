@@ -73,7 +73,8 @@ impl Statement {
             Condition::IsNull(column) => format!("{alias}.{} is null", column.sql),
             Condition::IsNotNull(column) => format!("{alias}.{} is not null", column.sql),
             Condition::Compare(column, operator, value) => {
-                format!("{alias}.{} {} ({})", column.sql, operator.sql, self.operand(column, value))
+                let cast = if matches!(column.kind, Kind::Amount) && operator.is_pattern() { "::text" } else { "" };
+                format!("{alias}.{}{cast} {} ({})", column.sql, operator.sql, self.operand(column, value))
             }
             Condition::NamedBy(table, terms) => self.named_by(table, alias, &terms),
             Condition::All(members) => format!("({})", self.conditions(alias, members).join(" and ")),

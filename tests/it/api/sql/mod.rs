@@ -1,5 +1,9 @@
 //! SQL over HTTP, as `@ponder/client` sends it.
 
+mod grammar;
+mod names;
+mod resources;
+
 use cow_indexer::devnet::{Twap, account};
 use reqwest::{Method, RequestBuilder, Response};
 use serde_json::{Value, json};
@@ -259,17 +263,4 @@ fn every_listed_table_and_column_can_be_read_and_webhooks_cannot() {
         assert_eq!(reply.json(200)["rowCount"], 1, "{}", table["name"]);
     }
     assert_refused(&post(&world.api, "/sql", "select secret from webhook"), "webhook");
-}
-
-#[test]
-fn a_huge_value_is_refused_before_it_is_built() {
-    let world = World::shared();
-    let long = format!("'{}'", "x".repeat(1_000));
-    let statements = [
-        format!("select length(string_agg({long}, '')) from {}", ten_to_the(6)),
-        format!("select length(replace(replace({long}, 'x', {long}), 'x', {long}))"),
-        format!("select length(json_agg({long}::text)::text) from {}", ten_to_the(6)),
-    ];
-    statements.iter().for_each(|sql| assert_refused(&post(&world.api, "/sql", sql), "over the limit on"));
-    assert_refused(&post(&world.api, "/sql", "select length('a'::char(10485760))"), "10485760");
 }
