@@ -18,7 +18,7 @@ use tokio::{
 use tokio_postgres::{Row, error::SqlState};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Database, Param, Role, connect::CARRIER, param::Bound};
+use super::{Database, Param, Role, param::Bound, postgres::connect::CARRIER};
 use crate::{metrics::METRICS, net::heartbeat};
 
 /// Clients shape the API's statements, so there is no end to them.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tokio::{sync::watch, time::timeout};
 
-use super::{Database, DbError, Role, Sql, connect::value, db::Tx};
+use super::{Database, DbError, Role, Sql, db::Tx, postgres::connect::value};
 
 pub(super) const CHANNEL: &str = "cow_indexer";
 const PING_INTERVAL: Duration = Duration::from_secs(1);

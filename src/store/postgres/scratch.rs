@@ -1,6 +1,6 @@
 //! Clears away a schema that was made to be thrown away.
 
-use super::{Database, DbError, Role, Sql};
+use crate::store::{Database, DbError, Role, Sql};
 
 /// Drops the schema, and what its owners and orders put into `cow_cache`, which other schemas share.
 pub async fn remove(database: &Database) -> Result<(), DbError> {

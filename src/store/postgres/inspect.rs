@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Database, DbError, Role, Sql};
+use crate::store::{Database, DbError, Role, Sql};
 
 #[derive(Deserialize)]
 pub struct Inspection {

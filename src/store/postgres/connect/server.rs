@@ -14,7 +14,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::{
     config::ConnInfo,
-    store::{DbError, tls::Tls},
+    store::{DbError, postgres::tls::Tls},
 };
 
 /// For each host, unless the URL has a `connect_timeout`.

@@ -5,33 +5,35 @@
 
 use tokio_postgres::error::SqlState;
 
-use super::{
-    Database, Db, DbError, Role, Sql,
-    binary::{params, select_column},
-    db::Tx,
+use crate::{
+    domain::generator::order_types::OrderType,
+    store::{
+        Database, Db, DbError, Role, Sql,
+        binary::{params, select_column},
+        db::Tx,
+    },
 };
-use crate::domain::generator::order_types::OrderType;
 
 const SCHEMA: &str = concat!(
-    include_str!("../../schema/types.sql"),
-    include_str!("../../schema/public.sql"),
-    include_str!("../../schema/ledger.sql"),
-    include_str!("../../schema/events.sql"),
-    include_str!("../../schema/size_limits.sql"),
-    include_str!("../../schema/views.sql"),
+    include_str!("../../../schema/types.sql"),
+    include_str!("../../../schema/public.sql"),
+    include_str!("../../../schema/ledger.sql"),
+    include_str!("../../../schema/events.sql"),
+    include_str!("../../../schema/size_limits.sql"),
+    include_str!("../../../schema/views.sql"),
 );
-const CACHE_SCHEMA: &str = include_str!("cache.sql");
+const CACHE_SCHEMA: &str = include_str!("../cache.sql");
 /// The step at index `i` brings format `i + 1` to the next.
 const STEPS: [&str; 9] = [
-    include_str!("../../migrations/2_chain_faults.sql"),
-    include_str!("../../migrations/3_ledger.sql"),
-    include_str!("../../migrations/4_obstacles.sql"),
-    include_str!("../../migrations/5_summaries.sql"),
-    include_str!("../../migrations/6_timeline.sql"),
-    include_str!("../../migrations/7_size_limits.sql"),
-    include_str!("../../migrations/8_obstacle_details.sql"),
-    include_str!("../../migrations/9_numeric_amounts.sql"),
-    include_str!("../../migrations/10_gathered_sizes.sql"),
+    include_str!("../../../migrations/2_chain_faults.sql"),
+    include_str!("../../../migrations/3_ledger.sql"),
+    include_str!("../../../migrations/4_obstacles.sql"),
+    include_str!("../../../migrations/5_summaries.sql"),
+    include_str!("../../../migrations/6_timeline.sql"),
+    include_str!("../../../migrations/7_size_limits.sql"),
+    include_str!("../../../migrations/8_obstacle_details.sql"),
+    include_str!("../../../migrations/9_numeric_amounts.sql"),
+    include_str!("../../../migrations/10_gathered_sizes.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Multiranges came with Postgres 14.

@@ -5,14 +5,14 @@ use std::time::Duration;
 use tokio::sync::{Mutex, mpsc};
 use tokio_postgres::{Client, Row};
 
-use super::{
-    Database, DbError, Role, feed,
-    schema::{self, SchemaError},
-};
 use crate::{
     config::ChainConfig,
     domain::ids::{ChainId, Epoch},
     net::heartbeat,
+    store::{
+        Database, DbError, Role, feed,
+        schema::{self, SchemaError},
+    },
 };
 
 /// The leader must be heard from this often. One that is frozen or cut off is hung up on after six of these.

@@ -16,7 +16,7 @@ pub use budget::TooFewConnections;
 use deadpool_postgres::{Connect, Hook, HookError, Manager, ManagerConfig, Pool, QueueMode};
 use futures_util::{StreamExt, future::BoxFuture, stream};
 use parking_lot::Mutex;
-pub(super) use server::{Server, value};
+pub(in crate::store) use server::{Server, value};
 use tokio::{
     runtime::{Builder, Runtime},
     sync::mpsc,
@@ -24,14 +24,16 @@ use tokio::{
 };
 use tokio_postgres::{AsyncMessage, Client, Config};
 
-use super::{Db, DbError};
-use crate::config::{ConnInfo, Secret};
+use crate::{
+    config::{ConnInfo, Secret},
+    store::{Db, DbError},
+};
 
 /// A pooled connection is closed once nobody has asked for it for this long.
 const IDLE_LIFE: Duration = Duration::from_secs(30);
 
 /// Carries the pooled connections. They are shared, so they must outlive the thread that first asked for each.
-pub(super) static CARRIER: LazyLock<Runtime> = LazyLock::new(|| {
+pub(in crate::store) static CARRIER: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(1).thread_name("postgres").enable_all().build().expect("a thread can be started")
 });
@@ -59,7 +61,7 @@ impl Role {
         })
     }
 
-    pub(super) fn may_write(self) -> bool {
+    pub(in crate::store) fn may_write(self) -> bool {
         matches!(self, Self::Writer | Self::Indexer | Self::Maintenance)
     }
 
@@ -80,7 +82,7 @@ impl Role {
 /// The database, and the pools that all of a process shares. Cheap to clone.
 #[derive(Clone)]
 pub struct Database {
-    pub(super) server: Arc<Server>,
+    pub(in crate::store) server: Arc<Server>,
     pools: Arc<Mutex<BTreeMap<Role, Pool>>>,
     max_connections: usize,
     pub schema: String,
@@ -122,7 +124,7 @@ impl Database {
         Db::new(self.clone(), role, size, own_pool)
     }
 
-    pub(super) fn shared_pool(&self, role: Role) -> Pool {
+    pub(in crate::store) fn shared_pool(&self, role: Role) -> Pool {
         self.pools.lock()[&role].clone()
     }
 
@@ -167,7 +169,7 @@ impl Database {
 
     /// A connection outside any pool, for a lock or for `LISTEN`. It ends with the caller's thread.
     /// Notifications go to the receiver.
-    pub(super) async fn dedicated(&self, role: Role) -> Result<(Client, mpsc::Receiver<String>), DbError> {
+    pub(in crate::store) async fn dedicated(&self, role: Role) -> Result<(Client, mpsc::Receiver<String>), DbError> {
         self.server.refuse_transaction_pooler().await?;
         let (client, mut connection) = self.server.connect().await.map_err(DbError::on_connecting)?;
         let (notify, notifications) = mpsc::channel(1_024);
