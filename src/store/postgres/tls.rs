@@ -6,6 +6,7 @@ mod verifier;
 use std::{path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result, bail, ensure};
+use certificate::{Certificate, VERSION_1};
 use rustls::{
     ClientConfig, SupportedProtocolVersion,
     crypto::CryptoProvider,
@@ -76,6 +77,12 @@ impl Tls {
     }
 }
 
+/// Whether the handshake failed because of a version 1 certificate. libpq would have encrypted that connection, so
+/// falling back to plain text would send in the clear what the operator believes to be protected.
+pub fn is_version_1_refusal(error: &tokio_postgres::Error) -> bool {
+    std::error::Error::source(error).is_some_and(|cause| cause.to_string().contains(VERSION_1))
+}
+
 fn mode(info: &mut ConnInfo, root: Option<&str>) -> Result<Mode> {
     let given = info.take("sslmode").map(|mode| mode.parse()).transpose();
     let given = given.ok().context("sslmode must be disable, allow, prefer, require, verify-ca or verify-full")?;
@@ -104,16 +111,16 @@ fn trust(mode: Mode, root: Option<String>) -> Result<Trust> {
 
 fn identity(certificate: PathBuf, key: Option<String>, provider: &CryptoProvider) -> Result<SingleCertAndKey> {
     let chain = certificates(certificate, "sslcert")?;
+    ensure!(!Certificate::read(&chain[0])?.is_version_1(), "sslcert {VERSION_1}");
     let path = given_or_usual(key, "postgresql.key").context("sslcert needs its sslkey")?;
     let bytes = std::fs::read(&path).with_context(|| format!("cannot read {}, the sslkey", path.display()))?;
     let key = PrivateKeyDer::from_pem_slice(&bytes).ok().or_else(|| bytes.try_into().ok());
     let key = key.and_then(|key| provider.key_provider.load_private_key(key).ok()).with_context(|| {
         format!("{}, the sslkey, must be an RSA, ECDSA or Ed25519 key with no passphrase", path.display())
     })?;
-    // rustls's own check of the pair refuses a version 1 certificate.
-    let (ours, certified) = (key.public_key(), certificate::Certificate::read(&chain[0])?.public_key()?);
-    ensure!(ours.is_none_or(|ours| ours == certified), "{}, the sslkey, is not the key of sslcert", path.display());
-    Ok(CertifiedKey::new(chain, key).into())
+    let identity = CertifiedKey::new(chain, key);
+    identity.keys_match().with_context(|| format!("{}, the sslkey, is not the key of sslcert", path.display()))?;
+    Ok(identity.into())
 }
 
 fn certificates(path: PathBuf, parameter: &str) -> Result<Vec<CertificateDer<'static>>> {

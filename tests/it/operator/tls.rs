@@ -9,7 +9,7 @@ const RULES: &str = "hostnossl all secure all reject
                      hostssl all plain all reject
                      hostssl all holder all cert";
 
-/// `signed` is as it should be. `old`, `own` and `holder` are made as Postgres's manual makes them.
+/// `signed` is as it should be. `own` is its own authority, and those called `old` are of version 1.
 const CERTIFICATES: &str = "set -e; umask 077; key='-nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1'
     own() { name=$1; shift; openssl req -x509 $key -keyout $name.key -out $name.crt \"$@\"; }
     version_1() { name=$1; subject=$2; shift 2
@@ -22,7 +22,7 @@ const CERTIFICATES: &str = "set -e; umask 077; key='-nodes -newkey ec -pkeyopt e
     own signed -subj /CN=db $by_root -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE
     version_1 old localhost -key old.key
     version_1 old_signed localhost $by_root
-    version_1 holder holder $by_root";
+    own holder -subj /CN=holder $by_root -addext basicConstraints=CA:FALSE";
 
 struct Secured(Server);
 
@@ -113,15 +113,26 @@ fn each_sslmode_makes_libpqs_checks_and_fallbacks() {
 }
 
 #[test]
-fn old_and_self_signed_certificates_are_judged_as_libpq_does() {
+fn a_self_signed_certificate_is_judged_as_libpq_does() {
     let server = Secured::start();
-    for (name, root) in [("own", "own"), ("old", "old"), ("old_signed", "root")] {
+    server.present("own");
+    server.like_psql("secure@127.0.0.1?sslmode=require", "");
+    server.like_psql("secure@127.0.0.1?sslmode=require&ssl_max_protocol_version=TLSv1.2", "");
+    server.like_psql("secure@localhost?sslmode=verify-full&sslrootcert=~/own.crt", "");
+    server.like_psql("secure@127.0.0.1?sslmode=verify-full&sslrootcert=~/own.crt", "certificate");
+    server.like_psql("secure@localhost?sslmode=verify-ca&sslrootcert=~/stranger.crt", "certificate");
+}
+
+#[test]
+fn a_version_1_certificate_is_refused_by_name_and_never_leads_to_plain_text() {
+    let server = Secured::start();
+    server.ours("holder@localhost?sslmode=require&sslcert=~/old_signed.crt&sslkey=~/old_signed.key", "version 1");
+    for (name, root) in [("old", "old"), ("old_signed", "root")] {
         server.present(name);
-        server.like_psql("secure@127.0.0.1?sslmode=require", "");
-        server.like_psql("secure@127.0.0.1?sslmode=require&ssl_max_protocol_version=TLSv1.2", "");
-        server.like_psql(&format!("secure@localhost?sslmode=verify-full&sslrootcert=~/{root}.crt"), "");
-        server.like_psql(&format!("secure@127.0.0.1?sslmode=verify-full&sslrootcert=~/{root}.crt"), "certificate");
-        server.like_psql("secure@localhost?sslmode=verify-ca&sslrootcert=~/stranger.crt", "certificate");
+        // This role would be let in without TLS too.
+        server.ours("postgres@127.0.0.1?sslmode=prefer", "version 1");
+        server.ours("secure@127.0.0.1?sslmode=require&ssl_max_protocol_version=TLSv1.2", "version 1");
+        server.ours(&format!("secure@localhost?sslmode=verify-full&sslrootcert=~/{root}.crt"), "version 1");
     }
 }
 

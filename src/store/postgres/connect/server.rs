@@ -14,7 +14,10 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::{
     config::ConnInfo,
-    store::{DbError, postgres::tls::Tls},
+    store::{
+        DbError,
+        postgres::tls::{self, Tls},
+    },
 };
 
 /// For each host, unless the URL has a `connect_timeout`.
@@ -63,7 +66,8 @@ impl Server {
         let attempt = async |mode| self.config.clone().ssl_mode(mode).connect(self.tls.connector.clone()).await;
         // Any other refusal, such as of the password, is the server's last word.
         let is_final = |error: &tokio_postgres::Error| {
-            error.code().is_some_and(|code| *code != SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+            tls::is_version_1_refusal(error)
+                || error.code().is_some_and(|code| *code != SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
         };
         match (attempt(self.tls.first_try).await, self.tls.second_try) {
             (Err(first), Some(mode)) if !is_final(&first) => {

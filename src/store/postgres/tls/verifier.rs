@@ -12,7 +12,7 @@ use rustls::{
     server::ParsedCertificate,
 };
 
-use super::certificate::Certificate;
+use super::certificate::{Certificate, VERSION_1};
 
 #[derive(Debug)]
 pub enum Trust {
@@ -56,6 +56,9 @@ impl ServerCertVerifier for Verifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
+        if Certificate::read(presented).is_ok_and(|certificate| certificate.is_version_1()) {
+            return Err(Error::General(format!("the server's certificate {VERSION_1}")));
+        }
         let chains_to = |roots| {
             let parsed = ParsedCertificate::try_from(presented)?;
             verify_server_cert_signed_by_trust_anchor(&parsed, roots, intermediates, now, self.algorithms.all)
@@ -70,13 +73,6 @@ impl ServerCertVerifier for Verifier {
                 let certificate = Certificate::read(presented)?;
                 if listed.contains(presented) {
                     certificate.check_dates(now)?;
-                } else if certificate.is_version_1() {
-                    certificate.check_dates(now)?;
-                    let mut issuers = listed.iter().filter_map(|root| Certificate::read(root).ok());
-                    if !issuers.any(|root| root.check_dates(now).is_ok() && root.issued(&certificate, self.algorithms))
-                    {
-                        return Err(CertificateError::UnknownIssuer.into());
-                    }
                 } else {
                     chains_to(roots)?;
                 }
@@ -94,13 +90,7 @@ impl ServerCertVerifier for Verifier {
         presented: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        if ParsedCertificate::try_from(presented).is_ok() {
-            return crypto::verify_tls12_signature(message, presented, signed, &self.algorithms);
-        }
-        let of_scheme = self.algorithms.mapping.iter().filter(|(scheme, _)| *scheme == signed.scheme);
-        let algorithms = of_scheme.flat_map(|(_, algorithms)| algorithms.iter().copied());
-        let valid = Certificate::read(presented)?.signed(message, signed.signature(), algorithms);
-        valid.then(HandshakeSignatureValid::assertion).ok_or(CertificateError::BadSignature.into())
+        crypto::verify_tls12_signature(message, presented, signed, &self.algorithms)
     }
 
     fn verify_tls13_signature(
@@ -109,11 +99,7 @@ impl ServerCertVerifier for Verifier {
         presented: &CertificateDer<'_>,
         signed: &DigitallySignedStruct,
     ) -> Result<HandshakeSignatureValid, Error> {
-        if ParsedCertificate::try_from(presented).is_ok() {
-            return crypto::verify_tls13_signature(message, presented, signed, &self.algorithms);
-        }
-        let key = Certificate::read(presented)?.public_key()?;
-        crypto::verify_tls13_signature_with_raw_key(message, &key, signed, &self.algorithms)
+        crypto::verify_tls13_signature(message, presented, signed, &self.algorithms)
     }
 
     fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
