@@ -34,6 +34,8 @@ create table chain_fault (
     message text not null
 );
 create index on chain_fault (chain_id);
+-- Under a publication, Postgres refuses to delete from a table without a key unless it has this.
+alter table chain_fault replica identity full;
 
 create table coverage (
     chain_id integer not null,

@@ -96,6 +96,20 @@ pub enum Command {
         #[arg(long, short)]
         yes: bool,
     },
+    /// Save the schema and cow_cache in a file. It can run beside the indexer
+    Backup { file: PathBuf },
+    /// Load a backup into an empty schema, all or nothing
+    Restore {
+        file: PathBuf,
+        /// Replace what the schema holds
+        #[arg(long)]
+        overwrite: bool,
+        /// Leave the webhooks out, for a copy that will run beside the original
+        #[arg(long)]
+        without_webhooks: bool,
+    },
+    /// Print a URL for psql, password included: psql "$(cow-indexer database-url)"
+    DatabaseUrl,
 }
 
 #[derive(Clone, Copy, ValueEnum, strum::Display)]

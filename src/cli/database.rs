@@ -1,41 +1,104 @@
 //! Finds the database: the configured one, or else a private one.
 
-use std::{sync::Arc, time::Duration};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
+use anyhow::ensure;
+
+use super::terminal::say;
 use crate::{
-    config::{DatabaseSettings, Secret},
+    config::{ConnInfo, DatabaseSettings, Secret},
     store::{Database, PrivatePostgres},
 };
 
-const REVIVE_INTERVAL: Duration = Duration::from_secs(3);
+const REVIVE_INTERVAL: Duration = Duration::from_secs(1);
+/// After a start that failed, so that the log is not flooded.
+const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Opened {
     pub database: Database,
-    /// Stops when this is dropped.
+    pub url: Secret,
+    /// Dropping it stops the server, unless another process uses it.
     private: Option<Arc<PrivatePostgres>>,
 }
 
 impl Opened {
     pub fn new(settings: &DatabaseSettings) -> anyhow::Result<Self> {
-        let at = |url: &Secret| Database::new(url, &settings.schema, settings.max_connections as usize);
-        if let Some(url) = &settings.url {
-            return Ok(Self { database: at(url)?, private: None });
-        }
-        let data_dir = settings.data_dir.clone().unwrap_or_else(PrivatePostgres::default_data_dir);
-        let private = PrivatePostgres::open(&data_dir)?;
-        tracing::info!(data_dir = %data_dir.display(), "DATABASE_URL is not set, so a private Postgres is used");
-        Ok(Self { database: at(&private.secret_url())?, private: Some(private.into()) })
+        let (url, private) = match &settings.url {
+            Some(url) => (url.clone(), None),
+            None => {
+                let data_dir = data_dir(settings);
+                let private = PrivatePostgres::open(&data_dir)?;
+                tracing::info!(data_dir = %data_dir.display(), "DATABASE_URL is not set, so a private Postgres is used");
+                (private_url(&private), Some(private.into()))
+            }
+        };
+        Ok(Self { database: Database::new(&url, &settings.schema, settings.max_connections as usize)?, url, private })
     }
 
-    /// Runs for ever.
+    /// Starts the private server again whenever it has died. It runs for ever.
     pub async fn keep_alive(&self) {
         while let Some(private) = self.private.as_ref().map(Arc::downgrade) {
             tokio::time::sleep(REVIVE_INTERVAL).await;
-            let revive = move || private.upgrade().map_or(Ok(()), |private| private.revive());
+            let database = self.database.clone();
+            let revive = move || {
+                let Some(private) = private.upgrade() else { return Ok(()) };
+                let before = private.url();
+                private.revive()?;
+                if private.url() == before { Ok(()) } else { database.move_to(&private_url(&private)) }
+            };
             if let Ok(Err(error)) = tokio::task::spawn_blocking(revive).await {
                 tracing::error!("{error:#}");
+                tokio::time::sleep(RETRY_INTERVAL).await;
             }
         }
         std::future::pending().await
     }
+}
+
+pub fn data_dir(settings: &DatabaseSettings) -> PathBuf {
+    settings.data_dir.clone().unwrap_or_else(PrivatePostgres::default_data_dir)
+}
+
+fn private_url(private: &PrivatePostgres) -> Secret {
+    Secret::new(format!("{}?sslmode=disable", private.url()))
+}
+
+/// For a command that only reads, so that a mistyped `DATA_DIR` does not create an empty database.
+pub fn require_existing(settings: &DatabaseSettings) -> anyhow::Result<()> {
+    let data_dir = data_dir(settings);
+    ensure!(
+        settings.url.is_some() || PrivatePostgres::exists(&data_dir)?,
+        "DATABASE_URL is not set, and {} has no private Postgres yet: check DATA_DIR",
+        data_dir.display()
+    );
+    Ok(())
+}
+
+/// Prints a URL with which `psql` finds our tables. A private server that is down is started, or the URL would be of
+/// no use.
+pub fn print_url(settings: &DatabaseSettings) -> anyhow::Result<()> {
+    require_existing(settings)?;
+    let url = match &settings.url {
+        Some(url) => url.expose().to_owned(),
+        None => {
+            let private = PrivatePostgres::open(&data_dir(settings))?;
+            let url = private.url();
+            if private.leave_running() {
+                tracing::info!(
+                    "the private Postgres is left running, and stops with the next cow-indexer that uses it"
+                );
+            }
+            url
+        }
+    };
+    let (info, schema) = (ConnInfo::parse(&url).map_err(anyhow::Error::msg)?, &settings.schema);
+    if schema == "public" || info.get("options").is_some() {
+        say(url);
+    } else if url.starts_with("postgres://") || url.starts_with("postgresql://") {
+        let has_parameters = url.rsplit('@').next().is_some_and(|address| address.contains('?'));
+        say(format!("{url}{}options=-csearch_path%3D%22{schema}%22", if has_parameters { '&' } else { '?' }));
+    } else {
+        say(format!("{url} options=-csearch_path=\"{schema}\""));
+    }
+    Ok(())
 }

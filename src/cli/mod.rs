@@ -1,6 +1,7 @@
 //! The command line.
 
 mod args;
+mod backup;
 mod database;
 mod demo;
 mod doctor;
@@ -21,7 +22,7 @@ use terminal::Terminal;
 
 use crate::{
     config::{LogFormat, Settings},
-    store::DbError,
+    store::{DbError, backup::RestoreOptions},
 };
 
 /// The command could not do its job. One that checks something exits with 1 when it did, and the check failed.
@@ -51,6 +52,11 @@ pub fn main() -> ExitCode {
             Some(Command::Chain { action, name, url }) => remote::steer(&settings, url, action, &name).await?,
             Some(Command::Webhook { action, url }) => webhook::run(&settings, url, action).await?,
             Some(Command::Reindex { chain, yes }) => return reindex::run(&settings, &chain, yes).await,
+            Some(Command::Backup { file }) => backup::back_up(&settings.database, &file).await?,
+            Some(Command::Restore { file, overwrite, without_webhooks }) => {
+                backup::restore(&settings.database, &file, RestoreOptions { overwrite, without_webhooks }).await?
+            }
+            Some(Command::DatabaseUrl) => database::print_url(&settings.database)?,
             Some(Command::Verify(options)) => return verify::run(&settings, options).await,
         }
         Ok(ExitCode::SUCCESS)

@@ -21,6 +21,7 @@ pub mod write;
 pub use db::{Db, DbError, Sql};
 pub use param::Param;
 pub use postgres::{
+    backup,
     connect::{Database, Role, TooFewConnections},
     inspect, lease,
     private::PrivatePostgres,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use super::Report;
 use crate::{
     api::schema::TABLES,
-    cli::describe,
+    cli::{database::data_dir, describe},
     config::{Secret, Settings},
     store::{
         Database, PrivatePostgres, Role, TooFewConnections,
@@ -32,7 +32,7 @@ pub async fn examine(settings: &Settings) -> Examined {
     let examined = match &settings.database.url {
         Some(url) => reach(settings, url).await.map(|reached| Examined::Reached(reached.into())),
         None => {
-            let data_dir = settings.database.data_dir.clone().unwrap_or_else(PrivatePostgres::default_data_dir);
+            let data_dir = data_dir(&settings.database);
             PrivatePostgres::check(&data_dir).map(|()| Examined::Private(data_dir))
         }
     };
@@ -96,12 +96,9 @@ impl Reached {
             report.stop(format!("the role {role} lacks a right. As the database's owner, run: {statement};"));
         }
 
+        self.found.unfit_properties(allowed as usize).iter().for_each(|unfit| report.stop(unfit));
         match &self.budget {
             Err(error) => report.stop(error),
-            Ok(()) if *connection_limit < i64::from(allowed) => report.stop(format!(
-                "Postgres gives this role {connection_limit} connections, and the process may take {allowed}: \
-                 lower DATABASE_MAX_CONNECTIONS"
-            )),
             Ok(()) if connection_limit - connections_in_use < i64::from(allowed) => {
                 report.warn(format!("fewer connections are free than the {allowed} of DATABASE_MAX_CONNECTIONS"));
             }

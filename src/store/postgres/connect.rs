@@ -32,6 +32,17 @@ use crate::{
 /// A pooled connection is closed once nobody has asked for it for this long.
 const IDLE_LIFE: Duration = Duration::from_secs(30);
 
+/// A database's or a role's owner can give every session other defaults. These are the ones that would change what our
+/// statements mean, how their values are written, or whether they finish. `default_transaction_read_only` is left
+/// alone, because that is how an operator or a host tells clients to stop writing.
+const STANDARD_SETTINGS: &str = "
+    set default_transaction_isolation = 'read committed'; set lock_timeout = 0; set idle_session_timeout = 0;
+    set idle_in_transaction_session_timeout = 0; set jit = off; set client_min_messages = warning;
+    set standard_conforming_strings = on; set array_nulls = on; set transform_null_equals = off;
+    set quote_all_identifiers = off; set datestyle = 'ISO, MDY'; set intervalstyle = postgres; set timezone = 'UTC';
+    set extra_float_digits = 1; set bytea_output = hex; set lc_numeric = 'C'; set lc_time = 'C';
+    select set_config('transaction_timeout', '0', false) where current_setting('server_version_num')::integer >= 170000";
+
 /// Carries the pooled connections. They are shared, so they must outlive the thread that first asked for each.
 pub(in crate::store) static CARRIER: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
@@ -74,7 +85,7 @@ impl Role {
                  set idle_in_transaction_session_timeout = '8s'"
             }
             Self::Api | Self::Feed => "set default_transaction_read_only = on; set random_page_cost = 1.1",
-            Self::Sql => "set default_transaction_read_only = on; set standard_conforming_strings = on",
+            Self::Sql => "set default_transaction_read_only = on",
         }
     }
 }
@@ -84,14 +95,13 @@ impl Role {
 pub struct Database {
     pub(in crate::store) server: Arc<Server>,
     pools: Arc<Mutex<BTreeMap<Role, Pool>>>,
-    max_connections: usize,
+    pub max_connections: usize,
     pub schema: String,
 }
 
 impl Database {
     pub fn new(url: &Secret, schema: &str, max_connections: usize) -> anyhow::Result<Self> {
-        let info = ConnInfo::parse(url.expose()).map_err(|expected| anyhow::anyhow!("it must be {expected}"));
-        let server = info.and_then(Server::new).context("DATABASE_URL cannot be used")?;
+        let server = server_at(url)?;
         let database = Self { server: server.into(), pools: Arc::default(), max_connections, schema: schema.into() };
         database.make_room_for(0)?;
 
@@ -104,6 +114,12 @@ impl Database {
             }
         });
         Ok(database)
+    }
+
+    /// For when the same server has come back at another address.
+    pub fn move_to(&self, url: &Secret) -> anyhow::Result<()> {
+        self.server.move_to(server_at(url)?);
+        Ok(())
     }
 
     /// Sets a connection aside for the lock of each of this many chains, and shares the rest out among the roles.
@@ -135,7 +151,8 @@ impl Database {
 
     fn session(&self, role: Role) -> String {
         let (schema, timeout) = (&self.schema, role.statement_timeout().as_millis());
-        format!("set search_path = \"{schema}\"; set jit = off; set statement_timeout = {timeout}; {}", role.settings())
+        let own = role.settings();
+        format!("set statement_timeout = {timeout}; set search_path = \"{schema}\"; {STANDARD_SETTINGS}; {own}")
     }
 
     fn new_pool(&self, role: Role, size: usize) -> Pool {
@@ -185,6 +202,11 @@ impl Database {
         client.batch_execute(&self.session(role)).await?;
         Ok((client, notifications))
     }
+}
+
+fn server_at(url: &Secret) -> anyhow::Result<Server> {
+    let info = ConnInfo::parse(url.expose()).map_err(|expected| anyhow::anyhow!("it must be {expected}"));
+    info.and_then(Server::new).context("DATABASE_URL cannot be used")
 }
 
 struct OnCarrier(Arc<Server>);

@@ -11,6 +11,8 @@ pub struct Inspection {
     pub role: String,
     pub encrypted: bool,
     pub read_only: bool,
+    pub encoding: String,
+    pub may_use_plpgsql: bool,
     pub may_create_schemas: bool,
     /// The tightest of the server's, the database's and the role's.
     pub connection_limit: i64,
@@ -34,6 +36,37 @@ pub struct Namespace {
 }
 
 /// `public_tables` names the tables and views that a start would create.
+/// A property of the database that would let indexing begin, and stop it later.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    /// Anyone can name a token with a character that another encoding lacks.
+    #[error(
+        "the database's encoding is {0}, which cannot hold every token's name: use one that was made with \
+         `create database … encoding 'UTF8' template template0`. `cow-indexer backup` and `restore` can move rows there"
+    )]
+    Encoding(String),
+    #[error(
+        "the role {0} cannot use PL/pgSQL: run `create extension if not exists plpgsql; grant usage on language plpgsql to {0};`"
+    )]
+    NoPlpgsql(String),
+    #[error(
+        "Postgres gives this role {limit} connections, and the process may take {allowed}: lower DATABASE_MAX_CONNECTIONS"
+    )]
+    ConnectionLimit { limit: i64, allowed: usize },
+}
+
+impl Inspection {
+    pub fn unfit_properties(&self, max_connections: usize) -> Vec<Unfit> {
+        let (limit, allowed) = (self.connection_limit, max_connections);
+        let properties = [
+            (self.encoding != "UTF8").then(|| Unfit::Encoding(self.encoding.clone())),
+            (!self.may_use_plpgsql).then(|| Unfit::NoPlpgsql(self.role.clone())),
+            (limit < allowed as i64).then_some(Unfit::ConnectionLimit { limit, allowed }),
+        ];
+        properties.into_iter().flatten().collect()
+    }
+}
+
 pub async fn inspect(database: &Database, public_tables: &[&str]) -> Result<Inspection, DbError> {
     let query = "
         with namespace as (
@@ -63,6 +96,8 @@ pub async fn inspect(database: &Database, public_tables: &[&str]) -> Result<Insp
         select split_part(current_setting('server_version'), ' ', 1) as version, quote_ident(current_user) as role,
                exists (select from pg_stat_ssl where pid = pg_backend_pid() and ssl) as encrypted,
                current_setting('transaction_read_only')::boolean as read_only,
+               current_setting('server_encoding') as encoding,
+               exists (select from pg_language where lanname = 'plpgsql' and has_language_privilege(oid, 'usage')) as may_use_plpgsql,
                has_database_privilege(current_database(), 'create') as may_create_schemas, tightest.*,
                (select n from namespace n where name = $1) as own, (select n from namespace n where name = 'cow_cache') as cache
         from tightest";

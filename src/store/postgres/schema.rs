@@ -5,6 +5,7 @@
 
 use tokio_postgres::error::SqlState;
 
+use super::inspect::{Unfit, inspect};
 use crate::{
     domain::generator::order_types::OrderType,
     store::{
@@ -24,7 +25,7 @@ const SCHEMA: &str = concat!(
 );
 const CACHE_SCHEMA: &str = include_str!("../cache.sql");
 /// The step at index `i` brings format `i + 1` to the next.
-const STEPS: [&str; 9] = [
+const STEPS: [&str; 10] = [
     include_str!("../../../migrations/2_chain_faults.sql"),
     include_str!("../../../migrations/3_ledger.sql"),
     include_str!("../../../migrations/4_obstacles.sql"),
@@ -34,8 +35,13 @@ const STEPS: [&str; 9] = [
     include_str!("../../../migrations/8_obstacle_details.sql"),
     include_str!("../../../migrations/9_numeric_amounts.sql"),
     include_str!("../../../migrations/10_gathered_sizes.sql"),
+    include_str!("../../../migrations/11_replica_identity.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
+/// Begins a transaction that may change the schema. Processes that start together take turns.
+pub const TAKE_TURN: &str = "begin; select pg_advisory_xact_lock(hashtext('cow-indexer schema'))";
+/// Under a publication, Postgres refuses to update a table without a key unless it has this.
+const MARKER_IDENTITY: &str = "alter table cow_indexer_schema replica identity full";
 /// Multiranges came with Postgres 14.
 const OLDEST_POSTGRES: u32 = 140_000;
 /// A step locks many tables, and so can lose a deadlock to a running process's query.
@@ -68,6 +74,8 @@ pub enum SchemaError {
     Forbidden { schema: String, statements: String },
     #[error("cow-indexer needs Postgres 14 or later: point DATABASE_URL at a newer server")]
     OldPostgres,
+    #[error("{0}")]
+    Unfit(Unfit),
 }
 
 impl From<DbError> for SchemaError {
@@ -84,18 +92,30 @@ pub async fn check(database: &Database) -> Result<(), SchemaError> {
 /// For a command that does not index. It migrates only if it may, and if that would stop no running indexer.
 pub async fn open(database: &Database) -> Result<(), SchemaError> {
     let checked = check(database).await;
-    let is_free = "select from pg_class where oid = 'chain_state'::regclass and pg_has_role(relowner, 'usage')
-                   and current_setting('transaction_read_only') = 'off' and not exists (
-                       select from pg_locks where locktype = 'advisory' and objsubid = 2 and classid = hashtext($1)::oid
-                       and database = (select oid from pg_database where datname = current_database()))";
+    let may_migrate = "select from pg_class where oid = 'chain_state'::regclass and pg_has_role(relowner, 'usage')
+                       and current_setting('transaction_read_only') = 'off'";
+    let db = database.pool(Role::Maintenance, 1);
     match checked {
         Err(SchemaError::Older(..))
-            if database.pool(Role::Maintenance, 1).execute(is_free, params![database.schema]).await? > 0 =>
+            if db.execute(may_migrate, &[]).await? > 0 && !has_leader(&db, &database.schema).await? =>
         {
             prepare(database).await
         }
         checked => checked,
     }
+}
+
+/// Whether a process holds the lease of one of the schema's chains, or of its webhooks.
+pub async fn has_leader(sql: &impl Sql, schema: &str) -> Result<bool, DbError> {
+    let leases = "select from pg_locks where locktype = 'advisory' and objsubid = 2 and classid = hashtext($1)::oid
+                  and database = (select oid from pg_database where datname = current_database())";
+    Ok(sql.execute(leases, params![schema]).await? > 0)
+}
+
+/// Whether today's format or an earlier one has a table of this name.
+pub fn has_had_table(name: &str) -> bool {
+    let mentions = |script: &str| [' ', ';', ','].iter().any(|end| script.contains(&format!(" table {name}{end}")));
+    name == "cow_indexer_schema" || mentions(SCHEMA) || STEPS.iter().any(|step| mentions(step))
 }
 
 async fn check_version(sql: &impl Sql, schema: &str) -> Result<(), SchemaError> {
@@ -117,6 +137,7 @@ async fn check_version(sql: &impl Sql, schema: &str) -> Result<(), SchemaError> 
 
 /// Creation, and each step of a migration, is all or nothing.
 pub async fn prepare(database: &Database) -> Result<(), SchemaError> {
+    refuse_if_unfit(database).await?;
     let (db, schema, mut deadlocks) = (database.pool(Role::Maintenance, 1), &database.schema, 0);
     loop {
         let tx = take_turn(&db).await?;
@@ -148,22 +169,34 @@ pub async fn prepare(database: &Database) -> Result<(), SchemaError> {
     }
 }
 
-/// Processes that start together take turns.
+/// A database that already holds our rows must still open, so there the fault is only logged.
+async fn refuse_if_unfit(database: &Database) -> Result<(), SchemaError> {
+    let found = inspect(database, &["cow_indexer_schema"]).await?;
+    for unfit in found.unfit_properties(database.max_connections) {
+        if found.own.clashes.is_empty() {
+            return Err(SchemaError::Unfit(unfit));
+        }
+        tracing::error!("{unfit}");
+    }
+    Ok(())
+}
+
 async fn take_turn(db: &Db) -> Result<Tx, DbError> {
-    db.begin("begin; select pg_advisory_xact_lock(hashtext('cow-indexer schema'))").await
+    db.begin(TAKE_TURN).await
 }
 
 async fn migrate(tx: Tx, from: u32) -> Result<(), DbError> {
     tracing::info!("migrating the database from version {from} to {}", from + 1);
     tx.script(STEPS[from as usize - 1]).await?;
-    tx.script("update cow_indexer_schema set version = version + 1").await?;
+    tx.script(&format!("{MARKER_IDENTITY}; update cow_indexer_schema set version = version + 1")).await?;
     tx.commit().await
 }
 
 async fn create(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
     claim_schema(tx, schema).await?;
     let marker = format!(
-        "create table cow_indexer_schema (version integer not null); insert into cow_indexer_schema values ({VERSION});"
+        "create table cow_indexer_schema (version integer not null); {MARKER_IDENTITY};
+         insert into cow_indexer_schema values ({VERSION});"
     );
     tx.script(&format!("{marker}\n{SCHEMA}")).await.map_err(|error| match error {
         DbError::Refused { code: SqlState::DUPLICATE_TABLE | SqlState::DUPLICATE_OBJECT, message } => {

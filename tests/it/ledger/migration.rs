@@ -121,10 +121,10 @@ fn a_subscriber_resumes_across_the_migration_and_a_reader_keeps_its_rights() {
 }
 
 #[test]
-fn a_users_own_views_survive_the_migration() {
+fn a_users_own_views_and_publication_survive_the_migration() {
     let stage = old_stage();
     stage.db.rows(
-        "create role analyst; create schema reports;
+        "create publication capture for all tables; create role analyst; create schema reports;
          create view reports.loans with (security_barrier) as select order_uid, fee_amount from flash_loan_order;
          create view reports.fees as select sum(fee_amount::numeric) from reports.loans;
          grant select (fee_amount) on reports.loans to analyst; alter view reports.fees owner to analyst",

@@ -1,11 +1,13 @@
 //! Postgres as it is hosted, and the commands as a new operator meets them.
 
+mod backup;
 mod commands;
 mod connections;
 mod deployments;
 mod doctor;
 mod failover;
 mod pooler;
-mod seeding;
+mod private;
+mod properties;
 pub mod server;
 mod tls;

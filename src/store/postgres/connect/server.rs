@@ -25,14 +25,15 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// Where Debian's and Red Hat's builds put the socket. Others use `/tmp`.
 const SOCKET_FOLDER: &str = "/var/run/postgresql";
 
-const READ_ONLY: &str = "it accepts only reads, as a standby does, or a primary during a failover";
+const READ_ONLY: &str = "it accepts only reads, as a standby does, or a primary during a failover, or one \
+                         with default_transaction_read_only";
 const POOLER: &str = "it is behind a pooler in transaction mode, such as PgBouncer, where locks and LISTEN fail \
                       silently: use the direct URL, or the pooler's session mode";
 
 type Link = Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>;
 
 pub struct Server {
-    config: Config,
+    config: Mutex<Config>,
     pub tls: Tls,
     pub connect_timeout: Duration,
     keeps_sessions: OnceCell<()>,
@@ -54,7 +55,7 @@ impl Server {
         config.connect_timeout(for_each_host);
         Ok(Self {
             connect_timeout: for_each_host.saturating_mul(config.get_hosts().len() as u32),
-            config,
+            config: config.into(),
             tls,
             keeps_sessions: OnceCell::new(),
             was_read_only: false.into(),
@@ -62,8 +63,14 @@ impl Server {
         })
     }
 
+    /// From now on, connections are made to where `other` makes them.
+    pub fn move_to(&self, other: Self) {
+        *self.config.lock() = other.config.into_inner();
+    }
+
     pub async fn connect(&self) -> Result<(Client, Link), tokio_postgres::Error> {
-        let attempt = async |mode| self.config.clone().ssl_mode(mode).connect(self.tls.connector.clone()).await;
+        let config = self.config.lock().clone();
+        let attempt = async |mode| config.clone().ssl_mode(mode).connect(self.tls.connector.clone()).await;
         // Any other refusal, such as of the password, is the server's last word.
         let is_final = |error: &tokio_postgres::Error| {
             tls::is_version_1_refusal(error)
