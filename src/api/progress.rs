@@ -49,7 +49,9 @@ impl Progress {
 
 impl fmt::Display for Progress {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} blocks and {} orders left", HumanCount(self.blocks_left), HumanCount(self.orders_left))?;
-        self.seconds_left.iter().try_for_each(|left| write!(f, ", about {}", HumanDuration(Duration::from_secs(*left))))
+        self.seconds_left
+            .iter()
+            .try_for_each(|left| write!(f, "about {}, ", HumanDuration(Duration::from_secs(*left))))?;
+        write!(f, "{} blocks and {} orders left", HumanCount(self.blocks_left), HumanCount(self.orders_left))
     }
 }

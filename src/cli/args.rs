@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, sync::LazyLock};
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
 use crate::{VERSION, config::Sources, domain::ids::BlockNumber, store::schema};
 
@@ -56,17 +56,28 @@ pub enum Command {
     Demo,
     /// Try every RPC endpoint, the orderbook and the database, and change nothing. It exits with 1 if something
     /// would stop the indexer
-    Doctor,
+    Doctor {
+        /// Print the findings as JSON
+        #[arg(long)]
+        json: bool,
+    },
     /// Print the settings in force and where each came from, with secrets hidden
     Config,
-    /// Show the chains and actors of a running indexer
-    Status {
+    /// Show how a running indexer's chains are doing, and any actor that is in trouble
+    Status(Status),
+    /// Say what became of an order. It exits with 1 if there is none
+    Lookup {
+        /// An address, a transaction hash, an order UID or an order's id, or a link that holds one
+        text: String,
+        /// Where the indexer listens [default: from HOST and PORT]
+        #[arg(long)]
+        url: Option<url::Url>,
+    },
+    /// Have a running indexer read its config file and .env files again. It needs ADMIN_TOKEN
+    Reload {
         /// Where it listens [default: from HOST and PORT]
         #[arg(long)]
         url: Option<url::Url>,
-        /// Exit with 1 unless it is ready
-        #[arg(long)]
-        check: bool,
     },
     /// Restart, pause or resume one chain of a running indexer. It needs ADMIN_TOKEN
     Chain {
@@ -110,6 +121,25 @@ pub enum Command {
     },
     /// Print a URL for psql, password included: psql "$(cow-indexer database-url)"
     DatabaseUrl,
+    /// Print a script that completes commands and flags: source <(cow-indexer completions bash)
+    #[command(alias = "completion")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(clap::Args)]
+pub struct Status {
+    /// Where it listens [default: from HOST and PORT]
+    #[arg(long)]
+    pub url: Option<url::Url>,
+    /// Exit with 1 unless it is ready
+    #[arg(long)]
+    pub check: bool,
+    /// List every actor
+    #[arg(long)]
+    pub actors: bool,
+    /// Print the readiness, the chains and the actors as JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Clone, Copy, ValueEnum, strum::Display)]
@@ -174,7 +204,25 @@ pub struct Verify {
     pub repair: bool,
 }
 
+/// Every command takes the flags for settings, but only the main help lists them.
+fn without_global_flags_in_help(command: clap::Command, global: &[clap::Id]) -> clap::Command {
+    command
+        .mut_args(|flag| if global.contains(flag.get_id()) { flag.hide(true) } else { flag })
+        .after_help("It also takes the flags that `cow-indexer --help` lists, such as --config.")
+        .mut_subcommands(|inner| without_global_flags_in_help(inner, global))
+}
+
 impl Args {
+    pub fn from_command_line() -> Self {
+        let mut command = Self::command();
+        // Building copies the global flags into each command.
+        command.build();
+        let global = command.get_arguments().filter(|flag| flag.is_global_set()).map(|flag| flag.get_id().clone());
+        let global = Vec::from_iter(global);
+        let matches = command.mut_subcommands(|inner| without_global_flags_in_help(inner, &global)).get_matches();
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
     pub fn sources(&self) -> Sources {
         let named = [
             ("HOST", &self.host),

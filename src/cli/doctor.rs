@@ -13,7 +13,7 @@ use report::Report;
 use super::terminal::say;
 use crate::{VERSION, config::Settings};
 
-pub async fn run(settings: &Settings) -> anyhow::Result<ExitCode> {
+pub async fn run(settings: &Settings, as_json: bool) -> anyhow::Result<ExitCode> {
     let surveys = join_all(settings.active_chains().map(endpoints::Survey::of));
     let (surveys, orderbooks, database) = tokio::join!(surveys, orderbook::ask(settings), database::examine(settings));
 
@@ -24,6 +24,6 @@ pub async fn run(settings: &Settings) -> anyhow::Result<ExitCode> {
     endpoints::describe(&surveys, database.chains(), &mut report);
     orderbook::describe(settings, &orderbooks, &mut report);
     database.describe(settings, &mut report);
-    say(format!("cow-indexer {VERSION}\n\n{report}"));
+    say(if as_json { report.to_json().to_string() } else { format!("cow-indexer {VERSION}\n\n{report}") });
     Ok(if report.has_stops() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

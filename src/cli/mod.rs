@@ -5,11 +5,13 @@ mod backup;
 mod database;
 mod demo;
 mod doctor;
+mod lookup;
 mod progress;
 mod reindex;
 mod remote;
 mod run;
 mod settings;
+mod status;
 mod terminal;
 mod verify;
 mod webhook;
@@ -17,7 +19,7 @@ mod webhook;
 use std::process::ExitCode;
 
 use args::{Args, Command};
-use clap::Parser;
+use clap::CommandFactory;
 use terminal::Terminal;
 
 use crate::{
@@ -30,7 +32,13 @@ const COULD_NOT_RUN: u8 = 2;
 
 /// Runs the `cow-indexer` command with the process's arguments and environment.
 pub fn main() -> ExitCode {
-    let args = Args::parse();
+    let args = Args::from_command_line();
+    if let Some(Command::Completions { shell }) = args.command {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Args::command(), "cow-indexer", &mut script);
+        terminal::say(String::from_utf8_lossy(&script));
+        return ExitCode::SUCCESS;
+    }
     let mut json_logs = false;
     let result = actix::System::new().block_on(async {
         if let Some(Command::Demo) = args.command {
@@ -42,13 +50,14 @@ pub fn main() -> ExitCode {
         json_logs = settings.log_format == LogFormat::Json;
         settings.misspelt.iter().for_each(|variable| tracing::warn!("ignoring {variable}"));
         match args.command {
-            None | Some(Command::Demo) => {
-                run::run(run::Job::IndexAndServe, settings, sources, terminal, |_| {}).await?
-            }
+            Some(Command::Demo | Command::Completions { .. }) => unreachable!("these need no settings, and ran above"),
+            None => run::run(run::Job::IndexAndServe, settings, sources, terminal, |_| {}).await?,
             Some(Command::Serve) => run::run(run::Job::Serve, settings, sources, terminal, |_| {}).await?,
             Some(Command::Config) => settings::print(&settings),
-            Some(Command::Doctor) => return doctor::run(&settings).await,
-            Some(Command::Status { url, check }) => return remote::status(&settings, url, check).await,
+            Some(Command::Doctor { json }) => return doctor::run(&settings, json).await,
+            Some(Command::Status(options)) => return status::run(&settings, options).await,
+            Some(Command::Lookup { text, url }) => return lookup::run(&settings, url, &text).await,
+            Some(Command::Reload { url }) => remote::reload(&settings, url).await?,
             Some(Command::Chain { action, name, url }) => remote::steer(&settings, url, action, &name).await?,
             Some(Command::Webhook { action, url }) => webhook::run(&settings, url, action).await?,
             Some(Command::Reindex { chain, yes }) => return reindex::run(&settings, &chain, yes).await,

@@ -57,7 +57,8 @@ pub async fn report(state: &State, database: &Database, terminal: &Terminal, on_
 
 impl ChainBar {
     fn new(chain: &ChainStatus, terminal: &Terminal) -> Self {
-        let style = ProgressStyle::with_template("{prefix:>9} [{bar:30}] {percent:>3}% {wide_msg}")
+        // On 80 columns this leaves 52 for the message, which starts with the time that is left.
+        let style = ProgressStyle::with_template("{prefix:>9} [{bar:10}] {percent:>3}% {wide_msg}")
             .unwrap_or_else(|_| ProgressStyle::default_bar());
         let bar = ProgressBar::hidden().with_style(style.progress_chars("=> ")).with_prefix(chain.name.clone());
         let bar = terminal.bars.iter().fold(bar, |bar, group| group.add(bar));

@@ -1,13 +1,13 @@
 //! The commands that talk to a running indexer.
 
-use std::{process::ExitCode, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, bail};
-use reqwest::{Method, Response};
-use serde_json::Value;
+use reqwest::{Error, Method, RequestBuilder, Response};
+use serde_json::{Value, json};
 use url::Url;
 
-use super::{args::Action, terminal::say, webhook};
+use super::{args::Action, terminal::say};
 use crate::{
     config::{Secret, SecretUrl, Settings},
     net,
@@ -31,26 +31,52 @@ impl Remote {
         Ok(Self { client: net::client([&base])?, base, token: settings.admin_token.clone() })
     }
 
-    async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> anyhow::Result<Response> {
-        let request =
-            self.client.request(method, self.base.join(path).expose().clone()).timeout(Duration::from_secs(120));
-        let request = self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()));
-        let request = if path.starts_with("admin") { request } else { request.timeout(Duration::from_secs(30)) };
-        let response = body.into_iter().fold(request, |request, body| request.json(body)).send().await;
-        let origin = self.base.expose().origin().ascii_serialization();
-        response.map_err(|_| {
-            anyhow::anyhow!("no indexer answers at {origin}: start one, or set HOST and PORT, or pass --url")
-        })
+    pub fn origin(&self) -> String {
+        self.base.expose().origin().ascii_serialization()
+    }
+
+    fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        let patience = Duration::from_secs(if path.starts_with("admin") { 120 } else { 40 });
+        let request = self.client.request(method, self.base.join(path).expose().clone()).timeout(patience);
+        self.token.iter().fold(request, |request, token| request.bearer_auth(token.expose()))
+    }
+
+    async fn response_to(&self, request: RequestBuilder) -> anyhow::Result<Response> {
+        let no_answer =
+            || format!("no indexer answers at {}: start one, or set HOST and PORT, or pass --url", self.origin());
+        // The error itself would quote the URL, which can hold a key.
+        request.send().await.ok().with_context(no_answer)
+    }
+
+    pub async fn send(&self, method: Method, path: &str, body: Option<&Value>) -> anyhow::Result<Response> {
+        self.response_to(body.into_iter().fold(self.request(method, path), |request, body| request.json(body))).await
+    }
+
+    pub async fn get(&self, path: &str, query: &[(&str, &str)]) -> anyhow::Result<Value> {
+        json_of(self.response_to(self.request(Method::GET, path).query(query)).await?).await
+    }
+
+    /// The `data` of the answer.
+    pub async fn graphql(&self, query: &str, variables: Value) -> anyhow::Result<Value> {
+        let body = json!({ "query": query, "variables": variables });
+        let mut answer = json_of(self.send(Method::POST, "graphql", Some(&body)).await?).await?;
+        match answer.pointer("/errors/0/message") {
+            Some(error) => bail!("the indexer refused a query: {error}"),
+            None => Ok(answer.get_mut("data").map(Value::take).unwrap_or_default()),
+        }
     }
 
     pub async fn admin(&self, method: Method, path: &str, body: Option<&Value>) -> anyhow::Result<Value> {
         self.token.as_ref().context("ADMIN_TOKEN is not set: give it the value that the running indexer has")?;
-        let response = self.send(method, &format!("admin/{path}"), body).await?;
-        if !response.status().is_success() {
-            bail!("the indexer answered {}: {}", response.status(), response.text().await?);
-        }
-        Ok(response.json().await?)
+        json_of(self.send(method, &format!("admin/{path}"), body).await?).await
     }
+}
+
+async fn json_of(response: Response) -> anyhow::Result<Value> {
+    if !response.status().is_success() {
+        bail!("the indexer answered {}: {}", response.status(), response.text().await.map_err(Error::without_url)?);
+    }
+    Ok(response.json().await.map_err(Error::without_url)?)
 }
 
 pub async fn steer(settings: &Settings, url: Option<Url>, action: Action, name: &str) -> anyhow::Result<()> {
@@ -59,38 +85,17 @@ pub async fn steer(settings: &Settings, url: Option<Url>, action: Action, name: 
     Ok(())
 }
 
-pub async fn status(settings: &Settings, url: Option<Url>, check: bool) -> anyhow::Result<ExitCode> {
-    let remote = Remote::new(settings, url)?;
-    let json =
-        async |path| anyhow::Ok(remote.send(Method::GET, path, None).await?.json::<Value>().await.unwrap_or_default());
-    let (chains, progress, actors) =
-        (json("api/chains").await?, json("api/sync-progress").await?, json("api/actors").await?);
-    let readiness = remote.send(Method::GET, "readyz", None).await?;
-    let ready = readiness.status().is_success();
-    say(if ready { "ready".into() } else { format!("not ready\n{}", readiness.text().await?) });
+pub async fn reload(settings: &Settings, url: Option<Url>) -> anyhow::Result<()> {
+    let report = Remote::new(settings, url)?.admin(Method::POST, "reload", None).await?;
+    say("The settings are reloaded.");
+    for (outcome, changes) in report.as_object().into_iter().flatten() {
+        items(changes).iter().for_each(|change| say(format!("  {outcome}: {}", text(change))));
+    }
+    Ok(())
+}
 
-    say(format!("\n{:<12}{:>12}{:>10}  {:<13}LEFT", "CHAIN", "BLOCK", "INDEXED", "HEALTH"));
-    for chain in chains.as_array().into_iter().flatten() {
-        let [name, block, health, left] = ["name", "block", "health", "progressText"].map(|key| text(&chain[key]));
-        let percent = text(&progress[&name]["historicalBlocksFetchedPct"]);
-        say(format!("{name:<12}{block:>12}{percent:>9}%  {health:<13}{left}"));
-    }
-    let row = |[chain, name, state, restarts, handled, waiting, error]: [String; 7]| {
-        say(format!("{chain:<12}{name:<26}{state:<12}{restarts:>8}{handled:>10}{waiting:>9}  {error}"));
-    };
-    say("");
-    row(["CHAIN", "ACTOR", "STATE", "RESTARTS", "HANDLED", "WAITING", "LAST ERROR"].map(Into::into));
-    for actor in actors.as_array().into_iter().flatten() {
-        row(["chain", "name", "state", "restarts", "messagesHandled", "workWaiting", "lastError"]
-            .map(|key| text(&actor[key])));
-    }
-    if let Ok(Value::Array(webhooks)) = remote.admin(Method::GET, "webhooks", None).await
-        && !webhooks.is_empty()
-    {
-        say("");
-        webhook::print(&webhooks);
-    }
-    Ok(if check && !ready { ExitCode::FAILURE } else { ExitCode::SUCCESS })
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 pub fn text(value: &Value) -> String {

@@ -101,10 +101,11 @@ impl TryFrom<String> for HandlerName {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        let known = OrderType::definitions().iter().map(|order_type| order_type.0.config_name);
-        OrderType::named(&name)
-            .map(Self)
-            .ok_or_else(|| format!("unknown order type `{name}`{}", did_you_mean(&name, known)))
+        let known = Vec::from_iter(OrderType::definitions().iter().map(|order_type| order_type.0.config_name));
+        OrderType::named(&name).map(Self).ok_or_else(|| {
+            let guess = did_you_mean(&name, known.iter().copied());
+            format!("unknown order type `{name}`{guess} (the types are {})", known.join(", "))
+        })
     }
 }
 

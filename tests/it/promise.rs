@@ -375,7 +375,12 @@ fn the_settings_and_the_keys_of_a_config_file_are_kept() {
 fn the_commands_and_their_flags_are_kept() {
     fn help(folder: &Path, usage: &str) -> String {
         let words = Vec::from_iter(usage.split(' ').take_while(|word| !word.starts_with(['[', '<'])));
-        Launch::new(folder).args(&words).args(&["-h"]).run().stdout
+        // The main help lists the flags for settings. A command that did not take one would refuse it before `-h`.
+        let main_help = Launch::new(folder).args(&["-h"]).run().stdout;
+        let shared =
+            Vec::from_iter(main_help.lines().filter(|line| line.trim().starts_with("--") && line.contains('<')));
+        let flags = Vec::from_iter(shared.iter().flat_map(|line| [line.split_whitespace().next().unwrap(), "x"]));
+        Launch::new(folder).args(&words).args(&flags).args(&["-h"]).run().stdout + &shared.join("\n") + "\n"
     }
     let folder = open_folder();
     let usages = COMMANDS.lines().filter_map(|line| line.strip_prefix("Usage: cow-indexer "));

@@ -2,6 +2,10 @@
 
 use std::fmt::{self, Display};
 
+use serde_json::{Value, json};
+
+use crate::VERSION;
+
 #[derive(Default)]
 pub struct Report {
     tables: Vec<Vec<Vec<String>>>,
@@ -25,6 +29,11 @@ impl Report {
     /// The indexer would not start, or never become ready.
     pub fn stop(&mut self, cause: impl Display) {
         self.stops.push(cause.to_string());
+    }
+
+    pub fn to_json(&self) -> Value {
+        let tables = Value::from_iter(self.tables.iter().map(|rows| json!({ "heading": rows[0], "rows": rows[1..] })));
+        json!({ "version": VERSION, "ok": !self.has_stops(), "problems": self.stops, "warnings": self.warnings, "tables": tables })
     }
 
     pub fn has_stops(&self) -> bool {

@@ -97,3 +97,22 @@ fn it_reads_no_rows_but_those_that_it_finds() {
     let read = rows_read() - before;
     assert!((1..500).contains(&read), "{read} rows were read");
 }
+
+#[test]
+fn the_command_prints_an_orders_sentences_and_its_parts() {
+    let world = World::shared();
+    let lookup = |text: &str| world.stage.launch().port(world.api.port).args(&["lookup", text]).run();
+    let (id, sentences) = (world.twap_id(), get_json(&world.api, &format!("/api/lookup?text={}", world.twap_id())));
+
+    let printed = lookup(&id).stdout;
+
+    assert!(printed.starts_with(&format!("TWAP on gnosis, {id}\n")), "{printed}");
+    assert!(printed.contains(sentences["generators"]["items"][0]["text"][0].as_str().unwrap()), "{printed}");
+    let parts = Vec::from_iter(
+        printed.lines().skip_while(|line| !line.contains("OUTCOME")).skip(1).filter(|line| !line.is_empty()),
+    );
+    let statuses = ["fulfilled    Sold", "expired", "expired", "open", "unconfirmed", "unconfirmed"];
+    assert!(parts.len() == 6 && parts.iter().zip(statuses).all(|(line, status)| line.contains(status)), "{printed}");
+    assert!(lookup(&account("alice").to_string()).stdout.contains("Flash loan on gnosis"));
+    assert_eq!([lookup(&account("nobody").to_string()).code, lookup("nonsense").code], [Some(1), Some(2)]);
+}

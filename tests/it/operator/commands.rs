@@ -1,11 +1,12 @@
 //! What the commands tell a new operator.
 
-use std::fs;
+use std::{fs, process::Command};
 
-use cow_indexer::devnet::{RPC_KEY, Twap, account};
+use cow_indexer::devnet::{Network, RPC_KEY, Twap, account};
 use nix::sys::signal::Signal;
+use serde_json::{Value, json};
 
-use crate::harness::{Launch, Stage, wait_until};
+use crate::harness::{Launch, Stage, open_folder, wait_until};
 
 const GENERATORS: &str = "select count(*) from conditional_order_generator";
 
@@ -90,6 +91,40 @@ fn the_flag_the_status_and_a_metric_give_the_version_and_the_format_that_is_stor
     assert_eq!(printed, format!("cow-indexer {version} (stored format {format})\n"));
     indexer.answers("/status", 200, &format!(r#""version":"{version}","storedFormat":{format}}}"#));
     indexer.answers("/metrics", 200, &format!(r#"build_info{{version="{version}",stored_format="{format}"}} 1"#));
+}
+
+#[test]
+fn status_leads_with_the_chains_and_it_and_doctor_can_print_json() {
+    let stage = Stage::new();
+    let indexer = stage.index();
+    let run = |args| stage.launch().port(indexer.port).args(args).run().stdout;
+    let as_json = |args| serde_json::from_str::<Value>(&run(args)).unwrap();
+
+    let (plain, status) = (run(&["status"]), as_json(&["status", "--json"]));
+    let actor = status["actors"][0]["name"].as_str().unwrap();
+    assert!(plain.starts_with("CHAIN") && plain.contains("gnosis") && !plain.contains(actor), "{plain}");
+    assert!(run(&["status", "--actors"]).contains(actor));
+    assert_eq!((&status["ready"], &status["chains"][0]["block"]), (&json!(true), &json!(stage.gnosis.head())));
+
+    assert_eq!(as_json(&["doctor", "--json"])["ok"], true);
+    let failed = as_json(&["doctor", "--json", "--set", "DATABASE_MAX_CONNECTIONS=7"]);
+    assert!(failed["ok"] == false && failed["problems"][0].to_string().contains("needs at least 8"), "{failed}");
+
+    stage.configure(&[Network::Mainnet, Network::Gnosis], "");
+    assert!(run(&["reload"]).contains("started: mainnet"));
+}
+
+#[test]
+fn a_commands_help_has_only_its_own_flags_and_the_shell_completes_commands() {
+    let folder = open_folder();
+    let run = |args| Launch::new(folder.path()).args(args).run().stdout;
+    let help = run(&["webhook", "add", "--help"]);
+    assert!(help.contains("--url") && !help.contains("--database-schema"), "{help}");
+
+    let typed = "COMP_WORDS=(cow-indexer rein); COMP_CWORD=1; $(complete -p cow-indexer | sed 's/.*-F //; s/ .*//') cow-indexer rein cow-indexer";
+    let script = format!("{}\n{typed}; echo $COMPREPLY", run(&["completions", "bash"]));
+    fs::write(folder.path().join("script"), script).unwrap();
+    assert_eq!(Command::new("bash").arg(folder.path().join("script")).output().unwrap().stdout, b"reindex\n");
 }
 
 #[test]
