@@ -99,6 +99,8 @@ pub enum Command {
     },
     /// Compare the stored events with the chain. It exits with 1 if they differ, and can run beside the indexer
     Verify(Verify),
+    /// Compare a running indexer's rows with another's. It exits with 1 if a difference is unexplained
+    Compare(Compare),
     /// Delete one chain's rows, so that it is indexed afresh. cow_cache is kept
     Reindex {
         /// The chain's name or id, such as gnosis or 100
@@ -187,6 +189,22 @@ pub enum WebhookAction {
     /// End one, and drop its backlog
     #[command(alias = "remove")]
     Delete { id: String },
+}
+
+#[derive(clap::Args)]
+pub struct Compare {
+    /// The other server: the TypeScript indexer, or another cow-indexer
+    #[arg(value_name = "URL")]
+    pub other: url::Url,
+    /// Where our indexer listens [default: from HOST and PORT]
+    #[arg(long)]
+    pub url: Option<url::Url>,
+    /// A change within this many seconds of the older side's newest block is too recent to judge
+    #[arg(long, value_name = "SECONDS", default_value_t = 900)]
+    pub recent: u64,
+    /// Print the findings as JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(clap::Args)]

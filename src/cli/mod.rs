@@ -2,6 +2,7 @@
 
 mod args;
 mod backup;
+mod compare;
 mod database;
 mod demo;
 mod doctor;
@@ -66,6 +67,7 @@ pub fn main() -> ExitCode {
                 backup::restore(&settings.database, &file, RestoreOptions { overwrite, without_webhooks }).await?
             }
             Some(Command::DatabaseUrl) => database::print_url(&settings.database)?,
+            Some(Command::Compare(options)) => return compare::run(&settings, &terminal, options).await,
             Some(Command::Verify(options)) => return verify::run(&settings, options).await,
         }
         Ok(ExitCode::SUCCESS)

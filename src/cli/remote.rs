@@ -31,6 +31,14 @@ impl Remote {
         Ok(Self { client: net::client([&base])?, base, token: settings.admin_token.clone() })
     }
 
+    /// For somebody else's server, which must not get our `ADMIN_TOKEN`. The URL may be that of its `/graphql`.
+    pub fn without_token(mut url: Url) -> anyhow::Result<Self> {
+        let path = url.path().trim_end_matches('/').trim_end_matches("/graphql").to_owned();
+        url.set_path(&path);
+        let base = SecretUrl::new(url);
+        Ok(Self { client: net::client([&base])?, base, token: None })
+    }
+
     pub fn origin(&self) -> String {
         self.base.expose().origin().ascii_serialization()
     }

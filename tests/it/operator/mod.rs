@@ -2,6 +2,7 @@
 
 mod backup;
 mod commands;
+mod compare;
 mod connections;
 mod deployments;
 mod doctor;
