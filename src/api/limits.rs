@@ -45,6 +45,8 @@ pub const SQL_NESTING: usize = 40;
 /// What a statement may have once its views, CTEs and subqueries are written out.
 pub const SQL_TABLES: u64 = 100;
 pub const SQL_TERMS: u64 = 20_000;
+/// Those of the terms that work on a column which anyone can make long.
+pub const SQL_LONG_VALUES: u64 = 300;
 /// Rows and arrays inside each other.
 pub const SQL_ROW_NESTING: u8 = 3;
 /// A regular expression, with its repetitions written out.

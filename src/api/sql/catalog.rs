@@ -36,6 +36,8 @@ pub struct PublishedTable {
     /// In the order in which `*` gives them.
     pub columns: Vec<(String, Kind)>,
     pub key: Vec<&'static str>,
+    /// The columns whose size is up to whoever created the order.
+    pub long_columns: Vec<&'static str>,
     /// Whether the database's table also has columns that only the indexer may read.
     pub has_private_columns: bool,
     /// 1 for a table. For a view, the tables that it reads once it is written out.
@@ -72,7 +74,9 @@ impl PublishedTable {
             Some((name.clone(), kind.or((name == REVISION).then_some(Kind::BigInt))?))
         };
         let columns = Vec::from_iter(stored.columns.iter().filter_map(published));
+        let long_columns = described.columns.iter().filter(|column| column.can_be_large());
         Self {
+            long_columns: long_columns.map(|column| column.sql.as_str()).collect(),
             has_private_columns: columns.len() < stored.columns.len(),
             columns,
             key: described.key_columns().map(|column| column.sql.as_str()).collect(),

@@ -45,7 +45,8 @@ impl Growth {
     pub fn of(expr: &Expr, operands: &[Facts]) -> Option<Self> {
         use BinaryOperator::*;
         let is_literal = |expr: &Expr| matches!(expr, Expr::Value(it) if matches!(it.value, Value::Number(..)));
-        let is_column = |facts: &Facts| facts.kind.is_some();
+        // A union or a `coalesce` has the kind of its first column, whatever else it can give.
+        let is_column = |facts: &Facts| facts.kind.is_some() && facts.cost.terms <= 4;
         match expr {
             Expr::BinaryOp { op: StringConcat, .. } => Some(Self::Text),
             Expr::BinaryOp { op: PGExp, .. } => Some(Self::Digits),

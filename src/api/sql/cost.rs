@@ -23,6 +23,8 @@ pub struct Cost {
     pub buffers: u64,
     /// Terms that can each hold a copy of a value that the statement has built.
     pub copies: u64,
+    /// Terms that can each hold a copy of a long stored value, such as `static_input`.
+    pub long_values: u64,
 }
 
 impl Cost {
@@ -50,6 +52,7 @@ impl Cost {
             set_operations: with(self.set_operations, other.set_operations),
             buffers: with(self.buffers, other.buffers),
             copies: with(self.copies, other.copies),
+            long_values: with(self.long_values, other.long_values),
         }
     }
 
@@ -62,6 +65,9 @@ impl Cost {
         }
         if self.terms > limits::SQL_TERMS {
             return over(limits::SQL_TERMS, "terms");
+        }
+        if self.long_values > limits::SQL_LONG_VALUES {
+            return over(limits::SQL_LONG_VALUES, "terms on static_input and decoded_params");
         }
         Ok(())
     }

@@ -147,6 +147,9 @@ impl Walk<'_, '_> {
             None => facts.is_built && !confine::is_always_small(expr),
         };
         facts.cost.copies = facts.cost.copies.saturating_add(facts.is_built.into());
+        // A value that the statement builds has a limit of its own.
+        facts.is_long &= growth.is_none() && !confine::is_always_small(expr);
+        facts.cost.long_values = facts.cost.long_values.saturating_add(facts.is_long.into());
         if let Some(limits) = size_limits {
             confine::keep_subquery_small(expr, place, scope);
             limits.check(expr, growth, facts.is_built && place == Place::CostlyOperand);

@@ -224,7 +224,12 @@ impl<'a> Resolver<'a> {
                 let table = self.catalog.table(&own_name).ok_or_else(|| not_allowed(format!("the table {name}")))?;
                 let columns = Vec::from_iter(table.columns.iter().map(|(name, kind)| Column {
                     name: Some(name.clone()),
-                    facts: Facts { cost: Cost::terms(1), kind: Some(*kind), ..Facts::default() },
+                    facts: Facts {
+                        cost: Cost::terms(1),
+                        kind: Some(*kind),
+                        is_long: table.long_columns.contains(&name.as_str()),
+                        ..Facts::default()
+                    },
                 }));
                 *cost += Cost::tables(table.tables) + cost_of(&columns);
                 let mut level = named(alias, Some(own_name.clone()), columns);

@@ -15,6 +15,8 @@ pub struct Facts {
     pub kind: Option<Kind>,
     /// Whether the statement builds it, as with `||` or `json_agg`, so that it can be large.
     pub is_built: bool,
+    /// Whether it comes from a stored value that can be long, such as `static_input`.
+    pub is_long: bool,
     /// How many rows or arrays it has inside each other.
     pub row_depth: u8,
 }
@@ -26,6 +28,7 @@ impl Facts {
             cost: inputs.iter().map(|input| input.cost).sum(),
             kind: None,
             is_built: inputs.iter().any(|input| input.is_built),
+            is_long: inputs.iter().any(|input| input.is_long),
             row_depth: inputs.iter().map(|input| input.row_depth).max().unwrap_or(0),
         }
     }

@@ -44,6 +44,10 @@ fn a_statement_that_is_huge_once_it_is_written_out_is_refused() {
     for (sql, limit) in [
         (chain(10, "select 1 x from token", &format!("not materialized ({four_times})")), "100 tables"),
         (chain(20, "select chain_id x from token", "(select x + x as x from prior)"), "20000 terms"),
+        (
+            chain(9, "select static_input x from programmatic_order", "(select least(x, x) x from prior)"),
+            "on static_input",
+        ),
         (chain(20, "select 1 x", "(select *, * from prior)"), "columns"),
         (format!("select {} from token", nested("(it between 1 and 2)::int")), "20000 terms"),
         (format!("select {} from token", nested("(it in (decimals, 1 + 1))::int")), "20000 terms"),
