@@ -34,14 +34,15 @@ const IDLE_LIFE: Duration = Duration::from_secs(30);
 
 /// A database's or a role's owner can give every session other defaults. These are the ones that would change what our
 /// statements mean, how their values are written, or whether they finish. `default_transaction_read_only` is left
-/// alone, because that is how an operator or a host tells clients to stop writing.
+/// alone, because that is how an operator or a host tells clients to stop writing. Older servers lack the last two.
 const STANDARD_SETTINGS: &str = "
-    set default_transaction_isolation = 'read committed'; set lock_timeout = 0; set idle_session_timeout = 0;
+    set default_transaction_isolation = 'read committed'; set lock_timeout = 0;
     set idle_in_transaction_session_timeout = 0; set jit = off; set client_min_messages = warning;
     set standard_conforming_strings = on; set array_nulls = on; set transform_null_equals = off;
     set quote_all_identifiers = off; set datestyle = 'ISO, MDY'; set intervalstyle = postgres; set timezone = 'UTC';
     set extra_float_digits = 1; set bytea_output = hex; set lc_numeric = 'C'; set lc_time = 'C';
-    select set_config('transaction_timeout', '0', false) where current_setting('server_version_num')::integer >= 170000";
+    select set_config(name, '0', false) from unnest(array['idle_session_timeout', 'transaction_timeout']) as name
+    where current_setting(name, true) is not null";
 
 /// Carries the pooled connections. They are shared, so they must outlive the thread that first asked for each.
 pub(in crate::store) static CARRIER: LazyLock<Runtime> = LazyLock::new(|| {
