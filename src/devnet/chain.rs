@@ -234,6 +234,12 @@ impl Chain {
         self.transact(|ledger| trade(ledger, order, percent));
     }
 
+    /// Posts the order if need be, and settles all of it for this amount of its buy token.
+    pub(super) fn fill_for(&self, order: &Order, bought: U256) {
+        self.post(order);
+        self.transact(|ledger| settle(ledger, order, order.data.sellAmount, bought));
+    }
+
     /// Cancels an order on the settlement contract.
     pub fn invalidate(&self, order: &Order) {
         self.transact(|ledger| {
@@ -244,8 +250,14 @@ impl Chain {
 
     /// Posts and settles the user's collateral swap through a new Aave adapter, which owns the order.
     pub fn flash_loan(&self, user: Address) -> Order {
+        self.flash_loan_with(user, |_| {})
+    }
+
+    /// The same, for an order whose terms `change` has set.
+    pub(super) fn flash_loan_with(&self, user: Address, change: impl FnOnce(&mut OrderData)) -> Order {
         let salt = self.world.lock().ledger.unique();
-        let data = OrderData { receiver: user, ..plain_order(salt, self.now() + 600) };
+        let mut data = OrderData { receiver: user, ..plain_order(salt, self.now() + 600) };
+        change(&mut data);
         let order = Order::new(self.domain, Address::from_word(salt), data, self.now(), None);
         self.post(&order);
         self.transact(|ledger| {
@@ -337,6 +349,10 @@ fn authorise(ledger: &mut Ledger, generator: &Generator) {
 fn trade(ledger: &mut Ledger, order: &Order, percent: u8) {
     let share = |amount: U256| amount * U256::from(percent) / U256::from(100);
     let (sold, bought) = (share(order.data.sellAmount), share(order.data.buyAmount * U256::from(6) / U256::from(5)));
+    settle(ledger, order, sold, bought);
+}
+
+fn settle(ledger: &mut Ledger, order: &Order, sold: U256, bought: U256) {
     ledger.settle(order.uid, |settled| (settled.sold, settled.bought) = (settled.sold + sold, settled.bought + bought));
     ledger.change_balance(order.owner, |balance| balance.saturating_sub(sold));
     let event = Trade {

@@ -2,12 +2,19 @@
 
 use std::time::Duration;
 
-use alloy::{primitives::Address, sol_types::SolError};
+use alloy::{
+    primitives::{Address, B256, U256},
+    sol_types::{SolError, SolValue},
+};
 
 use super::{
-    Chain, Devnet, FundingSchedule, Generator, Network, PollAnswer, Program, SafeSetup, Ticker, Twap, account,
+    Chain, Devnet, FundingSchedule, Generator, Network, Order, PollAnswer, Program, SafeSetup, Ticker, Twap, account,
+    program::{BUY_TOKEN, SELL_TOKEN, STOP_LOSS_HANDLER},
 };
-use crate::domain::chain::contracts::PollTryNextBlock;
+use crate::domain::{
+    chain::contracts::{OrderData, PollTryNextBlock},
+    part::order::Domain,
+};
 
 const HISTORY_SECONDS: u32 = 3_600;
 const BLOCK_SECONDS: u32 = 2;
@@ -15,6 +22,33 @@ const NETWORKS: [Network; 2] = [Network::Mainnet, Network::Gnosis];
 /// The stuck TWAP has no funds for this long, then funds for as long, and so on.
 const DRY_SECONDS: u32 = 40;
 const TOKEN: u128 = 10_u128.pow(18);
+/// A TWAP's limit, as a share of the market's price at its creation. CoW Swap's default protection is 10%.
+const USUAL_LIMIT: f64 = 0.9;
+/// What a fill costs, in the sell token: gas, and a share of the amount.
+const GAS_FEE: u128 = TOKEN / 50;
+const FEE_SHARE: u128 = 5_000;
+
+/// The market: how much of the buy token one sell token fetches. It swings a few percent around 2.5.
+fn price_at(time: u32) -> f64 {
+    let wave = |seconds: f64| (f64::from(time) / seconds).sin();
+    2.5 * (1.0 + 0.025 * wave(900.0) + 0.01 * wave(170.0) + 0.004 * wave(23.0))
+}
+
+/// What `amount` of the sell token buys at `price`, to a millionth of the price.
+fn worth(amount: u128, price: f64) -> u128 {
+    amount * (price * 1e6) as u128 / 1_000_000
+}
+
+/// Settles the order at the market, less the fee. Nothing happens if that would not meet its limit.
+fn fill_at_market(chain: &Chain, order: &Order, time: u32) {
+    let sold: u128 = order.data.sellAmount.to();
+    let (fee, price) = (GAS_FEE + sold / FEE_SHARE, price_at(time));
+    let bought = U256::from(worth(sold - fee, if order.data.sellToken == SELL_TOKEN { price } else { 1.0 / price }));
+    if bought >= order.data.buyAmount {
+        chain.amend(order, |entry| entry.fee = fee as u64);
+        chain.fill_for(order, bought);
+    }
+}
 
 /// It keeps trading until it is dropped.
 pub(crate) struct Demo {
@@ -76,13 +110,8 @@ impl Market {
         market.create(alice, 16, 500);
         market.create(chain.build_shed(alice), 8, 900);
         let abandoned = market.create(alice, 10, 600);
-        let stop_loss = chain.create(account("bob"), Program::StopLoss(start + 30 * 86_400));
-        let waiting = PollTryNextBlock { reason: "strike not reached".into() };
-        chain.answer_polls(&stop_loss, PollAnswer::Revert(waiting.abi_encode().into()));
-        let swap = chain.create(account("carol"), Program::PerpetualSwap);
-        chain.answer_polls(&swap, PollAnswer::Tradeable(swap.order(start + 900).into()));
-        chain.fill(&swap.order(start + 900));
-        chain.flash_loan(account("dave"));
+        market.create_with_limit(account("heidi"), 48, 300, 1.06);
+        market.create_other_types();
 
         for elapsed in (60..HISTORY_SECONDS).step_by(30) {
             if elapsed == 2_100 {
@@ -95,13 +124,45 @@ impl Market {
         market
     }
 
+    /// A stop-loss that waits for its strike, a perpetual swap that has traded both ways, and a flash loan.
+    fn create_other_types(&self) {
+        let (chain, start) = (&self.chain, self.chain.now());
+        let (amount, strike) = (20_000 * TOKEN, 2 * TOKEN);
+        let order = (SELL_TOKEN, BUY_TOKEN, amount, worth(amount, 1.9), B256::ZERO, Address::ZERO, true, false);
+        let input = (order, start + 30 * 86_400, account("sell oracle"), account("buy oracle"), strike, 3_600_u32);
+        let stop_loss = chain.create(account("bob"), Program::Raw(STOP_LOSS_HANDLER, input.abi_encode().into()));
+        let waiting = PollTryNextBlock { reason: "strike not reached".into() };
+        chain.answer_polls(&stop_loss, PollAnswer::Revert(waiting.abi_encode().into()));
+
+        let swap = chain.create(account("carol"), Program::PerpetualSwap);
+        let legs = [(SELL_TOKEN, BUY_TOKEN, 1_000, 2_300), (BUY_TOKEN, SELL_TOKEN, 2_400, 880)];
+        for (sell_token, buy_token, sold, least) in legs {
+            let Order { owner, opens_at, data, signer, .. } = swap.order(start + 900);
+            let [sold, least] = [sold, least].map(|tokens| U256::from(tokens * TOKEN));
+            let data =
+                OrderData { sellToken: sell_token, buyToken: buy_token, sellAmount: sold, buyAmount: least, ..data };
+            let order = Order::new(Domain::of(chain.network.id()), owner, data, opens_at, signer);
+            chain.answer_polls(&swap, PollAnswer::Tradeable(order.clone().into()));
+            fill_at_market(chain, &order, start);
+        }
+
+        // The devnet settles a flash loan a fifth above its limit.
+        let limit = worth(amount, price_at(start) / 1.2);
+        chain.flash_loan_with(account("dave"), |order| {
+            (order.sellAmount, order.buyAmount) = (U256::from(amount), U256::from(limit))
+        });
+    }
+
     /// Obstacles are seen only as they happen, so these begin where history ends.
     fn begin_troubles(&mut self) {
         let chain = self.chain.clone();
         self.forgetful = Some((self.create(account("erin"), 360, 20).owner, false));
 
         chain.set_up_safe(account("frank"), SafeSetup::Bare);
-        chain.create(account("frank"), Twap { part_amount: 100 * TOKEN, ..Twap::new(24, 3_600) });
+        chain.create(
+            account("frank"),
+            Twap { part_amount: 100 * TOKEN, part_limit: Some(225 * TOKEN), ..Twap::new(24, 3_600) },
+        );
 
         let shed = chain.build_shed(account("grace"));
         chain.set_balance(shed, 0);
@@ -111,8 +172,14 @@ impl Market {
     }
 
     fn create(&mut self, owner: Address, parts: u32, interval: u32) -> Generator {
+        self.create_with_limit(owner, parts, interval, USUAL_LIMIT)
+    }
+
+    /// `limit` is a share of the market's price now. Above 1, the order waits for a better price.
+    fn create_with_limit(&mut self, owner: Address, parts: u32, interval: u32, limit: f64) -> Generator {
         let part_amount = self.random.u128(1..=40) * 25 * TOKEN;
-        let twap = self.chain.create(owner, Twap { part_amount, ..Twap::new(parts, interval) });
+        let part_limit = Some(worth(part_amount, limit * price_at(self.chain.now())));
+        let twap = self.chain.create(owner, Twap { part_amount, part_limit, ..Twap::new(parts, interval) });
         self.running.push(Running {
             twap: twap.clone(),
             ends_at: twap.part(parts - 1).valid_to(),
@@ -148,7 +215,7 @@ impl Market {
                     running.done_until = part.valid_to();
                     if fate > 1 {
                         running.schedule.iter().for_each(|schedule| chain.pull(schedule, &part));
-                        chain.fill(&part);
+                        fill_at_market(&chain, &part, time);
                     }
                 }
             }

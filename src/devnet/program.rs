@@ -17,7 +17,7 @@ use crate::domain::{
 pub const TWAP_HANDLER: Address = address!("6cf1e9ca41f7611def408122793c358a3d11e5a5");
 /// A handler that no built-in configuration names.
 pub const UNKNOWN_HANDLER: Address = Address::repeat_byte(0x77);
-const STOP_LOSS_HANDLER: Address = address!("412c36e5011cd2517016d243a2dfb37f73a242e7");
+pub(super) const STOP_LOSS_HANDLER: Address = address!("412c36e5011cd2517016d243a2dfb37f73a242e7");
 const PERPETUAL_SWAP_HANDLER: Address = address!("519ba24e959e33b3b6220ca98bd353d8c2d89920");
 const THRESHOLD_HANDLER: Address = address!("812308712a6d1367f437e1c1e4af85c854e1e9f6");
 pub(super) const CIRCLES_HANDLER: Address = address!("43866c5602b0e3b3272424396e88b849796dc608");
@@ -37,7 +37,7 @@ pub enum Start {
     InCabinet(u32),
 }
 
-/// A TWAP's schedule. Each part asks for half of what it sells.
+/// A TWAP's schedule.
 #[derive(Clone, Copy, Debug)]
 pub struct Twap {
     /// `n`.
@@ -50,12 +50,14 @@ pub struct Twap {
     pub start: Start,
     /// What each part sells.
     pub part_amount: u128,
+    /// The least that each part buys. Unless given, it is half of what the part sells.
+    pub part_limit: Option<u128>,
 }
 
 impl Twap {
     /// Starts at its creation, and sells 1,000 in each part.
     pub fn new(parts: u32, interval: u32) -> Self {
-        Self { parts, interval, span: 0, start: Start::AtCreation, part_amount: SELL_AMOUNT }
+        Self { parts, interval, span: 0, start: Start::AtCreation, part_amount: SELL_AMOUNT, part_limit: None }
     }
 }
 
@@ -87,9 +89,9 @@ impl Program {
     fn params(&self, salt: B256) -> Params {
         let (sell, buy, nobody) = (SELL_AMOUNT, SELL_AMOUNT / 2, Address::ZERO);
         let (handler, input) = match *self {
-            Self::Twap(Twap { parts, interval, span, start, part_amount }) => {
+            Self::Twap(Twap { parts, interval, span, start, part_amount, part_limit }) => {
                 let t0 = if let Start::At(time) = start { time } else { 0 };
-                let amounts = (part_amount, part_amount / 2);
+                let amounts = (part_amount, part_limit.unwrap_or(part_amount / 2));
                 (TWAP_HANDLER, (SELL_TOKEN, BUY_TOKEN, nobody, amounts, t0, parts, interval, span, salt).abi_encode())
             }
             Self::StopLoss(valid_to) => {
@@ -145,11 +147,12 @@ impl Generator {
     pub fn part(&self, index: u32) -> Order {
         let (mut data, mut opens_at) = (plain_order(self.params.salt, 0), self.created_at);
         match self.program {
-            Program::Twap(Twap { interval, span, start, part_amount, .. }) => {
+            Program::Twap(Twap { interval, span, start, part_amount, part_limit, .. }) => {
                 let first = if let Start::At(time) | Start::InCabinet(time) = start { time } else { self.created_at };
                 opens_at = first + index * interval;
                 data.validTo = opens_at + if span == 0 { interval } else { span } - 1;
-                (data.sellAmount, data.buyAmount) = (U256::from(part_amount), U256::from(part_amount / 2));
+                (data.sellAmount, data.buyAmount) =
+                    (U256::from(part_amount), U256::from(part_limit.unwrap_or(part_amount / 2)));
             }
             Program::StopLoss(valid_to) => (data.validTo, data.partiallyFillable) = (valid_to, true),
             Program::CirclesBacking(valid_to) => (data.validTo, data.receiver) = (valid_to, self.owner),
