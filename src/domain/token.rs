@@ -6,8 +6,15 @@ use alloy::{
 };
 use serde_json::{Map, Value};
 
-use super::{chain::periphery::decimalsCall, generator::poll::CallOutcome, ids::BlockNumber};
+use super::{
+    chain::periphery::decimalsCall,
+    generator::poll::CallOutcome,
+    ids::{BlockNumber, ChainId},
+};
 
+/// An order names this address as its buy token to be paid in the chain's own coin. No contract lives there.
+pub const NATIVE_COIN: Address = Address::repeat_byte(0xee);
+const NATIVE_DECIMALS: u32 = 18;
 const MOST_SYMBOL_CHARS: usize = 64;
 const MOST_NAME_CHARS: usize = 256;
 /// The fields of `decodedParams` that hold a token.
@@ -47,6 +54,30 @@ impl Metadata {
             decimals: decimals.value::<decimalsCall>().map(u32::from),
         }
     }
+
+    /// The coin of a chain that is not built in has no symbol. Its amounts and prices are still right.
+    pub fn of_native_coin(chain: ChainId) -> Self {
+        let (symbol, name) = match chain.0 {
+            1 | 4_663 | 8_453 | 42_161 | 57_073 | 59_144 | 11_155_111 => (Some("ETH"), "Ether"),
+            56 => (Some("BNB"), "BNB"),
+            100 => (Some("xDAI"), "xDAI"),
+            137 => (Some("POL"), "POL"),
+            9_745 => (Some("XPL"), "Plasma"),
+            43_114 => (Some("AVAX"), "Avalanche"),
+            _ => (None, "Native coin"),
+        };
+        Self { symbol: symbol.map(String::from), name: Some(name.into()), decimals: Some(NATIVE_DECIMALS) }
+    }
+
+    /// A new reading replaces each field that the token answered. A call can fail for the node's reasons too, so a
+    /// missing answer does not erase an earlier one.
+    pub fn updated_with(&self, new: Self) -> Self {
+        Self {
+            symbol: new.symbol.or_else(|| self.symbol.clone()),
+            name: new.name.or_else(|| self.name.clone()),
+            decimals: new.decimals.or(self.decimals),
+        }
+    }
 }
 
 pub fn named_in(params: &Map<String, Value>) -> impl Iterator<Item = Address> {
@@ -84,6 +115,13 @@ mod tests {
         let found = Metadata::of(&returned(B256::right_padding_from(b"MKR")), &returned(name), &returned(U256::ZERO));
         let expected = (Some("MKR".into()), Some(format!("ab{}", "c".repeat(254))), Some(0));
         assert_eq!((found.symbol, found.name, found.decimals), expected);
+    }
+
+    #[test]
+    fn a_later_reading_changes_only_what_the_token_answered() {
+        let old = Metadata { symbol: Some("OLD".into()), name: Some("Old".into()), decimals: Some(18) };
+        let new = Metadata { symbol: Some("NEW".into()), name: None, decimals: Some(6) };
+        assert_eq!(old.updated_with(new.clone()), Metadata { name: old.name.clone(), ..new });
     }
 
     #[test]

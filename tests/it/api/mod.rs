@@ -17,5 +17,6 @@ pub mod socket;
 mod sql;
 mod startup;
 mod subscriptions;
+mod tokens;
 mod wallets;
 mod world;
