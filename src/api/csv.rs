@@ -2,7 +2,18 @@
 
 use std::borrow::Cow;
 
+use actix_web::http::header::ContentDisposition;
+
 pub const CONTENT_TYPE: &str = "text/csv; charset=utf-8";
+/// Enough for an address.
+const MOST_WORD_CHARS: usize = 42;
+
+/// Names a download by these words. Some are strangers' text, so only letters and digits are kept.
+pub fn attachment<'a>(words: impl IntoIterator<Item = &'a str>) -> ContentDisposition {
+    let plain = |word: &str| String::from_iter(word.chars().filter(char::is_ascii_alphanumeric).take(MOST_WORD_CHARS));
+    let words = Vec::from_iter(words.into_iter().map(plain).filter(|word| !word.is_empty()));
+    ContentDisposition::attachment(format!("{}.csv", words.join("-")))
+}
 
 pub fn write_line<'a>(out: &mut Vec<u8>, cells: impl IntoIterator<Item = &'a str>) {
     let mut writer = csv::WriterBuilder::new().buffer_capacity(512).terminator(csv::Terminator::CRLF).from_writer(out);

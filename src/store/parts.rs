@@ -1,4 +1,6 @@
-//! All of one generator's parts, for people: as lines of a table, and in groups for a chart.
+//! Parts as people read them: as lines of a table, in groups for a chart, and as the fills of a statement.
+
+pub mod fills;
 
 use serde::{Deserialize, Serialize};
 
@@ -7,6 +9,9 @@ use super::{
     binary::{from_columns, params, select},
 };
 use crate::domain::ids::{Amount, EventId, OrderUid, Timestamp};
+
+/// A line lists no more of a part's transactions than fit a spreadsheet's cell.
+const MOST_TRANSACTIONS: usize = 400;
 
 pub struct PartLine {
     pub order_uid: OrderUid,
@@ -27,28 +32,44 @@ pub struct PartLine {
     pub executed_buy_amount: Option<Amount>,
     pub executed_fee: Option<Amount>,
     pub executed_fee_token: Option<String>,
+    pub fee_symbol: Option<String>,
+    pub fee_decimals: Option<u32>,
+    /// The time of its last fill.
+    pub fill_time: Option<Timestamp>,
+    /// The transactions of its fills, oldest first, with spaces between them.
+    pub tx_hashes: Option<String>,
 }
 
 from_columns!(PartLine {
     order_uid part_number status status_reason cause window_start sell_token buy_token sell_symbol buy_symbol
     sell_decimals buy_decimals sell_amount buy_amount executed_sell_amount executed_buy_amount executed_fee executed_fee_token
+    fee_symbol fee_decimals fill_time tx_hashes
 });
 
 /// The next ones in the order of its schedule.
 pub async fn lines(
     sql: &impl Sql,
     id: &EventId,
+    status: Option<&str>,
     after: Option<OrderUid>,
     limit: usize,
 ) -> Result<Vec<PartLine>, DbError> {
-    let query = "select p.*, s.symbol as sell_symbol, s.decimals as sell_decimals, b.symbol as buy_symbol, b.decimals as buy_decimals
-                 from (select * from part_order where conditional_order_generator_id = $1 and valid_to >= $2
-                       and (valid_to, order_uid) > ($2, $3) order by valid_to, order_uid limit $4) p
-                 left join token s on (s.chain_id, s.address) = (p.chain_id, p.sell_token)
-                 left join token b on (b.chain_id, b.address) = (p.chain_id, p.buy_token)
-                 order by valid_to, order_uid";
+    let query = "
+        select p.*, s.symbol as sell_symbol, s.decimals as sell_decimals, b.symbol as buy_symbol, b.decimals as buy_decimals,
+               f.symbol as fee_symbol, f.decimals as fee_decimals, fills.*
+        from (select * from part_order where conditional_order_generator_id = $1 and valid_to >= $2
+              and (valid_to, order_uid) > ($2, $3) and ($5::text is null or status = $5) order by valid_to, order_uid limit $4) p
+        left join token s on (s.chain_id, s.address) = (p.chain_id, p.sell_token)
+        left join token b on (b.chain_id, b.address) = (p.chain_id, p.buy_token)
+        left join token f on (f.chain_id, f.address) = (p.chain_id, coalesce(p.executed_fee_token, p.sell_token))
+        cross join lateral (
+            select max(block_timestamp) as fill_time,
+                   array_to_string((array_agg(tx_hash order by block_number, log_index))[:$6::integer], ' ') as tx_hashes
+            from trade t where (t.chain_id, t.order_uid) = (p.chain_id, p.order_uid)
+        ) fills
+        order by valid_to, order_uid";
     let after = after.unwrap_or_default();
-    select(sql, query, params![id, after.valid_to(), after, limit]).await
+    select(sql, query, params![id, after.valid_to(), after, limit, status, MOST_TRANSACTIONS]).await
 }
 
 /// Parts that follow one another. Times are Unix seconds.

@@ -88,7 +88,7 @@ export function priceChart(groups, limitPrice, unit) {
   const [low, high] = [Math.min(1, ...ratios), Math.max(1.001, ...ratios)];
   const y = (ratio) => PLOT.top + (PLOT.height * (high - ratio)) / (high - low);
   const label = (ratio) => {
-    const price = limitPrice && decimal((limitPrice * ratio).toLocaleString('en-US', { useGrouping: false, maximumSignificantDigits: 6 }));
+    const price = limitPrice && decimal((limitPrice * ratio).toLocaleString('en-US', { useGrouping: false, maximumSignificantDigits: 15 }));
     const gain = ratio === 1 ? 'Limit' : `${ratio > 1 ? '+' : ''}${percent(ratio - 1)}`;
     return price ? `${gain}: ${price} ${unit}` : gain;
   };

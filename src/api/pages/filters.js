@@ -19,9 +19,11 @@ export function chosen(parameters, name, options) {
 /** The chain id in a page's address, or 0, which no chain has. */
 export const chainIdIn = (text) => (/^\d{1,9}$/.test(text) ? Number(text) : 0);
 
+export const hexWordsIn = (text) => text.toLowerCase().replaceAll('0x', ' ').split(/[^0-9a-f]+/);
+
 /** The order UID or 32-byte hash in some pasted text, as the API writes it. */
 export function idOfPartIn(text) {
-  const words = text.toLowerCase().replaceAll('0x', ' ').split(/[^0-9a-f]+/);
+  const words = hexWordsIn(text);
   const word = words.find(({ length }) => length === 112) ?? words.find(({ length }) => length === 64);
   return word && `0x${word}`;
 }

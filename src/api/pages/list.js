@@ -1,7 +1,7 @@
 // Orders of every type, newest first: all of them, or those that a search finds.
 import { graphql, tokensOf } from './api.js';
 import { choice, h, offsetIn, pager, pill, table, withParameters } from './dom.js';
-import { chainIdIn, chosen, idOfPartIn } from './filters.js';
+import { chainIdIn, chosen, hexWordsIn, idOfPartIn } from './filters.js';
 import { amount, amountOutOf, copyable, count, counted, pairName, symbol, time } from './format.js';
 import { OBSTACLES, STATES, TYPES, chainName, isWaiting, loanName, typeName } from './words.js';
 
@@ -108,6 +108,13 @@ async function partNamedIn(text) {
   return isHash && (await graphql(SETTLED, { hash: id })).trades.totalCount === 0 ? undefined : id;
 }
 
+/** Only a search for one address is a user's list. */
+function statementLink(text = '', chainId) {
+  const owners = hexWordsIn(text).filter(({ length }) => length === 40);
+  const query = new URLSearchParams({ owner: `0x${owners[0]}`, ...(chainId && { chainId }), format: 'csv' });
+  return owners.length === 1 && h('a', { key: 'statement', class: 'button', href: `/api/statement?${query}` }, 'Download statement');
+}
+
 function emptiness(total, isComplete) {
   if (total > 0) {
     const start = h('a', { href: withParameters({ offset: null, loans: null }) }, 'Go to the first page');
@@ -127,7 +134,8 @@ export async function listView({ parameters, chains }) {
   const filters = h('div', { key: 'filters', class: 'filters' },
     choice('chain', 'Chain', [['', 'All'], ...chains.map(({ id, name }) => [String(id), chainName(id, name)])]),
     choice('type', 'Type', [['', 'All'], ...TYPE_OPTIONS]),
-    choice('state', 'State', [['', 'All'], ...STATE_OPTIONS]));
+    choice('state', 'State', [['', 'All'], ...STATE_OPTIONS]),
+    total > 0 && statementLink(text, parameters.get('chain')));
   const found = rows.length === 0
     ? h('p', { key: 'empty' }, emptiness(total, chains.every(({ health }) => health === 'live')))
     : [

@@ -3,8 +3,10 @@
 mod by_owner;
 mod chains;
 mod chart;
+mod labels;
 mod parameters;
 mod parts_csv;
+mod statement;
 mod summaries;
 mod timeline;
 mod wallet;
@@ -25,7 +27,7 @@ use crate::store::DbError;
     servers((url = "/api")),
     paths(
         by_owner::by_owner, wallet::lookup, wallet::summary, parts_csv::parts_csv, chart::chart, timeline::timeline,
-        summaries::execution_summary, chains::chains, summaries::sync_progress, summaries::actors
+        summaries::execution_summary, statement::statement, chains::chains, summaries::sync_progress, summaries::actors
     )
 )]
 struct Document;
@@ -40,6 +42,7 @@ pub fn routes(app: &mut web::ServiceConfig) {
         .route("/api/generator/{eventId}/chart", read().to(chart::chart))
         .route("/api/generator/{eventId}/timeline", read().to(timeline::timeline))
         .route("/api/lookup", read().to(wallet::lookup))
+        .route("/api/statement", read().to(statement::statement))
         .route("/api/chains", read().to(chains::chains))
         .route("/api/sync-progress", read().to(summaries::sync_progress))
         .route("/api/actors", read().to(summaries::actors))

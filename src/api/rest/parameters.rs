@@ -27,6 +27,12 @@ impl Parameters {
         Self { query: serde_urlencoded::from_str(request.query_string()).unwrap_or_default(), issues: Vec::new() }
     }
 
+    /// For a route whose address people fill in by hand or from a form, where `from=` means no `from`.
+    pub fn without_empty_values(mut self) -> Self {
+        self.query.retain(|(_, value)| !value.trim().is_empty());
+        self
+    }
+
     pub fn fault<T>(&mut self, name: &'static str, code: &'static str, message: impl Into<String>) -> Option<T> {
         self.issues.push(Issue { code, message: message.into(), path: [name] });
         None

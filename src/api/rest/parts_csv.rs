@@ -2,11 +2,16 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use actix_web::{HttpRequest, HttpResponse, http::header::CONTENT_DISPOSITION, web};
+use actix_web::{HttpRequest, HttpResponse, web};
 use alloy::primitives::U512;
 use futures_util::{StreamExt, stream};
 
-use super::{RestError, parameters::Parameters, wallet::chain_of};
+use super::{
+    RestError,
+    labels::{PART_STATUS, PartStatus},
+    parameters::Parameters,
+    wallet::select,
+};
 use crate::{
     api::{
         Api, ApiError, csv,
@@ -23,12 +28,17 @@ const SLICE: usize = 2_000;
 /// Amounts in whole tokens are empty where a token does not give its decimals. Those in units are always there.
 const HEADER: &str = "part,status,status_reason,cause,window_start,valid_to,sell_symbol,buy_symbol,sell_amount,min_buy_amount,\
     executed_sell_amount,executed_buy_amount,price,sell_token,buy_token,sell_units,min_buy_units,executed_sell_units,\
-    executed_buy_units,executed_fee_units,executed_fee_token,order_uid\r\n";
+    executed_buy_units,executed_fee_units,executed_fee_token,order_uid,fill_time,tx_hash,fee,fee_symbol\r\n";
+const NAME_FIELDS: &str = "orderType hash summary { sellToken { symbol } buyToken { symbol } }";
 
 /// Give a generator's parts as CSV
 #[utoipa::path(
     get, path = "/generator/{eventId}/parts.csv", tag = "Generators",
-    params(("eventId" = String, Path, description = "The generator's id."), ("chainId" = Option<u32>, Query, minimum = 1, description = "Its chain.")),
+    params(
+        ("eventId" = String, Path, description = "The generator's id."),
+        ("chainId" = Option<u32>, Query, minimum = 1, description = "Its chain."),
+        ("status" = inline(Option<PartStatus>), Query, description = "Only parts with this status."),
+    ),
     responses(
         (status = 200, description = "A line for each part, in the order of its schedule. Times are in UTC.", content_type = "text/csv", body = String),
         (status = 404, description = "There is no such generator."),
@@ -39,19 +49,33 @@ pub(super) async fn parts_csv(
     request: HttpRequest,
     id: web::Path<String>,
 ) -> Result<HttpResponse, RestError> {
-    let (id, chain) = Parameters::generator(&request, &id)?;
-    chain_of(&api, &id, chain).await?;
+    let mut parameters = Parameters::of(&request);
+    let (id, chain, status) = (parameters.event_id(&id), parameters.chain(), parameters.label("status", &PART_STATUS));
+    let id = parameters.finish(id)?;
+    let generator = select(&api, &id, chain, NAME_FIELDS, "").await?;
+    let field = |path| generator.pointer(path).and_then(|value| value.as_str()).unwrap_or_default();
+    let (sold, bought) = (field("/summary/sellToken/symbol"), field("/summary/buyToken/symbol"));
+    let name = [
+        field("/orderType"),
+        sold,
+        bought,
+        field("/hash").get(..10).unwrap_or_default(),
+        status.unwrap_or_default(),
+        "parts",
+    ];
     let header = ResponseBody::new(&api.state.budget, HEADER);
-    let slices = stream::try_unfold((api, id, None), async |(api, id, after): (web::Data<Api>, EventId, _)| {
-        let lines = api.state.query_slots.run(Weight::Unknown, || parts::lines(&api.db, &id, after, SLICE)).await??;
-        let Some(last) = lines.last().map(|line| line.order_uid) else { return Ok::<_, ApiError>(None) };
-        let mut out = Vec::new();
-        lines.into_iter().for_each(|line| write(&mut out, line));
-        Ok(Some((ResponseBody::new(&api.state.budget, out)?, (api, id, Some(last)))))
-    });
+    let slices =
+        stream::try_unfold((api, id, None), move |(api, id, after): (web::Data<Api>, EventId, _)| async move {
+            let read = || parts::lines(&api.db, &id, status, after, SLICE);
+            let lines = api.state.query_slots.run(Weight::Unknown, read).await??;
+            let Some(last) = lines.last().map(|line| line.order_uid) else { return Ok::<_, ApiError>(None) };
+            let mut out = Vec::new();
+            lines.into_iter().for_each(|line| write(&mut out, line));
+            Ok(Some((ResponseBody::new(&api.state.budget, out)?, (api, id, Some(last)))))
+        });
     Ok(HttpResponse::Ok()
         .content_type(csv::CONTENT_TYPE)
-        .insert_header((CONTENT_DISPOSITION, "attachment; filename=\"parts.csv\""))
+        .insert_header(csv::attachment(name))
         .streaming(paced(stream::iter([header]).chain(slices))))
 }
 
@@ -88,6 +112,10 @@ fn write(out: &mut Vec<u8>, line: PartLine) {
         units(line.executed_fee),
         line.executed_fee_token,
         Some(line.order_uid.to_string()),
+        line.fill_time.and_then(time),
+        line.tx_hashes,
+        whole(line.executed_fee, line.fee_decimals),
+        line.fee_symbol.filter(|_| line.executed_fee.is_some()),
     ];
     csv::write_line(out, cells.iter().map(|cell| cell.as_deref().unwrap_or_default()));
 }

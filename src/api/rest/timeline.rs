@@ -4,7 +4,7 @@ use actix_web::{HttpRequest, web};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::{RestError, parameters::Parameters, wallet::chain_of};
+use super::{RestError, labels::EventKind, parameters::Parameters, wallet::chain_of};
 use crate::{
     api::{Api, limits, load::Weight},
     domain::{
@@ -36,6 +36,7 @@ pub(super) struct Timeline {
 struct TimelineEntry {
     /// Its place in the timeline, from 1 for the oldest. Give the last one of a page as `before` for the next page.
     position: u64,
+    #[schema(value_type = EventKind)]
     kind: &'static str,
     #[schema(example = "Part 3 sold 200 WXDAI for 410.5 COW.")]
     text: String,

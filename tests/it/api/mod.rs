@@ -16,6 +16,7 @@ mod sentences;
 pub mod socket;
 mod sql;
 mod startup;
+mod statement;
 mod subscriptions;
 mod tokens;
 mod wallets;

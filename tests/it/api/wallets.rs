@@ -139,6 +139,14 @@ fn the_csv_has_whole_tokens_and_no_formula_of_a_stranger() {
     assert_eq!(column("part"), ["1", "2", "3"]);
     assert_eq!(column("executed_sell_amount"), ["10", "", ""]);
     assert_eq!(column("sell_symbol"), ["'=1+1,\"x\""; 3]);
+    assert_eq!(column("fee"), ["0.07", "", ""]);
+    let trade = "select to_char(to_timestamp(block_timestamp) at time zone 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SSZ'), tx_hash from trade";
+    assert_eq!([format!("{} {}", column("fill_time")[0], column("tx_hash")[0])], stage.db.rows(trade)[..]);
+
+    let filtered = send(api.request(Method::GET, &format!("/api/generator/{id}/parts.csv?status=unconfirmed")));
+    assert_eq!(Vec::from_iter(filtered.body.lines().skip(1).map(|line| &line[..2])), ["2,", "3,"]);
+    let name = format!("attachment; filename=\"TWAP-11x-COW-{}-unconfirmed-parts.csv\"", &twap.hash.to_string()[..10]);
+    assert_eq!(filtered.header("content-disposition"), name);
 }
 
 #[test]

@@ -23,7 +23,7 @@ fn read<T: DeserializeOwned>(answer: &Value) -> Result<T, ApiError> {
 }
 
 /// The `fields` of one generator, which may use the `fragments`.
-async fn select(
+pub(super) async fn select(
     api: &Api,
     id: &EventId,
     chain: Option<ChainId>,

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use crate::api::rest::labels::{GeneratorState, GeneratorStatus, OrderType};
 use crate::domain::{
     generator::lifecycle::LifecycleState,
     ids::{ChainId, EventId},
@@ -36,9 +37,11 @@ pub struct FoundGenerator {
     pub chain_id: ChainId,
     #[schema(value_type = String)]
     pub event_id: EventId,
+    #[schema(value_type = OrderType)]
     pub order_type: String,
+    #[schema(value_type = GeneratorStatus)]
     status: String,
-    #[schema(value_type = String)]
+    #[schema(value_type = GeneratorState)]
     pub state: LifecycleState,
     /// The account that holds the order, which may be a proxy.
     owner: String,
@@ -151,7 +154,7 @@ struct Fee {
 pub struct GeneratorSummary {
     #[serde(flatten)]
     pub summary: Summary,
-    #[schema(value_type = String)]
+    #[schema(value_type = GeneratorState)]
     pub state: LifecycleState,
     /// Where the order stands, in plain sentences.
     #[schema(example = json!(["Sold 3 of 6 parts: 600 USDC for 0.198 WETH, 10% better than the limit.", "Part 4 is under way."]))]

@@ -1,0 +1,51 @@
+//! The API's enumerations as OpenAPI schemas, so that `/docs` and generated clients list their values.
+
+use utoipa::{
+    PartialSchema, ToSchema,
+    openapi::{ObjectBuilder, RefOr, Schema, Type},
+};
+
+use crate::api::schema::{EVENT_KIND, Enumeration, Kind, ORDER_STATUS, Table};
+
+fn schema_of(enumeration: &Enumeration) -> RefOr<Schema> {
+    let labels = (enumeration.labels)();
+    let meanings = String::from_iter(labels.iter().map(|(label, meaning)| format!("\n- `{label}`: {meaning}")));
+    let schema =
+        ObjectBuilder::new().schema_type(Type::String).enum_values(Some(labels.iter().map(|(label, _)| *label)));
+    schema.description(Some(format!("{}\n{meanings}", enumeration.doc))).into()
+}
+
+fn of_generators(field: &str) -> &'static Enumeration {
+    match Table::named("programmaticOrder").and_then(|table| table.column(field)).map(|column| column.kind) {
+        Some(Kind::Enum(enumeration)) => enumeration,
+        _ => unreachable!("generators have no enumeration called {field}"),
+    }
+}
+
+macro_rules! schemas {
+    ($($name:ident = $enumeration:expr,)*) => {$(
+        pub enum $name {}
+
+        impl PartialSchema for $name {
+            fn schema() -> RefOr<Schema> {
+                schema_of($enumeration)
+            }
+        }
+
+        impl ToSchema for $name {}
+    )*};
+}
+
+schemas! {
+    GeneratorState = of_generators("state"),
+    GeneratorStatus = of_generators("status"),
+    OrderType = of_generators("orderType"),
+    EventKind = &EVENT_KIND,
+    PartStatus = &PART_STATUS,
+}
+
+pub static PART_STATUS: Enumeration = Enumeration {
+    name: "partStatus",
+    doc: "Where a part stands.",
+    labels: || [(ORDER_STATUS.labels)(), vec![("unconfirmed", "The orderbook does not list it yet.")]].concat(),
+};

@@ -1,0 +1,138 @@
+//! A user's fills in the order of time, a slice at a time.
+
+use alloy::primitives::Address;
+use serde::Serialize;
+
+use crate::domain::ids::{ChainId, Timestamp};
+use crate::store::{
+    DbError, Sql,
+    binary::{from_columns, params, select, select_column},
+};
+
+const FILL: &str = include_str!("fill.sql");
+
+/// Whose fills to list, and which.
+#[derive(Clone, Copy)]
+pub struct Scope {
+    /// A user, or one of a user's proxies or adapters.
+    pub owner: Address,
+    pub chain: Option<ChainId>,
+    /// The first and the last second of the period.
+    pub from: Timestamp,
+    pub to: Timestamp,
+}
+
+/// One fill. An amount in whole tokens is null if its token does not give its decimals.
+#[derive(Default, Serialize, utoipa::ToSchema)]
+pub struct Fill {
+    /// In UTC. Null if it is not known yet.
+    #[schema(example = "2026-02-03T14:05:09Z")]
+    time: Option<String>,
+    #[schema(example = "mainnet")]
+    chain: Option<String>,
+    /// The generator's type, or `FlashLoan`.
+    #[schema(example = "TWAP")]
+    order_type: String,
+    order_uid: String,
+    /// Null while only the orderbook has reported the fill.
+    tx_hash: Option<String>,
+    #[schema(example = "USDC")]
+    sell_symbol: Option<String>,
+    #[schema(example = "WETH")]
+    buy_symbol: Option<String>,
+    /// In whole tokens.
+    #[schema(example = "200")]
+    sell_amount: Option<String>,
+    #[schema(example = "0.066")]
+    buy_amount: Option<String>,
+    /// Whole buy tokens for one whole sell token.
+    #[schema(example = "0.00033")]
+    price: Option<String>,
+    /// The whole order's fee on its first fill, and 0 on later ones. The amounts already allow for it. Null if unknown.
+    #[schema(example = "0.412")]
+    fee: Option<String>,
+    #[schema(example = "USDC")]
+    fee_symbol: Option<String>,
+    /// In the token's smallest unit.
+    #[schema(example = "200000000")]
+    sell_units: String,
+    #[schema(example = "66000000000000000")]
+    buy_units: Option<String>,
+    #[schema(example = "412000")]
+    fee_units: Option<String>,
+    sell_token: Option<String>,
+    buy_token: Option<String>,
+    fee_token: Option<String>,
+    #[schema(example = 1)]
+    chain_id: u32,
+    /// The account that traded, which may be a proxy or an adapter.
+    owner: String,
+    /// The `eventId` of its generator. Null for a flash loan.
+    conditional_order_generator_id: Option<String>,
+    #[schema(example = 3)]
+    part_number: Option<u64>,
+    #[schema(example = "CoW Swap")]
+    app_code: Option<String>,
+    #[serde(skip)]
+    pub position: Position,
+}
+
+/// Where a fill sorts. The default comes before every fill.
+#[derive(Clone, Default)]
+pub struct Position {
+    sort_time: u64,
+    chain_id: ChainId,
+    sort_block: u64,
+    sort_log: u64,
+    order_uid: String,
+    sort_hash: String,
+}
+
+from_columns!(Position { sort_time chain_id sort_block sort_log order_uid sort_hash });
+from_columns!(Fill {
+    time chain order_type order_uid tx_hash sell_symbol buy_symbol sell_amount buy_amount price fee fee_symbol sell_units
+    buy_units fee_units sell_token buy_token fee_token chain_id owner conditional_order_generator_id part_number app_code
+    ..position: Position,
+});
+
+/// A fill whose time is unknown counts as within the period if its order's window overlaps that.
+pub async fn list(sql: &impl Sql, scope: Scope, after: &Position, limit: usize) -> Result<Vec<Fill>, DbError> {
+    // The inner query sorts all the user's later fills, so it selects only their keys.
+    let query = format!(
+        r#"with fill as not materialized ({FILL}),
+           slice as materialized (
+               select * from (
+                   select coalesce(block_timestamp, window_start) as sort_time, chain_id, coalesce(block_number, 0) as sort_block,
+                          coalesce(log_index, 0) as sort_log, order_uid, coalesce(tx_hash, '') as sort_hash
+                   from fill
+                   where $1 in (owner, resolved_owner) and ($2::integer is null or chain_id = $2)
+                     and coalesce(block_timestamp, valid_to) >= $3 and coalesce(block_timestamp, window_start) <= $4
+               ) keys
+               where (sort_time, chain_id, sort_block, sort_log, order_uid, sort_hash) > ($5, $6, $7, $8, $9, $10)
+               order by 1, 2, 3, 4, 5, 6 limit $11
+           )
+           select slice.*, f.* from slice, lateral (
+               select to_char(time at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"') as time, chain, order_type, tx_hash,
+                      sell_symbol, buy_symbol, sell_amount::text, buy_amount::text, price::text, fee::text, fee_symbol,
+                      sell_units::text, buy_units::text, fee_units::text, sell_token, buy_token, fee_token, owner,
+                      conditional_order_generator_id, part_number, app_code
+               from fill
+               where (chain_id, order_uid) = (slice.chain_id, slice.order_uid)
+                 and (coalesce(block_number, 0), coalesce(log_index, 0), coalesce(tx_hash, '')) = (sort_block, sort_log, sort_hash)
+               limit 1
+           ) f
+           order by 1, 2, 3, 4, 5, 6"#
+    );
+    let Scope { owner, chain, from, to } = scope;
+    let Position { sort_time, chain_id, sort_block, sort_log, order_uid, sort_hash } = after;
+    let values =
+        params![owner, chain, from, to, sort_time, chain_id, sort_block, sort_log, order_uid, sort_hash, limit];
+    select(sql, &query, values).await
+}
+
+/// The chains on which the past orders of one of the user's generators are still being fetched.
+pub async fn chains_lacking_history(sql: &impl Sql, owner: Address) -> Result<Vec<ChainId>, DbError> {
+    let query = "select distinct chain_id from conditional_order_generator
+                 where $1 in (owner, resolved_owner) and not history_backfilled";
+    select_column(sql, query, params![owner]).await
+}

@@ -1,0 +1,120 @@
+//! A user's statement, held against the summaries and against what the script traded.
+
+use std::collections::{BTreeMap, HashMap};
+
+use cow_indexer::devnet::{Program, Twap, account};
+use reqwest::Method;
+use serde_json::{Value, json};
+
+use super::{
+    client::{each, get_json, list, send},
+    world::{World, hex},
+};
+use crate::harness::{Stage, rows::generator};
+
+const USERS: [&str; 3] = ["alice", "bob", "carol"];
+
+fn units(value: &Value) -> u128 {
+    value.as_str().map_or(0, |text| text.parse().unwrap())
+}
+
+#[test]
+fn a_statements_sums_equal_the_summaries() {
+    let (stage, mut random) = (Stage::starting_ago(2_000), fastrand::Rng::with_seed(7));
+    let chain = &stage.gnosis;
+    let sheds = USERS.map(|user| chain.build_shed(account(user)));
+    let (mut scripted, mut filled_orders) = (Vec::new(), 0);
+    for _ in 0..30 {
+        let user = random.usize(..USERS.len());
+        let owner = if random.bool() { account(USERS[user]) } else { sheds[user] };
+        let part_amount = 10 * random.u128(1..1 << 90);
+        let is_twap = random.bool();
+        let program =
+            if is_twap { Twap { part_amount, ..Twap::new(3, 10) }.into() } else { Program::StopLoss(u32::MAX) };
+        let order = chain.create(owner, program);
+        // What it sold, what it bought, and its fees. The devnet pays 6 for 10.
+        let mut sums = [0; 3];
+        for part in (0..if is_twap { 3 } else { 1 }).map(|index| order.part(index)) {
+            chain.mine_at(part.opens_at);
+            let shares = if is_twap { vec![100; random.usize(..2)] } else { vec![random.u8(1..25); random.usize(..5)] };
+            if shares.is_empty() {
+                continue;
+            }
+            let fee = random.u64(1..1_000);
+            chain.amend(&part, |entry| entry.fee = fee);
+            chain.in_one_block(|| shares.iter().for_each(|share| chain.fill_partly(&part, *share)));
+            let percent: u128 = shares.iter().copied().map(u128::from).sum();
+            let sold = if is_twap { part_amount } else { 10 * percent };
+            sums = [sums[0] + sold, sums[1] + sold / 10 * 6, sums[2] + u128::from(fee)];
+            filled_orders += 1;
+        }
+        scripted.push((USERS[user], order, sums));
+    }
+    let api = stage.index();
+    stage.db.shows("select count(*) from part_order where executed_fee > 0", &[&filled_orders.to_string()]);
+
+    for user in USERS {
+        let path = format!("/api/statement?owner={}", hex(user).to_uppercase());
+        let statement = get_json(&api, &path);
+        let mut stated = BTreeMap::<String, [u128; 3]>::new();
+        for fill in list(&statement) {
+            let sums = stated.entry(fill["conditional_order_generator_id"].as_str().unwrap().into()).or_default();
+            sums.iter_mut()
+                .zip(["sell_units", "buy_units", "fee_units"])
+                .for_each(|(sum, name)| *sum += units(&fill[name]));
+        }
+        for (_, order, sums) in scripted.iter().filter(|(of, ..)| *of == user) {
+            let id = stage.db.rows(&generator(order, "event_id")).remove(0);
+            let summary = get_json(&api, &format!("/api/generator/{id}/summary"));
+            let summarised =
+                [&summary["executedSellAmount"], &summary["executedBuyAmount"], &summary["fees"][0]["amount"]];
+            assert_eq!([stated.remove(&id).unwrap_or_default(), summarised.map(units)], [*sums; 2], "{id}");
+        }
+        assert_eq!(stated, BTreeMap::new(), "these are not {user}'s");
+
+        // Two periods that meet list each fill once.
+        let middle = list(&statement)[list(&statement).len() / 2]["time"].as_str().unwrap();
+        let next_second =
+            humantime::parse_rfc3339(middle).unwrap().duration_since(std::time::UNIX_EPOCH).unwrap().as_secs() + 1;
+        let halves = [format!("to={middle}"), format!("from={next_second}")]
+            .map(|period| get_json(&api, &format!("{path}&{period}")));
+        assert_eq!([list(&halves[0]), list(&halves[1])].concat(), list(&statement));
+        assert_eq!(list(&halves[0]).last().unwrap()["time"], middle);
+    }
+}
+
+#[test]
+fn a_statement_covers_all_chains_and_flash_loans_in_both_formats() {
+    let world = World::shared();
+    let path = format!("/api/statement?owner={}", hex("alice"));
+    assert_eq!(list(&get_json(&world.api, &path)).len(), 3);
+    let fills = get_json(&world.api, &format!("{path}&chainId=100&from=&to="));
+    assert_eq!(each(&fills, "order_type"), json!(["TWAP", "FlashLoan"]));
+    assert_eq!(each(&fills, "fee"), json!(["0.000000000000000007", null]));
+
+    let reply = send(world.api.request(Method::GET, &format!("{path}&chainId=100&format=CSV")));
+    let mut reader = csv::Reader::from_reader(reply.body.as_bytes());
+    let line: HashMap<String, String> = reader.deserialize().next().unwrap().unwrap();
+    let cells =
+        ["chain", "order_uid", "sell_symbol", "sell_amount", "sell_units", "price"].map(|name| line[name].as_str());
+    assert_eq!(cells, ["gnosis", &world.twap.part(0).uid(), "WXDAI", "0.000000000000001", "1000", "0.6"]);
+
+    world.api.answers(&format!("{path}&from=31/03/2026"), 400, "a date such as");
+    world.api.answers(&format!("{path}&from=2026-04-01&to=2026-03-31"), 400, "before `from`");
+    world.api.answers(&format!("{path}&chainId=5"), 404, "chain 5 is not indexed");
+}
+
+#[test]
+fn a_long_statement_has_each_fill_once() {
+    let stage = Stage::new();
+    let chain = &stage.gnosis;
+    let order = chain.create(account("alice"), Program::StopLoss(u32::MAX)).part(0);
+    // One more than fits a slice, all in one second.
+    chain.in_one_block(|| (0..2_001).for_each(|fill| chain.fill_partly(&order, (fill % 100 == 0).into())));
+    let api = stage.index();
+    stage.db.shows("select count(*) from trade", &["2001"]);
+
+    let fills = get_json(&api, &format!("/api/statement?owner={}", hex("alice")));
+    let sold: u128 = list(&fills).iter().map(|fill| units(&fill["sell_units"])).sum();
+    assert_eq!((list(&fills).len(), sold), (2_001, 210));
+}
