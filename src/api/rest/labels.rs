@@ -40,6 +40,7 @@ schemas! {
     GeneratorState = of_generators("state"),
     GeneratorStatus = of_generators("status"),
     OrderType = of_generators("orderType"),
+    OrderStatus = &ORDER_STATUS,
     EventKind = &EVENT_KIND,
     PartStatus = &PART_STATUS,
 }

@@ -5,7 +5,10 @@ use serde_json::value::RawValue;
 use tokio_postgres::Row;
 use utoipa::ToSchema;
 
-use crate::store::DbError;
+use crate::{
+    api::rest::labels::{GeneratorStatus, OrderStatus, OrderType},
+    store::DbError,
+};
 
 /// Declares a JSON object, the SQL that selects its fields, and how a row becomes one.
 macro_rules! selected {
@@ -32,14 +35,17 @@ selected! {
     OrderFields {
         order_uid: &'a str = "d.order_uid",
         chain_id: i32 = "d.chain_id",
-        /// open, fulfilled, expired or cancelled.
+        #[schema(value_type = OrderStatus)]
         status: &'a str = "d.status::text",
         /// Why it ended as it did. Null while it is open.
         status_reason: Option<&'a str> = "d.status_reason::text",
+        #[schema(example = "200000000")]
         sell_amount: &'a str = "d.sell_amount::text",
+        #[schema(example = "60000000000000000")]
         buy_amount: &'a str = "d.buy_amount::text",
         fee_amount: &'a str = "d.fee_amount::text",
         valid_to: Option<i64> = "d.valid_to",
+        #[schema(example = "1770127500")]
         creation_date: &'a str = "d.creation_date::text",
         executed_sell_amount: Option<&'a str> = "d.executed_sell_amount::text",
         executed_buy_amount: Option<&'a str> = "d.executed_buy_amount::text",
@@ -52,10 +58,11 @@ selected! {
     Generator {
         event_id: &'a str = "g.event_id",
         chain_id: i32 = "g.chain_id",
+        #[schema(value_type = OrderType)]
         order_type: &'a str = "g.order_type::text",
         owner: &'a str = "g.owner",
         resolved_owner: Option<&'a str> = "g.resolved_owner",
-        /// Active, Cancelled or Completed.
+        #[schema(value_type = GeneratorStatus)]
         status: &'a str = "g.order_status::text",
         hash: &'a str = "g.hash",
         /// cowshed_proxy or flash_loan_helper.
