@@ -289,6 +289,8 @@ fn a_tradeable_order_has_its_uid_and_a_signature_that_names_its_generator() {
             assert_eq!(order.terms(Domain::of(case.chain), case.creation.owner), terms(poll), "{}", case.name);
             let signed = signed_params(&read::<Bytes>(&poll["signature"]));
             assert_eq!(signed, Some(params(&case.recorded)), "{}", case.name);
+            let with_owner = [case.creation.owner.as_slice(), &read::<Bytes>(&poll["signature"])].concat();
+            assert_eq!(signed_params(&with_owner), signed, "{}", case.name);
             formats.insert(read::<String>(&poll["signatureFormat"]));
         }
     }

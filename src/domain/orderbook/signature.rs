@@ -1,11 +1,20 @@
 //! Reads which generator an EIP-1271 signature speaks for.
 
-use alloy::sol_types::{SolCall, SolValue};
+use alloy::{
+    primitives::Address,
+    sol_types::{SolCall, SolValue},
+};
 
 use crate::domain::chain::contracts::{LIKE_SOLIDITY, OrderData, Params, Payload, safeSignatureCall};
 
-/// A Safe wraps the payload in a call. A forwarder puts it after the order.
+/// For an order that a solver filled without posting it, the orderbook lists the signature as the settlement contract got
+/// it, with the owner's address in front.
 pub fn signed_params(signature: &[u8]) -> Option<Params> {
+    params_of(signature).or_else(|| params_of(signature.get(Address::len_bytes()..)?))
+}
+
+/// A Safe wraps the payload in a call. A forwarder puts it after the order.
+fn params_of(signature: &[u8]) -> Option<Params> {
     let payload = if signature.starts_with(&safeSignatureCall::SELECTOR) {
         let call = safeSignatureCall::abi_decode_with_config(signature, LIKE_SOLIDITY).ok()?;
         Payload::abi_decode_with_config(&call.payload, LIKE_SOLIDITY).ok()?
