@@ -2,8 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::watch;
+use tokio::sync::{Mutex, MutexGuard, watch};
 
 use super::{
     cache::{Ask, Cache, Chain, Question},
@@ -15,7 +14,7 @@ use super::{
 };
 use crate::{
     config::ChainConfig,
-    domain::{ids::Epoch, scheduling::checks::Rota},
+    domain::{ids::Epoch, scheduling::visits::Visits},
     net::{Lane, Limiter},
     orderbook::Orderbook,
     rpc::Rpc,
@@ -47,7 +46,7 @@ pub struct ChainContext {
     /// For reading only.
     pub db: Db,
     pub lease: Lease,
-    rota: Mutex<Rota>,
+    visits: Mutex<Visits>,
     shared: Shared,
     view: watch::Sender<Arc<ChainView>>,
 }
@@ -62,7 +61,7 @@ impl ChainContext {
             db: shared.database.pool(Role::Indexer, 2),
             config,
             lease,
-            rota: Mutex::default(),
+            visits: Mutex::default(),
             shared,
             view,
         })
@@ -72,11 +71,11 @@ impl ChainContext {
         &self.reader.rpc
     }
 
-    /// Shared by the handlers that look for obstacles.
-    pub fn rota(&self) -> MutexGuard<'_, Rota> {
-        let mut rota = self.rota.lock();
-        rota.enter(self.view().epoch);
-        rota
+    /// Shared by the handlers that go through the active generators.
+    pub async fn visits(&self) -> MutexGuard<'_, Visits> {
+        let mut visits = self.visits.lock().await;
+        visits.checks.enter(self.view().epoch);
+        visits
     }
 
     pub fn view(&self) -> Arc<ChainView> {

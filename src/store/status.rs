@@ -64,11 +64,12 @@ pub struct Waiting {
     pub schedules: u64,
     pub orders: u64,
     pub checks: u64,
+    pub polls: u64,
     pub trade_scans: u64,
     pub flash_loans: u64,
 }
 
-from_columns!(Waiting { owners schedules orders checks trade_scans flash_loans });
+from_columns!(Waiting { owners schedules orders checks polls trade_scans flash_loans });
 
 impl Waiting {
     pub const MANY: u64 = 1_000;
@@ -79,6 +80,7 @@ impl Waiting {
             (self.schedules, "generators have parts still to be written"),
             (self.orders, "orders await the orderbook's first answer"),
             (self.checks, "generators await their first cancellation check"),
+            (self.polls, "generators await their first poll"),
             (self.trade_scans, "generators await their owner's past trades"),
             (self.flash_loans, "flash-loan orders await enrichment"),
         ];
@@ -93,11 +95,19 @@ impl Waiting {
 pub async fn waiting(sql: &impl Sql, chain: &ChainStatus) -> Result<Waiting, DbError> {
     let count = |rows: &str| format!("(select count(*) from (select from {rows} limit {}) some_rows)", Waiting::MANY);
     let query = format!(
-        "select {} as owners, {} as schedules, {} as orders, {} as checks, {} as trade_scans, {} as flash_loans",
+        "select {} as owners, {} as schedules, {} as orders, {} as checks, {} as polls, {} as trade_scans,
+                {} as flash_loans",
         count("generator_state where chain_id = $1 and wants_history"),
         count("generator_state where chain_id = $1 and parts_to_sweep is not null and block_number + 0 <= $2"),
         count("part_job where chain_id = $1 and queue = 'first' and counts_from is not null and creation_date <= $3"),
         count("generator_state where chain_id = $1 and watch = 'first' and block_number + 0 <= $2"),
+        // Those at a limit are polled slowly, and their rows say so. Waiting for them would let a flood delay readiness.
+        count(
+            "conditional_order_generator g where chain_id = $1 and order_status = 'Active' and next_check_block is null
+             and not all_candidates_known and limit_hit is null and exists (
+                 select from generator_state where chain_id = $1 and event_id = g.event_id and polled and block_number <= $2
+                 offset 0)"
+        ),
         count("generator_state where chain_id = $1 and unscanned is distinct from null"),
         count("flash_loan_job where chain_id = $1 and from_history"),
     );

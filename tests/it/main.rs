@@ -5,6 +5,7 @@ mod api;
 mod backfill;
 mod cache;
 mod control;
+mod crowds;
 mod faults;
 mod hard_cases;
 mod harness;

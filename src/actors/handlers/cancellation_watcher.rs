@@ -1,10 +1,13 @@
 //! An order can be removed, brought back and restarted with no event, so the contract is read, block by block.
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use alloy::primitives::{B256, U256};
 
-use super::turn::{BlockHandler, Next, SWEEP_SPACING, Turn};
+use super::{
+    turn::{BlockHandler, Next, SWEEP_SPACING, Turn},
+    visits::{Among, Visitor},
+};
 use crate::{
     actors::retry::RetryReason,
     domain::{
@@ -21,11 +24,13 @@ use crate::{
     store::work::{self, Watched},
 };
 
-/// With more active generators than one turn takes, a whole round is fitted into this many blocks.
+/// With more active generators than one turn takes, but no crowd, a whole round is fitted into this many blocks.
 /// The promise is 100; the rest is for turns that run late.
 const ROUND_BLOCKS: u64 = 80;
 /// Of removed generators, and of finished ones, this many ride along in each block. A trade of theirs does not wait.
 const ENDED_PER_BLOCK: usize = 25;
+/// In a crowd, the generators that wait for a read are looked for only this often, because that goes through them all.
+const BLOCKS_PER_SEARCH: u64 = 10;
 
 #[derive(Default)]
 pub struct CancellationWatcher {
@@ -35,6 +40,10 @@ pub struct CancellationWatcher {
     active: Rotation,
     removed: Rotation,
     finished: Rotation,
+    visitor: Visitor,
+    searched_in: BlockNumber,
+    /// Each generator's last read in the past round, if that told nothing new and so was not written.
+    unwritten: HashMap<EventId, Authorisation>,
 }
 
 /// The last one that was checked, while a round is under way.
@@ -71,24 +80,72 @@ impl BlockHandler for CancellationWatcher {
         if self.checked != Some(round)
             && let Some(created) = turn.due_for_a_sweep(created, &mut self.swept_in)
         {
-            let mut limit = cap;
-            if let (Some(_), Some((_, last, _))) = (&active.0, self.checked) {
-                let blocks = turn.head.number.since(last.number).min(ROUND_BLOCKS);
-                let count = work::watched_count(&turn.context.db, turn.chain, Watch::Often).await?;
-                limit = limit.max((count * blocks).div_ceil(ROUND_BLOCKS) as usize);
+            let to_visit = turn.choose(Among::Active, &mut self.visitor).await?;
+            if to_visit.is_crowded {
+                watched.extend(self.of_a_crowd(turn, created, &to_visit.ids).await?);
+            } else {
+                let since_last = self.checked.map_or(0, |(_, last, _)| turn.head.number.since(last.number));
+                let owed = (to_visit.ids.len() as u64 * since_last.min(ROUND_BLOCKS)).div_ceil(ROUND_BLOCKS);
+                watched.extend(active.next(turn, created, Watch::Often, cap.max(owed as usize)).await?);
             }
-            watched.extend(active.next(turn, created, Watch::Often, limit).await?);
             watched.extend(self.removed.next(turn, created, Watch::Removed, ENDED_PER_BLOCK).await?);
             watched.extend(self.finished.next(turn, created, Watch::Finished, ENDED_PER_BLOCK).await?);
         }
-        let reported = check(turn, &watched).await?;
+        if self.checked.is_some_and(|(epoch, ..)| epoch != turn.view.epoch) {
+            self.unwritten.clear();
+        }
+        let reported = self.check(turn, &watched).await?;
         (self.checked, self.active) = (Some(round), active);
         Ok(if more_unchecked && reported > 0 { Next::Again } else { Next::AwaitBlock })
     }
 }
 
-/// Gives the number of facts reported.
-async fn check(turn: &Turn, watched: &[Watched]) -> Result<usize, RetryReason> {
+impl CancellationWatcher {
+    async fn of_a_crowd(
+        &mut self,
+        turn: &Turn,
+        created: BlockRange,
+        ids: &[EventId],
+    ) -> Result<Vec<Watched>, RetryReason> {
+        let (db, cap) = (&turn.context.db, turn.context.config.caps.generators as usize);
+        let mut watched = work::watched_among(db, turn.chain, created, ids).await?;
+        if turn.head.number.0.abs_diff(self.searched_in.0) >= BLOCKS_PER_SEARCH {
+            let awaiting = work::awaiting_a_read(db, turn.chain, created, turn.head.timestamp, cap).await?;
+            watched.extend(awaiting.into_iter().filter(|generator| !ids.contains(&generator.event_id)));
+            self.searched_in = turn.head.number;
+        }
+        Ok(watched)
+    }
+
+    /// Reports the reads that are worth a write, and gives their number.
+    async fn check(&mut self, turn: &Turn, watched: &[Watched]) -> Result<usize, RetryReason> {
+        let (mut authorisations, mut unwritten) = (Vec::new(), Vec::new());
+        for (generator, read) in read(turn, watched).await? {
+            if !generator.last_check.is_outdated_by(&read, generator.is_active) {
+                unwritten.push((read.event_id.clone(), read));
+                continue;
+            }
+            // The read before a change says how late the old state still held, which dates the change.
+            let before = self.unwritten.get(&read.event_id).filter(|before| {
+                before.block_number < read.block_number
+                    && (before.authorised, before.cabinet) != (read.authorised, read.cabinet)
+            });
+            authorisations.extend(before.cloned().into_iter().chain([read]));
+        }
+        let written = Vec::from_iter(authorisations.iter().map(|read| read.event_id.clone()));
+        turn.report(Lane::Live, Facts { authorisations, ..Facts::default() }).await?;
+
+        self.unwritten.retain(|_, read| turn.head.number.since(read.block_number) <= ROUND_BLOCKS);
+        self.unwritten.extend(unwritten);
+        for id in &written {
+            self.unwritten.remove(id);
+        }
+        Ok(written.len())
+    }
+}
+
+/// Reads the contract for each generator. One whose calls fail is left out.
+async fn read<'a>(turn: &Turn, watched: &'a [Watched]) -> Result<Vec<(&'a Watched, Authorisation)>, RetryReason> {
     let mut calls = Vec::new();
     for &Watched { owner, hash, merkle_root, uses_cabinet, .. } in watched {
         calls.push(match merkle_root {
@@ -100,7 +157,7 @@ async fn check(turn: &Turn, watched: &[Watched]) -> Result<usize, RetryReason> {
     }
     let outcomes = turn.context.rpc().shared_multicall(turn.head, &calls).await?;
 
-    let (mut outcomes, mut authorisations) = (outcomes.iter(), Vec::new());
+    let (mut outcomes, mut reads) = (outcomes.iter(), Vec::new());
     for generator in watched {
         let authorised = outcomes.next().and_then(|outcome| match generator.merkle_root {
             None => outcome.value::<singleOrdersCall>(),
@@ -117,11 +174,7 @@ async fn check(turn: &Turn, watched: &[Watched]) -> Result<usize, RetryReason> {
             block_number: turn.head.number,
             block_timestamp: turn.head.timestamp,
         };
-        if generator.last_check.is_outdated_by(&read, generator.is_active) {
-            authorisations.push(read);
-        }
+        reads.push((generator, read));
     }
-    let count = authorisations.len();
-    turn.report(Lane::Live, Facts { authorisations, ..Facts::default() }).await?;
-    Ok(count)
+    Ok(reads)
 }

@@ -1,14 +1,24 @@
 //! Asks polled generators for their current order.
 
-use std::{cell::RefCell, collections::HashSet, time::Duration};
+use std::{
+    cell::RefCell,
+    collections::{BTreeSet, HashSet},
+    time::Duration,
+};
 
 use alloy::primitives::Bytes;
 
-use super::turn::{BlockHandler, Next, SWEEP_SPACING, Turn, all};
+use super::{
+    turn::{BlockHandler, Next, SWEEP_SPACING, Turn, all},
+    visits::{Among, Visitor},
+};
 use crate::{
     actors::retry::RetryReason,
     domain::{
-        chain::contracts::{COMPOSABLE_COW, Params, getTradeableOrderWithSignatureCall},
+        chain::{
+            blocks::BlockRange,
+            contracts::{COMPOSABLE_COW, Params, getTradeableOrderWithSignatureCall},
+        },
         facts::{Facts, Poll},
         generator::{
             order_types::OrderType,
@@ -17,11 +27,11 @@ use crate::{
         },
         ids::{BlockNumber, EventId},
         part::order::Domain,
-        scheduling::priority::choose_polls,
+        scheduling::priority::{DuePoll, choose_polls},
     },
     net::Lane,
     rpc::{ContractCall, Reporter, RpcError},
-    store::work::{self, Pollable},
+    store::work::{self, PollState, Pollable},
 };
 
 /// A poll takes up to about 200,000 gas, and nodes allow a call 50 million.
@@ -30,6 +40,7 @@ const POLLS_PER_REQUEST: usize = 200;
 #[derive(Default)]
 pub struct OrderDiscoveryPoller {
     swept_in: BlockNumber,
+    visitor: Visitor,
     /// Generators whose last poll got no answer. They are asked alone, so that they delay no other.
     unanswered: HashSet<EventId>,
     reporter: Option<Reporter>,
@@ -43,7 +54,14 @@ impl BlockHandler for OrderDiscoveryPoller {
         let created = turn.known_creations().and_then(|created| turn.due_for_a_sweep(created, &mut self.swept_in));
         let Some(created) = created else { return Ok(Next::Wait) };
         let (db, cap) = (&turn.context.db, turn.context.config.caps.generators as usize);
-        let chosen = choose_polls(work::due_polls(db, turn.chain, created, turn.head.timestamp).await?, cap);
+        let due = self.due_polls(turn, created).await?;
+        let first_polls = HashSet::<_>::from_iter(
+            due.iter()
+                .filter(|poll| poll.next_check_block.is_none() && !poll.expensive)
+                .map(|poll| poll.event_id.clone()),
+        );
+        let chosen = choose_polls(due, cap);
+        let first_polls_made = chosen.iter().filter(|id| first_polls.contains(*id)).count();
         let due = work::pollable(db, turn.chain, &chosen).await?;
         let (alone, mut usual): (Vec<_>, Vec<_>) = due.into_iter().partition(|generator| {
             generator.limit_hit == Some(LimitHit::Gas) || self.unanswered.contains(&generator.event_id)
@@ -61,7 +79,36 @@ impl BlockHandler for OrderDiscoveryPoller {
         self.reporter
             .get_or_insert_with(|| turn.context.rpc().reporter())
             .set(of_known_handler.map(|(_, error)| error));
-        result.map(|()| if self.unanswered.is_empty() { Next::AwaitBlock } else { Next::Wait })
+        result?;
+        // Readiness waits for the first polls, so a backlog of them is not left for the next block.
+        let has_backlog = first_polls_made > 0 && turn.context.visits().await.never_polled.len() > first_polls_made;
+        Ok(match (self.unanswered.is_empty(), has_backlog) {
+            (false, _) => Next::Wait,
+            (true, true) => Next::Again,
+            (true, false) => Next::AwaitBlock,
+        })
+    }
+}
+
+impl OrderDiscoveryPoller {
+    /// The due ones among this block's generators, and among the newest that were never polled.
+    async fn due_polls(&mut self, turn: &Turn, created: BlockRange) -> Result<Vec<DuePoll>, RetryReason> {
+        let (context, cap) = (&turn.context, turn.context.config.caps.generators as usize);
+        let mut ids = BTreeSet::from_iter(turn.choose(Among::Polled, &mut self.visitor).await?.ids);
+        ids.extend(context.visits().await.never_polled.iter().rev().take(cap).cloned());
+        let asked = Vec::from_iter(ids.iter().cloned());
+        let states = work::poll_states(&context.db, turn.chain, &asked, created, turn.head.timestamp).await?;
+
+        let mut visits = context.visits().await;
+        for PollState { poll, .. } in &states {
+            ids.remove(&poll.event_id);
+            if poll.next_check_block.is_some() {
+                visits.never_polled.remove(&poll.event_id);
+            }
+        }
+        drop(visits);
+        turn.forget_deleted(&Vec::from_iter(ids)).await?;
+        Ok(states.into_iter().filter(|state| state.is_due).map(|state| state.poll).collect())
     }
 }
 

@@ -10,6 +10,7 @@ mod owner_backfill;
 mod owner_history;
 mod token_reader;
 mod turn;
+mod visits;
 mod worker;
 
 pub use cancellation_watcher::CancellationWatcher;

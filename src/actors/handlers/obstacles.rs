@@ -1,22 +1,29 @@
 //! The two handlers that find out what keeps active generators from trading.
 //!
 //! Anyone can deploy a token, an owner, a guard or a handler that sinks every request which calls it. So a generator
-//! shares requests with the proven ones only once a look at it has gone well.
+//! shares requests with the proven ones only once a check of it has gone well.
 
-use std::{collections::HashSet, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
 
-use super::turn::{BlockHandler, Next, SWEEP_SPACING, Turn, all};
+use super::{
+    turn::{BlockHandler, Next, SWEEP_SPACING, Turn, all},
+    visits::{Among, Visitor},
+};
 use crate::{
     actors::retry::RetryReason,
     domain::{
         chain::blocks::{Block, Source},
         facts::Facts,
+        ids::EventId,
         obstacles::{
             check_history::Timing,
-            diagnosis::{Answers, Call, Diagnosis, Subject, diagnose},
+            diagnosis::{Answers, Call, Diagnosis, GeneratorToCheck, diagnose},
         },
         part::order::Domain,
-        scheduling::checks::Standing,
+        scheduling::checks::{CostClass, Entry},
     },
     net::Lane,
     rpc::ContractCall,
@@ -26,9 +33,11 @@ use crate::{
 /// Nodes allow a call 50 million.
 const GAS_PER_REQUEST: u64 = 40_000_000;
 
-/// Looks at the proven generators.
+/// Checks the proven generators.
 #[derive(Default)]
-pub struct ObstacleWatcher;
+pub struct ObstacleWatcher {
+    visitor: Visitor,
+}
 
 impl BlockHandler for ObstacleWatcher {
     const NAME: &'static str = "ObstacleWatcher";
@@ -36,15 +45,19 @@ impl BlockHandler for ObstacleWatcher {
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
         if knows_enough(turn) {
-            look(turn, Standing::Proven).await?;
+            let candidates = turn.choose(Among::Active, &mut self.visitor).await?.ids;
+            let due = turn.context.visits().await.checks.due(CostClass::Proven, &candidates, turn.head, cap(turn));
+            check(turn, CostClass::Proven, due).await?;
         }
         Ok(Next::Wait)
     }
 }
 
-/// Keeps the rota up to date, and looks at the generators that are new or have been costly.
+/// Checks the generators that are new or have been costly, and writes how long the ended ones were watched.
 #[derive(Default)]
-pub struct ObstacleProber;
+pub struct ObstacleProber {
+    visitor: Visitor,
+}
 
 impl BlockHandler for ObstacleProber {
     const NAME: &'static str = "ObstacleProber";
@@ -54,12 +67,22 @@ impl BlockHandler for ObstacleProber {
         if !knows_enough(turn) {
             return Ok(Next::Wait);
         }
-        let active = work::diagnosable(&turn.context.db, turn.chain).await?;
-        let observations = turn.context.rota().enrol(active);
+        let candidates = turn.choose(Among::Active, &mut self.visitor).await?.ids;
+        let (observations, new, costly) = {
+            let checks = &mut turn.context.visits().await.checks;
+            let costly = checks.due(CostClass::Costly, &candidates, turn.head, cap(turn));
+            (checks.take_last_observations(), checks.due_first(cap(turn)), costly)
+        };
         turn.report(Lane::Live, Facts { observations, ..Facts::default() }).await?;
-        all([look(turn, Standing::New), look(turn, Standing::Costly)]).await?;
-        Ok(Next::AwaitBlock)
+        let had_new = !new.is_empty();
+        all([check(turn, CostClass::New, new), check(turn, CostClass::Costly, costly)]).await?;
+        let has_backlog = had_new && turn.context.visits().await.checks.has_unchecked();
+        Ok(if has_backlog { Next::Again } else { Next::AwaitBlock })
     }
+}
+
+fn cap(turn: &Turn) -> usize {
+    turn.context.config.caps.generators as usize
 }
 
 /// A fill, a schedule or a shed that is not indexed yet would make for a false alarm.
@@ -67,13 +90,12 @@ fn knows_enough(turn: &Turn) -> bool {
     turn.view.coverage.is_complete(turn.head.number, |source| !matches!(source, Source::AdapterFactory(_)))
 }
 
-fn lane(standing: Standing) -> Lane {
-    if standing == Standing::Costly { Lane::Idle } else { Lane::Live }
+fn lane(class: CostClass) -> Lane {
+    if class == CostClass::Costly { Lane::Idle } else { Lane::Live }
 }
 
-async fn look(turn: &Turn, standing: Standing) -> Result<(), RetryReason> {
+async fn check(turn: &Turn, class: CostClass, mut entries: HashMap<EventId, Entry>) -> Result<(), RetryReason> {
     let (context, config, epoch) = (&turn.context, &turn.context.config, turn.view.epoch);
-    let mut entries = context.rota().due(standing, turn.head, config.caps.generators as usize);
     let mut subjects = work::subjects(&context.db, turn.chain, &Vec::from_iter(entries.keys())).await?;
     for subject in &mut subjects {
         subject.order_type = subject.order_type.for_handler(subject.handler, &config.handlers);
@@ -82,28 +104,30 @@ async fn look(turn: &Turn, standing: Standing) -> Result<(), RetryReason> {
     }
     work::add_twins_parts(&context.db, turn.chain, &mut subjects).await?;
     let likely = entries.values().flat_map(|entry| entry.calls.iter().cloned()).collect();
-    let diagnoses = examine(turn, standing, &subjects, likely).await?;
+    let diagnoses = examine(turn, class, &subjects, likely).await?;
 
     let timing = Timing { posting_grace: config.posting_grace, step: Duration::ZERO };
     let observations = subjects
         .iter()
         .zip(diagnoses)
         .filter_map(|(subject, diagnosis)| entries.get_mut(&subject.event_id)?.note(subject, diagnosis, timing));
-    turn.report(lane(standing), Facts { observations: observations.collect(), ..Facts::default() }).await?;
-    context.rota().put_back(epoch, entries);
-    Ok(())
+    turn.report(lane(class), Facts { observations: observations.collect(), ..Facts::default() }).await?;
+    let found = HashSet::<_>::from_iter(subjects.iter().map(|subject| &subject.event_id));
+    let missing = Vec::from_iter(entries.extract_if(|id, _| !found.contains(id)).map(|(id, _)| id));
+    context.visits().await.checks.put_back(epoch, entries);
+    turn.forget_deleted(&missing).await
 }
 
 /// While nothing changes, the `likely` calls are all that it takes.
 async fn examine(
     turn: &Turn,
-    standing: Standing,
-    subjects: &[Subject],
+    class: CostClass,
+    subjects: &[GeneratorToCheck],
     likely: Vec<Call>,
 ) -> Result<Vec<Diagnosis>, RetryReason> {
     let Some(head) = subjects.first().map(|subject| subject.head) else { return Ok(Vec::new()) };
     let (domain, mut answers) = (Domain::of(turn.chain), Answers::new());
-    ask(turn, standing, head, likely, &mut answers).await?;
+    ask(turn, class, head, likely, &mut answers).await?;
     let mut diagnoses = Vec::from_iter(subjects.iter().map(|subject| diagnose(subject, domain, &answers)));
     loop {
         let is_open = |diagnosis: &Diagnosis| diagnosis.calls.iter().any(|call| !answers.contains_key(call));
@@ -112,7 +136,7 @@ async fn examine(
             return Ok(diagnoses);
         }
         let calls = open.iter().flat_map(|place| diagnoses[*place].calls.iter().cloned()).collect();
-        ask(turn, standing, head, calls, &mut answers).await?;
+        ask(turn, class, head, calls, &mut answers).await?;
         open.into_iter().for_each(|place| diagnoses[place] = diagnose(&subjects[place], domain, &answers));
     }
 }
@@ -120,7 +144,7 @@ async fn examine(
 /// Makes each of the calls that has not been made.
 async fn ask(
     turn: &Turn,
-    standing: Standing,
+    class: CostClass,
     at: Block,
     mut calls: Vec<Call>,
     answers: &mut Answers,
@@ -136,7 +160,7 @@ async fn ask(
     }
     let results = requests
         .iter()
-        .map(|request| turn.context.rpc().call_strangers(lane(standing), at, request, standing == Standing::Costly));
+        .map(|request| turn.context.rpc().call_strangers(lane(class), at, request, class == CostClass::Costly));
     let results = futures_util::future::try_join_all(results).await?;
     answers.extend(calls.into_iter().zip(results.into_iter().flatten().map(Result::ok)));
     Ok(())

@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use super::{
-    diagnosis::{Diagnosis, Subject},
+    diagnosis::{Diagnosis, GeneratorToCheck},
     obstacle::{Findings, Observation, ObstacleKind},
     posting::{self, Mended, Posting},
 };
@@ -54,7 +54,12 @@ pub struct CheckHistory {
 
 impl CheckHistory {
     /// Takes in a check. Gives what is to be written of it, if anything.
-    pub fn note(&mut self, subject: &Subject, mut diagnosis: Diagnosis, timing: Timing) -> Option<Observation> {
+    pub fn note(
+        &mut self,
+        subject: &GeneratorToCheck,
+        mut diagnosis: Diagnosis,
+        timing: Timing,
+    ) -> Option<Observation> {
         let (head, previous) = (subject.head, self.watched.map(|(_, last)| last));
         let run = self.watched.filter(|(_, last)| timing.follows_closely(last.number, last.timestamp, head));
         let follows_a_gap =
@@ -114,7 +119,7 @@ impl CheckHistory {
     }
 
     /// Gives whether the generator now counts as unchecked.
-    fn count_failures(&mut self, subject: &Subject, diagnosis: &Diagnosis) -> bool {
+    fn count_failures(&mut self, subject: &GeneratorToCheck, diagnosis: &Diagnosis) -> bool {
         let findings = &diagnosis.findings;
         if findings.any_holds() || findings.judges_all_but(Some(ObstacleKind::NotPosted)) {
             self.failures = 0;
@@ -125,7 +130,12 @@ impl CheckHistory {
     }
 
     /// Adds the finding on `not_posted`. Gives the order that the orderbook is to be asked about.
-    fn check_posting(&mut self, subject: &Subject, diagnosis: &mut Diagnosis, grace: Duration) -> Option<OrderUid> {
+    fn check_posting(
+        &mut self,
+        subject: &GeneratorToCheck,
+        diagnosis: &mut Diagnosis,
+        grace: Duration,
+    ) -> Option<OrderUid> {
         let (findings, now) = (&mut diagnosis.findings, subject.head.timestamp);
         // Time alone decides when a TWAP's part becomes valid. Any other order may have become valid just now.
         let stored = subject.mended;

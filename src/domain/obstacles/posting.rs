@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    diagnosis::Subject,
+    diagnosis::GeneratorToCheck,
     flaw::Flaw,
     obstacle::{ObstacleKind::NotPosted, Particulars},
 };
@@ -43,7 +43,7 @@ pub enum Posting {
 }
 
 /// Judges `part`, which is the subject's current order and has nothing else in its way.
-pub fn judge(subject: &Subject, part: &Part, mended: Mended, grace: Duration) -> Posting {
+pub fn judge(subject: &GeneratorToCheck, part: &Part, mended: Mended, grace: Duration) -> Posting {
     let (now, available_at) = (subject.head.timestamp, part.available_at());
     // After a restart, an obstacle that is already open for this order does not get a second grace.
     let is_reported = subject.open_obstacle(NotPosted).is_some_and(|open| open.since_timestamp >= available_at);

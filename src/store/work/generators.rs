@@ -15,11 +15,14 @@ use crate::{
             plan::{LARGE_INPUT_BYTES, LimitHit},
         },
         ids::{ChainId, EventId, Timestamp},
-        scheduling::priority::{DuePoll, LastCheck},
+        scheduling::{
+            active::{ChangeCursor, GeneratorRow, MOST_REMEMBERED},
+            priority::{DuePoll, LastCheck},
+        },
     },
     store::{
         DbError, Sql,
-        binary::{from_columns, params, select},
+        binary::{Columns, from_columns, params, select, select_column, select_with},
     },
 };
 
@@ -33,24 +36,94 @@ pub(in crate::store) const CREATIONS: &str = "
 const WITH_PUBLIC: &str =
     "lateral (select * from conditional_order_generator where chain_id = $1 and event_id = s.event_id offset 0) g";
 
+/// Selects [`GeneratorRow`]s from `conditional_order_generator g`, given the limit on an input's size as `$2`.
+const GENERATOR_ROWS: &str = "
+    select event_id, owner, updated_at_block, revision, order_status = 'Active' as is_active, s.polled as is_polled,
+           next_check_block is null as was_never_polled,
+           octet_length(static_input) / 2 - 1 <= $2 and coalesce(limit_hit, '') not in ('gas', 'owner_generators')
+               as is_checkable
+    from conditional_order_generator g,
+         lateral (select polled from generator_state where chain_id = $1 and event_id = g.event_id offset 0) s
+    where chain_id = $1";
+
+from_columns!(GeneratorRow { event_id owner updated_at_block revision is_active is_polled was_never_polled is_checkable });
+
+/// The position of the last change to any generator.
+pub async fn change_cursor(sql: &impl Sql, chain: ChainId) -> Result<ChangeCursor, DbError> {
+    let query = "select updated_at_block, revision from conditional_order_generator where chain_id = $1
+                 order by updated_at_block desc, revision desc limit 1";
+    let read = |row: &Columns<'_>| Ok((row.get("updated_at_block")?, row.get("revision")?));
+    Ok(select_with(sql, query, params![chain], read).await?.pop().unwrap_or_default())
+}
+
+/// The newest ones, if there are more than are remembered.
+pub async fn active_generators(sql: &impl Sql, chain: ChainId) -> Result<Vec<GeneratorRow>, DbError> {
+    let query = format!("{GENERATOR_ROWS} and order_status = 'Active' order by event_id desc limit {MOST_REMEMBERED}");
+    select(sql, &query, params![chain, LARGE_INPUT_BYTES]).await
+}
+
+/// Those that have changed since the cursor, active or not. The order keeps the query on the index of changes.
+pub async fn changed_generators(
+    sql: &impl Sql,
+    chain: ChainId,
+    (block, revision): ChangeCursor,
+) -> Result<Vec<GeneratorRow>, DbError> {
+    let query = format!(
+        "{GENERATOR_ROWS} and (updated_at_block, revision) > ($3::bigint::numeric, $4) order by updated_at_block, revision"
+    );
+    select(sql, &query, params![chain, LARGE_INPUT_BYTES, block, revision]).await
+}
+
+/// The next active ones after `after`, by event id.
+pub async fn next_generators(
+    sql: &impl Sql,
+    chain: ChainId,
+    only_polled: bool,
+    after: &EventId,
+    limit: usize,
+) -> Result<Vec<GeneratorRow>, DbError> {
+    let query = format!(
+        "{GENERATOR_ROWS} and order_status = 'Active' and event_id > $3 and (s.polled or not $4) order by event_id limit $5"
+    );
+    select(sql, &query, params![chain, LARGE_INPUT_BYTES, after, only_polled, limit]).await
+}
+
+pub async fn deleted_among(sql: &impl Sql, chain: ChainId, ids: &[EventId]) -> Result<Vec<EventId>, DbError> {
+    let query = "select id from unnest($2::text[]) as key(id)
+                 where not exists (select from generator_state where chain_id = $1 and event_id = id offset 0)";
+    select_column(sql, query, params![chain, ids]).await
+}
+
+pub struct PollState {
+    pub poll: DuePoll,
+    pub is_due: bool,
+}
+
 from_columns!(DuePoll {
     event_id owner next_check_block
     + expensive = |row| row.get::<Option<_>>("poll_limit")? == Some(LimitHit::Gas) || row.get::<usize>("input_bytes")? > LARGE_INPUT_BYTES,
 });
+from_columns!(PollState { is_due ..poll: DuePoll, });
 
-pub async fn due_polls(
+/// One for each of the generators that still exists.
+pub async fn poll_states(
     sql: &impl Sql,
     chain: ChainId,
+    ids: &[EventId],
     created: BlockRange,
     now: Timestamp,
-) -> Result<Vec<DuePoll>, DbError> {
+) -> Result<Vec<PollState>, DbError> {
+    if ids.is_empty() {
+        return Ok(Vec::new());
+    }
     let query = format!(
-        "select s.event_id, s.owner, next_check_block, poll_limit, octet_length(static_input) / 2 - 1 as input_bytes
-         from generator_state s, {WITH_PUBLIC}
-         where s.chain_id = $1 and watch in ('first', 'often') and polled and block_number + 0 between $2 and $3
-           and order_status = 'Active' and coalesce(next_check_block, 0) <= $3 and coalesce(next_check_timestamp, 0) <= $4"
+        "select s.event_id, s.owner, next_check_block, poll_limit, octet_length(static_input) / 2 - 1 as input_bytes,
+                polled and block_number between $3 and $4 and order_status = 'Active'
+                and coalesce(next_check_block, 0) <= $4 and coalesce(next_check_timestamp, 0) <= $5 as is_due
+         from unnest($2::text[]) as key(id),
+              lateral (select * from generator_state where chain_id = $1 and event_id = id offset 0) s, {WITH_PUBLIC}"
     );
-    select(sql, &query, params![chain, created.first, created.last, now]).await
+    select(sql, &query, params![chain, ids, created.first, created.last, now]).await
 }
 
 pub struct Pollable {
@@ -92,6 +165,17 @@ pub struct Watched {
 from_columns!(LastCheck { stretch check_after last_valid_to segment cadence });
 from_columns!(Watched { event_id owner hash merkle_root uses_cabinet is_active ..last_check: LastCheck, });
 
+/// Selects [`Watched`] from the rows of `generator_state` that `source` gives, if their block is between `$2` and `$3`.
+fn select_watched(source: &str) -> String {
+    format!(
+        "select s.*, hash, merkle_root, order_status = 'Active' as is_active from (
+             select event_id, owner, start is not null as uses_cabinet, stretches[cardinality(stretches)] as stretch, check_after,
+                    last_valid_to, segments[cardinality(segments)] as segment, cadence
+             from generator_state where chain_id = $1 and block_number + 0 between $2 and $3 and {source}
+         ) s, {WITH_PUBLIC}"
+    )
+}
+
 /// The next ones after `after`, by event id.
 pub async fn watched(
     sql: &impl Sql,
@@ -101,19 +185,34 @@ pub async fn watched(
     after: &EventId,
     limit: usize,
 ) -> Result<Vec<Watched>, DbError> {
-    let query = format!(
-        "select s.*, hash, merkle_root, order_status = 'Active' as is_active from (
-             select event_id, owner, start is not null as uses_cabinet, stretches[cardinality(stretches)] as stretch, check_after,
-                    last_valid_to, segments[cardinality(segments)] as segment, cadence
-             from generator_state where chain_id = $1 and watch = $4 and event_id > $5 and block_number + 0 between $2 and $3
-             order by event_id limit $6
-         ) s, {WITH_PUBLIC}"
-    );
+    let query = select_watched("watch = $4 and event_id > $5 order by event_id limit $6");
     select(sql, &query, params![chain, created.first, created.last, watch, after, limit]).await
 }
 
-pub async fn watched_count(sql: &impl Sql, chain: ChainId, watch: Watch) -> Result<u64, DbError> {
-    sql.execute("select from generator_state where chain_id = $1 and watch = $2", params![chain, watch]).await
+/// Those of the generators that have had their first read.
+pub async fn watched_among(
+    sql: &impl Sql,
+    chain: ChainId,
+    created: BlockRange,
+    ids: &[EventId],
+) -> Result<Vec<Watched>, DbError> {
+    let query = select_watched("event_id = any($4) and watch || '' = 'often'");
+    select(sql, &query, params![chain, created.first, created.last, ids]).await
+}
+
+/// Some of those whose status or parts wait for a read. This goes through all active generators.
+pub async fn awaiting_a_read(
+    sql: &impl Sql,
+    chain: ChainId,
+    created: BlockRange,
+    now: Timestamp,
+    limit: usize,
+) -> Result<Vec<Watched>, DbError> {
+    let query = select_watched(
+        "watch = 'often' and (check_after < $4 or last_valid_to < $4 and (stretches[cardinality(stretches)]).last_at <= last_valid_to)
+         limit $5",
+    );
+    select(sql, &query, params![chain, created.first, created.last, now, limit]).await
 }
 
 pub struct Unscanned {

@@ -6,34 +6,23 @@ use alloy::primitives::Address;
 
 use crate::{
     domain::{
-        generator::{budgets::UNPOSTED_ORDERS, plan::LARGE_INPUT_BYTES},
+        generator::budgets::UNPOSTED_ORDERS,
         ids::{ChainId, EventId},
         obstacles::{
-            diagnosis::{MOST_FUNDERS, PARTS_AHEAD, Subject},
+            diagnosis::{GeneratorToCheck, MOST_FUNDERS, PARTS_AHEAD},
             obstacle::ObstacleKind,
             posting::Mended,
         },
         part::{Part, order::Domain},
-        scheduling::checks::MOST_GENERATORS,
     },
     store::{
         DbError, Sql,
-        binary::{from_columns, params, select, select_column, select_with},
+        binary::{from_columns, params, select, select_column},
     },
 };
 
-/// The active generators with their owners, less those that have run into a limit on their cost.
-pub async fn diagnosable(sql: &impl Sql, chain: ChainId) -> Result<Vec<(EventId, Address)>, DbError> {
-    let query = "select event_id, owner from conditional_order_generator
-                 where chain_id = $1 and order_status = 'Active' and octet_length(static_input) / 2 - 1 <= $2
-                   and coalesce(limit_hit, '') not in ('gas', 'owner_generators')
-                 order by event_id limit $3";
-    let read = |row: &crate::store::binary::Columns<'_>| Ok((row.get("event_id")?, row.get("owner")?));
-    select_with(sql, query, params![chain, LARGE_INPUT_BYTES, MOST_GENERATORS], read).await
-}
-
 from_columns!(Mended { any_at funds_at });
-from_columns!(Subject {
+from_columns!(GeneratorToCheck {
     head event_id block_number block_timestamp owner resolved_owner handler salt hash static_input proof merkle_root order_type constants start
     shares_orders fulfilled_count parts schedules pulls open_obstacles last_watched is_unchecked pre_hook
     has_unexplained_trade
@@ -42,7 +31,7 @@ from_columns!(Subject {
 
 /// One statement, so that all of it is as of the head that it gives. Each kind of funder has an index of its own, which
 /// keeps a flood of strangers' schedules from being read.
-pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Result<Vec<Subject>, DbError> {
+pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Result<Vec<GeneratorToCheck>, DbError> {
     if ids.is_empty() {
         return Ok(Vec::new());
     }
@@ -80,7 +69,7 @@ pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Resul
 }
 
 /// Adds to each subject the parts that its twins hold for it.
-pub async fn add_twins_parts(sql: &impl Sql, chain: ChainId, subjects: &mut [Subject]) -> Result<(), DbError> {
+pub async fn add_twins_parts(sql: &impl Sql, chain: ChainId, subjects: &mut [GeneratorToCheck]) -> Result<(), DbError> {
     let domain = Domain::of(chain);
     let wanted = Vec::from_iter(subjects.iter().map(|subject| subject.held_by_twins(domain)));
     let uids = wanted.concat();

@@ -18,7 +18,7 @@ use alloy::{primitives::Bytes, sol_types::SolValue};
 use reads::Reads;
 pub use reads::{Answers, Call};
 
-pub use subject::{MOST_FUNDERS, PARTS_AHEAD, Subject};
+pub use subject::{GeneratorToCheck, MOST_FUNDERS, PARTS_AHEAD};
 use subject::{PROBE_BUY_AMOUNT, Prospect};
 
 use super::{
@@ -51,7 +51,7 @@ pub struct Diagnosis {
     pub is_costly: bool,
 }
 
-pub fn diagnose(subject: &Subject, domain: Domain, answers: &Answers) -> Diagnosis {
+pub fn diagnose(subject: &GeneratorToCheck, domain: Domain, answers: &Answers) -> Diagnosis {
     let mut exam = Examination {
         subject,
         domain,
@@ -69,7 +69,7 @@ pub fn diagnose(subject: &Subject, domain: Domain, answers: &Answers) -> Diagnos
 }
 
 struct Examination<'a> {
-    subject: &'a Subject,
+    subject: &'a GeneratorToCheck,
     domain: Domain,
     reads: Reads<'a>,
     /// Those that need no hashing.

@@ -8,7 +8,7 @@ use alloy::{
 };
 use serde_json::Value;
 
-use super::{Answers, Call, Diagnosis, Subject, diagnose, tests::subject};
+use super::{Answers, Call, Diagnosis, GeneratorToCheck, diagnose, tests::subject};
 use crate::domain::{
     chain::contracts::{OrderData, getTradeableOrderWithSignatureCall as Poll},
     chain::periphery::*,
@@ -27,7 +27,7 @@ const GUARD: Address = Address::repeat_byte(9);
 
 struct Scene {
     vector: Value,
-    subject: Subject,
+    subject: GeneratorToCheck,
 }
 
 fn scene(name: &str) -> Scene {

@@ -35,7 +35,7 @@ pub(super) const PROBE_BUY_AMOUNT: U256 = U256::from_limbs([0, 0, 1, 0]);
 
 /// All of it is as of `head`.
 #[derive(Clone, Debug)]
-pub struct Subject {
+pub struct GeneratorToCheck {
     pub head: Block,
     pub event_id: EventId,
     /// When it was created.
@@ -93,7 +93,7 @@ pub(super) struct KnownOrders {
     pub needs_input: bool,
 }
 
-impl Subject {
+impl GeneratorToCheck {
     pub(super) fn params(&self) -> Params {
         Params { handler: self.handler, salt: self.salt, staticInput: self.static_input.clone() }
     }

@@ -3,7 +3,7 @@
 use alloy::primitives::{Address, B256, Bytes};
 use serde_json::Value;
 
-use super::{Answers, Call, Diagnosis, Subject, diagnose};
+use super::{Answers, Call, Diagnosis, GeneratorToCheck, diagnose};
 use crate::domain::{
     chain::blocks::Block,
     generator::{order_types::OrderType, poll::CallOutcome},
@@ -13,11 +13,11 @@ use crate::domain::{
     vectors::{read, vectors},
 };
 
-pub(super) fn subject(vector: &Value) -> Subject {
+pub(super) fn subject(vector: &Value) -> GeneratorToCheck {
     use alloy::sol_types::SolCall;
     let poll: Bytes = read(&vector["reads"]["poll"]["data"]);
     let poll = crate::domain::chain::contracts::getTradeableOrderWithSignatureCall::abi_decode(&poll).unwrap();
-    Subject {
+    GeneratorToCheck {
         head: Block { timestamp: read(&vector["timestamp"]), ..Block::default() },
         event_id: EventId::default(),
         block_number: Default::default(),
