@@ -34,8 +34,9 @@ create table change_log (
 create index on change_log (chain_id, updated_at_block, revision);
 create index on change_log (generator_id, sequence) where claim is not null;
 create index on change_log using hash (claim) where claim is not null;
+create index on change_log (chain_id, retracts) where retracts is not null;
 
--- A null list allows all. So does a webhook that has never had a list of owners.
+-- A null list lets everything through. So does a webhook without `has_owners`.
 create table webhook (
     id text collate "C" primary key,
     url text not null,
@@ -45,7 +46,11 @@ create table webhook (
     has_owners boolean not null,
     is_active boolean not null default true,
     last_error text,
-    last_error_at bigint
+    last_error_at bigint,
+    finalized_only boolean not null default false,
+    -- After a rotation, requests are signed with the secret before it too.
+    old_secret text,
+    old_secret_until bigint
 );
 
 create table webhook_owner (
@@ -59,5 +64,28 @@ create table webhook_position (
     webhook_id text collate "C" not null references webhook on delete cascade,
     chain_id integer not null,
     sequence bigint not null,
+    -- Rises when an operator changes the queue, which makes the sender read it afresh.
+    version bigint not null default 0,
+    last_success_at bigint,
+    -- The event that holds the queue up, if any. The columns after it describe its last attempt.
+    failing_sequence bigint,
+    attempts integer not null default 0,
+    error text,
+    response text,
+    next_try_at bigint,
     primary key (webhook_id, chain_id)
 ) with (fillfactor = 20);
+
+-- The events that a webhook has been sent, so that it always gets their retractions.
+create table webhook_sent (
+    webhook_id text collate "C" not null,
+    chain_id integer not null,
+    sequence bigint not null,
+    primary key (webhook_id, chain_id, sequence)
+);
+
+-- Shows whether commits may have been lost. See src/store/cursors.rs.
+create unlogged table chain_continuity (
+    chain_id integer primary key,
+    written_by xid not null
+);

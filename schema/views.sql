@@ -45,10 +45,43 @@ select event_id, chain_id, g.owner, resolved_owner, owner_address_type, handler,
 from conditional_order_generator g
 join generator_state s using (chain_id, event_id);
 
+-- The tokens are those that the event names, or else its generator's.
 create view event as
 select chain_id, sequence, kind, generator_id as conditional_order_generator_id, order_uid, owner, resolved_owner, tx_hash,
-       block_number, timestamp, data, retracts, updated_at_block, revision
-from change_log where claim is not null;
+       block_number, timestamp, data, retracts, updated_at_block, revision, claim as key,
+       coalesce(data ->> 'sellToken', data -> 'data' ->> 'sellToken', (
+           select sell_token from conditional_order_generator g where (g.chain_id, g.event_id) = (e.chain_id, e.generator_id)
+       )) collate "C" as sell_token,
+       coalesce(data ->> 'buyToken', data -> 'data' ->> 'buyToken', (
+           select buy_token from conditional_order_generator g where (g.chain_id, g.event_id) = (e.chain_id, e.generator_id)
+       )) collate "C" as buy_token
+from change_log e where claim is not null;
+
+-- One entry of the change log can stand for a row of two tables, such as a generator and its programmatic order.
+create view deletion as
+select chain_id, sequence, type collate "C" as type,
+       case kind
+           when 'generator_withdrawn' then json_build_object('eventId', withdrawn ->> 'event_id')
+           when 'trade_withdrawn' then json_build_object(
+               'blockNumber', withdrawn ->> 'block_number', 'logIndex', withdrawn -> 'log_index',
+               'orderUid', withdrawn ->> 'order_uid', 'txHash', withdrawn ->> 'tx_hash')
+           when 'obstacle_withdrawn' then json_build_object(
+               'conditionalOrderGeneratorId', withdrawn ->> 'conditional_order_generator_id', 'kind', withdrawn ->> 'kind',
+               'sinceBlock', withdrawn ->> 'since_block')
+           when 'schedule_withdrawn' then json_build_object('id', withdrawn ->> 'id', 'authEpoch', withdrawn ->> 'auth_epoch')
+           when 'token_withdrawn' then json_build_object('address', withdrawn ->> 'address')
+           else json_build_object('orderUid', withdrawn ->> 'order_uid')
+       end as key,
+       coalesce(withdrawn ->> 'conditional_order_generator_id', withdrawn ->> 'event_id') collate "C"
+           as conditional_order_generator_id,
+       (withdrawn ->> 'resolved_owner') collate "C" as resolved_owner, updated_at_block
+from change_log join (values
+    ('generator_withdrawn'::change_kind, 'conditionalOrderGenerator'), ('generator_withdrawn', 'programmaticOrder'),
+    ('part_withdrawn', 'discreteOrder'), ('part_withdrawn', 'partOrder'), ('candidate_withdrawn', 'partOrder'),
+    ('trade_withdrawn', 'trade'), ('obstacle_withdrawn', 'obstacle'), ('schedule_withdrawn', 'fundingSchedule'),
+    ('token_withdrawn', 'token')
+) as types (kind, type) using (kind)
+where withdrawn is not null;
 
 -- Two pollers can have the same id and epoch. The later registration is the one that shows.
 create view funding_schedule as

@@ -117,7 +117,10 @@ fn a_subscriber_resumes_across_the_migration_and_a_reader_keeps_its_rights() {
     let unreadable =
         "select relname from pg_class where relnamespace = 'public'::regnamespace and relkind in ('r', 'v')
                       and not has_table_privilege('old_reader', oid, 'select')";
-    assert_eq!(stage.db.rows(&format!("{unreadable} order by 1")), ["webhook", "webhook_owner", "webhook_position"]);
+    assert_eq!(
+        stage.db.rows(&format!("{unreadable} order by 1")),
+        ["webhook", "webhook_owner", "webhook_position", "webhook_sent"]
+    );
 }
 
 #[test]
