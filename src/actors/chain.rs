@@ -9,6 +9,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{
     context::{ChainContext, Shared},
+    event_upkeep,
     fault_report::FaultReport,
     follower::Follower,
     handlers::{self, BlockHandler, Tick, Worker},
@@ -22,7 +23,7 @@ use crate::{
     config::ChainConfig,
     net::Lane,
     store::{
-        DbError,
+        DbError, cursors,
         lease::{HEARTBEAT, Lease},
         write::Change,
     },
@@ -30,6 +31,8 @@ use crate::{
 
 /// A child that dies this often in a row takes its chain with it.
 const CHILD_TOLERANCE: usize = 5;
+/// After a restore we wait this long for a node to give the head, and then estimate it.
+const HEAD_WAIT: Duration = Duration::from_secs(3);
 const STANDBY_INTERVAL: Duration = Duration::from_millis(300);
 /// Looks at the orderbook fall due between blocks too.
 const QUIET_TICK: Duration = Duration::from_secs(2);
@@ -59,6 +62,12 @@ impl Actor for ChainActor {
     }
 }
 
+/// After a restore, the chain's real head tells how much was lost.
+async fn resume_cursors(context: &ChainContext) -> Result<(), DbError> {
+    let head = async { Some(timeout(HEAD_WAIT, context.rpc().latest(true)).await.ok()?.ok()?.block()) };
+    cursors::resume(&context.db, &context.config, std::time::SystemTime::now(), head).await
+}
+
 struct RestartRequested;
 
 #[derive(Default)]
@@ -77,6 +86,7 @@ impl ChainActor {
         self.shared.registry.set_children(&self.config.name, ActorState::Stopped);
         let context = Arc::new(ChainContext::new(self.config.clone(), self.shared.clone(), self.lease().await)?);
         let mut faults = FaultReport::new(&context, &self.shared.registry, &self.health);
+        context.lease.hold_during(resume_cursors(&context)).await?.inspect_err(|error| faults.cannot_start(error))?;
         loop {
             let epoch = context.lease.raise_epoch().await.inspect_err(|error| faults.cannot_start(error))?;
             let requests = context.lease.requests().await?;
@@ -182,6 +192,7 @@ impl ChainActor {
         tokio::select! {
             (cause, ..) = select_all(children.restarters) => cause,
             never = ticking => never,
+            never = event_upkeep::run(context, &self.health) => match never {},
         }
     }
 

@@ -5,6 +5,7 @@ mod chain;
 mod context;
 #[cfg(debug_assertions)]
 mod drill;
+mod event_upkeep;
 mod fault_report;
 mod follower;
 mod handlers;

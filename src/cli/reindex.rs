@@ -13,6 +13,7 @@ use crate::{
     store::{
         Role,
         chain::{self, Command},
+        cursors,
         lease::{HEARTBEAT, Lease},
         schema, status,
         write::{self, Change},
@@ -48,6 +49,7 @@ pub async fn run(settings: &Settings, name: &str, yes: bool) -> anyhow::Result<E
     let lease = Lease::connect(&opened.database, config.id).await?;
     while lease.requests().await?.reindex {
         if lease.try_lead(config).await? {
+            cursors::resume(&db, config, std::time::SystemTime::now(), async { None }).await?;
             let epoch = lease.raise_epoch().await?;
             lease
                 .hold_during(write::write(&db, config, epoch, &[Change::Reset], std::time::SystemTime::now()))

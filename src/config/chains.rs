@@ -55,7 +55,7 @@ pub struct ChainConfig {
     pub max_lag: Duration,
     /// How long a valid order may go unposted before that is an obstacle.
     pub posting_grace: Duration,
-    pub event_retention: Duration,
+    pub event_retention: Option<Duration>,
     pub caps: Caps,
     pub rules: Rules,
 }
@@ -73,7 +73,7 @@ pub struct Caps {
 
 impl ChainConfig {
     pub fn policy(&self) -> Policy<'_> {
-        let Self { id: chain, rules, reorg_window, event_retention: retention, .. } = *self;
+        let Self { id: chain, rules, reorg_window, .. } = *self;
         let (sources, handlers) = (&self.sources, &self.handlers);
         Policy {
             chain,
@@ -82,7 +82,7 @@ impl ChainConfig {
             handlers,
             finality_blocks: self.finality_depth(),
             reorg_window,
-            retention,
+            retention: Duration::MAX,
             parts_per_commit: PARTS_PER_COMMIT,
         }
     }
@@ -104,7 +104,7 @@ struct Common {
     has_orderbook_rate_limit: bool,
     skip_flash_loans: bool,
     posting_grace: Duration,
-    event_retention: Duration,
+    event_retention: Option<Duration>,
     rules: Rules,
 }
 
@@ -128,7 +128,9 @@ pub fn resolve(
         has_orderbook_rate_limit,
         skip_flash_loans: vars.or("DISABLE_SETTLEMENT_FACTORY_CHECK", "false", parse::switch)?,
         posting_grace: Duration::from_secs(vars.or("POSTING_GRACE_SECONDS", "300", parse::positive)?.into()),
-        event_retention: Duration::from_hours(24 * u64::from(vars.or("EVENT_RETENTION_DAYS", "30", parse::positive)?)),
+        event_retention: vars
+            .optional("EVENT_RETENTION_DAYS", parse::positive)?
+            .map(|days| Duration::from_hours(24 * u64::from(days))),
         rules: Rules {
             max_precomputed_parts: vars.or("MAX_PRECOMPUTED_PARTS", "100000", parse::positive)?,
             read_all_histories: vars.or("BACKFILL_ALL_OWNERS", "false", parse::switch)?,

@@ -1,6 +1,7 @@
 //! The rules of programmatic orders. Nothing here does I/O or reads a clock.
 
 pub mod chain;
+pub mod cursors;
 pub mod decimal;
 pub mod facts;
 pub mod generator;

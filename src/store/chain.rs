@@ -3,6 +3,7 @@
 use super::{
     DbError, Sql,
     binary::{params, select},
+    cursors::NOTHING_IS_LOST,
 };
 pub use crate::domain::chain::blocks::KeptBlock;
 use crate::domain::{
@@ -63,12 +64,15 @@ pub async fn view(sql: &impl Sql, chain: ChainId) -> Result<Option<ChainView>, D
     Ok(record(sql, chain).await?.map(Into::into))
 }
 
-/// `None` if there is no such chain, or a newer program has migrated the schema. The record is read after the lock is
+/// `None` if there is no such chain, if a newer program has migrated the schema, or if the database has lost commits
+/// and `cursors::resume` has not run since. The record is read after the lock is
 /// won, since a statement that waits for one sees other tables as they were before.
 pub(super) async fn lock(sql: &impl Sql, chain: ChainId) -> Result<Option<ChainRecord>, DbError> {
-    let lock =
-        "select from chain_state where chain_id = $1 and (select version from cow_indexer_schema) = $2 for update";
-    if sql.execute(lock, params![chain, super::schema::VERSION]).await? == 0 {
+    let lock = format!(
+        "select from chain_state
+         where chain_id = $1 and (select version from cow_indexer_schema) = $2 and {NOTHING_IS_LOST} for update"
+    );
+    if sql.execute(&lock, params![chain, super::schema::VERSION]).await? == 0 {
         return Ok(None);
     }
     record(sql, chain).await

@@ -3,7 +3,9 @@
 mod binary;
 pub mod cache;
 pub mod chain;
+pub mod cursors;
 mod db;
+pub mod events;
 pub mod faults;
 pub mod feed;
 pub mod labels;
