@@ -13,12 +13,12 @@ use tokio::sync::{Notify, watch};
 use super::plan::Condition;
 use crate::{
     api::schema::{Column, TABLES, Table},
-    domain::ids::{BlockNumber, ChainId},
+    domain::ids::{BlockNumber, ChainId, Timestamp},
     store::{Db, DbError, Sql},
 };
 
 /// The fields by which subscriptions are found, the most telling first.
-const ROUTING_FIELDS: [&str; 11] = [
+pub const ROUTING_FIELDS: [&str; 11] = [
     "orderUid",
     "eventId",
     "conditionalOrderGeneratorId",
@@ -49,13 +49,17 @@ pub struct Newest {
     pub chain_id: ChainId,
     /// The change log no longer has the events and withdrawals up to this stamp.
     pub forgotten_stamp: Option<BlockNumber>,
+    /// The chain was dropped from the configuration.
+    pub retired: bool,
+    pub head_time: Option<Timestamp>,
     #[serde(flatten)]
     pub commit: Commit,
 }
 
 impl Newest {
     pub async fn of_each_chain(db: &Db) -> Result<Vec<Self>, DbError> {
-        db.rows("select chain_id, forgotten_stamp, stamp, revision from chain_state", &[]).await
+        let query = "select chain_id, forgotten_stamp, retired, (head).timestamp as head_time, stamp, revision from chain_state";
+        db.rows(query, &[]).await
     }
 }
 
@@ -113,7 +117,14 @@ fn routes(conditions: &[Condition<'static>]) -> Option<Vec<(&'static Column, Str
 pub fn withdrawn(table: &Table) -> Option<String> {
     let kinds = table.withdrawals.filter(|kinds| !kinds.is_empty())?;
     let kinds = Vec::from_iter(kinds.iter().map(|kind| format!("'{}'", <&str>::from(kind)))).join(", ");
-    Some(format!("change_log d, json_populate_record(null::{}, d.withdrawn) t where d.kind in ({kinds})", table.sql))
+    let defaults = match table.sql {
+        // The log has only the generator's own columns. Its id starts with its creation time, and its parts went with it.
+        "programmatic_order" => "json_populate_record(null::programmatic_order, json_build_object(
+             'creation_date', left(d.withdrawn ->> 'event_id', 10), 'part_orders_count', 0))"
+            .into(),
+        name => format!("null::{name}"),
+    };
+    Some(format!("change_log d, json_populate_record({defaults}, d.withdrawn) t where d.kind in ({kinds})"))
 }
 
 impl Dispatcher {

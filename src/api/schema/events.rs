@@ -6,7 +6,7 @@ use crate::domain::ledger::ChangeKind;
 static LOAN_SOURCE: Enumeration =
     Enumeration { name: "flashLoanOrderSourceEnum", doc: "Who lent.", labels: || vec![("aave", "Aave V3.")] };
 
-static LOAN_TYPE: Enumeration = Enumeration {
+pub static LOAN_TYPE: Enumeration = Enumeration {
     name: "flashLoanOrderTypeEnum",
     doc: "What a flash loan was taken for.",
     labels: || {

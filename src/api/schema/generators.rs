@@ -9,7 +9,7 @@ pub static ADDRESS_TYPE: Enumeration = Enumeration {
     labels: || vec![("cowshed_proxy", "A CoWShed proxy."), ("flash_loan_helper", "An Aave flash-loan adapter.")],
 };
 
-static ORDER_TYPE: Enumeration = Enumeration {
+pub static ORDER_TYPE: Enumeration = Enumeration {
     name: "orderTypeEnum",
     doc: "The kind of programmatic order, told by the address of its handler.",
     labels: || {
@@ -45,7 +45,7 @@ static FILL_STATUS: Enumeration = Enumeration {
     labels: || vec![("none", "Nothing."), ("partial", "Something, but not all."), ("full", "Every order, in full.")],
 };
 
-static STATE: Enumeration = Enumeration {
+pub static STATE: Enumeration = Enumeration {
     name: "stateEnum",
     doc: "Where a generator stands. It has the first of these that applies.",
     labels: || {
@@ -153,7 +153,13 @@ pub fn generator() -> Table {
                 "conditional_order_generator_id",
                 "The schedules that fund it just in time.",
             ),
-            many("events", "event", "event_id", "conditional_order_generator_id", "What has happened to it of late."),
+            many(
+                "events",
+                "event",
+                "event_id",
+                "conditional_order_generator_id",
+                "What has happened to it since indexing began.",
+            ),
         ],
         withdrawals: Some(&[ChangeKind::GeneratorWithdrawn]),
     }
@@ -170,7 +176,6 @@ pub fn programmatic_order() -> Table {
         name: "programmaticOrder",
         plural: "programmaticOrders",
         doc: "A generator with its creation time and the number of its parts.",
-        withdrawals: None,
         ..table
     }
 }

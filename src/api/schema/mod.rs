@@ -1,5 +1,7 @@
 //! The one description of the public tables. GraphQL's types, filters and SQL all come from it.
 
+mod deletions;
+mod event_data;
 mod events;
 mod generators;
 mod obstacles;
@@ -133,7 +135,7 @@ impl Table {
     }
 }
 
-pub static TABLES: LazyLock<[Table; 13]> = LazyLock::new(|| {
+pub static TABLES: LazyLock<[Table; 14]> = LazyLock::new(|| {
     [
         events::transaction(),
         generators::generator(),
@@ -148,9 +150,11 @@ pub static TABLES: LazyLock<[Table; 13]> = LazyLock::new(|| {
         obstacles::funding_schedule(),
         obstacles::token(),
         timeline::event(),
+        deletions::deletion(),
     ]
 });
 
+pub use event_data::{DataObject, EVENT_DETAILS, EVENT_PROGRESS};
 pub use generators::ADDRESS_TYPE;
 pub use orders::ORDER_STATUS;
-pub use timeline::EVENT_KIND;
+pub use timeline::{EVENT_KIND, EVENT_TOKENS};

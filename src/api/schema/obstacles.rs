@@ -19,7 +19,7 @@ const KINDS: [(&str, &str); 10] = [
 static KIND: Enumeration =
     Enumeration { name: "obstacleKindEnum", doc: "What keeps an order from trading.", labels: || KINDS.into() };
 
-static CAUSE: Enumeration = Enumeration {
+pub static CAUSE: Enumeration = Enumeration {
     name: "causeEnum",
     doc: "What stood in the way of an order that expired.",
     labels: || {
@@ -58,8 +58,14 @@ pub fn obstacle() -> Table {
             required("kind", Enum(&KIND), "What stood in its way."),
             required("sinceBlock", BigInt, "The block at which it was first seen."),
             required("sinceTimestamp", BigInt, "The time of that block."),
+            required(
+                "sinceIsEstimate",
+                Boolean,
+                "Whether it may have begun earlier, because no check came just before.",
+            ),
             optional("untilBlock", BigInt, "The block at which it was seen gone, or its generator ended."),
             optional("untilTimestamp", BigInt, "The time of that block. Both are null while it lasts."),
+            optional("sellToken", Hex, "The token that `needed` and `available` count."),
             optional("needed", BigInt, "What the order sells, for a lack of funds."),
             optional("available", BigInt, "The balance or allowance that fell short, as last read."),
             optional("detail", Text, "The handler's own words, or the address at fault."),

@@ -20,7 +20,7 @@ pub static ORDER_STATUS: Enumeration = Enumeration {
     },
 };
 
-static STATUS_REASON: Enumeration = Enumeration {
+pub static STATUS_REASON: Enumeration = Enumeration {
     name: "statusReasonEnum",
     doc: "Why an order ended as it did.",
     labels: || {

@@ -1,6 +1,6 @@
 //! The timeline.
 
-use super::{Enumeration, Kind::*, Table, chain_id, one, optional, required, stamp};
+use super::{Enumeration, Kind::*, Relation, Table, chain_id, one, optional, required, stamp};
 
 pub static EVENT_KIND: Enumeration = Enumeration {
     name: "eventKindEnum",
@@ -22,6 +22,26 @@ pub static EVENT_KIND: Enumeration = Enumeration {
     },
 };
 
+/// The fields of an event's `tokens`.
+pub static EVENT_TOKENS: [Relation; 2] = [
+    Relation {
+        field: "sell",
+        target: "token",
+        many: false,
+        ours: "sell_token",
+        theirs: "address",
+        doc: "The one sold.",
+    },
+    Relation {
+        field: "buy",
+        target: "token",
+        many: false,
+        ours: "buy_token",
+        theirs: "address",
+        doc: "The one bought.",
+    },
+];
+
 pub fn event() -> Table {
     Table {
         sql: "event",
@@ -33,6 +53,11 @@ pub fn event() -> Table {
             chain_id(),
             required("sequence", BigInt, "Rises in the order of a chain's commits, with gaps."),
             required("kind", Enum(&EVENT_KIND), "What happened."),
+            required(
+                "key",
+                Text,
+                "Names what happened. It stays the same if the event is issued again, as after a restore, and its retraction has it too.",
+            ),
             optional("conditionalOrderGeneratorId", Text, "The `eventId` of the generator that it happened to."),
             optional("orderUid", Uid, "The order that it happened to."),
             optional("owner", Hex, "The account that holds the order."),
@@ -42,6 +67,8 @@ pub fn event() -> Table {
             optional("timestamp", BigInt, "When it happened, or was first seen."),
             optional("data", Json, "The amounts and the status, or the obstacle."),
             optional("retracts", BigInt, "The `sequence` of the event that this one takes back."),
+            optional("sellToken", Hex, "The token that its order sells."),
+            optional("buyToken", Hex, "The token that its order buys."),
             stamp(),
         ],
         relations: vec![one(

@@ -99,7 +99,7 @@ fn every_field_and_relation_of_every_table_can_be_read() {
             let is_object = member(&types, written(&field["type"]).trim_end_matches('!'), row)["fields"].is_array();
             let name = field["name"].as_str().unwrap();
             let inner = match name {
-                "summary" => "__typename",
+                "summary" | "tokens" | "details" => "__typename",
                 _ if written(&field["type"]).ends_with("Page") => "totalCount items { chainId }",
                 _ => "chainId",
             };
@@ -124,5 +124,5 @@ fn every_field_and_relation_of_every_table_can_be_read() {
         }
         tables += 1;
     }
-    assert_eq!(tables, 13);
+    assert_eq!(tables, 14);
 }

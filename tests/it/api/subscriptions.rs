@@ -6,7 +6,7 @@ use cow_indexer::devnet::{Generator, Program, Ticker, Twap, UNKNOWN_HANDLER, acc
 use serde_json::{Value, json};
 
 use super::{
-    client::{ask, assert_refused},
+    client::{ask, assert_refused, list},
     socket::Socket,
     world::{World, hex},
 };
@@ -174,4 +174,73 @@ fn a_subscriber_that_does_not_read_is_dropped_and_an_oversized_answer_is_refused
     // graphql-ws reconnects after this code.
     assert!(reason.starts_with("1013 too slow") && reason.contains("since"), "{reason}");
     assert_eq!(indexer.graphql("{ trades { totalCount } }")["trades"]["totalCount"], 0);
+}
+
+#[test]
+fn since_needs_a_chain_where_there_are_several() {
+    let world = World::shared();
+    let first_result = |arguments: &str| {
+        let mut socket = Socket::open(&world.api);
+        socket.subscribe(&format!("subscription {{ programmaticOrders({arguments}) {{ item {{ chainId }} }} }}"));
+        socket.result()
+    };
+    for arguments in [r#"since: "1""#, r#"where: { updatedAtBlock_gte: "1", chainId_in: [1, 100] }"#] {
+        assert_refused(&first_result(arguments), "needs a chainId");
+    }
+    for filter in ["chainId: 100", "chainId_in: [100]", "AND: [{ chainId: 100 }]"] {
+        let result = first_result(&format!(r#"since: "1", where: {{ {filter} }}"#));
+        assert_eq!(result["data"]["programmaticOrders"]["item"]["chainId"], 100, "{result}");
+    }
+}
+
+#[test]
+fn a_row_that_leaves_the_filter_or_is_deleted_is_told_to_subscribers_and_to_readers_who_poll() {
+    let stage = Stage::new();
+    let chain = &stage.gnosis;
+    let [removed, missed, ended] = [(); 3].map(|()| chain.create(account("alice"), Twap::new(2, 100_000)));
+    chain.remove(&ended);
+    let indexer = stage.index();
+    let active = |since: &str| {
+        let mut socket = Socket::open(&indexer);
+        socket.subscribe(&format!(
+            "subscription {{ programmaticOrders(where: {{ status: Active }}, since: {since}) {{
+                 matches deleted updatedAtBlock item {{ eventId hash status creationDate partOrdersCount }}
+             }} }}"
+        ));
+        socket
+    };
+
+    let mut socket = active("\"0\"");
+    let mut changes = socket.changes_until(|change| is(change, &removed, "Active"));
+    chain.remove(&removed);
+    changes.extend(socket.changes_until(|change| is(change, &removed, "Cancelled")));
+    assert!(changes.iter().all(|change| change["matches"] == (change["item"]["status"] == "Active")), "{changes:?}");
+    assert!(changes.iter().all(|change| change["item"]["hash"] != json!(ended.hash)), "{changes:?}");
+    drop(socket);
+
+    chain.remove(&missed);
+    stage.db.shows("select count(*) from conditional_order_generator where order_status = 'Active'", &["0"]);
+    let since = changes.last().unwrap()["updatedAtBlock"].to_string();
+    let mut socket = active(&since);
+    assert_eq!(socket.changes_until(|change| is(change, &missed, "Cancelled")).last().unwrap()["matches"], false);
+
+    let undone = chain.create(account("alice"), Twap::new(2, 100_000));
+    let created = socket.changes_until(|change| is(change, &undone, "Active")).pop().unwrap();
+    chain.rewind(1);
+    chain.mine(2);
+    let deleted = socket.changes_until(|change| is(change, &undone, "deleted")).pop().unwrap();
+    assert_eq!(
+        (&deleted["matches"], &deleted["item"]["creationDate"]),
+        (&json!(false), &created["item"]["creationDate"])
+    );
+
+    let answer = indexer.graphql(&format!(
+        "{{ deletions(where: {{ updatedAtBlock_gte: {since}, type_in: [\"programmaticOrder\", \"partOrder\"] }}) {{
+             items {{ type key }}
+         }} }}"
+    ));
+    let parts = [0, 1].map(|index| json!({ "type": "partOrder", "key": { "orderUid": undone.part(index).uid() } }));
+    let generator = json!({ "type": "programmaticOrder", "key": { "eventId": created["item"]["eventId"] } });
+    let listed = BTreeSet::from_iter(list(&answer["deletions"]["items"]).iter().map(Value::to_string));
+    assert_eq!(listed, parts.iter().chain([&generator]).map(Value::to_string).collect());
 }

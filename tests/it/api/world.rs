@@ -59,6 +59,11 @@ impl World {
         gnosis.register_schedule(&twap, bob);
 
         let api = stage.index();
+        // A reorg leaves deletions.
+        gnosis.create(account("carol"), Twap::new(1, 100));
+        stage.db.reaches(gnosis);
+        gnosis.rewind(1);
+        gnosis.mine(1);
         // History writes no events.
         gnosis.fill_partly(&stop_loss, 40);
         stage.db.shows(

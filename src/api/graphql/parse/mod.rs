@@ -1,6 +1,7 @@
 //! The language that clients speak: the schema, and a request's text, variables and values.
 
 mod document;
+mod event_types;
 mod operators;
 mod schema;
 mod selection;

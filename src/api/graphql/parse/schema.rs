@@ -8,7 +8,7 @@ use async_graphql::{
     },
 };
 
-use super::{operators::operators, values::big_integer, wallet_types};
+use super::{event_types, operators::operators, values::big_integer, wallet_types};
 use crate::api::{
     limits,
     schema::{Kind, TABLES, Table},
@@ -23,7 +23,7 @@ pub(super) fn argument(name: impl Into<String>, kind: TypeRef, doc: impl Into<St
     InputValue::new(name, kind).description(doc)
 }
 
-fn type_name(kind: Kind) -> &'static str {
+pub(super) fn type_name(kind: Kind) -> &'static str {
     match kind {
         Kind::Text | Kind::Hex | Kind::Uid | Kind::Amount => TypeRef::STRING,
         Kind::Int => TypeRef::INT,
@@ -66,7 +66,9 @@ pub fn builder() -> SchemaBuilder {
             }
         }
     }
-    wallet_types::register(schema).register(query.field(wallet_types::lookup_field())).register(subscription)
+    wallet_types::register(event_types::register(schema))
+        .register(query.field(wallet_types::lookup_field()))
+        .register(subscription)
 }
 
 fn row_field(table: &Table) -> Field {
@@ -88,7 +90,12 @@ fn row_type(table: &Table) -> Object {
         false => Some(field(relation.field, TypeRef::named(relation.target), relation.doc)),
     });
     let summary = table.has_summary().then(wallet_types::summary_field);
-    columns.chain(relations).chain(summary).fold(Object::new(table.name).description(table.doc), Object::field)
+    let of_event = (table.name == "event").then(event_types::fields).into_iter().flatten();
+    columns
+        .chain(relations)
+        .chain(summary)
+        .chain(of_event)
+        .fold(Object::new(table.name).description(table.doc), Object::field)
 }
 
 fn filter_argument(table: &Table) -> InputValue {
@@ -159,8 +166,7 @@ fn filter_type(table: &Table) -> InputObject {
 
 fn feed_field(table: &Table) -> SubscriptionField {
     let never_run = || async { Ok(futures_util::stream::empty::<async_graphql::Result<Value>>()) };
-    let since =
-        "First sends every change from this `updatedAtBlock` on. Each chain counts its own, so filter by `chainId`.";
+    let since = "First sends every change from this `updatedAtBlock` on. Each chain counts its own, so all but 0 need a `chainId` in the filter.";
     SubscriptionField::new(table.plural, TypeRef::named_nn(format!("{}Change", table.name)), move |_| {
         SubscriptionFieldFuture::new(never_run())
     })
@@ -174,6 +180,11 @@ fn change_type(table: &Table) -> Object {
         .description(format!("A `{}` that is new, has changed or was deleted.", table.name))
         .field(field("item", TypeRef::named_nn(table.name), "The row as it is now, or as it was when it was deleted."))
         .field(field("deleted", TypeRef::named_nn(TypeRef::BOOLEAN), "True if the row is gone, as after a reorg."))
+        .field(field(
+            "matches",
+            TypeRef::named_nn(TypeRef::BOOLEAN),
+            "False if the row has left the filter or is deleted. Only a subscriber who selects this is told of rows that leave.",
+        ))
         .field(field(
             "updatedAtBlock",
             TypeRef::named_nn("BigInt"),

@@ -5,6 +5,7 @@ use serde_json::Value as Json;
 
 use super::{
     budget::Budget,
+    event::DetailPart,
     filter::{Condition, conditions},
     summary::SummaryPart,
     window::Window,
@@ -15,7 +16,7 @@ use crate::{
             error::Failure,
             parse::{Operation, Selected, integer, parameter},
         },
-        schema::{Column, Relation, Table},
+        schema::{Column, EVENT_DETAILS, Relation, Table},
     },
     domain::lookup,
 };
@@ -29,6 +30,9 @@ pub enum Planned {
     /// An object that is no row.
     Group(Fields<Self>),
     Summary(Fields<SummaryPart<Self>>),
+    /// An event's sentence.
+    EventText,
+    EventDetails(Fields<DetailPart>),
     Column(&'static Column),
     Row(Row),
     Page(Box<Page>),
@@ -97,6 +101,9 @@ impl<'a> Planning<'_, 'a> {
                     Planned::Row(Row { table, choice: RowChoice::Related(relation), fields })
                 }
                 (None, None) if field.name == "summary" => self.summary(&field, count)?,
+                (None, None) if field.name == "text" => Planned::EventText,
+                (None, None) if field.name == "tokens" => self.event_tokens(&field, count)?,
+                (None, None) if field.name == "details" => Planned::EventDetails(self.details(&field, &EVENT_DETAILS)?),
                 (None, None) => Planned::type_name(table.name),
             };
             fields.push((field.key.into(), planned));

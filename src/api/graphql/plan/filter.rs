@@ -15,6 +15,7 @@ use crate::{
     domain::lookup::Term,
 };
 
+#[derive(Clone)]
 pub enum Condition<'t> {
     IsNull(&'t Column),
     IsNotNull(&'t Column),

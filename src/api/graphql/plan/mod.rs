@@ -1,6 +1,7 @@
 //! What a request asks of the tables, checked against the limits. There is no SQL here.
 
 mod budget;
+mod event;
 mod fields;
 mod filter;
 mod size;
@@ -8,6 +9,7 @@ mod summary;
 mod window;
 
 pub use budget::Budget;
+pub use event::DetailPart;
 pub use fields::{Fields, Page, PagePart, Planned, Planning, Row, RowChoice};
 pub use filter::{Condition, conditions};
 pub use size::{ORDINARY_VALUE_BYTES, Size};

@@ -23,7 +23,7 @@ impl Size {
         match planned {
             Planned::Constant(_) | Planned::Failed(..) => flat(0),
             Planned::Column(column) => flat(width(column)),
-            Planned::Summary(_) => flat(1_000),
+            Planned::Summary(_) | Planned::EventText | Planned::EventDetails(_) => flat(1_000),
             Planned::Group(fields) => Self::of(fields),
             Planned::Row(row) => Self::of(&row.fields).nested(1),
             Planned::Page(page) => {

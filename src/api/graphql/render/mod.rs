@@ -1,5 +1,6 @@
 //! Writes the database's nested arrays out as a GraphQL answer. Values are copied, never decoded.
 
+mod event;
 mod summary;
 
 use std::fmt::Write;
@@ -78,6 +79,8 @@ impl<'s> Renderer<'s> {
             Shape::Row(index, fields) => self.row(fields, slot(slots, *index)?)?,
             Shape::Page(index, page) => self.page(page, slot(slots, *index)?)?,
             Shape::Summary(index, summary) => self.summary(summary, slot(slots, *index)?)?,
+            Shape::EventText(index) => self.event_text(slot(slots, *index)?)?,
+            Shape::EventDetails(index, fields) => self.details(fields, slot(slots, *index)?)?,
             Shape::Failed(message, at) => {
                 self.json.push_str("null");
                 if self.errors.len() < MOST_ERRORS {

@@ -18,6 +18,15 @@ fn join(relation: &Relation, parent: &str, alias: &str) -> String {
     format!("{alias}.chain_id = {parent}.chain_id and {alias}.{} = {parent}.{}", relation.theirs, relation.ours)
 }
 
+/// The token in a column of the row `alias`, as `wording::TokenLabel` reads it.
+fn token_label(alias: &str, column: &str) -> String {
+    format!(
+        "(select json_build_object('address', address, 'symbol', symbol, 'decimals', decimals)
+          from (select {alias}.chain_id, {alias}.{column} as address) named left join token using (chain_id, address)
+          where address is not null)"
+    )
+}
+
 impl Statement {
     /// Adds to `slots` what the field needs. `parent` is the alias of the row that it belongs to, if it has one.
     fn select(&mut self, planned: Planned, parent: &str, slots: &mut Slots) -> Shape {
@@ -25,6 +34,11 @@ impl Statement {
             Planned::Constant(json) => Shape::Constant(json),
             Planned::Group(fields) => Shape::Inline(self.select_all(fields, parent, slots)),
             Planned::Summary(parts) => self.summary(parts, parent, slots),
+            Planned::EventText => {
+                let [sell, buy] = ["sell_token", "buy_token"].map(|column| token_label(parent, column));
+                Shape::EventText(slots.add(format!("json_build_array({parent}.kind, {parent}.data, {sell}, {buy})")))
+            }
+            Planned::EventDetails(parts) => Shape::EventDetails(slots.add(format!("{parent}.data")), parts),
             Planned::Column(column) if column.can_be_large() => {
                 Shape::Slot(slots.add(self.large_value(&column_value(parent, column))))
             }

@@ -2,7 +2,7 @@
 
 use async_graphql::Pos;
 
-use crate::api::graphql::plan::{self, PagePart, Start, SummaryPart};
+use crate::api::graphql::plan::{self, DetailPart, PagePart, Start, SummaryPart};
 
 /// The SQL expressions that make up one JSON array.
 #[derive(Default)]
@@ -37,6 +37,8 @@ pub enum Shape {
     Row(usize, Fields),
     Page(usize, Box<PageShape>),
     Summary(usize, SummaryShape),
+    EventText(usize),
+    EventDetails(usize, Fields<DetailPart>),
     Failed(String, Pos),
 }
 

@@ -1,7 +1,7 @@
 //! The statement that reads a subscription's changes: rows by their revision, and withdrawals from the change log.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, Weak},
 };
 
@@ -10,18 +10,22 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 
-use super::plan::{CHANGES_AT_ONCE, ChangePart, Plan};
+use super::{
+    matching::MOST_REMEMBERED,
+    plan::{CHANGES_AT_ONCE, ChangePart, Plan},
+};
 use crate::{
     api::{
         Api,
         graphql::{
             dispatch::{Commit, withdrawn},
             error::Failure,
+            plan::Condition,
             sql::{Fields, Shape, Slots, Statement, bounded, type_name},
         },
         limits,
         load::{MemoryPermit, Weight},
-        schema::{Column, Kind},
+        schema::{Column, Kind, Table},
     },
     domain::ids::{BlockNumber, ChainId},
     store::{Param, Sql},
@@ -38,7 +42,7 @@ const GIVEN_PARAMS: usize = 7;
 pub struct Cursor {
     stamp: BlockNumber,
     pub revision: u64,
-    key: String,
+    pub key: String,
 }
 
 impl Cursor {
@@ -51,9 +55,19 @@ impl Cursor {
     }
 }
 
+#[derive(Deserialize)]
+pub struct Change {
+    #[serde(flatten)]
+    pub cursor: Cursor,
+    pub deleted: bool,
+    /// Whether the row meets the watched conditions. A deleted row is judged as it last was.
+    pub meets_filter: bool,
+    /// The selected values. `None` if they are too large.
+    pub json: Option<String>,
+}
+
 pub struct Page {
-    /// `None` for one that is too large.
-    pub changes: Vec<Option<String>>,
+    pub changes: Vec<Change>,
     /// Set if more may follow.
     pub last_of_full: Option<Cursor>,
     _permit: MemoryPermit,
@@ -75,38 +89,37 @@ pub struct Feed {
 
 impl Feed {
     /// With the shape of a change.
-    pub fn new(Plan { key: root_key, table, parts, conditions, .. }: Plan) -> (Self, Fields) {
+    pub fn new(Plan { key: root_key, table, parts, conditions, watched, .. }: Plan) -> (Self, Fields) {
         // Live rows and withdrawn ones go by the same aliases, so one list of slots serves both.
         let (mut statement, mut slots) = (Statement::new(GIVEN_PARAMS, true), Slots::default());
         let shape = |(key, part)| match part {
             ChangePart::Item(fields) => (key, Shape::Inline(statement.select_all(fields, "t", &mut slots))),
             ChangePart::Deleted => (key, Shape::Slot(slots.add("c.deleted".into()))),
+            ChangePart::Matches => (key, Shape::Slot(slots.add("c.meets_filter and not c.deleted".into()))),
             ChangePart::Stamp => (key, Shape::Slot(slots.add("c.stamp::text".into()))),
             ChangePart::TypeName => (key, Shape::Constant(type_name(&format!("{}Change", table.name)))),
         };
         let fields = parts.into_iter().map(shape).collect();
-        let conditions = String::from_iter(statement.conditions("t", conditions).iter().map(|it| format!(" and {it}")));
+        let (conditions, watched) = (and_each(&mut statement, conditions), and_each(&mut statement, watched));
 
-        let (name, key_columns) = (table.sql, Vec::from_iter(table.key_columns().skip(1)));
-        let sortable = |column: &&Column| match column.kind {
-            Kind::Int | Kind::BigInt => format!("lpad(t.{}::text, 78, '0')", column.sql),
-            _ => format!("t.{}::text", column.sql),
-        };
-        let key = format!("({}) collate \"C\"", Vec::from_iter(key_columns.iter().map(sortable)).join(" || ':' || "));
+        let (name, key) = (table.sql, key_text(table));
         let next = |source: &str, deleted: bool, rows: String| {
             format!(
-                "(select {source}.updated_at_block as stamp, {source}.revision, {key} as key, {deleted} as deleted, t as content
+                "(select {source}.updated_at_block as stamp, {source}.revision, {key} as key, {deleted} as deleted,
+                         (true {watched}) is true as meets_filter, t as content
                   from {rows} and {source}.chain_id = $2 and ({source}.updated_at_block, {source}.revision) >= ($3, $4)
                   and {source}.revision <= $6 and ({source}.updated_at_block, {source}.revision, {key}) > ($3, $4, $5) {conditions}
                   order by 1, 2, 3 limit $7)"
             )
         };
-        let same_key = String::from_iter(key_columns.iter().map(|column| format!(" and {0} = t.{0}", column.sql)));
+        let same_key =
+            String::from_iter(table.key_columns().skip(1).map(|column| format!(" and {0} = t.{0}", column.sql)));
         let gone = withdrawn(table)
             .map(|rows| format!("{rows} and not exists (select from {name} where chain_id = $2{same_key})"));
         let gone = gone.map(|rows| format!("union all {} order by 1, 2, 3 limit $7", next("d", true, rows)));
         let sql = format!(
-            "select c.stamp, c.revision, c.key, {} as change from ({} {}) c, lateral (select (c.content).*) t",
+            "select c.stamp, c.revision, c.key, c.deleted, c.meets_filter, {} as json
+             from ({} {}) c, lateral (select (c.content).*) t",
             bounded(&statement.row_value(&slots), CHANGE_BYTES),
             next("t", false, format!("{name} t where true")),
             gone.unwrap_or_default(),
@@ -141,23 +154,55 @@ impl Feed {
         up_to: Commit,
         limit: u64,
     ) -> Result<Arc<Page>, Failure> {
-        #[derive(Deserialize)]
-        struct Row {
-            #[serde(flatten)]
-            cursor: Cursor,
-            change: Option<String>,
-        }
         let mut permit = api.state.budget.reserve_spare(1)?;
         let given: [&dyn Param; GIVEN_PARAMS] =
             [&limits::LIGHT_ANSWER_BYTES, &chain, &from.stamp, &from.revision, &from.key, &up_to.revision, &limit];
         let params = self.statement.params(&given);
-        let rows: Vec<Row> = if up_to.revision.saturating_sub(from.revision) <= LIVE_REVISIONS {
+        let rows: Vec<Change> = if up_to.revision.saturating_sub(from.revision) <= LIVE_REVISIONS {
             api.feed_db.rows(&self.sql, &params).await?
         } else {
             api.state.query_slots.run(Weight::Unknown, || api.db.rows(&self.sql, &params)).await??
         };
-        permit.resize(rows.iter().filter_map(|row| row.change.as_ref()).map(String::len).sum())?;
+        permit.resize(rows.iter().filter_map(|row| row.json.as_ref()).map(String::len).sum())?;
         let last_of_full = rows.last().filter(|_| rows.len() as u64 == limit).map(|row| row.cursor.clone());
-        Ok(Arc::new(Page { changes: rows.into_iter().map(|row| row.change).collect(), last_of_full, _permit: permit }))
+        Ok(Arc::new(Page { changes: rows, last_of_full, _permit: permit }))
     }
+}
+
+/// The rows that meet the whole filter now, and those that have changed since `cursors` and so may have met it then.
+/// It stops at one more than a subscription remembers.
+pub async fn keys_that_may_be_held(
+    api: &Api,
+    plan: &Plan,
+    cursors: &BTreeMap<ChainId, Cursor>,
+) -> Result<Vec<(ChainId, String)>, Failure> {
+    let mut statement = Statement::new(0, false);
+    let (fixed, watched) =
+        (and_each(&mut statement, plan.conditions.clone()), and_each(&mut statement, plan.watched.clone()));
+    let (key, table, limit) = (key_text(plan.table), plan.table.sql, MOST_REMEMBERED + 1);
+    let changed = cursors.iter().map(|(chain, Cursor { stamp, revision, .. })| {
+        format!(" and t.chain_id = {chain} and (t.updated_at_block, t.revision) >= ({stamp}, {revision})")
+    });
+    let select = |condition| {
+        format!(
+            "(select json_build_array(t.chain_id, {key})::text from {table} t where true {fixed} {condition} limit {limit})"
+        )
+    };
+    let sql = Vec::from_iter(changed.chain([watched]).map(select)).join(" union ");
+    let params = statement.params(&[]);
+    Ok(api.state.query_slots.run(Weight::Unknown, || api.db.json(&sql, &params)).await??)
+}
+
+/// The conditions on the row `t`, each after an `and`.
+fn and_each(statement: &mut Statement, conditions: Vec<Condition<'_>>) -> String {
+    statement.conditions("t", conditions).iter().map(|condition| format!(" and {condition}")).collect()
+}
+
+/// The primary key of the row `t` within its chain, as one text that sorts as the key does.
+fn key_text(table: &Table) -> String {
+    let sortable = |column: &Column| match column.kind {
+        Kind::Int | Kind::BigInt => format!("lpad(t.{}::text, 78, '0')", column.sql),
+        _ => format!("t.{}::text", column.sql),
+    };
+    format!("({}) collate \"C\"", Vec::from_iter(table.key_columns().skip(1).map(sortable)).join(" || ':' || "))
 }

@@ -1,13 +1,19 @@
 //! A subscription is a cursor for each chain. The dispatcher only says when to move it, and how far.
 
 mod feed;
+mod matching;
 mod plan;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    time::Duration,
+};
 
 use async_graphql::Request;
 pub use feed::Fetches;
 use feed::{Cursor, Feed, Page};
+use matching::MatchingRows;
 
 use super::{
     dispatch::{Commit, Newest, Registration},
@@ -19,7 +25,11 @@ use super::{
 };
 use crate::{
     api::{Api, ApiError, limits},
-    domain::ids::{BlockNumber, ChainId},
+    clock,
+    domain::{
+        cursors::most_commits_in,
+        ids::{BlockNumber, ChainId},
+    },
 };
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -34,8 +44,10 @@ pub struct Subscription {
     cursors: BTreeMap<ChainId, Cursor>,
     /// The commit up to which each chain is still to be read.
     owed: BTreeMap<ChainId, Commit>,
-    /// With the number of its changes that have been sent.
-    page: Option<(Arc<Page>, usize)>,
+    /// The last page that was read, with the indexes of its changes that are still to be sent.
+    page: Option<(Arc<Page>, VecDeque<usize>)>,
+    /// Set if the subscriber wants to hear of rows that leave its filter.
+    matching: Option<MatchingRows>,
 }
 
 impl Subscription {
@@ -53,9 +65,15 @@ impl Subscription {
             cursors.insert(chain_id, since.map_or(Cursor::after(commit), Cursor::at));
             owed.extend(since.map(|_| (chain_id, commit)));
         }
+        let matching = match plan.since {
+            _ if plan.watched.is_empty() => None,
+            // This subscriber holds no rows yet.
+            Some(BlockNumber(0)) => Some(MatchingRows::new(&[])),
+            _ => Some(MatchingRows::new(&feed::keys_that_may_be_held(&api, &plan, &cursors).await?)),
+        };
         let only_chain = plan.only_chain;
         let (feed, root) = Feed::new(plan);
-        Ok(Self { api, registration, feed, root, only_chain, cursors, owed, page: None })
+        Ok(Self { api, registration, feed, root, only_chain, cursors, owed, page: None, matching })
     }
 
     /// Waits for the next change. It outlasts a database that is away, and a server that is busy.
@@ -71,20 +89,20 @@ impl Subscription {
     }
 
     async fn step(&mut self) -> Result<Option<Data>, Failure> {
-        if let Some((page, sent)) = &mut self.page
-            && let Some(change) = page.changes.get(*sent)
+        if let Some((page, unsent)) = &mut self.page
+            && let Some(change) = unsent.front().map(|index| &page.changes[*index])
         {
             let mut renderer = Renderer::new("", limits::LIGHT_ANSWER_BYTES);
             // A stranger's oversized row must not end the subscription.
             let (json, errors) =
-                match change.as_ref().ok_or(Failure::TooLarge).and_then(|it| renderer.row(&self.root, it)) {
+                match change.json.as_ref().ok_or(Failure::TooLarge).and_then(|it| renderer.row(&self.root, it)) {
                     Ok(()) => (renderer.json, renderer.errors),
                     Err(Failure::TooLarge) => ("null".into(), Failure::TooLarge.into_errors()),
                     Err(failure) => return Err(failure),
                 };
             // Pages may have taken all the spare room, and only sending frees it.
             let permit = self.api.state.budget.reserve(json.len())?;
-            *sent += 1;
+            unsent.pop_front();
             return Ok(Some(Data { json, errors, permit, commits: None }));
         }
         self.page = None;
@@ -101,7 +119,10 @@ impl Subscription {
             self.owed.remove(&chain);
         }
         self.cursors.insert(chain, page.last_of_full.clone().unwrap_or(Cursor::after(up_to)));
-        self.page = Some((page, 0));
+        let is_wanted =
+            |index: &usize| self.matching.as_mut().is_none_or(|rows| rows.update(chain, &page.changes[*index]));
+        let unsent = (0..page.changes.len()).filter(is_wanted).collect();
+        self.page = Some((page, unsent));
         Ok(None)
     }
 
@@ -120,16 +141,30 @@ impl Subscription {
     }
 }
 
-/// From 0, a reader holds no rows that it could have missed the withdrawal of.
 fn check_since(since: BlockNumber, chains: &[Newest]) -> Result<(), Failure> {
+    // From 0, a reader gets every row of every chain, and holds none whose deletion it could have missed.
+    if since == BlockNumber(0) {
+        return Ok(());
+    }
+    if chains.iter().filter(|chain| !chain.retired).count() > 1 {
+        return Err(Failure::bad_request(
+            "\"since\" needs a chainId in the filter, because each chain counts its own blocks: \
+             subscribe once for each chain",
+        ));
+    }
+    // A reader can be ahead of us, if it last read from the primary and we are a replica or have just been restored.
+    let furthest = |chain: &Newest| {
+        let age = chain.head_time.map(|time| clock::now().since(time.roughly_by_the_wall()));
+        chain.commit.stamp.plus(most_commits_in(age.unwrap_or_default()))
+    };
     let newest = chains.iter().map(|chain| chain.commit.stamp).max().unwrap_or_default();
-    if since > newest.plus(1) {
+    if chains.iter().all(|chain| since > furthest(chain)) {
         return Err(Failure::bad_request(format!(
             "\"since\" is {since}, which lies in the future: the newest updatedAtBlock here is {newest}. \
              It is a block number, and each chain counts its own"
         )));
     }
-    let has_forgotten = |chain: &&Newest| since > BlockNumber(0) && Some(since) <= chain.forgotten_stamp;
+    let has_forgotten = |chain: &&Newest| Some(since) <= chain.forgotten_stamp;
     chains.iter().find(has_forgotten).map_or(Ok(()), |chain| {
         Err(Failure::bad_request(format!(
             "the change log of chain {} no longer reaches back to {since}, only to just after {}: \

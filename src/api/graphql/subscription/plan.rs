@@ -5,8 +5,9 @@ use async_graphql::{Request, Value};
 use crate::{
     api::{
         graphql::{
+            dispatch::ROUTING_FIELDS,
             error::Failure,
-            parse::{Document, Operation, integer, parameter},
+            parse::{Document, Operation, parameter},
             plan::{Budget, Condition, Fields, Planned, Planning, conditions},
         },
         schema::{TABLES, Table},
@@ -19,6 +20,7 @@ pub const CHANGES_AT_ONCE: u64 = 50;
 pub enum ChangePart {
     Item(Fields<Planned>),
     Deleted,
+    Matches,
     Stamp,
     TypeName,
 }
@@ -27,7 +29,10 @@ pub struct Plan {
     pub key: String,
     pub table: &'static Table,
     pub parts: Fields<ChangePart>,
+    /// A row that fails these is never sent.
     pub conditions: Vec<Condition<'static>>,
+    /// The part of the filter that a row can leave, if the subscriber has asked to hear of that.
+    pub watched: Vec<Condition<'static>>,
     pub since: Option<BlockNumber>,
     pub only_chain: Option<ChainId>,
 }
@@ -44,6 +49,7 @@ impl Plan {
             let planned = match part.name {
                 "item" => ChangePart::Item(planning.fields(&part, table, CHANGES_AT_ONCE)?),
                 "deleted" => ChangePart::Deleted,
+                "matches" => ChangePart::Matches,
                 "updatedAtBlock" => ChangePart::Stamp,
                 _ => ChangePart::TypeName,
             };
@@ -52,18 +58,48 @@ impl Plan {
         budget.check_rows()?;
 
         let mut filter = operation.argument(field, "where")?.unwrap_or_default();
-        let (mut from_filter, mut only_chain) = (None, None);
+        let mut from_filter = None;
         if let Value::Object(keys) = &mut filter {
             // A filter on the stamp says where to start. A withdrawn row still has its old stamp, so it must not be applied.
             from_filter = keys.shift_remove("updatedAtBlock_gte").filter(|since| *since != Value::Null);
-            only_chain = keys.get("chainId").and_then(integer).and_then(|id| id.try_into().ok()).map(ChainId);
         }
         let block = |(since, column)| {
             let digits = parameter(column, &since)?.to_string();
             digits.trim_matches('"').parse().map_err(|_| Failure::invalid("\"since\" must be a block number"))
         };
         let since = operation.argument(field, "since")?.or(from_filter).zip(table.column("updatedAtBlock"));
-        let (since, conditions) = (since.map(block).transpose()?, conditions(table, &filter, &mut budget)?);
-        Ok(Self { key: field.key.into(), table, parts, conditions, since, only_chain })
+        let since = since.map(block).transpose()?;
+
+        let all = flattened(conditions(table, &filter, &mut budget)?);
+        let only_chain = all.iter().find_map(named_chain);
+        let selects_matches = parts.iter().any(|(_, part)| matches!(part, ChangePart::Matches));
+        let (conditions, watched) = all.into_iter().partition(|condition| !selects_matches || is_fixed(condition));
+        Ok(Self { key: field.key.into(), table, parts, conditions, watched, since, only_chain })
+    }
+}
+
+/// Takes the conditions out of each `AND`.
+fn flattened(conditions: Vec<Condition<'_>>) -> Vec<Condition<'_>> {
+    let members =
+        |condition| if let Condition::All(members) = condition { flattened(members) } else { vec![condition] };
+    conditions.into_iter().flat_map(members).collect()
+}
+
+fn named_chain(condition: &Condition<'_>) -> Option<ChainId> {
+    let Condition::Compare(column, operator, value) = condition else { return None };
+    let id = match (column.field, operator.suffix, value.as_array().map(Vec::as_slice)) {
+        ("chainId", "", _) => value,
+        ("chainId", "_in", Some([only])) => only,
+        _ => return None,
+    };
+    serde_json::from_value(id.clone()).ok()
+}
+
+/// Whether the condition only asks which row this is or whose it is. We take it that a row never leaves such a filter.
+fn is_fixed(condition: &Condition<'_>) -> bool {
+    match condition {
+        Condition::Compare(column, ..) => column.field == "chainId" || ROUTING_FIELDS.contains(&column.field),
+        Condition::All(members) | Condition::Any(members) => members.iter().all(is_fixed),
+        _ => false,
     }
 }
