@@ -16,6 +16,7 @@ mod retry;
 mod stream_actor;
 pub mod streams;
 mod supervisor;
+mod webhook_queue;
 mod webhook_sender;
 mod writer;
 

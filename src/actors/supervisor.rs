@@ -69,7 +69,7 @@ impl Supervision {
 }
 
 /// The chains by what a reload did to them.
-#[derive(Debug, Default, Serialize)]
+#[derive(Debug, Default, Serialize, utoipa::ToSchema)]
 pub struct ReloadReport {
     pub started: Vec<String>,
     pub stopped: Vec<String>,

@@ -19,26 +19,19 @@ use tokio::time::{sleep, timeout};
 use super::{
     health::{ActorHealth, ActorState},
     restarter::restartable,
-    retry::backoff,
+    webhook_queue::Deliveries,
 };
 use crate::{
-    clock,
     metrics::METRICS,
-    net::heartbeat,
     store::{
         Database, Db, DbError, Role,
         lease::{HEARTBEAT, Lease},
-        webhooks::{self, Delivery, Undelivered},
+        webhooks::{queue, status},
     },
-    webhook::{Courier, DeliveryError},
+    webhook::WebhookClient,
 };
 
-const FIRST_RETRY: Duration = Duration::from_millis(100);
-const LONGEST_RETRY: Duration = Duration::from_secs(300);
-const EVENTS_AT_ONCE: usize = 100;
-/// One statement looks through this many entries of the change log, however few of them are wanted.
-const ENTRIES_AT_ONCE: u64 = 20_000;
-/// A backfill commits far more often than it is worth looking.
+/// A backfill commits far more often than it is worth looking for new events.
 const SPACING: Duration = Duration::from_millis(15);
 const BACKLOG_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -73,12 +66,13 @@ impl WebhookSender {
         Self { db: database.pool(Role::Indexer, 2), database, allows_private, health }
     }
 
-    /// Holds a connection of its own only from when there is a webhook.
+    /// Wins the lock on webhooks and delivers until it is lost. The lock's connection is opened only once a webhook exists.
     async fn run(&self) -> anyhow::Result<()> {
-        if !webhooks::any_is_active(&self.db).await? {
+        if !queue::any_is_active(&self.db).await? {
             return Ok(());
         }
-        let (lease, courier) = (Lease::for_webhooks(&self.database).await?, Courier::new(self.allows_private)?);
+        let (lease, client) = (Lease::for_webhooks(&self.database).await?, WebhookClient::new(self.allows_private)?);
+        let deliveries = Deliveries { db: &self.db, client, health: &self.health, pauses: Default::default() };
         while !lease.try_lock().await? {
             self.health.set_state(ActorState::Standby);
             sleep(HEARTBEAT / 2).await;
@@ -93,34 +87,44 @@ impl WebhookSender {
         };
         tokio::select! {
             lost = hold => lost,
-            Err(error) = self.deliver_all(&lease, &courier) => Err(error.into()),
+            Err(error) = self.deliver_all(&lease, &deliveries) => Err(error.into()),
             never = self.report_backlog() => match never {},
         }
     }
 
-    async fn deliver_all(&self, lease: &Lease, courier: &Courier) -> Result<Infallible, DbError> {
-        let (mut queues, mut handles) = (FuturesUnordered::new(), HashMap::<_, AbortHandle>::new());
+    /// Starts a task for each queue that has events, and ends the tasks whose queue an operator has changed.
+    async fn deliver_all(&self, lease: &Lease, deliveries: &Deliveries<'_>) -> Result<Infallible, DbError> {
+        let (mut tasks, mut running) = (FuturesUnordered::new(), HashMap::<_, (u64, AbortHandle)>::new());
         loop {
-            // The queues go on during the look, since they may hold the connections that it needs.
-            let mut look = std::pin::pin!(async {
+            // The tasks go on during the query, since they may hold the connections that it needs.
+            let mut query = std::pin::pin!(async {
                 sleep(SPACING).await;
-                webhooks::undelivered(&self.db).await
+                queue::waiting(&self.db).await
             });
             let mut ended = Vec::new();
-            let undelivered = loop {
+            let waiting = loop {
                 tokio::select! {
-                    undelivered = &mut look => break undelivered?,
-                    Some(key) = queues.next() => ended.push(key),
+                    waiting = &mut query => break waiting?,
+                    Some(key) = tasks.next() => ended.push(key),
                 }
             };
-            let mut wanted =
-                HashMap::<_, _>::from_iter(undelivered.into_iter().map(|it| ((it.id.clone(), it.chain_id), it)));
-            handles.iter().filter(|(key, _)| wanted.remove(*key).is_none()).for_each(|(_, unwanted)| unwanted.abort());
-            for (key, undelivered) in wanted {
-                let (queue, handle) = abortable(async move { self.deliver(courier, &undelivered).await });
-                handles.insert(key.clone(), handle);
-                queues.push(async move {
-                    if let Ok(Err(error)) = queue.await {
+            let mut waiting = HashMap::<_, _>::from_iter(
+                waiting.into_iter().map(|queue| ((queue.target.id.clone(), queue.chain_id), queue)),
+            );
+            for (key, (version, task)) in &running {
+                match waiting.remove(key) {
+                    Some(queue) if queue.version == *version => continue,
+                    Some(_) => drop(deliveries.pauses.lock().remove(&key.0)),
+                    None => {}
+                }
+                task.abort();
+            }
+            for (key, queue) in waiting {
+                let version = queue.version;
+                let (task, handle) = abortable(deliveries.drain(queue));
+                running.insert(key.clone(), (version, handle));
+                tasks.push(async move {
+                    if let Ok(Err(error)) = task.await {
                         self.health.failed(error);
                         sleep(HEARTBEAT).await;
                     }
@@ -130,54 +134,18 @@ impl WebhookSender {
             if ended.is_empty() {
                 tokio::select! {
                     _ = timeout(HEARTBEAT, lease.commit_is_announced()) => {}
-                    Some(key) = queues.next() => ended.push(key),
+                    Some(key) = tasks.next() => ended.push(key),
                 }
             }
-            ended.iter().for_each(|key| drop(handles.remove(key)));
+            // A task that ended during the query may have moved its queue since, so the next query restarts it.
+            ended.iter().for_each(|key| drop(running.remove(key)));
         }
-    }
-
-    /// The position is stored after each event, so a crash repeats one at most. After a failure the events are read
-    /// again, since the operator may have stopped following the owner whose event the receiver cannot take.
-    async fn deliver(&self, courier: &Courier, to: &Undelivered) -> Result<(), DbError> {
-        let (mut position, mut waits) = (to.delivered, backoff(FIRST_RETRY, LONGEST_RETRY));
-        'reading: while position < to.newest {
-            let up_to = to.newest.min(position + ENTRIES_AT_ONCE);
-            let events = webhooks::next_events(&self.db, to, position, up_to, EVENTS_AT_ONCE).await?;
-            for event in &events {
-                if let Err(error) = self.post(courier, to, event).await {
-                    let is_gone = matches!(error, DeliveryError::Gone);
-                    self.health.failed(format!("webhook {}: {error}", to.id));
-                    webhooks::note_failure(&self.db, &to.id, &error.to_string(), is_gone, clock::now()).await?;
-                    if is_gone {
-                        return Ok(());
-                    }
-                    sleep(waits.next().unwrap_or(LONGEST_RETRY)).await;
-                    continue 'reading;
-                }
-                (position, waits) = (event.sequence, backoff(FIRST_RETRY, LONGEST_RETRY));
-                webhooks::advance(&self.db, to, position).await?;
-            }
-            if events.len() < EVENTS_AT_ONCE && position < up_to {
-                position = up_to;
-                webhooks::advance(&self.db, to, position).await?;
-            }
-        }
-        Ok(())
-    }
-
-    async fn post(&self, courier: &Courier, to: &Undelivered, event: &Delivery) -> Result<(), DeliveryError> {
-        let (work, started) = (self.health.work(), Instant::now());
-        let outcome = heartbeat::waiting(courier.deliver(to, event)).await;
-        METRICS.webhook_request_seconds.observe(&[], started.elapsed());
-        METRICS.webhook_deliveries.add(&[("outcome", if outcome.is_ok() { "delivered" } else { "failed" })], 1);
-        outcome.map(|()| work.done())
     }
 
     async fn report_backlog(&self) -> Infallible {
         loop {
             let started = Instant::now();
-            if let Ok(backlog) = webhooks::total_backlog(&self.db).await {
+            if let Ok(backlog) = status::total_backlog(&self.db).await {
                 self.set_backlog(backlog);
             }
             // A long backlog is slow to count.

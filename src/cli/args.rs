@@ -4,6 +4,7 @@ use std::{path::PathBuf, sync::LazyLock};
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 
+use super::webhook::WebhookAction;
 use crate::{VERSION, config::Sources, domain::ids::BlockNumber, store::schema};
 
 static VERSION_LINE: LazyLock<String> = LazyLock::new(|| format!("{VERSION} (stored format {})", schema::VERSION));
@@ -88,7 +89,7 @@ pub enum Command {
         #[arg(long)]
         url: Option<url::Url>,
     },
-    /// Add, list, change or delete the webhooks of a running indexer. It needs ADMIN_TOKEN
+    /// Add, list, test, change or delete the webhooks of a running indexer. It needs ADMIN_TOKEN
     #[command(alias = "webhooks")]
     Webhook {
         #[command(subcommand)]
@@ -153,42 +154,6 @@ pub enum Action {
     Pause,
     /// Go on after a pause
     Resume,
-}
-
-#[derive(Subcommand)]
-pub enum WebhookAction {
-    /// Add one, and print its id and its secret. The secret is not shown again
-    Add {
-        /// The URL that each event is posted to
-        receiver: String,
-        /// Only this user's or account's events. May be repeated, and @FILE gives a file with one on each line
-        #[arg(long = "owner", value_name = "ADDRESS", value_delimiter = ',')]
-        owners: Vec<String>,
-        /// Only this chain's. May be repeated
-        #[arg(long = "chain", value_name = "CHAIN", value_delimiter = ',')]
-        chains: Vec<String>,
-        /// Only this kind, such as part_traded. May be repeated
-        #[arg(long = "kind", value_name = "KIND", value_delimiter = ',')]
-        kinds: Vec<String>,
-    },
-    /// Show each with its backlog and its last error
-    List,
-    /// Change one's owners, or turn it on or off
-    Edit {
-        id: String,
-        /// May be repeated, and takes @FILE
-        #[arg(long = "add-owner", value_name = "ADDRESS", value_delimiter = ',')]
-        add: Vec<String>,
-        /// May be repeated, and takes @FILE
-        #[arg(long = "remove-owner", value_name = "ADDRESS", value_delimiter = ',')]
-        remove: Vec<String>,
-        /// true goes on from where it stopped
-        #[arg(long)]
-        active: Option<bool>,
-    },
-    /// End one, and drop its backlog
-    #[command(alias = "remove")]
-    Delete { id: String },
 }
 
 #[derive(clap::Args)]

@@ -3,6 +3,7 @@
 pub mod chain;
 pub mod cursors;
 pub mod decimal;
+pub mod delivery;
 pub mod facts;
 pub mod generator;
 pub mod ids;

@@ -1,5 +1,6 @@
 //! The routes by which an operator steers the process. Without `ADMIN_TOKEN` they do not exist.
 
+pub mod openapi;
 mod webhooks;
 
 use actix_web::{
@@ -8,11 +9,12 @@ use actix_web::{
     http::header::WWW_AUTHENTICATE,
     web,
 };
-use serde::Deserialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use super::{Api, ApiError, clients::bearer_token, text};
 use crate::{
+    actors::ReloadReport,
     config::find_chain,
     store::{
         Role,
@@ -42,7 +44,7 @@ fn authorise(api: &Api, request: &HttpRequest) -> Result<()> {
     Err(InternalError::from_response("", text(refusal, "send ADMIN_TOKEN as `Authorization: Bearer …`")).into())
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 enum Action {
     Restart,
@@ -50,7 +52,21 @@ enum Action {
     Resume,
 }
 
+#[derive(Serialize, ToSchema)]
+struct ChainCommandResult {
+    chain: String,
+    /// `restarted`, `paused` or `resumed`.
+    result: &'static str,
+}
+
+/// Restart, pause or resume a chain
+///
 /// The command is stored, so it reaches whichever process leads the chain, and a pause outlasts a restart.
+#[utoipa::path(
+    post, path = "/admin/chains/{name}/{action}", operation_id = "commandChain",
+    params(("name" = String, Path, description = "The chain's name or id."), ("action" = Action, Path)),
+    responses((status = 200, description = "What was done.", body = ChainCommandResult))
+)]
 async fn steer(api: web::Data<Api>, request: HttpRequest, path: web::Path<(String, Action)>) -> Result<HttpResponse> {
     authorise(&api, &request)?;
     let (settings, (name, action)) = (api.state.settings(), path.into_inner());
@@ -78,9 +94,14 @@ async fn steer(api: web::Data<Api>, request: HttpRequest, path: web::Path<(Strin
     }
     supervision.nudge();
     tracing::info!(chain = config.name, "an operator has {done} the chain");
-    Ok(HttpResponse::Ok().json(json!({ "chain": config.name, "result": done })))
+    Ok(HttpResponse::Ok().json(ChainCommandResult { chain: config.name.clone(), result: done }))
 }
 
+/// Reload the settings
+#[utoipa::path(
+    post, path = "/admin/reload", operation_id = "reloadSettings",
+    responses((status = 200, description = "What became of each chain.", body = ReloadReport))
+)]
 async fn reload(api: web::Data<Api>, request: HttpRequest) -> Result<HttpResponse> {
     authorise(&api, &request)?;
     let report = api

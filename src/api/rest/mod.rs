@@ -35,6 +35,7 @@ struct Document;
 pub fn routes(app: &mut web::ServiceConfig) {
     let mut document = Document::openapi();
     document.info.license = None;
+    let document = super::admin::openapi::add_to(document);
     app.route("/api/orders/by-owner/{owner}", read().to(by_owner::by_owner))
         .route("/api/generator/{eventId}/execution-summary", read().to(summaries::execution_summary))
         .route("/api/generator/{eventId}/summary", read().to(wallet::summary))

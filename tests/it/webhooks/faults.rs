@@ -121,6 +121,8 @@ fn through_kills_reorgs_and_refusals_a_receiver_gets_every_event_in_order() {
             indexer = start();
         }
         receiver.gets("retracted", &doomed_id);
+        // Crash recovery can lose commits, as a failover can. A kill of the indexer cannot.
+        assert_eq!(indexer.log().contains("its cursors skip ahead"), round == 1);
     }
 
     // The last of the events come about while no process runs.
@@ -134,9 +136,10 @@ fn through_kills_reorgs_and_refusals_a_receiver_gets_every_event_in_order() {
     );
     agrees_with_the_tables(&receiver, &db);
 
-    let mut bodies = HashMap::new();
+    let mut sequences = HashMap::new();
     for attempt in receiver.attempts() {
-        assert_eq!(bodies.entry(attempt.id().to_owned()).or_insert_with(|| attempt.body.clone()), &attempt.body);
+        let sequence = attempt.json()["data"]["sequence"].take();
+        assert_eq!(sequences.entry(attempt.id().to_owned()).or_insert_with(|| sequence.clone()), &sequence);
     }
-    assert_eq!(bodies.len(), receiver.events().len(), "a retry has an id of its own");
+    assert_eq!(sequences.len(), receiver.events().len(), "a retry has an id of its own");
 }

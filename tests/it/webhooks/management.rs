@@ -33,7 +33,7 @@ fn the_commands_manage_a_webhook_and_show_its_backlog_and_no_secret_is_logged() 
     let status = run(&["status"]);
     let line = status.lines().find(|line| line.starts_with(id)).unwrap_or_else(|| panic!("{status}"));
     assert_eq!(Vec::from_iter(line.split_whitespace().take(4)), [id, "true", "1", "2"]);
-    assert!(line.contains("it answered 503"), "{line}");
+    assert!(status.contains("it answered 503"), "{status}");
 
     receiver.behave(Manner::Answers(410));
     webhook.shows(&indexer, |shown| shown["active"] == false && shown["backlog"] == 2);
@@ -58,7 +58,7 @@ fn the_commands_manage_a_webhook_and_show_its_backlog_and_no_secret_is_logged() 
         assert!(!shown.contains(secret.trim_start_matches("whsec_")) && !shown.contains(URL_KEY), "{shown}");
     }
 
-    run(&["webhook", "delete", id]);
+    run(&["webhook", "delete", id, "--yes"]);
     assert_eq!(manage(&indexer, Method::GET, "", &Value::Null), (200, "[]".into()));
 }
 
@@ -76,6 +76,7 @@ fn a_bad_request_is_refused_by_name() {
         (json!({ "url": url, "kinds": ["part_withdrawn"] }), "the kind \"part_withdrawn\""),
         (json!({ "url": url, "chainIds": [12_345] }), "12345"),
         (json!({ "url": url, "kinds": [] }), "the kinds are empty"),
+        (json!({ "url": url, "owners": [] }), "the owners are empty"),
         (json!({ "url": url, "owner": [] }), "`owner`"),
     ] {
         let (status, answer) = manage(&indexer, Method::POST, "", &body);
@@ -87,6 +88,28 @@ fn a_bad_request_is_refused_by_name() {
     let path = format!("/{}", register(&indexer, url, json!({})).id);
     let (status, answer) = manage(&indexer, Method::PATCH, &path, &json!({ "removeOwners": [account("alice")] }));
     assert!(status == 400 && answer.contains("takes every owner"), "{status} {answer}");
+
+    // A first owner would silence all the others, and an empty file everyone.
+    let (status, answer) = manage(&indexer, Method::PATCH, &path, &json!({ "addOwners": [account("alice")] }));
+    assert!(status == 400 && answer.contains("--restrict"), "{status} {answer}");
+    std::fs::write(stage.folder.path().join("owners"), "\u{feff}\r\n").unwrap();
+    let run = |args: &[&str]| stage.launch().port(indexer.port).args(&["webhook"]).args(args).run();
+    assert!(run(&["add", url, "--owner", "@owners"]).stderr.contains("--restrict"));
+    stage.db.shows("select has_owners from webhook", &["f"]);
+    assert_eq!(run(&["add", url, "--owner", "@owners", "--restrict"]).code, Some(0));
+    assert_eq!(run(&["edit", &path[1..], "--add-owner", &account("alice").to_string(), "--restrict"]).code, Some(0));
+    stage.db.shows("select has_owners from webhook", &["t", "t"]);
+
+    for (action, body, words) in [
+        ("replay", json!({}), "either fromSequence or fromTime"),
+        ("replay", json!({ "fromSequence": "-1" }), "not a sequence"),
+        ("replay", json!({ "fromTime": 1_700_000_000_000_u64 }), "neither Unix seconds"),
+        ("replay", json!({ "fromTime": 0, "chainId": 1 }), "does not follow chain 1"),
+        ("skip", Value::Null, "nothing was skipped"),
+    ] {
+        let (status, answer) = manage(&indexer, Method::POST, &format!("{path}/{action}"), &body);
+        assert!(status == 400 && answer.contains(words), "{body} gets {status} {answer}");
+    }
 }
 
 #[test]

@@ -2,8 +2,12 @@
 
 mod delivery;
 mod faults;
+mod filters;
 mod management;
+mod notifier;
 mod receiver;
+mod recovery;
+mod retention;
 mod timeline;
 
 use cow_indexer::devnet::Generator;

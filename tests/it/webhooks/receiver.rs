@@ -1,6 +1,6 @@
 //! A webhook's receiver, which keeps every request.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{collections::HashSet, sync::Arc, time::Instant};
 
 use parking_lot::Mutex;
 use reqwest::{
@@ -23,6 +23,8 @@ pub const URL_KEY: &str = "receiver-key-7d20c4e1";
 pub enum Manner {
     Answers(u16),
     FailsEveryThird,
+    /// With a 429 whose body quotes the URL, and this many seconds in `Retry-After`.
+    AsksToWait(u32),
     Hangs,
 }
 
@@ -30,6 +32,7 @@ pub enum Manner {
 pub struct Attempt {
     pub headers: HeaderMap,
     pub body: String,
+    pub came_at: Instant,
     is_accepted: bool,
 }
 
@@ -142,19 +145,22 @@ impl Receiver {
 async fn serve(mut stream: BufReader<TcpStream>, desk: Arc<Mutex<Desk>>) -> Option<()> {
     loop {
         let (headers, body) = read_request(&mut stream).await?;
-        let status = {
+        let response = {
             let mut desk = desk.lock();
-            let status = match desk.manner {
-                Manner::Answers(status) => Some(status),
-                Manner::FailsEveryThird => Some(if desk.attempts.len() % 3 == 2 { 500 } else { 200 }),
-                Manner::Hangs => None,
+            let empty = |status| format!("HTTP/1.1 {status} \r\ncontent-length: 0\r\n\r\n");
+            let response = match desk.manner {
+                Manner::Answers(status) => empty(status),
+                Manner::FailsEveryThird => empty(if desk.attempts.len() % 3 == 2 { 500 } else { 200 }),
+                Manner::AsksToWait(seconds) => {
+                    let text = format!("too many for /hook/{URL_KEY}");
+                    format!("HTTP/1.1 429 \r\nretry-after: {seconds}\r\ncontent-length: {}\r\n\r\n{text}", text.len())
+                }
+                Manner::Hangs => String::new(),
             };
-            desk.attempts.push(Attempt { headers, body, is_accepted: status == Some(200) });
-            status
+            desk.attempts.push(Attempt { headers, body, came_at: Instant::now(), is_accepted: response == empty(200) });
+            response
         };
-        if let Some(status) = status {
-            stream.write_all(format!("HTTP/1.1 {status} \r\ncontent-length: 0\r\n\r\n").as_bytes()).await.ok()?;
-        }
+        stream.write_all(response.as_bytes()).await.ok()?;
     }
 }
 

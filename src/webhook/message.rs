@@ -1,0 +1,55 @@
+//! The id and the body of a request to a receiver.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+
+use crate::{
+    domain::{
+        ids::WallTime,
+        wording::{Pair, TokenLabel, event_text},
+    },
+    store::webhooks::{WebhookId, queue::QueuedEvent},
+};
+
+pub struct Message {
+    /// The same for each attempt at one event, and never used for another.
+    pub id: String,
+    pub body: String,
+}
+
+impl Message {
+    /// The event has GraphQL's field names.
+    pub fn of_event(webhook: &WebhookId, QueuedEvent { event, sell_token, buy_token, .. }: &QueuedEvent) -> Self {
+        let token = |label: &TokenLabel| json!({ "address": label.address, "symbol": label.symbol, "decimals": label.decimals });
+        let data = json!({
+            "chainId": event.chain_id,
+            "sequence": event.sequence.to_string(),
+            "kind": event.kind,
+            "key": event.key,
+            "conditionalOrderGeneratorId": event.conditional_order_generator_id,
+            "orderUid": event.order_uid,
+            "owner": event.owner,
+            "resolvedOwner": event.resolved_owner,
+            "txHash": event.tx_hash,
+            "blockNumber": event.block_number.to_string(),
+            "timestamp": event.timestamp.to_string(),
+            "data": event.data,
+            "retracts": event.retracts.map(|sequence| sequence.to_string()),
+            "tokens": { "sell": sell_token.as_ref().map(token), "buy": buy_token.as_ref().map(token) },
+            "text": event_text(event.kind, &event.data, &Pair { sell: sell_token.clone(), buy: buy_token.clone() }),
+        });
+        let id = format!("{webhook}_{}_{}", event.chain_id, event.sequence);
+        Self { id, body: body(event.kind.into(), event.timestamp.0, data) }
+    }
+
+    pub fn test(webhook: &WebhookId, now: WallTime) -> Self {
+        let data = json!({ "kind": "test", "text": "This is a test. Nothing has happened to any order." });
+        Self { id: format!("{webhook}_test_{:016x}", fastrand::u64(..)), body: body("test", now.0, data) }
+    }
+}
+
+fn body(kind: &str, unix_seconds: u64, data: Value) -> String {
+    let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(unix_seconds));
+    json!({ "type": kind, "timestamp": time.to_string(), "data": data }).to_string()
+}
