@@ -20,6 +20,7 @@ use super::{
     streams::STREAMS,
 };
 use crate::{
+    clock,
     config::ChainConfig,
     net::Lane,
     store::{
@@ -65,7 +66,7 @@ impl Actor for ChainActor {
 /// After a restore, the chain's real head tells how much was lost.
 async fn resume_cursors(context: &ChainContext) -> Result<(), DbError> {
     let head = async { Some(timeout(HEAD_WAIT, context.rpc().latest(true)).await.ok()?.ok()?.block()) };
-    cursors::resume(&context.db, &context.config, std::time::SystemTime::now(), head).await
+    cursors::resume(&context.db, &context.config, clock::system_time(), head).await
 }
 
 struct RestartRequested;

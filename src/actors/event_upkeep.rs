@@ -6,6 +6,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{context::ChainContext, health::ActorHealth};
 use crate::{
+    clock,
     domain::ids::Timestamp,
     store::events::{self, Checked},
 };
@@ -37,7 +38,7 @@ async fn delete_old_entries(context: &ChainContext, health: &ActorHealth) {
     loop {
         // Both clocks must say that an entry is old, so a jump of either deletes nothing early.
         let chain_time = context.view().head.unwrap_or_default().timestamp;
-        let cutoff = chain_time.min(Timestamp::from(std::time::SystemTime::now())).minus(retention);
+        let cutoff = chain_time.min(Timestamp::from(clock::system_time())).minus(retention);
         match events::delete_old(&context.db, context.config.id, cutoff).await {
             Ok(true) => continue,
             Ok(false) => {}

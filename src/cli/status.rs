@@ -37,7 +37,7 @@ pub async fn run(settings: &Settings, options: Status) -> anyhow::Result<ExitCod
         print_actors(items(&actors), options.actors);
         if !items(&webhooks).is_empty() {
             say("");
-            webhook::print(items(&webhooks));
+            webhook::print(webhooks.clone())?;
         }
     }
     Ok(if options.check && !is_ready { ExitCode::FAILURE } else { ExitCode::SUCCESS })

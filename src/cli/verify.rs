@@ -26,7 +26,7 @@ use crate::{
     net::Lane,
     rpc::{self, Cause, RpcError, Scan},
     store::{
-        Db, Role, chain, schema, stored, work,
+        Db, Role, chain, cursors, schema, stored, work,
         write::{self, Change},
     },
 };
@@ -130,7 +130,7 @@ impl Audit {
         let mut lines: Vec<_> = missing.chain(surplus.iter().map(|event| line("surplus", event))).collect();
         lines.extend(self.orphaned_trades(&found).await?.iter().map(|event| line("missing", event)));
         if self.repair && !lines.is_empty() {
-            crate::store::cursors::resume(db, config, SystemTime::now(), async { None }).await?;
+            cursors::resume(db, config, SystemTime::now(), async { None }).await?;
             let wrong: BTreeSet<_> = surplus.iter().map(|(block, _)| *block).collect();
             let mut changes = vec![Change::Retract(wrong.into_iter().map(BlockRange::single).collect()), found.into()];
             while write::write(db, config, epoch, &changes, SystemTime::now())

@@ -112,7 +112,7 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let date = |name| text(name)?.parse::<HttpDate>().ok().map(SystemTime::from);
     match text(RETRY_AFTER)?.parse() {
         Ok(seconds) => Some(Duration::from_secs(seconds)),
-        Err(_) => date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(SystemTime::now)).ok(),
+        Err(_) => date(RETRY_AFTER)?.duration_since(date(DATE).unwrap_or_else(clock::system_time)).ok(),
     }
 }
 
