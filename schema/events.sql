@@ -1,6 +1,6 @@
 -- The change log, and the webhooks that deliver it.
 
--- See src/domain/ledger/change_log.rs.
+-- See src/domain/ledger/changes/log.rs.
 create table change_log (
     chain_id integer not null,
     sequence bigint not null,
@@ -22,7 +22,7 @@ create table change_log (
     tx_hash text collate "C",
     block_number bigint,
     log_index bigint,
-    -- For an event. See src/domain/ledger/timeline.rs.
+    -- For an event. See src/domain/ledger/changes/events.rs.
     claim text collate "C",
     owner text collate "C",
     resolved_owner text collate "C",

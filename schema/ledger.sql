@@ -18,14 +18,15 @@ create table chain_state (
     forgotten_stamp bigint,
     rules plan_rules,
     replan_after text collate "C",
-    rematch_from bigint,
     -- By the wall's clock, when a head was last committed.
     heard_at_ms bigint not null default 0,
     paused boolean not null default false,
     -- What an operator wants of whichever process leads the chain: 'restart' or 'reindex'.
     command text,
     -- Dropped from the configuration. Its rows stay.
-    retired boolean not null default false
+    retired boolean not null default false,
+    removal fact_removal,
+    is_rebuilding boolean not null default false
 ) with (fillfactor = 20);
 
 -- What keeps a chain from being ready, as its leader last said it, so that every process can tell.
@@ -56,7 +57,7 @@ create table block (
     primary key (chain_id, number)
 );
 
--- See GeneratorState in src/domain/generator.rs.
+-- See GeneratorState in src/domain/generator/mod.rs.
 create table generator_state (
     chain_id integer not null,
     event_id text collate "C" not null,
@@ -71,8 +72,6 @@ create table generator_state (
     root_lapses generator_lapse[] not null,
     replaced_at bigint,
     check_after bigint,
-    never_block bigint,
-    never_reason text,
     poll_limit text,
     owner_limit text,
     over_chain_budget boolean not null,
@@ -109,19 +108,36 @@ create table generator_state (
     watched watched_span[] not null default '{}',
     is_obstructed boolean not null default false,
     is_blocked boolean not null default false,
-    goal generator_goal,
+    goal generator_goal not null,
     expired_count bigint not null default 0,
     cancelled_count bigint not null default 0,
     fees_by_token fee_total[] not null default '{}',
     app_code text,
-    last_part_filled_at bigint,
-    -- See Figures in src/domain/summary.rs.
+    -- See Figures in src/domain/generator/summary.rs.
     figures json,
     restamps_parts boolean not null default false,
-    last_traded_at bigint,
     is_followed boolean not null default false,
     is_unchecked boolean not null default false,
     pre_hook text collate "C",
+    -- The config's name for its order type, where that differs from the public one.
+    layout text,
+    refusal final_refusal,
+    last_trade last_event,
+    last_invalidation last_event,
+    -- The block of its last trade, while that trade has no time.
+    untimed_block bigint,
+    latest_valid_to bigint not null default 0,
+    twin_orders twin_orders,
+    twin_orders_so_far twin_orders,
+    missed_windows bigint not null default 0,
+    unknown_fee_count bigint not null default 0,
+    awaited_trade_count bigint not null default 0,
+    end_is_announced boolean not null default false,
+    awaits_outcome_since bigint,
+    needs_schedule boolean not null default false,
+    needs_recount boolean not null default false,
+    is_correction boolean not null default false,
+    wake_at bigint,
     primary key (chain_id, event_id)
 ) with (fillfactor = 80);
 create index on generator_state (chain_id, owner, block_timestamp);
@@ -132,6 +148,8 @@ create index generator_state_watched on generator_state (chain_id, watch, event_
 create index generator_state_wanting_history on generator_state (chain_id, owner) where wants_history;
 create index generator_state_unasked on generator_state (chain_id, owner) where unasked_count > 0;
 create index generator_state_unscanned on generator_state (chain_id) where unscanned is distinct from null;
+create index generator_state_waking on generator_state (chain_id, wake_at) where wake_at is not null;
+create index generator_state_untimed on generator_state (chain_id, untimed_block) where untimed_block is not null;
 create index generator_state_large on generator_state (chain_id, block_timestamp) where counts_against_chain;
 
 create table root_set (
@@ -145,7 +163,7 @@ create table root_set (
 create index on root_set (owner, event_id);
 create index on root_set (chain_id, block_number);
 
--- Each candidate and discrete order. See Part in src/domain/part.rs.
+-- Each candidate and discrete order. See Part in src/domain/part/mod.rs.
 create table part (
     chain_id integer not null,
     order_uid text collate "C" not null,
@@ -160,7 +178,6 @@ create table part (
     opens_at numeric(78),
     creation_date numeric(78) not null,
     traded trade_sums,
-    invalidated boolean not null,
     book order_progress,
     book_fetched_at bigint,
     trusted boolean not null,
@@ -183,6 +200,12 @@ create table part (
     buy_token text collate "C",
     fee_token text collate "C",
     lacks_details boolean not null default false,
+    traded_in bigint,
+    invalidated_in bigint,
+    kept_cause expiry_cause,
+    creation_date_is_estimate boolean not null default false,
+    -- It waits for the orderbook's first answer. That job has no row in part_job.
+    is_unasked boolean not null default false,
     primary key (chain_id, order_uid)
 );
 create index on part (generator_id, valid_to);
@@ -190,7 +213,7 @@ create index on part (chain_id, updated_at_block, revision);
 create index on part (chain_id, closed_block) where closed_block is not null;
 create index on part (chain_id, found_block) where found_block is not null;
 
--- See Job in src/domain/part.rs.
+-- See Job in src/domain/scheduling/jobs.rs.
 create table part_job (
     chain_id integer not null,
     order_uid text collate "C" not null,
@@ -204,6 +227,7 @@ create table part_job (
     changed_at bigint,
     book_fetched_at bigint,
     creation_date bigint not null,
+    first_looked_at bigint,
     primary key (chain_id, order_uid)
 );
 create index on part_job (chain_id, queue, due_at) where due_at is not null;
@@ -241,11 +265,13 @@ create table invalidation (
     chain_id integer not null,
     order_uid text collate "C" not null,
     block_number bigint not null,
+    block_timestamp bigint,
     primary key (chain_id, order_uid, block_number)
 );
 create index on invalidation (chain_id, block_number);
+create index invalidation_untimed on invalidation (chain_id, block_number) where block_timestamp is null;
 
--- See OwnerRecord in src/domain/ledger/owners.rs.
+-- See OwnerRecord in src/domain/ledger/records.rs.
 create table owner_history (
     chain_id integer not null,
     owner text collate "C" not null,
@@ -270,7 +296,7 @@ create table flash_loan_job (
 );
 create index on flash_loan_job (chain_id, from_history, due_at);
 
--- See FundingSchedule in src/domain/funding.rs.
+-- See FundingSchedule in src/domain/obstacles/funding.rs.
 create table funding_registration (
     chain_id integer not null,
     poller text collate "C" not null,
@@ -312,3 +338,32 @@ create table funding_event (
     primary key (chain_id, poller, id, block_number, tx_index, log_index)
 );
 create index on funding_event (chain_id, block_number);
+
+-- What a reindex keeps. See src/domain/ledger/reindex.rs.
+create table kept_generator (
+    chain_id integer not null,
+    event_id text collate "C" not null,
+    hash text not null,
+    stretches generator_stretch[] not null,
+    watched watched_span[] not null,
+    refusal final_refusal,
+    is_followed boolean not null,
+    public_row json,
+    primary key (chain_id, event_id)
+);
+
+create table kept_part (
+    chain_id integer not null,
+    order_uid text collate "C" not null,
+    generator_id text collate "C" not null,
+    sell_amount numeric(78) not null,
+    buy_amount numeric(78) not null,
+    fee_amount numeric(78) not null,
+    kind text,
+    creation_date bigint not null,
+    sell_token text,
+    buy_token text,
+    found_block bigint,
+    cause expiry_cause,
+    primary key (chain_id, order_uid)
+);

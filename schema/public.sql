@@ -43,6 +43,10 @@ create table conditional_order_generator (
     sell_token text collate "C",
     buy_token text collate "C",
     ended_at bigint,
+    ended_after bigint,
+    ended_by bigint,
+    ended_at_is_estimate boolean not null default false,
+    orders_held_by text collate "C",
     primary key (chain_id, event_id)
 -- Polling rewrites unindexed columns in every block. Spare room keeps those updates off the indexes.
 ) with (fillfactor = 80);

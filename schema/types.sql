@@ -32,7 +32,7 @@ create type change_kind as enum (
     'candidate_withdrawn', 'trade_withdrawn', 'obstacle_withdrawn', 'schedule_withdrawn', 'token_withdrawn'
 );
 
--- Values inside the ledger's records. Each mirrors the type that src/store/records.rs maps it to.
+-- Values inside the ledger's records. Each mirrors the type that src/store/commit/records.rs maps it to.
 create type block_ref as (number bigint, hash text, timestamp bigint);
 create type block_span as (first bigint, last bigint);
 create type plan_rules as (max_precomputed_parts bigint, read_all_histories boolean);
@@ -57,4 +57,11 @@ create type part_revisit as (from_valid_to bigint, after_uid text, to_valid_to b
 create type history_pass as (
     began_block bigint, began_at bigint, back_to bigint, next_offset bigint, pages bigint, failures bigint,
     has_holes boolean, newest_order_at bigint
+);
+create type fact_removal as (cause text, blocks int8multirange);
+create type final_refusal as (reason text, block_number bigint, block_timestamp bigint, was_watched boolean);
+create type last_event as (block_number bigint, block_timestamp bigint, valid_to bigint);
+create type twin_orders as (
+    holder text, order_count bigint, settled_count bigint, fulfilled_count bigint, invalidated_count bigint,
+    last_trade last_event, last_invalidation last_event
 );

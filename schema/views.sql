@@ -6,7 +6,8 @@ select order_uid, p.chain_id, generator_id as conditional_order_generator_id, st
        valid_to, creation_date, executed_sell_amount, executed_buy_amount, executed_fee, promoted_at, p.updated_at_block,
        status_reason, p.revision, cause,
        coalesce(p.sell_token, g.sell_token) as sell_token, coalesce(p.buy_token, g.buy_token) as buy_token, g.resolved_owner,
-       number as part_number, coalesce(opens_at, creation_date) as window_start, fee_token as executed_fee_token
+       number as part_number, coalesce(opens_at, creation_date) as window_start, fee_token as executed_fee_token,
+       creation_date_is_estimate
 from part p left join conditional_order_generator g on (g.chain_id, g.event_id) = (p.chain_id, p.generator_id)
 where status is not null;
 
@@ -14,7 +15,8 @@ create view candidate_discrete_order as
 select order_uid, p.chain_id, generator_id as conditional_order_generator_id, sell_amount, buy_amount, fee_amount,
        valid_to, creation_date, opens_at as possible_valid_after_timestamp,
        coalesce(p.sell_token, g.sell_token) as sell_token, coalesce(p.buy_token, g.buy_token) as buy_token, g.resolved_owner,
-       number as part_number, coalesce(opens_at, creation_date) as window_start
+       number as part_number, coalesce(opens_at, creation_date) as window_start,
+       creation_date_is_estimate
 from part p left join conditional_order_generator g on (g.chain_id, g.event_id) = (p.chain_id, p.generator_id)
 where status is null;
 
@@ -25,7 +27,8 @@ select order_uid, p.chain_id, generator_id as conditional_order_generator_id,
        (lpad(valid_to::text, 10, '0') || ':' || order_uid || ':' || p.chain_id) collate "C" as sort_key, cause,
        coalesce(p.sell_token, g.sell_token) as sell_token, coalesce(p.buy_token, g.buy_token) as buy_token, g.resolved_owner,
        number as part_number, coalesce(opens_at, creation_date) as window_start, fee_token as executed_fee_token,
-       p.updated_at_block, p.revision
+       p.updated_at_block, p.revision,
+       creation_date_is_estimate
 from part p left join conditional_order_generator g on (g.chain_id, g.event_id) = (p.chain_id, p.generator_id);
 
 create view trade as
@@ -41,7 +44,8 @@ select event_id, chain_id, g.owner, resolved_owner, owner_address_type, handler,
        last_poll_result, next_check_timestamp, consecutive_try_next_block, history_backfilled, updated_at_block,
        additional_data, merkle_root, fill_status, invalid_reason, limit_hit, revision,
        s.block_timestamp::numeric(78) as creation_date, s.order_count::integer as part_orders_count, state, sell_token,
-       buy_token, ended_at
+       buy_token, ended_at,
+       ended_at_is_estimate, ended_after, ended_by, orders_held_by
 from conditional_order_generator g
 join generator_state s using (chain_id, event_id);
 

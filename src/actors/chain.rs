@@ -24,9 +24,10 @@ use crate::{
     config::ChainConfig,
     net::Lane,
     store::{
-        DbError, cursors,
+        DbError,
+        commit::Change,
+        cursors,
         lease::{HEARTBEAT, Lease},
-        write::Change,
     },
 };
 

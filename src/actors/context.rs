@@ -21,8 +21,8 @@ use crate::{
     store::{
         Database, Db, Role,
         chain::ChainView,
+        commit::{Change, WriteError},
         lease::Lease,
-        write::{Change, WriteError},
     },
 };
 

@@ -91,6 +91,9 @@ impl<'a> FaultReport<'a> {
             let message = format!("the database keeps failing {actor}: {said}. Postgres's own log has the statement");
             found.insert("database".into(), one_line(&message));
         }
+        if let Some(said) = &self.context.view().background_failure {
+            found.insert("background".into(), one_line(&format!("some orders cannot be brought up to date: {said}")));
+        }
         found
     }
 

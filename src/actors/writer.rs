@@ -3,6 +3,7 @@
 use std::{
     collections::{HashMap, VecDeque},
     sync::Arc,
+    time::Duration,
 };
 
 use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
@@ -17,13 +18,17 @@ use crate::{
     store::{
         Database, Db, DbError, Role,
         chain::ChainView,
-        write::{self, Change, Committed, WriteError},
+        commit::{self, Change, Committed, WriteError},
     },
 };
 
 const CONNECTIONS: usize = 12;
 /// Waiting facts from history share a transaction up to this many, which keeps the tip's wait short.
 const MERGED_FACTS: usize = 1_500;
+/// And up to this many bytes of generators' input.
+const MERGED_BYTES: usize = 2 << 20;
+/// The wait before a failed commit of leftover work is tried again. Nobody else would send it.
+const BACKGROUND_RETRY: Duration = Duration::from_secs(2);
 /// How many rows are written between looks at whether the planner's statistics are out of date.
 const ROWS_PER_ANALYZE: usize = 500;
 
@@ -57,11 +62,22 @@ struct ChainWrites {
     busy: bool,
     live: VecDeque<PendingWrite>,
     backlog: VecDeque<PendingWrite>,
+    /// Set while leftover work waits to be tried again.
+    is_resting: bool,
     /// A busy tip must not starve history, so the two take turns when both wait.
     live_went_last: bool,
 }
 
 impl ChainWrites {
+    /// Queues a commit of the work that earlier ones have left, unless one is waiting already.
+    fn go_on(&mut self, sequel: Write) {
+        let is_same =
+            |job: &PendingWrite| matches!(job.write.change, Change::Continue) && job.write.epoch == sequel.epoch;
+        if !self.is_resting && !self.backlog.iter().any(is_same) {
+            self.backlog.push_back(PendingWrite { write: sequel, replies: Vec::new() });
+        }
+    }
+
     fn next(&mut self) -> Option<PendingWrite> {
         let live = !self.live.is_empty() && (!self.live_went_last || self.backlog.is_empty());
         self.live_went_last = live;
@@ -70,7 +86,8 @@ impl ChainWrites {
         while let Change::Facts(facts) = &mut job.write.change {
             let fits = |other: &mut PendingWrite| {
                 other.write.epoch == job.write.epoch
-                    && matches!(&other.write.change, Change::Facts(more) if facts.count() + more.count() <= MERGED_FACTS)
+                    && matches!(&other.write.change, Change::Facts(more) if facts.count() + more.count() <= MERGED_FACTS
+                        && facts.input_bytes() + more.input_bytes() <= MERGED_BYTES)
             };
             let Some(PendingWrite { write: Write { change: Change::Facts(more), .. }, replies }) =
                 queue.pop_front_if(fits)
@@ -116,31 +133,51 @@ impl DbWriter {
             return;
         };
         queue.busy = true;
-        let (db, for_write) = (self.db.clone(), config.clone());
-        let transaction = async move { write::write(&db, &for_write, epoch, &[change], clock::system_time()).await };
+        let (db, for_write, is_background) = (self.db.clone(), config.clone(), matches!(change, Change::Continue));
+        let transaction = async move { commit::write(&db, &for_write, epoch, &change, clock::system_time()).await };
         ctx.spawn(transaction.into_actor(self).map(move |result, writer, ctx| {
-            let outcome = result.map(|committed| {
-                let sequel = Write { config, epoch, lane: Lane::Bulk, change: Change::Continue, view };
-                writer.committed(committed, sequel, ctx)
-            });
+            let sequel = Write { config, epoch, lane: Lane::Bulk, change: Change::Continue, view };
+            let outcome = match result {
+                Ok(committed) => Ok(writer.committed(committed, is_background, sequel, ctx)),
+                Err(WriteError::Database(error)) if is_background => {
+                    writer.retry_later(&error, sequel, ctx);
+                    Err(error.into())
+                }
+                Err(error) => Err(error),
+            };
             replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
             writer.queues.entry(chain).or_default().busy = false;
             writer.run_next(chain, ctx);
         }));
     }
 
-    fn committed(&mut self, committed: Committed, sequel: Write, ctx: &mut Context<Self>) -> u64 {
+    /// The chain's leader finds the failure in its view, and tells the log and the probes.
+    fn retry_later(&mut self, error: &DbError, sequel: Write, ctx: &mut Context<Self>) {
+        let chain = sequel.config.id;
+        sequel.view.send_modify(|view| Arc::make_mut(view).background_failure = Some(error.to_string()));
+        self.queues.entry(chain).or_default().is_resting = true;
+        ctx.run_later(BACKGROUND_RETRY, move |writer, ctx| {
+            let queue = writer.queues.entry(chain).or_default();
+            queue.is_resting = false;
+            queue.go_on(sequel);
+            writer.run_next(chain, ctx);
+        });
+    }
+
+    fn committed(&mut self, committed: Committed, is_background: bool, sequel: Write, ctx: &mut Context<Self>) -> u64 {
         sequel.view.send_if_modified(|view| {
-            let new = ChainView { work_made: view.work_made + u64::from(committed.has_new_work), ..committed.view };
+            let new = ChainView {
+                work_made: view.work_made + u64::from(committed.has_new_work),
+                background_failure: view
+                    .background_failure
+                    .clone()
+                    .filter(|_| !is_background && committed.is_unfinished),
+                ..committed.view
+            };
             *std::mem::replace(view, Arc::new(new)) != **view
         });
-        let backlog = &mut self.queues.entry(sequel.config.id).or_default().backlog;
-        if committed.is_unfinished
-            && !backlog
-                .iter()
-                .any(|job| matches!(job.write.change, Change::Continue) && job.write.epoch == sequel.epoch)
-        {
-            backlog.push_back(PendingWrite { write: sequel, replies: Vec::new() });
+        if committed.is_unfinished {
+            self.queues.entry(sequel.config.id).or_default().go_on(sequel);
         }
 
         self.unanalyzed_rows += committed.rows_written;
@@ -148,7 +185,7 @@ impl DbWriter {
             (self.unanalyzed_rows, self.analyzing) = (0, true);
             let db = self.db.clone();
             let analyze = async move {
-                write::analyze(&db).await.unwrap_or_else(|error| tracing::debug!(%error, "no fresh statistics"))
+                commit::analyze(&db).await.unwrap_or_else(|error| tracing::debug!(%error, "no fresh statistics"))
             };
             ctx.spawn(analyze.into_actor(self).map(|(), writer, _| writer.analyzing = false));
         }

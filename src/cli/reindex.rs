@@ -13,10 +13,10 @@ use crate::{
     store::{
         Role,
         chain::{self, Command},
+        commit::{self, Change},
         cursors,
         lease::{HEARTBEAT, Lease},
         schema, status,
-        write::{self, Change},
     },
 };
 
@@ -52,7 +52,7 @@ pub async fn run(settings: &Settings, name: &str, yes: bool) -> anyhow::Result<E
             cursors::resume(&db, config, std::time::SystemTime::now(), async { None }).await?;
             let epoch = lease.raise_epoch().await?;
             lease
-                .hold_during(write::write(&db, config, epoch, &[Change::Reset], std::time::SystemTime::now()))
+                .hold_during(commit::write(&db, config, epoch, &Change::Reset, std::time::SystemTime::now()))
                 .await??;
         } else {
             tokio::time::sleep(HEARTBEAT / 4).await;

@@ -26,8 +26,9 @@ use crate::{
     net::Lane,
     rpc::{self, Cause, RpcError, Scan},
     store::{
-        Db, Role, chain, cursors, schema, stored, work,
-        write::{self, Change},
+        Db, Role, chain,
+        commit::{self, Change},
+        cursors, schema, stored, work,
     },
 };
 
@@ -133,7 +134,7 @@ impl Audit {
             cursors::resume(db, config, SystemTime::now(), async { None }).await?;
             let wrong: BTreeSet<_> = surplus.iter().map(|(block, _)| *block).collect();
             let mut changes = vec![Change::Retract(wrong.into_iter().map(BlockRange::single).collect()), found.into()];
-            while write::write(db, config, epoch, &changes, SystemTime::now())
+            while commit::write_together(db, config, epoch, &changes, SystemTime::now())
                 .await
                 .context("run it again")?
                 .is_unfinished
@@ -146,9 +147,8 @@ impl Audit {
 
     /// The trades of orders that a generator yields under some start time, and that it does not list.
     async fn orphaned_trades(&self, found: &Facts) -> anyhow::Result<Events> {
-        let trades = Facts { trades: found.trades.clone(), ..Facts::default() }.into();
-        let adopted = write::rehearse(&self.db, &self.reader.config, &trades, SystemTime::now()).await?;
-        let generators: BTreeMap<_, _> = adopted.iter().map(|part| (part.uid(), &part.generator_id)).collect();
+        let unlisted = commit::unlisted_orders(&self.db, &self.reader.config, &found.trades, SystemTime::now()).await?;
+        let generators = BTreeMap::from_iter(unlisted);
         let describe = |trade: &Trade| {
             let Trade { order_uid, log_index, tx_hash, .. } = trade;
             let id = generators.get(order_uid)?;

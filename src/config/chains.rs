@@ -74,17 +74,8 @@ pub struct Caps {
 impl ChainConfig {
     pub fn policy(&self) -> Policy<'_> {
         let Self { id: chain, rules, reorg_window, .. } = *self;
-        let (sources, handlers) = (&self.sources, &self.handlers);
-        Policy {
-            chain,
-            rules,
-            sources,
-            handlers,
-            finality_blocks: self.finality_depth(),
-            reorg_window,
-            retention: Duration::MAX,
-            parts_per_commit: PARTS_PER_COMMIT,
-        }
+        let (sources, finality_blocks) = (&self.sources, self.finality_depth());
+        Policy { chain, rules, sources, finality_blocks, reorg_window, parts_per_commit: PARTS_PER_COMMIT }
     }
 
     pub fn indexes(&self, source: Source, block: BlockNumber) -> bool {

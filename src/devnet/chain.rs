@@ -145,6 +145,17 @@ impl Chain {
         })
     }
 
+    /// Registers the same handler and input under another salt, which yields the same orders.
+    pub fn create_twin(&self, generator: &Generator) -> Generator {
+        self.transact(|ledger| {
+            let mut twin = generator.clone();
+            twin.created_at = ledger.next_time();
+            twin.params.salt = ledger.unique();
+            twin.hash = twin.params.hash();
+            register(ledger, twin)
+        })
+    }
+
     /// Registers the same params again.
     pub fn create_again(&self, generator: &Generator) -> Generator {
         self.transact(|ledger| {

@@ -15,7 +15,7 @@ use super::{
         listing::{Details, Intent, Progress},
         trust::{Cached, Trust},
     },
-    part::order::Terms,
+    part::{Part, order::Terms},
     token::TokenRead,
 };
 
@@ -67,6 +67,13 @@ facts! {
     funding_blocks: Block,
     observations: Observation,
     token_reads: TokenRead,
+}
+
+impl Facts {
+    /// The size of the only facts that can be large: generators' input and their proofs.
+    pub fn input_bytes(&self) -> usize {
+        self.creations.iter().map(|creation| creation.static_input.len() + 32 * creation.proof.len()).sum()
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -193,11 +200,19 @@ pub struct Trade {
     pub fee_amount: Amount,
 }
 
+impl Trade {
+    /// What tells it from the order's other trades. The index alone will not do, because some providers repeat it.
+    pub fn log(&self) -> (BlockNumber, u64, B256) {
+        (self.block_number, self.log_index, self.tx_hash)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Invalidation {
     pub order_uid: OrderUid,
     pub block_number: BlockNumber,
     pub block_hash: B256,
+    pub block_timestamp: Option<Timestamp>,
 }
 
 /// What ComposableCoW said of a generator at one block.
@@ -230,8 +245,17 @@ pub struct SignedOrder {
     pub terms: Terms,
     pub hash: B256,
     pub created_at: Timestamp,
+    pub created_at_is_estimate: bool,
     /// What it sells and buys, unless it comes from an old stored copy.
     pub tokens: Option<[Address; 2]>,
+}
+
+impl SignedOrder {
+    /// A listed part, whose signature names `hash`.
+    pub fn of(part: &Part, hash: B256) -> Self {
+        let (created_at, created_at_is_estimate) = (part.creation_date, part.creation_date_is_estimate);
+        Self { terms: part.terms, hash, created_at, created_at_is_estimate, tokens: None }
+    }
 }
 
 /// The orderbook's word on one UID.

@@ -110,7 +110,7 @@ proptest! {
         let input = Input { static_input: &input, owner: Address::repeat_byte(7), cabinet, constants: &constants };
         for order_type in OrderType::definitions() {
             let plan = Plan::new(*order_type, &input, None, RULES);
-            let ways = [plan.polled, plan.schedule.is_some(), plan.invalid_reason.is_some()];
+            let ways = [plan.polled, plan.schedule.is_some(), plan.decoding.invalid_reason.is_some()];
             prop_assert_eq!(ways.iter().filter(|way| **way).count(), 1);
             prop_assert!(plan.total_parts <= RULES.max_precomputed_parts);
             if let Some(schedule) = plan.schedule {

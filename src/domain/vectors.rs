@@ -23,7 +23,7 @@ use super::{
     ids::{BlockNumber, ChainId, EventId, OrderUid, Timestamp},
     orderbook::{listing::OrderStatus, signature::signed_params},
     part::{
-        Clock, Job, OrderState, Parent, Part, StatusReason, Traded,
+        Clock, OrderState, Parent, Part, StatusReason,
         order::{Domain, Terms},
     },
 };
@@ -191,16 +191,24 @@ fn input_is_decoded_exactly_when_the_handler_can_decode_it() {
     for case in cases() {
         let (plan, name, mut expected) = (case.plan(), &case.name, case.recorded["decoded"].clone());
         if case.creation.order_type == OrderType::UNKNOWN {
-            assert_eq!((plan.decoded_params, plan.decode_error, plan.polled), (None, None, true), "{name}");
+            assert_eq!(
+                (plan.decoding.decoded_params, plan.decoding.decode_error, plan.polled),
+                (None, None, true),
+                "{name}"
+            );
         } else if expected.is_null() {
-            assert_eq!((plan.decoded_params, plan.decode_error), (None, Some("invalid_static_input")), "{name}");
+            assert_eq!(
+                (plan.decoding.decoded_params, plan.decoding.decode_error),
+                (None, Some("invalid_static_input")),
+                "{name}"
+            );
             assert_eq!((plan.polled, plan.total_parts), (false, 0), "{name}");
         } else {
             assert_eq!(plan.uses_cabinet, expected["t0"] == "0", "{name}");
             if plan.uses_cabinet {
                 expected["t0"] = case.cabinet.to_string().into();
             }
-            assert_eq!((json!(plan.decoded_params), plan.decode_error), (expected, None), "{name}");
+            assert_eq!((json!(plan.decoding.decoded_params), plan.decoding.decode_error), (expected, None), "{name}");
         }
     }
 }
@@ -240,9 +248,9 @@ fn a_twap_is_invalid_for_the_reason_that_the_contract_gives() {
     for case in cases().iter().filter(|case| case.name.starts_with("twap-") && !case.name.contains("overflow")) {
         let (plan, said) = (case.plan(), case.polls()[0]["error"]["args"][0].as_str());
         let expected = said.filter(|_| case.name.starts_with("twap-invalid-"));
-        assert_eq!(plan.invalid_reason, expected, "{}", case.name);
+        assert_eq!(plan.decoding.invalid_reason, expected, "{}", case.name);
         assert_eq!((plan.total_parts == 0, plan.polled), (expected.is_some(), false), "{}", case.name);
-        reasons.extend(plan.invalid_reason);
+        reasons.extend(plan.decoding.invalid_reason);
     }
     assert_eq!(reasons.len(), 8, "{reasons:?}");
 }
@@ -347,21 +355,15 @@ fn the_settlement_contracts_logs_give_trades_and_invalidations() {
 fn shown_after_each_step(name: &str, index: usize) -> Vec<OrderState> {
     let vector = vectors("settlement").into_iter().find(|vector| vector["name"] == name).unwrap();
     let (mut order, mut trades) = (Part { terms: terms(&vector["orders"][index]), ..Part::default() }, Vec::new());
-    let order_uid = order.uid();
+    let (order_uid, mut invalidations) = (order.uid(), Vec::new());
     let after = |step: &Value| {
         let facts = settlement_facts(step);
         trades.extend(facts.trades.into_iter().filter(|trade| trade.order_uid == order_uid));
-        order.traded = Traded::sum(&trades);
-        order.invalidated |= facts.invalidations.iter().any(|invalidation| invalidation.order_uid == order_uid);
+        invalidations.extend(facts.invalidations.into_iter().filter(|event| event.order_uid == order_uid));
+        order.facts.count_events(trades.iter(), &invalidations);
         let now: Timestamp = read(&step["timestamp"]);
-        let clock = Clock {
-            head: BLOCK,
-            head_time: now,
-            trades_from: BlockNumber(0),
-            history_time: Timestamp(0),
-            wall: now.roughly_by_the_wall(),
-        };
-        order.derive(Parent::default(), Job::default(), &clock);
+        let clock = Clock { head: BLOCK, head_time: now, trades_from: BlockNumber(0), history_time: Timestamp(0) };
+        order = super::part::derive(order.clone(), Parent::default(), &clock);
         order.state
     };
     list(&vector["steps"]).iter().map(after).collect()

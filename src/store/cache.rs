@@ -5,7 +5,7 @@ use alloy::primitives::{Address, B256};
 use super::{
     DbError, Sql,
     binary::{Columns, FromColumns, Outcome, from_columns, params, select, select_with, to_columns},
-    records::intent,
+    commit::records::intent,
 };
 use crate::domain::{
     facts::SignedOrder,
@@ -147,6 +147,7 @@ pub async fn signed_orders(
             terms: Terms::from_columns(row)?,
             hash: row.get("generator_hash")?,
             created_at: row.get("creation_date")?,
+            created_at_is_estimate: false,
         })
     };
     let rows = select_with(sql, query, params![chain, owner, hashes, after, limit], |row| Ok(order(row).ok())).await?;

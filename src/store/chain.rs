@@ -27,11 +27,13 @@ pub struct ChainView {
     pub unverified: BlockSet,
     /// Counts this process's commits that may have made work for a handler.
     pub work_made: u64,
+    /// Why the work that earlier commits left cannot be done, while that is so.
+    pub background_failure: Option<String>,
 }
 
 impl From<ChainRecord> for ChainView {
     fn from(ChainRecord { epoch, head, history_end, coverage, doubtful, unverified, .. }: ChainRecord) -> Self {
-        Self { epoch, head, history_end, coverage, doubtful, unverified, work_made: 0 }
+        Self { epoch, head, history_end, coverage, doubtful, unverified, work_made: 0, background_failure: None }
     }
 }
 

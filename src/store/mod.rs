@@ -3,6 +3,7 @@
 mod binary;
 pub mod cache;
 pub mod chain;
+pub mod commit;
 pub mod cursors;
 mod db;
 pub mod events;
@@ -12,13 +13,11 @@ pub mod labels;
 mod param;
 pub mod parts;
 mod postgres;
-mod records;
 pub mod status;
 pub mod stored;
 pub mod timeline;
 pub mod webhooks;
 pub mod work;
-pub mod write;
 
 pub use db::{Db, DbError, Sql};
 pub use param::Param;

@@ -94,12 +94,16 @@ impl Waiting {
 
 pub async fn waiting(sql: &impl Sql, chain: &ChainStatus) -> Result<Waiting, DbError> {
     let count = |rows: &str| format!("(select count(*) from (select from {rows} limit {}) some_rows)", Waiting::MANY);
+    let unasked = format!(
+        "select least(coalesce(sum(unasked_count), 0), {})::bigint from generator_state
+         where chain_id = $1 and unasked_count > 0 and block_timestamp + 0 <= $3",
+        Waiting::MANY
+    );
     let query = format!(
-        "select {} as owners, {} as schedules, {} as orders, {} as checks, {} as polls, {} as trade_scans,
+        "select {} as owners, {} as schedules, ({unasked}) as orders, {} as checks, {} as polls, {} as trade_scans,
                 {} as flash_loans",
         count("generator_state where chain_id = $1 and wants_history"),
         count("generator_state where chain_id = $1 and parts_to_sweep is not null and block_number + 0 <= $2"),
-        count("part_job where chain_id = $1 and queue = 'first' and counts_from is not null and creation_date <= $3"),
         count("generator_state where chain_id = $1 and watch = 'first' and block_number + 0 <= $2"),
         // Those at a limit are polled slowly, and their rows say so. Waiting for them would let a flood delay readiness.
         count(

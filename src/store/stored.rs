@@ -50,7 +50,7 @@ pub async fn settled_before(sql: &impl Sql, chain: ChainId, found: &Facts) -> Re
 
 /// The owners of the stored trades and invalidations in `range`.
 pub async fn traders(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result<Vec<Address>, DbError> {
-    let query = "select order_uid from (select chain_id, order_uid, block_number from matched_trade union all select * from invalidation) e
+    let query = "select order_uid from (select chain_id, order_uid, block_number from matched_trade union all select chain_id, order_uid, block_number from invalidation) e
                  where block_number between $2 and $3 and chain_id = $1";
     let uids: Vec<OrderUid> = select_column(sql, query, params![chain, range.first, range.last]).await?;
     Ok(uids.iter().map(OrderUid::owner).collect())

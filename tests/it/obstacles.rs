@@ -14,7 +14,6 @@ use crate::{
     harness::{
         Stage,
         rows::{order, parts},
-        wait_until,
     },
 };
 
@@ -266,21 +265,4 @@ fn hostile_tokens_get_their_rows_and_cost_the_others_nothing() {
     );
     db.shows(&obstacles(&twap, STATE), &["balance t 1000 0"]);
     assert_eq!(db.rows(&obstacles(&burner, "kind").replace("order by", "and kind = 'balance' order by")), [""; 0]);
-}
-
-#[test]
-fn a_reindex_withdraws_the_obstacles_and_finds_them_again() {
-    let stage = Stage::new();
-    let twap = long_twap(&stage, "alice");
-    stage.gnosis.set_balance(twap.owner, 0);
-    let indexer = stage.index();
-    stage.db.shows(&obstacles(&twap, STATE), &["balance t 1000 0"]);
-    indexer.stop();
-
-    stage.launch().args(&["reindex", "gnosis", "--yes"]).run();
-    let _indexer = stage.index();
-    let withdrawn =
-        "select count(*) from change_log where kind = 'obstacle_withdrawn' and withdrawn ->> 'kind' = 'balance'";
-    wait_until("it is withdrawn", || stage.db.number(withdrawn) == 1);
-    stage.db.shows(&obstacles(&twap, STATE), &["balance t 1000 0"]);
 }

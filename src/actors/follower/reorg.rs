@@ -16,7 +16,7 @@ use crate::{
     rpc::{Cause, RpcError},
     store::{
         chain::{KeptBlock, block_at_or_below, kept_blocks},
-        write::Change,
+        commit::Change,
     },
 };
 

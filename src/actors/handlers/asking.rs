@@ -13,7 +13,7 @@ use crate::{
         facts::{Answer, Facts, Route, SignedOrder},
         ids::OrderUid,
         orderbook::{listing::Listing, trust::Trust},
-        part::Job,
+        scheduling::jobs::{Job, Queue},
     },
     net::Lane,
 };
@@ -26,7 +26,7 @@ pub async fn serve_cached(turn: &Turn, lane: Lane, orders: Vec<Job>) -> Result<V
     let rows = turn.context.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
     let (mut answers, mut unsettled) = (Vec::new(), Vec::new());
     for order in orders {
-        let row = rows.get(&order.order_uid);
+        let row = rows.get(&order.order_uid).filter(|_| order.queue != Some(Queue::Behind));
         let age = row.map(|(row, trust)| (*trust, Some(row.fetched_at).cmp(&order.book_fetched_at)));
         let settles = age.is_some_and(|(trust, age)| trust == Trust::Trusted && age.is_ge());
         if settles || age.is_some_and(|(trust, age)| trust == Trust::Soft && age.is_gt()) {
@@ -61,6 +61,7 @@ pub fn signed_orders(listings: &[Listing]) -> Vec<SignedOrder> {
             terms: listing.terms(),
             hash: listing.signer?.hash,
             created_at: listing.created_at,
+            created_at_is_estimate: false,
             tokens: listing.tokens,
         })
     };

@@ -13,8 +13,10 @@ use crate::{
         chain::blocks::Source,
         ids::WallTime,
         orderbook::listing::UIDS_PER_REQUEST,
-        part::{Job, Queue},
-        scheduling::priority::rank_jobs,
+        scheduling::{
+            jobs::{Job, Queue},
+            priority::rank_jobs,
+        },
     },
     net::Lane,
     store::work::{self, End},
@@ -23,41 +25,48 @@ use crate::{
 /// Orders that are due this soon may fill the spare room of a request.
 const EARLY: Duration = Duration::from_secs(45);
 const OWNERS_AT_ONCE: usize = 300;
+/// Orders that have long been quiet get one request in this time, or 15 a minute. That asks about 1,800 of them every
+/// minute. Any more take turns, so a flood of orders that nobody posts cannot use up the orderbook's allowance.
+const QUIET_SPACING: Duration = Duration::from_secs(4);
 
 /// Asks about orders that are not listed yet.
 #[derive(Default)]
-pub struct CandidateConfirmer;
+pub struct CandidateConfirmer(DueOrders);
 
 impl BlockHandler for CandidateConfirmer {
     const NAME: &'static str = "CandidateConfirmer";
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
-        let mut orders = due(turn, &[Queue::Confirm]).await?;
+        let mut orders = self.0.take(turn, &[Queue::Confirm]).await?;
         let is_live = orders.iter().any(|order| order.is_fresh(clock::now()));
+        // History has half of each turn if it can use it, however much else is due.
+        let room_for_history = room(turn) - orders.len().min(room(turn) / 2);
         // Until every generator is known, it cannot be told which owners are cheaper to read whole. Orders that
         // are still running do not wait for that.
-        if turn.view.has_history_of(|source| source == Source::ComposableCow) {
-            orders.extend(unasked(turn, room(turn) - orders.len()).await?);
-        } else {
-            let room = room(turn) - orders.len();
-            orders.extend(work::unasked_of_living(&turn.context.db, turn.chain, turn.head.timestamp, room).await?);
-        }
-        ask_all(turn, orders, is_live, &[Queue::Confirm]).await
+        let from_history = match turn.view.has_history_of(|source| source == Source::ComposableCow) {
+            true => unasked(turn, room_for_history).await?,
+            false => {
+                work::unasked_of_living(&turn.context.db, turn.chain, turn.head.timestamp, room_for_history).await?
+            }
+        };
+        orders.truncate(room(turn) - from_history.len());
+        orders.extend(from_history);
+        self.0.ask_all(turn, orders, is_live, &[Queue::Confirm]).await
     }
 }
 
 /// Asks about listed orders until their answer is trusted, open ones first.
 #[derive(Default)]
-pub struct OrderStatusTracker;
+pub struct OrderStatusTracker(DueOrders);
 
 impl BlockHandler for OrderStatusTracker {
     const NAME: &'static str = "OrderStatusTracker";
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
-        let queues = [Queue::Track, Queue::Verify];
-        let orders = due(turn, &queues).await?;
+        let queues = [Queue::Track, Queue::Verify, Queue::Behind];
+        let orders = self.0.take(turn, &queues).await?;
         let is_live = orders.iter().any(|order| order.is_fresh(clock::now()));
-        ask_all(turn, orders, is_live, &queues).await
+        self.0.ask_all(turn, orders, is_live, &queues).await
     }
 }
 
@@ -86,15 +95,55 @@ fn room(turn: &Turn) -> usize {
     turn.room(turn.context.config.caps.orders, UIDS_PER_REQUEST)
 }
 
-async fn due(turn: &Turn, queues: &[Queue]) -> Result<Vec<Job>, RetryReason> {
-    let (room, now) = (room(turn), clock::now());
-    let from = async |end| work::due_jobs(&turn.context.db, turn.chain, queues, WallTime(0)..=now, end, room).await;
-    let mut jobs = from(End::Oldest).await?;
-    // However long the queue, only its two ends are read: new orders must not wait behind a backlog.
-    if jobs.len() >= room {
-        jobs.extend(from(End::Newest).await?);
+/// Hands out the orders that are due, and paces those that have long been quiet.
+#[derive(Default)]
+struct DueOrders {
+    quiet_rest_until: WallTime,
+}
+
+impl DueOrders {
+    async fn take(&mut self, turn: &Turn, queues: &[Queue]) -> Result<Vec<Job>, RetryReason> {
+        let (room, now) = (room(turn), clock::now());
+        let from = async |end| work::due_jobs(&turn.context.db, turn.chain, queues, WallTime(0)..=now, end, room).await;
+        let mut jobs = from(End::Oldest).await?;
+        // However long the queue, only its two ends are read: new orders must not wait behind a backlog.
+        if jobs.len() >= room {
+            jobs.extend(from(End::Newest).await?);
+        }
+        let (mut jobs, mut quiet): (Vec<_>, Vec<_>) = rank_jobs(jobs).into_iter().partition(|job| !job.is_quiet(now));
+        if now >= self.quiet_rest_until && !quiet.is_empty() {
+            self.quiet_rest_until = now.plus(QUIET_SPACING);
+            quiet.truncate(UIDS_PER_REQUEST);
+            jobs.truncate(room - quiet.len().min(room / 2));
+            jobs.extend(quiet);
+        }
+        jobs.truncate(room);
+        Ok(jobs)
     }
-    Ok(rank_jobs(jobs).into_iter().take(room).collect())
+
+    async fn ask_all(&self, turn: &Turn, due: Vec<Job>, is_live: bool, queues: &[Queue]) -> Result<Next, RetryReason> {
+        let (db, now) = (&turn.context.db, clock::now());
+        if due.is_empty() {
+            let later = now.next()..=WallTime(i64::MAX.unsigned_abs());
+            let next = work::due_jobs(db, turn.chain, queues, later, End::Oldest, 1).await?;
+            let quiet = Some(self.quiet_rest_until).filter(|time| *time > now);
+            return Ok(Next::Rest(next.iter().filter_map(|job| job.due_at).chain(quiet).min()));
+        }
+        let lane = if is_live { Lane::Live } else { Lane::Backlog };
+        let mut orders = serve_cached(turn, lane, due).await?;
+        // A request costs the same whether it is full or not.
+        let spare = orders.len().next_multiple_of(UIDS_PER_REQUEST) - orders.len();
+        if spare > 0 {
+            let mut early =
+                work::due_jobs(db, turn.chain, queues, now.next()..=now.plus(EARLY), End::Oldest, spare).await?;
+            early.retain(|job| orders.iter().all(|order| order.order_uid != job.order_uid));
+            early.truncate(spare);
+            orders.extend(serve_cached(turn, lane, early).await?);
+        }
+        let batches = orders.chunks(UIDS_PER_REQUEST).enumerate();
+        all(batches.map(|(index, batch)| ask(turn, if index == 0 { lane } else { Lane::Backlog }, batch))).await?;
+        Ok(Next::Again)
+    }
 }
 
 /// Orders from history that were never asked about, unless their owner's history will answer for them.
@@ -109,31 +158,5 @@ async fn unasked(turn: &Turn, room: usize) -> Result<Vec<Job>, RetryReason> {
         let Some(last) = page.get(OWNERS_AT_ONCE - 1) else { break };
         after = Some(last.record.read.owner);
     }
-    Ok(if owners.is_empty() {
-        Vec::new()
-    } else {
-        work::jobs_of(db, turn.chain, &owners, &[Queue::First], room).await?
-    })
-}
-
-async fn ask_all(turn: &Turn, due: Vec<Job>, is_live: bool, queues: &[Queue]) -> Result<Next, RetryReason> {
-    if due.is_empty() {
-        let ever = WallTime(0)..=WallTime(i64::MAX.unsigned_abs());
-        let next = work::due_jobs(&turn.context.db, turn.chain, queues, ever, End::Oldest, 1).await?;
-        return Ok(Next::Rest(next.iter().filter_map(|job| job.due_at).min()));
-    }
-    let (lane, now) = (if is_live { Lane::Live } else { Lane::Backlog }, clock::now());
-    let mut orders = serve_cached(turn, lane, due).await?;
-    // A request costs the same whether it is full or not.
-    let spare = orders.len().next_multiple_of(UIDS_PER_REQUEST) - orders.len();
-    if spare > 0 {
-        let mut early =
-            work::due_jobs(&turn.context.db, turn.chain, queues, now.next()..=now.plus(EARLY), End::Oldest, spare)
-                .await?;
-        early.truncate(spare);
-        orders.extend(serve_cached(turn, lane, early).await?);
-    }
-    let batches = orders.chunks(UIDS_PER_REQUEST).enumerate();
-    all(batches.map(|(index, batch)| ask(turn, if index == 0 { lane } else { Lane::Backlog }, batch))).await?;
-    Ok(Next::Again)
+    Ok(if owners.is_empty() { Vec::new() } else { work::unasked_of(db, turn.chain, &owners, room).await? })
 }

@@ -16,8 +16,10 @@ use crate::{
     domain::{
         chain::blocks::Source,
         orderbook::listing::UIDS_PER_REQUEST,
-        part::Queue,
-        scheduling::priority::{Reason, WantedOwner, rank_owners},
+        scheduling::{
+            jobs::Queue,
+            priority::{Reason, WantedOwner, rank_owners},
+        },
     },
     net::Lane,
     store::work,

@@ -21,8 +21,10 @@ use crate::{
         facts::{Answer, Facts, OwnerRead, Pass, Route},
         ids::{BlockNumber, Timestamp, WallTime},
         orderbook::listing::Listing,
-        part::{Job, Queue},
-        scheduling::priority::{Reason, WantedOwner},
+        scheduling::{
+            jobs::{Job, Queue},
+            priority::{Reason, WantedOwner},
+        },
     },
     net::Lane,
     orderbook::{Found, ORDERS_PER_PAGE},
@@ -48,11 +50,10 @@ struct OwnerNeeds {
 
 impl OwnerNeeds {
     async fn of(turn: &Turn, owner: Address) -> Result<Self, RetryReason> {
-        let (db, queues) = (&turn.context.db, [Queue::First, Queue::Search, Queue::LastLook]);
-        Ok(Self {
-            generators: work::generators_wanting_history(db, turn.chain, owner, ROWS_AT_ONCE).await?,
-            orders: work::jobs_of(db, turn.chain, &[owner], &queues, ROWS_AT_ONCE).await?,
-        })
+        let (db, searches) = (&turn.context.db, [Queue::Search, Queue::LastLook]);
+        let mut orders = work::unasked_of(db, turn.chain, &[owner], ROWS_AT_ONCE).await?;
+        orders.extend(work::jobs_of(db, turn.chain, &[owner], &searches, ROWS_AT_ONCE - orders.len()).await?);
+        Ok(Self { generators: work::generators_wanting_history(db, turn.chain, owner, ROWS_AT_ONCE).await?, orders })
     }
 }
 

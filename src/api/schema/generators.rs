@@ -114,7 +114,19 @@ pub fn generator() -> Table {
             required("state", Enum(&STATE), "Where it stands, in one word."),
             optional("sellToken", Hex, "The token that it sells, if its input fixes that."),
             optional("buyToken", Hex, "The token that it buys, if its input fixes that."),
-            optional("endedAt", BigInt, "When it ended. It is an estimate if nobody was indexing then."),
+            optional("endedAt", BigInt, "When it ended. See `endedAtIsEstimate`."),
+            required(
+                "endedAtIsEstimate",
+                Boolean,
+                "Whether all that we know of its end is `endedAfter` and `endedBy`.",
+            ),
+            optional("endedAfter", BigInt, "The earliest time at which it can have ended."),
+            optional("endedBy", BigInt, "The latest time at which it can have ended."),
+            optional(
+                "ordersHeldBy",
+                Text,
+                "The `eventId` of a twin that yields the same orders, and lists them as its own.",
+            ),
         ],
         relations: vec![
             one("transaction", "tx_hash", "hash", "The transaction that created it."),

@@ -54,6 +54,11 @@ fn columns(status: Option<Column>) -> Vec<Column> {
         ),
     ];
     let place = [
+        required(
+            "creationDateIsEstimate",
+            Boolean,
+            "Whether the orderbook gave no time, so that `creationDate` is a guess.",
+        ),
         optional("partNumber", Int, "Its place in its generator's schedule, from 1. Null if there is none."),
         optional("windowStart", BigInt, "When it can first trade: by its schedule, or else its `creationDate`."),
     ];

@@ -142,6 +142,7 @@ pub fn trades<'a>(logs: impl IntoIterator<Item = &'a Log>) -> Facts {
                 order_uid,
                 block_number: log.block_number,
                 block_hash: log.block_hash,
+                block_timestamp: log.timestamp,
             });
         }
     }

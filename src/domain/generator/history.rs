@@ -185,6 +185,12 @@ impl History {
         self.own_stretches().filter(|stretch| stretch.authorised).map(|stretch| stretch.last_at).last()
     }
 
+    /// Whether it was read in the block before the one in which it was last found removed.
+    pub fn saw_removal(&self) -> bool {
+        let reads = Vec::from_iter(self.own_stretches());
+        matches!(reads[..], [.., before, gone] if !gone.authorised && before.last_block.plus(1) == gone.first_block)
+    }
+
     pub fn starts_read(&self) -> impl Iterator<Item = Amount> {
         self.own_stretches().filter_map(|stretch| stretch.start)
     }
@@ -200,11 +206,11 @@ impl History {
             }
             let returned = self.sighting_times().filter(|time| *time > gone.last_at);
             let until = next.map(|next| returned.fold(next.first_at, Timestamp::min));
-            lapses.push(self.lapse(LapseCause::Removed, created_at, gone.first_at, until));
+            lapses.push(self.lapse(LapseCause::Removed, created_at, (gone.first_at, Some(gone.first_block)), until));
         }
         if let Some(by) = self.replaced_at {
             lapses.iter_mut().for_each(|lapse| lapse.until = lapse.until.filter(|until| *until < by));
-            lapses.push(self.lapse(LapseCause::CreatedAgain, created_at, by, None));
+            lapses.push(self.lapse(LapseCause::CreatedAgain, created_at, (by, None), None));
         }
         lapses.sort_by_key(|lapse| lapse.by);
         let last = lapses.iter().position(|lapse| lapse.until.is_none());
@@ -216,8 +222,18 @@ impl History {
         self.sightings.iter().flat_map(|seen| [seen.first_at, seen.last_at])
     }
 
-    /// It is taken to begin just after the last sign of life.
-    fn lapse(&self, cause: LapseCause, created_at: Timestamp, by: Timestamp, until: Option<Timestamp>) -> Lapse {
+    /// A loss of authorisation that was found at `by` is taken to begin just after the last sign of life. A read in the
+    /// block before `found_in` leaves no doubt, since nothing can change between two blocks.
+    fn lapse(
+        &self,
+        cause: LapseCause,
+        created_at: Timestamp,
+        (by, found_in): (Timestamp, Option<BlockNumber>),
+        until: Option<Timestamp>,
+    ) -> Lapse {
+        if self.own_stretches().any(|read| read.authorised && Some(read.last_block.plus(1)) == found_in) {
+            return Lapse { cause, after: by.previous(), by, until };
+        }
         let reads = self.own_stretches().filter(|stretch| stretch.authorised && stretch.first_at <= by);
         let orders = self.sighting_times().filter(|time| *time <= by || until.is_none());
         let last_sign = reads.map(|stretch| stretch.last_at).chain(orders).fold(created_at, Timestamp::max);

@@ -1,9 +1,9 @@
-//! Where a generator stands, in the one word that a wallet shows, and when it ended.
+//! Where a generator stands, in the one word that a wallet shows.
 
 use alloy::primitives::U512;
 use serde::{Deserialize, Serialize};
 
-use super::{GeneratorState, GeneratorStatus, history::LapseCause};
+use super::{GeneratorState, GeneratorStatus};
 use crate::domain::ids::Timestamp;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,59 +22,72 @@ pub enum LifecycleState {
 }
 
 impl GeneratorState {
+    /// The first state that applies. `now` is the chain's time.
     pub fn lifecycle(&self, status: GeneratorStatus, now: Timestamp) -> LifecycleState {
-        let (tally, goal) = (&self.tally, self.goal.unwrap_or_default());
-        // Invalidating a stop-loss's one order completes it, and is how its owner cancels it.
-        let all_cancelled = tally.order_count > 0 && tally.cancelled_count == tally.order_count;
-        let is_outlived = status == GeneratorStatus::Active && self.outlived_at(now).is_some();
-        let sold_all = goal.sell_amount.is_some_and(|all| !all.is_zero() && tally.sold >= U512::from(all.0));
-        match if is_outlived { GeneratorStatus::Completed } else { self.as_its_owner_sees(status) } {
-            _ if self.outline.is_refused() => LifecycleState::Invalid,
-            _ if self.planned_parts().is_some_and(|planned| tally.fulfilled_count >= planned) => LifecycleState::Filled,
-            _ if is_outlived && sold_all => LifecycleState::Filled,
-            GeneratorStatus::Cancelled => LifecycleState::Cancelled,
-            GeneratorStatus::Completed if all_cancelled && !self.outline.polled => LifecycleState::Cancelled,
-            GeneratorStatus::Completed if tally.sold.is_zero() && tally.fulfilled_count == 0 => LifecycleState::Expired,
-            GeneratorStatus::Completed => LifecycleState::PartiallyFilled,
-            GeneratorStatus::Active if self.is_blocked => LifecycleState::Blocked,
-            GeneratorStatus::Active if goal.starts_at > Some(now) && self.outline.segments.len() <= 1 => {
-                LifecycleState::Scheduled
-            }
-            GeneratorStatus::Active if self.is_obstructed => LifecycleState::Waiting,
-            GeneratorStatus::Active => LifecycleState::Trading,
+        use LifecycleState::*;
+        let has_ended = status != GeneratorStatus::Active || self.deadline().is_some_and(|deadline| deadline < now);
+        let sold_all = self.goal.sell_amount.is_some_and(|all| !all.is_zero() && self.tally.sold >= U512::from(all.0));
+        if self.outline.is_refused() {
+            Invalid
+        } else if self.planned_parts().is_some_and(|planned| self.fulfilled_count() >= planned)
+            || has_ended && self.deadline().is_some() && sold_all
+        {
+            Filled
+        } else if has_ended && self.was_cancelled(status) {
+            Cancelled
+        } else if has_ended {
+            if self.has_traded() { PartiallyFilled } else { Expired }
+        } else if self.is_blocked {
+            Blocked
+        } else if self.goal.starts_at > Some(now) && self.outline.segments.len() <= 1 {
+            Scheduled
+        } else if self.is_obstructed {
+            Waiting
+        } else {
+            Trading
         }
     }
 
-    /// The reference calls it completed once all its orders are over, also where its owner had ended it before that.
-    fn as_its_owner_sees(&self, status: GeneratorStatus) -> GeneratorStatus {
-        let ran_its_course = self.never_reason.is_some() || self.last_part_filled_at.is_some();
-        let was_cut_short = self.outline.ending().is_some_and(|ending| ending.by <= self.outline.last_valid_to);
-        if was_cut_short && !ran_its_course { GeneratorStatus::Cancelled } else { status }
+    /// Whether its owner ended it. The status follows the reference, which calls a generator completed once all its
+    /// orders are over, even if it was removed before that.
+    fn was_cancelled(&self, status: GeneratorStatus) -> bool {
+        if self.refusal.is_some() || self.last_part_has_traded() {
+            return false;
+        }
+        // Invalidating a stop-loss's one order is a way to cancel it.
+        let order_count = self.tally.order_count + self.twin_orders.order_count;
+        let cancelled_count = self.tally.cancelled_count + self.twin_orders.invalidated_count;
+        let all_are_cancelled = !self.outline.polled && order_count > 0 && cancelled_count == order_count;
+        let was_cut_short = self.outline.ending().is_some_and(|ending| match self.deadline() {
+            Some(deadline) => ending.after < deadline,
+            None => status == GeneratorStatus::Cancelled || ending.by <= self.outline.last_valid_to,
+        });
+        was_cut_short || all_are_cancelled
+    }
+
+    /// The last second of a polled generator whose input names one. A GoodAfterTime's handler goes on offering its order
+    /// after that, so its status stays active.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.goal.ends_at.filter(|_| self.goal.count.is_none())
     }
 
     /// How many orders it has in all, if that is fixed. Earlier starts add theirs.
     pub fn planned_parts(&self) -> Option<u64> {
-        Some(self.goal?.count?.max(self.outline.total_parts()).into())
+        Some(self.goal.count?.max(self.outline.total_parts()).into())
     }
 
-    /// A GoodAfterTime's handler goes on offering its order after that has expired, so its status stays active.
-    fn outlived_at(&self, now: Timestamp) -> Option<Timestamp> {
-        self.goal.filter(|goal| goal.count.is_none())?.ends_at.filter(|end| *end < now)
+    pub(super) fn fulfilled_count(&self) -> u64 {
+        self.tally.fulfilled_count + self.twin_orders.fulfilled_count
     }
 
-    /// `noticed_at` stands in where nothing tells the time.
-    pub fn ended_at(&self, status: GeneratorStatus, noticed_at: Timestamp, now: Timestamp) -> Option<Timestamp> {
-        match self.as_its_owner_sees(status) {
-            GeneratorStatus::Active => self.outlived_at(now),
-            GeneratorStatus::Completed => {
-                Some(self.last_part_filled_at.unwrap_or(noticed_at.min(self.outline.last_valid_to)))
-            }
-            GeneratorStatus::Cancelled => self.outline.ending().map(|ending| {
-                let is_estimate = ending.cause == LapseCause::Removed && self.history.authorised_at().is_none();
-                let last_sign = ending.after.max(self.last_traded_at.unwrap_or_default());
-                if is_estimate { last_sign.min(ending.by) } else { ending.by }
-            }),
-        }
+    pub(super) fn has_traded(&self) -> bool {
+        !self.tally.sold.is_zero() || self.fulfilled_count() > 0 || self.twin_orders.last_events.last_trade.is_some()
+    }
+
+    /// For a repeating schedule. Its parts are fill-or-kill, so a trade of the last one ends it.
+    pub(super) fn last_part_has_traded(&self) -> bool {
+        let last_trade = self.last_events.merged(self.twin_orders.last_events).last_trade;
+        self.goal.cadence.is_some() && last_trade.is_some_and(|trade| trade.valid_to == self.outline.last_valid_to)
     }
 }
 
@@ -84,21 +97,31 @@ mod tests {
 
     use super::{GeneratorStatus::*, *};
     use crate::domain::{
-        generator::{Outline, Segment, goal::Goal, history::Lapse},
+        generator::{
+            Outline, Segment,
+            goal::Goal,
+            history::{Lapse, LapseCause},
+        },
         ids::Amount,
     };
+
+    fn removed_after(time: u64) -> Vec<Lapse> {
+        vec![Lapse { cause: LapseCause::Removed, after: Timestamp(time), by: Timestamp(time + 1), until: None }]
+    }
 
     #[test]
     fn the_first_state_that_applies_wins() {
         let segment = Segment { first_valid_to: Timestamp(199), count: 2, inferred: false, superseded: None };
         let mut twap = GeneratorState {
             outline: Outline { segments: vec![segment], ..Outline::default() },
-            goal: Some(Goal { count: Some(2), starts_at: Some(Timestamp(100)), ..Goal::default() }),
+            goal: Goal { count: Some(2), starts_at: Some(Timestamp(100)), ..Goal::default() },
             ..GeneratorState::default()
         };
         let states = |twap: &GeneratorState| {
-            let moments = [(Active, 99), (Active, 100), (Completed, 400), (Cancelled, 400)];
-            format!("{:?}", moments.map(|(status, time)| twap.lifecycle(status, Timestamp(time))))
+            let mut removed = twap.clone();
+            removed.outline.lapses = removed_after(150);
+            let moments = [(twap, Active, 99), (twap, Active, 100), (twap, Completed, 400), (&removed, Cancelled, 400)];
+            format!("{:?}", moments.map(|(twap, status, time)| twap.lifecycle(status, Timestamp(time))))
         };
         assert_eq!(states(&twap), "[Scheduled, Trading, Expired, Cancelled]");
         twap.is_obstructed = true;
@@ -112,29 +135,20 @@ mod tests {
     }
 
     #[test]
-    fn a_polled_order_ends_with_its_time_though_its_handler_goes_on() {
+    fn a_polled_order_ends_at_its_deadline_and_a_later_removal_changes_nothing() {
+        use LifecycleState as State;
         let goal = Goal { sell_amount: Some(Amount(U256::from(10))), ends_at: Some(Timestamp(100)), ..Goal::default() };
-        let outline = Outline { polled: true, ..Outline::default() };
-        let mut order = GeneratorState { outline, goal: Some(goal), ..GeneratorState::default() };
-        let mut at = |sold: u64, time| {
+        let state = |sold: u64, lapses: Vec<Lapse>, time| {
+            let status = if lapses.is_empty() { Active } else { Cancelled };
+            let outline = Outline { polled: true, lapses, ..Outline::default() };
+            let mut order = GeneratorState { outline, goal, ..GeneratorState::default() };
             order.tally.sold = U512::from(sold);
-            let now = Timestamp(time);
-            (order.lifecycle(Active, now), order.ended_at(Active, now, now).map(|end| end.0))
+            order.lifecycle(status, Timestamp(time))
         };
-        assert_eq!(at(0, 100), (LifecycleState::Trading, None));
-        assert_eq!(at(0, 101), (LifecycleState::Expired, Some(100)));
-        assert_eq!(at(9, 101), (LifecycleState::PartiallyFilled, Some(100)));
-        assert_eq!(at(10, 101), (LifecycleState::Filled, Some(100)));
-    }
-
-    #[test]
-    fn an_unseen_removal_is_placed_no_earlier_than_the_last_trade() {
-        let removal = Lapse { cause: LapseCause::Removed, after: Timestamp(100), by: Timestamp(900), until: None };
-        let order = GeneratorState {
-            outline: Outline { lapses: vec![removal], ..Outline::default() },
-            last_traded_at: Some(Timestamp(150)),
-            ..GeneratorState::default()
-        };
-        assert_eq!(order.ended_at(Cancelled, Timestamp(900), Timestamp(900)), Some(Timestamp(150)));
+        assert_eq!(state(0, vec![], 100), State::Trading);
+        let outcomes = [State::Expired, State::PartiallyFilled, State::Filled];
+        assert_eq!([0, 9, 10].map(|sold| state(sold, vec![], 101)), outcomes);
+        assert_eq!([0, 9, 10].map(|sold| state(sold, removed_after(100), 200)), outcomes);
+        assert_eq!(state(9, removed_after(50), 200), State::Cancelled);
     }
 }

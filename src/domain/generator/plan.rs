@@ -34,11 +34,17 @@ pub struct Rules {
     pub read_all_histories: bool,
 }
 
-#[derive(Default)]
-pub struct Plan {
+/// What clients are told of a generator's input.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Decoding {
     pub decoded_params: Option<Map<String, Value>>,
     pub decode_error: Option<&'static str>,
     pub invalid_reason: Option<&'static str>,
+}
+
+#[derive(Default)]
+pub struct Plan {
+    pub decoding: Decoding,
     pub uses_cabinet: bool,
     pub polled: bool,
     pub needs_history: bool,
@@ -59,11 +65,11 @@ impl Plan {
         let orders = match order_type.0.decode.map(|decode| decode(input)) {
             None => Orders::Polled,
             Some(None) => {
-                plan.decode_error = Some("invalid_static_input");
+                plan.decoding.decode_error = Some("invalid_static_input");
                 Orders::Rejected("invalid static input")
             }
             Some(Some(decoded)) => {
-                plan.decoded_params = Some(decoded.params);
+                plan.decoding.decoded_params = Some(decoded.params);
                 plan.uses_cabinet = decoded.uses_cabinet;
                 decoded.orders
             }
@@ -87,10 +93,10 @@ impl Plan {
         let mut plan = self;
         plan.goal = match &orders {
             Orders::Precomputed(schedule) => Goal::of_schedule(schedule),
-            _ => plan.decoded_params.as_ref().map(Goal::of_params).unwrap_or_default(),
+            _ => plan.decoding.decoded_params.as_ref().map(Goal::of_params).unwrap_or_default(),
         };
         match orders {
-            Orders::Rejected(reason) => plan.invalid_reason = Some(reason),
+            Orders::Rejected(reason) => plan.decoding.invalid_reason = Some(reason),
             Orders::Polled => {
                 let large = input.static_input.len() > LARGE_INPUT_BYTES;
                 plan.plan_limit =

@@ -32,6 +32,8 @@ pub struct Figures {
     pub average_price: Option<Price>,
     pub surplus: Option<String>,
     pub fees: Vec<Fee>,
+    /// Parts that have traded and whose fee is missing from `fees`, in whole or in part.
+    pub parts_with_unknown_fee: u64,
     pub app_code: Option<String>,
     /// While it is active, and has a schedule.
     pub windows: Option<Windows>,
@@ -65,17 +67,17 @@ impl Windows {
 }
 
 impl Figures {
-    /// `None` until a migrated generator has been gone over.
-    pub fn of(state: &GeneratorState) -> Option<Self> {
-        let (goal, tally, (status, _)) = (state.goal?, &state.tally, state.status());
+    pub fn of(state: &GeneratorState) -> Self {
+        let (goal, tally, (status, _)) = (state.goal, &state.tally, state.status());
         // Parts that are yet to be written or polled count too, and end as their generator does.
         let is_all_written = state.expanded && !state.outline.polled;
         let planned = state.planned_parts();
         let unwritten =
             planned.filter(|_| !is_all_written).map_or(0, |planned| planned.saturating_sub(tally.order_count));
-        let ended_as = |ending| if state.outline.polled && status == ending { unwritten } else { 0 };
+        let missed = state.missed_windows.min(unwritten);
+        let ended_as = |ending| if state.outline.polled && status == ending { unwritten - missed } else { 0 };
         let total_parts = tally.order_count + unwritten;
-        let expired_parts = tally.expired_count + ended_as(GeneratorStatus::Completed);
+        let expired_parts = tally.expired_count + missed + ended_as(GeneratorStatus::Completed);
         let cancelled_parts = tally.cancelled_count + ended_as(GeneratorStatus::Cancelled);
 
         let together = |each: Option<Amount>| Some(U512::from(each?.0) * U512::from(planned.unwrap_or(1)));
@@ -86,7 +88,7 @@ impl Figures {
         let text = |amount: Option<U512>| amount.map(|amount| amount.to_string());
         let start = goal.starts_at.unwrap_or(state.block_timestamp);
         let first_opening = state.outline.segments.first().zip(goal.cadence).map(|(s, c)| c.opening(s.first_valid_to));
-        Some(Self {
+        Self {
             total_parts,
             filled_parts: tally.fulfilled_count,
             expired_parts,
@@ -103,9 +105,10 @@ impl Figures {
             average_price: bought.zip(sold).and_then(|(bought, sold)| Price::new(bought, sold)),
             surplus: surplus(&goal, tally.sold, tally.bought),
             fees: fees(state, &goal),
+            parts_with_unknown_fee: tally.unknown_fee_count,
             app_code: state.app_code.clone(),
             windows: windows(state, &goal, start).filter(|_| status == GeneratorStatus::Active),
-        })
+        }
     }
 }
 

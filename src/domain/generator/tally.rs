@@ -2,11 +2,7 @@
 
 use alloy::primitives::{Address, U512};
 
-use crate::domain::{
-    ids::Amount,
-    orderbook::listing::OrderStatus,
-    part::{Job, Part, Queue},
-};
+use crate::domain::{ids::Amount, orderbook::listing::OrderStatus, part::Part, scheduling::jobs::Queue};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tally {
@@ -17,6 +13,10 @@ pub struct Tally {
     pub cancelled_count: u64,
     /// Parts from history that await the orderbook's first answer.
     pub unasked_count: u64,
+    /// Parts that have traded and whose whole fee is not known.
+    pub unknown_fee_count: u64,
+    /// Parts of which the orderbook reports a trade that we have not indexed yet.
+    pub awaited_trade_count: u64,
     pub sold: U512,
     pub bought: U512,
     /// Over all tokens, as the reference sums them.
@@ -34,7 +34,7 @@ pub struct FeeTotal {
 
 impl Tally {
     /// What one part adds.
-    pub fn of(part: &Part, job: Option<&Job>) -> Self {
+    pub fn of(part: &Part) -> Self {
         let wide = |amount: Option<Amount>| U512::from(amount.unwrap_or_default().0);
         let (is, fees) = (|status| (part.state.status == Some(status)).into(), wide(part.state.executed_fee));
         Self {
@@ -43,7 +43,9 @@ impl Tally {
             fulfilled_count: is(OrderStatus::Fulfilled),
             expired_count: is(OrderStatus::Expired),
             cancelled_count: is(OrderStatus::Cancelled),
-            unasked_count: job.is_some_and(|job| job.queue == Some(Queue::First)).into(),
+            unasked_count: part.job.is_some_and(|job| job.queue == Some(Queue::First)).into(),
+            unknown_fee_count: part.has_unknown_fee().into(),
+            awaited_trade_count: part.facts.book_is_ahead().into(),
             sold: wide(part.state.executed_sell_amount),
             bought: wide(part.state.executed_buy_amount),
             fees,
@@ -51,6 +53,11 @@ impl Tally {
                 (!fees.is_zero()).then_some(FeeTotal { token: part.fee_token, amount: fees }),
             ),
         }
+    }
+
+    /// The parts that are neither candidates nor open.
+    pub fn ended_count(&self) -> u64 {
+        self.fulfilled_count + self.expired_count + self.cancelled_count
     }
 
     pub fn add(&mut self, other: Self) {
@@ -78,6 +85,8 @@ impl Tally {
             expired_count: count(self.expired_count, other.expired_count),
             cancelled_count: count(self.cancelled_count, other.cancelled_count),
             unasked_count: count(self.unasked_count, other.unasked_count),
+            unknown_fee_count: count(self.unknown_fee_count, other.unknown_fee_count),
+            awaited_trade_count: count(self.awaited_trade_count, other.awaited_trade_count),
             sold: sum(self.sold, other.sold),
             bought: sum(self.bought, other.bought),
             fees: sum(self.fees, other.fees),

@@ -1,60 +1,35 @@
-//! Every rule of a commit, as one pure function from stored records and new facts to what must be written.
+//! The ledger turns facts into rows. [`commit`] takes three steps, and `docs/architecture.md` follows a fill through them.
 //!
-//! What a rule needs can depend on what an earlier one found. So [`apply`] stops at the first records that it lacks
-//! and names them; the store loads those by key, and calls it again.
+//! 1. `facts` stores what is new or removes what is lost, and marks what that affects as due.
+//! 2. `derive` computes a bounded number of schedules, parts and generators from their facts.
+//! 3. `changes` compares the public rows before and after, and gives out cursors and events.
 
-mod assignment;
 mod chain;
-mod change_log;
-mod checks;
-mod creations;
+mod changes;
 mod derive;
-mod effects;
-mod flooding;
-mod funding;
-mod obstacles;
-mod outline;
-mod owners;
-mod proxies;
+mod facts;
+mod loaded;
 mod records;
-mod retract;
-mod sweep;
-mod timeline;
-mod tokens;
-mod trades;
-
+mod reindex;
+mod rows;
 #[cfg(test)]
 mod simulation;
+mod store;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::{collections::BTreeMap, time::Duration};
 
-use alloy::primitives::{Address, B256};
-pub use chain::ChainRecord;
-pub use change_log::{ChangeKind, LogEntry, LogMark, LoggedRow};
-pub use effects::{Decoding, Edit, Effects};
-pub use owners::{OwnerRecord, Staleness};
-pub use proxies::{FlashLoanJob, FlashLoanRecord, Transaction};
-use records::Table;
-pub use records::{Key, OrderEvents, Records, Wanted};
-pub use timeline::{Claim, Event, PastEvent};
+pub use chain::{BlockChanges, ChainRecord, Removal, RemovalCause};
+pub use changes::{ChangeKind, EventKey, LogEntry, LoggedRow, PastEvent};
+pub use facts::Store;
+pub use records::*;
+use rows::{Evidence, Rows, UnmatchedOrder};
+pub use store::*;
 
 use super::{
-    chain::{
-        blocks::{Block, BlockRange, Source},
-        events::Handlers,
-    },
-    facts::{Answer, Facts, Mapping, RootSet},
-    generator::{Generator, plan::Rules},
-    ids::{Amount, BlockNumber, ChainId, EventId, OrderUid, WallTime},
-    obstacles::{
-        funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
-        obstacle::{Obstacle, ObstacleKey},
-    },
-    part::{Job, Part, order::Domain},
-    token::Token,
+    chain::blocks::{Block, BlockRange, Source},
+    facts::{Facts, Trade},
+    generator::plan::Rules,
+    ids::{BlockNumber, ChainId, EventId, OrderUid, WallTime},
 };
 
 /// Few enough that the tip never waits long for a commit of history.
@@ -65,11 +40,11 @@ pub enum Change {
     /// Brings the stored chain in line with its configuration.
     Start,
     Facts(Box<Facts>),
-    /// Takes away every fact above this block.
+    /// Removes every fact above this block, after a reorg.
     Unwind(Block),
-    /// Takes away the events of these blocks, for a repair.
+    /// Removes the events of these blocks, for a repair.
     Retract(Vec<BlockRange>),
-    /// Takes away everything.
+    /// Removes everything that can be read again, for a reindex.
     Reset,
     /// Goes on with work that was too much for one commit.
     Continue,
@@ -87,139 +62,94 @@ pub struct Policy<'a> {
     pub chain: ChainId,
     pub rules: Rules,
     pub sources: &'a BTreeMap<Source, BlockNumber>,
-    pub handlers: &'a Handlers,
     pub finality_blocks: u64,
     pub reorg_window: Duration,
-    /// How long the change log keeps an entry.
-    pub retention: Duration,
-    /// How many parts one commit may write or go over again.
+    /// How many parts one commit may write, revisit or remove. Other records are limited in proportion.
     pub parts_per_commit: usize,
 }
 
-pub fn apply<'a>(
-    records: &'a Records,
-    change: &'a Change,
-    policy: Policy<'a>,
+impl Policy<'_> {
+    /// How many generators one commit takes up, beyond those that its facts name.
+    fn generators_per_commit(&self) -> usize {
+        self.parts_per_commit.div_ceil(10)
+    }
+}
+
+pub struct Outcome {
+    pub chain: ChainRecord,
+    /// False if an earlier removal was still under way. The commit went on with that, and the change must be sent again.
+    pub took_the_change: bool,
+    /// A [`Change::Continue`] is owed.
+    pub is_unfinished: bool,
+    /// The block handlers may have something new to do.
+    pub has_new_work: bool,
+    /// Some public column may have changed, even if no cursor has moved.
+    pub shows: bool,
+    /// Chain events that were not stored before.
+    pub new_events: u64,
+    pub rows_written: usize,
+}
+
+/// Applies one change. The caller holds the chain's lock, and makes a transaction of it.
+pub async fn commit<S: Store>(
+    store: &S,
+    chain: &ChainRecord,
+    change: &Change,
+    policy: Policy<'_>,
     now: WallTime,
-) -> Result<Effects<'a>, Wanted> {
-    let mut draft = Draft::new(records, policy, now, matches!(change, Change::Continue));
+) -> Result<Outcome, S::Error> {
+    let mut rows = Rows::new(chain.clone(), policy, now);
+    let took_the_change = chain.removal.is_none();
     match change {
-        Change::Start => draft.start(),
-        Change::Facts(facts) => draft.record(facts)?,
-        Change::Unwind(ancestor) => draft.unwind(*ancestor)?,
-        Change::Retract(ranges) => draft.retract_for_repair(ranges)?,
-        Change::Reset => draft.reset(),
-        Change::Continue => draft.take_up_chain_work()?,
+        _ if !took_the_change => {}
+        Change::Start => {
+            rows.chain.configure(policy.sources, policy.rules);
+            store.forget_future_times(now).await?;
+        }
+        Change::Facts(new) => facts::record(store, new, &mut rows).await?,
+        Change::Unwind(ancestor) => {
+            rows.chain.unwind(*ancestor);
+            rows.blocks.keep(*ancestor, true);
+        }
+        Change::Retract(ranges) => rows.chain.repair(ranges),
+        Change::Reset => rows.chain.reindex(),
+        Change::Continue => {}
     }
-    draft.derive()?;
-    Ok(draft.into_effects())
+
+    let is_continuing = matches!(change, Change::Continue);
+    let is_wiping = rows.chain.removal.as_ref().is_some_and(|removal| removal.cause == RemovalCause::Reindex);
+    if is_wiping {
+        reindex::wipe(store, &mut rows).await?;
+    } else {
+        facts::remove(store, &mut rows).await?;
+        if is_continuing && rows.chain.removal.is_none() {
+            facts::replan(store, &mut rows).await?;
+            reindex::finish(store, &mut rows).await?;
+        }
+        derive::derive(store, &mut rows, is_continuing).await?;
+        changes::publish(store, &mut rows, is_continuing).await?;
+    }
+    rows.save(store, chain).await?;
+    let is_unfinished = rows.has_more_to_do || rows.chain.has_due_work() || store.has_due_generators().await?;
+    Ok(rows.into_outcome(took_the_change, is_unfinished))
 }
 
-/// The records as they will be after the commit, and what has yet to be derived.
-struct Draft<'a> {
-    records: &'a Records,
-    policy: Policy<'a>,
-    domain: Domain,
-    now: WallTime,
-
+/// Of these trades, the orders that are no part although a generator yields them under some start time, each with that
+/// generator. This only reads.
+pub async fn unlisted_orders<S: Store>(
+    store: &S,
     chain: ChainRecord,
-    generators: Table<'a, EventId, Generator>,
-    parts: Table<'a, OrderUid, Part>,
-    jobs: Table<'a, OrderUid, Job>,
-    order_events: Table<'a, OrderUid, OrderEvents>,
-    roots: Table<'a, EventId, RootSet>,
-    mappings: Table<'a, Address, Mapping>,
-    flash_loans: Table<'a, OrderUid, FlashLoanRecord>,
-    transactions: Table<'a, B256, Transaction>,
-    owners: Table<'a, Address, OwnerRecord>,
-    obstacles: Table<'a, ObstacleKey, Obstacle>,
-    schedules: Table<'a, (ScheduleId, Amount), FundingSchedule>,
-    funding_events: Table<'a, (ScheduleId, LogPosition), FundingEvent>,
-    tokens: Table<'a, Address, Token>,
-    effects: Effects<'a>,
-
-    to_outline: BTreeSet<EventId>,
-    /// Generators whose sightings no longer match their parts.
-    to_recount: BTreeSet<EventId>,
-    to_derive: BTreeSet<OrderUid>,
-    /// Kept until their part exists, which may be later in this commit.
-    answers: BTreeMap<OrderUid, Vec<&'a Answer>>,
-    /// Orders of known owners that are no part, or not yet.
-    strays: Vec<assignment::Stray>,
-    /// Each with the first block that names it.
-    named_tokens: BTreeMap<Address, BlockNumber>,
-    /// Dropped for room, and not because they were wrong.
-    forgotten_obstacles: BTreeSet<ObstacleKey>,
-    allowance: sweep::Allowance,
-    /// The head, or the reach of the indexed trades, has moved.
-    clock_moved: bool,
-}
-
-impl<'a> Draft<'a> {
-    fn new(records: &'a Records, policy: Policy<'a>, now: WallTime, continuing: bool) -> Self {
-        Self {
-            records,
-            policy,
-            domain: Domain::of(policy.chain),
-            now,
-            chain: records.chain.clone(),
-            generators: Table::over(&records.generators),
-            parts: Table::over(&records.parts),
-            jobs: Table::over(&records.jobs),
-            order_events: Table::over(&records.order_events),
-            roots: Table::over(&records.roots),
-            mappings: Table::over(&records.mappings),
-            flash_loans: Table::over(&records.flash_loans),
-            transactions: Table::over(&records.transactions),
-            owners: Table::over(&records.owners),
-            obstacles: Table::over(&records.obstacles),
-            schedules: Table::over(&records.schedules),
-            funding_events: Table::over(&records.funding_events),
-            tokens: Table::over(&records.tokens),
-            effects: Effects::default(),
-            to_outline: BTreeSet::new(),
-            to_recount: BTreeSet::new(),
-            to_derive: BTreeSet::new(),
-            answers: BTreeMap::new(),
-            strays: Vec::new(),
-            named_tokens: BTreeMap::new(),
-            forgotten_obstacles: BTreeSet::new(),
-            allowance: sweep::Allowance::new(policy.parts_per_commit, continuing),
-            clock_moved: continuing,
-        }
-    }
-
-    fn need(&self, keys: impl IntoIterator<Item = Key>) -> Result<(), Wanted> {
-        self.records.need(keys)
-    }
-
-    fn record(&mut self, facts: &'a Facts) -> Result<(), Wanted> {
-        self.record_heads(&facts.heads, &facts.blocks)?;
-        self.record_transactions(facts)?;
-        self.record_mappings(&facts.mappings)?;
-        self.record_flash_loans(&facts.flash_loans, &facts.enrichments)?;
-        self.record_registry(&facts.creations, &facts.roots)?;
-        self.record_authorisations(&facts.authorisations)?;
-        self.record_owner_reads(&facts.owner_reads, &facts.backfilled)?;
-        self.record_owner_scans(&facts.owner_scans)?;
-        self.record_coverage(&facts.covered, &facts.rechecks)?;
-        // Each try repeats what came before its stop, so these are asked for ahead of the heavy work.
-        self.wake_parts()?;
-        self.need_parts(facts.answers.iter().map(|answer| answer.order_uid))?;
-        // What follows is about orders, and so depends on which ones each generator yields.
-        self.outline_generators()?;
-        self.record_answers(&facts.answers)?;
-        self.record_polls(&facts.polls)?;
-        self.record_signed_orders(&facts.signed_orders)?;
-        self.record_trades(&facts.trades, &facts.invalidations)?;
-        self.record_named_tokens()?;
-        self.record_funding(facts)?;
-        self.record_observations(&facts.observations)?;
-        self.record_token_reads(&facts.token_reads)?;
-        self.effects.trade_times = &facts.trade_times;
-        if !facts.trade_times.is_empty() {
-            self.stamp();
-        }
-        Ok(())
-    }
+    trades: &[Trade],
+    policy: Policy<'_>,
+    now: WallTime,
+) -> Result<Vec<(OrderUid, EventId)>, S::Error> {
+    let mut rows = Rows::new(chain, policy, now);
+    rows.parts.load(store, trades.iter().map(|trade| trade.order_uid)).await?;
+    let unmatched =
+        Vec::from_iter(trades.iter().filter(|trade| rows.parts.get(&trade.order_uid).is_none()).map(|trade| {
+            let evidence = Evidence::Traded { block_number: trade.block_number, is_new: false };
+            UnmatchedOrder { uid: trade.order_uid, evidence }
+        }));
+    let adopted = derive::adopt(store, &mut rows, &unmatched).await?;
+    Ok(adopted.into_iter().map(|part| (part.uid(), part.generator_id)).collect())
 }

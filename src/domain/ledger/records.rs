@@ -1,237 +1,249 @@
-//! The stored records that a commit has at hand, and the keys by which it asks for more.
-
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+//! Each kind of record that the ledger stores, with its key and the ways to find it.
 
 use alloy::primitives::{Address, B256};
+use serde::{Deserialize, Serialize};
 
-use super::{ChainRecord, Claim, Edit, FlashLoanRecord, LogMark, OwnerRecord, PastEvent, Transaction};
+use super::store::{InBlock, Record};
 use crate::domain::{
-    chain::blocks::BlockRange,
-    facts::{Invalidation, Mapping, RootSet, Trade},
-    generator::{Generator, Revisit, budgets::Usage},
+    chain::blocks::{BlockRange, BlockSet},
+    facts::{FlashLoan, Invalidation, Mapping, OwnerRead, RootSet, Trade},
+    generator::{FinalRefusal, Generator, due::Revisit, history::Stretch},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
     obstacles::{
         funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
         obstacle::{Obstacle, ObstacleKey},
     },
-    orderbook::trust::Cached,
-    part::{Job, Part},
+    orderbook::listing::Intent,
+    part::{
+        Part,
+        cause::{Cause, WatchedSpan},
+        order::Terms,
+    },
     token::Token,
 };
 
-/// Names stored records of one chain. A `usize` is the most that are wanted.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Key {
-    Generator(EventId),
-    /// The newest of an owner's generators with this params hash.
-    Namesakes(Address, B256, usize),
-    GeneratorsOf(Address),
-    /// An owner's generators under this Merkle root.
-    Leaves(Address, B256),
-    /// An owner's generators that share orders.
-    Sharers(Address),
-    /// The newest of an owner's generators up to this block that take their start from the cabinet.
-    CabinetUsers(Address, BlockNumber, usize),
-    /// Generators with parts to sweep, those with the fewest first.
-    Unswept(usize),
-    GeneratorsAfter(EventId, usize),
-    OwnerUsage(Address, Timestamp, Timestamp),
-    /// That of the generators that count against the chain's budget.
-    ChainUsage(Timestamp, Timestamp),
+/// Names a record's key and filter, and for the record of an event its block.
+macro_rules! record {
+    ($kind:ty, $key:ty, $filter:ty, |$record:ident| $key_value:expr $(, $block:expr)?) => {
+        impl Record for $kind {
+            type Key = $key;
+            type Filter = $filter;
 
-    /// With its job.
-    Part(OrderUid),
-    Revisit(EventId, Revisit, usize),
-    PartsOf(EventId),
-    /// Those that the orderbook has listed, or that have traded.
-    PostedParts(EventId),
-    /// Those that the orderbook has not listed, and that close after this time.
-    UnlistedParts(EventId, Timestamp, usize),
-    /// Those to wake by this time, if trades are indexed from this block, the latest first.
-    DueParts(Timestamp, BlockNumber, usize),
-    OrderEvents(OrderUid),
-    /// The events of the orders that have unmatched trades in the first so many blocks that hold any, from this one on.
-    UnmatchedTrades(BlockNumber, usize),
-    CachedAnswer(OrderUid),
+            fn key(&self) -> $key {
+                let $record = self;
+                $key_value
+            }
+        }
 
-    /// The newest that an owner has set.
-    Roots(Address, usize),
-    Mapping(Address),
-    FlashLoan(OrderUid),
-    Transaction(B256),
-    Owner(Address),
-    /// Whether it has any generator, and any that needs its history read.
-    KnownOwner(Address),
-    OwnersAlive(BlockRange),
-    /// The owners of active generators that need their history read.
-    OwnersOfActivePolled,
-
-    Obstacles(EventId),
-    OpenObstacles(EventId),
-    /// By its epoch.
-    Schedule(ScheduleId, Amount),
-    /// The oldest for an owner's params hash.
-    SchedulesFor(Address, B256, usize),
-    /// An id's registrations from the last before these blocks to the first after, and its other events from these
-    /// blocks on up to that one.
-    Funding(ScheduleId, BlockRange),
-    Token(Address),
-
-    /// Every record of an event in these blocks.
-    EventsIn(BlockRange),
-    /// Generators, parts, owners, obstacles and tokens that rest on a later block, and parts that are being asked about.
-    SeenAfter(BlockNumber),
-    /// Of so many of the oldest entries of the change log, those from before this time.
-    OldChanges(WallTime, usize),
-    /// The newest event that made this claim, or took it back.
-    LastEvent(Claim),
+        $(impl InBlock for $kind {
+            fn block_number(&self) -> BlockNumber {
+                let $record = self;
+                $block
+            }
+        })?
+    };
 }
 
-/// The keys to load before the next try.
-#[derive(Debug)]
-pub struct Wanted(pub BTreeSet<Key>);
+record!(Generator, EventId, GeneratorFilter, |generator| generator.id().clone());
+record!(Part, OrderUid, PartFilter, |part| part.uid());
+record!(OrderEvents, OrderUid, OrderEventFilter, |events| events.order_uid);
+record!(RootSet, EventId, RootFilter, |set| set.event_id.clone());
+record!(Obstacle, ObstacleKey, ObstacleFilter, |obstacle| Obstacle::key(obstacle));
+record!(FundingSchedule, (ScheduleId, Amount), ScheduleFilter, |schedule| FundingSchedule::key(schedule));
+record!(FundingEvent, (ScheduleId, LogPosition), FundingEventFilter, |event| FundingEvent::key(event));
+record!(OwnerRecord, Address, RestingOn, |record| record.read.owner);
+record!(Token, Address, RestingOn, |token| token.address);
+record!(KeptGenerator, EventId, Any, |kept| kept.event_id.clone());
+record!(KeptPart, OrderUid, Any, |kept| kept.terms.order_uid);
+record!(Mapping, Address, BlockSet, |mapping| mapping.address, mapping.block_number);
+record!(Transaction, B256, BlockSet, |transaction| transaction.hash, transaction.block_number);
+record!(FlashLoanRecord, OrderUid, BlockSet, |record| record.loan.order_uid, record.loan.block_number);
 
-/// What the settlement contract has said of one UID.
+/// An owner and a params hash. Creating the same again makes a new generator, which replaces the one before.
+pub type OrderName = (Address, B256);
+
+/// Finds every record.
+pub struct Any;
+
+/// Finds the records that rest on this block or a later one.
+pub struct RestingOn(pub BlockNumber);
+
+/// Where a filter has a list, the limit holds for each of its entries.
+pub enum GeneratorFilter {
+    /// The newest with each name.
+    Named(Vec<OrderName>),
+    /// Each owner's. Here the limit holds for all together.
+    OwnedBy(Vec<Address>),
+    /// Each owner's under a Merkle root. Here the limit holds for all together.
+    Leaves(Vec<(Address, B256)>),
+    /// The newest of each owner's that share UIDs with another.
+    SharingUids(Vec<Address>),
+    /// The newest of each owner's, up to a block, that take their start from the cabinet.
+    WithDynamicStart(Vec<(Address, BlockNumber)>),
+    /// Those with due work, the ones with the fewest parts first.
+    Due,
+    /// Those to derive again by this time, the earliest first.
+    WakingBy(Timestamp),
+    /// Those with a greater id, in the order of their ids.
+    After(EventId),
+    CreatedIn(BlockSet),
+    /// Those with an observation, or while active a check, in a later block.
+    ObservedAfter(BlockNumber),
+}
+
+pub enum PartFilter {
+    /// The next so many of each generator's revisit.
+    Revisits(Vec<(EventId, Revisit, usize)>),
+    /// These generators'. The limit holds for all together.
+    Of(Vec<EventId>),
+    /// Each generator's that the orderbook has not listed, and that close after this time.
+    Unlisted(Vec<EventId>, Timestamp),
+    /// Those to derive again by this time, if trades are indexed from this block, the latest first.
+    WakingBy(Timestamp, BlockNumber),
+    /// Those that were found or closed after this block, or are not closed and were asked about after this time.
+    ObservedAfter(BlockNumber, Timestamp),
+}
+
+pub enum OrderEventFilter {
+    /// The events of these UIDs, which are known to be no parts.
+    Unmatched(Vec<OrderUid>),
+    /// The orders with an event in these blocks. The limit counts those events.
+    InBlocks(BlockSet),
+}
+
+pub enum RootFilter {
+    /// The newest that each owner has set.
+    SetBy(Vec<Address>),
+    InBlocks(BlockSet),
+}
+
+pub enum ObstacleFilter {
+    Of(Vec<EventId>),
+    OpenOf(Vec<EventId>),
+    /// Those that opened or closed in a later block.
+    SeenAfter(BlockNumber),
+}
+
+pub enum ScheduleFilter {
+    /// Each id's registrations, from the last one before its blocks to the first one after.
+    Around(Vec<(ScheduleId, BlockRange)>),
+    /// The oldest for each order.
+    For(Vec<OrderName>),
+    InBlocks(BlockSet),
+}
+
+pub enum FundingEventFilter {
+    /// Each id's events from the start of its blocks up to the first registration after them.
+    Around(Vec<(ScheduleId, BlockRange)>),
+    InBlocks(BlockSet),
+}
+
+/// What the settlement contract has said of one UID. An order without events has no record.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OrderEvents {
-    pub trades: Vec<Trade>,
-    /// Whether the UID is that of a part, which makes its trades public.
+    pub order_uid: OrderUid,
+    pub trades: Vec<StampedTrade>,
+    /// The UID is that of a part, which makes its trades public.
     pub matched: bool,
     pub invalidations: Vec<Invalidation>,
 }
 
+/// A trade with its cursor, which it gets when it becomes public.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StampedTrade {
+    pub trade: Trade,
+    pub updated_at_block: BlockNumber,
+    pub revision: u64,
+}
+
 impl OrderEvents {
-    pub fn public_trades(events: Option<&Self>) -> &[Trade] {
+    pub fn public_trades(events: Option<&Self>) -> &[StampedTrade] {
         events.filter(|events| events.matched).map_or(&[], |events| &events.trades)
     }
-}
 
-/// Whatever the loaded keys name. A record that one of them names and that is not here does not exist.
-#[derive(Clone, Default)]
-pub struct Records {
-    pub loaded: HashSet<Key>,
-    pub chain: ChainRecord,
-    pub generators: BTreeMap<EventId, Generator>,
-    pub usages: BTreeMap<EventId, Usage>,
-    pub parts: BTreeMap<OrderUid, Part>,
-    pub jobs: BTreeMap<OrderUid, Job>,
-    pub order_events: BTreeMap<OrderUid, OrderEvents>,
-    pub cached: BTreeMap<OrderUid, Cached>,
-    pub roots: BTreeMap<EventId, RootSet>,
-    pub mappings: BTreeMap<Address, Mapping>,
-    pub flash_loans: BTreeMap<OrderUid, FlashLoanRecord>,
-    pub transactions: BTreeMap<B256, Transaction>,
-    pub owners: BTreeMap<Address, OwnerRecord>,
-    pub obstacles: BTreeMap<ObstacleKey, Obstacle>,
-    pub schedules: BTreeMap<(ScheduleId, Amount), FundingSchedule>,
-    pub funding_events: BTreeMap<(ScheduleId, LogPosition), FundingEvent>,
-    pub tokens: BTreeMap<Address, Token>,
-    /// True where one of its generators needs its history read.
-    pub known_owners: BTreeMap<Address, bool>,
-    pub owners_alive: BTreeMap<BlockRange, Vec<Address>>,
-    pub owners_of_active_polled: Vec<Address>,
-    pub old_changes: Vec<LogMark>,
-    pub last_events: BTreeMap<Claim, PastEvent>,
-}
-
-impl Records {
-    pub(super) fn need(&self, keys: impl IntoIterator<Item = Key>) -> Result<(), Wanted> {
-        let lacking: BTreeSet<_> = keys.into_iter().filter(|key| !self.has(key)).collect();
-        if lacking.is_empty() { Ok(()) } else { Err(Wanted(lacking)) }
+    /// The trades that are public on `one` side of an edit and not on the `other`.
+    pub fn only_public_in<'a>(one: Option<&'a Self>, other: Option<&'a Self>) -> impl Iterator<Item = &'a Trade> {
+        let is_in_other =
+            move |trade: &Trade| Self::public_trades(other).iter().any(|it| it.trade.log() == trade.log());
+        Self::public_trades(one).iter().map(|stamped| &stamped.trade).filter(move |trade| !is_in_other(trade))
     }
 
-    fn has(&self, key: &Key) -> bool {
-        let came_with_others = match key {
-            Key::Generator(id) => self.generators.contains_key(id),
-            Key::Part(uid) => self.parts.contains_key(uid),
-            Key::OrderEvents(uid) => {
-                let has_none = |part: &Part| part.traded.is_none() && !part.invalidated;
-                self.order_events.contains_key(uid) || self.parts.get(uid).is_some_and(has_none)
-            }
-            _ => false,
-        };
-        came_with_others || self.loaded.contains(key)
+    pub fn trades(&self) -> impl Iterator<Item = &Trade> + Clone {
+        self.trades.iter().map(|stamped| &stamped.trade)
     }
 }
 
-/// Stored records, with a commit's edits laid over them.
-pub(super) struct Table<'a, K, V> {
-    stored: &'a BTreeMap<K, V>,
-    edited: BTreeMap<K, Option<V>>,
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Transaction {
+    pub hash: B256,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
 }
 
-impl<'a, K: Ord + Clone, V: Clone + PartialEq> Table<'a, K, V> {
-    pub fn over(stored: &'a BTreeMap<K, V>) -> Self {
-        Self { stored, edited: BTreeMap::new() }
-    }
+#[derive(Clone, Debug, PartialEq)]
+pub struct FlashLoanRecord {
+    pub loan: FlashLoan,
+    pub intent: Option<Intent>,
+    pub enriched_at: Option<Timestamp>,
+    pub enrichment_attempts: u32,
+    pub job: Option<FlashLoanJob>,
+}
 
-    pub fn get(&self, key: &K) -> Option<&V> {
-        self.edited.get(key).map_or_else(|| self.stored.get(key), Option::as_ref)
-    }
+/// The orderbook is still to be asked about a flash-loan order.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FlashLoanJob {
+    pub order_uid: OrderUid,
+    pub from_history: bool,
+    pub due_at: WallTime,
+}
 
-    pub fn edit(&mut self, key: &K) -> Option<&mut V> {
-        if !self.edited.contains_key(key) {
-            self.edited.insert(key.clone(), Some(self.stored.get(key)?.clone()));
-        }
-        self.edited.get_mut(key)?.as_mut()
-    }
+/// How far an owner's orders have been read from the orderbook.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct OwnerRecord {
+    pub read: OwnerRead,
+    /// Why its newer orders must be read again.
+    pub stale: Option<Staleness>,
+    /// Only a pass that begins at this block or later will do for that.
+    pub stale_block: Option<BlockNumber>,
+    pub tried_at: Option<WallTime>,
+}
 
-    pub fn edit_or(&mut self, key: &K, new: impl FnOnce() -> V) -> &mut V {
-        self.edited.entry(key.clone()).or_insert_with(|| self.stored.get(key).cloned()).get_or_insert_with(new)
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Staleness {
+    /// For a time, nobody polled its generators.
+    Gap,
+    /// It has traded an order that we do not know.
+    Trade,
+}
 
-    pub fn set(&mut self, key: K, value: Option<V>) {
-        self.edited.insert(key, value);
-    }
-
-    /// All that are at hand, in no order.
-    pub fn iter(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.stored.iter().filter(|(key, _)| !self.edited.contains_key(key)).chain(self.edited())
-    }
-
-    /// Those at hand from `first` on, in order, for as long as their keys are `wanted`.
-    pub fn starting_at(&self, first: &K, wanted: impl Fn(&K) -> bool) -> Vec<&V> {
-        let stored = self.stored.range(first..).map(|(key, _)| key).take_while(|key| wanted(key));
-        let edited = self.edited.range(first..).map(|(key, _)| key).take_while(|key| wanted(key));
-        BTreeSet::from_iter(stored.chain(edited)).into_iter().filter_map(|key| self.get(key)).collect()
-    }
-
-    /// Of the edited ones, those that differ from what is stored.
-    pub fn changed_keys(&self) -> Vec<K> {
-        self.edited.keys().filter(|key| self.get(key) != self.stored.get(key)).cloned().collect()
-    }
-
-    /// Each of those as it is stored, and as it is to be.
-    pub fn changes(&self) -> impl Iterator<Item = (Option<&'a V>, Option<&V>)> {
-        let edits = self.edited.iter().map(|(key, after)| (self.stored.get(key), after.as_ref()));
-        edits.filter(|(before, after)| before != after)
-    }
-
-    pub fn keys_where(&self, wanted: impl Fn(&V) -> bool) -> Vec<K> {
-        self.iter().filter(|(_, value)| wanted(value)).map(|(key, _)| key.clone()).collect()
-    }
-
-    pub fn edited(&self) -> impl Iterator<Item = (&K, &V)> {
-        self.edited.iter().filter_map(|(key, value)| Some((key, value.as_ref()?)))
-    }
-
-    /// Deleted ones too.
-    pub fn edited_keys(&self) -> Vec<K> {
-        self.edited.keys().cloned().collect()
-    }
-
-    pub fn into_edits(self) -> Vec<Edit<'a, V>> {
-        let edits = self.edited.into_iter().map(|(key, after)| Edit { before: self.stored.get(&key), after });
-        edits.filter(|edit| edit.before != edit.after.as_ref()).collect()
+impl OwnerRecord {
+    /// The newest block that it rests on.
+    pub fn last_block(&self) -> BlockNumber {
+        let passes = [self.read.running, self.read.finished].into_iter().flatten();
+        passes.map(|pass| pass.began_block).chain(self.stale_block).max().unwrap_or_default()
     }
 }
 
-/// The keys of `items`, by the group that each belongs to.
-pub(super) fn grouped<'a, K: Clone + 'a, V: 'a, G: Ord>(
-    items: impl Iterator<Item = (&'a K, &'a V)>,
-    group: impl Fn(&V) -> G,
-) -> BTreeMap<G, Vec<K>> {
-    let mut groups = BTreeMap::<G, Vec<K>>::new();
-    items.for_each(|(key, value)| groups.entry(group(value)).or_default().push(key.clone()));
-    groups
+/// What was observed of a generator and cannot be read again, kept through a reindex.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeptGenerator {
+    pub event_id: EventId,
+    pub hash: B256,
+    pub stretches: Vec<Stretch>,
+    pub watched: Vec<WatchedSpan>,
+    pub refusal: Option<FinalRefusal>,
+    pub is_followed: bool,
+}
+
+/// A part with an observed cause, or one that only a poll has seen, kept through a reindex.
+#[derive(Clone, Debug, PartialEq)]
+pub struct KeptPart {
+    pub terms: Terms,
+    pub generator_id: EventId,
+    pub creation_date: Timestamp,
+    pub sell_token: Option<Address>,
+    pub buy_token: Option<Address>,
+    pub found_block: Option<BlockNumber>,
+    pub cause: Option<Cause>,
 }

@@ -48,10 +48,10 @@ pub fn judge(subject: &GeneratorToCheck, part: &Part, mended: Mended, grace: Dur
     // After a restart, an obstacle that is already open for this order does not get a second grace.
     let is_reported = subject.open_obstacle(NotPosted).is_some_and(|open| open.since_timestamp >= available_at);
     let overdue_at = if is_reported { available_at } else { overdue_at(available_at, part.valid_to(), mended, grace) };
-    if part.is_posted() || part.invalidated || now < overdue_at {
+    if part.is_posted() || part.facts.invalidated_in.is_some() || now < overdue_at {
         return Posting::InTime;
     }
-    let lacked_at = part.asked_at.filter(|time| part.missing && *time >= overdue_at);
+    let lacked_at = part.facts.asked_at.filter(|time| part.facts.missing && *time >= overdue_at);
     let Some(age) = lacked_at.map(|time| now.since(time)).filter(|age| *age <= OLDEST_RESPONSE) else {
         return Posting::Unknown;
     };

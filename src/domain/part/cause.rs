@@ -101,8 +101,8 @@ pub fn window_of(part: &Part, head_time: Timestamp) -> Range<Timestamp> {
 /// chain, unless a reorg has moved that closing or the part turns out to have been posted.
 pub fn stands(part: &Part, stored: &Part) -> bool {
     stored.cause.is_some_and(|cause| cause != Cause::Unobserved)
-        && stored.closed_block.is_some()
-        && stored.closed_block == part.closed_block
+        && stored.facts.closed_block.is_some()
+        && stored.facts.closed_block == part.facts.closed_block
         && stored.is_posted() == part.is_posted()
 }
 

@@ -3,5 +3,6 @@
 pub mod active;
 pub mod checks;
 pub mod forecast;
+pub mod jobs;
 pub mod priority;
 pub mod visits;

@@ -10,7 +10,8 @@ use crate::domain::{
     ids::{BlockNumber, EventId, Timestamp, WallTime},
     ledger::{OwnerRecord, Staleness},
     orderbook::listing::UIDS_PER_REQUEST,
-    part::{Job, Queue, order::Cadence},
+    part::order::Cadence,
+    scheduling::jobs::{Job, Queue},
 };
 
 /// Generators in one turn that are expensive to poll.
@@ -83,6 +84,13 @@ impl Job {
         self.looked_at.is_none() || self.changed_at.is_some_and(|time| now.since(time) < FRESH_FOR)
     }
 
+    /// Whether this is only a routine request about an order in which nothing has happened of late. One that was hurried
+    /// or whose window has just closed is due sooner after its last answer than a routine one.
+    pub fn is_quiet(&self, now: WallTime) -> bool {
+        let wait = self.due_at.zip(self.looked_at).map(|(due_at, looked_at)| due_at.since(looked_at));
+        !self.is_fresh(now) && wait.is_some_and(|wait| wait >= FRESH_FOR / 4)
+    }
+
     /// Whether the order would have been in `pass` if the orderbook had it.
     pub fn is_answered_by(&self, pass: &Pass) -> bool {
         self.counts_from.is_some_and(|time| time <= pass.began_at) && self.creation_date >= pass.back_to
@@ -95,7 +103,9 @@ pub fn rank_jobs(mut due: Vec<Job>) -> Vec<Job> {
     due.sort_by_key(|job| (Reverse(unasked(job)), job.due_at, job.order_uid));
     due.dedup();
     let mut due = in_turns(due, |job| job.order_uid.owner());
-    due.sort_by_key(|(turn, job)| (job.queue == Some(Queue::Verify), *turn, job.looked_at.is_some(), job.due_at));
+    due.sort_by_key(|(turn, job)| {
+        (matches!(job.queue, Some(Queue::Verify | Queue::Behind)), *turn, job.looked_at.is_some(), job.due_at)
+    });
     due.into_iter().map(|(_, job)| job).collect()
 }
 

@@ -16,10 +16,11 @@ use crate::domain::{
         plan::LimitHit, summary::Figures,
     },
     ids::{Amount, BlockNumber, ChainId, Epoch, EventId, OrderUid, Timestamp, WallTime},
-    ledger::{ChangeKind, Claim, Staleness},
+    ledger::{ChangeKind, EventKey, RemovalCause, Staleness},
     obstacles::{funding::ScheduleStatus, obstacle::ObstacleKind},
     orderbook::listing::OrderStatus,
-    part::{Origin, Queue, StatusReason, cause::Cause, order::OrderKind},
+    part::{Origin, StatusReason, cause::Cause, order::OrderKind},
+    scheduling::jobs::Queue,
 };
 
 /// `numeric` counts in these.
@@ -48,7 +49,7 @@ macro_rules! value {
 value!(bool => |value, kind, out| value.to_sql(kind, out)?, |kind, raw| Self::from_sql(kind, raw)?);
 value!(String => |value, _, out| out.put_slice(value.as_bytes()), |_, raw| str::from_utf8(raw)?.into());
 value!(EventId => |value, _, out| out.put_slice(value.0.as_bytes()), |_, raw| Self(str::from_utf8(raw)?.into()));
-value!(Claim => |value, _, out| out.put_slice(value.0.as_bytes()), |_, raw| Self(str::from_utf8(raw)?.into()));
+value!(EventKey => |value, _, out| out.put_slice(value.0.as_bytes()), |_, raw| Self(str::from_utf8(raw)?.into()));
 value!(Address =>
 |value, kind, out| match *kind {
     Type::BYTEA => out.put_slice(value.as_slice()),
@@ -70,7 +71,7 @@ value!(U256 =>
 value!(
     Cause, LifecycleState, ObstacleKind, ScheduleStatus,
     AddressType, ChangeKind, FillStatus, FlashLoanType, GeneratorStatus, LapseCause, LimitHit, OrderKind, OrderStatus,
-    OrderType, Origin, Queue, Source, Staleness, StatusReason, Watch =>
+    OrderType, Origin, Queue, RemovalCause, Source, Staleness, StatusReason, Watch =>
     |value, _, out| write!(out, "{}", fmt::from_fn(|f| value.serialize(f)))?,
     |_, raw| Self::deserialize(StrDeserializer::<serde::de::value::Error>::new(str::from_utf8(raw)?))?
 );
@@ -166,6 +167,12 @@ macro_rules! json {
 }
 
 json!(serde_json::Map<String, serde_json::Value>, serde_json::Value, Figures);
+
+impl Decode for serde_json::Value {
+    fn decode(_: &Type, raw: &[u8]) -> Outcome<Self> {
+        Ok(serde_json::from_slice(raw)?)
+    }
+}
 
 impl<T: Encode + ?Sized> Encode for &T {
     fn encode(&self, kind: &Type, out: &mut BytesMut) -> Outcome<IsNull> {

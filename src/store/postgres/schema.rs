@@ -25,7 +25,7 @@ const SCHEMA: &str = concat!(
 );
 const CACHE_SCHEMA: &str = include_str!("../cache.sql");
 /// The step at index `i` brings format `i + 1` to the next.
-const STEPS: [&str; 11] = [
+const STEPS: &[&str] = &[
     include_str!("../../../migrations/2_chain_faults.sql"),
     include_str!("../../../migrations/3_ledger.sql"),
     include_str!("../../../migrations/4_obstacles.sql"),
@@ -37,6 +37,7 @@ const STEPS: [&str; 11] = [
     include_str!("../../../migrations/10_gathered_sizes.sql"),
     include_str!("../../../migrations/11_replica_identity.sql"),
     include_str!("../../../migrations/12_notifications.sql"),
+    include_str!("../../../migrations/13_ends_and_slices.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Begins a transaction that may change the schema. Processes that start together take turns.

@@ -232,10 +232,11 @@ pub async fn unscanned(sql: &impl Sql, chain: ChainId, limit: usize) -> Result<V
 
 /// Some of the generators whose handler is now configured as another order type than is stored.
 pub async fn mistyped(sql: &impl Sql, chain: ChainId, handlers: &Handlers) -> Result<Vec<Creation>, DbError> {
-    let (addresses, types): (Vec<&Address>, Vec<&OrderType>) = handlers.iter().unzip();
+    let (addresses, types): (Vec<&Address>, Vec<&str>) =
+        handlers.iter().map(|(address, order_type)| (address, order_type.0.config_name)).unzip();
     let query = format!(
         "{CREATIONS} where chain_id = $1
-         and order_type::text <> coalesce(($3::text[])[array_position($2::text[], handler collate \"default\")], $4) limit 200"
+         and coalesce(layout, order_type::text) <> coalesce(($3::text[])[array_position($2::text[], handler collate \"default\")], $4) limit 200"
     );
     select(sql, &query, params![chain, addresses, types, OrderType::UNKNOWN]).await
 }

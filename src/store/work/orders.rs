@@ -7,11 +7,13 @@ use alloy::primitives::Address;
 use crate::{
     domain::{
         ids::{BlockNumber, ChainId, OrderUid, Timestamp, WallTime},
-        part::{Job, Queue},
+        part::Part,
+        scheduling::jobs::{Job, Queue},
     },
     store::{
         DbError, Sql,
-        binary::{from_columns, params, select, select_column},
+        binary::{from_columns, params, select, select_column, select_with},
+        db::Params,
     },
 };
 
@@ -52,17 +54,38 @@ pub async fn jobs_of(
     select(sql, query, params![chain, owners, queues, limit]).await
 }
 
-/// The jobs of parts from history that were never asked about, and whose generator can still trade at `now`.
+/// The jobs of these owners' parts from history that were never asked about.
+pub async fn unasked_of(sql: &impl Sql, chain: ChainId, owners: &[Address], limit: usize) -> Result<Vec<Job>, DbError> {
+    let generators = "unnest($2::text[]) as o(owner), lateral (
+                          select event_id from generator_state where chain_id = $1 and owner = o.owner and unasked_count > 0 offset 0)";
+    unasked(sql, generators, params![chain, owners, limit]).await
+}
+
+/// The same for the generators that can still trade at `now`.
 pub async fn unasked_of_living(
     sql: &impl Sql,
     chain: ChainId,
     now: Timestamp,
     limit: usize,
 ) -> Result<Vec<Job>, DbError> {
-    let query = "select j.* from generator_state s, lateral (select order_uid from part where generator_id = s.event_id offset 0) p, lateral (
-                     select * from part_job where chain_id = $1 and order_uid = p.order_uid and queue || '' = 'first' offset 0) j
-                 where s.chain_id = $1 and unasked_count > 0 and watch = 'often' and alive_until >= $2 limit $3";
-    select(sql, query, params![chain, now, limit]).await
+    let generators = "(select event_id from generator_state where chain_id = $1 and unasked_count > 0 and watch = 'often' and alive_until >= $2)";
+    unasked(sql, generators, params![chain, now, limit]).await
+}
+
+/// These jobs have no rows of their own. The third parameter is the limit.
+async fn unasked(sql: &impl Sql, generators: &str, params: Params<'_>) -> Result<Vec<Job>, DbError> {
+    let query = format!(
+        "select p.* from {generators} s, lateral (
+             select order_uid, opens_at, creation_date, book_fetched_at from part where generator_id = s.event_id and is_unasked offset 0) p
+         limit $3"
+    );
+    select_with(sql, &query, params, |row| {
+        let mut part =
+            Part { opens_at: row.get("opens_at")?, creation_date: row.get("creation_date")?, ..Part::default() };
+        (part.terms.order_uid, part.facts.book_fetched_at) = (row.get("order_uid")?, row.get("book_fetched_at")?);
+        Ok(Job::first(&part))
+    })
+    .await
 }
 
 pub async fn known_among(sql: &impl Sql, chain: ChainId, uids: &[OrderUid]) -> Result<Vec<OrderUid>, DbError> {
@@ -96,7 +119,23 @@ pub async fn next_enrichment(sql: &impl Sql, chain: ChainId, from_history: bool)
     Ok(select_column(sql, query, params![chain, from_history]).await?.pop())
 }
 
+/// Blocks with a trade or an invalidation that has no time. Events wait for those after the first head, so they go first
+/// and in order. Then come those of generators' last trades, which give `endedAt`, and then the newest.
 pub async fn untimed_trade_blocks(sql: &impl Sql, chain: ChainId, limit: usize) -> Result<Vec<BlockNumber>, DbError> {
-    let query = "select distinct block_number from matched_trade where chain_id = $1 and block_timestamp is null order by block_number desc limit $2";
-    select_column(sql, query, params![chain, limit]).await
+    let untimed =
+        |table| format!("select distinct block_number from {table} where chain_id = $1 and block_timestamp is null");
+    let (trades, invalidations) = (untimed("matched_trade"), untimed("invalidation"));
+    let by_urgency = [
+        format!("{trades} and block_number > (select (first_head).number from chain_state where chain_id = $1) order by 1"),
+        format!("{invalidations} order by 1 desc"),
+        "select distinct untimed_block from generator_state where chain_id = $1 and untimed_block is not null order by 1 desc".into(),
+        format!("{trades} order by 1 desc"),
+    ];
+    for query in by_urgency {
+        let blocks = select_column(sql, &format!("{query} limit $2"), params![chain, limit]).await?;
+        if !blocks.is_empty() {
+            return Ok(blocks);
+        }
+    }
+    Ok(Vec::new())
 }

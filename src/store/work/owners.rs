@@ -7,8 +7,7 @@ use crate::{
         chain::blocks::BlockRange,
         ids::{BlockNumber, ChainId, EventId, WallTime},
         ledger::OwnerRecord,
-        part::Queue,
-        scheduling::priority::UnaskedOwner,
+        scheduling::{jobs::Queue, priority::UnaskedOwner},
     },
     store::{
         DbError, Sql,

@@ -86,6 +86,15 @@ impl Database {
         self.rows(sql)[0].parse().unwrap()
     }
 
+    /// Waits until the query gives one row.
+    #[track_caller]
+    pub fn eventually_one(&self, sql: &str) -> String {
+        eventually(|| match &self.try_rows(sql)?[..] {
+            [row] => Ok(row.clone()),
+            rows => Err(format!("{sql}\n  gives {rows:?}")),
+        })
+    }
+
     /// Waits until the query gives exactly these rows.
     #[track_caller]
     pub fn shows(&self, sql: &str, expected: &[&str]) {

@@ -21,16 +21,15 @@ const KEPT: [&str; 11] = [
     "coverage",
     "block",
 ];
-const ADDED_TO_PARTS: &str =
-    "cause, sell_token, buy_token, resolved_owner, part_number, window_start, executed_fee_token";
+const ADDED_TO_PARTS: &str = "cause, sell_token, buy_token, resolved_owner, part_number, window_start, executed_fee_token, creation_date_is_estimate";
 /// Everything in the catalogue that a statement's result or its plan can depend on.
 const CATALOGUE: &str = "
     select format('%s %s %s %s', relname, relkind, reloptions, pg_get_viewdef(oid)) from pg_class where relnamespace = 'public'::regnamespace
     union all
-    select format('%s %s %s %s %s %s %s', attrelid::regclass, attnum, attname, format_type(atttypid, atttypmod), attnotnull,
+    select format('%s %s %s %s %s %s %s', attrelid::regclass, row_number() over (partition by attrelid order by attnum), attname, format_type(atttypid, atttypmod), attnotnull,
                   attcollation::regcollation, pg_get_expr(adbin, adrelid))
     from pg_attribute join pg_class c on c.oid = attrelid left join pg_attrdef on (adrelid, adnum) = (attrelid, attnum)
-    where relnamespace = 'public'::regnamespace and attnum > 0
+    where relnamespace = 'public'::regnamespace and attnum > 0 and not attisdropped
     union all select indexdef from pg_indexes where schemaname = 'public'
     union all select conname || pg_get_constraintdef(oid) from pg_constraint where connamespace = 'public'::regnamespace
     union all select format('%s %s', enumtypid::regtype, array_agg(enumlabel order by enumsortorder)) from pg_enum group by enumtypid
@@ -50,7 +49,8 @@ fn launch_alone(stage: &Stage) -> Launch {
 
 fn open_alone(stage: &Stage) -> Indexer {
     let indexer = launch_alone(stage).start();
-    stage.db.shows("select replan_after, rematch_from from chain_state", &["- -"]);
+    let unfinished = "select replan_after, (select count(parts_to_sweep) from generator_state) from chain_state";
+    stage.db.shows(unfinished, &["- 0"]);
     indexer
 }
 
@@ -63,7 +63,9 @@ fn rows(db: &Database) -> Vec<Vec<String>> {
             "trade" => {
                 "sell_token, buy_token, resolved_owner, conditional_order_generator_id, updated_at_block, revision"
             }
-            "conditional_order_generator" | "programmatic_order" => "state, sell_token, buy_token, ended_at",
+            "conditional_order_generator" | "programmatic_order" => {
+                "state, sell_token, buy_token, ended_at, ended_at_is_estimate, ended_after, ended_by, orders_held_by, updated_at_block, revision"
+            }
             "part_order" => &format!("{ADDED_TO_PARTS}, updated_at_block, revision"),
             _ => ADDED_TO_PARTS,
         };
@@ -81,12 +83,13 @@ fn a_migrated_database_has_a_new_ones_catalogue_and_the_rows_that_it_had() {
     let stage = old_stage();
     let before = rows(&stage.db);
     assert!(before.iter().all(|rows| !rows.is_empty()));
-    let stamps = stage.db.rows("select stamp, revision from chain_state");
+    let stamp = stage.db.number("select stamp from chain_state");
 
     let _indexer = open_alone(&stage);
 
     assert_eq!(rows(&stage.db), before);
-    assert_eq!(stage.db.rows("select stamp, revision from chain_state"), stamps);
+    // An ended generator has gained its end, so a client that follows the cursor gets it once more.
+    assert!(stage.db.number("select min(updated_at_block) from programmatic_order where ended_at is not null") > stamp);
     let causes = "select distinct status = 'expired', cause from part_order order by 1";
     assert_eq!(stage.db.rows(causes), ["f -", "t unobserved"]);
     assert_eq!(stage.db.rows("select count(*), count(failed_reads) from token"), ["2 2"]);

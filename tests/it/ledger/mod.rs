@@ -1,6 +1,9 @@
-//! The writer: orders that change without an event, its budgets, its log, and the formats that it opens.
+//! The commit path: what it derives, its bounds, its log, and the formats that it opens.
 
+mod bounds;
 mod change_log;
+mod endings;
 mod eventless;
 mod migration;
+mod reindex;
 mod roles;

@@ -41,6 +41,7 @@ fn summary() -> Object {
         ("expiredParts", count(), "Those that have expired, some perhaps after trading in part."),
         ("cancelledParts", count(), "Those that were cancelled."),
         ("remainingParts", count(), "The rest."),
+        ("partsWithUnknownFee", count(), "Those that have traded and whose fee is not in `fees`, or not all of it."),
         ("currentPart", some(TypeRef::INT), "The number of the part whose window is open, by the chain's time."),
         ("nextPartAt", some(BIG_INT), "When another window opens."),
         ("startsAt", some(BIG_INT), "When its first window opens, or else when it was created."),

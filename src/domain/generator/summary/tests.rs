@@ -60,17 +60,17 @@ fn figures_that_were_adjusted_part_by_part_equal_a_recount() {
             count: Some(count),
             ..Goal::default()
         };
-        let mut state = GeneratorState { goal: Some(goal), expanded: true, ..GeneratorState::default() };
+        let mut state = GeneratorState { goal, expanded: true, ..GeneratorState::default() };
         let mut parts = vec![Part::default(); count as usize];
-        parts.iter().for_each(|part| state.tally.add(Tally::of(part, None)));
+        parts.iter().for_each(|part| state.tally.add(Tally::of(part)));
         for _ in 0..30 {
             let changing = &mut parts[random.usize(..count as usize)];
-            state.tally.subtract(Tally::of(changing, None));
+            state.tally.subtract(Tally::of(changing));
             *changing = part(random, &goal);
-            state.tally.add(Tally::of(changing, None));
+            state.tally.add(Tally::of(changing));
         }
 
-        let figures = Figures::of(&state).unwrap();
+        let figures = Figures::of(&state);
         let with = |status| parts.iter().filter(move |part| part.state.status == status);
         let counted = |status| with(status).count() as u64;
         let filled = || with(Some(OrderStatus::Fulfilled));

@@ -12,6 +12,7 @@ use crate::domain::{
         events::{self, Handlers, Log},
     },
     facts::Facts,
+    generator::Generator,
     ids::{Amount, BlockNumber, ChainId, WallTime},
     ledger::{Change, PARTS_PER_COMMIT, Policy},
     obstacles::funding::{self, FundingSchedule, ScheduleStatus},
@@ -23,11 +24,9 @@ fn write(store: &mut Store, change: Change) {
         chain: ChainId(100),
         rules: RULES,
         sources: &BTreeMap::new(),
-        handlers: &Handlers::new(),
         finality_blocks: 8,
         reorg_window: Duration::ZERO,
         parts_per_commit: PARTS_PER_COMMIT,
-        retention: Duration::MAX,
     };
     store.write(&change, policy, WallTime(0));
 }
@@ -48,7 +47,7 @@ fn facts(steps: &[Value], place: usize) -> Facts {
 fn schedules(store: &Store) -> Vec<FundingSchedule> {
     let unstamped =
         |row: &FundingSchedule| FundingSchedule { updated_at_block: BlockNumber(0), revision: 0, ..row.clone() };
-    store.rows.schedules.values().map(unstamped).collect()
+    store.all::<FundingSchedule>().values().map(unstamped).collect()
 }
 
 #[test]
@@ -84,7 +83,8 @@ fn schedules_follow_the_contract_step_by_step_and_back() {
                 "{name}"
             );
             for row in &rows {
-                let created = store.rows.generators.iter().find(|(_, generator)| generator.hash == row.params_hash);
+                let generators = store.all::<Generator>();
+                let created = generators.iter().find(|(_, generator)| generator.hash == row.params_hash);
                 assert_eq!(row.generator_id.as_ref(), created.map(|(id, _)| id), "{name}");
             }
             states.push(rows);

@@ -108,7 +108,8 @@ impl GeneratorToCheck {
 
     /// Hashing is most of the work of a check, so the UID of a scheduled order is taken from its part.
     fn scheduled_uid(&self, order: &OrderData, domain: Domain) -> OrderUid {
-        let is_its = |part: &&Part| part.origin == Origin::Schedule && part.valid_to().0 == u64::from(order.validTo);
+        let is_its =
+            |part: &&Part| part.facts.origin == Origin::Schedule && part.valid_to().0 == u64::from(order.validTo);
         self.parts.iter().find(is_its).map_or_else(|| order.uid(domain, self.owner), Part::uid)
     }
 

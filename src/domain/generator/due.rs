@@ -1,0 +1,59 @@
+//! The work that is still to be done for a generator. It is stored, so that it can be spread over many commits.
+
+use super::{GeneratorState, traces::TwinOrders};
+use crate::domain::ids::{OrderUid, Timestamp};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DueWork {
+    /// Its facts have changed since its schedule was derived.
+    pub needs_schedule: bool,
+    /// What it has noted of its orders may include ones that it has lost, so they must be read again.
+    pub needs_recount: bool,
+    /// How many parts of its schedule have been offered in the present pass.
+    pub written_parts: u32,
+    /// Of those, the ones that another generator holds.
+    pub twin_orders_so_far: TwinOrders,
+    pub revisit: Option<Revisit>,
+    /// Its parts and trades show its resolved owner, which has changed, so each revisited one needs a new cursor.
+    pub restamps_parts: bool,
+    /// The work corrects what an earlier release stored. That is no news, so it writes no events.
+    pub is_correction: bool,
+    /// The chain time at which it must be derived again, although no fact may come.
+    pub wake_at: Option<Timestamp>,
+}
+
+/// The stored parts that are still to be derived again, in the order of `validTo` and UID.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Revisit {
+    pub from_valid_to: Timestamp,
+    pub after_uid: OrderUid,
+    pub to_valid_to: Timestamp,
+}
+
+impl DueWork {
+    /// Adds to the parts that are to be derived again.
+    pub fn revisit_between(&mut self, from_valid_to: Timestamp, to_valid_to: Timestamp) {
+        let wanted = Revisit { from_valid_to, after_uid: OrderUid::default(), to_valid_to };
+        let owed = self.revisit.unwrap_or(wanted);
+        self.revisit = Some(Revisit { to_valid_to: to_valid_to.max(owed.to_valid_to), ..wanted.min(owed) });
+    }
+
+    pub fn revisit_all(&mut self) {
+        self.revisit_between(Timestamp(0), Timestamp::NEVER);
+    }
+
+    /// Starts a new pass over the parts of its schedule.
+    pub fn offer_parts_again(&mut self) {
+        (self.written_parts, self.twin_orders_so_far) = (0, TwinOrders::default());
+    }
+}
+
+impl GeneratorState {
+    pub fn has_due_work(&self) -> bool {
+        let due = &self.due;
+        due.needs_schedule
+            || due.needs_recount
+            || due.revisit.is_some()
+            || due.written_parts < self.outline.total_parts()
+    }
+}

@@ -1,0 +1,229 @@
+//! When a generator ended. A removal emits no event, so often only the times on either side of the end are known.
+
+use super::{
+    GeneratorState, GeneratorStatus,
+    history::{Lapse, LapseCause},
+    lifecycle::LifecycleState,
+    traces::LastEvents,
+};
+use crate::domain::ids::Timestamp;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct End {
+    /// The time to show. It lies within the bounds.
+    pub at: Timestamp,
+    /// The earliest time at which it can have ended.
+    pub after: Timestamp,
+    /// The latest time at which it can have ended.
+    pub by: Timestamp,
+}
+
+impl End {
+    pub fn is_estimate(self) -> bool {
+        self.after != self.by
+    }
+
+    fn exactly(at: Timestamp) -> Self {
+        Self { at, after: at, by: at }
+    }
+
+    /// `guess` is moved within the bounds.
+    fn between(after: Timestamp, by: Timestamp, guess: Timestamp) -> Self {
+        let after = after.min(by);
+        Self { at: guess.clamp(after, by), after, by }
+    }
+
+    /// `None` while it runs. `noticed_at` is the chain's time when it was first found in this state.
+    pub(super) fn of(
+        state: &GeneratorState,
+        status: GeneratorStatus,
+        lifecycle: LifecycleState,
+        noticed_at: Timestamp,
+        now: Timestamp,
+    ) -> Option<Self> {
+        let is_filled = lifecycle == LifecycleState::Filled;
+        if status == GeneratorStatus::Active && !is_filled && state.deadline().is_none_or(|deadline| now <= deadline) {
+            return None;
+        }
+        let ends = Ends::new(state, noticed_at);
+        let end = if is_filled || state.last_part_has_traded() {
+            ends.by_last_fill()
+        } else {
+            match (ends.by_itself(status), state.outline.ending().map(|lapse| ends.by_its_owner(lapse, now))) {
+                (Some(own), Some(removal)) => {
+                    let guess = if lifecycle == LifecycleState::Cancelled { removal.at } else { own.at };
+                    Self::between(own.after.min(removal.after), own.by.min(removal.by), guess)
+                }
+                (own, removal) => own.or(removal)?,
+            }
+        };
+        // An order can be created with its last window in the past.
+        let created_at = state.block_timestamp;
+        Some(Self::between(end.after.max(created_at), end.by.max(created_at), end.at))
+    }
+}
+
+/// The ways in which one generator can have ended.
+struct Ends<'a> {
+    state: &'a GeneratorState,
+    events: LastEvents,
+    /// The latest time at which one of its orders shows it to have been running.
+    last_sign_of_life: Timestamp,
+    noticed_at: Timestamp,
+}
+
+impl<'a> Ends<'a> {
+    fn new(state: &'a GeneratorState, noticed_at: Timestamp) -> Self {
+        let events = state.last_events.merged(state.twin_orders.last_events);
+        let traded_at = events.last_trade.and_then(|trade| trade.block_timestamp);
+        Self { state, events, last_sign_of_life: traded_at.unwrap_or(state.block_timestamp), noticed_at }
+    }
+
+    /// An end that we were following is taken to be recent, and one from history to follow the last sign of life.
+    fn estimate(&self, after: Timestamp, by: Timestamp) -> End {
+        End::between(after, by, if self.state.is_followed { by } else { after })
+    }
+
+    fn estimate_within_its_windows(&self) -> End {
+        let last_second = self.state.deadline().unwrap_or(self.state.outline.last_valid_to);
+        self.estimate(self.last_sign_of_life, self.noticed_at.min(last_second))
+    }
+
+    fn by_last_fill(&self) -> End {
+        let traded_at = self.events.last_trade.and_then(|trade| trade.block_timestamp);
+        let traded_at = traded_at.filter(|_| self.state.tally.awaited_trade_count == 0);
+        traded_at.map_or_else(|| self.estimate_within_its_windows(), End::exactly)
+    }
+
+    /// When it ended, or would have, if its owner did not remove it first.
+    fn by_itself(&self, status: GeneratorStatus) -> Option<End> {
+        let (state, last_valid_to) = (self.state, self.state.outline.last_valid_to);
+        if let Some(refusal) = &state.refusal {
+            let end = match refusal.was_watched {
+                true => End::exactly(refusal.block_timestamp),
+                false => self.estimate(self.last_sign_of_life, refusal.block_timestamp),
+            };
+            let deadline = state.deadline().unwrap_or(last_valid_to);
+            return Some(End::between(end.after.min(deadline), end.by.min(deadline), end.at));
+        }
+        if let Some(deadline) = state.deadline() {
+            return Some(End::exactly(deadline));
+        }
+        // A removal clears the cabinet, so a removed TWAP can have run later than the start that we know.
+        if state.outline.is_refused() || status == GeneratorStatus::Cancelled && state.outline.start.is_some() {
+            return None;
+        }
+        let is_single = state.goal.cadence.is_none();
+        Some(match self.events.last_invalidation.filter(|event| event.valid_to == last_valid_to) {
+            Some(event) => match (event.block_timestamp, self.estimate_within_its_windows()) {
+                (Some(time), _) if is_single => End::exactly(time.min(last_valid_to)),
+                (time, end) => End::between(end.after, end.by, time.unwrap_or(end.at)),
+            },
+            // Only the orderbook says that its last order was cancelled, and it does not say when.
+            None if state.outline.ending().is_none()
+                && state.tally.cancelled_count > 0
+                && (is_single || self.noticed_at <= last_valid_to) =>
+            {
+                self.estimate_within_its_windows()
+            }
+            None => End::exactly(last_valid_to),
+        })
+    }
+
+    fn by_its_owner(&self, lapse: Lapse, now: Timestamp) -> End {
+        let history = &self.state.history;
+        if self.last_sign_of_life > lapse.by {
+            // It came back, traded and was removed again, all between two reads.
+            let read_at = history.stretches.last().map(|last| last.last_at).filter(|at| *at >= self.last_sign_of_life);
+            return self.estimate(self.last_sign_of_life, read_at.unwrap_or(now));
+        }
+        let after = lapse.after.max(self.last_sign_of_life);
+        match lapse.cause {
+            LapseCause::RootReplaced => End::exactly(lapse.by),
+            LapseCause::Removed if history.saw_removal() => End::exactly(lapse.by),
+            LapseCause::Removed => self.estimate(after, lapse.by),
+            // It may have been removed before it was created again.
+            LapseCause::CreatedAgain | LapseCause::Restarted => End::between(after, lapse.by, lapse.by),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::{
+        facts::Authorisation,
+        generator::{FinalRefusal, Outline, Segment, goal::Goal, traces::LastEvent},
+        ids::{BlockNumber, EventId},
+    };
+
+    /// One order, created at 100 and valid to 5,000. Blocks are ten seconds apart.
+    fn stop_loss(reads: &[(u64, bool)]) -> GeneratorState {
+        let mut state = GeneratorState { block_timestamp: Timestamp(100), expanded: true, ..GeneratorState::default() };
+        for &(time, authorised) in reads {
+            let (block_number, block_timestamp) = (BlockNumber(time / 10), Timestamp(time));
+            let event_id = EventId::default();
+            state.history.record(&Authorisation { event_id, authorised, cabinet: None, block_number, block_timestamp });
+        }
+        state.outline = Outline {
+            segments: vec![Segment { first_valid_to: Timestamp(5_000), count: 1, inferred: false, superseded: None }],
+            last_valid_to: Timestamp(5_000),
+            lapses: state.history.lapses(state.block_timestamp),
+            ..Outline::default()
+        };
+        state.goal = Goal { count: Some(1), ..Goal::default() };
+        state.tally.order_count = 1;
+        state
+    }
+
+    fn event_at(time: Option<u64>) -> Option<LastEvent> {
+        Some(LastEvent {
+            block_number: BlockNumber(15),
+            block_timestamp: time.map(Timestamp),
+            valid_to: Timestamp(5_000),
+        })
+    }
+
+    /// The time to show, and then the bounds.
+    fn end(state: &GeneratorState, now: u64) -> [u64; 3] {
+        let (status, now) = (state.status().0, Timestamp(now));
+        let end = End::of(state, status, state.lifecycle(status, now), now, now).unwrap();
+        [end.at.0, end.after.0, end.by.0]
+    }
+
+    #[test]
+    fn a_removal_is_exact_only_if_the_block_before_it_was_read() {
+        assert_eq!(end(&stop_loss(&[(890, true), (900, false)]), 950), [900, 900, 900]);
+        assert_eq!(end(&stop_loss(&[(500, true), (900, false)]), 950), [500, 500, 900]);
+        assert_eq!(end(&stop_loss(&[(9_000, false)]), 9_000), [100, 100, 5_000]);
+    }
+
+    #[test]
+    fn an_unseen_removal_is_placed_no_earlier_than_the_last_trade() {
+        let mut order = stop_loss(&[(900, false)]);
+        order.last_events.last_trade = event_at(Some(150));
+        assert_eq!(end(&order, 900), [150, 150, 900]);
+    }
+
+    #[test]
+    fn a_fill_or_an_invalidation_ends_it_at_that_events_time_once_that_is_known() {
+        let (mut filled, mut invalidated) = (stop_loss(&[(900, true)]), stop_loss(&[(900, true)]));
+        (filled.tally.fulfilled_count, filled.tally.settled_count) = (1, 1);
+        (invalidated.tally.cancelled_count, invalidated.tally.settled_count) = (1, 1);
+        for (time, expected) in [(None, [100, 100, 900]), (Some(150), [150, 150, 150])] {
+            (filled.last_events.last_trade, invalidated.last_events.last_invalidation) =
+                (event_at(time), event_at(time));
+            assert_eq!([end(&filled, 900), end(&invalidated, 900)], [expected; 2]);
+        }
+    }
+
+    #[test]
+    fn a_handlers_final_refusal_is_an_estimate_when_the_first_poll_finds_it() {
+        let refused = |was_watched| {
+            let (block_number, block_timestamp) = (BlockNumber(90), Timestamp(900));
+            let refusal = Some(FinalRefusal { reason: "over".into(), block_number, block_timestamp, was_watched });
+            end(&GeneratorState { refusal, ..stop_loss(&[]) }, 950)
+        };
+        assert_eq!([refused(false), refused(true)], [[100, 100, 900], [900, 900, 900]]);
+    }
+}

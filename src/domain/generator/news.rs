@@ -1,0 +1,97 @@
+//! Whether a generator's end is news or history, and when it is certain enough to announce.
+
+use std::time::Duration;
+
+use super::{
+    Generator, GeneratorState,
+    history::{Lapse, LapseCause},
+    lifecycle::LifecycleState,
+};
+use crate::domain::{chain::blocks::Block, part::Clock};
+
+/// How long an end waits for what only completes its story, such as the orderbook's word on its last part.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// How much of the chain and the orderbook has been read.
+#[derive(Clone, Copy)]
+pub struct Knowledge {
+    /// What happened up to this block is history.
+    pub first_head: Option<Block>,
+    pub clock: Clock,
+    pub has_all_history: bool,
+    /// Its owner's newer orders are still to be read from the orderbook.
+    pub owner_is_stale: bool,
+}
+
+/// Decides whether to announce the end of a generator that has just been derived. `before` is its stored record.
+pub fn follow(mut generator: Generator, before: Option<&Generator>, known: &Knowledge) -> Generator {
+    let (has_ended, now) = (generator.public.end.is_some(), known.clock.head_time);
+    let had_ended = before.is_some_and(|before| before.public.end.is_some());
+    let has_same_end =
+        had_ended && has_ended && before.is_some_and(|before| before.public.state == generator.public.state);
+    generator.state.end_is_announced &= has_same_end;
+    let awaited_since = generator.state.awaits_outcome_since.take();
+
+    if !has_ended {
+        let is_back = had_ended && generator.state.history.stretches.len() > 1;
+        generator.state.is_followed |= known.has_all_history && (is_back || past_is_known(&generator));
+    } else if !generator.state.end_is_announced && known.first_head.is_some_and(|first| end_is_news(&generator, first))
+    {
+        let since = awaited_since.unwrap_or(now);
+        let is_ready = outcome_is_certain(&generator, known)
+            && (story_is_complete(&generator.state, known) || now.since(since) >= PATIENCE);
+        let state = &mut generator.state;
+        if is_ready {
+            (state.end_is_announced, state.is_followed) = (true, true);
+        } else {
+            (state.awaits_outcome_since, state.due.wake_at) = (Some(since), Some(now));
+        }
+    }
+    generator
+}
+
+fn past_is_known(Generator { state, polling, .. }: &Generator) -> bool {
+    let was_asked =
+        !state.history.stretches.is_empty() && (!state.outline.polled || polling.next_check_block.is_some());
+    was_asked && state.expanded && state.tally.unasked_count == 0 && !state.wants_history && state.unscanned.is_none()
+}
+
+fn end_is_news(Generator { state, public, .. }: &Generator, first: Block) -> bool {
+    state.is_followed
+        || state.block_number > first.number
+        || public.end.is_some_and(|end| end.after > first.timestamp)
+        || public.state == LifecycleState::Cancelled
+            && state.outline.ending().is_some_and(|lapse| state.saw_begin(lapse, first))
+}
+
+/// A trade that is not indexed yet could turn `expired` into `filled`. So could an order that polling has missed.
+fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &Knowledge) -> bool {
+    let has_all_trades = state.block_number >= known.clock.trades_from && state.unscanned.is_none();
+    let may_lack_orders = public.state != LifecycleState::Cancelled && lacks_owners_orders(state, known);
+    has_all_trades && !state.has_due_work() && !may_lack_orders
+}
+
+/// Whether every event of its parts has been written, so that its own comes last.
+fn story_is_complete(state: &GeneratorState, known: &Knowledge) -> bool {
+    let last_events = [state.last_events.last_trade, state.last_events.last_invalidation];
+    state.tally.ended_count() == state.tally.order_count
+        && state.tally.awaited_trade_count == 0
+        && last_events.iter().flatten().all(|event| event.block_timestamp.is_some())
+        && !lacks_owners_orders(state, known)
+}
+
+fn lacks_owners_orders(state: &GeneratorState, known: &Knowledge) -> bool {
+    state.wants_history || state.outline.needs_history && known.owner_is_stale
+}
+
+impl GeneratorState {
+    /// Whether a loss of authorisation began after the `first` head. What a first read finds may have held for years.
+    pub fn saw_begin(&self, lapse: Lapse, first: Block) -> bool {
+        let is_dated = match lapse.cause {
+            LapseCause::Removed => self.history.authorised_at().is_some(),
+            LapseCause::Restarted => self.history.starts_read().count() > 1,
+            LapseCause::CreatedAgain | LapseCause::RootReplaced => true,
+        };
+        self.block_number > first.number || is_dated && lapse.by > first.timestamp
+    }
+}

@@ -1,0 +1,248 @@
+//! A generator's derived schedule: which orders it yields, and when it was not authorised.
+
+use alloy::primitives::U256;
+
+use super::{
+    Generator, GeneratorState, INPUT_AT_HAND,
+    history::{Lapse, LapseCause, Start},
+    order_types::Input,
+    plan::{LimitHit, Plan, Rules},
+};
+use crate::domain::{
+    ids::{Amount, Timestamp},
+    part::order::{Cadence, Schedule},
+};
+
+/// Of earlier start times, only this many keep the parts that nobody posted.
+const MOST_EARLIER_STARTS: usize = 16;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outline {
+    /// Its orders are found by asking the handler, and not computed from its input.
+    pub polled: bool,
+    /// Its past orders must be searched for among its owner's.
+    pub needs_history: bool,
+    pub plan_limit: Option<LimitHit>,
+    /// The parts that count against the daily budgets.
+    pub wanted_parts: u32,
+    /// The start in force, for a generator that takes it from the cabinet.
+    pub start: Option<Amount>,
+    pub cadence: Option<Cadence>,
+    /// The last belongs to the start in force, unless the contract refuses that start.
+    pub segments: Vec<Segment>,
+    pub lapses: Vec<Lapse>,
+    /// When the last window under the start in force closes.
+    pub last_valid_to: Timestamp,
+    /// None of its orders can trade later than this, under any start.
+    pub alive_until: Timestamp,
+}
+
+/// The precomputed orders under one start time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Segment {
+    pub first_valid_to: Timestamp,
+    pub count: u32,
+    /// No read of the contract gave this start. It is inferred from orders.
+    pub inferred: bool,
+    /// Set once another start has taken over.
+    pub superseded: Option<Lapse>,
+}
+
+impl Generator {
+    /// What its input yields if it starts with its creation, and no budget holds it back.
+    pub fn plan_from_creation(&self, rules: Rules) -> Plan {
+        self.plan(U256::from(self.state.block_timestamp.0), None, rules)
+    }
+
+    fn plan(&self, start: U256, limit: Option<LimitHit>, rules: Rules) -> Plan {
+        let input = self.input(&self.static_input, start);
+        let plan = Plan::new(self.order_type, &input, limit, rules);
+        // An input that was loaded in part fails to decode, although the whole one did.
+        let is_cut_short = self.static_input.len() == INPUT_AT_HAND && !self.undecodable;
+        if is_cut_short && plan.decoding.decode_error.is_some() {
+            return Plan::polled(self.order_type, &input, limit, rules);
+        }
+        plan
+    }
+
+    /// Decodes the whole input, which only its event has.
+    pub fn decode(&mut self, static_input: &[u8], rules: Rules) {
+        let start = self.state.outline.start.map_or(U256::from(self.state.block_timestamp.0), |start| start.0);
+        let decoding = Plan::new(self.order_type, &self.input(static_input, start), None, rules).decoding;
+        self.undecodable = decoding.decode_error.is_some();
+        self.new_decoding = Some(decoding);
+    }
+
+    fn input<'a>(&'a self, static_input: &'a [u8], cabinet: U256) -> Input<'a> {
+        Input { static_input, owner: self.state.owner, cabinet, constants: &self.state.constants }
+    }
+}
+
+impl Outline {
+    /// Also gives what the input means under the start in force.
+    pub fn derive(generator: &Generator, rules: Rules) -> (Self, Plan) {
+        let GeneratorState { history, block_timestamp: created_at, .. } = &generator.state;
+        let assumed = generator.plan_from_creation(rules);
+        let (wanted_parts, assumed_end) = (assumed.wanted_parts, assumed.alive_until);
+        // Each restart writes all the parts anew, so together they are held to the limit on one TWAP's.
+        let restarts = history.starts_read().count().saturating_sub(1) as u64;
+        let has_too_many = restarts * u64::from(wanted_parts) > rules.max_precomputed_parts.into();
+        let limit = (generator.state.owner_limit)
+            .or(generator.state.over_chain_budget.then_some(LimitHit::ChainParts))
+            .or(has_too_many.then_some(LimitHit::TooManyParts));
+
+        let cadence = assumed.schedule.as_ref().and_then(Schedule::cadence).filter(|_| limit.is_none());
+        let starts = if assumed.uses_cabinet { history.starts(*created_at, cadence) } else { Vec::new() };
+        let start = starts.last().map_or(U256::from(created_at.0), |start| start.time);
+        let is_as_assumed = limit.is_none() && start == U256::from(created_at.0);
+        let plan = if is_as_assumed { assumed } else { generator.plan(start, limit, rules) };
+
+        let current = plan.schedule.as_ref().map(|schedule| Segment {
+            first_valid_to: schedule.first_valid_to(),
+            count: schedule.count(),
+            inferred: starts.last().is_some_and(|start| start.inferred),
+            superseded: None,
+        });
+        let segments = cadence.map_or_else(|| Vec::from_iter(current), |cadence| segments(&starts, cadence, current));
+        let end_of = |segment: &Segment| Some(cadence?.after(segment.first_valid_to, segment.count.saturating_sub(1)));
+        let outline = Self {
+            polled: plan.polled,
+            needs_history: plan.needs_history,
+            plan_limit: plan.plan_limit,
+            wanted_parts,
+            start: plan.uses_cabinet.then_some(Amount(start)),
+            cadence: cadence.filter(|_| !plan.polled),
+            alive_until: segments.iter().filter_map(end_of).fold(plan.alive_until.max(assumed_end), Timestamp::max),
+            segments,
+            lapses: history.lapses(*created_at),
+            last_valid_to: plan.alive_until,
+        };
+        (outline, plan)
+    }
+
+    pub fn total_parts(&self) -> u32 {
+        self.segments.iter().fold(0, |total, segment| total.saturating_add(segment.count))
+    }
+
+    /// Whether the contract would refuse it as it stands, or could not decode it.
+    pub fn is_refused(&self) -> bool {
+        !self.polled && self.segments.last().is_none_or(|last| last.superseded.is_some())
+    }
+
+    /// The loss of authorisation that it has not come back from.
+    pub fn ending(&self) -> Option<Lapse> {
+        self.lapses.last().copied().filter(|lapse| lapse.until.is_none())
+    }
+
+    /// The cadence, if its start can move, so that its orders can tell of a start time.
+    pub fn movable_cadence(&self) -> Option<Cadence> {
+        self.cadence.filter(|_| self.start.is_some())
+    }
+
+    /// The `validTo` of each precomputed order, from the one at `place` on.
+    pub fn closings(&self, mut place: u32) -> impl Iterator<Item = Timestamp> {
+        self.segments.iter().flat_map(move |segment| {
+            let (skipped, first) = (place.min(segment.count), segment.first_valid_to);
+            place -= skipped;
+            (skipped..segment.count).map(move |index| self.cadence.map_or(first, |cadence| cadence.after(first, index)))
+        })
+    }
+
+    pub fn segment_of(&self, valid_to: Timestamp) -> Option<&Segment> {
+        self.segments.iter().rev().find(|segment| self.index_in(segment, valid_to).is_some())
+    }
+
+    fn index_in(&self, segment: &Segment, valid_to: Timestamp) -> Option<u32> {
+        match self.cadence {
+            Some(cadence) => Cadence { count: segment.count, ..cadence }.index(segment.first_valid_to, valid_to),
+            None => (segment.first_valid_to == valid_to).then_some(0),
+        }
+    }
+
+    /// A part's number starts at 1, and counts on through restarts.
+    pub(super) fn number_of(&self, valid_to: Timestamp) -> Option<u32> {
+        self.segments.iter().enumerate().rev().find_map(|(place, segment)| {
+            let first = self.index_in(segment, valid_to)? + 1;
+            Some(self.segments[..place].iter().fold(first, |number, earlier| number.saturating_add(earlier.count)))
+        })
+    }
+
+    /// The time without authorisation in which a window closes, if there is one.
+    pub fn cut(&self, valid_to: Timestamp) -> Option<Lapse> {
+        let restart = self.segment_of(valid_to).and_then(|segment| segment.superseded);
+        self.lapses.iter().copied().chain(restart).filter(|lapse| lapse.cuts(valid_to)).min_by_key(|lapse| lapse.by)
+    }
+}
+
+impl GeneratorState {
+    /// Takes on a newly derived schedule, and marks the work that the change leaves to do. Gives the old one.
+    pub fn adopt(&mut self, outline: Outline) -> Outline {
+        let old = std::mem::replace(&mut self.outline, outline);
+        let (new, due) = (&self.outline, &mut self.due);
+        let orders = |outline: &Outline| Vec::from_iter(outline.segments.iter().map(|s| (s.first_valid_to, s.count)));
+        if orders(&old) != orders(new) {
+            due.offer_parts_again();
+            (self.expanded, self.twin_orders) = Default::default();
+        }
+        self.expanded |= new.total_parts() == 0;
+        if old == Outline::default() {
+            return old;
+        }
+        if old.segments != new.segments || old.polled != new.polled {
+            due.revisit_all();
+        } else if let Some((from, to)) = differing_span(&old.lapses, &new.lapses) {
+            due.revisit_between(from, to);
+        }
+        self.history_read &= old.polled == new.polled;
+        due.needs_recount |= old.movable_cadence() != new.movable_cadence() && !self.history.sightings.is_empty();
+        old
+    }
+
+    /// Whether it may have run under a start that neither a read nor its creation time gives.
+    pub fn start_is_in_doubt(&self) -> bool {
+        let Some(cadence) = self.outline.movable_cadence() else { return false };
+        let from_creation = |time| cadence.index(self.block_timestamp, time).is_some();
+        match self.history.starts_read().next() {
+            Some(first) => first.0 != U256::from(self.block_timestamp.0),
+            None => {
+                self.outline.ending().is_some()
+                    && !self.history.sightings.iter().any(|seen| from_creation(seen.first_at))
+            }
+        }
+    }
+}
+
+/// An earlier start keeps the parts that had opened when it was last seen, unless a later one yields them too.
+fn segments(starts: &[Start], cadence: Cadence, current: Option<Segment>) -> Vec<Segment> {
+    let mut segments = Vec::from_iter(current);
+    for [start, next] in starts.array_windows().rev().take(MOST_EARLIER_STARTS) {
+        let Ok(time) = u32::try_from(start.time).map(|time| Timestamp(time.into())) else { continue };
+        let by = next.first_seen.max(start.last_seen.next());
+        let superseded = Some(Lapse { cause: LapseCause::Restarted, after: start.last_seen, by, until: None });
+        let first_valid_to = cadence.closing(time);
+        let taken_from = |later: &Segment| {
+            let is_inside = Cadence { count: later.count, ..cadence }.index(later.first_valid_to, first_valid_to);
+            is_inside.map(|_| 0).or(cadence.index(first_valid_to, later.first_valid_to))
+        };
+        let fitting = cadence.opened(first_valid_to, Timestamp::NEVER.previous());
+        let count =
+            segments.iter().filter_map(taken_from).fold(cadence.opened(time, start.last_seen).min(fitting), u32::min);
+        if count > 0 {
+            segments.insert(0, Segment { first_valid_to, count, inferred: start.inferred, superseded });
+        }
+    }
+    segments
+}
+
+/// The range of `validTo` in which the two lists can cut different parts.
+fn differing_span(old: &[Lapse], new: &[Lapse]) -> Option<(Timestamp, Timestamp)> {
+    let span = |place: usize| match (old.get(place), new.get(place)) {
+        (Some(old), Some(new)) if old == new => None,
+        // Each response about a removed TWAP moves its last sign of life, so only the parts in between are revisited.
+        (Some(old), Some(new)) if *old == (Lapse { after: old.after, ..*new }) => {
+            Some((old.after.min(new.after), old.after.max(new.after)))
+        }
+        (old, new) => Some((old.into_iter().chain(new).map(|lapse| lapse.after).min()?, Timestamp::NEVER)),
+    };
+    (0..old.len().max(new.len())).filter_map(span).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}

@@ -1,0 +1,229 @@
+//! A generator's status, and the other columns that follow from its schedule and its totals.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Generator, GeneratorState, PublicColumns, ending::End, history::LapseCause, plan::LimitHit};
+use crate::domain::ids::Timestamp;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum GeneratorStatus {
+    #[default]
+    Active,
+    Cancelled,
+    Completed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FillStatus {
+    None,
+    Partial,
+    Full,
+}
+
+/// How soon the contract is to be asked whether a generator is authorised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Watch {
+    /// Its authorisation has never been read.
+    First,
+    /// It is active, or something suggests that it has come back.
+    Often,
+    /// It was removed, and its owner could create it again without an event.
+    Removed,
+    /// It ran out, and its owner could restart it without an event. These are many, so they have their own rotation.
+    Finished,
+}
+
+/// Computes a generator's public columns, and what is to be asked about it next. `now` is the chain's time.
+pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
+    let Generator { state, public, polling, order_type, undecodable, .. } = &mut generator;
+    let (order_status, why) = state.status();
+    if why.is_some() || public.order_status != GeneratorStatus::Active {
+        polling.last_poll_result = why;
+    }
+    polling.history_backfilled = state.history_read || !state.outline.needs_history;
+    if order_status != public.order_status && state.twin_orders.order_count > 0 {
+        // What a long schedule has noted of its twin's orders is not refreshed at every fill.
+        state.due.offer_parts_again();
+    }
+
+    let unchecked = (state.is_unchecked && order_status == GeneratorStatus::Active).then_some(LimitHit::Unchecked);
+    let lifecycle = state.lifecycle(order_status, now);
+    let noticed_at = public.end.filter(|end| end.is_estimate() && public.state == lifecycle).map_or(now, |end| end.by);
+    *public = PublicColumns {
+        order_status,
+        fill_status: state.fill_status().filter(|_| !*undecodable || order_type.has_totals()),
+        all_candidates_known: !*undecodable && !state.outline.polled && state.expanded,
+        limit_hit: state.poll_limit.or(state.outline.plan_limit).or(state.event_limit).or(unchecked),
+        state: lifecycle,
+        sell_token: state.goal.sell_token,
+        buy_token: state.goal.buy_token,
+        end: End::of(state, order_status, lifecycle, noticed_at, now),
+        orders_held_by: state.twin_orders.holder.clone(),
+        ..public.clone()
+    };
+
+    if let Some(deadline) = state.deadline().filter(|deadline| *deadline < now && state.outline.ending().is_none()) {
+        // Only a read after its deadline shows that a later removal did not cut it short.
+        state.check_again_after(deadline);
+    }
+    state.missed_windows = state.count_missed_windows(now);
+    state.watch = state.next_watch(order_status);
+    // A request by UID is cheaper than the owner's history, and may settle the doubt.
+    let doubt_remains = state.start_is_in_doubt() && state.expanded && state.tally.unasked_count == 0;
+    state.wants_history = !state.history_read && (state.outline.needs_history || doubt_remains);
+    state.due.wake_at = state.next_change_by_the_clock(now).filter(|_| order_status == GeneratorStatus::Active);
+    generator
+}
+
+impl GeneratorState {
+    /// The status and, unless it is `Active`, the `lastPollResult` that explains it.
+    pub fn status(&self) -> (GeneratorStatus, Option<String>) {
+        use GeneratorStatus::{Active, Cancelled, Completed};
+        let (polled, last_valid_to, ending) = (self.outline.polled, self.outline.last_valid_to, self.outline.ending());
+        let total_parts = u64::from(self.outline.total_parts());
+        let has_last_window = last_valid_to != Timestamp::NEVER && (polled || total_parts > 0);
+        let outlasted_it = match ending {
+            Some(ending) => ending.after >= last_valid_to,
+            None => self.history.authorised_at().is_some_and(|time| time > last_valid_to),
+        };
+        let order_count = self.tally.order_count + self.twin_orders.order_count;
+        let settled_count = self.tally.settled_count + self.twin_orders.settled_count;
+        let all_are_settled = order_count >= total_parts.max(1) && settled_count == order_count;
+
+        let (status, why) = if let Some(refusal) = &self.refusal {
+            (Completed, format!("pollNever:{}", refusal.reason))
+        } else if !polled && self.expanded && all_are_settled {
+            (Completed, "precompute:allTerminal".into())
+        } else if has_last_window && outlasted_it {
+            (Completed, "precompute:lastWindowClosed".into())
+        } else if let Some(ending) = ending {
+            let why = match ending.cause {
+                LapseCause::Removed if polled => "cancelled:SingleOrderNotAuthed",
+                LapseCause::Removed => "cancelled:removeMapping",
+                LapseCause::CreatedAgain | LapseCause::Restarted => "cancelled:createdAgain",
+                LapseCause::RootReplaced => "cancelled:rootReplaced",
+            };
+            (Cancelled, why.into())
+        } else {
+            return (Active, None);
+        };
+        (status, Some(why))
+    }
+
+    fn fill_status(&self) -> Option<FillStatus> {
+        let total_parts = self.outline.total_parts();
+        if self.outline.polled {
+            None
+        } else if total_parts > 0 && self.fulfilled_count() >= total_parts.into() {
+            Some(FillStatus::Full)
+        } else if self.has_traded() {
+            Some(FillStatus::Partial)
+        } else {
+            Some(FillStatus::None)
+        }
+    }
+
+    fn next_watch(&self, status: GeneratorStatus) -> Option<Watch> {
+        let can_return = match self.outline.ending().map(|ending| ending.cause) {
+            _ if self.refusal.is_some() || self.history.replaced_at.is_some() => false,
+            Some(cause) => cause == LapseCause::Removed,
+            None => self.outline.start.is_some(),
+        };
+        match status == GeneratorStatus::Active {
+            false if !can_return => None,
+            _ if self.history.stretches.is_empty() => Some(Watch::First),
+            false if self.check_after.is_none() && status == GeneratorStatus::Cancelled => Some(Watch::Removed),
+            false if self.check_after.is_none() => Some(Watch::Finished),
+            _ => Some(Watch::Often),
+        }
+    }
+
+    /// A schedule that is too long to precompute has parts only for the orders that were found. Its other windows are
+    /// counted as they close, up to the last time at which it is known to have been authorised.
+    fn count_missed_windows(&self, now: Timestamp) -> u64 {
+        let Some((cadence, start)) = self.goal.cadence.zip(self.goal.starts_at).filter(|_| self.outline.polled) else {
+            return 0;
+        };
+        let until = self.outline.ending().map_or(now.previous(), |ending| ending.after);
+        let closed_windows = u64::from(cadence.opened(cadence.closing(start), until));
+        let has_later_order = self.tally.order_count > 0 && self.latest_valid_to > until;
+        closed_windows.saturating_sub(self.tally.order_count - u64::from(has_later_order))
+    }
+
+    /// When its state or its summary changes next with no new fact. A precomputed generator is woken by its parts.
+    fn next_change_by_the_clock(&self, now: Timestamp) -> Option<Timestamp> {
+        let windows = self.goal.cadence.zip(self.goal.starts_at).filter(|_| self.outline.polled);
+        let next_close = windows.map(|(cadence, start)| {
+            let first_close = cadence.closing(start).next();
+            cadence.after(first_close, cadence.opened(first_close, now))
+        });
+        let times = [self.goal.starts_at, self.deadline().map(Timestamp::next), next_close];
+        times.into_iter().flatten().filter(|time| *time > now).min()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{GeneratorStatus::*, *};
+    use crate::domain::{
+        facts::Authorisation,
+        generator::{Outline, Segment, goal::Goal, tally::Tally, traces::TwinOrders},
+        ids::{BlockNumber, EventId},
+        part::order::Cadence,
+    };
+
+    /// Two parts, the last of which closes at 500.
+    fn twap(reads: &[(u64, bool)], order_count: u64, settled_count: u64) -> GeneratorState {
+        let mut state = GeneratorState { expanded: true, ..GeneratorState::default() };
+        for &(time, authorised) in reads {
+            let (block_number, block_timestamp) = (BlockNumber(time), Timestamp(time));
+            let event_id = EventId::default();
+            state.history.record(&Authorisation { event_id, authorised, cabinet: None, block_number, block_timestamp });
+        }
+        state.outline = Outline {
+            segments: vec![Segment { first_valid_to: Timestamp(400), count: 2, inferred: false, superseded: None }],
+            last_valid_to: Timestamp(500),
+            lapses: state.history.lapses(Timestamp(0)),
+            ..Outline::default()
+        };
+        state.tally = Tally { order_count, settled_count, ..Tally::default() };
+        state
+    }
+
+    #[test]
+    fn a_closed_schedule_completes_only_once_it_is_seen_authorised() {
+        let status = |reads: &[_], order_count, settled_count| twap(reads, order_count, settled_count).status().0;
+        assert_eq!([status(&[(500, true)], 2, 0), status(&[(501, true)], 2, 0)], [Active, Completed]);
+        let removed = [(400, true), (900, false)];
+        assert_eq!(
+            [status(&removed, 2, 0), status(&removed, 1, 1), status(&removed, 2, 2)],
+            [Cancelled, Cancelled, Completed]
+        );
+    }
+
+    #[test]
+    fn a_generator_runs_for_as_long_as_the_orders_that_its_twin_holds() {
+        let status = |settled_count| {
+            let twin_orders = TwinOrders { order_count: 1, settled_count, ..TwinOrders::default() };
+            GeneratorState { twin_orders, ..twap(&[(450, true)], 1, 1) }.status().0
+        };
+        assert_eq!([status(0), status(1)], [Active, Completed]);
+    }
+
+    #[test]
+    fn a_polled_schedule_counts_its_closed_windows_that_have_no_order() {
+        let cadence = Some(Cadence { interval_seconds: 100, open_seconds: 99, count: 1_000 });
+        let state = GeneratorState {
+            goal: Goal { cadence, starts_at: Some(Timestamp(1_000)), ..Goal::default() },
+            outline: Outline { polled: true, ..Outline::default() },
+            tally: Tally { order_count: 2, ..Tally::default() },
+            latest_valid_to: Timestamp(1_599),
+            ..GeneratorState::default()
+        };
+        // Five windows have closed, and one of the two orders is the sixth's.
+        assert_eq!([1_550, 1_600, 1_700].map(|now| state.count_missed_windows(Timestamp(now))), [4, 4, 5]);
+        assert_eq!(state.next_change_by_the_clock(Timestamp(1_550)), Some(Timestamp(1_600)));
+    }
+}

@@ -1,0 +1,137 @@
+//! Brings the log in line with what a commit has made true and false, so that replaying the events gives the rows.
+//!
+//! An event *stands* until it is retracted. One that stands is never repeated, which makes a reindex silent.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet},
+};
+
+use serde_json::json;
+
+use super::{ChangeKind, Event, EventKey, LogEntry, PastEvent};
+use crate::domain::{
+    chain::blocks::Block,
+    ids::{EventId, OrderUid, Timestamp},
+    ledger::Store,
+};
+
+/// The fields of an event's `data` that state its outcome. If one of them has changed, the event is told again.
+const PART_OUTCOME: &[&str] = &["statusReason", "cause"];
+const GENERATOR_OUTCOME: &[&str] = &["state"];
+
+/// What a commit has changed, in the terms of the timeline.
+#[derive(Default)]
+pub struct Story {
+    pub now_true: Vec<PendingEvent>,
+    pub now_false: Vec<EventKey>,
+}
+
+pub struct PendingEvent {
+    pub kind: ChangeKind,
+    pub generator_id: Option<EventId>,
+    pub order_uid: Option<OrderUid>,
+    pub event: Event,
+    /// Where it belongs in the story. For a posting this is when the order opened, and not when we learnt of it.
+    pub happened_at: Timestamp,
+    pub policy: EmitPolicy,
+}
+
+#[derive(Clone, PartialEq)]
+pub enum EmitPolicy {
+    /// It happened after indexing began.
+    Always,
+    /// It is history, but a reader who gets a retraction about the same order must learn what holds instead.
+    AfterRetraction,
+    /// A retraction about the same order says as much.
+    UnlessRetraction,
+    /// It makes sense only to a reader who has this earlier event.
+    After(EventKey),
+}
+
+/// Gives the retractions, newest first, and then the new events in the order of the story.
+pub async fn reconcile<S: Store>(store: &S, story: Story, head: Block) -> Result<Vec<LogEntry>, S::Error> {
+    let Story { mut now_true, now_false } = story;
+    let mut keys = now_false.clone();
+    for pending in &now_true {
+        keys.push(pending.event.claim.clone());
+        keys.extend(if let EmitPolicy::After(key) = &pending.policy { Some(key.clone()) } else { None });
+    }
+    if keys.is_empty() {
+        return Ok(Vec::new());
+    }
+    let past = store.last_events(&keys).await?.into_iter().filter(|past| past.kind != ChangeKind::Retracted);
+    let standing = BTreeMap::from_iter(past.map(|past| (past.claim.clone(), past)));
+
+    let mut untrue = BTreeSet::from_iter(now_false);
+    now_true.retain(|pending| {
+        let key = &pending.event.claim;
+        let is_told = standing.get(key).is_some_and(|past| has_same_outcome(past, pending));
+        let _ = if is_told { untrue.remove(key) } else { untrue.insert(key.clone()) };
+        !is_told
+    });
+    let mut untrue = Vec::from_iter(untrue.iter().filter_map(|key| standing.get(key)));
+    untrue.sort_by_key(|past| Reverse(past.sequence));
+    let retracted =
+        BTreeSet::from_iter(untrue.iter().map(|past| subject(past.kind, &past.generator_id, past.order_uid)));
+    let mut entries = Vec::from_iter(untrue.into_iter().map(|past| retraction(past, head)));
+
+    now_true.sort_by_key(place_in_the_story);
+    let mut told = BTreeSet::new();
+    for PendingEvent { kind, generator_id, order_uid, event, policy, .. } in now_true {
+        let has_retraction = retracted.contains(&subject(kind, &generator_id, order_uid));
+        let is_emitted = match policy {
+            EmitPolicy::Always => true,
+            EmitPolicy::AfterRetraction => has_retraction,
+            EmitPolicy::UnlessRetraction => !has_retraction,
+            EmitPolicy::After(earlier) => standing.contains_key(&earlier) || told.contains(&earlier),
+        };
+        if is_emitted && told.insert(event.claim.clone()) {
+            entries.push(LogEntry { event: Some(event), ..LogEntry::new(kind, generator_id, order_uid) });
+        }
+    }
+    Ok(entries)
+}
+
+fn has_same_outcome(past: &PastEvent, pending: &PendingEvent) -> bool {
+    let fields = match pending.kind {
+        ChangeKind::PartExpired | ChangeKind::PartCancelled => PART_OUTCOME,
+        ChangeKind::Completed | ChangeKind::Cancelled => GENERATOR_OUTCOME,
+        _ => &[],
+    };
+    fields.iter().all(|field| past.data[field] == pending.event.data[field])
+}
+
+/// What an event is about: one order, a generator's obstacles, or the generator itself.
+fn subject(
+    kind: ChangeKind,
+    generator_id: &Option<EventId>,
+    uid: Option<OrderUid>,
+) -> (bool, Option<EventId>, Option<OrderUid>) {
+    let is_obstacle = matches!(kind, ChangeKind::ObstacleOpened | ChangeKind::ObstacleClosed);
+    (is_obstacle, generator_id.clone().filter(|_| uid.is_none()), uid)
+}
+
+/// A generator's creation comes first and its end last, whatever their times. Parts that end together keep their order.
+fn place_in_the_story(pending: &PendingEvent) -> impl Ord + use<> {
+    let phase = match pending.kind {
+        ChangeKind::Created => 0,
+        ChangeKind::Completed | ChangeKind::Cancelled => 2,
+        _ => 1,
+    };
+    (phase, pending.happened_at, pending.order_uid.map(|uid| uid.valid_to()), pending.kind)
+}
+
+fn retraction(past: &PastEvent, head: Block) -> LogEntry {
+    let event = Event {
+        claim: past.claim.clone(),
+        owner: past.owner,
+        resolved_owner: past.resolved_owner,
+        tx_hash: None,
+        block_number: head.number,
+        timestamp: head.timestamp,
+        data: json!({ "kind": past.kind, "data": past.data }),
+        retracts: Some(past.sequence),
+    };
+    LogEntry { event: Some(event), ..LogEntry::new(ChangeKind::Retracted, past.generator_id.clone(), past.order_uid) }
+}

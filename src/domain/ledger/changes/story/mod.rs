@@ -1,0 +1,269 @@
+//! Which events a commit has made true or false, and which of them are news and not history.
+
+mod data;
+
+use serde_json::Value;
+
+use super::{
+    ChangeKind, Event, EventKey,
+    deletions::deleted,
+    events::{EmitPolicy, PendingEvent, Story},
+};
+use crate::domain::{
+    chain::blocks::Block,
+    facts::Trade,
+    generator::{Generator, GeneratorStatus, history::Stretch, lifecycle::LifecycleState},
+    ids::{EventId, OrderUid},
+    ledger::{OrderEvents, rows::Rows},
+    obstacles::obstacle::Obstacle,
+    orderbook::listing::OrderStatus,
+    part::{Part, StatusReason},
+};
+
+pub fn of(rows: &Rows<'_>, is_continuing: bool) -> Story {
+    let Some(first) = rows.chain.first_head else { return Story::default() };
+    let mut teller = Teller { rows, first, is_continuing, story: Story::default() };
+    rows.order_events.changes().for_each(|(before, after)| teller.trades(before, after));
+    rows.parts.changes().for_each(|(before, after)| teller.part(before, after));
+    rows.generators.changes().for_each(|(before, after)| teller.generator(before, after));
+    rows.obstacles.changes().for_each(|(before, after)| teller.obstacle(before, after));
+    teller.flash_loans();
+    teller.story.now_false.extend(rows.orphaned_events.iter().cloned());
+    teller.story
+}
+
+struct Teller<'a> {
+    rows: &'a Rows<'a>,
+    /// What happened up to this block is history.
+    first: Block,
+    is_continuing: bool,
+    story: Story,
+}
+
+impl Teller<'_> {
+    /// An event as of the head. Callers set what they know better.
+    fn pending(
+        &self,
+        kind: ChangeKind,
+        generator: &Generator,
+        order_uid: Option<OrderUid>,
+        data: Value,
+    ) -> PendingEvent {
+        let (head, id) = (self.rows.chain.head(), generator.id());
+        let event = Event {
+            claim: order_uid.map_or_else(|| EventKey::new(kind, id), |uid| EventKey::new(kind, uid)),
+            owner: generator.state.owner,
+            resolved_owner: generator.public.resolved_owner,
+            tx_hash: None,
+            block_number: head.number,
+            timestamp: head.timestamp,
+            data,
+            retracts: None,
+        };
+        let (generator_id, policy) = (Some(id.clone()), EmitPolicy::Always);
+        PendingEvent { kind, generator_id, order_uid, event, happened_at: head.timestamp, policy }
+    }
+
+    /// Whether this commit only corrects what an earlier release stored of the generator.
+    fn is_correcting(&self, id: &EventId) -> bool {
+        self.is_continuing && self.rows.generators.stored(id).is_some_and(|stored| stored.state.due.is_correction)
+    }
+
+    fn holder(&self, part: &Part) -> &Generator {
+        self.rows.generators.get(&part.generator_id).expect("a part has a generator")
+    }
+
+    fn trades<'e>(&mut self, before: Option<&'e OrderEvents>, after: Option<&'e OrderEvents>) {
+        self.story.now_false.extend(OrderEvents::only_public_in(before, after).map(trade_key));
+        // A trade whose log came without a time is told once that has been fetched.
+        let timed = |side| {
+            OrderEvents::public_trades(side).iter().filter_map(|it| Some((&it.trade, it.trade.block_timestamp?)))
+        };
+        let new = timed(after).filter(|(trade, _)| timed(before).all(|(told, _)| told.log() != trade.log()));
+        for (trade, time) in new.filter(|(trade, _)| trade.block_number > self.first.number) {
+            let part = self.rows.parts.get(&trade.order_uid).expect("a public trade has a part");
+            let (holder, uid) = (self.holder(part), Some(part.uid()));
+            let mut traded = self.pending(ChangeKind::PartTraded, holder, uid, data::trade(holder, part, trade));
+            traded.happened_at = time;
+            let event = &mut traded.event;
+            (event.claim, event.tx_hash) = (trade_key(trade), Some(trade.tx_hash));
+            (event.block_number, event.timestamp) = (trade.block_number, time);
+            self.story.now_true.push(traded);
+        }
+    }
+
+    fn part(&mut self, before: Option<&Part>, after: Option<&Part>) {
+        let outcome =
+            |part: &Part| (part.state.status, part.state.status_reason, part.cause, part.facts.invalidated_in);
+        let part = after.or(before).expect("a change has a side");
+        if before.map(outcome) == after.map(outcome) || self.is_correcting(&part.generator_id) {
+            return;
+        }
+        let [was, is] = [before, after].map(|part| part.and_then(|part| part.state.status));
+        let is_no_order_now = was.is_some() && is.is_none();
+        let untrue = before.and_then(part_ending).into_iter().chain(is_no_order_now.then_some(ChangeKind::PartPosted));
+        self.story.now_false.extend(untrue.map(|kind| EventKey::new(kind, part.uid())));
+
+        let opening = (is == Some(OrderStatus::Open)).then_some(ChangeKind::PartPosted);
+        let Some(kind) = after.and_then(part_ending).or(opening) else { return };
+        let is_news = self.is_news(kind, before, part) && (kind != ChangeKind::PartPosted || was.is_none());
+        // History's parts are many, and a new one has no event that could be retracted.
+        if is_news || was.is_some() {
+            let holder = self.holder(part);
+            let mut pending = self.pending(kind, holder, Some(part.uid()), data::part(holder, part));
+            pending.policy = if is_news { EmitPolicy::Always } else { EmitPolicy::AfterRetraction };
+            if kind == ChangeKind::PartPosted {
+                pending.happened_at = pending.happened_at.min(part.opens().max(holder.state.block_timestamp));
+            } else if kind == ChangeKind::PartExpired {
+                pending.happened_at = pending.happened_at.min(part.valid_to().next());
+                pending.event.timestamp = pending.happened_at;
+            }
+            self.story.now_true.push(pending);
+        }
+    }
+
+    /// Whether the part got this far after indexing began.
+    fn is_news(&self, kind: ChangeKind, before: Option<&Part>, part: &Part) -> bool {
+        let (first, holder) = (self.first, &self.holder(part).state);
+        let opened_since = part.available_at() > first.timestamp;
+        let closed_since = part.valid_to() >= first.timestamp;
+        let was_asked_about =
+            before.is_some_and(|before| before.facts.asked_at.is_some() || before.facts.book.is_some());
+        match (kind, part.state.status_reason) {
+            (ChangeKind::PartPosted, _) => opened_since || was_asked_about && part.facts.book.is_some(),
+            (ChangeKind::PartExpired, _) => closed_since,
+            (_, Some(StatusReason::ParentRemoved)) => {
+                holder.outline.cut(part.valid_to()).is_some_and(|lapse| holder.saw_begin(lapse, first))
+            }
+            (_, Some(StatusReason::Invalidated)) => part.facts.invalidated_in > Some(first.number),
+            _ => opened_since || was_asked_about && closed_since,
+        }
+    }
+
+    fn generator(&mut self, before: Option<&Generator>, after: Option<&Generator>) {
+        let generator @ Generator { state, public, .. } = after.or(before).expect("a change has a side");
+        if self.is_correcting(generator.id()) {
+            return;
+        }
+        let [was, is] = [before, after].map(|generator| generator.and_then(announced_end));
+        if was != is || after.is_none() {
+            // After a reindex, or from an earlier release, the standing event may be of the other kind.
+            let kinds = [ChangeKind::Completed, ChangeKind::Cancelled].into_iter();
+            let kinds = kinds.chain(after.is_none().then_some(ChangeKind::Created));
+            self.story.now_false.extend(kinds.map(|kind| EventKey::new(kind, generator.id())));
+        }
+        let last_kept = after.and_then(|after| after.state.history.stretches.last()).map(|last| last.first_block);
+        let stretches = before.into_iter().flat_map(|before| &before.state.history.stretches);
+        let lost = stretches.filter(|stretch| Some(stretch.first_block) > last_kept);
+        self.story.now_false.extend(lost.map(|stretch| return_key(generator.id(), stretch)));
+        if after.is_none() {
+            return;
+        }
+
+        let pending = |kind| self.pending(kind, generator, None, data::generator(generator));
+        let (is_recent, mut now_true) = (state.block_number > self.first.number, Vec::new());
+        if before.is_none() && is_recent {
+            let mut created = pending(ChangeKind::Created);
+            created.event.tx_hash = generator.new_creation.as_ref().map(|creation| creation.tx_hash);
+            (created.event.block_number, created.event.timestamp) = (state.block_number, state.block_timestamp);
+            now_true.push(created);
+        }
+        if let Some(((kind, _), end)) = is.filter(|_| was != is).zip(public.end) {
+            let mut ended = pending(kind);
+            ended.event.timestamp = end.at;
+            now_true.push(ended);
+        }
+        // Its owner has brought it back, and its end was history, which has no event to retract.
+        let had_ended = before.is_some_and(|it| it.public.end.is_some() && it.state.awaits_outcome_since.is_none());
+        if let Some(stretch) = state.history.stretches.last().filter(|_| had_ended && public.end.is_none())
+            && (is_recent || state.is_followed)
+        {
+            let mut again = PendingEvent { policy: EmitPolicy::UnlessRetraction, ..pending(ChangeKind::Created) };
+            again.event.claim = return_key(generator.id(), stretch);
+            now_true.push(again);
+        }
+        self.story.now_true.extend(now_true);
+    }
+
+    fn obstacle(&mut self, before: Option<&Obstacle>, after: Option<&Obstacle>) {
+        let obstacle = after.or(before).expect("a change has a side");
+        if self.rows.forgotten_obstacles.contains(&obstacle.key()) {
+            return;
+        }
+        let opened = [before, after].map(|side| side.map(|it| (it.since_block, it.since_timestamp)));
+        let closed = [before, after].map(|side| side.and_then(|it| it.until_block.zip(it.until_timestamp)));
+        for (kind, moments) in [(ChangeKind::ObstacleOpened, opened), (ChangeKind::ObstacleClosed, closed)] {
+            match moments {
+                [Some(_), None] => self.story.now_false.push(obstacle_key(kind, obstacle)),
+                [None, Some(moment)] if !self.is_correcting(&obstacle.generator_id) => {
+                    let generator =
+                        self.rows.generators.get(&obstacle.generator_id).expect("an obstacle has a generator");
+                    let mut pending = self.pending(kind, generator, None, data::obstacle(generator, obstacle, kind));
+                    pending.event.claim = obstacle_key(kind, obstacle);
+                    (pending.event.block_number, pending.event.timestamp) = moment;
+                    pending.happened_at = pending.event.timestamp;
+                    if kind == ChangeKind::ObstacleClosed {
+                        pending.policy = EmitPolicy::After(obstacle_key(ChangeKind::ObstacleOpened, obstacle));
+                    }
+                    self.story.now_true.push(pending);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn flash_loans(&mut self) {
+        let kind = ChangeKind::FlashLoanTraded;
+        self.story
+            .now_false
+            .extend(deleted(&self.rows.flash_loans).map(|gone| EventKey::new(kind, gone.loan.order_uid)));
+        let new = self.rows.flash_loans.edits().filter_map(|(before, after)| after.filter(|_| before.is_none()));
+        for loan in new.map(|record| &record.loan).filter(|loan| loan.block_number > self.first.number) {
+            let event = Event {
+                claim: EventKey::new(kind, loan.order_uid),
+                owner: loan.adapter,
+                resolved_owner: loan.owner,
+                tx_hash: Some(loan.tx_hash),
+                block_number: loan.block_number,
+                timestamp: loan.block_timestamp,
+                data: data::flash_loan(loan),
+                retracts: None,
+            };
+            let (order_uid, happened_at, policy) = (Some(loan.order_uid), loan.block_timestamp, EmitPolicy::Always);
+            self.story.now_true.push(PendingEvent { kind, generator_id: None, order_uid, event, happened_at, policy });
+        }
+    }
+}
+
+/// A fill is told of with its trade.
+fn part_ending(part: &Part) -> Option<ChangeKind> {
+    match part.state.status? {
+        OrderStatus::Expired => Some(ChangeKind::PartExpired),
+        OrderStatus::Cancelled => Some(ChangeKind::PartCancelled),
+        OrderStatus::Open | OrderStatus::Fulfilled => None,
+    }
+}
+
+fn announced_end(Generator { state, public, .. }: &Generator) -> Option<(ChangeKind, LifecycleState)> {
+    let is_cancelled = match public.state {
+        LifecycleState::Invalid => public.order_status == GeneratorStatus::Cancelled,
+        other => other == LifecycleState::Cancelled,
+    };
+    let kind = if is_cancelled { ChangeKind::Cancelled } else { ChangeKind::Completed };
+    state.end_is_announced.then_some((kind, public.state))
+}
+
+fn trade_key(trade: &Trade) -> EventKey {
+    let Trade { order_uid, block_number, log_index, .. } = trade;
+    EventKey::new(ChangeKind::PartTraded, format_args!("{order_uid} {block_number} {log_index}"))
+}
+
+/// A return is named after the read that found it, so that a reorg which loses that read takes the event back.
+fn return_key(id: &EventId, stretch: &Stretch) -> EventKey {
+    EventKey::new(ChangeKind::Created, format_args!("{id} again {}", stretch.first_block))
+}
+
+fn obstacle_key(kind: ChangeKind, obstacle: &Obstacle) -> EventKey {
+    let Obstacle { generator_id, since_block, .. } = obstacle;
+    EventKey::new(kind, format_args!("{generator_id} {} {since_block}", <&str>::from(obstacle.kind)))
+}

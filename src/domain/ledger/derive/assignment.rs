@@ -1,0 +1,128 @@
+//! Gives each order that a generator offers to the generator that should hold it.
+
+use alloy::primitives::Address;
+
+use crate::domain::{
+    generator::{Generator, GeneratorState, traces::OrderTrace},
+    ids::{EventId, Timestamp},
+    ledger::{GeneratorFilter, Store, rows::Rows},
+    part::{
+        Origin, Part,
+        order::{Domain, Schedule},
+    },
+};
+
+/// An owner can create twins without end, so only this many of its newest offer their parts again.
+const MOST_TWINS: usize = 1_000;
+
+/// The part that a generator's schedule yields for the window that closes at `valid_to`.
+pub fn scheduled_part(
+    state: &GeneratorState,
+    schedule: &Schedule,
+    valid_to: Timestamp,
+    domain: Domain,
+) -> Option<Part> {
+    Some(Part {
+        terms: schedule.order_until(valid_to)?.terms(domain, state.owner),
+        generator_id: state.event_id.clone(),
+        opens_at: state.outline.cadence.map(|cadence| cadence.opening(valid_to)),
+        creation_date: state.block_timestamp,
+        ..Part::default()
+    })
+}
+
+/// Adds the offered parts that are new, and moves known ones to a generator that ranks higher.
+pub async fn assign<S: Store>(store: &S, rows: &mut Rows<'_>, offers: Vec<Part>) -> Result<(), S::Error> {
+    let uids = Vec::from_iter(offers.iter().map(Part::uid));
+    rows.load_parts(store, &uids).await?;
+    let new = Vec::from_iter(uids.into_iter().filter(|uid| rows.parts.get(uid).is_none()));
+    rows.load_order_events(store, &new).await?;
+
+    for offer in offers {
+        let uid = offer.uid();
+        let Some(known) = rows.parts.get(&uid) else {
+            rows.parts.insert(offer);
+            rows.link_events(&uid);
+            continue;
+        };
+        let lacks_tokens = known.sell_token.is_none() && offer.sell_token.is_some();
+        let is_taken = if known.generator_id == offer.generator_id {
+            // A schedule's or the orderbook's word replaces a poll's.
+            known.facts.origin != offer.facts.origin && offer.facts.origin != Origin::Poll
+        } else {
+            resolve_shared_uid(rows, &OrderTrace::of(known), &offer.generator_id)
+        };
+        if is_taken || lacks_tokens {
+            rows.parts.update(&uid, |known| merged(known, offer, is_taken));
+        }
+    }
+    Ok(())
+}
+
+/// Two generators yield one order. True if the challenger takes it from its holder.
+fn resolve_shared_uid(rows: &mut Rows<'_>, order: &OrderTrace, challenger: &EventId) -> bool {
+    let (holder, valid_to) = (&order.generator_id, order.order_uid.valid_to());
+    let rank = |id| rows.generators.get(id).map(|generator| generator.state.ownership_rank(valid_to));
+    let is_taken = rank(challenger) > rank(holder);
+    let (winner, loser) = if is_taken { (challenger, holder) } else { (holder, challenger) };
+    let app_code = rows.generators.get(holder).and_then(|holder| holder.state.app_code.clone());
+    if let Some(Generator { state, .. }) = rows.generators.edit(winner) {
+        // The orderbook may never be asked about the order again.
+        state.app_code = state.app_code.take().or(app_code.filter(|_| order.posted_at.is_some()));
+        state.shares_orders = true;
+        state.twin_orders.holder.take_if(|id| state.outline.polled && id == loser);
+    }
+    if let Some(Generator { state, .. }) = rows.generators.edit(loser) {
+        state.shares_orders = true;
+        if state.outline.polled && state.outline.cut(valid_to).is_none() {
+            // A polled generator has no schedule to pass over, so it notes its twin here.
+            state.twin_orders.holder = Some(winner.clone());
+        }
+        if is_taken {
+            state.due.needs_recount |= order.posted_at.is_some() || order.invalidated_in.is_some();
+            state.due.offer_parts_again();
+        }
+    }
+    is_taken
+}
+
+/// A known part keeps what the chain and the orderbook have said of it, whoever holds it.
+fn merged(mut part: Part, offer: Part, is_taken: bool) -> Part {
+    (part.sell_token, part.buy_token) = (part.sell_token.or(offer.sell_token), part.buy_token.or(offer.buy_token));
+    if !is_taken {
+        return part;
+    }
+    (part.generator_id, part.opens_at) = (offer.generator_id, offer.opens_at);
+    part.terms.kind = part.terms.kind.or(offer.terms.kind);
+    if offer.facts.origin != Origin::Poll {
+        (part.creation_date, part.creation_date_is_estimate) = (offer.creation_date, offer.creation_date_is_estimate);
+    }
+    if offer.facts.origin != Origin::Poll || part.facts.origin == Origin::Schedule {
+        (part.facts.origin, part.facts.found_block) = (offer.facts.origin, offer.facts.found_block);
+    }
+    part
+}
+
+/// After a change to one of an owner's twins, any of them may rank highest for an order.
+pub async fn reoffer_shared_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    let owners = std::mem::take(&mut rows.owners_to_reoffer);
+    for id in load_twins(store, rows, Vec::from_iter(owners)).await? {
+        let state = &mut rows.generators.edit(&id).expect("it was chosen from those that exist").state;
+        state.due.offer_parts_again();
+        state.history_read &= !state.outline.polled;
+    }
+    Ok(())
+}
+
+/// The generators of these owners, which are sorted, that share UIDs with another.
+pub async fn load_twins<S: Store>(
+    store: &S,
+    rows: &mut Rows<'_>,
+    owners: Vec<Address>,
+) -> Result<Vec<EventId>, S::Error> {
+    if owners.is_empty() {
+        return Ok(Vec::new());
+    }
+    rows.generators.select(store, &GeneratorFilter::SharingUids(owners.clone()), MOST_TWINS).await?;
+    Ok(rows.generators.keys_where(|it| it.state.shares_orders && owners.binary_search(&it.state.owner).is_ok()))
+}

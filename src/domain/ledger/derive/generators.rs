@@ -1,0 +1,73 @@
+//! Derives each due generator from its schedule, its totals and its obstacles.
+
+use std::collections::BTreeMap;
+
+use super::obstacles;
+use crate::domain::{
+    chain::blocks::BlockRange,
+    generator::{
+        self,
+        news::{self, Knowledge},
+    },
+    ids::EventId,
+    ledger::{OwnerRecord, Store, loaded::Loaded, rows::Rows},
+};
+
+pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    obstacles::note_open(store, rows).await?;
+    // One that a removal is taking away has lost some of its parts, so nothing true follows from the rest.
+    let removal = rows.chain.removal.as_ref();
+    let is_lost = |block| removal.is_some_and(|removal| removal.blocks.overlaps(BlockRange::single(block)));
+    let mut ids = rows.generators.edited_keys();
+    ids.retain(|id| rows.generators.get(id).is_some_and(|generator| !is_lost(generator.state.block_number)));
+
+    add_event_times(store, rows, &ids).await?;
+    let now = rows.chain.head().timestamp;
+    ids.iter().for_each(|id| rows.generators.update(id, |generator| generator::derive(generator, now)));
+    obstacles::close_those_of_ended(store, rows, &ids).await?;
+    follow_news(store, rows, &ids).await
+}
+
+/// Gives a time to each generator's last trade and invalidation, from this commit's events or the stored ones.
+async fn add_event_times<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) -> Result<(), S::Error> {
+    let mut times = BTreeMap::new();
+    for events in rows.order_events.iter() {
+        let trades = events.trades().map(|trade| (trade.block_number, trade.block_timestamp));
+        let invalidations = events.invalidations.iter().map(|event| (event.block_number, event.block_timestamp));
+        times.extend(trades.chain(invalidations).filter_map(|(block, time)| Some((block, time?))));
+    }
+    let mut unknown = Vec::new();
+    for id in ids {
+        let events = rows.generators.edit(id).into_iter().flat_map(|generator| generator.state.untimed_events());
+        unknown.extend(events.map(|event| event.block_number).filter(|block| !times.contains_key(block)));
+    }
+    if !unknown.is_empty() {
+        times.extend(store.event_times(&unknown).await?);
+    }
+    for id in ids {
+        for event in rows.generators.edit(id).into_iter().flat_map(|generator| generator.state.untimed_events()) {
+            event.block_timestamp = times.get(&event.block_number).copied();
+        }
+    }
+    Ok(())
+}
+
+async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) -> Result<(), S::Error> {
+    let generators = ids.iter().filter_map(|id| rows.generators.get(id));
+    let ended_polled =
+        generators.filter(|generator| generator.public.end.is_some() && generator.state.outline.needs_history);
+    let mut owners = Loaded::<OwnerRecord>::default();
+    owners.load(store, ended_polled.map(|generator| generator.state.owner)).await?;
+
+    let chain = &rows.chain;
+    let (first_head, clock, has_all_history) = (chain.first_head, chain.clock(), chain.indexed_at.is_some());
+    for id in ids {
+        rows.generators.update_from_stored(id, |mut generator, before| {
+            let owner = &generator.state.owner;
+            let owner_is_stale = owners.is_loaded(owner) && owners.get(owner).is_some_and(|it| it.stale.is_some());
+            generator.state.due.is_correction &= generator.state.has_due_work();
+            news::follow(generator, before, &Knowledge { first_head, clock, has_all_history, owner_is_stale })
+        });
+    }
+    Ok(())
+}

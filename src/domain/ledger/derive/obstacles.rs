@@ -1,0 +1,80 @@
+//! What follows from obstacles: the cause of each expired part, and whether a generator is blocked.
+
+use std::collections::BTreeSet;
+
+use crate::domain::{
+    ids::EventId,
+    ledger::{ObstacleFilter, Store, rows::Rows},
+    obstacles::obstacle::{Obstacle, ObstacleKind},
+    orderbook::listing::OrderStatus,
+    part::{
+        Part,
+        cause::{self, Cause},
+    },
+};
+
+/// Obstacles are loaded only for parts whose window was watched, so history costs no read.
+pub async fn derive_causes<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    let (head, mut watched) = (rows.chain.head(), Vec::new());
+    for uid in rows.parts.edited_keys() {
+        rows.parts.update_from_stored(&uid, |part, stored| {
+            let spans = &mut rows.generators.edit(&part.generator_id).expect("a part has a generator").state.watched;
+            let window = cause::window_of(&part, head.timestamp);
+            if spans.last().is_some_and(|span| span.until < window.end && window.end <= head.timestamp) {
+                cause::reach_to(spans, head);
+            }
+            if part.state.status != Some(OrderStatus::Expired) {
+                Part { cause: None, ..part }
+            } else if let Some(cause) = part.facts.kept_cause {
+                Part { cause: Some(cause), ..part }
+            } else if let Some(stored) = stored.filter(|stored| cause::stands(&part, stored)) {
+                Part { cause: stored.cause, ..part }
+            } else {
+                if cause::seconds_watched(spans, &window) > 0 {
+                    watched.push((uid, part.generator_id.clone(), window));
+                }
+                Part { cause: Some(Cause::Unobserved.or_keep(&part, stored)), ..part }
+            }
+        });
+    }
+
+    rows.load_obstacles(store, ObstacleFilter::Of, watched.iter().map(|(_, id, _)| id.clone()).collect()).await?;
+    for (uid, id, window) in watched {
+        let spans = &rows.generators.get(&id).expect("a part has a generator").state.watched;
+        let part = rows.parts.get(&uid).expect("it has just been derived");
+        let cause = Cause::of(&window, part.is_posted(), spans, &Vec::from_iter(rows.obstacles_of(&id)));
+        rows.parts.update_from_stored(&uid, |part, stored| Part { cause: Some(cause.or_keep(&part, stored)), ..part });
+    }
+    Ok(())
+}
+
+/// Tells each generator whose obstacles have been edited which kinds are open.
+pub async fn note_open<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    let edited = rows.obstacles.edits().filter_map(|(before, after)| Some(after.or(before)?.generator_id.clone()));
+    let ids = BTreeSet::from_iter(edited);
+    rows.generators.load(store, ids.iter().cloned()).await?;
+    rows.load_obstacles(store, ObstacleFilter::OpenOf, ids.clone()).await?;
+    for id in &ids {
+        let open = Vec::from_iter(rows.obstacles_of(id).filter(|known| known.is_open()).map(|open| open.kind));
+        // During a reindex, an obstacle can be without its generator.
+        if let Some(generator) = rows.generators.edit(id) {
+            generator.state.is_obstructed = !open.is_empty();
+            generator.state.is_blocked = open.iter().any(|kind| *kind != ObstacleKind::Condition);
+        }
+    }
+    Ok(())
+}
+
+pub async fn close_those_of_ended<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) -> Result<(), S::Error> {
+    let has_some = |id: &&EventId| rows.generators.get(id).is_some_and(|it| it.state.is_obstructed && !it.is_running());
+    let ended = BTreeSet::from_iter(ids.iter().filter(has_some).cloned());
+    rows.load_obstacles(store, ObstacleFilter::OpenOf, ended.clone()).await?;
+    for id in &ended {
+        for key in Vec::from_iter(rows.obstacles_of(id).filter(|known| known.is_open()).map(Obstacle::key)) {
+            rows.close_obstacle(&key, rows.chain.head(), None);
+        }
+        let state = &mut rows.generators.edit(id).expect("it was chosen from those that exist").state;
+        (state.is_obstructed, state.is_blocked) = (false, false);
+    }
+    Ok(())
+}

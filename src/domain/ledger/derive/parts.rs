@@ -1,0 +1,107 @@
+//! Derives each due part, and adjusts its generator's totals by the difference.
+
+use std::collections::BTreeMap;
+
+use alloy::primitives::Address;
+
+use super::{assignment, obstacles};
+use crate::domain::{
+    generator::{Generator, GeneratorState, tally::Tally},
+    ids::{OrderUid, Timestamp},
+    ledger::{Store, rows::Rows},
+    part::{self, Clock, Origin, Part},
+    scheduling::jobs,
+};
+
+/// A generator with more parts than this is not passed over again each time that its twin settles one.
+const MOST_PARTS_TO_FOLLOW_A_TWIN: u32 = 1_000;
+
+pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    let is_unfounded = |uid: &OrderUid| {
+        let part = rows.parts.get(uid).expect("it was chosen from those that exist");
+        is_unfounded(part, &rows.generators.get(&part.generator_id).expect("a part has a generator").state)
+    };
+    let unfounded = Vec::from_iter(rows.parts.edited_keys().into_iter().filter(is_unfounded));
+    rows.drop_parts(store, &unfounded).await?;
+
+    let (clock, now) = (rows.chain.clock(), rows.now);
+    for uid in rows.parts.edited_keys() {
+        rows.parts.update_from_stored(&uid, |part, stored| {
+            let (stored_state, stored_trades) = stored.map(|it| (it.state, it.facts.traded)).unwrap_or_default();
+            let generator = &mut rows.generators.edit(&part.generator_id).expect("a part has a generator").state;
+            let parent = generator.parent_of(uid.valid_to());
+            let part = part::derive(part, parent, &clock);
+            note_part(generator, &part, part.facts.traded != stored_trades, &clock);
+            Part { job: jobs::next_job(&part, part.state != stored_state, parent, &clock, now), ..part }
+        });
+    }
+    obstacles::derive_causes(store, rows).await?;
+    adjust_totals(rows);
+    follow_twins(store, rows).await?;
+    assignment::reoffer_shared_orders(store, rows).await
+}
+
+/// Whether its generator turns out not to yield it. One that was posted or filled is a fact, and stays.
+fn is_unfounded(part: &Part, generator: &GeneratorState) -> bool {
+    !part.is_posted()
+        && match part.facts.origin {
+            Origin::Schedule => generator.outline.segment_of(part.valid_to()).is_none(),
+            Origin::Poll => !generator.outline.polled,
+            Origin::Orderbook => false,
+        }
+}
+
+/// Asks for a read of the contract where a part shows that the stored reads will not do.
+fn note_part(generator: &mut GeneratorState, part: &Part, has_new_trade: bool, clock: &Clock) {
+    let (outline, valid_to) = (&generator.outline, part.valid_to());
+    let current = outline.segments.last().filter(|current| !current.inferred);
+    let is_unexpected = outline.ending().is_some() || !outline.polled && outline.segment_of(valid_to) != current;
+    // Only a read after a window has closed shows that a later removal did not cut it. A schedule tells the watcher
+    // when that is, but a polled generator has none.
+    let has_closed_unscheduled = outline.polled && valid_to < clock.head_time && outline.ending().is_none();
+    if has_new_trade && is_unexpected {
+        // A fill where none should be means that the owner has changed something.
+        generator.check_again_after(clock.head_time.previous());
+    } else if has_closed_unscheduled {
+        generator.check_again_after(valid_to);
+    }
+    generator.latest_valid_to = generator.latest_valid_to.max(valid_to);
+}
+
+fn adjust_totals(rows: &mut Rows<'_>) {
+    for (before, after) in rows.parts.changes() {
+        if let Some((part, holder)) = before.and_then(|part| Some((part, rows.generators.edit(&part.generator_id)?))) {
+            holder.state.tally.subtract(Tally::of(part));
+        }
+        if let Some((part, holder)) = after.and_then(|part| Some((part, rows.generators.edit(&part.generator_id)?))) {
+            holder.state.tally.add(Tally::of(part));
+        }
+    }
+}
+
+/// A generator ends with the orders that its twin holds for it, so it passes over them again when one has settled.
+async fn follow_twins<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    let mut latest_settled = BTreeMap::<Address, Timestamp>::new();
+    for (before, after) in rows.parts.edits().filter_map(|(before, after)| before.zip(after)) {
+        let uid = after.uid();
+        let has_new_events =
+            rows.order_events.is_loaded(&uid) && rows.order_events.get(&uid) != rows.order_events.stored(&uid);
+        let outcome = |part: &Part| (part.is_settled(), part.is_filled());
+        let is_shared = rows.generators.get(&after.generator_id).is_some_and(|holder| holder.state.shares_orders);
+        if is_shared && (has_new_events || outcome(before) != outcome(after)) {
+            let latest = latest_settled.entry(uid.owner()).or_default();
+            *latest = uid.valid_to().max(*latest);
+        }
+    }
+    for id in assignment::load_twins(store, rows, latest_settled.keys().copied().collect()).await? {
+        let twin = rows.generators.get(&id).expect("it was chosen from those that exist");
+        let Generator { state, .. } = twin;
+        let is_worth_it = state.outline.total_parts() <= MOST_PARTS_TO_FOLLOW_A_TWIN
+            || !twin.is_active()
+            || latest_settled[&state.owner] >= state.outline.last_valid_to;
+        if is_worth_it && (state.twin_orders.order_count > 0 || state.due.twin_orders_so_far.order_count > 0) {
+            rows.generators.edit(&id).into_iter().for_each(|twin| twin.state.due.offer_parts_again());
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,164 @@
+//! Finds the generator of each order that this commit has come across: scheduled, polled, listed or traded.
+
+use std::collections::BTreeMap;
+
+use alloy::primitives::Address;
+
+use super::assignment::{assign, scheduled_part};
+use crate::domain::{
+    facts::SignedOrder,
+    generator::Generator,
+    ids::{BlockNumber, EventId},
+    ledger::{
+        GeneratorFilter, OrderName, Staleness, Store,
+        facts::mark_stale,
+        rows::{Evidence, Rows, UnmatchedOrder, UnplacedOrders},
+    },
+    part::{
+        Origin, Part, PartFacts,
+        order::{Domain, Schedule},
+    },
+};
+
+/// A trade of an unknown order is tried on this many of its owner's newest generators.
+const MOST_ADOPTERS: usize = 500;
+
+pub async fn place<S: Store>(store: &S, rows: &mut Rows<'_>, mut offers: Vec<Part>) -> Result<(), S::Error> {
+    let UnplacedOrders { polled, signed, mut unmatched, responses } = std::mem::take(&mut rows.unplaced);
+    let is_polled = |id| rows.generators.get(id).is_some_and(|generator| generator.state.outline.polled);
+    offers.extend(polled.iter().filter(|part| is_polled(&part.generator_id)).cloned());
+    offers.extend(offer_signed_orders(store, rows, signed, &mut unmatched).await?);
+    assign(store, rows, offers).await?;
+
+    unmatched.retain(|order| rows.parts.get(&order.uid).is_none());
+    let adopted = adopt(store, rows, &unmatched).await?;
+    assign(store, rows, adopted).await?;
+
+    for response in &responses {
+        rows.apply_response(response);
+    }
+    unmatched.retain(|order| rows.parts.get(&order.uid).is_none());
+    look_for_missed_orders(store, rows, &unmatched).await
+}
+
+/// Offers each listed order to the polled generator that its signature names. The others are added to `unmatched`.
+async fn offer_signed_orders<S: Store>(
+    store: &S,
+    rows: &mut Rows<'_>,
+    mut orders: Vec<SignedOrder>,
+    unmatched: &mut Vec<UnmatchedOrder>,
+) -> Result<Vec<Part>, S::Error> {
+    orders.retain(|order| {
+        let holder = rows.parts.get(&order.terms.order_uid).and_then(|part| rows.generators.get(&part.generator_id));
+        holder.is_none_or(|holder| holder.hash != order.hash || holder.state.outline.polled)
+    });
+    rows.load_named(store, orders.iter().map(|order| (order.terms.order_uid.owner(), order.hash))).await?;
+    let mut polled = BTreeMap::<OrderName, Vec<&Generator>>::new();
+    for generator in rows.generators.iter().filter(|generator| generator.state.outline.polled) {
+        polled.entry((generator.state.owner, generator.hash)).or_default().push(generator);
+    }
+
+    let (mut offers, mut tokens) = (Vec::new(), Vec::new());
+    for order in orders {
+        let uid = order.terms.order_uid;
+        let named = polled.get(&(uid.owner(), order.hash)).into_iter().flatten();
+        match named.max_by_key(|generator| generator.state.ownership_rank(uid.valid_to())) {
+            Some(holder) => {
+                tokens.extend(order.tokens.map(|both| (both, holder.state.block_number)));
+                offers.push(listed_part(&order, holder.id()));
+            }
+            None => unmatched.push(UnmatchedOrder { uid, evidence: Evidence::SignedFor(order.hash) }),
+        }
+    }
+    tokens.into_iter().for_each(|(both, block)| rows.name_tokens(both, block));
+    Ok(offers)
+}
+
+fn listed_part(order: &SignedOrder, holder: &EventId) -> Part {
+    Part {
+        terms: order.terms,
+        generator_id: holder.clone(),
+        creation_date: order.created_at,
+        creation_date_is_estimate: order.created_at_is_estimate,
+        sell_token: order.tokens.map(|[sold, _]| sold),
+        buy_token: order.tokens.map(|[_, bought]| bought),
+        facts: PartFacts { origin: Origin::Orderbook, ..PartFacts::default() },
+        ..Part::default()
+    }
+}
+
+/// A TWAP can be restarted without an event. This offers each order to a generator that yields it under some start.
+pub async fn adopt<S: Store>(store: &S, rows: &mut Rows<'_>, orders: &[UnmatchedOrder]) -> Result<Vec<Part>, S::Error> {
+    let last_trades = last_trades(orders.iter());
+    if !last_trades.is_empty() {
+        let filter = GeneratorFilter::WithDynamicStart(Vec::from_iter(last_trades));
+        rows.generators.select(store, &filter, MOST_ADOPTERS).await?;
+    }
+    let mut adopters = BTreeMap::<Address, Vec<(&Generator, Schedule)>>::new();
+    adopters.extend(orders.iter().map(|order| (order.uid.owner(), Vec::new())));
+    for generator in rows.generators.iter().filter(|generator| generator.state.outline.movable_cadence().is_some()) {
+        if let Some(own) = adopters.get_mut(&generator.state.owner) {
+            own.extend(generator.plan_from_creation(rows.policy.rules).schedule.map(|schedule| (generator, schedule)));
+        }
+    }
+
+    let domain = Domain::of(rows.policy.chain);
+    let adoption = |order: &UnmatchedOrder| {
+        let able = adopters[&order.uid.owner()].iter().filter_map(|(generator, schedule)| {
+            let rank = adoption_rank(order, generator)?;
+            let part = scheduled_part(&generator.state, schedule, order.uid.valid_to(), domain)?;
+            (part.uid() == order.uid).then_some((rank, part))
+        });
+        let (_, mut part) = able.max_by_key(|(rank, _)| *rank)?;
+        if matches!(order.evidence, Evidence::SignedFor(_)) {
+            part.facts.origin = Origin::Orderbook;
+        }
+        Some(part)
+    };
+    Ok(orders.iter().filter_map(adoption).collect())
+}
+
+/// `None` if the order cannot be this generator's. Of twins, the best is one whose known starts yield it, then one whose
+/// start was never read, then the newest.
+fn adoption_rank<'g>(order: &UnmatchedOrder, generator: &'g Generator) -> Option<(bool, bool, &'g EventId)> {
+    let (state, valid_to) = (&generator.state, order.uid.valid_to());
+    let cadence = state.outline.movable_cadence()?;
+    let opens_at = cadence.opening(valid_to);
+    let is_known = state.outline.segment_of(valid_to).is_some_and(|segment| !segment.inferred)
+        || cadence.index(state.block_timestamp, opens_at).is_some();
+    let fits = match order.evidence {
+        Evidence::Traded { block_number, .. } => state.block_number <= block_number,
+        // A reorg that moves a creation leaves an order in the orderbook under the start that it lost.
+        Evidence::SignedFor(hash) => hash == generator.hash && (is_known || state.start_is_in_doubt()),
+    };
+    let is_in_its_life =
+        state.block_timestamp <= valid_to && state.history.replaced_at.is_none_or(|end| opens_at <= end);
+    (fits && is_in_its_life).then(|| (is_known, state.history.starts_read().next().is_none(), &state.event_id))
+}
+
+/// A new trade of an unknown order may be of one that polling missed, so its owner's orders are read again. Trades from
+/// history need no such read, since the first one sees their orders.
+async fn look_for_missed_orders<S: Store>(
+    store: &S,
+    rows: &mut Rows<'_>,
+    orders: &[UnmatchedOrder],
+) -> Result<(), S::Error> {
+    let new = orders.iter().filter(|order| matches!(order.evidence, Evidence::Traded { is_new: true, .. }));
+    let mut last_trades = last_trades(new);
+    last_trades.retain(|_, block| *block > rows.chain.history_end().number);
+    let needs_history = rows.known_owners(store, last_trades.keys().copied()).await?;
+    last_trades.retain(|owner, _| needs_history.get(owner) == Some(&true));
+    mark_stale(store, last_trades, Staleness::Trade, rows).await
+}
+
+/// The block of each owner's latest trade.
+fn last_trades<'a>(orders: impl Iterator<Item = &'a UnmatchedOrder>) -> BTreeMap<Address, BlockNumber> {
+    let mut blocks = BTreeMap::<Address, BlockNumber>::new();
+    for order in orders {
+        if let Evidence::Traded { block_number, .. } = order.evidence {
+            let last = blocks.entry(order.uid.owner()).or_default();
+            *last = block_number.max(*last);
+        }
+    }
+    blocks
+}

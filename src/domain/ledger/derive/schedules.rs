@@ -1,0 +1,94 @@
+//! Derives the schedule of each generator whose facts have changed.
+
+use std::collections::BTreeMap;
+
+use super::assignment;
+use crate::domain::{
+    chain::blocks::{BlockRange, Source},
+    generator::{Generator, GeneratorState, Outline, Segment, traces::OrderTrace},
+    ids::{BlockNumber, EventId, Timestamp},
+    ledger::{ChainRecord, Store, rows::Rows},
+};
+
+/// A commit recounts generators until their orders add up to this many times its limit on parts. A trace is small.
+const TRACES_PER_PART: usize = 10;
+
+pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    note_orders(store, rows).await?;
+    recount_orders(store, rows).await?;
+    for id in rows.generators.edited_keys() {
+        let stored = rows.generators.stored(&id).map(|stored| stored.state.removed_block());
+        let Some(generator) = rows.generators.edit(&id).filter(|it| it.state.due.needs_schedule) else { continue };
+        let (outline, plan) = Outline::derive(generator, rows.policy.rules);
+        if outline.start != generator.state.outline.start && outline.start.is_some() {
+            generator.new_decoding = Some(plan.decoding);
+        }
+        let state = &mut generator.state;
+        (state.goal, state.due.needs_schedule) = (plan.goal, false);
+        if outline != state.outline {
+            let old = state.adopt(outline);
+            rows.owners_to_reoffer.extend(state.shares_orders.then_some(state.owner));
+            if let Some(removed_block) = stored {
+                state.unscanned = unscanned_blocks(state, &old, removed_block, &rows.chain).or(state.unscanned);
+            }
+        }
+    }
+    assignment::reoffer_shared_orders(store, rows).await
+}
+
+/// Tells each generator what its due parts now show of it.
+async fn note_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    rows.load_parts(store, &rows.parts.edited_keys()).await?;
+    for (before, part) in rows.parts.edits().filter_map(|(before, after)| Some((before, after?))) {
+        let trace = OrderTrace::of(part);
+        if before.map(OrderTrace::of).as_ref() != Some(&trace)
+            && let Some(generator) = rows.generators.edit(&part.generator_id)
+        {
+            generator.state.note_order(&trace);
+        }
+    }
+    Ok(())
+}
+
+async fn recount_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    let mut room = (rows.policy.parts_per_commit * TRACES_PER_PART) as u64;
+    let mut traces = BTreeMap::<EventId, Vec<OrderTrace>>::new();
+    for Generator { state, .. } in rows.generators.edits().filter_map(|(_, after)| after) {
+        if state.due.needs_recount && room > 0 {
+            room = room.saturating_sub(state.tally.order_count);
+            traces.insert(state.event_id.clone(), Vec::new());
+        }
+    }
+    if traces.is_empty() {
+        return Ok(());
+    }
+    let stored = store.order_traces(&Vec::from_iter(traces.keys().cloned())).await?;
+    let not_loaded = stored.into_iter().filter(|trace| !rows.parts.is_loaded(&trace.order_uid));
+    for trace in not_loaded.chain(rows.parts.iter().map(OrderTrace::of)) {
+        traces.entry(trace.generator_id.clone()).and_modify(|own| own.push(trace));
+    }
+    for (id, own) in traces {
+        rows.generators.edit(&id).expect("it was chosen from those that exist").state.recount_orders(own);
+    }
+    Ok(())
+}
+
+/// The scans of history leave out owners with no order alive. So if a generator turns out to have lived longer than was
+/// known, its owner's trades must be fetched for those blocks. From the end of history on, every trade is seen.
+fn unscanned_blocks(
+    state: &GeneratorState,
+    old: &Outline,
+    was_removed_in: Option<BlockNumber>,
+    chain: &ChainRecord,
+) -> Option<BlockRange> {
+    let (new, history_end) = (&state.outline, chain.history_end());
+    let first_opening = |segment: &Segment| new.cadence.map_or(Timestamp(0), |c| c.opening(segment.first_valid_to));
+    let reaches_back = new.segments.last().is_none_or(|current| first_opening(current) <= history_end.timestamp);
+    let lives_longer = new.alive_until > old.alive_until && old.alive_until < history_end.timestamp && reaches_back;
+    let returned_after = was_removed_in.filter(|_| state.removed_block().is_none());
+
+    let first = lives_longer.then_some(state.block_number).or(returned_after)?;
+    let passed_over = BlockRange::new(first, history_end.number.minus(1))?;
+    let first = state.unscanned.map_or(first, |owed| owed.first.min(first));
+    chain.coverage.covers_any(Source::Trades, passed_over).then_some(BlockRange { first, last: history_end.number })
+}

@@ -1,0 +1,58 @@
+//! What ComposableCoW said when it was asked whether a generator is authorised.
+
+use std::collections::BTreeMap;
+
+use super::{FactKind, Removed, Store, mark_stale};
+use crate::domain::{
+    facts::{Authorisation, Facts},
+    generator::Generator,
+    ledger::{GeneratorFilter, Removal, RemovalCause, Staleness, rows::Rows},
+};
+
+pub struct Authorisations;
+
+impl FactKind for Authorisations {
+    async fn record<S: Store>(store: &S, facts: &Facts, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+        rows.generators.load(store, facts.authorisations.iter().map(|read| read.event_id.clone())).await?;
+        let mut unpolled_owners = BTreeMap::new();
+        for read in &facts.authorisations {
+            // The generator may have been lost to a reorg, or be younger than the block that was read.
+            let generator = rows.generators.edit(&read.event_id);
+            let Some(generator) = generator.filter(|it| it.state.block_number <= read.block_number) else { continue };
+            // Orders of a polled generator can come and go unseen around a removal, which ends the polling.
+            let state = &generator.state;
+            let has_flipped = state.history.stretches.last().is_some_and(|last| last.authorised != read.authorised);
+            if has_flipped && state.outline.needs_history {
+                unpolled_owners.insert(state.owner, rows.chain.head().number);
+            }
+            record_read(generator, read);
+        }
+        mark_stale(store, unpolled_owners, Staleness::Gap, rows).await
+    }
+
+    /// This rewinds everything that was observed of a generator, its polls and its checks for obstacles included.
+    async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
+        if removal.cause != RemovalCause::Reorg {
+            return Ok(Removed::All);
+        }
+        let (ancestor, limit) = (rows.chain.head(), rows.policy.parts_per_commit);
+        let ids = rows.generators.select(store, &GeneratorFilter::ObservedAfter(ancestor.number), limit).await?;
+        for id in &ids {
+            rows.generators.edit(id).into_iter().for_each(|generator| generator.rewind_to(ancestor));
+        }
+        Ok(Removed::up_to(ids.len(), limit))
+    }
+}
+
+fn record_read(generator: &mut Generator, read: &Authorisation) {
+    // For a polled generator these columns tell of its latest poll.
+    if generator.is_active() && !generator.state.outline.polled {
+        generator.polling.last_check_block = Some(read.block_number);
+        generator.polling.last_poll_result = Some("sweep:stillAuthorized".into());
+    }
+    let state = &mut generator.state;
+    state.history.record(read);
+    state.check_after = state.check_after.filter(|after| read.block_timestamp <= *after);
+    state.due.needs_recount |= state.history.has_sighting_to_split();
+    state.due.needs_schedule = true;
+}

@@ -1,0 +1,134 @@
+//! The first step of a commit: each kind of fact is stored or removed, and what it affects is marked as due.
+
+mod authorisations;
+mod blocks;
+mod budgets;
+mod creations;
+mod flash_loans;
+mod funding;
+mod mappings;
+mod observations;
+mod owners;
+mod polls;
+mod responses;
+mod roots;
+mod tokens;
+mod trades;
+mod transactions;
+
+pub(super) use owners::mark_stale;
+
+use super::{
+    FlashLoanRecord, GeneratorFilter, KeptGenerator, KeptPart, OrderEvents, OwnerRecord, Removal, Table, Transaction,
+    rows::Rows,
+};
+use crate::domain::{
+    facts::{Facts, Mapping, RootSet},
+    generator::Generator,
+    obstacles::{
+        funding::{FundingEvent, FundingSchedule},
+        obstacle::Obstacle,
+    },
+    part::Part,
+    token::Token,
+};
+
+/// One kind of fact, in both directions.
+trait FactKind {
+    async fn record<S: Store>(store: &S, facts: &Facts, rows: &mut Rows<'_>) -> Result<(), S::Error>;
+
+    /// Removes about as many as the policy lets one commit. Whatever it leaves must be found again by the next call.
+    async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error>;
+}
+
+#[derive(PartialEq)]
+enum Removed {
+    All,
+    /// The limit was reached, so more may be left.
+    Some,
+}
+
+impl Removed {
+    fn up_to(count: usize, limit: usize) -> Self {
+        if count < limit { Self::All } else { Self::Some }
+    }
+}
+
+/// Makes `record` and `remove` from one list, so that no kind can be in one and missing from the other.
+macro_rules! fact_kinds {
+    ($($kind:ty,)*) => {
+        pub(super) async fn record<S: Store>(store: &S, facts: &Facts, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+            $(<$kind>::record(store, facts, rows).await?;)*
+            Ok(())
+        }
+
+        /// Takes the next slice of the chain's removal, if it has one.
+        pub(super) async fn remove<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+            let Some(removal) = rows.chain.removal.clone() else { return Ok(()) };
+            $(if <$kind>::remove(store, &removal, rows).await? == Removed::Some {
+                return Ok(());
+            })*
+            rows.chain.removal = None;
+            Ok(())
+        }
+    };
+}
+
+// A kind may rely on those before it: a creation reads its owner's mapping, and a trade needs its generator.
+fact_kinds! {
+    blocks::Heads,
+    transactions::Transactions,
+    mappings::Mappings,
+    flash_loans::FlashLoans,
+    roots::Roots,
+    creations::Creations,
+    blocks::Coverage,
+    trades::Trades,
+    authorisations::Authorisations,
+    polls::Polls,
+    responses::Responses,
+    owners::OwnerHistories,
+    funding::Funding,
+    observations::Observations,
+    tokens::TokenReads,
+}
+
+macro_rules! tables {
+    ($($record:ty,)*) => {
+        /// A database that has every table of the ledger.
+        pub trait Store: $(Table<$record> +)* Sized {}
+
+        impl<S: $(Table<$record> +)* Sized> Store for S {}
+    };
+}
+
+tables! {
+    Generator,
+    Part,
+    OrderEvents,
+    RootSet,
+    Mapping,
+    Transaction,
+    FlashLoanRecord,
+    OwnerRecord,
+    Obstacle,
+    FundingSchedule,
+    FundingEvent,
+    Token,
+    KeptGenerator,
+    KeptPart,
+}
+
+/// Takes the next slice of a pass over all generators, which works out again whatever each has from its owner. A pass
+/// follows a change of the settings, or a fact that affects more generators than one commit may load.
+pub(super) async fn replan<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    let Some(after) = rows.chain.replan_after.take() else { return Ok(()) };
+    let limit = rows.policy.generators_per_commit();
+    let ids = rows.generators.select(store, &GeneratorFilter::After(after), limit).await?;
+    rows.chain.replan_after = ids.get(limit - 1).cloned();
+    mappings::resolve_owners(store, &ids, rows).await?;
+    roots::follow(store, &ids, rows).await?;
+    budgets::recount(store, &ids, rows).await?;
+    ids.iter().for_each(|id| rows.edit_schedule_facts(id, |_| {}));
+    Ok(())
+}

@@ -1,0 +1,138 @@
+//! What checks for obstacles found: each opens or closes obstacles, and adds to the time that a generator was watched.
+
+use super::{FactKind, Removed, Store};
+use crate::domain::{
+    chain::blocks::Block,
+    facts::Facts,
+    generator::{Generator, budgets},
+    ids::EventId,
+    ledger::{ObstacleFilter, Removal, RemovalCause, rows::Rows},
+    obstacles::obstacle::{Observation, Obstacle, ObstacleKey, ObstacleKind, Particulars},
+    part::cause,
+    scheduling::jobs::Queue,
+};
+
+/// A token or a handler can change its answer in every block at no cost, so a generator opens only this many obstacles
+/// in a day.
+const MOST_IN_A_DAY: usize = 200;
+/// For the same reason, it keeps only this many.
+const MOST_KEPT: usize = 500;
+
+pub struct Observations;
+
+impl FactKind for Observations {
+    async fn record<S: Store>(store: &S, facts: &Facts, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+        let observations = &facts.observations;
+        let ids = || observations.iter().map(|seen| seen.event_id.clone());
+        rows.generators.load(store, ids()).await?;
+        rows.parts.load(store, observations.iter().filter_map(|seen| seen.ask_about)).await?;
+        let obstructed = ids().filter(|id| rows.generators.get(id).is_some_and(|it| it.state.is_obstructed));
+        rows.load_obstacles(store, ObstacleFilter::OpenOf, obstructed.collect()).await?;
+        // Opening an obstacle needs the closed ones too, to keep to the limits.
+        let opens =
+            |seen: &&Observation| seen.findings.holding().any(|kind| open_one(rows, &seen.event_id, kind).is_none());
+        let opening = observations.iter().filter(opens).map(|seen| seen.event_id.clone());
+        rows.load_obstacles(store, ObstacleFilter::Of, opening.collect()).await?;
+
+        let head = rows.chain.head();
+        for seen in observations {
+            let Some(generator) = rows.generators.get(&seen.event_id) else { continue };
+            let is_on_record = !generator.is_running() || record_findings(rows, seen);
+            rows.generators.update(&seen.event_id, |mut generator| {
+                generator.state.is_unchecked = seen.is_unchecked;
+                if let Some(since) = seen.watched_since.filter(|_| is_on_record) {
+                    record_watching(&mut generator, since, seen.block, head);
+                }
+                generator
+            });
+            let job = seen.ask_about.and_then(|uid| rows.parts.edit(&uid)?.job.as_mut());
+            if let Some(job) = job.filter(|job| job.queue == Some(Queue::Confirm)) {
+                job.hurry();
+            }
+        }
+        Ok(())
+    }
+
+    /// A repair or a reindex keeps obstacles, because nobody could observe them again.
+    async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
+        match removal.cause {
+            RemovalCause::Reorg => rewind(store, rows.chain.head(), rows).await,
+            RemovalCause::Repair | RemovalCause::Reindex => Ok(Removed::All),
+        }
+    }
+}
+
+/// Takes back every opening and closing above `ancestor`.
+pub(super) async fn rewind<S: Store>(store: &S, ancestor: Block, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
+    let limit = rows.policy.parts_per_commit;
+    let keys = rows.obstacles.select(store, &ObstacleFilter::SeenAfter(ancestor.number), limit).await?;
+    for key in &keys {
+        match rows.obstacles.edit(key).filter(|obstacle| obstacle.since_block <= ancestor.number) {
+            Some(obstacle) => obstacle.reopen(),
+            None => rows.obstacles.delete(key),
+        }
+    }
+    Ok(Removed::up_to(keys.len(), limit))
+}
+
+fn open_one(rows: &Rows<'_>, id: &EventId, kind: ObstacleKind) -> Option<ObstacleKey> {
+    rows.obstacles_of(id).find(|known| known.kind == kind && known.is_open()).map(Obstacle::key)
+}
+
+/// False if an obstacle that holds could not be opened.
+fn record_findings(rows: &mut Rows<'_>, seen: &Observation) -> bool {
+    let mut is_on_record = true;
+    for (kind, found) in &seen.findings.0 {
+        match (open_one(rows, &seen.event_id, *kind), found) {
+            (Some((.., since)), _) if since > seen.block.number => {}
+            (Some(key), None) => rows.close_obstacle(&key, seen.block, seen.previous),
+            (Some(key), Some(found)) => {
+                rows.obstacles.update(&key, |open| Obstacle { particulars: found.clone(), ..open })
+            }
+            (None, Some(found)) => is_on_record &= open(rows, seen, *kind, found),
+            (None, None) => {}
+        }
+    }
+    is_on_record
+}
+
+/// False if the generator is at its limit, or a later check has been stored already.
+fn open(rows: &mut Rows<'_>, seen: &Observation, kind: ObstacleKind, particulars: &Particulars) -> bool {
+    let (id, at) = (&seen.event_id, seen.block);
+    let known = Vec::from_iter(rows.obstacles_of(id));
+    let recent = known.iter().filter(|other| at.timestamp.since(other.since_timestamp) < budgets::WINDOW);
+    let is_overtaken = known.iter().any(|other| other.kind == kind && other.last_block() > at.number);
+    if recent.count() >= MOST_IN_A_DAY || is_overtaken {
+        return false;
+    }
+    let closed = known.iter().filter_map(|other| Some((other.until_timestamp?, other.key())));
+    let forgotten = closed.min().filter(|_| known.len() >= MOST_KEPT);
+
+    let state = &mut rows.generators.edit(id).expect("only a running generator has findings").state;
+    if let Some((closed_at, key)) = forgotten {
+        // Without that obstacle, its time would seem to have been watched and free of any.
+        state.watched.retain(|span| span.until > closed_at);
+        state.watched.iter_mut().for_each(|span| span.since = span.since.max(closed_at));
+        rows.obstacles.delete(&key);
+        rows.forgotten_obstacles.insert(key);
+    }
+    let obstacle = Obstacle::opened(seen, kind, particulars.clone());
+    rows.obstacles.note_absent([obstacle.key()]);
+    rows.obstacles.insert(obstacle);
+    true
+}
+
+/// Adds the time from `first` to `last` to what was watched, and has the causes of the parts in it worked out again.
+fn record_watching(generator: &mut Generator, first: Block, last: Block, head: Block) {
+    let (has_ended, state) = (!generator.is_running(), &mut generator.state);
+    let from_creation = cause::is_within_reach(state.block_number, state.block_timestamp, first);
+    let since = if from_creation { state.block_timestamp } else { first.timestamp };
+    let news_from = cause::add_span(&mut state.watched, since, last);
+    cause::reach_to(&mut state.watched, head);
+    if has_ended {
+        // The orderbook can expire a generator's last order before the head reaches its `validTo`.
+        state.due.revisit_between(news_from, head.timestamp.plus(cause::LONGEST_HEAD_LAG));
+    } else if news_from < head.timestamp {
+        state.due.revisit_between(news_from, head.timestamp.previous());
+    }
+}

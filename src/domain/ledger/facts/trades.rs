@@ -1,0 +1,138 @@
+//! Fills and invalidations. Those of a known owner are kept whether or not their UID is a part yet.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{FactKind, Removed, Store};
+use crate::domain::{
+    chain::blocks::{Block, BlockRange},
+    facts::{Facts, Invalidation, OwnerScan, Trade},
+    ids::{BlockNumber, OrderUid},
+    ledger::{
+        OrderEventFilter, OrderEvents, Removal, StampedTrade,
+        rows::{Evidence, Rows, UnmatchedOrder},
+    },
+};
+
+pub struct Trades;
+
+impl FactKind for Trades {
+    async fn record<S: Store>(store: &S, facts: &Facts, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+        record_events(store, &facts.trades, &facts.invalidations, rows).await?;
+        record_times(store, &facts.trade_times, rows).await?;
+        record_scans(store, &facts.owner_scans, rows).await
+    }
+
+    async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
+        let (filter, limit) = (OrderEventFilter::InBlocks(removal.blocks.clone()), rows.policy.parts_per_commit);
+        let uids = rows.order_events.select(store, &filter, limit).await?;
+        rows.load_parts(store, &uids).await?;
+        let is_lost = |block| removal.blocks.overlaps(BlockRange::single(block));
+        let mut removed = 0;
+        for uid in &uids {
+            let events = events_of(*uid, rows);
+            removed += events.trades.extract_if(.., |stamped| is_lost(stamped.trade.block_number)).count();
+            removed += events.invalidations.extract_if(.., |event| is_lost(event.block_number)).count();
+            if events.trades.is_empty() && events.invalidations.is_empty() {
+                rows.order_events.delete(uid);
+            }
+            rows.link_events(uid);
+            if let Some(part) = rows.parts.edit(uid) {
+                part.facts.invalidate_response(rows.now);
+                part.job.iter_mut().for_each(|job| job.looked_at = None);
+                rows.generators.edit(&part.generator_id).into_iter().for_each(|g| g.state.due.needs_recount = true);
+            }
+        }
+        Ok(Removed::up_to(removed, limit))
+    }
+}
+
+async fn record_events<S: Store>(
+    store: &S,
+    trades: &[Trade],
+    invalidations: &[Invalidation],
+    rows: &mut Rows<'_>,
+) -> Result<(), S::Error> {
+    let uids = trades.iter().map(|trade| trade.order_uid).chain(invalidations.iter().map(|event| event.order_uid));
+    let known_owners = rows.known_owners(store, uids.clone().map(|uid| uid.owner())).await?;
+    let is_ours = |uid: &OrderUid| known_owners.contains_key(&uid.owner());
+    let ours = Vec::from_iter(uids.filter(is_ours));
+    rows.load_parts(store, &ours).await?;
+    rows.load_order_events(store, &ours).await?;
+
+    let mut changed = BTreeSet::new();
+    for trade in trades.iter().filter(|trade| is_ours(&trade.order_uid)) {
+        let (uid, is_part) = (trade.order_uid, rows.parts.get(&trade.order_uid).is_some());
+        let is_new = !is_known(trade, rows.order_events.stored(&uid), rows.order_events.get(&uid));
+        if is_new {
+            let unstamped = StampedTrade { trade: trade.clone(), updated_at_block: BlockNumber(0), revision: 0 };
+            events_of(uid, rows).trades.push(unstamped);
+            let timestamp = trade.block_timestamp.unwrap_or_default();
+            rows.keep_if_not_final(Block { number: trade.block_number, hash: trade.block_hash, timestamp });
+            rows.report.new_events += u64::from(is_part);
+            changed.insert(uid);
+        }
+        if !is_part {
+            let evidence = Evidence::Traded { block_number: trade.block_number, is_new };
+            rows.unplaced.unmatched.push(UnmatchedOrder { uid, evidence });
+        }
+    }
+    for event in invalidations.iter().filter(|event| is_ours(&event.order_uid)) {
+        let known = &mut events_of(event.order_uid, rows).invalidations;
+        if known.iter().all(|other| other.block_number != event.block_number) {
+            known.push(event.clone());
+            let timestamp = event.block_timestamp.unwrap_or_default();
+            rows.keep_if_not_final(Block { number: event.block_number, hash: event.block_hash, timestamp });
+            rows.report.new_events += 1;
+            changed.insert(event.order_uid);
+        }
+    }
+    changed.iter().for_each(|uid| rows.link_events(uid));
+    Ok(())
+}
+
+fn events_of<'r>(order_uid: OrderUid, rows: &'r mut Rows<'_>) -> &'r mut OrderEvents {
+    rows.order_events.edit_or(&order_uid, || OrderEvents { order_uid, ..OrderEvents::default() })
+}
+
+/// Another endpoint may give a stored fill another log index or transaction hash, so those are compared by their
+/// amounts. Two fills that come together are told apart by their logs.
+fn is_known(trade: &Trade, stored: Option<&OrderEvents>, current: Option<&OrderEvents>) -> bool {
+    let fill = |trade: &Trade| (trade.block_number, trade.sell_amount, trade.buy_amount);
+    stored.is_some_and(|stored| stored.trades().any(|other| fill(other) == fill(trade)))
+        || current.is_some_and(|current| current.trades().any(|other| other.log() == trade.log()))
+}
+
+/// Gives their time to events whose logs came without one.
+async fn record_times<S: Store>(store: &S, blocks: &[Block], rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    if blocks.is_empty() {
+        return Ok(());
+    }
+    let times = BTreeMap::from_iter(blocks.iter().map(|block| (block.number, block.timestamp)));
+    let filter = OrderEventFilter::InBlocks(Vec::from_iter(times.keys().copied().map(BlockRange::single)).into());
+    let uids = rows.order_events.select(store, &filter, usize::MAX).await?;
+    rows.load_parts(store, &uids).await?;
+    for uid in uids {
+        let events = events_of(uid, rows);
+        let trades = events.trades.iter_mut().map(|it| (it.trade.block_number, &mut it.trade.block_timestamp));
+        let invalidations = events.invalidations.iter_mut().map(|it| (it.block_number, &mut it.block_timestamp));
+        trades.chain(invalidations).for_each(|(block, time)| *time = time.or(times.get(&block).copied()));
+        rows.link_events(&uid);
+    }
+    Ok(())
+}
+
+/// Once a generator's missing blocks have been scanned for its owner's trades, its parts can close.
+async fn record_scans<S: Store>(store: &S, scans: &[OwnerScan], rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    rows.generators.load(store, scans.iter().flat_map(|scan| &scan.generators).cloned()).await?;
+    for (id, scanned) in scans.iter().flat_map(|scan| scan.generators.iter().map(|id| (id, scan.range))) {
+        if let Some(state) = rows.generators.edit(id).map(|generator| &mut generator.state)
+            && let Some(owed) = state.unscanned.filter(|owed| scanned.contains(owed.first))
+        {
+            state.unscanned = BlockRange::new(scanned.last.plus(1), owed.last);
+            if state.unscanned.is_none() {
+                state.due.revisit_all();
+            }
+        }
+    }
+    Ok(())
+}

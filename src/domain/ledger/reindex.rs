@@ -1,0 +1,129 @@
+//! A reindex deletes what can be read again. What was only observed is kept aside, and given back as its rows return.
+
+use super::{
+    Any, GeneratorFilter, KeptGenerator, KeptPart, ObstacleFilter, PartFilter, Store, facts, loaded::Loaded, rows::Rows,
+};
+use crate::domain::{
+    generator::Generator,
+    ids::EventId,
+    part::{Origin, Part, PartFacts, cause::Cause},
+};
+
+/// Deletes the next slice: generators with their parts first, and then the other facts. Obstacles and events stay.
+pub async fn wipe<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    let (most_generators, most_parts) = (rows.policy.generators_per_commit(), rows.policy.parts_per_commit);
+    let ids = rows.generators.select(store, &GeneratorFilter::After(EventId::default()), most_generators).await?;
+    if ids.is_empty() {
+        return facts::remove(store, rows).await;
+    }
+
+    let uids = rows.parts.select(store, &PartFilter::Of(ids.clone()), most_parts).await?;
+    let observed = Vec::from_iter(rows.parts.iter().filter_map(kept_part));
+    let mut kept_parts = Loaded::<KeptPart>::default();
+    kept_parts.load(store, observed.iter().map(|kept| kept.terms.order_uid)).await?;
+    observed.into_iter().for_each(|kept| kept_parts.insert(kept));
+    kept_parts.save(store).await?;
+    uids.iter().for_each(|uid| rows.parts.delete(uid));
+    if uids.len() == most_parts {
+        return Ok(());
+    }
+
+    let mut kept_generators = Loaded::<KeptGenerator>::default();
+    kept_generators.load(store, ids.iter().cloned()).await?;
+    rows.generators.iter().for_each(|generator| kept_generators.insert(kept_generator(generator)));
+    kept_generators.save(store).await?;
+    ids.iter().for_each(|id| rows.generators.delete(id));
+    Ok(())
+}
+
+fn kept_part(part: &Part) -> Option<KeptPart> {
+    let cause = part.cause.filter(|cause| *cause != Cause::Unobserved).or(part.facts.kept_cause);
+    let only_a_poll_saw_it = part.facts.origin == Origin::Poll;
+    (cause.is_some() || only_a_poll_saw_it).then(|| KeptPart {
+        terms: part.terms,
+        generator_id: part.generator_id.clone(),
+        creation_date: part.creation_date,
+        sell_token: part.sell_token,
+        buy_token: part.buy_token,
+        found_block: part.facts.found_block,
+        cause,
+    })
+}
+
+/// The part as a poll would offer it. Only a polled generator takes it.
+fn found_again(kept: &KeptPart) -> Part {
+    let KeptPart { terms, generator_id, creation_date, sell_token, buy_token, found_block, cause } = kept.clone();
+    let facts = PartFacts { origin: Origin::Poll, found_block, kept_cause: cause, ..PartFacts::default() };
+    Part { terms, generator_id, creation_date, sell_token, buy_token, facts, ..Part::default() }
+}
+
+fn kept_generator(Generator { state, hash, .. }: &Generator) -> KeptGenerator {
+    KeptGenerator {
+        event_id: state.event_id.clone(),
+        hash: *hash,
+        stretches: state.history.stretches.clone(),
+        watched: state.watched.clone(),
+        refusal: state.refusal.clone(),
+        is_followed: state.is_followed,
+    }
+}
+
+/// Gives these generators, whose creations have just been read, what was observed of them before the reindex.
+pub async fn restore_generators<S: Store>(store: &S, ids: &[EventId], rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    if !rows.chain.is_rebuilding || ids.is_empty() {
+        return Ok(());
+    }
+    let mut kept = Loaded::<KeptGenerator>::default();
+    kept.load(store, ids.iter().cloned()).await?;
+    for id in ids {
+        let Some((kept, generator)) = kept.get(id).zip(rows.generators.edit(id)) else { continue };
+        if kept.hash == generator.hash {
+            let state = &mut generator.state;
+            (state.history.stretches, state.watched) = (kept.stretches.clone(), kept.watched.clone());
+            (state.refusal, state.is_followed) = (kept.refusal.clone(), kept.is_followed);
+            generator.rewind_to(rows.chain.head());
+        }
+    }
+    ids.iter().for_each(|id| kept.delete(id));
+    kept.save(store).await?;
+    for key in rows.obstacles.select(store, &ObstacleFilter::OpenOf(ids.to_vec()), usize::MAX).await? {
+        rows.obstacles.mark_due(&key);
+    }
+    Ok(())
+}
+
+/// Once history is in and its parts are written, gives back the kept parts, and lets go of generators that never came.
+pub async fn finish<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    if !rows.chain.is_rebuilding || rows.chain.indexed_at.is_none() || store.has_due_generators().await? {
+        return Ok(());
+    }
+    let mut parts = Loaded::<KeptPart>::default();
+    let uids = parts.select(store, &Any, rows.policy.parts_per_commit).await?;
+    rows.load_parts(store, &uids).await?;
+    rows.generators.load(store, parts.iter().map(|kept| kept.generator_id.clone())).await?;
+    for kept in parts.iter() {
+        match rows.parts.edit(&kept.terms.order_uid) {
+            Some(part) => part.facts.kept_cause = kept.cause,
+            None => rows.unplaced.polled.push(found_again(kept)),
+        }
+    }
+    uids.iter().for_each(|uid| parts.delete(uid));
+    if parts.save(store).await? > 0 {
+        return Ok(());
+    }
+
+    let mut generators = Loaded::<KeptGenerator>::default();
+    let ids = generators.select(store, &Any, rows.policy.generators_per_commit()).await?;
+    if ids.is_empty() {
+        // No fact was there to be removed if a reorg came during the reindex, so its events are retracted now.
+        rows.orphaned_events = store.orphaned_events(rows.policy.parts_per_commit).await?;
+        rows.chain.is_rebuilding = !rows.orphaned_events.is_empty();
+        return Ok(());
+    }
+    for key in rows.obstacles.select(store, &ObstacleFilter::Of(ids.clone()), usize::MAX).await? {
+        rows.obstacles.delete(&key);
+    }
+    ids.iter().for_each(|id| generators.delete(id));
+    rows.never_returned = generators;
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! What the ledger needs of a database. Postgres implements it, and so does the simulation's store in memory.
+
+use std::collections::BTreeMap;
+
+use alloy::primitives::Address;
+
+use super::{
+    chain::{BlockChanges, ChainRecord},
+    changes::{EventKey, LogEntry, PastEvent},
+};
+use crate::domain::{
+    chain::blocks::BlockRange,
+    generator::{budgets::Usage, traces::OrderTrace},
+    ids::{BlockNumber, EventId, Timestamp, WallTime},
+};
+
+/// One kind of stored value of one chain.
+pub trait Record: Clone + PartialEq + 'static {
+    type Key: Clone + Ord + std::fmt::Debug;
+    /// The ways to find records other than by key.
+    type Filter;
+
+    fn key(&self) -> Self::Key;
+}
+
+/// A record that one event on chain gave us, and that goes when that event's block is lost.
+pub trait InBlock: Record {
+    fn block_number(&self) -> BlockNumber;
+}
+
+/// A record as it is stored and as it is to be. `None` before is an insertion, and `None` after a deletion.
+pub type Edit<'a, R> = (Option<&'a R>, Option<&'a R>);
+
+pub trait Table<R: Record>: Queries {
+    async fn get(&self, keys: &[R::Key]) -> Result<Vec<R>, Self::Error>;
+
+    /// Up to `limit` records. They come in no order, unless the filter names one.
+    async fn select(&self, filter: &R::Filter, limit: usize) -> Result<Vec<R>, Self::Error>;
+
+    async fn save(&self, edits: &[Edit<'_, R>]) -> Result<(), Self::Error>;
+}
+
+/// From one time to another, both included.
+pub type TimeSpan = (Timestamp, Timestamp);
+
+/// The reads and writes that are not about whole records.
+pub trait Queries {
+    type Error;
+
+    /// Those of these owners that have a generator, each with whether one of them needs its owner's history.
+    async fn known_owners(&self, owners: &[Address]) -> Result<BTreeMap<Address, bool>, Self::Error>;
+
+    /// The owners that are known to have had an order alive in these blocks.
+    async fn owners_alive(&self, range: BlockRange) -> Result<Vec<Address>, Self::Error>;
+
+    /// The owners of active generators that need their owner's history.
+    async fn owners_of_active_polled(&self) -> Result<Vec<Address>, Self::Error>;
+
+    /// The generators that each owner created in its span, and those in `chain`'s span that count against the chain.
+    async fn usages(
+        &self,
+        owners: &BTreeMap<Address, TimeSpan>,
+        chain: Option<TimeSpan>,
+    ) -> Result<Vec<Usage>, Self::Error>;
+
+    /// Of these generators' parts, those that were posted, filled or invalidated.
+    async fn order_traces(&self, generators: &[EventId]) -> Result<Vec<OrderTrace>, Self::Error>;
+
+    /// The times of those of these blocks in which a stored trade or invalidation has one.
+    async fn event_times(&self, blocks: &[BlockNumber]) -> Result<BTreeMap<BlockNumber, Timestamp>, Self::Error>;
+
+    /// For each key, the newest event that has it. That is a retraction if the event no longer stands.
+    async fn last_events(&self, keys: &[EventKey]) -> Result<Vec<PastEvent>, Self::Error>;
+
+    /// The keys of standing events whose generator, trade or flash loan is not stored.
+    async fn orphaned_events(&self, limit: usize) -> Result<Vec<EventKey>, Self::Error>;
+
+    async fn has_due_generators(&self) -> Result<bool, Self::Error>;
+
+    /// Makes due any job that an earlier process put off while its clock was ahead.
+    async fn forget_future_times(&self, now: WallTime) -> Result<(), Self::Error>;
+
+    /// A notice of deletion takes a copy of its row, so this is called before any row is deleted.
+    async fn append_to_log(&self, entries: &[LogEntry]) -> Result<(), Self::Error>;
+
+    async fn save_chain(
+        &self,
+        before: &ChainRecord,
+        after: &ChainRecord,
+        blocks: &BlockChanges,
+    ) -> Result<(), Self::Error>;
+}

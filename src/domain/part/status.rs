@@ -1,0 +1,86 @@
+//! A part's status and executed amounts. The chain outranks the orderbook wherever both have spoken.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Parent, Part};
+use crate::domain::{ids::Amount, orderbook::listing::OrderStatus};
+
+/// Every field is `None` for a candidate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct OrderState {
+    pub status: Option<OrderStatus>,
+    pub status_reason: Option<StatusReason>,
+    pub executed_sell_amount: Option<Amount>,
+    pub executed_buy_amount: Option<Amount>,
+    pub executed_fee: Option<Amount>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StatusReason {
+    Filled,
+    PartiallyFilled,
+    NeverPosted,
+    PostedNotFilled,
+    ParentRemoved,
+    Invalidated,
+    CancelledOnOrderbook,
+}
+
+impl OrderState {
+    pub(super) fn of(part: &Part, parent: Parent) -> Self {
+        let book = part.facts.book;
+        let book_sold = book.and_then(|book| book.executed_sell_amount);
+        let (sold, bought) = match part.facts.traded {
+            // The orderbook can be a partial fill ahead of us.
+            Some(traded) if part.filled_on_chain() || Some(traded.sold) >= book_sold => {
+                (Some(traded.sold), Some(traded.bought))
+            }
+            _ => (book_sold, book.and_then(|book| book.executed_buy_amount)),
+        };
+        let has_traded = sold.is_some_and(|sold| !sold.is_zero());
+        let Some((status, status_reason)) = status(part, parent, has_traded) else { return Self::default() };
+        // An orderbook that has not seen the trade reports a fee of zero, which is no fact about that trade.
+        let fee = book.and_then(|book| book.executed_fee).filter(|fee| !fee.is_zero() || !part.facts.book_is_behind());
+        Self {
+            status: Some(status),
+            status_reason,
+            executed_sell_amount: sold,
+            executed_buy_amount: bought,
+            executed_fee: fee,
+        }
+    }
+}
+
+/// `None` while it is a candidate.
+fn status(part: &Part, parent: Parent, has_traded: bool) -> Option<(OrderStatus, Option<StatusReason>)> {
+    use {OrderStatus::*, StatusReason::*};
+    let expired = (Expired, Some(if has_traded { PartiallyFilled } else { PostedNotFilled }));
+    let (is_closed, never_opens) = (part.facts.closed_block.is_some(), part.never_opens(parent));
+    let is_known_unposted = is_closed && part.facts.was_asked_since(part.closes_at(parent)) || never_opens;
+    // The orderbook never learns of a removal, so it calls such an order expired when its time comes.
+    let was_surely_cut_short = parent.cut.is_some_and(|lapse| lapse.by <= part.valid_to());
+
+    Some(match part.facts.book.map(|book| book.status) {
+        _ if part.is_filled() => (Fulfilled, Some(Filled)),
+        _ if part.facts.invalidated_in.is_some() => (Cancelled, Some(Invalidated)),
+        Some(Cancelled) => (Cancelled, Some(CancelledOnOrderbook)),
+        Some(Expired) if was_surely_cut_short => (Cancelled, Some(ParentRemoved)),
+        Some(Expired) => expired,
+        _ if part.is_posted() && !is_closed && !never_opens => (Open, None),
+        _ if !part.is_posted() && !is_known_unposted => return None,
+        _ if parent.cut.is_some() => (Cancelled, Some(ParentRemoved)),
+        _ if part.is_posted() => expired,
+        _ => (Expired, Some(NeverPosted)),
+    })
+}
+
+impl Part {
+    /// Whether it has traded and the orderbook has not given the whole fee. The orderbook writes the fee some time after
+    /// the fill, so a zero counts only in a trusted response.
+    pub fn has_unknown_fee(&self) -> bool {
+        let has_traded = self.state.executed_sell_amount.is_some_and(|sold| !sold.is_zero());
+        let has_fee = self.state.executed_fee.is_some_and(|fee| !fee.is_zero() || self.facts.trusted);
+        has_traded && (!has_fee || self.facts.book_is_behind())
+    }
+}

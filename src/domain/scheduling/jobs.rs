@@ -1,0 +1,222 @@
+//! What is still to be found out about a part, and when to ask.
+//!
+//! Windows open and close by the chain's clock. Requests to the orderbook are spaced by the process's steady clock.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::{
+    ids::{BlockNumber, OrderUid, Timestamp, WallTime},
+    part::{Clock, Parent, Part},
+};
+
+const SHORTEST_WAIT: Duration = Duration::from_secs(1);
+/// An order is asked about at least this often until it has been asked about in vain for half an hour.
+const USUAL_LONGEST_WAIT: Duration = Duration::from_secs(55);
+/// From then on the wait is this share of the time in which nothing has changed. Orders that nobody posts cost nothing
+/// to create, and would otherwise use up the orderbook's allowance.
+const FRUITLESS_SHARE: u32 = 32;
+const LONGEST_WAIT: Duration = Duration::from_secs(900);
+/// For an order that can no longer trade, and that the orderbook keeps open until its `validTo`.
+const LONGEST_WAIT_WHEN_DEAD: Duration = Duration::from_secs(3_600);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Job {
+    pub order_uid: OrderUid,
+    pub queue: Option<Queue>,
+    /// When to ask next, in the queues that are asked by UID again and again.
+    pub due_at: Option<WallTime>,
+    /// In the other queues, an answer counts only if it was asked for from this time on.
+    pub counts_from: Option<Timestamp>,
+    /// When to derive the part again, because its window opens or closes.
+    pub wake_at: Option<Timestamp>,
+    /// That waits until trades are indexed from this block on.
+    pub wake_from: Option<BlockNumber>,
+    /// When the orderbook last answered.
+    pub looked_at: Option<WallTime>,
+    /// When the part's status or amounts last changed, or else when it opened.
+    pub changed_at: Option<WallTime>,
+    /// The first answer since that change.
+    pub first_looked_at: Option<WallTime>,
+    /// A copy from the part, which spares whoever asks a read of it.
+    pub book_fetched_at: Option<WallTime>,
+    /// A copy from the part, likewise.
+    pub creation_date: Timestamp,
+}
+
+/// Where a job waits for the orderbook.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Queue {
+    /// The order is not listed yet.
+    Confirm,
+    /// The order is from history, and was never asked about.
+    First,
+    /// The order is listed and open.
+    Track,
+    /// The response is final, and not trusted yet.
+    Verify,
+    /// The response lacks a trade that we have, so a cached copy of it will not do.
+    Behind,
+    /// The order was posted or filled, and `by_uids` lacks it: search its owner's orders.
+    Search,
+    /// The order seems never to have been posted: search its owner's orders when there is nothing else to do.
+    LastLook,
+    /// The order is finished but for its details: ask by UID when there is nothing else to do.
+    Details,
+}
+
+impl Job {
+    /// The job of a part from history. It follows from the part alone, so the store need not write a row for it.
+    pub fn first(part: &Part) -> Self {
+        Self { queue: Some(Queue::First), counts_from: Some(part.available_at()), ..Self::idle(part) }
+    }
+
+    pub fn note_answer(&mut self, now: WallTime) {
+        (self.looked_at, self.due_at) = (Some(now), None);
+    }
+
+    /// Has the orderbook asked at once.
+    pub fn hurry(&mut self) {
+        self.due_at = Some(WallTime(0));
+    }
+
+    fn idle(part: &Part) -> Self {
+        let (order_uid, creation_date) = (part.uid(), part.creation_date);
+        Self { order_uid, creation_date, book_fetched_at: part.facts.book_fetched_at, ..Self::default() }
+    }
+}
+
+/// The job that follows `part.job`, now that the part has been derived. `None` if the part is finished.
+pub fn next_job(part: &Part, has_changed: bool, parent: Parent, clock: &Clock, now: WallTime) -> Option<Job> {
+    let last = part.job.unwrap_or_default();
+    let (changed_at, first_looked_at) = match has_changed {
+        true => (Some(now), None),
+        false => (last.changed_at, last.first_looked_at.or(last.looked_at)),
+    };
+    let job = Job { looked_at: last.looked_at, changed_at, first_looked_at, ..Job::idle(part) };
+    let mut job = with_queue(job, part, parent, clock, now);
+    // A request that is owed stays owed until it is answered.
+    if let (Some(due_at), Some(owed)) = (&mut job.due_at, last.due_at.filter(|_| last.queue == job.queue)) {
+        *due_at = owed.min(*due_at);
+    }
+    if job.queue == Some(Queue::First) {
+        return Some(job);
+    }
+    if job.queue.is_some() || !part.is_settled() {
+        (job.wake_at, job.wake_from) = next_wake(part, parent, clock);
+    }
+    if part.facts.lacks_details && job.queue.is_none() {
+        job.queue = Some(Queue::Details);
+        job.due_at = Some(job.looked_at.map_or(WallTime(0), |time| time.plus(USUAL_LONGEST_WAIT)));
+    }
+    (job.queue.is_some() || job.wake_at.is_some()).then_some(job)
+}
+
+fn next_wake(part: &Part, parent: Parent, clock: &Clock) -> (Option<Timestamp>, Option<BlockNumber>) {
+    let closes_at = part.closes_at(parent);
+    if part.never_opens(parent) {
+        (None, None)
+    } else if part.opens() > clock.head_time {
+        (Some(part.opens()), None)
+    } else if closes_at > clock.head_time {
+        (Some(closes_at), None)
+    } else if part.facts.closed_block.is_none() && !part.is_settled() && !parent.lacks_trades {
+        (Some(closes_at), Some(parent.created_in))
+    } else {
+        ((part.valid_to() >= clock.head_time).then(|| part.valid_to().next()), None)
+    }
+}
+
+fn with_queue(job: Job, part: &Part, parent: Parent, clock: &Clock, now: WallTime) -> Job {
+    let facts = &part.facts;
+    let is_unopened = part.never_opens(parent) || part.opens() > clock.head_time;
+    if facts.trusted && !facts.book_is_behind() || is_unopened && !part.is_posted() {
+        return job;
+    }
+    let is_from_history = part.available_at() <= clock.history_time || part.valid_to() < part.creation_date;
+    let is_unasked = job.looked_at.is_none() && facts.asked_at.is_none() && !facts.trusted;
+    if is_unasked && is_from_history && part.available_at() <= clock.head_time {
+        return Job::first(part);
+    }
+
+    let ends_at = if part.is_posted() { part.valid_to().next() } else { part.closes_at(parent) };
+    if facts.missing && facts.was_asked_since(ends_at) {
+        let queue = if part.is_posted() { Queue::Search } else { Queue::LastLook };
+        let was_searched = facts.searched_at.is_some_and(|time| time >= ends_at);
+        return if was_searched { job } else { Job { queue: Some(queue), counts_from: Some(ends_at), ..job } };
+    }
+
+    let queue = match facts.book {
+        None => Queue::Confirm,
+        Some(book) if !book.status.is_terminal() => Queue::Track,
+        Some(_) if facts.book_is_behind() => Queue::Behind,
+        Some(_) => Queue::Verify,
+    };
+    let available_at = part.available_at().roughly_by_the_wall().min(now);
+    let job = Job { queue: Some(queue), changed_at: job.changed_at.or(Some(available_at)), ..job };
+    let due_at = job.looked_at.map_or(available_at, |looked_at| looked_at.plus(wait(&job, part, parent, clock)));
+    Job { due_at: Some(due_at), ..job }
+}
+
+/// A quarter of the time since the last change, within bounds. An order that changed 20 s ago waits 5 s.
+fn wait(job: &Job, part: &Part, parent: Parent, clock: &Clock) -> Duration {
+    let since = |earlier: Option<WallTime>| job.looked_at.zip(earlier).map(|(a, b)| a.since(b)).unwrap_or_default();
+    let (mut quiet_for, closes_at) = (since(job.changed_at), part.closes_at(parent));
+    if closes_at <= clock.head_time && !part.facts.was_asked_since(closes_at) {
+        quiet_for = quiet_for.min(clock.head_time.since(closes_at));
+    }
+    let is_dead =
+        part.facts.closed_block.is_some() && job.queue == Some(Queue::Track) && part.valid_to() >= clock.head_time;
+    let longest = match is_dead {
+        true => LONGEST_WAIT_WHEN_DEAD,
+        false => (since(job.first_looked_at) / FRUITLESS_SHARE).clamp(USUAL_LONGEST_WAIT, LONGEST_WAIT),
+    };
+    (quiet_for / 4).clamp(SHORTEST_WAIT, longest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::{
+        orderbook::listing::OrderStatus::*,
+        part::{
+            self, PartFacts,
+            tests::{absent_at, at, listed, part_until, traded},
+        },
+    };
+
+    /// The orderbook first answered at `first`, and last at `time`.
+    fn job_after(part: Part, first: u64, time: u64) -> Option<Job> {
+        let job = Job { looked_at: Some(WallTime(time)), first_looked_at: Some(WallTime(first)), ..Job::default() };
+        let part = part::derive(Part { job: Some(job), ..part }, Parent::default(), &at(time));
+        next_job(&part, false, Parent::default(), &at(time), WallTime(time))
+    }
+
+    #[test]
+    fn an_order_that_never_changes_is_asked_about_less_and_less() {
+        let wait_after = |seconds: u64| {
+            let time = 1_000_000 + seconds;
+            let job = job_after(part_until(9_000_000, absent_at(time)), 1_000_000, time).unwrap();
+            job.due_at.unwrap().since(WallTime(time)).as_secs()
+        };
+        assert_eq!([0, 1_700, 6_400, 1_000_000].map(wait_after), [55, 55, 200, 900]);
+    }
+
+    #[test]
+    fn an_order_that_seems_never_posted_gets_a_last_look() {
+        let job = job_after(part_until(1_999, absent_at(2_000)), 5_000, 5_000).unwrap();
+        assert_eq!(job.queue, Some(Queue::LastLook));
+    }
+
+    #[test]
+    fn a_trusted_response_finishes_a_part_unless_it_lacks_our_trade() {
+        let job = |facts| {
+            job_after(part_until(1_999, PartFacts { trusted: true, traded: traded(100), ..facts }), 5_000, 5_000)
+        };
+        assert_eq!(job(listed(Fulfilled, 100)), None);
+        let behind = job(listed(Expired, 0)).unwrap();
+        assert_eq!((behind.queue, behind.due_at), (Some(Queue::Behind), Some(WallTime(5_055))));
+    }
+}
