@@ -1,0 +1,107 @@
+//! Calls the contracts at the head: for authorisations, for polled orders, and for obstacles.
+
+use super::Indexer;
+use crate::domain::{
+    chain::blocks::Source,
+    facts::{Authorisation, Facts, Poll},
+    generator::poll::NextPoll,
+    ids::EventId,
+    ledger::simulation::world::{Shape, TOKENS, World, amount},
+    obstacles::obstacle::{Findings, Observation, ObstacleKind, Particulars},
+};
+
+impl Indexer {
+    /// The program of a generator, provided that every creation since its own is indexed. Until then, what the
+    /// contract says could be about a later creation of the same program.
+    fn program_to_call(&self, world: &World, id: &EventId) -> Option<usize> {
+        let from = self.index.coverage().unbroken_from(Source::ComposableCow, world.head().block.number);
+        let mut created = world.blocks.get(from.0 as usize..)?.iter().flat_map(|mined| &mined.created);
+        created.find(|(created, _)| created == id).map(|(_, program)| *program)
+    }
+
+    pub(super) fn read_authorisations(&mut self, world: &World) -> bool {
+        let (head, mut authorisations) = (world.head().block, Vec::new());
+        for generator in self.index.to_read() {
+            let Some(program) = self.program_to_call(world, &generator.id) else { continue };
+            let program = &world.programs[program];
+            let start = program.start_in(&world.head().storage);
+            self.diary.reads.add(&generator.id, head);
+            let read = Authorisation {
+                event_id: generator.id,
+                authorised: start.is_some(),
+                cabinet: start.filter(|_| program.uses_cabinet()).map(amount),
+                block_number: head.number,
+                block_timestamp: head.timestamp,
+            };
+            if !generator.last_check.is_outdated_by(&read, generator.is_active) {
+                self.unreported_reads.insert(read.event_id.clone(), read);
+                continue;
+            }
+            // The read before a change bounds the time of that change.
+            let differs = |last: &Authorisation| (last.authorised, last.cabinet) != (read.authorised, read.cabinet);
+            authorisations.extend(self.unreported_reads.remove(&read.event_id).filter(differs));
+            authorisations.push(read);
+        }
+        self.report(world, Facts { authorisations, ..Facts::default() })
+    }
+
+    pub(super) fn poll(&mut self, world: &World) {
+        let (mined, mut polls) = (world.head(), Vec::new());
+        for id in self.index.to_poll() {
+            let Some(place) = self.program_to_call(world, &id) else { continue };
+            let program = &world.programs[place];
+            let has_given_up =
+                program.start_in(&mined.storage).is_some() && mined.storage.given_up.contains(&program.hash);
+            let declines = matches!(program.shape, Shape::GoodAfterTime { .. })
+                || mined.obstacles.contains(&(place, ObstacleKind::Condition));
+            let order = program.open_order(&mined.storage, world.now).filter(|_| !declines);
+            self.diary.polls.add(&id, mined.block);
+            polls.push(Poll {
+                event_id: id,
+                block_number: mined.block.number,
+                block_timestamp: mined.block.timestamp,
+                next: NextPoll {
+                    last_poll_result: if order.is_some() { "success" } else { "tryNextBlock" },
+                    next_check_block: mined.block.number.plus(1),
+                    next_check_timestamp: None,
+                    consecutive_try_next_block: 0,
+                },
+                never: has_given_up.then(|| "given up".into()),
+                exhausted: false,
+                order: order.map(|order| order.terms),
+                tokens: order.map(|_| TOKENS),
+            });
+        }
+        self.report(world, Facts { polls, ..Facts::default() });
+    }
+
+    pub(super) fn check_for_obstacles(&mut self, world: &World) {
+        let (mined, mut observations) = (world.head(), Vec::new());
+        for id in self.index.to_check_for_obstacles() {
+            let Some(place) = self.program_to_call(world, &id) else { continue };
+            let program = &world.programs[place];
+            // The product says nothing of a generator that the contract no longer yields orders for.
+            if program.start_in(&mined.storage).is_none() || mined.storage.given_up.contains(&program.hash) {
+                continue;
+            }
+            let finding = |kind| (kind, mined.obstacles.contains(&(place, kind)).then(Particulars::default));
+            let run =
+                self.check_runs.get(&id).filter(|(_, last)| *last == mined.block || Some(*last) == self.previous_head);
+            let since = run.map_or(mined.block, |(first, _)| *first);
+            let previous = run.map(|(_, last)| *last).filter(|last| *last != mined.block);
+            self.check_runs.insert(id.clone(), (since, mined.block));
+            self.diary.obstacle_checks.add(&id, mined.block);
+            observations.push(Observation {
+                event_id: id,
+                block: mined.block,
+                findings: Findings(ObstacleKind::ALL.iter().copied().map(finding).collect()),
+                watched_since: Some(since),
+                ask_about: None,
+                previous,
+                follows_a_gap: since == mined.block && !mined.created.iter().any(|(_, own)| *own == place),
+                is_unchecked: false,
+            });
+        }
+        self.report(world, Facts { observations, ..Facts::default() });
+    }
+}

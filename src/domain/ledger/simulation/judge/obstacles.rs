@@ -1,0 +1,51 @@
+//! Judges the rows of obstacles: they must agree with every check that was made, also after reorgs and a reindex.
+
+use super::{Case, Faults};
+use crate::domain::ledger::simulation::rows::ObstacleKind;
+
+pub fn judge(case: &Case<'_>, faults: &mut Faults) {
+    for life in &case.lives {
+        let holds = |kind, block: u64| case.world.blocks[block as usize].obstacles.contains(&(life.place, kind));
+        let time_of = |block: u64| case.world.blocks.get(block as usize).map(|mined| mined.block.timestamp.0);
+        let end = case.rows.generators[life.id].end;
+        let checks = life.moments.iter().filter(|moment| moment.was_checked_for_obstacles);
+        let checks = Vec::from_iter(checks.map(|moment| moment.block.number.0));
+        let rows = Vec::from_iter(case.rows.obstacles.iter().filter(|((id, ..), _)| id == life.id));
+
+        for &kind in ObstacleKind::ALL {
+            let own = Vec::from_iter(rows.iter().filter(|((_, own, _), _)| *own == kind));
+            for &block in &checks {
+                let covering = own
+                    .iter()
+                    .filter(|((.., since), row)| *since <= block && row.until_block.is_none_or(|until| block < until));
+                let (count, story) = (covering.count(), format_args!("{kind:?} in block {block}: {life}"));
+                if holds(kind, block) {
+                    // An order that runs out before the next block closes its obstacles in this one.
+                    let ends_here = end.is_some_and(|end| Some(end.at) < time_of(block + 1));
+                    check!(faults, count > 0 || ends_here, "obstacle is missing", "{story}");
+                    check!(faults, count < 2, "obstacle is listed twice", "{story}");
+                } else {
+                    check!(faults, count == 0, "obstacle is listed where none held", "{story}");
+                }
+            }
+        }
+
+        for ((_, kind, since), row) in rows {
+            let story = format_args!("{kind:?} since block {since}, {:?}: {life}", row.row);
+            let is_timed = time_of(*since) == Some(row.since) && row.until_block.and_then(time_of) == row.until;
+            check!(faults, is_timed && checks.contains(since), "obstacle's times", "{story}");
+            check!(faults, row.until.is_some() || end.is_none(), "obstacle outlives its generator", "{story}");
+            if let Some(until) = row.until_block.filter(|_| is_timed) {
+                let last = life.moments[life.moments.len() - 1].block.number.0;
+                let has_stopped = until > last
+                    || end.is_some_and(|end| Some(end.at) < time_of(until + 1))
+                    || (*since..=until).any(|block| !holds(*kind, block));
+                check!(faults, has_stopped, "obstacle is closed though it holds", "{story}");
+            }
+        }
+    }
+    for (id, kind, since) in case.rows.obstacles.keys() {
+        let has_generator = case.rows.generators.contains_key(id);
+        check!(faults, has_generator, "obstacle has no generator", "{kind:?} since block {since}");
+    }
+}
