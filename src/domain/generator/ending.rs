@@ -1,5 +1,7 @@
 //! When a generator ended. A removal emits no event, so often only the times on either side of the end are known.
 
+use std::time::Duration;
+
 use super::{
     GeneratorState, GeneratorStatus,
     history::{Lapse, LapseCause},
@@ -42,17 +44,28 @@ impl End {
         now: Timestamp,
     ) -> Option<Self> {
         let is_filled = lifecycle == LifecycleState::Filled;
-        if status == GeneratorStatus::Active && !is_filled && state.deadline().is_none_or(|deadline| now <= deadline) {
+        if !is_filled && !state.has_ended(status, now) {
             return None;
         }
         let ends = Ends::new(state, noticed_at);
         let end = if is_filled || state.last_part_has_traded() {
             ends.by_last_fill()
         } else {
-            match (ends.by_itself(status), state.outline.ending().map(|lapse| ends.by_its_owner(lapse, now))) {
+            match (ends.by_itself(status, now), state.outline.ending().map(|lapse| ends.by_its_owner(lapse, now))) {
+                // Under a start that was never read, it can have run out at any time up to its removal.
+                (own, Some(removal)) if state.may_have_unread_start() => {
+                    let guess = own.filter(|_| lifecycle != LifecycleState::Cancelled).unwrap_or(removal).at;
+                    let after = own.map_or(removal.after, |own| own.after.min(removal.after));
+                    Self::between(after.min(ends.earliest_natural_end()), removal.by, guess)
+                }
                 (Some(own), Some(removal)) => {
                     let guess = if lifecycle == LifecycleState::Cancelled { removal.at } else { own.at };
                     Self::between(own.after.min(removal.after), own.by.min(removal.by), guess)
+                }
+                // Until a read shows that it lasted so long, its owner may have removed it earlier.
+                (Some(own), None) if state.lacks_a_read_since(own.by) => {
+                    let last_read = state.history.authorised_at().unwrap_or_default();
+                    Self::between(own.after.min(ends.last_sign_of_life.max(last_read)), own.by, own.at)
                 }
                 (own, removal) => own.or(removal)?,
             }
@@ -60,6 +73,18 @@ impl End {
         // An order can be created with its last window in the past.
         let created_at = state.block_timestamp;
         Some(Self::between(end.after.max(created_at), end.by.max(created_at), end.at))
+    }
+}
+
+impl GeneratorState {
+    /// Whether a removal before `time` could have gone unnoticed. A handler's refusal shows it to be authorised.
+    pub(super) fn lacks_a_read_since(&self, time: Timestamp) -> bool {
+        self.outline.ending().is_none() && self.refusal.is_none() && self.history.authorised_at() < Some(time)
+    }
+
+    /// A removal clears the cabinet, so only a read shows which start was in force in its last window.
+    fn may_have_unread_start(&self) -> bool {
+        self.outline.start.is_some() && self.history.starts_read().last() != self.outline.start
     }
 }
 
@@ -89,6 +114,12 @@ impl<'a> Ends<'a> {
         self.estimate(self.last_sign_of_life, self.noticed_at.min(last_second))
     }
 
+    /// For a schedule whose start is unknown. It cannot end before the last window opens that follows from its creation.
+    fn earliest_natural_end(&self) -> Timestamp {
+        let last_opening = self.state.goal.cadence.map(|cadence| cadence.last_opening(self.state.block_timestamp));
+        last_opening.unwrap_or_default().max(self.last_sign_of_life)
+    }
+
     fn by_last_fill(&self) -> End {
         let traded_at = self.events.last_trade.and_then(|trade| trade.block_timestamp);
         let traded_at = traded_at.filter(|_| self.state.tally.awaited_trade_count == 0);
@@ -96,7 +127,7 @@ impl<'a> Ends<'a> {
     }
 
     /// When it ended, or would have, if its owner did not remove it first.
-    fn by_itself(&self, status: GeneratorStatus) -> Option<End> {
+    fn by_itself(&self, status: GeneratorStatus, now: Timestamp) -> Option<End> {
         let (state, last_valid_to) = (self.state, self.state.outline.last_valid_to);
         if let Some(refusal) = &state.refusal {
             let end = match refusal.was_watched {
@@ -114,20 +145,41 @@ impl<'a> Ends<'a> {
             return None;
         }
         let is_single = state.goal.cadence.is_none();
-        Some(match self.events.last_invalidation.filter(|event| event.valid_to == last_valid_to) {
-            Some(event) => match (event.block_timestamp, self.estimate_within_its_windows()) {
-                (Some(time), _) if is_single => End::exactly(time.min(last_valid_to)),
-                (time, end) => End::between(end.after, end.by, time.unwrap_or(end.at)),
-            },
+        let own = match self.events.last_invalidation.filter(|event| event.valid_to == last_valid_to) {
+            Some(event) => {
+                event.block_timestamp.map_or_else(|| self.estimate_within_its_windows(), |at| self.by_invalidation(at))
+            }
             // Only the orderbook says that its last order was cancelled, and it does not say when.
             None if state.outline.ending().is_none()
                 && state.tally.cancelled_count > 0
-                && (is_single || self.noticed_at <= last_valid_to) =>
+                && state.outline.cut(last_valid_to).is_none()
+                && (is_single || now <= last_valid_to) =>
             {
                 self.estimate_within_its_windows()
             }
             None => End::exactly(last_valid_to),
-        })
+        };
+        Some(own)
+    }
+
+    /// Its last order is invalidated, and `time` is that of its latest invalidation. If that came ahead of the last
+    /// window, the generator ran until the part before was over.
+    fn by_invalidation(&self, time: Timestamp) -> End {
+        let (state, last_valid_to) = (self.state, self.state.outline.last_valid_to);
+        let interval = state.goal.cadence.map(|cadence| Duration::from_secs(cadence.interval_seconds.into()));
+        let Some(previous_close) = interval.map(|interval| last_valid_to.minus(interval)).filter(|at| time < *at)
+        else {
+            return End::exactly(time.min(last_valid_to));
+        };
+        let earliest = time.max(self.last_sign_of_life);
+        match self.events.last_trade.filter(|trade| trade.valid_to == previous_close) {
+            Some(trade) if trade.block_timestamp.is_some() => End::exactly(earliest),
+            None if state.tally.cancelled_count + state.twin_orders.invalidated_count == 1 => {
+                End::exactly(previous_close)
+            }
+            // The part before may be invalidated too.
+            _ => End::between(earliest, previous_close, previous_close),
+        }
     }
 
     fn by_its_owner(&self, lapse: Lapse, now: Timestamp) -> End {
@@ -142,6 +194,7 @@ impl<'a> Ends<'a> {
             LapseCause::RootReplaced => End::exactly(lapse.by),
             LapseCause::Removed if history.saw_removal() => End::exactly(lapse.by),
             LapseCause::Removed => self.estimate(after, lapse.by),
+            LapseCause::CreatedAgain if after.next() == lapse.by => End::exactly(lapse.by),
             // It may have been removed before it was created again.
             LapseCause::CreatedAgain | LapseCause::Restarted => End::between(after, lapse.by, lapse.by),
         }

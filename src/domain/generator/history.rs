@@ -191,6 +191,12 @@ impl History {
         matches!(reads[..], [.., before, gone] if !gone.authorised && before.last_block.plus(1) == gone.first_block)
     }
 
+    /// The block of that read. Only for a generator that has not been created again, whose reads are all its own.
+    pub fn authorised_in(&self) -> Option<BlockNumber> {
+        let mut reads = self.stretches.iter().filter(|_| self.replaced_at.is_none());
+        reads.rfind(|stretch| stretch.authorised).map(|stretch| stretch.last_block)
+    }
+
     pub fn starts_read(&self) -> impl Iterator<Item = Amount> {
         self.own_stretches().filter_map(|stretch| stretch.start)
     }
@@ -243,9 +249,13 @@ impl History {
     /// The start times that reads or orders speak for, the one in force last. Without a `cadence`, only reads count.
     pub fn starts(&self, created_at: Timestamp, cadence: Option<Cadence>) -> Vec<Start> {
         let mut starts = Vec::new();
-        for Stretch { start, first_at: first_seen, last_at: last_seen, .. } in self.own_stretches() {
-            if let Some(Amount(time)) = start {
-                note(&mut starts, Start { time, first_seen, last_seen, inferred: false });
+        let nexts = self.own_stretches().skip(1).map(Some).chain([None]);
+        for (read, next) in self.own_stretches().zip(nexts) {
+            // Nothing changes between two blocks, so a read in the next block extends this one up to that.
+            let next = next.filter(|next| next.first_block == read.last_block.plus(1));
+            let last_seen = next.map_or(read.last_at, |next| next.first_at.previous().max(read.last_at));
+            if let Some(Amount(time)) = read.start {
+                note(&mut starts, Start { time, first_seen: read.first_at, last_seen, inferred: false });
             }
         }
         // A restart can be in step with the start before it. An order that both yield speaks for the later.

@@ -25,7 +25,7 @@ impl GeneratorState {
     /// The first state that applies. `now` is the chain's time.
     pub fn lifecycle(&self, status: GeneratorStatus, now: Timestamp) -> LifecycleState {
         use LifecycleState::*;
-        let has_ended = status != GeneratorStatus::Active || self.deadline().is_some_and(|deadline| deadline < now);
+        let has_ended = self.has_ended(status, now);
         let sold_all = self.goal.sell_amount.is_some_and(|all| !all.is_zero() && self.tally.sold >= U512::from(all.0));
         if self.outline.is_refused() {
             Invalid
@@ -46,6 +46,20 @@ impl GeneratorState {
         } else {
             Trading
         }
+    }
+
+    /// The status follows the reference, and can stay active although nothing is left to trade.
+    pub(super) fn has_ended(&self, status: GeneratorStatus, now: Timestamp) -> bool {
+        let last_invalidation = self.last_events.merged(self.twin_orders.last_events).last_invalidation;
+        let rest_is_invalidated = last_invalidation.is_some_and(|event| event.valid_to == self.outline.last_valid_to)
+            && self.expanded
+            && !self.outline.polled
+            && self.tally.ended_count() == self.tally.order_count
+            && self.twin_orders.settled_count == self.twin_orders.order_count;
+        status != GeneratorStatus::Active
+            || self.deadline().is_some_and(|deadline| deadline < now)
+            || self.last_part_has_traded()
+            || rest_is_invalidated
     }
 
     /// Whether its owner ended it. The status follows the reference, which calls a generator completed once all its

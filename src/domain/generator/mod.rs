@@ -204,7 +204,7 @@ impl Generator {
         self.public.order_status == GeneratorStatus::Active
     }
 
-    /// Whether it can still trade. A GoodAfterTime stays active after its end, because its handler never gives up.
+    /// Whether it can still trade. Its status can stay active after its end, as a GoodAfterTime's always does.
     pub fn is_running(&self) -> bool {
         self.is_active() && self.public.end.is_none()
     }
@@ -248,9 +248,11 @@ impl GeneratorState {
 
     /// A UID holds no salt, so several generators can yield one order. The one with the greatest rank holds it: one that
     /// surely yields it, then one that existed in time, then one that is still authorised, then the newest.
-    pub fn ownership_rank(&self, valid_to: Timestamp) -> (bool, bool, bool, &EventId) {
+    /// `spent_in` is the block that filled or invalidated the order, after which a creation comes too late.
+    pub fn ownership_rank(&self, valid_to: Timestamp, spent_in: Option<BlockNumber>) -> (bool, bool, bool, &EventId) {
         let sure = self.outline.polled || self.outline.segment_of(valid_to).is_some_and(|segment| !segment.inferred);
-        (sure, self.block_timestamp <= valid_to, self.outline.cut(valid_to).is_none(), &self.event_id)
+        let is_in_time = self.block_timestamp <= valid_to && spent_in.is_none_or(|block| self.block_number <= block);
+        (sure, is_in_time, self.outline.cut(valid_to).is_none(), &self.event_id)
     }
 
     /// Keeps what the orderbook says of one of its orders and holds for all of them.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::{
-    Generator, GeneratorState,
+    Generator, GeneratorState, Watch,
     history::{Lapse, LapseCause},
     lifecycle::LifecycleState,
 };
@@ -19,6 +19,8 @@ pub struct Knowledge {
     pub first_head: Option<Block>,
     pub clock: Clock,
     pub has_all_history: bool,
+    /// Trades are indexed from the first block of history to the head.
+    pub has_every_trade: bool,
     /// Its owner's newer orders are still to be read from the orderbook.
     pub owner_is_stale: bool,
 }
@@ -27,8 +29,11 @@ pub struct Knowledge {
 pub fn follow(mut generator: Generator, before: Option<&Generator>, known: &Knowledge) -> Generator {
     let (has_ended, now) = (generator.public.end.is_some(), known.clock.head_time);
     let had_ended = before.is_some_and(|before| before.public.end.is_some());
-    let has_same_end =
-        had_ended && has_ended && before.is_some_and(|before| before.public.state == generator.public.state);
+    // An end that lies wholly after the old one means that it ran again in between.
+    let has_same_end = before.is_some_and(|before| {
+        let ends = before.public.end.zip(generator.public.end);
+        before.public.state == generator.public.state && ends.is_some_and(|(old, new)| new.after <= old.by)
+    });
     generator.state.end_is_announced &= has_same_end;
     let awaited_since = generator.state.awaits_outcome_since.take();
 
@@ -66,9 +71,14 @@ fn end_is_news(Generator { state, public, .. }: &Generator, first: Block) -> boo
 
 /// A trade that is not indexed yet could turn `expired` into `filled`. So could an order that polling has missed.
 fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &Knowledge) -> bool {
-    let has_all_trades = state.block_number >= known.clock.trades_from && state.unscanned.is_none();
+    // An order that it shares, or that opened before its creation, can have traded before that.
+    let reaches_back = state.shares_orders || state.goal.starts_at.is_some_and(|start| start < state.block_timestamp);
+    let has_all_trades =
+        if reaches_back { known.has_every_trade } else { state.block_number >= known.clock.trades_from };
     let may_lack_orders = public.state != LifecycleState::Cancelled && lacks_owners_orders(state, known);
-    has_all_trades && !state.has_due_work() && !may_lack_orders
+    // A read that is owed may find that it was removed before it ran out, or that it has come back.
+    let awaits_a_read = state.watch == Some(Watch::First) || state.watch.is_some() && state.check_after.is_some();
+    has_all_trades && state.unscanned.is_none() && !awaits_a_read && !state.has_due_work() && !may_lack_orders
 }
 
 /// Whether every event of its parts has been written, so that its own comes last.
@@ -89,7 +99,7 @@ impl GeneratorState {
     pub fn saw_begin(&self, lapse: Lapse, first: Block) -> bool {
         let is_dated = match lapse.cause {
             LapseCause::Removed => self.history.authorised_at().is_some(),
-            LapseCause::Restarted => self.history.starts_read().count() > 1,
+            LapseCause::Restarted => self.history.starts_read().count() > 1 || lapse.after >= first.timestamp,
             LapseCause::CreatedAgain | LapseCause::RootReplaced => true,
         };
         self.block_number > first.number || is_dated && lapse.by > first.timestamp

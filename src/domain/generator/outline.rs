@@ -105,6 +105,12 @@ impl Outline {
         });
         let segments = cadence.map_or_else(|| Vec::from_iter(current), |cadence| segments(&starts, cadence, current));
         let end_of = |segment: &Segment| Some(cadence?.after(segment.first_valid_to, segment.count.saturating_sub(1)));
+        let mut lapses = history.lapses(*created_at);
+        if generator.merkle_root.is_some() {
+            // A leaf cannot be removed without an event, so it was authorised right up to its next creation.
+            let replacement = lapses.iter_mut().find(|lapse| lapse.cause == LapseCause::CreatedAgain);
+            replacement.into_iter().for_each(|lapse| lapse.after = lapse.by.previous());
+        }
         let outline = Self {
             polled: plan.polled,
             needs_history: plan.needs_history,
@@ -114,7 +120,7 @@ impl Outline {
             cadence: cadence.filter(|_| !plan.polled),
             alive_until: segments.iter().filter_map(end_of).fold(plan.alive_until.max(assumed_end), Timestamp::max),
             segments,
-            lapses: history.lapses(*created_at),
+            lapses,
             last_valid_to: plan.alive_until,
         };
         (outline, plan)

@@ -64,12 +64,13 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
         ..public.clone()
     };
 
-    if let Some(deadline) = state.deadline().filter(|deadline| *deadline < now && state.outline.ending().is_none()) {
-        // Only a read after its deadline shows that a later removal did not cut it short.
-        state.check_again_after(deadline);
+    // Only a read after its end shows that it was not removed before that.
+    let unconfirmed_end = public.end.filter(|end| end.is_estimate() && state.lacks_a_read_since(end.by));
+    if let Some(end) = unconfirmed_end {
+        state.check_again_after(end.by.previous());
     }
     state.missed_windows = state.count_missed_windows(now);
-    state.watch = state.next_watch(order_status);
+    state.watch = state.next_watch(order_status, unconfirmed_end.is_some());
     // A request by UID is cheaper than the owner's history, and may settle the doubt.
     let doubt_remains = state.start_is_in_doubt() && state.expanded && state.tally.unasked_count == 0;
     state.wants_history = !state.history_read && (state.outline.needs_history || doubt_remains);
@@ -125,14 +126,14 @@ impl GeneratorState {
         }
     }
 
-    fn next_watch(&self, status: GeneratorStatus) -> Option<Watch> {
+    fn next_watch(&self, status: GeneratorStatus, has_unconfirmed_end: bool) -> Option<Watch> {
         let can_return = match self.outline.ending().map(|ending| ending.cause) {
             _ if self.refusal.is_some() || self.history.replaced_at.is_some() => false,
             Some(cause) => cause == LapseCause::Removed,
             None => self.outline.start.is_some(),
         };
         match status == GeneratorStatus::Active {
-            false if !can_return => None,
+            false if !can_return && !has_unconfirmed_end => None,
             _ if self.history.stretches.is_empty() => Some(Watch::First),
             false if self.check_after.is_none() && status == GeneratorStatus::Cancelled => Some(Watch::Removed),
             false if self.check_after.is_none() => Some(Watch::Finished),

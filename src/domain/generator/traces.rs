@@ -105,6 +105,20 @@ impl GeneratorState {
         }
     }
 
+    /// Whether a twin holds one of the orders that it yields, as far as its pass over them has got.
+    pub fn may_have_twin_orders(&self) -> bool {
+        let has_lost_some =
+            self.outline.ending().is_some() && self.tally.order_count < self.outline.total_parts().into();
+        has_lost_some || self.twin_orders.order_count > 0 || self.due.twin_orders_so_far.order_count > 0
+    }
+
+    /// Whether an order that a twin holds counts for how this generator ends. One whose window a removal has cut short
+    /// counts only if it was spent before that.
+    pub fn shares_the_fate_of(&self, part: &Part) -> bool {
+        let was_spent_in_time = part.spent_in().is_some_and(|block| Some(block) <= self.history.authorised_in());
+        self.outline.cut(part.valid_to()).is_none() || was_spent_in_time
+    }
+
     /// Replaces its notes with those of these orders, which are all that it has.
     pub fn recount_orders(&mut self, mut traces: Vec<OrderTrace>) {
         self.history.sightings.clear();

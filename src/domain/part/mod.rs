@@ -136,6 +136,11 @@ impl Part {
         self.filled_on_chain() || self.facts.book.is_some_and(|book| book.status == OrderStatus::Fulfilled)
     }
 
+    /// The block of the trade that filled it, or of its invalidation.
+    pub fn spent_in(&self) -> Option<BlockNumber> {
+        self.facts.traded_in.filter(|_| self.filled_on_chain()).or(self.facts.invalidated_in)
+    }
+
     /// The part as clients see it, without its cursor.
     pub fn shown(&self) -> Self {
         Self { facts: PartFacts::default(), job: None, updated_at_block: BlockNumber(0), revision: 0, ..self.clone() }

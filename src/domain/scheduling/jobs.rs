@@ -163,7 +163,9 @@ fn with_queue(job: Job, part: &Part, parent: Parent, clock: &Clock, now: WallTim
 /// A quarter of the time since the last change, within bounds. An order that changed 20 s ago waits 5 s.
 fn wait(job: &Job, part: &Part, parent: Parent, clock: &Clock) -> Duration {
     let since = |earlier: Option<WallTime>| job.looked_at.zip(earlier).map(|(a, b)| a.since(b)).unwrap_or_default();
-    let (mut quiet_for, closes_at) = (since(job.changed_at), part.closes_at(parent));
+    // An orderbook that is behind usually catches up soon, however old the trade that it lacks.
+    let quiet_since = if job.queue == Some(Queue::Behind) { job.first_looked_at } else { job.changed_at };
+    let (mut quiet_for, closes_at) = (since(quiet_since), part.closes_at(parent));
     if closes_at <= clock.head_time && !part.facts.was_asked_since(closes_at) {
         quiet_for = quiet_for.min(clock.head_time.since(closes_at));
     }
@@ -217,6 +219,6 @@ mod tests {
         };
         assert_eq!(job(listed(Fulfilled, 100)), None);
         let behind = job(listed(Expired, 0)).unwrap();
-        assert_eq!((behind.queue, behind.due_at), (Some(Queue::Behind), Some(WallTime(5_055))));
+        assert_eq!((behind.queue, behind.due_at), (Some(Queue::Behind), Some(WallTime(5_001))));
     }
 }

@@ -47,6 +47,8 @@ pub enum EmitPolicy {
     UnlessRetraction,
     /// It makes sense only to a reader who has this earlier event.
     After(EventKey),
+    /// It has been told, and must be taken back and told again if this earlier event is told only now.
+    AgainAfter(EventKey),
 }
 
 /// Gives the retractions, newest first, and then the new events in the order of the story.
@@ -55,7 +57,11 @@ pub async fn reconcile<S: Store>(store: &S, story: Story, head: Block) -> Result
     let mut keys = now_false.clone();
     for pending in &now_true {
         keys.push(pending.event.claim.clone());
-        keys.extend(if let EmitPolicy::After(key) = &pending.policy { Some(key.clone()) } else { None });
+        keys.extend(if let EmitPolicy::After(key) | EmitPolicy::AgainAfter(key) = &pending.policy {
+            Some(key.clone())
+        } else {
+            None
+        });
     }
     if keys.is_empty() {
         return Ok(Vec::new());
@@ -64,9 +70,15 @@ pub async fn reconcile<S: Store>(store: &S, story: Story, head: Block) -> Result
     let standing = BTreeMap::from_iter(past.map(|past| (past.claim.clone(), past)));
 
     let mut untrue = BTreeSet::from_iter(now_false);
+    now_true.retain(|pending| match &pending.policy {
+        EmitPolicy::AgainAfter(late) => standing.contains_key(&pending.event.claim) && !standing.contains_key(late),
+        _ => true,
+    });
+    let overtaken = now_true.iter().filter(|pending| matches!(pending.policy, EmitPolicy::AgainAfter(_)));
+    let overtaken = BTreeSet::from_iter(overtaken.map(|pending| pending.event.claim.clone()));
     now_true.retain(|pending| {
         let key = &pending.event.claim;
-        let is_told = standing.get(key).is_some_and(|past| has_same_outcome(past, pending));
+        let is_told = !overtaken.contains(key) && standing.get(key).is_some_and(|past| has_same_outcome(past, pending));
         let _ = if is_told { untrue.remove(key) } else { untrue.insert(key.clone()) };
         !is_told
     });
@@ -81,7 +93,7 @@ pub async fn reconcile<S: Store>(store: &S, story: Story, head: Block) -> Result
     for PendingEvent { kind, generator_id, order_uid, event, policy, .. } in now_true {
         let has_retraction = retracted.contains(&subject(kind, &generator_id, order_uid));
         let is_emitted = match policy {
-            EmitPolicy::Always => true,
+            EmitPolicy::Always | EmitPolicy::AgainAfter(_) => true,
             EmitPolicy::AfterRetraction => has_retraction,
             EmitPolicy::UnlessRetraction => !has_retraction,
             EmitPolicy::After(earlier) => standing.contains_key(&earlier) || told.contains(&earlier),

@@ -4,7 +4,7 @@ use alloy::primitives::Address;
 
 use crate::domain::{
     generator::{Generator, GeneratorState, traces::OrderTrace},
-    ids::{EventId, Timestamp},
+    ids::{BlockNumber, EventId, Timestamp},
     ledger::{GeneratorFilter, Store, rows::Rows},
     part::{
         Origin, Part,
@@ -50,7 +50,7 @@ pub async fn assign<S: Store>(store: &S, rows: &mut Rows<'_>, offers: Vec<Part>)
             // A schedule's or the orderbook's word replaces a poll's.
             known.facts.origin != offer.facts.origin && offer.facts.origin != Origin::Poll
         } else {
-            resolve_shared_uid(rows, &OrderTrace::of(known), &offer.generator_id)
+            resolve_shared_uid(rows, &OrderTrace::of(known), known.spent_in(), &offer.generator_id)
         };
         if is_taken || lacks_tokens {
             rows.parts.update(&uid, |known| merged(known, offer, is_taken));
@@ -60,9 +60,14 @@ pub async fn assign<S: Store>(store: &S, rows: &mut Rows<'_>, offers: Vec<Part>)
 }
 
 /// Two generators yield one order. True if the challenger takes it from its holder.
-fn resolve_shared_uid(rows: &mut Rows<'_>, order: &OrderTrace, challenger: &EventId) -> bool {
+fn resolve_shared_uid(
+    rows: &mut Rows<'_>,
+    order: &OrderTrace,
+    spent_in: Option<BlockNumber>,
+    challenger: &EventId,
+) -> bool {
     let (holder, valid_to) = (&order.generator_id, order.order_uid.valid_to());
-    let rank = |id| rows.generators.get(id).map(|generator| generator.state.ownership_rank(valid_to));
+    let rank = |id| rows.generators.get(id).map(|generator| generator.state.ownership_rank(valid_to, spent_in));
     let is_taken = rank(challenger) > rank(holder);
     let (winner, loser) = if is_taken { (challenger, holder) } else { (holder, challenger) };
     let app_code = rows.generators.get(holder).and_then(|holder| holder.state.app_code.clone());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::obstacles;
 use crate::domain::{
-    chain::blocks::BlockRange,
+    chain::blocks::{BlockRange, Source},
     generator::{
         self,
         news::{self, Knowledge},
@@ -61,12 +61,17 @@ async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) 
 
     let chain = &rows.chain;
     let (first_head, clock, has_all_history) = (chain.first_head, chain.clock(), chain.indexed_at.is_some());
+    let has_every_trade = chain.coverage.is_complete(clock.head, |source| source == Source::Trades);
     for id in ids {
         rows.generators.update_from_stored(id, |mut generator, before| {
             let owner = &generator.state.owner;
             let owner_is_stale = owners.is_loaded(owner) && owners.get(owner).is_some_and(|it| it.stale.is_some());
             generator.state.due.is_correction &= generator.state.has_due_work();
-            news::follow(generator, before, &Knowledge { first_head, clock, has_all_history, owner_is_stale })
+            news::follow(
+                generator,
+                before,
+                &Knowledge { first_head, clock, has_all_history, has_every_trade, owner_is_stale },
+            )
         });
     }
     Ok(())

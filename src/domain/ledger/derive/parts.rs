@@ -1,6 +1,6 @@
 //! Derives each due part, and adjusts its generator's totals by the difference.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use alloy::primitives::Address;
 
@@ -32,6 +32,14 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
             let parent = generator.parent_of(uid.valid_to());
             let part = part::derive(part, parent, &clock);
             note_part(generator, &part, part.facts.traded != stored_trades, &clock);
+            // Whether and when a shared order was spent decides who holds it.
+            let was_spent_earlier = part.spent_in().is_some_and(|block| block < generator.block_number);
+            if generator.shares_orders
+                && part.spent_in() != stored.and_then(Part::spent_in)
+                && (was_spent_earlier || parent.cut.is_some() || part.spent_in().is_none())
+            {
+                rows.owners_to_reoffer.insert(uid.owner());
+            }
             Part { job: jobs::next_job(&part, part.state != stored_state, parent, &clock, now), ..part }
         });
     }
@@ -79,27 +87,32 @@ fn adjust_totals(rows: &mut Rows<'_>) {
     }
 }
 
-/// A generator ends with the orders that its twin holds for it, so it passes over them again when one has settled.
+/// A generator ends with the orders that its twin holds for it, so it passes over them again when one has settled, or
+/// has gone to a third generator.
 async fn follow_twins<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
-    let mut latest_settled = BTreeMap::<Address, Timestamp>::new();
+    let (mut latest_changed, mut takers) = (BTreeMap::<Address, Timestamp>::new(), BTreeSet::new());
     for (before, after) in rows.parts.edits().filter_map(|(before, after)| before.zip(after)) {
         let uid = after.uid();
         let has_new_events =
             rows.order_events.is_loaded(&uid) && rows.order_events.get(&uid) != rows.order_events.stored(&uid);
         let outcome = |part: &Part| (part.is_settled(), part.is_filled());
         let is_shared = rows.generators.get(&after.generator_id).is_some_and(|holder| holder.state.shares_orders);
-        if is_shared && (has_new_events || outcome(before) != outcome(after)) {
-            let latest = latest_settled.entry(uid.owner()).or_default();
+        let has_moved = before.generator_id != after.generator_id;
+        if is_shared && (has_new_events || has_moved || outcome(before) != outcome(after)) {
+            let latest = latest_changed.entry(uid.owner()).or_default();
             *latest = uid.valid_to().max(*latest);
         }
+        takers.extend(has_moved.then(|| after.generator_id.clone()));
     }
-    for id in assignment::load_twins(store, rows, latest_settled.keys().copied().collect()).await? {
+    for id in assignment::load_twins(store, rows, latest_changed.keys().copied().collect()).await? {
         let twin = rows.generators.get(&id).expect("it was chosen from those that exist");
         let Generator { state, .. } = twin;
         let is_worth_it = state.outline.total_parts() <= MOST_PARTS_TO_FOLLOW_A_TWIN
             || !twin.is_active()
-            || latest_settled[&state.owner] >= state.outline.last_valid_to;
-        if is_worth_it && (state.twin_orders.order_count > 0 || state.due.twin_orders_so_far.order_count > 0) {
+            || latest_changed[&state.owner] >= state.outline.last_valid_to;
+        // One that is taking parts in the middle of its own pass would start that over with every slice.
+        let is_taking = takers.contains(&id) && state.due.written_parts < state.outline.total_parts();
+        if is_worth_it && !is_taking && state.may_have_twin_orders() {
             rows.generators.edit(&id).into_iter().for_each(|twin| twin.state.due.offer_parts_again());
         }
     }

@@ -53,6 +53,7 @@ async fn offer_signed_orders<S: Store>(
         holder.is_none_or(|holder| holder.hash != order.hash || holder.state.outline.polled)
     });
     rows.load_named(store, orders.iter().map(|order| (order.terms.order_uid.owner(), order.hash))).await?;
+    rows.load_order_events(store, &Vec::from_iter(orders.iter().map(|order| order.terms.order_uid))).await?;
     let mut polled = BTreeMap::<OrderName, Vec<&Generator>>::new();
     for generator in rows.generators.iter().filter(|generator| generator.state.outline.polled) {
         polled.entry((generator.state.owner, generator.hash)).or_default().push(generator);
@@ -62,7 +63,9 @@ async fn offer_signed_orders<S: Store>(
     for order in orders {
         let uid = order.terms.order_uid;
         let named = polled.get(&(uid.owner(), order.hash)).into_iter().flatten();
-        match named.max_by_key(|generator| generator.state.ownership_rank(uid.valid_to())) {
+        let traded_in = rows.order_events.get(&uid).and_then(|events| events.trades().map(|it| it.block_number).max());
+        let spent_in = rows.parts.get(&uid).map_or(traded_in, Part::spent_in);
+        match named.max_by_key(|generator| generator.state.ownership_rank(uid.valid_to(), spent_in)) {
             Some(holder) => {
                 tokens.extend(order.tokens.map(|both| (both, holder.state.block_number)));
                 offers.push(listed_part(&order, holder.id()));
@@ -129,7 +132,10 @@ fn adoption_rank<'g>(order: &UnmatchedOrder, generator: &'g Generator) -> Option
     let fits = match order.evidence {
         Evidence::Traded { block_number, .. } => state.block_number <= block_number,
         // A reorg that moves a creation leaves an order in the orderbook under the start that it lost.
-        Evidence::SignedFor(hash) => hash == generator.hash && (is_known || state.start_is_in_doubt()),
+        // An order that opened before the creation belongs to an earlier creation of the same params.
+        Evidence::SignedFor(hash) => {
+            hash == generator.hash && (is_known || state.start_is_in_doubt() && state.block_timestamp <= opens_at)
+        }
     };
     let is_in_its_life =
         state.block_timestamp <= valid_to && state.history.replaced_at.is_none_or(|end| opens_at <= end);

@@ -110,7 +110,7 @@ pub fn note_twin_orders(rows: &mut Rows<'_>, passes: &[Pass]) {
         let generator = rows.generators.edit(id).filter(|it| it.state.due.written_parts == *written_parts);
         let Some(Generator { state, .. }) = generator else { continue };
         for part in uids.iter().filter_map(|uid| rows.parts.get(uid)) {
-            if part.generator_id != *id && state.outline.cut(part.valid_to()).is_none() {
+            if part.generator_id != *id && state.shares_the_fate_of(part) {
                 state.due.twin_orders_so_far.add(part);
             }
         }

@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::{FactKind, Removed, Store};
 use crate::domain::{
     chain::blocks::{Block, BlockRange},
-    facts::{Facts, Invalidation, OwnerScan, Trade},
+    facts::{Facts, Invalidation, OwnerScan, SignedOrder, Trade},
     ids::{BlockNumber, OrderUid},
     ledger::{
         OrderEventFilter, OrderEvents, Removal, StampedTrade,
         rows::{Evidence, Rows, UnmatchedOrder},
     },
+    part::Origin,
 };
 
 pub struct Trades;
@@ -86,8 +87,20 @@ async fn record_events<S: Store>(
             changed.insert(event.order_uid);
         }
     }
-    changed.iter().for_each(|uid| rows.link_events(uid));
+    for uid in &changed {
+        rows.link_events(uid);
+        offer_again_if_spent_earlier(uid, rows);
+    }
     Ok(())
+}
+
+/// A polled order that was spent before its holder was created belongs to an earlier creation of the same params.
+fn offer_again_if_spent_earlier(uid: &OrderUid, rows: &mut Rows<'_>) {
+    let Some(part) = rows.parts.get(uid).filter(|part| part.facts.origin == Origin::Orderbook) else { return };
+    let holder = rows.generators.get(&part.generator_id).expect("a part has a generator");
+    if holder.state.outline.polled && part.spent_in().is_some_and(|block| block < holder.state.block_number) {
+        rows.unplaced.signed.push(SignedOrder::of(part, holder.hash));
+    }
 }
 
 fn events_of<'r>(order_uid: OrderUid, rows: &'r mut Rows<'_>) -> &'r mut OrderEvents {

@@ -40,7 +40,7 @@ struct Teller<'a> {
     story: Story,
 }
 
-impl Teller<'_> {
+impl<'a> Teller<'a> {
     /// An event as of the head. Callers set what they know better.
     fn pending(
         &self,
@@ -69,7 +69,7 @@ impl Teller<'_> {
         self.is_continuing && self.rows.generators.stored(id).is_some_and(|stored| stored.state.due.is_correction)
     }
 
-    fn holder(&self, part: &Part) -> &Generator {
+    fn holder(&self, part: &Part) -> &'a Generator {
         self.rows.generators.get(&part.generator_id).expect("a part has a generator")
     }
 
@@ -89,6 +89,12 @@ impl Teller<'_> {
             (event.claim, event.tx_hash) = (trade_key(trade), Some(trade.tx_hash));
             (event.block_number, event.timestamp) = (trade.block_number, time);
             self.story.now_true.push(traded);
+
+            // The trade may be found after the end of its part or its generator was told, and belongs before those.
+            let part_end = part_ending(part).map(|kind| self.part_event(kind, part));
+            for end in part_end.into_iter().chain(self.end_event(holder)) {
+                self.story.now_true.push(PendingEvent { policy: EmitPolicy::AgainAfter(trade_key(trade)), ..end });
+            }
         }
     }
 
@@ -109,17 +115,29 @@ impl Teller<'_> {
         let is_news = self.is_news(kind, before, part) && (kind != ChangeKind::PartPosted || was.is_none());
         // History's parts are many, and a new one has no event that could be retracted.
         if is_news || was.is_some() {
-            let holder = self.holder(part);
-            let mut pending = self.pending(kind, holder, Some(part.uid()), data::part(holder, part));
-            pending.policy = if is_news { EmitPolicy::Always } else { EmitPolicy::AfterRetraction };
-            if kind == ChangeKind::PartPosted {
-                pending.happened_at = pending.happened_at.min(part.opens().max(holder.state.block_timestamp));
-            } else if kind == ChangeKind::PartExpired {
-                pending.happened_at = pending.happened_at.min(part.valid_to().next());
-                pending.event.timestamp = pending.happened_at;
-            }
-            self.story.now_true.push(pending);
+            let policy = if is_news { EmitPolicy::Always } else { EmitPolicy::AfterRetraction };
+            self.story.now_true.push(PendingEvent { policy, ..self.part_event(kind, part) });
         }
+    }
+
+    fn part_event(&self, kind: ChangeKind, part: &Part) -> PendingEvent {
+        let holder = self.holder(part);
+        let mut pending = self.pending(kind, holder, Some(part.uid()), data::part(holder, part));
+        if kind == ChangeKind::PartPosted {
+            pending.happened_at = pending.happened_at.min(part.opens().max(holder.state.block_timestamp));
+        } else if kind == ChangeKind::PartExpired {
+            pending.happened_at = pending.happened_at.min(part.valid_to().next());
+            pending.event.timestamp = pending.happened_at;
+        }
+        pending
+    }
+
+    /// `None` unless the generator's end is announced.
+    fn end_event(&self, generator: &Generator) -> Option<PendingEvent> {
+        let ((kind, _), end) = announced_end(generator).zip(generator.public.end)?;
+        let mut ended = self.pending(kind, generator, None, data::generator(generator));
+        ended.event.timestamp = end.at;
+        Some(ended)
     }
 
     /// Whether the part got this far after indexing began.
@@ -146,7 +164,9 @@ impl Teller<'_> {
             return;
         }
         let [was, is] = [before, after].map(|generator| generator.and_then(announced_end));
-        if was != is || after.is_none() {
+        // An end that was announced before a reindex stands, although the new record has yet to announce it.
+        let runs_again = public.end.is_none() && before.is_some_and(|before| before.public.end.is_some());
+        if was != is || runs_again || after.is_none() {
             // After a reindex, or from an earlier release, the standing event may be of the other kind.
             let kinds = [ChangeKind::Completed, ChangeKind::Cancelled].into_iter();
             let kinds = kinds.chain(after.is_none().then_some(ChangeKind::Created));
@@ -168,10 +188,8 @@ impl Teller<'_> {
             (created.event.block_number, created.event.timestamp) = (state.block_number, state.block_timestamp);
             now_true.push(created);
         }
-        if let Some(((kind, _), end)) = is.filter(|_| was != is).zip(public.end) {
-            let mut ended = pending(kind);
-            ended.event.timestamp = end.at;
-            now_true.push(ended);
+        if was != is {
+            now_true.extend(self.end_event(generator));
         }
         // Its owner has brought it back, and its end was history, which has no event to retract.
         let had_ended = before.is_some_and(|it| it.public.end.is_some() && it.state.awaits_outcome_since.is_none());
