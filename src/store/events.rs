@@ -16,6 +16,7 @@ const REISSUED_AT_ONCE: u64 = 500;
 /// stops at the first entry that is newer, or that some webhook has not got to.
 pub async fn delete_old(db: &Db, chain: ChainId, cutoff: Timestamp) -> Result<bool, DbError> {
     // An entry that was recorded while the chain had no head has the time 0. It goes when a later one does.
+    // The record of a delivery stays as long as the event's retraction does, which the webhook may have yet to get.
     let statement = format!(
         "with oldest as (
              select sequence, recorded_at, max(recorded_at) over (order by sequence) as newest_so_far
@@ -31,8 +32,9 @@ pub async fn delete_old(db: &Db, chain: ChainId, cutoff: Timestamp) -> Result<bo
              delete from change_log where chain_id = $1 and sequence <= (select sequence from last_to_go)
              returning updated_at_block
          ), deliveries as (
-             delete from webhook_sent where webhook_id = any(array(select id from webhook)) and chain_id = $1
+             delete from webhook_sent s where webhook_id = any(array(select id from webhook)) and chain_id = $1
              and sequence <= (select sequence from last_to_go)
+             and not exists (select from change_log r where r.chain_id = $1 and r.retracts = s.sequence)
          )
          update chain_state set forgotten_stamp = greatest(forgotten_stamp, (select max(updated_at_block) from entries))
          where chain_id = $1 and exists (select from entries)"
