@@ -20,6 +20,7 @@ pub struct PartLine {
     pub status_reason: Option<String>,
     pub cause: Option<String>,
     pub window_start: Timestamp,
+    pub creation_date_is_estimate: bool,
     pub sell_token: Option<String>,
     pub buy_token: Option<String>,
     pub sell_symbol: Option<String>,
@@ -43,7 +44,7 @@ pub struct PartLine {
 from_columns!(PartLine {
     order_uid part_number status status_reason cause window_start sell_token buy_token sell_symbol buy_symbol
     sell_decimals buy_decimals sell_amount buy_amount executed_sell_amount executed_buy_amount executed_fee executed_fee_token
-    fee_symbol fee_decimals fill_time tx_hashes
+    fee_symbol fee_decimals fill_time tx_hashes creation_date_is_estimate
 });
 
 /// The next ones in the order of its schedule.

@@ -45,7 +45,8 @@ const CANDIDATES: &str = "
     union all
     select 'created', null, creation_date::bigint, creation_date::bigint, null, tx_hash, '{}', false from generator
     union all
-    select 'completed', null, ended_at, ended_at, null, null, json_build_object('state', state), false
+    select 'completed', null, ended_at, ended_at, null, null,
+           json_build_object('state', state, 'endedAtIsEstimate', ended_at_is_estimate), false
     from generator where ended_at is not null
     union all
     select 'part_expired', null, valid_to + 1, valid_to + 1, order_uid, null,

@@ -49,10 +49,10 @@ export function timeChart(groups, obstacles, now) {
   const { place, labels } = axis([...edges(drawn), ...obstacles.flatMap(({ sinceTimestamp, untilTimestamp }) => [sinceTimestamp, untilTimestamp ?? now])]);
   const kinds = [...new Set(obstacles.map(({ kind }) => kind))].sort();
   const laneTop = (kind) => BAR.top + BAR.height + 6 + LANE * kinds.indexOf(kind);
-  const band = ({ kind, sinceTimestamp, untilTimestamp }) => {
+  const band = ({ kind, sinceTimestamp, sinceIsEstimate, untilTimestamp }) => {
     const box = across(place(sinceTimestamp), place(untilTimestamp ?? now), 0.4);
     const tone = isWaiting(kind) ? 'quiet' : 'bad';
-    return h('g', {}, h('title', {}, `${OBSTACLES[kind]}, from ${time(sinceTimestamp)}`),
+    return h('g', {}, h('title', {}, `${OBSTACLES[kind]}, from ${time(sinceTimestamp)}${sinceIsEstimate ? ' or earlier' : ''}`),
       h('rect', { ...box, y: BAR.top - VEIL_OVERHANG, height: laneTop(kind) - BAR.top + VEIL_OVERHANG, class: `veil ${tone}` }),
       h('rect', { ...box, y: laneTop(kind), height: 8, class: `obstacle ${tone}` }));
   };

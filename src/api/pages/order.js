@@ -3,7 +3,7 @@ import { Refusal, graphql, rest, tokensOf } from './api.js';
 import { priceChart, timeChart } from './charts.js';
 import { card, facts, foldedCard, h, offsetIn, pill, withParameters } from './dom.js';
 import { chainIdIn, chosen, idOfPartIn } from './filters.js';
-import { amount, copyable, decimal, figure, inLocalTime, outLink, pairName, symbol, time } from './format.js';
+import { amount, copyable, counted, decimal, figure, inLocalTime, outLink, pairName, symbol, time } from './format.js';
 import { PARTS, PART_STATUS_OPTIONS, currentOffset, findParts, partsTable } from './parts.js';
 import { TIMELINE_PAGE, timeline } from './timeline.js';
 import { STATES, chainName, notFound, onChainExplorer, onCowExplorer, typeName } from './words.js';
@@ -12,14 +12,14 @@ const STAMP = `query ($chain: Float!, $id: String!) { stamp: programmaticOrder(c
   updatedAtBlock state endedAt summary { currentPart totalParts remainingParts }
 } }`;
 const ORDER = `query ($chain: Float!, $id: String!, $status: String, $offset: Int) { order: programmaticOrder(chainId: $chain, eventId: $id) {
-  chainId eventId orderType state status owner resolvedOwner hash txHash creationDate endedAt invalidReason decodedParams
+  chainId eventId orderType state status owner resolvedOwner hash txHash creationDate endedAt ordersHeldBy decodedParams
   summary {
     sellToken { address symbol decimals } buyToken { address symbol decimals }
     totalParts remainingParts currentPart startsAt endsAt sellAmount minBuyAmount
-    limitPrice averagePrice surplus fees { token amount } appCode
+    limitPrice averagePrice surplus fees { token amount } partsWithUnknownFee appCode
   }
   open: obstacles(where: { untilBlock: null }, limit: 10) { items { kind advice } }
-  obstacles(orderBy: "sinceBlock", orderDirection: "desc", limit: 200) { items { kind sinceTimestamp untilTimestamp } }
+  obstacles(orderBy: "sinceBlock", orderDirection: "desc", limit: 200) { items { kind sinceTimestamp sinceIsEstimate untilTimestamp } }
   fundingSchedules(where: { status: live }, limit: 3) { items { funder } }
   ${PARTS}
 } }`;
@@ -65,6 +65,12 @@ async function load(variables, before, stamp) {
   return { order, groups, story, text, token: await tokensOf([order, ...order.partOrders.items, ...fees]) };
 }
 
+function feesText(sums, unknownParts) {
+  if (!unknownParts) return sums.join(', ');
+  const missing = `not known for ${counted(unknownParts, 'part')}`;
+  return sums.length > 0 ? `At least ${sums.join(', ')}: ${missing}` : `The fee is ${missing}`;
+}
+
 function details({ chainId, eventId, orderType, owner, resolvedOwner, hash, txHash, creationDate, decodedParams, fundingSchedules, summary }, token, unit) {
   const { sellToken, buyToken, limitPrice, averagePrice, surplus, fees = [], ...rest } = summary ?? {};
   const account = (address) => [copyable(address), outLink(onChainExplorer(chainId, `address/${address}`), 'Explorer')];
@@ -77,7 +83,7 @@ function details({ chainId, eventId, orderType, owner, resolvedOwner, hash, txHa
     ['Limit: the worst price it accepts', price(limitPrice)],
     ['Average price', price(averagePrice)],
     ['Surplus', averagePrice && amount(surplus, decodedParams?.isSellOrder === false ? sellToken : buyToken)],
-    ['Fees', fees.map((fee) => amount(fee.amount, token(chainId, fee.token))).join(', ')],
+    ['Fees', feesText(fees.map((fee) => amount(fee.amount, token(chainId, fee.token))), rest.partsWithUnknownFee)],
     ['Starts', time(rest.startsAt)],
     ['Ends', time(rest.endsAt)],
     ['Created', time(creationDate)],
@@ -113,6 +119,7 @@ export async function orderView({ path: [chain = '', id = ''], parameters, chain
       h('h1', { key: 'title' }, title, ' ', pill(STATES[order.state]), ' ', h('span', { class: 'faint' }, chainName(order.chainId))),
       h('section', { key: 'standing', class: `card standing ${STATES[order.state][1]}` },
         text.map((sentence) => h('p', { class: 'sentence' }, inLocalTime(sentence))),
+        order.ordersHeldBy && h('p', { key: 'twin' }, h('a', { href: `/dashboard/order/${order.chainId}/${order.ordersHeldBy}` }, 'Go to the order that has the fills')),
         order.open.items.map(({ kind, advice }) => h('p', { key: kind, class: 'advice' }, advice))),
       groups.length > 0 && h('div', { key: 'charts', class: 'columns' },
         card('Parts over time', timeChart(groups, order.obstacles.items, now)),

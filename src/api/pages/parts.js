@@ -8,7 +8,7 @@ const PARTS_PAGE = 20;
 const UID_LENGTH = 114;
 
 export const PARTS = `partOrders(where: { status: $status }, orderBy: "sortKey", limit: ${PARTS_PAGE}, offset: $offset) { totalCount items {
-  chainId orderUid partNumber status statusReason cause windowStart sellToken buyToken sellAmount buyAmount
+  chainId orderUid partNumber status statusReason cause windowStart creationDateIsEstimate sellToken buyToken sellAmount buyAmount
   executedSellAmount executedBuyAmount executedFee
   trades(limit: 3) { items { txHash } }
 } }`;
@@ -53,7 +53,8 @@ function row(part, place, token) {
     orderUid,
     count(part.partNumber ?? place),
     [pill(PART_STATUSES[status]), why && h('div', { class: 'faint' }, why)],
-    time(part.windowStart),
+    // A part without a schedule opens at its creationDate.
+    [part.partNumber === null && part.creationDateIsEstimate && 'Estimated: ', time(part.windowStart)],
     hasTraded ? amount(part.executedSellAmount, sold) : planned(amountOutOf(0, part.sellAmount, sold)),
     hasTraded ? amount(part.executedBuyAmount, bought) : planned(amountOutOf(0, part.buyAmount, bought)),
     [copyable(orderUid), isOnOrderbook(part) && outLink(onCowExplorer(chainId, `orders/${orderUid}`), 'CoW'),

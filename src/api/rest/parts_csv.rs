@@ -28,7 +28,7 @@ const SLICE: usize = 2_000;
 /// Amounts in whole tokens are empty where a token does not give its decimals. Those in units are always there.
 const HEADER: &str = "part,status,status_reason,cause,window_start,valid_to,sell_symbol,buy_symbol,sell_amount,min_buy_amount,\
     executed_sell_amount,executed_buy_amount,price,sell_token,buy_token,sell_units,min_buy_units,executed_sell_units,\
-    executed_buy_units,executed_fee_units,executed_fee_token,order_uid,fill_time,tx_hash,fee,fee_symbol\r\n";
+    executed_buy_units,executed_fee_units,executed_fee_token,order_uid,fill_time,tx_hash,fee,fee_symbol,window_start_is_estimate\r\n";
 const NAME_FIELDS: &str = "orderType hash summary { sellToken { symbol } buyToken { symbol } }";
 
 /// Give a generator's parts as CSV
@@ -116,6 +116,7 @@ fn write(out: &mut Vec<u8>, line: PartLine) {
         line.tx_hashes,
         whole(line.executed_fee, line.fee_decimals),
         line.fee_symbol.filter(|_| line.executed_fee.is_some()),
+        Some((line.part_number.is_none() && line.creation_date_is_estimate).to_string()),
     ];
     csv::write_line(out, cells.iter().map(|cell| cell.as_deref().unwrap_or_default()));
 }

@@ -135,6 +135,13 @@ mod tests {
             text(ObstacleOpened, obstacle),
             "The order is blocked: its funder 0xf00d holds 0 USDC of the 5 USDC needed."
         );
+        assert_eq!(
+            text(
+                ObstacleOpened,
+                json!({ "kind": "condition", "detail": "the order sells nothing", "sinceIsEstimate": true })
+            ),
+            "The order was found to be waiting: the order sells nothing, so the orderbook would refuse it."
+        );
         let closed = |reason| text(ObstacleClosed, json!({ "kind": "balance", "reason": reason }));
         assert_eq!(closed("mended"), "The order is no longer held up by a lack of funds.");
         assert_eq!(closed("order_ended"), "The order ended while it was held up by a lack of funds.");

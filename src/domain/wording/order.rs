@@ -9,7 +9,11 @@ use super::{
     },
     reasons::Hindrance,
 };
-use crate::domain::{decimal::with_point, generator::lifecycle::LifecycleState, ids::Timestamp};
+use crate::domain::{
+    decimal::with_point,
+    generator::lifecycle::LifecycleState,
+    ids::{EventId, Timestamp},
+};
 
 /// A stop-loss compares its strike with the ratio of two oracles' prices, scaled to this many decimals.
 const STRIKE_DECIMALS: i64 = 18;
@@ -24,7 +28,11 @@ pub struct OrderFacts {
     /// `None` while its summary is being worked out.
     pub progress: Option<Progress>,
     pub obstacles: Vec<OpenObstacle>,
+    /// True if its checks for obstacles keep failing.
+    pub is_unchecked: bool,
     pub ending: Option<Ending>,
+    /// A twin that yields the same orders, and counts their fills as its own.
+    pub orders_held_by: Option<EventId>,
 }
 
 /// What makes an order trade, for the types that do not follow a schedule.
@@ -51,6 +59,12 @@ pub struct Progress {
     pub exchanges: Vec<Exchange>,
     /// True if it has traded in too many directions to list them all.
     pub has_more_exchanges: bool,
+}
+
+impl Progress {
+    fn has_traded(&self) -> bool {
+        self.filled_parts > 0 || !self.exchanges.is_empty()
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -88,7 +102,12 @@ pub fn order_text(order: &OrderFacts, now: Timestamp) -> Vec<String> {
     let Some(progress) = &order.progress else { return vec!["Its figures are being worked out.".into()] };
     let trigger = order.trigger.as_ref().filter(|_| order.ending.is_none());
     let trigger = trigger.map(|trigger| describe_trigger(trigger, &order.pair));
-    [so_far(progress), outlook(order, progress, now)].into_iter().chain(trigger).collect()
+    let twin = order.orders_held_by.as_ref();
+    let twin =
+        twin.map(|id| format!("It yields the same orders as the order {id}, and their fills are counted there."));
+    // "Nothing has been sold" would be false if the shared orders have traded.
+    let so_far = (twin.is_none() || progress.has_traded()).then(|| so_far(progress));
+    [so_far, twin, Some(outlook(order, progress, now)), trigger].into_iter().flatten().collect()
 }
 
 pub fn flash_loan_text(exchange: &Exchange, settled_at: Timestamp) -> String {
@@ -116,7 +135,7 @@ fn describe_trigger(trigger: &Trigger, pair: &Pair) -> String {
 
 fn so_far(progress: &Progress) -> String {
     let Progress { total_parts, filled_parts, .. } = *progress;
-    if filled_parts == 0 && progress.exchanges.is_empty() {
+    if !progress.has_traded() {
         return "Nothing has been sold.".into();
     }
     let done = match (progress.ends_at, progress.filled_fraction) {
@@ -156,6 +175,9 @@ fn outlook(order: &OrderFacts, progress: &Progress, now: Timestamp) -> String {
         LifecycleState::Waiting => held_up("Waiting", order.obstacles.iter(), now),
         LifecycleState::Scheduled => {
             format!("It starts in {}.", duration(progress.starts_at.unwrap_or(now).since(now)))
+        }
+        LifecycleState::Trading if order.is_unchecked => {
+            "Its checks keep failing, so it is not known whether it can trade.".into()
         }
         LifecycleState::Trading => under_way(progress, now),
         LifecycleState::Filled => format!("It finished{when}."),

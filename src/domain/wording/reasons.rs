@@ -6,7 +6,7 @@ use serde::Deserialize;
 use super::format::{TokenLabel, amounts_apart, outside_text};
 use crate::domain::{
     ids::Amount,
-    obstacles::obstacle::ObstacleKind,
+    obstacles::{flaw::Flaw, obstacle::ObstacleKind},
     part::{StatusReason, cause::Cause},
 };
 
@@ -36,7 +36,11 @@ impl Hindrance {
             }
             None => "too little".into(),
         };
+        let flaw = self.detail.as_deref().and_then(Flaw::from_detail);
         match self.kind {
+            ObstacleKind::Condition | ObstacleKind::NotPosted if let Some(flaw) = flaw => {
+                format!("{}, so the orderbook would refuse it", flaw.detail())
+            }
             ObstacleKind::Balance => format!("the account holds {}", shortfall()),
             ObstacleKind::Allowance => format!("the account has approved {}", shortfall()),
             ObstacleKind::FallbackHandler => "the Safe is not set up for programmatic orders".into(),

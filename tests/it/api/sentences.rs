@@ -4,7 +4,7 @@ use cow_indexer::devnet::{PollAnswer, Program, Twap, account};
 use serde_json::{Value, json};
 
 use super::{
-    client::{each, get_json},
+    client::{each, get_json, list},
     world::World,
 };
 use crate::harness::{
@@ -21,6 +21,12 @@ fn lookup_gives_each_order_its_sentences() {
     let sold = "Sold 40% of it: 0.0000000000000004 WXDAI for 0.00000000000000024 COW, 20% better than the limit.";
     assert_eq!(stop_loss[0], sold);
     assert!(stop_loss[2].as_str().unwrap().starts_with("It sells only while its oracles price one WXDAI at "));
+    let removed = found(format!("{:#x}", world.shed))["generators"]["items"].take();
+    let removed = list(&removed).iter().find(|order| order["state"] == "cancelled").unwrap();
+    assert!(
+        removed["text"][1].as_str().unwrap().starts_with("Its owner cancelled it at some time between "),
+        "{removed}"
+    );
     let loan = found(world.flash_loan.uid())["flashLoanOrders"]["items"][0]["text"][0].take();
     assert!(
         loan.as_str().unwrap().starts_with("Sold 0.000000000000001 WXDAI for 0.0000000000000006 COW on "),
@@ -68,4 +74,13 @@ fn a_timeline_joins_history_to_events_and_tells_a_run_of_parts_once() {
     let text = get_json(&api, &format!("/api/generator/{swap_id}/summary"))["text"].take();
     assert_eq!(text[0], "Filled 1 order: 0.000000000000001 WXDAI for 0.0000000000000006 COW.");
     assert_eq!(text[2], "It swaps between WXDAI and COW until it is cancelled.");
+
+    chain.answer_polls(&swap, PollAnswer::Tradeable(swap.order(chain.now() + 2_000).into()));
+    chain.set_balance(swap.owner, 0);
+    let _mining = chain.mine_every(std::time::Duration::from_millis(200));
+    api.answers(
+        &format!("/api/generator/{swap_id}/summary"),
+        200,
+        "holds 0 WXDAI of the 0.000000000000001 WXDAI needed.",
+    );
 }

@@ -15,15 +15,16 @@ use crate::domain::{
 pub const FRAGMENTS: &str = "
     fragment Token on token { address symbol name decimals }
     fragment Generator on programmaticOrder {
-        chainId eventId orderType status state owner resolvedOwner hash txHash creationDate endedAt
+        chainId eventId orderType status state owner resolvedOwner hash txHash creationDate
+        endedAt endedAtIsEstimate endedAfter endedBy ordersHeldBy
         summary {
             sellToken { ...Token } buyToken { ...Token }
             totalParts filledParts expiredParts cancelledParts remainingParts currentPart nextPartAt startsAt endsAt
             sellAmount minBuyAmount executedSellAmount executedBuyAmount filledFraction limitPrice averagePrice surplus
-            fees { token amount } appCode
+            fees { token amount } partsWithUnknownFee appCode
         }
-        invalidReason decodedParams
-        obstacles(where: { untilBlock: null }, limit: 20) { items { kind needed available detail sinceTimestamp } }
+        invalidReason limitHit decodedParams
+        obstacles(where: { untilBlock: null }, limit: 20) { items { kind needed available detail sellToken sinceTimestamp sinceIsEstimate } }
     }";
 
 pub const FLASH_LOAN_FIELDS: &str =
@@ -50,7 +51,14 @@ pub struct FoundGenerator {
     hash: String,
     tx_hash: String,
     creation_date: String,
-    pub ended_at: Option<String>,
+    ended_at: Option<String>,
+    /// True if all that is known of its end is that it lies from `endedAfter` to `endedBy`.
+    ended_at_is_estimate: bool,
+    pub ended_after: Option<String>,
+    pub ended_by: Option<String>,
+    /// The `eventId` of a twin that yields the same orders, and lists them as its own.
+    #[schema(value_type = Option<String>)]
+    pub orders_held_by: Option<EventId>,
     /// Null for a moment after an upgrade.
     pub summary: Option<Summary>,
     /// Where the order stands, in plain sentences.
@@ -61,6 +69,8 @@ pub struct FoundGenerator {
     // These are read only for the sentences.
     #[serde(skip_serializing)]
     pub invalid_reason: Option<String>,
+    #[serde(skip_serializing)]
+    pub limit_hit: Option<String>,
     #[serde(skip_serializing)]
     pub decoded_params: Value,
     #[serde(skip_serializing)]
@@ -77,7 +87,9 @@ pub struct Items<T> {
 pub struct Obstacle {
     #[serde(flatten)]
     pub hindrance: Hindrance,
+    pub sell_token: Option<Address>,
     pub since_timestamp: String,
+    pub since_is_estimate: bool,
 }
 
 /// A generator's progress. Amounts are in smallest units, and times are Unix seconds. What a type does not have is null.
@@ -125,6 +137,8 @@ pub struct Summary {
     surplus: Option<String>,
     /// One sum for each token that the orderbook charged in.
     fees: Vec<Fee>,
+    /// The parts that have traded and whose fee is missing from `fees`.
+    parts_with_unknown_fee: u64,
     #[schema(example = "CoW Swap")]
     app_code: Option<String>,
 }

@@ -39,6 +39,7 @@ impl Context {
         for generator in generators {
             name(generator.chain_id, fixed_tokens(generator));
             name(generator.chain_id, rebalanced_tokens(generator));
+            generator.obstacles.items.iter().for_each(|obstacle| name(generator.chain_id, [obstacle.sell_token, None]));
         }
         traded_pairs.iter().for_each(|pair| name(pair.chain_id, [pair.sell_token, pair.buy_token]));
         loans.iter().for_each(|loan| name(loan.chain_id, [Some(loan.sell_token), Some(loan.buy_token)]));
@@ -54,9 +55,9 @@ impl Context {
         let pair = self.labels.pair(generator.chain_id, sell, buy);
         let obstacles = generator.obstacles.items.iter().map(|obstacle| OpenObstacle {
             hindrance: obstacle.hindrance.clone(),
-            token: pair.sell.clone(),
+            token: obstacle.sell_token.map(|token| self.labels.get(generator.chain_id, token)).or(pair.sell.clone()),
             since: obstacle.since_timestamp.parse().unwrap_or_default(),
-            since_is_estimate: false,
+            since_is_estimate: obstacle.since_is_estimate,
         });
         let facts = OrderFacts {
             state: generator.state,
@@ -64,7 +65,11 @@ impl Context {
             trigger: self.trigger(generator),
             progress: generator.summary.as_ref().map(|summary| self.progress(generator, summary, &pair)),
             obstacles: obstacles.collect(),
-            ending: parsed(&generator.ended_at).map(|time| Ending { after: time, by: time }),
+            is_unchecked: generator.limit_hit.as_deref() == Some("unchecked"),
+            ending: parsed(&generator.ended_after)
+                .zip(parsed(&generator.ended_by))
+                .map(|(after, by)| Ending { after, by }),
+            orders_held_by: generator.orders_held_by.clone(),
             pair,
         };
         order_text(&facts, self.chain_times.get(&generator.chain_id).copied().unwrap_or_default())

@@ -90,3 +90,13 @@ fn a_perpetual_swap_gives_its_amounts_in_both_directions() {
     assert_eq!(text[0], "Filled 3 orders: 2 WETH for 4,000 USDC, and 1,900 USDC for 1 WETH.");
     assert_eq!(text[2], "It swaps between WETH and USDC until it is cancelled.");
 }
+
+#[test]
+fn a_twin_names_the_order_that_has_its_fills() {
+    let orders_held_by = Some(EventId("17".into()));
+    let twin = OrderFacts { orders_held_by, progress: Some(Progress::default()), ..OrderFacts::default() };
+    assert_eq!(
+        order_text(&twin, NOW)[0],
+        "It yields the same orders as the order 17, and their fills are counted there."
+    );
+}
