@@ -16,6 +16,7 @@ mod postgres;
 pub mod status;
 pub mod stored;
 pub mod timeline;
+pub mod trade_scans;
 pub mod webhooks;
 pub mod work;
 

@@ -61,6 +61,7 @@ impl Actor for Follower {
                 Box::pin(following.scan(history::Group::FlashLoans)),
                 Box::pin(following.look_again()),
                 Box::pin(following.scan_owners()),
+                Box::pin(following.complete_partial_scans()),
                 Box::pin(following.complete_stored_events()),
                 Box::pin(following.listen_for_heads()),
             ]);

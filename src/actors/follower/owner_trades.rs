@@ -1,4 +1,11 @@
-//! Chooses whose past trades to ask for, and fetches those of an owner whose order turns out to have been alive.
+//! Chooses whose past trades to ask for.
+//!
+//! An order can be restarted without an event, so anyone who ever had a generator could have traded. One request names
+//! only about 1,000 owners, and a cold start should not take several times as long for so rare a case. So:
+//!
+//! 1. The scan of history asks for the owners that are known to have had an order alive, and for as many others as fit.
+//! 2. When an order turns out to have been alive after all, its owner's trades are fetched at once.
+//! 3. Once the chain is ready, the blocks for which owners were left out are fetched again, for all owners.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -16,25 +23,77 @@ use crate::{
     },
     net::Lane,
     rpc::{Portion, Query, Scan},
-    store::{chain::ChainView, work},
+    store::{chain::ChainView, status, trade_scans, work},
 };
 
 /// Commits come far faster than such work does.
 const PAUSE: Duration = Duration::from_secs(1);
 
+const BACKGROUND_PAUSE: Duration = Duration::from_secs(2);
+const OWNERS_AT_ONCE: usize = 5_000;
+
+enum PartialScans {
+    Progressed,
+    /// Work that readiness waits for goes first.
+    MustWait,
+    NoneLeft,
+}
+
 impl Following {
-    /// Sorted. An order can be alive unknown to us, and a request costs the same whether it is full or not. So the
-    /// owners of the newest generators take the room that those known to be alive leave.
+    /// The owners that the scan of history asks for, sorted. If it leaves some out, it notes the range for later.
     pub(super) async fn owners_to_scan(&self, range: BlockRange) -> Result<Vec<Address>, RetryReason> {
-        let (db, chain) = (&self.context.db, self.context.config.id);
+        let (db, chain, per_request) =
+            (&self.context.db, self.context.config.id, self.context.rpc().subjects_per_request());
+        let everyone = trade_scans::owners_by(db, chain, range.last, None, per_request + 1).await?;
+        if everyone.len() <= per_request {
+            return Ok(everyone);
+        }
+        trade_scans::add_partial(db, chain, range).await?;
         let mut owners = BTreeSet::from_iter(work::owners_alive(db, chain, range).await?);
-        let room = owners.len().max(1).next_multiple_of(self.context.rpc().subjects_per_request());
+        // A request costs the same whether it is full or not.
+        let room = owners.len().max(1).next_multiple_of(per_request);
         for owner in work::latest_owners(db, chain, range.last, room).await? {
             if owners.len() < room {
                 owners.insert(owner);
             }
         }
         Ok(Vec::from_iter(owners))
+    }
+
+    pub(super) async fn complete_partial_scans(&self) {
+        loop {
+            let seen = self.context.view();
+            match self.attempt(self.complete_next_partial_scan()).await {
+                Ok(PartialScans::Progressed) => {}
+                Ok(PartialScans::NoneLeft) => drop(tokio::join!(self.await_news(&seen), rest(BACKGROUND_PAUSE))),
+                Ok(PartialScans::MustWait) | Err(_) => rest(BACKGROUND_PAUSE).await,
+            }
+        }
+    }
+
+    async fn complete_next_partial_scan(&self) -> Result<PartialScans, RetryReason> {
+        let (db, chain, view) = (&self.context.db, self.context.config.id, self.context.view());
+        let Some(head) = view.indexed_head() else { return Ok(PartialScans::MustWait) };
+        let Some(run) = trade_scans::newest_partial(db, chain).await? else { return Ok(PartialScans::NoneLeft) };
+        for status in status::chains(db, &[chain]).await? {
+            if status::waiting(db, &status).await?.describe().is_some() {
+                return Ok(PartialScans::MustWait);
+            }
+        }
+        let width = self.context.rpc().next_widths().into_iter().fold(0, u64::saturating_add).max(1);
+        let newest = BlockRange { first: run.first.max(run.last.plus(1).minus(width)), ..run };
+        // Blocks above the head were lost in a reorg, and whatever replaces them is scanned anew.
+        if let Some(range) = BlockRange::new(newest.first, newest.last.min(head.number)) {
+            let mut after = None;
+            loop {
+                let owners = trade_scans::owners_by(db, chain, range.last, after, OWNERS_AT_ONCE).await?;
+                let Some(last) = owners.last() else { break };
+                after = Some(*last);
+                self.write_trades_of(&view, head, Lane::Idle, owners, range).await?;
+            }
+        }
+        trade_scans::remove_partial(db, chain, newest).await?;
+        Ok(PartialScans::Progressed)
     }
 
     pub(super) async fn scan_owners(&self) {

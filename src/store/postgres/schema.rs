@@ -19,6 +19,7 @@ const SCHEMA: &str = concat!(
     include_str!("../../../schema/types.sql"),
     include_str!("../../../schema/public.sql"),
     include_str!("../../../schema/ledger.sql"),
+    include_str!("../../../schema/follower.sql"),
     include_str!("../../../schema/events.sql"),
     include_str!("../../../schema/size_limits.sql"),
     include_str!("../../../schema/views.sql"),
@@ -38,6 +39,7 @@ const STEPS: &[&str] = &[
     include_str!("../../../migrations/11_replica_identity.sql"),
     include_str!("../../../migrations/12_notifications.sql"),
     include_str!("../../../migrations/13_ends_and_slices.sql"),
+    include_str!("../../../migrations/14_partial_trade_scans.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Begins a transaction that may change the schema. Processes that start together take turns.

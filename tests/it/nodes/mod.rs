@@ -4,6 +4,7 @@ mod failing;
 mod incomplete;
 mod large_logs;
 mod other_chains;
+mod past_trades;
 
 use cow_indexer::devnet::{Generator, Twap, account};
 
