@@ -127,7 +127,12 @@ mod tests {
         let hints = json!({ "creationDate": {}, "signingScheme": 7, "signature": null, "receiver": "", "new": [] });
         let found = ask(json!([{ "order": order(1, json!({})) }, order(2, hints)])).unwrap();
         assert_eq!((found.listings.len(), found.unrenderable.len()), (2, 0));
-        assert!(found.listings.iter().all(|listing| listing.created_at.0 == u64::from(NOW)));
+        assert!(
+            found
+                .listings
+                .iter()
+                .all(|listing| listing.created_at.0 == u64::from(NOW) && listing.created_at_is_estimate)
+        );
     }
 
     #[test]
@@ -135,6 +140,7 @@ mod tests {
         for date in ["2023-11-14T22:13:20Z", "2023-11-14T22:13:20.814523Z", "2023-11-14T22:13:20+00:00"] {
             let found = ask(json!([order(1, json!({ "creationDate": date }))])).unwrap();
             assert_eq!(found.listings[0].created_at.0, 1_700_000_000, "{date}");
+            assert!(!found.listings[0].created_at_is_estimate);
         }
     }
 

@@ -111,6 +111,7 @@ impl<'a> Entry<'a> {
             fee_amount: optional("feeAmount", self.fee_amount, amount)?.unwrap_or_default(),
             // The latest that it can be. Too early a guess would end the reading of an owner's history too soon.
             created_at: self.created_at().unwrap_or_else(|| uid.valid_to().min(now.into())),
+            created_at_is_estimate: self.created_at().is_none(),
             signer: self.signer().ok().flatten(),
             tokens: self.tokens(),
             details: Details {

@@ -82,6 +82,7 @@ to_columns!(Fetched {
     + buy_amount = |row| row.listing.intent.buy_amount,
     + fee_amount = |row| row.listing.fee_amount,
     + creation_date = |row| row.listing.created_at,
+    + creation_date_is_estimate = |row| row.listing.created_at_is_estimate,
     + generator_hash = |row| row.listing.signer.map(|signer| signer.hash),
     + order_type = |row| row.signed_for,
 });
@@ -97,7 +98,7 @@ pub async fn save(
     const ANSWER: &str = "status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee, terminal_since, cache_version, \
          executed_fee_token, app_code, pre_hook";
     const BY_UID: &str = "kind, receiver, sell_amount, buy_amount, valid_to";
-    const SIGNED: &str = "owner, generator_hash, order_type, sell_amount, buy_amount, fee_amount, valid_to, creation_date, sell_token, buy_token";
+    const SIGNED: &str = "owner, generator_hash, order_type, sell_amount, buy_amount, fee_amount, valid_to, creation_date, creation_date_is_estimate, sell_token, buy_token";
     let of = |alias: &str, columns: &str| format!("{alias}.{}", columns.replace(", ", &format!(", {alias}.")));
     let (new_answer, new_by_uid, refreshed) = (of("excluded", ANSWER), of("excluded", BY_UID), of("new", ANSWER));
     let statement = format!(
@@ -137,7 +138,8 @@ pub async fn signed_orders(
 ) -> Result<Vec<SignedOrder>, DbError> {
     let query = "
         with owned as materialized (
-            select order_uid, sell_amount, buy_amount, fee_amount, null::text as kind, generator_hash, creation_date, sell_token, buy_token
+            select order_uid, sell_amount, buy_amount, fee_amount, null::text as kind, generator_hash, creation_date, sell_token, buy_token,
+                   coalesce(creation_date_is_estimate, false) as creation_date_is_estimate
             from cow_cache.composable_order where chain_id = $1 and owner = $2 and generator_hash = any($3)
         )
         select * from owned where order_uid > coalesce($4, '') order by order_uid limit $5";
@@ -147,7 +149,7 @@ pub async fn signed_orders(
             terms: Terms::from_columns(row)?,
             hash: row.get("generator_hash")?,
             created_at: row.get("creation_date")?,
-            created_at_is_estimate: false,
+            created_at_is_estimate: row.get("creation_date_is_estimate")?,
         })
     };
     let rows = select_with(sql, query, params![chain, owner, hashes, after, limit], |row| Ok(order(row).ok())).await?;

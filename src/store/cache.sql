@@ -49,6 +49,7 @@ alter table cow_cache.composable_order
     add column if not exists app_code text,
     add column if not exists sell_token bytea,
     add column if not exists buy_token bytea,
+    add column if not exists creation_date_is_estimate boolean,
     add column if not exists pre_hook bytea;
 create index if not exists composable_order_owner_idx on cow_cache.composable_order (chain_id, owner);
 

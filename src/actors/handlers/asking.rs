@@ -61,7 +61,7 @@ pub fn signed_orders(listings: &[Listing]) -> Vec<SignedOrder> {
             terms: listing.terms(),
             hash: listing.signer?.hash,
             created_at: listing.created_at,
-            created_at_is_estimate: false,
+            created_at_is_estimate: listing.created_at_is_estimate,
             tokens: listing.tokens,
         })
     };

@@ -93,7 +93,9 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
         }
     };
 
-    let times = || page.listings.iter().map(|listing| listing.created_at);
+    // A guessed date must not move the cursor: under a wrong clock it could lie in the future.
+    let times =
+        || page.listings.iter().filter(|listing| !listing.created_at_is_estimate).map(|listing| listing.created_at);
     let is_last = page.entries < limit || times().min().is_some_and(|oldest| oldest < pass.back_to);
     pass.newest_order_at = pass.newest_order_at.max(times().max().unwrap_or_default());
     pass.has_holes |= page.listings.len() < page.entries;

@@ -79,6 +79,8 @@ pub struct Listing {
     pub intent: Intent,
     pub fee_amount: Amount,
     pub created_at: Timestamp,
+    /// The orderbook gave no readable date, so `created_at` is only the latest that it can be.
+    pub created_at_is_estimate: bool,
     pub signer: Option<Signer>,
     /// What it sells and buys.
     pub tokens: Option<[Address; 2]>,

@@ -124,6 +124,7 @@ mod tests {
             intent: Intent { kind: OrderKind::Sell, receiver: None, sell_amount: zero, buy_amount: zero },
             fee_amount: zero,
             created_at: Default::default(),
+            created_at_is_estimate: false,
             signer: None,
         };
         Cached::fetched(&listing, before, WallTime(asked_at), WallTime(answered_at))

@@ -54,7 +54,7 @@ const CACHE_TABLES: &str =
     "select oid, relname, relowner from pg_class where relnamespace = to_regnamespace('cow_cache')
                             and relname in ('order_uid_cache', 'composable_order', 'owner_drain')";
 /// The columns that those three have today.
-const CACHE_COLUMNS: u64 = 17 + 22 + 6;
+const CACHE_COLUMNS: u64 = 17 + 23 + 6;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SchemaError {

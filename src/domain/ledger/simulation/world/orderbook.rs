@@ -77,6 +77,7 @@ impl World {
             intent: intent(),
             fee_amount: amount(0),
             created_at: Timestamp(posted.at),
+            created_at_is_estimate: false,
             signer: Some(Signer { handler: program.params.handler, hash: program.hash }),
             tokens: Some(TOKENS),
             details: Details {
