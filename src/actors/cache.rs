@@ -157,7 +157,7 @@ impl Question for Remember {
         // Memory is cleared first: a save that times out may still have been committed.
         before.keys().for_each(|uid| cache.memory.invalidate(&(chain.config.id, *uid)));
         if !fetched.is_empty() {
-            cache::save(&cache.db, chain.config.id, &fetched, |uid| before.contains_key(uid)).await?;
+            cache::save(&cache.db, chain.config.id, &fetched, |uid| before.contains_key(uid), now).await?;
         }
         // Only soft rows will be wanted again soon.
         for (row, _) in classified.values().filter(|(_, trust)| *trust == Trust::Soft) {

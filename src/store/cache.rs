@@ -13,7 +13,7 @@ use crate::domain::{
     ids::{ChainId, OrderUid, Timestamp, WallTime},
     orderbook::{
         listing::{Details, Listing, Progress},
-        trust::Cached,
+        trust::{CLOCK_TOLERANCE, Cached},
     },
     part::order::Terms,
 };
@@ -88,12 +88,14 @@ to_columns!(Fetched {
 });
 
 /// One statement, so the two tables cannot come to disagree. `known` says which UIDs had a row. Of two answers that
-/// are saved at once, the one that was asked for later stands.
+/// are saved at once, the one that was asked for later stands. A row that is dated after `now` was written under a wrong
+/// clock, and is replaced.
 pub async fn save(
     sql: &impl Sql,
     chain: ChainId,
     fetched: &[Fetched],
     known: impl Fn(&OrderUid) -> bool,
+    now: WallTime,
 ) -> Result<(), DbError> {
     const ANSWER: &str = "status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee, terminal_since, cache_version, \
          executed_fee_token, app_code, pre_hook";
@@ -106,25 +108,26 @@ pub async fn save(
              insert into cow_cache.order_uid_cache as c (chain_id, order_uid, {ANSWER}, {BY_UID})
              select $1, order_uid, {ANSWER}, {BY_UID} from unnest($2::cow_cache.order_uid_cache[])
              on conflict (chain_id, order_uid) do update set ({ANSWER}, {BY_UID}) = ({new_answer}, {new_by_uid})
-                 where c.fetched_at <= excluded.fetched_at
+                 where (c.fetched_at <= excluded.fetched_at or c.fetched_at > $6)
          ), contradicted as (
              delete from cow_cache.order_uid_cache c using unnest($3::cow_cache.order_uid_cache[]) new
-             where c.chain_id = $1 and c.order_uid = new.order_uid and c.fetched_at <= new.fetched_at
+             where c.chain_id = $1 and c.order_uid = new.order_uid and (c.fetched_at <= new.fetched_at or c.fetched_at > $6)
          ), refreshed as (
              update cow_cache.composable_order c set ({ANSWER}, sell_token, buy_token) = ({refreshed}, new.sell_token, new.buy_token)
              from unnest($4::cow_cache.composable_order[]) new
-             where c.chain_id = $1 and c.order_uid = new.order_uid and c.fetched_at <= new.fetched_at
+             where c.chain_id = $1 and c.order_uid = new.order_uid and (c.fetched_at <= new.fetched_at or c.fetched_at > $6)
          )
          insert into cow_cache.composable_order as c (chain_id, order_uid, {ANSWER}, {SIGNED})
          select $1, order_uid, {ANSWER}, {SIGNED} from unnest($5::cow_cache.composable_order[])
          on conflict (chain_id, order_uid) do update set ({ANSWER}, sell_token, buy_token) = ({new_answer}, excluded.sell_token, excluded.buy_token)
-             where c.fetched_at <= excluded.fetched_at"
+             where (c.fetched_at <= excluded.fetched_at or c.fetched_at > $6)"
     );
     let (terminal, open): (Vec<_>, Vec<_>) = fetched.iter().partition(|row| row.cached.progress.status.is_terminal());
     let (signed, unsigned): (Vec<_>, Vec<_>) = fetched.iter().partition(|row| row.signed_for.is_some());
     let [open, unsigned] =
         [open, unsigned].map(|rows| Vec::from_iter(rows.into_iter().filter(|row| known(&row.cached.uid))));
-    sql.execute(&statement, params![chain, terminal, open, unsigned, signed]).await.map(drop)
+    let latest = now.plus(CLOCK_TOLERANCE);
+    sql.execute(&statement, params![chain, terminal, open, unsigned, signed, latest]).await.map(drop)
 }
 
 /// The owner's cached orders that name one of `hashes`, by UID, after `after`.

@@ -83,6 +83,26 @@ fn a_soft_row_is_served_while_the_orderbook_is_down_and_asked_about_again() {
 }
 
 #[test]
+fn a_row_that_was_written_under_a_clock_that_was_ahead_is_replaced() {
+    let stage = Stage::new();
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let part = chain.create(account("alice"), Program::StopLoss(u32::MAX)).part(0);
+    chain.amend(&part, |entry| entry.cancelled = true);
+    let first = stage.index();
+    db.shows(CACHED, &["cancelled"]);
+    first.stop();
+    // As it would be if it had been seen twice, a day apart.
+    db.rows(&format!("update cow_cache.order_uid_cache set fetched_at = fetched_at + {DAY}"));
+    chain.amend(&part, |entry| entry.cancelled = false);
+
+    let _second = stage.launch().env("DATABASE_SCHEMA", "second").start();
+
+    db.rows("set search_path = second");
+    db.shows(&order(&part, "status"), &["open"]);
+    db.shows(CACHED, &[]);
+}
+
+#[test]
 fn a_cache_in_the_references_older_shape_is_taken_over() {
     let stage = Stage::starting_ago(DAY);
     let (chain, db) = (&stage.gnosis, &stage.db);
