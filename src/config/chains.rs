@@ -38,6 +38,8 @@ pub struct ChainConfig {
     /// As configured. [`Self::block_interval`] corrects it by measurement.
     pub block_time: Duration,
     pub measured_interval: MeasuredInterval,
+    /// As configured. [`Self::step`] is what is in force.
+    pub poll_interval: Option<Duration>,
     pub reorg_window: Duration,
     /// As configured. [`Self::finality_depth`] scales it to the measured interval.
     pub finality_blocks: u64,
@@ -93,6 +95,7 @@ struct Common {
     orderbook_key: Option<Secret>,
     max_lag: Duration,
     has_orderbook_rate_limit: bool,
+    poll_seconds: Option<u32>,
     skip_flash_loans: bool,
     posting_grace: Duration,
     event_retention: Option<Duration>,
@@ -117,6 +120,7 @@ pub fn resolve(
         orderbook_key,
         max_lag,
         has_orderbook_rate_limit,
+        poll_seconds: vars.optional("POLL_SECONDS", parse::positive)?,
         skip_flash_loans: vars.or("DISABLE_SETTLEMENT_FACTORY_CHECK", "false", parse::switch)?,
         posting_grace: Duration::from_secs(vars.or("POSTING_GRACE_SECONDS", "300", parse::positive)?.into()),
         event_retention: vars
@@ -227,12 +231,16 @@ fn build(
     let orderbook_url = own_orderbook.unwrap_or_else(|| common.orderbook_base.join(path.trim_matches('/')));
     let is_public = orderbook_url.expose().host_str().is_some_and(|host| host.ends_with(PUBLIC_ORDERBOOK));
     let max_lag = vars.optional(&format!("READINESS_MAX_LAG_SECONDS_{id}"), parse::lag)?.flatten();
+    let poll_seconds = vars.optional(&format!("POLL_SECONDS_{id}"), parse::positive)?.or(common.poll_seconds);
+    let poll_interval =
+        poll_seconds.or(last!(poll_seconds).map(u32::from)).map(|seconds| Duration::from_secs(seconds.into()));
     let mut cap = |prefix: &str, default| vars.or(&format!("{prefix}_{id}"), default, parse::positive);
     Ok(ChainConfig {
         name: name.into(),
         id,
         block_time,
         measured_interval: MeasuredInterval::default(),
+        poll_interval,
         reorg_window: Duration::from_secs(last!(reorg_window_seconds).unwrap_or(1_200).into()),
         finality_blocks: last!(finality_blocks).unwrap_or(256).into(),
         contracts_see_parent_blocks: last!(contracts_see_parent_blocks).unwrap_or(false),

@@ -31,6 +31,7 @@ pub struct NamedChain {
 pub struct ChainTable {
     pub id: Option<ChainId>,
     pub block_time_seconds: Option<f64>,
+    pub poll_seconds: Option<std::num::NonZeroU32>,
     pub reorg_window_seconds: Option<u32>,
     pub finality_blocks: Option<u32>,
     pub orderbook_path: Option<String>,

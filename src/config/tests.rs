@@ -374,3 +374,18 @@ fn finality_keeps_its_time_when_blocks_come_faster_and_its_depth_when_they_come_
     base.measured_interval.set(Duration::from_secs(30));
     assert_eq!(base.finality_depth(), 20 * 60 * 5);
 }
+
+#[test]
+fn fast_chains_are_followed_in_steps_and_an_operator_can_lengthen_them() {
+    let steps = |variables| {
+        let setup = environment(variables);
+        ["mainnet", "gnosis", "polygon", "base"].map(|name| setup.chain(name).step().as_secs())
+    };
+    assert_eq!(steps(&[]), [0, 0, 2, 2]);
+    assert_eq!(steps(&[("POLL_SECONDS", "10"), ("POLL_SECONDS_100", "600")]), [0, 600, 10, 10]);
+    assert!(environment(&[("POLL_SECONDS", "600")]).chain("gnosis").allowed_lag() > Duration::from_secs(800));
+
+    let mainnet = environment(&[]).chain("mainnet");
+    mainnet.measured_interval.set(Duration::from_millis(500));
+    assert_eq!(mainnet.step().as_secs(), 2);
+}

@@ -10,6 +10,11 @@ use super::ChainConfig;
 const LAGGING_BLOCKS: u64 = 16;
 const LAGGING_TIME: Duration = Duration::from_secs(8);
 
+/// Where blocks come faster than one a second, they are taken this often, so that calls follow the clock.
+const FAST_CHAIN_STEP: Duration = Duration::from_secs(2);
+/// Just under a second, so that the error of a measurement cannot make a chain with one-second blocks count as fast.
+const FAST_CHAIN: Duration = Duration::from_millis(900);
+
 /// The last measured time between blocks. The follower sets it, and every holder of the chain's config reads it.
 #[derive(Clone, Debug, Default)]
 pub struct MeasuredInterval(Arc<Mutex<Option<Duration>>>);
@@ -43,6 +48,27 @@ impl ChainConfig {
     /// fast as configured needs ten times `finality_blocks`.
     pub fn finality_depth(&self) -> u64 {
         self.blocks_in(self.block_time.mul_f64(self.finality_blocks as f64))
+    }
+
+    /// The time between two steps at the tip, each of which takes all the new blocks. Zero where every block is taken
+    /// as it comes.
+    pub fn step(&self) -> Duration {
+        match (self.poll_interval, self.block_interval()) {
+            // Steps that are shorter than a block would only ask more often.
+            (Some(poll), block) if poll >= block => poll,
+            (_, block) if block < FAST_CHAIN => FAST_CHAIN_STEP,
+            _ => Duration::ZERO,
+        }
+    }
+
+    /// The usual time between two new heads.
+    pub fn head_interval(&self) -> Duration {
+        self.step().max(self.block_interval())
+    }
+
+    /// How old the newest block may be for readiness. A long step adds the time for which we chose not to ask.
+    pub fn allowed_lag(&self) -> Duration {
+        self.max_lag + self.step().saturating_sub(FAST_CHAIN_STEP)
     }
 
     /// How far a healthy node may be behind another.

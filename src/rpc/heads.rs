@@ -39,6 +39,11 @@ impl Rpc {
         self.send(route, 1, async |endpoint, failures| self.latest_of(endpoint, failures).await).await
     }
 
+    /// Records that the usual endpoint has served a block that we learnt of elsewhere.
+    pub fn note_head(&self, number: BlockNumber) {
+        self.usual().showed_head(number);
+    }
+
     async fn compare_heads(&self) {
         let heads = self.endpoints.iter().map(async |endpoint| (endpoint, self.latest_of(endpoint, 0).await));
         let heads = join_all(heads).await;

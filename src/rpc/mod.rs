@@ -17,12 +17,12 @@ pub use logs::filter::Filter;
 pub use logs::ranges::{Portion, Query, Scan};
 pub use logs::weight::{slices, weight};
 pub use survey::{survey, survey_sockets};
+pub use transport::announcements::Announcements;
 use transport::endpoint::Endpoint;
 pub use transport::error::{Cause, RpcError};
 pub use transport::failures::Reporter;
 use transport::failures::{Failures, Kind};
 use transport::send::Routing;
-pub use transport::socket::wake_on_heads;
 use transport::wire::Call;
 pub use transport::wire::Header;
 

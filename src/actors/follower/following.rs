@@ -7,7 +7,6 @@ use std::{
 };
 
 use futures_util::future::join_all;
-use tokio::sync::Notify;
 
 use crate::{
     actors::{
@@ -27,7 +26,7 @@ use crate::{
         ids::{BlockNumber, Epoch},
     },
     net::{Lane, heartbeat},
-    rpc::{self, Cause, Reporter, RpcError},
+    rpc::{self, Announcements, Cause, Reporter, RpcError},
     store::chain::ChainView,
 };
 
@@ -50,7 +49,7 @@ pub struct Following {
     /// A stored block that a second look found to be off the chain.
     pub orphan: Cell<Option<BlockNumber>>,
     pub announced_backfill: Cell<bool>,
-    pub socket: Notify,
+    pub announcements: Announcements,
 }
 
 impl Following {
@@ -113,13 +112,6 @@ impl Following {
         }
         new_events += self.context.write(epoch, lane, facts).await?;
         failure.map_or(Ok(new_events), Err)
-    }
-
-    /// A chain that goes by the clock has no use for word of each block, and providers charge for that too.
-    pub async fn listen_for_heads(&self) {
-        if self.shortest_step().is_zero() {
-            rpc::wake_on_heads(&self.context.config, &self.socket).await;
-        }
     }
 
     /// For a loop that found nothing to do at the view `seen`.

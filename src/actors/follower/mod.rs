@@ -15,7 +15,6 @@ use std::{rc::Rc, sync::Arc, time::Duration};
 use actix::{Actor, ActorContext, ActorFutureExt, AsyncContext, Context, WrapFuture};
 use following::Following;
 use futures_util::future::join_all;
-use tokio::sync::Notify;
 
 use super::{
     context::ChainContext,
@@ -44,7 +43,7 @@ impl Follower {
             block_interval,
             orphan: None.into(),
             announced_backfill: false.into(),
-            socket: Notify::new(),
+            announcements: Default::default(),
         }))
     }
 }
@@ -63,7 +62,7 @@ impl Actor for Follower {
                 Box::pin(following.scan_owners()),
                 Box::pin(following.complete_partial_scans()),
                 Box::pin(following.complete_stored_events()),
-                Box::pin(following.listen_for_heads()),
+                Box::pin(following.announcements.listen(&following.context.config)),
             ]);
             tokio::select! {
                 biased;

@@ -11,17 +11,8 @@ const LONGEST_POLL: Duration = Duration::from_secs(1);
 /// The node behind the socket can be a moment ahead of the one that we ask.
 const POLLS_AFTER_A_WAKE: u32 = 3;
 
-/// Where blocks come faster than one a second, they are taken this often, so that calls follow the clock.
-const FAST_CHAIN_STEP: Duration = Duration::from_secs(2);
-/// Just under a second, so that the error of a measurement cannot make a chain with one-second blocks count as fast.
-const FAST_CHAIN: Duration = Duration::from_millis(900);
-
-impl Following {
-    /// The least time between two steps at the tip.
-    pub(super) fn shortest_step(&self) -> Duration {
-        if self.context.config.block_interval() < FAST_CHAIN { FAST_CHAIN_STEP } else { Duration::ZERO }
-    }
-}
+/// A socket or an endpoint can fall behind while it goes on giving new blocks.
+const COMPARE_EVERY: Duration = Duration::from_secs(300);
 
 pub struct Pace {
     advanced_at: Instant,
@@ -35,10 +26,12 @@ impl Pace {
         Self { advanced_at: Instant::now(), woken_at: None, polls_owed: 0, compared_at: Instant::now() }
     }
 
-    /// True now and then while no block comes: the endpoint may be frozen.
+    /// Whether all endpoints should be asked for their heads: soon when no block comes, and otherwise now and then.
     pub fn suspects_freeze(&mut self, following: &Following) -> bool {
-        let patience = (following.block_interval.get() * 3).max(Duration::from_secs(3)) + following.shortest_step();
-        let suspect = self.advanced_at.max(self.compared_at).elapsed() > patience;
+        let patience =
+            (following.block_interval.get() * 3).max(Duration::from_secs(3)) + following.context.config.step();
+        let suspect =
+            self.advanced_at.max(self.compared_at).elapsed() > patience || self.compared_at.elapsed() > COMPARE_EVERY;
         if suspect {
             self.compared_at = Instant::now();
         }
@@ -54,8 +47,8 @@ impl Pace {
             following.block_interval.set(before.mul_f64(0.7) + sample.mul_f64(0.3));
             (self.advanced_at, self.polls_owed) = (asked_at, 0);
         }
-        if !following.shortest_step().is_zero() {
-            return tokio::time::sleep_until(asked_at + following.shortest_step()).await;
+        if !following.context.config.step().is_zero() {
+            return tokio::time::sleep_until(asked_at + following.context.config.step()).await;
         }
         let interval = following.block_interval.get();
         // Under a low rate limit, polls leave half of it to other work.
@@ -69,11 +62,12 @@ impl Pace {
         } else if socket_works {
             interval.mul_f64(1.5).max(LONGEST_POLL)
         } else if new_blocks > 0 {
-            interval.mul_f64(0.7).max(poll).saturating_sub(asked_at.elapsed())
+            // Asking slightly earlier each time keeps the polls close behind the blocks. About one in four comes too soon.
+            interval.saturating_sub(poll / 16).max(poll).saturating_sub(asked_at.elapsed())
         } else {
             poll
         };
-        if timeout(wait, following.socket.notified()).await.is_ok() {
+        if timeout(wait, following.announcements.next()).await.is_ok() {
             (self.woken_at, self.polls_owed) = (Some(Instant::now()), POLLS_AFTER_A_WAKE);
         }
     }

@@ -26,7 +26,7 @@ impl Following {
         let mut doubtful = BlockSet::default();
         let (early_look, final_look) = (self.context.rpc().reporter(), self.context.rpc().reporter());
         for round in 1.. {
-            let pause = self.block_interval.get().max(self.shortest_step()) * BLOCKS_PER_ROUND;
+            let pause = self.block_interval.get().max(self.context.config.step()) * BLOCKS_PER_ROUND;
             tokio::time::sleep(pause.clamp(Duration::from_millis(500), Duration::from_secs(30))).await;
             let view = self.context.view();
             let Some(head) = view.indexed_head() else {

@@ -28,9 +28,12 @@ use crate::{
     store::chain::block_at_or_below,
 };
 
-/// The tip takes every trade, so a longer gap is left to the scans of history, which filter.
-const LONGEST_CATCH_UP: u64 = 256;
-/// Skipping this many blocks, over this long a time, is downtime.
+/// The tip takes every trade, so a gap that is longer than both of these is left to the scans of history, which filter.
+const CATCH_UP_BLOCKS: u64 = 256;
+const CATCH_UP_STEPS: u32 = 4;
+/// On a chain that is followed in steps, the newest announced block may not have reached the HTTP endpoint yet.
+const PROPAGATION_TIME: Duration = Duration::from_millis(250);
+/// Skipping this many blocks, over this much more time than a step, is downtime.
 const GAP_BLOCKS: u64 = 3;
 const GAP_TIME: Duration = Duration::from_secs(10);
 
@@ -75,6 +78,12 @@ impl Following {
         since: &mut Since,
         false_tip: &mut FalseTip,
     ) -> Result<u64, RetryReason> {
+        if !compare_endpoints
+            && *since == Since::Head
+            && let Some(new_blocks) = self.step_by_socket().await?
+        {
+            return Ok(new_blocks);
+        }
         let header = self.context.rpc().latest(compare_endpoints).await?;
         let (head, stored) = (header.block(), self.context.view().head);
         if let Some(tip) = stored {
@@ -90,21 +99,56 @@ impl Following {
             }
         }
 
-        clock::check_against(head);
-        if let Some(interval) = self.interval_meter.borrow_mut().observe(head) {
-            self.context.config.measured_interval.set(interval);
-        }
+        self.observe(head);
         let view = self.context.view();
         let new_blocks = view.head.map_or(u64::MAX, |tip| head.number.since(tip.number));
         // At a start the head is committed even if it is the stored one, which tells `/ready` that it is current.
         if new_blocks > 0 || *since == Since::Start && view.head == Some(head) {
-            let long_ago = view.head.is_some_and(|tip| head.timestamp.since(tip.timestamp) >= GAP_TIME);
+            let long_ago = view
+                .head
+                .is_some_and(|tip| head.timestamp.since(tip.timestamp) >= GAP_TIME + self.context.config.step());
             let unwatched = *since == Since::Start || *since == Since::Head && long_ago;
-            let after_gap = new_blocks > LONGEST_CATCH_UP || new_blocks >= GAP_BLOCKS && unwatched;
+            let after_gap = new_blocks > self.longest_catch_up() || new_blocks >= GAP_BLOCKS && unwatched;
             self.advance(view.epoch, &header, new_blocks, after_gap).await?;
         }
         let watched = std::mem::replace(since, Since::Head) == Since::Head;
         Ok(if watched { new_blocks } else { 0 })
+    }
+
+    /// Advances to a head that the socket announced, and gives the number of new blocks. `None` if the head must be
+    /// polled for after all.
+    async fn step_by_socket(&self) -> Result<Option<u64>, RetryReason> {
+        let (view, step) = (self.context.view(), self.context.config.step());
+        let Some(tip) = view.head.filter(|_| self.orphan.get().is_none()) else { return Ok(None) };
+        let Some(header) = self.announcements.descendant_of(tip, step.min(PROPAGATION_TIME)) else { return Ok(None) };
+        let (head, new_blocks) = (header.block(), header.block().number.since(tip.number));
+        // Polling decides what counts as downtime.
+        if new_blocks > self.longest_catch_up()
+            || new_blocks >= GAP_BLOCKS && head.timestamp.since(tip.timestamp) >= GAP_TIME + step
+        {
+            return Ok(None);
+        }
+        match self.advance(view.epoch, &header, new_blocks, false).await {
+            Ok(()) => {
+                self.observe(head);
+                Ok(Some(new_blocks))
+            }
+            Err(RetryReason::Rpc(_)) => Ok(None),
+            Err(reason) => Err(reason),
+        }
+    }
+
+    /// Lets a head correct our clock and the measured time between blocks.
+    fn observe(&self, head: Block) {
+        clock::check_against(head);
+        if let Some(interval) = self.interval_meter.borrow_mut().observe(head) {
+            self.context.config.measured_interval.set(interval);
+        }
+    }
+
+    fn longest_catch_up(&self) -> u64 {
+        let config = &self.context.config;
+        config.blocks_in(config.step() * CATCH_UP_STEPS).max(CATCH_UP_BLOCKS)
     }
 
     /// Whether `header` is on another branch than our `tip`. A lower head on our branch is a node that lags.
@@ -131,7 +175,7 @@ impl Following {
     ) -> Result<(), RetryReason> {
         let (head, config) = (header.block(), &self.context.config);
         let last = |blocks: u64| BlockRange { first: head.number.plus(1).minus(blocks.max(1)), last: head.number };
-        let jumps = new_blocks > LONGEST_CATCH_UP;
+        let jumps = new_blocks > self.longest_catch_up();
         let range = last(if jumps { 1 } else { new_blocks });
         if jumps && self.context.rpc().proven_block(head.number).await? != head {
             return Err(head_changed());
@@ -144,6 +188,7 @@ impl Following {
         if logs.iter().any(|log| log.block_number == head.number && log.block_hash != head.hash) {
             return Err(head_changed());
         }
+        self.context.rpc().note_head(head.number);
         logs.iter_mut().filter(|log| log.block_hash == head.hash).for_each(|log| log.timestamp = Some(head.timestamp));
 
         let batch = Batch { logs, lane: Lane::Live, has_all_trades: true };

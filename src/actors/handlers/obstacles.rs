@@ -106,7 +106,7 @@ async fn check(turn: &Turn, class: CostClass, mut entries: HashMap<EventId, Entr
     let likely = entries.values().flat_map(|entry| entry.calls.iter().cloned()).collect();
     let diagnoses = examine(turn, class, &subjects, likely).await?;
 
-    let timing = Timing { posting_grace: config.posting_grace, step: Duration::ZERO };
+    let timing = Timing { posting_grace: config.posting_grace, step: config.step() };
     let observations = subjects
         .iter()
         .zip(diagnoses)

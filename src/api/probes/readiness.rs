@@ -122,7 +122,7 @@ fn missing_history(state: &State, chain: &ChainStatus, stored: &ChainFaults) -> 
 fn lag(state: &State, chain: &ChainStatus) -> Option<Reason> {
     let (settings, head) = (state.settings(), chain.view.head?);
     let config = settings.chains.iter().find(|config| config.id == chain.chain_id);
-    let (age, limit) = (clock::age_of(head), config.map_or(settings.max_lag, |config| config.max_lag));
+    let (age, limit) = (clock::age_of(head), config.map_or(settings.max_lag, |config| config.allowed_lag()));
     let text =
         format!("its newest block, {}, is {} s old and the limit is {} s", head.number, age.as_secs(), limit.as_secs());
     if age > limit {

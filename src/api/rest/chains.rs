@@ -70,8 +70,12 @@ pub(super) async fn chains(api: web::Data<Api>) -> Result<web::Json<Vec<ChainHea
             Some(chain) if chain.paused => Health::Paused,
             _ if head.is_none() => Health::Unreached,
             _ if own.iter().any(|reason| reason.needs_operator) => Health::Failing,
-            Some(chain) if chain.is_silent(clock::system_time(), config.map(|it| it.block_time)) => Health::Stalled,
-            _ if head.is_some_and(|head| clock::age_of(head) > config.map_or(settings.max_lag, |it| it.max_lag)) => {
+            Some(chain) if chain.is_silent(clock::system_time(), config.map(|it| it.head_interval())) => {
+                Health::Stalled
+            }
+            _ if head
+                .is_some_and(|head| clock::age_of(head) > config.map_or(settings.max_lag, |it| it.allowed_lag())) =>
+            {
                 Health::Stalled
             }
             _ if own.is_empty() => Health::Live,

@@ -1,5 +1,6 @@
 //! Carries requests to the endpoints: failover, limits, and the sorting of errors.
 
+pub mod announcements;
 pub mod endpoint;
 pub mod error;
 pub mod failures;

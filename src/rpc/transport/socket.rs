@@ -1,17 +1,17 @@
-//! A `newHeads` subscription, used only to know when to ask. Nothing that it says is believed.
+//! A `newHeads` subscription.
 
 use std::time::Duration;
 
 use alloy::rpc::json_rpc::{Id, Request, Response, ResponsePayload};
 use futures_util::{SinkExt, StreamExt};
 use serde_json::{Value, json};
-use tokio::{net::TcpStream, sync::Notify, time::timeout};
+use tokio::{net::TcpStream, time::timeout};
 use tokio_tungstenite::{
     MaybeTlsStream, WebSocketStream,
     tungstenite::{Message, protocol::WebSocketConfig},
 };
 
-use super::wire::Quantity;
+use super::wire::{Header, Quantity};
 use crate::{
     config::{ChainConfig, SecretUrl},
     domain::ids::ChainId,
@@ -20,12 +20,13 @@ use crate::{
 const MAX_MESSAGE_BYTES: usize = 1 << 20;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Runs for ever, and takes the next URL whenever a socket closes or goes silent.
-pub async fn wake_on_heads(config: &ChainConfig, wake: &Notify) {
+/// Runs for ever, and takes the next URL whenever a socket closes or goes silent. `announce` gets each new head, or
+/// `None` for one that cannot be read.
+pub async fn follow_heads(config: &ChainConfig, announce: impl Fn(Option<Header>)) {
     let silence = (config.block_interval() * 4).clamp(Duration::from_secs(10), Duration::from_secs(60));
     let mut failures = 0;
     for url in config.ws_urls.iter().cycle() {
-        if let Err(error) = listen(url, silence, wake, &mut failures).await {
+        if let Err(error) = listen(url, silence, &announce, &mut failures).await {
             let error = url.scrub(&error.to_string());
             tracing::info!(chain = config.name, error, "the socket is down, so heads are polled for");
         }
@@ -33,6 +34,16 @@ pub async fn wake_on_heads(config: &ChainConfig, wake: &Notify) {
         failures += 1;
     }
     std::future::pending().await
+}
+
+#[derive(serde::Deserialize)]
+struct Notification {
+    params: NotificationParams,
+}
+
+#[derive(serde::Deserialize)]
+struct NotificationParams {
+    result: Header,
 }
 
 type Socket = WebSocketStream<MaybeTlsStream<TcpStream>>;
@@ -70,21 +81,28 @@ pub(in crate::rpc) async fn check(url: &SecretUrl, chain: ChainId) -> anyhow::Re
     anyhow::bail!("it was closed")
 }
 
-async fn listen(url: &SecretUrl, silence: Duration, wake: &Notify, failures: &mut u32) -> anyhow::Result<()> {
+async fn listen(
+    url: &SecretUrl,
+    silence: Duration,
+    announce: impl Fn(Option<Header>),
+    failures: &mut u32,
+) -> anyhow::Result<()> {
     let mut socket = connect(url).await?;
     send(&mut socket, 1, "eth_subscribe", json!(["newHeads"])).await?;
     loop {
         // Pings do not count: a server can answer them for days without sending a head.
         let next_head = async {
             while let Some(message) = socket.next().await {
-                if message?.to_text().is_ok_and(|text| text.contains("eth_subscription")) {
-                    return Ok(());
+                if let Ok(text) = message?.to_text()
+                    && text.contains("eth_subscription")
+                {
+                    return Ok(serde_json::from_str::<Notification>(text).ok().map(|message| message.params.result));
                 }
             }
             anyhow::bail!("it was closed")
         };
-        timeout(silence, next_head).await.map_err(|_| anyhow::anyhow!("it went silent"))??;
+        let header = timeout(silence, next_head).await.map_err(|_| anyhow::anyhow!("it went silent"))??;
         *failures = 0;
-        wake.notify_one();
+        announce(header);
     }
 }

@@ -158,6 +158,13 @@ impl Header {
         Block { number: BlockNumber(self.number.0), hash: self.hash, timestamp: Timestamp(self.timestamp.0) }
     }
 
+    pub fn is_child_of(&self, parent: Block) -> bool {
+        let block = self.block();
+        self.parent_hash == Some(parent.hash)
+            && block.number == parent.number.plus(1)
+            && block.timestamp >= parent.timestamp
+    }
+
     pub fn transaction_count(&self) -> Option<usize> {
         self.transactions.as_ref().map(Vec::len)
     }
