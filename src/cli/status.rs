@@ -44,11 +44,12 @@ pub async fn run(settings: &Settings, options: Status) -> anyhow::Result<ExitCod
 }
 
 fn print_chains(chains: &[Value], progress: &Value) {
-    say(format!("{:<12}{:>12}{:>10}  {:<13}LEFT", "CHAIN", "BLOCK", "INDEXED", "HEALTH"));
+    say(format!("{:<12}{:>12}{:>10}{:>11}  {:<13}LEFT", "CHAIN", "BLOCK", "INDEXED", "CALLS/MIN", "HEALTH"));
     for chain in chains {
         let [name, block, health, left] = ["name", "block", "health", "progressText"].map(|key| text(&chain[key]));
         let percent = text(&progress[&name]["historicalBlocksFetchedPct"]);
-        say(format!("{name:<12}{block:>12}{percent:>9}%  {health:<13}{left}"));
+        let calls = text(&chain["rpcCallsPerMinute"]);
+        say(format!("{name:<12}{block:>12}{percent:>9}%{calls:>11}  {health:<13}{left}"));
     }
 }
 

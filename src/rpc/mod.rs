@@ -1,6 +1,7 @@
 //! A chain's JSON-RPC endpoints, as one client that fails over, learns their limits and checks their answers.
 
 mod calls;
+mod cost;
 mod heads;
 mod logs;
 pub mod survey;
@@ -10,6 +11,7 @@ use std::sync::{Arc, atomic::AtomicUsize};
 
 use alloy::primitives::B256;
 pub use calls::multicall::ContractCall;
+pub use cost::{MonthlyCalls, calls_per_minute};
 pub use heads::{is_ahead_of_the_clock, is_current};
 pub use logs::depth::PRUNED_LIFETIME;
 pub use logs::estimate::{Estimate, estimate_backfill};

@@ -6,7 +6,7 @@ use alloy::sol_types::SolEvent;
 use futures_util::future::join_all;
 
 use super::{
-    Call, Cause, Endpoint, Filter, Rpc, RpcError,
+    Call, Cause, Endpoint, Filter, Header, Rpc, RpcError,
     logs::{depth::Sample, span::Span},
     transport::{socket, wire::Logs},
 };
@@ -16,6 +16,7 @@ use crate::{
         chain::{
             blocks::{Block, BlockRange},
             contracts::{COMPOSABLE_COW, ConditionalOrderCreated},
+            interval::mean_interval,
         },
         ids::BlockNumber,
     },
@@ -24,6 +25,8 @@ use crate::{
 
 /// For each finding. They are made side by side.
 const PATIENCE: Duration = Duration::from_secs(8);
+/// The time between blocks is measured over this many.
+const INTERVAL_SAMPLE: u64 = 500;
 const BATCH_SIZES: [usize; 4] = [20, 10, 5, 2];
 
 /// The error says why it could not be found out, in words that hold no secret.
@@ -118,15 +121,25 @@ impl Rpc {
         let abilities = async {
             chain_id.clone()?;
             let head = find(self.latest_of(endpoint, 0)).await?.block();
-            let (history, range_limit, batch_limit, log_timestamps) = tokio::join!(
+            let (history, range_limit, batch_limit, log_timestamps, _) = tokio::join!(
                 find(self.history(endpoint, head.number)),
                 find(self.range_limit(endpoint, head.number)),
                 find(self.batch_limit(endpoint)),
                 find(self.log_timestamps(endpoint, head.number)),
+                find(self.measure_interval(endpoint, head)),
             );
             Ok(Abilities { head, history, range_limit, batch_limit, log_timestamps: log_timestamps.ok().flatten() })
         };
         EndpointSurvey { number: endpoint.number, abilities: abilities.await, chain_id }
+    }
+
+    /// Leaves its finding in the chain's config, as the follower would.
+    async fn measure_interval(&self, endpoint: &Endpoint, head: Block) -> Result<(), RpcError> {
+        let earlier: Header = self.insist(endpoint, &Call::header_at(head.number.minus(INTERVAL_SAMPLE))).await?;
+        if let Some(interval) = mean_interval(earlier.block(), head) {
+            self.config.measured_interval.set(interval);
+        }
+        Ok(())
     }
 
     async fn history(&self, endpoint: &Endpoint, head: BlockNumber) -> Result<History, RpcError> {

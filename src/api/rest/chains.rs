@@ -9,6 +9,7 @@ use crate::{
     api::{Api, Progress, why_not_ready},
     clock,
     domain::{chain::blocks::Block, ids::ChainId},
+    rpc,
     store::status,
 };
 
@@ -40,6 +41,8 @@ pub(super) struct ChainHealth {
     block: Option<u64>,
     timestamp: Option<u64>,
     age_seconds: Option<u64>,
+    /// The RPC calls that this process made for it, as a mean over five minutes. Null if it has made none.
+    rpc_calls_per_minute: Option<u64>,
     /// Null once history is indexed.
     progress: Option<Progress>,
     /// The same as a sentence.
@@ -89,6 +92,7 @@ pub(super) async fn chains(api: web::Data<Api>) -> Result<web::Json<Vec<ChainHea
             block: head.map(|head| head.number.0),
             timestamp: head.map(|head| head.timestamp.0),
             age_seconds: head.map(|head| clock::age_of(head).as_secs()),
+            rpc_calls_per_minute: rpc::calls_per_minute(id),
             progress_text: progress.as_ref().map(Progress::to_string),
             progress,
         });

@@ -12,7 +12,7 @@ use crate::{
     config::ChainConfig,
     domain::ids::BlockNumber,
     rpc::{
-        self,
+        self, MonthlyCalls,
         survey::{Abilities, EndpointSurvey, Finding, History, Limit, SocketSurvey},
     },
     store::status::ChainStatus,
@@ -38,6 +38,8 @@ pub fn describe(surveys: &[Survey], stored: &[ChainStatus], report: &mut Report)
     };
     let estimates = surveys.iter().map(judge).collect();
     report.table(["BACKFILL", "LOGS FROM A COLD START"], estimates);
+    let heading = ["CALLS A MONTH", "BLOCK TIME", "STEP", "eth_getBlockByNumber", "eth_getLogs", "eth_call", "IN ALL"];
+    report.table(heading, surveys.iter().map(Survey::cost_row).collect());
 }
 
 impl Survey {
@@ -71,6 +73,22 @@ impl Survey {
             let works = if socket.subscribes.is_ok() { "subscribes" } else { "fails" };
             [format!("{} {}", self.config.name, socket.number), url.host(), works.into()]
         })
+    }
+
+    /// An estimate, for the tip of a chain with active orders.
+    fn cost_row(&self) -> [String; 7] {
+        let config = &self.config;
+        let expected = MonthlyCalls::expected(config, self.sockets.iter().any(|socket| socket.subscribes.is_ok()));
+        let about = |calls: u64| format!("about {:.2} M", calls as f64 / 1e6);
+        [
+            config.name.clone(),
+            format!("{:.2} s", config.block_interval().as_secs_f64()),
+            if config.step().is_zero() { "each block".into() } else { format!("{} s", config.step().as_secs()) },
+            about(expected.headers),
+            about(expected.logs),
+            about(expected.calls),
+            about(expected.total()),
+        ]
     }
 
     fn judge_each(&self, report: &mut Report) {

@@ -19,7 +19,7 @@ use crate::{
     metrics::METRICS,
     net::{self, Lane, Limiter, TransportError, heartbeat},
     rpc::{
-        Cause, RpcError,
+        Cause, RpcError, cost,
         logs::{depth::Depth, span::Span, witness::Backends},
     },
 };
@@ -186,6 +186,7 @@ impl Endpoint {
         let method = calls.last().map_or("", |call| call.method);
         let requests: Vec<_> = calls.iter().zip(1..).map(|(call, id)| call.request(id)).collect();
         let permit = self.limiter.acquire(lane, calls.len()).await;
+        cost::count_calls(self.config.id, calls.len());
         let post = client.post(self.url.expose().clone()).timeout(timeout);
         let post = if let [single] = &requests[..] { post.json(single) } else { post.json(&requests) };
         let can_be_split = calls.iter().map(|call| call.log_blocks).sum::<u64>() > 1;

@@ -1,5 +1,6 @@
 //! Nodes whose answers are incomplete, unreadable, or about another chain.
 
+mod cost;
 mod failing;
 mod incomplete;
 mod large_logs;

@@ -1,0 +1,109 @@
+//! What following a chain costs in calls: expected from its settings, and measured.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use crate::{config::ChainConfig, domain::ids::ChainId};
+
+const MONTH: Duration = Duration::from_hours(30 * 24);
+/// Where each block is polled for, about one poll in four comes too soon.
+const POLLS_PER_BLOCK: f64 = 1.3;
+/// Final blocks are read again every so many steps, but at least this often.
+const STEPS_PER_FINAL_LOOK: u32 = 24;
+const LONGEST_FINAL_LOOK_INTERVAL: Duration = Duration::from_secs(120);
+const MEASURED_OVER: Duration = Duration::from_secs(300);
+
+/// An estimate for a chain at its tip that has active orders, but not more than one turn of a handler takes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct MonthlyCalls {
+    /// `eth_getBlockByNumber`
+    pub headers: u64,
+    /// `eth_getLogs`
+    pub logs: u64,
+    /// `eth_call`
+    pub calls: u64,
+}
+
+impl MonthlyCalls {
+    pub fn expected(config: &ChainConfig, has_socket: bool) -> Self {
+        let (interval, is_stepped) = (config.head_interval(), config.head_interval() > config.block_interval());
+        let steps = MONTH.div_duration_f64(interval);
+        let final_looks =
+            MONTH.div_duration_f64((interval * STEPS_PER_FINAL_LOOK).min(LONGEST_FINAL_LOOK_INTERVAL.max(interval)));
+        let headers_per_step = match (is_stepped, has_socket) {
+            (false, true) => 0.0,
+            (false, false) => POLLS_PER_BLOCK,
+            // The witness that goes with a range of logs.
+            (true, true) => 1.0,
+            // Also the head, and our tip, to see that it is still on the chain.
+            (true, false) => 3.0,
+        };
+        // One multicall reads the orders' state. Another looks for obstacles, in every second block.
+        let calls_per_step = if is_stepped { 2.0 } else { 1.5 };
+        Self {
+            headers: (steps * headers_per_step + 2.0 * final_looks) as u64,
+            logs: (steps + final_looks) as u64,
+            calls: (steps * calls_per_step) as u64,
+        }
+    }
+
+    pub fn total(self) -> u64 {
+        self.headers + self.logs + self.calls
+    }
+}
+
+/// Counts one chain's calls, second by second.
+struct Meter {
+    since: Instant,
+    seconds: VecDeque<(Instant, usize)>,
+}
+
+impl Meter {
+    fn add(&mut self, calls: usize) {
+        match self.seconds.back_mut() {
+            Some((start, count)) if start.elapsed() < Duration::from_secs(1) => *count += calls,
+            _ => self.seconds.push_back((Instant::now(), calls)),
+        }
+        while self.seconds.pop_front_if(|(start, _)| start.elapsed() > MEASURED_OVER).is_some() {}
+    }
+
+    fn per_minute(&mut self) -> u64 {
+        self.add(0);
+        let calls: usize = self.seconds.iter().map(|(_, count)| count).sum();
+        let time = self.since.elapsed().clamp(Duration::from_secs(1), MEASURED_OVER);
+        (calls as f64 * 60.0 / time.as_secs_f64()).round() as u64
+    }
+}
+
+/// The meters outlive a chain's restarts, as the metrics do.
+static METERS: Mutex<BTreeMap<ChainId, Meter>> = Mutex::new(BTreeMap::new());
+
+pub(super) fn count_calls(chain: ChainId, calls: usize) {
+    METERS.lock().entry(chain).or_insert_with(|| Meter { since: Instant::now(), seconds: VecDeque::new() }).add(calls);
+}
+
+/// This process's calls for the chain over the last five minutes, batch members included. `None` if it never made one.
+pub fn calls_per_minute(chain: ChainId) -> Option<u64> {
+    METERS.lock().get_mut(&chain).map(Meter::per_minute)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn the_measured_rate_forgets_a_backfill() {
+        let mut meter = Meter { since: Instant::now(), seconds: VecDeque::new() };
+        meter.add(100_000);
+        for _ in 0..100 {
+            tokio::time::advance(Duration::from_secs(7)).await;
+            meter.add(7);
+        }
+        assert_eq!(meter.per_minute(), 60);
+    }
+}
