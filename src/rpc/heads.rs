@@ -41,7 +41,10 @@ impl Rpc {
 
     /// Records that the usual endpoint has served a block that we learnt of elsewhere.
     pub fn note_head(&self, number: BlockNumber) {
-        self.usual().showed_head(number);
+        let endpoint = self.usual();
+        if endpoint.state().head < number {
+            endpoint.showed_head(number);
+        }
     }
 
     async fn compare_heads(&self) {

@@ -61,9 +61,11 @@ impl Pace {
             SHORTEST_POLL
         } else if socket_works {
             interval.mul_f64(1.5).max(LONGEST_POLL)
-        } else if new_blocks > 0 {
+        } else if new_blocks > 0 && interval > 2 * LONGEST_POLL {
             // Asking slightly earlier each time keeps the polls close behind the blocks. About one in four comes too soon.
             interval.saturating_sub(poll / 16).max(poll).saturating_sub(asked_at.elapsed())
+        } else if new_blocks > 0 {
+            interval.mul_f64(0.7).max(poll).saturating_sub(asked_at.elapsed())
         } else {
             poll
         };
