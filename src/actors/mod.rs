@@ -23,5 +23,5 @@ mod writer;
 #[cfg(debug_assertions)]
 pub use drill::Drill;
 pub use health::ActorReport;
-pub use registry::ActorRegistry as Roster;
+pub use registry::ActorRegistry;
 pub use supervisor::{ReloadReport, Supervision};

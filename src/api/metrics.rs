@@ -54,7 +54,7 @@ pub async fn scrape(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     let (chains, obstacles) = stored.unwrap_or_default();
     obstacle_series(&mut registry, &chains, &obstacles);
     chain_series(&mut registry, chains, started_at);
-    actor_series(&mut registry, api.state.roster.reports());
+    actor_series(&mut registry, api.state.actors.reports());
 
     let mut body = String::new();
     encode(&mut body, &registry).map_err(|_| ApiError::Internal)?;

@@ -14,7 +14,7 @@ use super::{
     rest::OwnerAnswers,
 };
 use crate::{
-    actors::{ReloadReport, Roster, Supervision},
+    actors::{ActorRegistry, ReloadReport, Supervision},
     config::{Settings, Sources},
     domain::ids::ChainId,
     rpc,
@@ -29,7 +29,7 @@ pub struct State {
     pub(super) feed: Feed,
     /// Ends streams and sockets, which would otherwise hold a shutdown up.
     pub closing: watch::Sender<bool>,
-    pub roster: Roster,
+    pub actors: ActorRegistry,
     pub(super) database: Database,
     /// `None` in a process that only serves.
     pub(super) supervision: Option<Supervision>,
@@ -64,13 +64,13 @@ impl State {
         settings: Arc<Settings>,
         sources: Sources,
         database: Database,
-        roster: Roster,
+        actors: ActorRegistry,
         supervision: Option<Supervision>,
     ) -> anyhow::Result<Self> {
         Ok(Self {
             feed: Feed::default(),
             closing: watch::Sender::new(false),
-            roster,
+            actors,
             sql_turns: Semaphore::new(database.share(Role::Sql)),
             query_slots: QuerySlots::new(database.share(Role::Api)),
             recent: Recent::default(),

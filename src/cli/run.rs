@@ -17,7 +17,7 @@ use tokio::{
 use super::{database::Opened, progress, terminal::Terminal};
 use crate::{
     VERSION,
-    actors::{Roster, Supervision},
+    actors::{ActorRegistry, Supervision},
     api::{self, State},
     config::{SecretUrl, Settings, Sources},
     rpc,
@@ -73,10 +73,10 @@ pub async fn run(
         _ = &mut stop => return Ok(()),
     };
 
-    let (database, roster) = (opened.database.clone(), Roster::default());
+    let (database, registry) = (opened.database.clone(), ActorRegistry::default());
     let (supervision, actors) =
-        indexes.then(|| Supervision::start(settings.clone(), database.clone(), &roster)).unzip();
-    let state = Arc::new(State::new(settings, sources, database.clone(), roster, supervision)?);
+        indexes.then(|| Supervision::start(settings.clone(), database.clone(), &registry)).unzip();
+    let state = Arc::new(State::new(settings, sources, database.clone(), registry, supervision)?);
     let door = TcpStream::from(OwnedFd::from(listener.try_clone()?));
     let server = api::serve(listener, state.clone())?;
     let (handle, mut server) = (server.handle(), actix::spawn(server));

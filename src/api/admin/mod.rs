@@ -84,7 +84,7 @@ async fn steer(api: web::Data<Api>, request: HttpRequest, path: web::Path<(Strin
         Action::Pause => (Command::Pause, "paused"),
         Action::Resume => (Command::Resume, "resumed"),
     };
-    if command == Command::Restart && !api.state.roster.is_standby(&config.name) {
+    if command == Command::Restart && !api.state.actors.is_standby(&config.name) {
         supervision.restart(&config.name).await.map_err(ErrorServiceUnavailable)?;
     } else if !chain::command(&api.state.database.pool(Role::Indexer, 1), config.id, command)
         .await
@@ -123,6 +123,6 @@ struct Drill {
 #[cfg(debug_assertions)]
 async fn drill(api: web::Data<Api>, request: HttpRequest, drill: web::Query<Drill>) -> Result<HttpResponse> {
     authorise(&api, &request)?;
-    let sent = api.state.roster.drill(drill.chain.as_deref(), &drill.actor, drill.kind);
+    let sent = api.state.actors.drill(drill.chain.as_deref(), &drill.actor, drill.kind);
     if sent { Ok(HttpResponse::Ok().finish()) } else { Err(ErrorNotFound("there is no such actor")) }
 }

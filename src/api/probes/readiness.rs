@@ -76,7 +76,7 @@ fn with_obstacles(state: &State, chains: &[ChainStatus], stored: &ChainFaults, r
 
 fn obstacles(state: &State, chain: &ChainStatus, stored: &ChainFaults) -> Vec<Reason> {
     let name = &chain.name;
-    let own = state.roster.faults(name);
+    let own = state.actors.faults(name);
     let mut texts = if own.is_empty() { stored.messages(chain.chain_id) } else { own };
     if chain.paused {
         texts.insert(0, format!("it is paused: `cow-indexer chain resume {name}` lets it go on"));
@@ -102,7 +102,7 @@ fn unindexed(state: &State, chains: &[ChainStatus], stored: &ChainFaults) -> Vec
 fn missing_history(state: &State, chain: &ChainStatus, stored: &ChainFaults) -> Option<Reason> {
     let was_ready = state.was_ready.load(Ordering::Relaxed);
     // What this process is about to index may be long out of date, and look complete.
-    let leads = state.supervision.is_some() && !chain.paused && !state.roster.is_standby(&chain.name);
+    let leads = state.supervision.is_some() && !chain.paused && !state.actors.is_standby(&chain.name);
     let heard = was_ready || !leads || chain.heard_since(clock::started_at());
     let up_to = chain.view.head.map(|head| if was_ready { chain.view.history_end().number } else { head.number });
     let text = match up_to.filter(|_| heard) {

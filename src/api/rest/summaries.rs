@@ -101,5 +101,5 @@ pub(super) async fn sync_progress(api: web::Data<Api>) -> Result<web::Json<BTree
     responses((status = 200, description = "Every actor. A process that only serves has none.", body = Vec<ActorReport>))
 )]
 pub(super) async fn actors(api: web::Data<Api>) -> web::Json<Vec<ActorReport>> {
-    web::Json(api.state.roster.reports())
+    web::Json(api.state.actors.reports())
 }
