@@ -45,7 +45,11 @@ select event_id, chain_id, g.owner, resolved_owner, owner_address_type, handler,
        additional_data, merkle_root, fill_status, invalid_reason, limit_hit, revision,
        s.block_timestamp::numeric(78) as creation_date, s.order_count::integer as part_orders_count, state, sell_token,
        buy_token, ended_at,
-       ended_at_is_estimate, ended_after, ended_by, orders_held_by
+       ended_at_is_estimate, ended_after, ended_by, orders_held_by,
+       s.app_code collate "C" as app_code, (s.figures ->> 'sellAmount')::numeric as sell_amount,
+       (s.figures ->> 'minBuyAmount')::numeric as min_buy_amount,
+       (s.figures ->> 'executedSellAmount')::numeric as executed_sell_amount,
+       (s.figures ->> 'executedBuyAmount')::numeric as executed_buy_amount
 from conditional_order_generator g
 join generator_state s using (chain_id, event_id);
 

@@ -33,8 +33,9 @@ pub struct PartLine {
     pub executed_buy_amount: Option<Amount>,
     pub executed_fee: Option<Amount>,
     pub executed_fee_token: Option<String>,
+    /// In whole tokens. `None` unless it has traded and its whole fee is known.
+    pub fee: Option<String>,
     pub fee_symbol: Option<String>,
-    pub fee_decimals: Option<u32>,
     /// The time of its last fill.
     pub fill_time: Option<Timestamp>,
     /// The transactions of its fills, oldest first, with spaces between them.
@@ -44,7 +45,7 @@ pub struct PartLine {
 from_columns!(PartLine {
     order_uid part_number status status_reason cause window_start sell_token buy_token sell_symbol buy_symbol
     sell_decimals buy_decimals sell_amount buy_amount executed_sell_amount executed_buy_amount executed_fee executed_fee_token
-    fee_symbol fee_decimals fill_time tx_hashes creation_date_is_estimate
+    fee fee_symbol fill_time tx_hashes creation_date_is_estimate
 });
 
 /// The next ones in the order of its schedule.
@@ -57,16 +58,15 @@ pub async fn lines(
 ) -> Result<Vec<PartLine>, DbError> {
     let query = "
         select p.*, s.symbol as sell_symbol, s.decimals as sell_decimals, b.symbol as buy_symbol, b.decimals as buy_decimals,
-               f.symbol as fee_symbol, f.decimals as fee_decimals, fills.*
+               fills.*
         from (select * from part_order where conditional_order_generator_id = $1 and valid_to >= $2
               and (valid_to, order_uid) > ($2, $3) and ($5::text is null or status = $5) order by valid_to, order_uid limit $4) p
         left join token s on (s.chain_id, s.address) = (p.chain_id, p.sell_token)
         left join token b on (b.chain_id, b.address) = (p.chain_id, p.buy_token)
-        left join token f on (f.chain_id, f.address) = (p.chain_id, coalesce(p.executed_fee_token, p.sell_token))
         cross join lateral (
-            select max(block_timestamp) as fill_time,
+            select max(block_timestamp) as fill_time, sum(fee)::text as fee, min(fee_symbol) as fee_symbol,
                    array_to_string((array_agg(tx_hash order by block_number, log_index))[:$6::integer], ' ') as tx_hashes
-            from trade t where (t.chain_id, t.order_uid) = (p.chain_id, p.order_uid)
+            from fill f where (f.chain_id, f.order_uid) = (p.chain_id, p.order_uid)
         ) fills
         order by valid_to, order_uid";
     let after = after.unwrap_or_default();

@@ -95,7 +95,7 @@ fn data_schema(object: &DataObject) -> Value {
 
 fn value_schema(column: &Column) -> Value {
     let kind = match column.kind {
-        Kind::Text | Kind::Hex | Kind::Uid | Kind::BigInt | Kind::Amount | Kind::Enum(_) => "string",
+        Kind::Text | Kind::Hex | Kind::Uid | Kind::BigInt | Kind::Amount | Kind::Time | Kind::Enum(_) => "string",
         Kind::Int => "integer",
         Kind::Boolean => "boolean",
         Kind::Json => "object",

@@ -114,8 +114,8 @@ fn write(out: &mut Vec<u8>, line: PartLine) {
         Some(line.order_uid.to_string()),
         line.fill_time.and_then(time),
         line.tx_hashes,
-        whole(line.executed_fee, line.fee_decimals),
-        line.fee_symbol.filter(|_| line.executed_fee.is_some()),
+        line.fee,
+        line.fee_symbol,
         Some((line.part_number.is_none() && line.creation_date_is_estimate).to_string()),
     ];
     csv::write_line(out, cells.iter().map(|cell| cell.as_deref().unwrap_or_default()));

@@ -182,6 +182,11 @@ pub fn programmatic_order() -> Table {
     table.columns.extend([
         required("creationDate", BigInt, "The time of the block that created it."),
         required("partOrdersCount", Int, "The number of its orders, listed or not."),
+        optional("appCode", Text, "As in its summary, for filtering and sorting."),
+        optional("sellAmount", BigInt, "As in its summary: what its parts together are to sell."),
+        optional("minBuyAmount", BigInt, "As in its summary: what they are to buy."),
+        optional("executedSellAmount", BigInt, "As in its summary: what they have sold."),
+        optional("executedBuyAmount", BigInt, "As in its summary: what they have bought."),
     ]);
     Table {
         sql: "programmatic_order",

@@ -1,5 +1,6 @@
 //! The one description of the public tables. GraphQL's types, filters and SQL all come from it.
 
+mod analysis;
 mod deletions;
 mod event_data;
 mod events;
@@ -23,6 +24,8 @@ pub enum Kind {
     BigInt,
     /// A number that GraphQL calls a `String`, as the reference does. It has the filters of both numbers and text.
     Amount,
+    /// A `timestamptz`, which only the views for analysis have.
+    Time,
     Boolean,
     Json,
     Enum(&'static Enumeration),
@@ -155,6 +158,13 @@ pub static TABLES: LazyLock<[Table; 14]> = LazyLock::new(|| {
 });
 
 pub use event_data::{DataObject, EVENT_DETAILS, EVENT_PROGRESS};
+static ANALYSIS_VIEWS: LazyLock<[Table; 2]> = LazyLock::new(|| [analysis::fill(), analysis::order_summary()]);
+
+/// All that SQL clients may read: GraphQL's tables, and the views for analysis.
+pub fn sql_tables() -> impl Iterator<Item = &'static Table> {
+    TABLES.iter().chain(ANALYSIS_VIEWS.iter())
+}
+
 pub use generators::ADDRESS_TYPE;
 pub use orders::ORDER_STATUS;
 pub use timeline::{EVENT_KIND, EVENT_TOKENS};

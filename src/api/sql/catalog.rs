@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde::Deserialize;
 
 use crate::{
-    api::schema::{Kind, TABLES, Table},
+    api::schema::{Kind, Table, sql_tables},
     store::{Db, DbError, Sql},
 };
 
@@ -53,10 +53,10 @@ struct Stored {
 
 impl Catalog {
     pub async fn load(db: &Db) -> Result<Self, DbError> {
-        let names = Vec::from_iter(TABLES.iter().map(|table| table.sql));
+        let names = Vec::from_iter(sql_tables().map(|table| table.sql));
         let stored: Vec<Stored> = db.rows(DESCRIBE, &[&names]).await?;
         let published = |stored: Stored| {
-            let described = TABLES.iter().find(|table| table.sql == stored.name)?;
+            let described = sql_tables().find(|table| table.sql == stored.name)?;
             Some((stored.name.clone(), PublishedTable::new(described, stored)))
         };
         Ok(Self(stored.into_iter().filter_map(published).collect()))

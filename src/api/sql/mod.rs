@@ -25,7 +25,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::{Api, ApiError, csv, limits, load::ResponseBody, read};
-use crate::api::schema::{Column, Kind, TABLES, Table};
+use crate::api::schema::{Column, Kind, Table, sql_tables};
 
 pub fn routes(app: &mut web::ServiceConfig) {
     app.route("/sql/db", read().to(db)).route("/sql/live", read().to(live::live));
@@ -110,6 +110,7 @@ async fn tables(api: web::Data<Api>) -> Result<web::Json<Value>, ApiError> {
             Kind::Text | Kind::Hex | Kind::Uid => ("text", None),
             Kind::Int => ("integer", None),
             Kind::BigInt | Kind::Amount => ("numeric", None),
+            Kind::Time => ("timestamptz", None),
             Kind::Boolean => ("boolean", None),
             Kind::Json => ("json", None),
             Kind::Enum(labels) => ("enum", Some(Vec::from_iter((labels.labels)().into_iter().map(|(label, _)| label)))),
@@ -117,5 +118,5 @@ async fn tables(api: web::Data<Api>) -> Result<web::Json<Value>, ApiError> {
         json!({ "name": column.sql, "type": kind, "values": labels, "nullable": column.nullable, "description": column.doc })
     };
     let table = |table: &Table| json!({ "name": table.sql, "description": table.doc, "columns": Value::from_iter(table.columns.iter().map(column)) });
-    Ok(web::Json(json!({ "tables": Value::from_iter(TABLES.iter().map(table)) })))
+    Ok(web::Json(json!({ "tables": Value::from_iter(sql_tables().map(table)) })))
 }

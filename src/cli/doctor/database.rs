@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use super::Report;
 use crate::{
-    api::schema::TABLES,
+    api::schema::sql_tables,
     cli::{database::data_dir, describe},
     config::{Secret, Settings},
     store::{
@@ -41,7 +41,7 @@ pub async fn examine(settings: &Settings) -> Examined {
 
 async fn reach(settings: &Settings, url: &Secret) -> anyhow::Result<Reached> {
     let database = Database::new(url, &settings.database.schema, settings.database.max_connections as usize)?;
-    let public_tables = Vec::from_iter(TABLES.iter().map(|table| table.sql));
+    let public_tables = Vec::from_iter(sql_tables().map(|table| table.sql));
     let found = inspect::inspect(&database, &public_tables).await.map_err(SchemaError::from)?;
     let format = schema::check(&database).await;
     let chains = status::chains(&database.pool(Role::Api, 1), &[]).await.unwrap_or_default();

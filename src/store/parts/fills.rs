@@ -9,8 +9,6 @@ use crate::store::{
     binary::{from_columns, params, select, select_column},
 };
 
-const FILL: &str = include_str!("fill.sql");
-
 /// Whose fills to list, and which.
 #[derive(Clone, Copy)]
 pub struct Scope {
@@ -98,9 +96,8 @@ from_columns!(Fill {
 /// A fill whose time is unknown counts as within the period if its order's window overlaps that.
 pub async fn list(sql: &impl Sql, scope: Scope, after: &Position, limit: usize) -> Result<Vec<Fill>, DbError> {
     // The inner query sorts all the user's later fills, so it selects only their keys.
-    let query = format!(
-        r#"with fill as not materialized ({FILL}),
-           slice as materialized (
+    let query = r#"
+           with slice as materialized (
                select * from (
                    select coalesce(block_timestamp, window_start) as sort_time, chain_id, coalesce(block_number, 0) as sort_block,
                           coalesce(log_index, 0) as sort_log, order_uid, coalesce(tx_hash, '') as sort_hash
@@ -121,13 +118,12 @@ pub async fn list(sql: &impl Sql, scope: Scope, after: &Position, limit: usize) 
                  and (coalesce(block_number, 0), coalesce(log_index, 0), coalesce(tx_hash, '')) = (sort_block, sort_log, sort_hash)
                limit 1
            ) f
-           order by 1, 2, 3, 4, 5, 6"#
-    );
+           order by 1, 2, 3, 4, 5, 6"#;
     let Scope { owner, chain, from, to } = scope;
     let Position { sort_time, chain_id, sort_block, sort_log, order_uid, sort_hash } = after;
     let values =
         params![owner, chain, from, to, sort_time, chain_id, sort_block, sort_log, order_uid, sort_hash, limit];
-    select(sql, &query, values).await
+    select(sql, query, values).await
 }
 
 /// The chains on which the past orders of one of the user's generators are still being fetched.

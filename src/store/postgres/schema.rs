@@ -23,6 +23,7 @@ const SCHEMA: &str = concat!(
     include_str!("../../../schema/events.sql"),
     include_str!("../../../schema/size_limits.sql"),
     include_str!("../../../schema/views.sql"),
+    include_str!("../../../schema/analysis.sql"),
 );
 const CACHE_SCHEMA: &str = include_str!("../cache.sql");
 /// The step at index `i` brings format `i + 1` to the next.
@@ -40,6 +41,7 @@ const STEPS: &[&str] = &[
     include_str!("../../../migrations/12_notifications.sql"),
     include_str!("../../../migrations/13_ends_and_slices.sql"),
     include_str!("../../../migrations/14_partial_trade_scans.sql"),
+    include_str!("../../../migrations/15_analysis_views.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Begins a transaction that may change the schema. Processes that start together take turns.

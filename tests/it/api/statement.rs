@@ -118,3 +118,23 @@ fn a_long_statement_has_each_fill_once() {
     let sold: u128 = list(&fills).iter().map(|fill| units(&fill["sell_units"])).sum();
     assert_eq!((list(&fills).len(), sold), (2_001, 210));
 }
+
+#[test]
+fn the_views_agree_with_each_other_and_generators_sort_by_amount() {
+    let world = World::shared();
+    let ours = format!("event_id = '{}'", world.twap_id());
+    let summary = "app_code, total_parts, filled_parts, sell_amount, limit_price, average_price, surplus";
+    world
+        .stage
+        .db
+        .shows(&format!("select {summary} from order_summary where {ours}"), &["Devnet Swap 6 1 6000 0.5 0.6 100"]);
+    let agreement = "select count(*), count(*) filter (where executed_sell_amount = sold) from order_summary
+                     join (select conditional_order_generator_id as event_id, sum(sell_units) as sold from fill group by 1) f using (event_id)";
+    assert_eq!(world.stage.db.rows(agreement), ["4 4"]);
+
+    let found = world.api.graphql(
+        r#"{ programmaticOrders(where: { appCode: "Devnet Swap", executedSellAmount_gt: "270" },
+                                orderBy: "executedSellAmount", orderDirection: "desc") { items { executedSellAmount } } }"#,
+    );
+    assert_eq!(each(&found["programmaticOrders"]["items"], "executedSellAmount"), json!(["1250", "1000", "400"]));
+}

@@ -28,6 +28,7 @@ pub(super) fn type_name(kind: Kind) -> &'static str {
         Kind::Text | Kind::Hex | Kind::Uid | Kind::Amount => TypeRef::STRING,
         Kind::Int => TypeRef::INT,
         Kind::BigInt => "BigInt",
+        Kind::Time => TypeRef::STRING,
         Kind::Boolean => TypeRef::BOOLEAN,
         Kind::Json => "JSON",
         Kind::Enum(enumeration) => enumeration.name,

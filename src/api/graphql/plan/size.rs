@@ -48,6 +48,6 @@ fn width(column: &Column) -> u64 {
         _ if column.can_be_large() => ORDINARY_VALUE_BYTES,
         Kind::Json => 500,
         Kind::Text | Kind::Hex | Kind::Uid | Kind::BigInt | Kind::Amount => 100,
-        Kind::Int | Kind::Boolean | Kind::Enum(_) => 25,
+        Kind::Int | Kind::Time | Kind::Boolean | Kind::Enum(_) => 25,
     }
 }
