@@ -48,10 +48,11 @@ impl End {
             return None;
         }
         let ends = Ends::new(state, noticed_at);
-        let end = if is_filled || state.last_part_has_traded() {
+        let removal = state.outline.ending().filter(|_| state.refusal.is_none());
+        let mut end = if is_filled || state.last_part_has_traded() {
             ends.by_last_fill()
         } else {
-            match (ends.by_itself(status, now), state.outline.ending().map(|lapse| ends.by_its_owner(lapse, now))) {
+            match (ends.by_itself(status, now), removal.map(|lapse| ends.by_its_owner(lapse, now))) {
                 // Under a start that was never read, it can have run out at any time up to its removal.
                 (own, Some(removal)) if state.may_have_unread_start() => {
                     let guess = own.filter(|_| lifecycle != LifecycleState::Cancelled).unwrap_or(removal).at;
@@ -64,12 +65,15 @@ impl End {
                 }
                 // Until a read shows that it lasted so long, its owner may have removed it earlier.
                 (Some(own), None) if state.lacks_a_read_since(own.by) => {
-                    let last_read = state.history.authorised_at().unwrap_or_default();
-                    Self::between(own.after.min(ends.last_sign_of_life.max(last_read)), own.by, own.at)
+                    Self::between(own.after.min(ends.last_sign_of_life.max(ends.last_read)), own.by, own.at)
                 }
                 (own, removal) => own.or(removal)?,
             }
         };
+        if state.shares_orders && removal.is_some_and(|lapse| !state.is_dated(lapse)) {
+            // Its orders may have been posted and filled for its twin, so only a read shows that it was running.
+            end.after = end.after.min(ends.last_read);
+        }
         // An order can be created with its last window in the past.
         let created_at = state.block_timestamp;
         Some(Self::between(end.after.max(created_at), end.by.max(created_at), end.at))
@@ -80,6 +84,16 @@ impl GeneratorState {
     /// Whether a removal before `time` could have gone unnoticed. A handler's refusal shows it to be authorised.
     pub(super) fn lacks_a_read_since(&self, time: Timestamp) -> bool {
         self.outline.ending().is_none() && self.refusal.is_none() && self.history.authorised_at() < Some(time)
+    }
+
+    /// Whether an event, or a read in the block before, tells the very time of its last loss of authorisation.
+    fn is_dated(&self, lapse: Lapse) -> bool {
+        match lapse.cause {
+            LapseCause::RootReplaced => true,
+            LapseCause::Removed => self.history.saw_removal(),
+            // It may have been removed before it was created again.
+            LapseCause::CreatedAgain | LapseCause::Restarted => lapse.after.next() == lapse.by,
+        }
     }
 
     /// A removal clears the cabinet, so only a read shows which start was in force in its last window.
@@ -94,6 +108,8 @@ struct Ends<'a> {
     events: LastEvents,
     /// The latest time at which one of its orders shows it to have been running.
     last_sign_of_life: Timestamp,
+    /// The latest read that found it authorised, or else its creation.
+    last_read: Timestamp,
     noticed_at: Timestamp,
 }
 
@@ -101,7 +117,8 @@ impl<'a> Ends<'a> {
     fn new(state: &'a GeneratorState, noticed_at: Timestamp) -> Self {
         let events = state.last_events.merged(state.twin_orders.last_events);
         let traded_at = events.last_trade.and_then(|trade| trade.block_timestamp);
-        Self { state, events, last_sign_of_life: traded_at.unwrap_or(state.block_timestamp), noticed_at }
+        let last_read = state.history.authorised_at().unwrap_or(state.block_timestamp);
+        Self { state, events, last_sign_of_life: traded_at.unwrap_or(state.block_timestamp), last_read, noticed_at }
     }
 
     /// An end that we were following is taken to be recent, and one from history to follow the last sign of life.
@@ -183,20 +200,22 @@ impl<'a> Ends<'a> {
     }
 
     fn by_its_owner(&self, lapse: Lapse, now: Timestamp) -> End {
-        let history = &self.state.history;
-        if self.last_sign_of_life > lapse.by {
-            // It came back, traded and was removed again, all between two reads.
-            let read_at = history.stretches.last().map(|last| last.last_at).filter(|at| *at >= self.last_sign_of_life);
-            return self.estimate(self.last_sign_of_life, read_at.unwrap_or(now));
+        let (state, history) = (self.state, &self.state.history);
+        let last_order = history.sightings.iter().map(|seen| seen.last_at).fold(self.last_sign_of_life, Timestamp::max);
+        if last_order > lapse.by && !state.shares_orders {
+            // It came back, had an order and was removed again, all between two reads.
+            let read_at = history.stretches.last().map(|last| last.last_at).filter(|at| *at >= last_order);
+            return self.estimate(last_order, read_at.or(history.replaced_at).unwrap_or(now));
         }
+        // A handler that nobody ever polled may have given up long before.
+        let may_have_given_up =
+            state.outline.polled && state.goal.ends_at.is_none() && history.authorised_at().is_none();
         let after = lapse.after.max(self.last_sign_of_life);
         match lapse.cause {
-            LapseCause::RootReplaced => End::exactly(lapse.by),
-            LapseCause::Removed if history.saw_removal() => End::exactly(lapse.by),
+            _ if state.is_dated(lapse) && may_have_given_up => End::between(last_order, lapse.by, lapse.by),
+            _ if state.is_dated(lapse) => End::exactly(lapse.by),
             LapseCause::Removed => self.estimate(after, lapse.by),
-            LapseCause::CreatedAgain if after.next() == lapse.by => End::exactly(lapse.by),
-            // It may have been removed before it was created again.
-            LapseCause::CreatedAgain | LapseCause::Restarted => End::between(after, lapse.by, lapse.by),
+            _ => End::between(after, lapse.by, lapse.by),
         }
     }
 }

@@ -191,10 +191,10 @@ impl History {
         matches!(reads[..], [.., before, gone] if !gone.authorised && before.last_block.plus(1) == gone.first_block)
     }
 
-    /// The block of that read. Only for a generator that has not been created again, whose reads are all its own.
+    /// The block of that read. A run of reads that goes on past a later creation does not count.
     pub fn authorised_in(&self) -> Option<BlockNumber> {
-        let mut reads = self.stretches.iter().filter(|_| self.replaced_at.is_none());
-        reads.rfind(|stretch| stretch.authorised).map(|stretch| stretch.last_block)
+        let is_own = |stretch: &&Stretch| self.replaced_at.is_none_or(|end| stretch.last_at < end);
+        self.stretches.iter().filter(is_own).rfind(|stretch| stretch.authorised).map(|stretch| stretch.last_block)
     }
 
     pub fn starts_read(&self) -> impl Iterator<Item = Amount> {

@@ -115,7 +115,8 @@ impl GeneratorState {
     /// Whether an order that a twin holds counts for how this generator ends. One whose window a removal has cut short
     /// counts only if it was spent before that.
     pub fn shares_the_fate_of(&self, part: &Part) -> bool {
-        let was_spent_in_time = part.spent_in().is_some_and(|block| Some(block) <= self.history.authorised_in());
+        let authorised_in = self.history.authorised_in().unwrap_or(self.block_number);
+        let was_spent_in_time = part.spent_in().is_some_and(|block| block <= authorised_in);
         self.outline.cut(part.valid_to()).is_none() || was_spent_in_time
     }
 

@@ -142,12 +142,14 @@ impl<'a> Teller<'a> {
 
     /// Whether the part got this far after indexing began.
     fn is_news(&self, kind: ChangeKind, before: Option<&Part>, part: &Part) -> bool {
-        let (first, holder) = (self.first, &self.holder(part).state);
+        let (first, head, holder) = (self.first, self.rows.chain.head(), &self.holder(part).state);
         let opened_since = part.available_at() > first.timestamp;
         let closed_since = part.valid_to() >= first.timestamp;
         let was_asked_about =
             before.is_some_and(|before| before.facts.asked_at.is_some() || before.facts.book.is_some());
         match (kind, part.state.status_reason) {
+            // Its end is told next, or stands from before a reindex.
+            (ChangeKind::PartPosted, _) if part.closes_at(holder.parent_of(part.valid_to())) <= head.timestamp => false,
             (ChangeKind::PartPosted, _) => opened_since || was_asked_about && part.facts.book.is_some(),
             (ChangeKind::PartExpired, _) => closed_since,
             (_, Some(StatusReason::ParentRemoved)) => {

@@ -9,7 +9,7 @@ pub fn judge(live: &Case<'_>, cold: &Case<'_>, faults: &mut Faults) {
         check!(faults, one.end.is_some() == other.end.is_some(), "live and cold differ on whether it ended", "{story}");
 
         // A return or a restart can leave no trace for the cold index to find.
-        if life.periods.len() > 1 {
+        if life.periods.len() > 1 || life.possible_endings().len() > 1 {
             continue;
         }
         if let Some((one, other)) = one.end.zip(other.end) {

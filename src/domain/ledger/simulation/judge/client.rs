@@ -41,7 +41,7 @@ impl Client {
             return;
         }
         let state: State = serde_json::from_value(event.data["state"].clone()).unwrap();
-        let endings = Vec::from_iter(life.periods.iter().filter_map(|period| life.ending_of(period)));
+        let endings = Vec::from_iter(life.periods.iter().flat_map(|period| life.endings_of(period)));
         let is_estimate = event.data["endedAtIsEstimate"] == true;
         let is_possible = endings.iter().any(|ending| {
             let is_guess = is_estimate && !ending.was_observed && ending.guesses.contains(&state);

@@ -29,10 +29,20 @@ impl Life<'_> {
             period.cut_at.is_none() || self.moments_of(period).iter().any(|moment| self.is_proven(moment))
         };
         let last_proven = self.periods.iter().rposition(is_proven).unwrap_or(0);
-        self.periods[last_proven..].iter().filter_map(|period| self.ending_of(period)).collect()
+        self.periods[last_proven..].iter().flat_map(|period| self.endings_of(period)).collect()
     }
 
-    pub fn ending_of(&self, period: &Period) -> Option<Ending> {
+    /// A handler that gives up tells only those who poll it. If that fell into downtime, and an event then ended the
+    /// generator, an index that had been following it goes by the event.
+    pub fn endings_of(&self, period: &Period) -> Vec<Ending> {
+        let was_told = self.moments_of(period).iter().any(|moment| moment.has_given_up && moment.was_polled);
+        let was_followed = self.moments.iter().any(|moment| moment.was_read && moment.start.is_some());
+        let gave_up_unseen = self.program.shape == Shape::Perpetual && was_followed && !was_told;
+        let by_the_event = period.cut_at.filter(|_| gave_up_unseen && self.runs_out_at(period).is_some());
+        by_the_event.map(|at| self.cancellation(period, at)).into_iter().chain(self.ending_of(period)).collect()
+    }
+
+    fn ending_of(&self, period: &Period) -> Option<Ending> {
         let ran_out_at = self.runs_out_at(period);
         match period.cut_at {
             Some(cut_at) if ran_out_at.is_none_or(|time| cut_at <= time) => Some(self.cancellation(period, cut_at)),
@@ -103,11 +113,11 @@ impl Life<'_> {
 
     /// The time of its creation, if it has not traded by the end of the period.
     fn last_trade_in(&self, period: &Period) -> u64 {
-        // A stop-loss's partly filled order goes to its next creation, with its trades.
-        let may_lose_trades =
-            self.has_twin || self.replaced_at.is_some() && matches!(self.program.shape, Shape::StopLoss { .. });
         let moments = &self.moments[..period.moments.end];
-        moments.iter().rfind(|moment| moment.has_traded && !may_lose_trades).map_or(self.created_at(), |last| last.time)
+        moments
+            .iter()
+            .rfind(|moment| moment.has_traded && !self.shares_input)
+            .map_or(self.created_at(), |last| last.time)
     }
 
     /// The state of a generator that has run out at `time`, by all the orders that it yields, whoever holds them.

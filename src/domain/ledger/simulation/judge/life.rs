@@ -8,7 +8,7 @@ use crate::domain::{
     ledger::simulation::{
         indexer::Diary,
         rows::Rows,
-        world::{Order, Program, World},
+        world::{Order, Program, Shape, World},
     },
 };
 
@@ -25,6 +25,8 @@ pub struct Life<'a> {
     pub replaced_at: Option<u64>,
     /// Another generator has the same input and another salt.
     pub has_twin: bool,
+    /// Another generator has the same input: a twin, or another creation of the same program.
+    pub shares_input: bool,
     /// The evidence misleads, in one of two ways. The index has found an order in the orderbook that this generator
     /// yielded only on a lost branch. Or it traded under a start that was never read, and a twin took the credit.
     pub has_false_witness: bool,
@@ -91,8 +93,8 @@ impl<'a> Life<'a> {
         let replaced_in = created().find(|(number, _, other)| *number > first && *other == place).map(|found| found.0);
         let moment = |number: usize| {
             let (mined, next) = (&world.blocks[number], world.blocks.get(number + 1));
-            // Events tell all there is to know of a Merkle leaf, unless it reads the cabinet.
-            let has_events = program.root.is_some() && !program.uses_cabinet();
+            // Events tell all there is to know of a Merkle leaf, unless it reads the cabinet or can give up.
+            let has_events = program.root.is_some() && !program.uses_cabinet() && program.shape != Shape::Perpetual;
             Moment {
                 block: mined.block,
                 time: mined.block.timestamp.0,
@@ -109,8 +111,20 @@ impl<'a> Life<'a> {
         let replaced_at = replaced_in.map(|number| world.blocks[number].block.timestamp.0);
         let has_twin =
             created().any(|(.., other)| other != place && world.programs[other].app_data == program.app_data);
+        let shares_input = has_twin || created().filter(|(.., other)| *other == place).count() > 1;
         let periods = periods(&moments, replaced_at);
-        Some(Self { world, id, program, place, moments, periods, replaced_at, has_twin, has_false_witness: false })
+        Some(Self {
+            world,
+            id,
+            program,
+            place,
+            moments,
+            periods,
+            replaced_at,
+            has_twin,
+            shares_input,
+            has_false_witness: false,
+        })
     }
 
     pub fn created_at(&self) -> u64 {
@@ -160,9 +174,9 @@ impl<'a> Life<'a> {
         self.moments[place].was_read && self.moments[place].was_followed && next_is_known
     }
 
-    /// Whether the index has proof of what held in this block. A trade is none if it could be a twin's.
+    /// Whether the index has proof of what held in this block. A trade is none if it could be another generator's.
     pub fn is_proven(&self, moment: &Moment) -> bool {
-        moment.was_read || moment.has_traded && !self.has_twin
+        moment.was_read || moment.has_traded && !self.shares_input
     }
 }
 
