@@ -362,7 +362,13 @@ fn shown_after_each_step(name: &str, index: usize) -> Vec<OrderState> {
         invalidations.extend(facts.invalidations.into_iter().filter(|event| event.order_uid == order_uid));
         order.facts.count_events(trades.iter(), &invalidations);
         let now: Timestamp = read(&step["timestamp"]);
-        let clock = Clock { head: BLOCK, head_time: now, trades_from: BlockNumber(0), history_time: Timestamp(0) };
+        let clock = Clock {
+            head: BLOCK,
+            head_time: now,
+            trades_from: BlockNumber(0),
+            history_time: Timestamp(0),
+            first_time: Timestamp::NEVER,
+        };
         order = super::part::derive(order.clone(), Parent::default(), &clock);
         order.state
     };

@@ -54,7 +54,7 @@ impl End {
         } else {
             match (ends.by_itself(status, now), removal.map(|lapse| ends.by_its_owner(lapse, now))) {
                 // Under a start that was never read, it can have run out at any time up to its removal.
-                (own, Some(removal)) if state.may_have_unread_start() => {
+                (own, Some(removal)) if ends.may_have_unread_start(own, removal) => {
                     let guess = own.filter(|_| lifecycle != LifecycleState::Cancelled).unwrap_or(removal).at;
                     let after = own.map_or(removal.after, |own| own.after.min(removal.after));
                     Self::between(after.min(ends.earliest_natural_end()), removal.by, guess)
@@ -70,7 +70,8 @@ impl End {
                 (own, removal) => own.or(removal)?,
             }
         };
-        if state.shares_orders && removal.is_some_and(|lapse| !state.is_dated(lapse)) {
+        let may_be_gone = removal.map_or(state.lacks_a_read_since(end.by), |lapse| !state.is_dated(lapse));
+        if state.shares_orders && may_be_gone {
             // Its orders may have been posted and filled for its twin, so only a read shows that it was running.
             end.after = end.after.min(ends.last_read);
         }
@@ -96,9 +97,13 @@ impl GeneratorState {
         }
     }
 
-    /// A removal clears the cabinet, so only a read shows which start was in force in its last window.
-    fn may_have_unread_start(&self) -> bool {
-        self.outline.start.is_some() && self.history.starts_read().last() != self.outline.start
+    /// Whether the invalidation of its last order had left it nothing to trade before this loss of authorisation.
+    pub(super) fn was_spent_before(&self, lapse: Lapse) -> bool {
+        let ends = Ends::new(self, Timestamp::NEVER);
+        let invalidation = ends.events.last_invalidation.filter(|event| event.valid_to == self.outline.last_valid_to);
+        invalidation
+            .and_then(|event| event.block_timestamp)
+            .is_some_and(|at| ends.by_invalidation(at).by <= lapse.after)
     }
 }
 
@@ -117,7 +122,13 @@ impl<'a> Ends<'a> {
     fn new(state: &'a GeneratorState, noticed_at: Timestamp) -> Self {
         let events = state.last_events.merged(state.twin_orders.last_events);
         let traded_at = events.last_trade.and_then(|trade| trade.block_timestamp);
-        let last_read = state.history.authorised_at().unwrap_or(state.block_timestamp);
+        // A read in the block before a removal holds up to that.
+        let watched_until = state
+            .outline
+            .ending()
+            .filter(|lapse| lapse.cause == LapseCause::Removed && state.is_dated(*lapse))
+            .map(|lapse| lapse.after);
+        let last_read = watched_until.or(state.history.authorised_at()).unwrap_or(state.block_timestamp);
         Self { state, events, last_sign_of_life: traded_at.unwrap_or(state.block_timestamp), last_read, noticed_at }
     }
 
@@ -129,6 +140,13 @@ impl<'a> Ends<'a> {
     fn estimate_within_its_windows(&self) -> End {
         let last_second = self.state.deadline().unwrap_or(self.state.outline.last_valid_to);
         self.estimate(self.last_sign_of_life, self.noticed_at.min(last_second))
+    }
+
+    /// A removal clears the cabinet, so only a read shows which start was in force, or that it was not restarted.
+    fn may_have_unread_start(&self, own: Option<End>, removal: End) -> bool {
+        let (start, last_start_read) = (self.state.outline.start, self.state.history.starts_read().last());
+        let ran_out_unread = own.is_some_and(|own| self.last_read < own.by && own.by < removal.by);
+        start.is_some() && (last_start_read != start || ran_out_unread)
     }
 
     /// For a schedule whose start is unknown. It cannot end before the last window opens that follows from its creation.
@@ -158,7 +176,9 @@ impl<'a> Ends<'a> {
             return Some(End::exactly(deadline));
         }
         // A removal clears the cabinet, so a removed TWAP can have run later than the start that we know.
-        if state.outline.is_refused() || status == GeneratorStatus::Cancelled && state.outline.start.is_some() {
+        let was_spent = state.outline.ending().is_some_and(|lapse| state.was_spent_before(lapse));
+        let was_cut_short = status == GeneratorStatus::Cancelled && !was_spent;
+        if state.outline.is_refused() || was_cut_short && state.outline.start.is_some() {
             return None;
         }
         let is_single = state.goal.cadence.is_none();
@@ -202,7 +222,7 @@ impl<'a> Ends<'a> {
     fn by_its_owner(&self, lapse: Lapse, now: Timestamp) -> End {
         let (state, history) = (self.state, &self.state.history);
         let last_order = history.sightings.iter().map(|seen| seen.last_at).fold(self.last_sign_of_life, Timestamp::max);
-        if last_order > lapse.by && !state.shares_orders {
+        if lapse.cause == LapseCause::Removed && last_order > lapse.by && !state.shares_orders {
             // It came back, had an order and was removed again, all between two reads.
             let read_at = history.stretches.last().map(|last| last.last_at).filter(|at| *at >= last_order);
             return self.estimate(last_order, read_at.or(history.replaced_at).unwrap_or(now));

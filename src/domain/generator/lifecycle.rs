@@ -74,6 +74,7 @@ impl GeneratorState {
         let all_are_cancelled = !self.outline.polled && order_count > 0 && cancelled_count == order_count;
         let was_cut_short = self.outline.ending().is_some_and(|ending| match self.deadline() {
             Some(deadline) => ending.after < deadline,
+            None if self.was_spent_before(ending) => false,
             None => status == GeneratorStatus::Cancelled || ending.by <= self.outline.last_valid_to,
         });
         was_cut_short || all_are_cancelled

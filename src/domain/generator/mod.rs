@@ -238,8 +238,10 @@ impl Generator {
 
 impl GeneratorState {
     pub fn parent_of(&self, valid_to: Timestamp) -> Parent {
+        // An order that is shared, or that opened before this creation, can have traded for an older generator.
+        let opened_earlier = self.outline.cadence.is_some_and(|it| it.opening(valid_to) < self.block_timestamp);
         Parent {
-            created_in: self.block_number,
+            trades_since: if self.shares_orders || opened_earlier { BlockNumber(0) } else { self.block_number },
             number: self.outline.number_of(valid_to).or_else(|| self.goal.number_of(valid_to)),
             cut: self.outline.cut(valid_to),
             lacks_trades: self.unscanned.is_some(),

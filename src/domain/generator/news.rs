@@ -21,6 +21,8 @@ pub struct Knowledge {
     pub has_all_history: bool,
     /// Trades are indexed from the first block of history to the head.
     pub has_every_trade: bool,
+    /// A pass over all generators is under way, so a fact about this one may not have reached it yet.
+    pub is_replanning: bool,
     /// Its owner's newer orders are still to be read from the orderbook.
     pub owner_is_stale: bool,
 }
@@ -29,10 +31,10 @@ pub struct Knowledge {
 pub fn follow(mut generator: Generator, before: Option<&Generator>, known: &Knowledge) -> Generator {
     let (has_ended, now) = (generator.public.end.is_some(), known.clock.head_time);
     let had_ended = before.is_some_and(|before| before.public.end.is_some());
-    // An end that lies wholly after the old one means that it ran again in between.
+    // An end that is later than the old one can have been means that it ran again in between.
     let has_same_end = before.is_some_and(|before| {
         let ends = before.public.end.zip(generator.public.end);
-        before.public.state == generator.public.state && ends.is_some_and(|(old, new)| new.after <= old.by)
+        before.public.state == generator.public.state && ends.is_some_and(|(old, new)| new.at <= old.by)
     });
     generator.state.end_is_announced &= has_same_end;
     let awaited_since = generator.state.awaits_outcome_since.take();
@@ -78,7 +80,12 @@ fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &Knowl
     let may_lack_orders = public.state != LifecycleState::Cancelled && lacks_owners_orders(state, known);
     // A read that is owed may find that it was removed before it ran out, or that it has come back.
     let awaits_a_read = state.watch == Some(Watch::First) || state.watch.is_some() && state.check_after.is_some();
-    has_all_trades && state.unscanned.is_none() && !awaits_a_read && !state.has_due_work() && !may_lack_orders
+    has_all_trades
+        && state.unscanned.is_none()
+        && !awaits_a_read
+        && !state.has_due_work()
+        && !known.is_replanning
+        && !may_lack_orders
 }
 
 /// Whether every event of its parts has been written, so that its own comes last.

@@ -69,6 +69,11 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
     if let Some(end) = unconfirmed_end {
         state.check_again_after(end.by.previous());
     }
+    // An order since it was last read as removed means that it came back.
+    let was_removed = state.outline.ending().is_some_and(|lapse| lapse.cause == LapseCause::Removed);
+    if let Some(end) = public.end.filter(|_| was_removed && state.history.replaced_at.is_none()) {
+        state.check_again_after(end.after.previous());
+    }
     state.missed_windows = state.count_missed_windows(now);
     state.watch = state.next_watch(order_status, unconfirmed_end.is_some());
     // A request by UID is cheaper than the owner's history, and may settle the doubt.

@@ -93,6 +93,7 @@ impl ChainRecord {
             head_time: head.timestamp,
             trades_from: self.coverage.unbroken_from(Source::Trades, head.number),
             history_time: self.history_end().timestamp,
+            first_time: self.first_head.unwrap_or_default().timestamp,
         }
     }
 

@@ -12,7 +12,7 @@ use crate::domain::{
     chain::blocks::Block,
     facts::{Answer, Route, SignedOrder},
     generator::{Generator, GeneratorState},
-    ids::{BlockNumber, EventId, OrderUid, WallTime},
+    ids::{BlockNumber, EventId, OrderUid, Timestamp, WallTime},
     obstacles::{
         funding::FundingSchedule,
         obstacle::{Obstacle, ObstacleKey, ObstacleKind},
@@ -88,7 +88,7 @@ pub enum Evidence {
         is_new: bool,
     },
     /// The orderbook lists it with a signature that names this params hash.
-    SignedFor(B256),
+    SignedFor { hash: B256, posted_at: Timestamp },
 }
 
 /// What the caller is told of the commit.

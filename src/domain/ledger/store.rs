@@ -72,7 +72,8 @@ pub trait Queries {
     /// For each key, the newest event that has it. That is a retraction if the event no longer stands.
     async fn last_events(&self, keys: &[EventKey]) -> Result<Vec<PastEvent>, Self::Error>;
 
-    /// The keys of standing events whose generator, trade or flash loan is not stored.
+    /// The keys of standing events whose generator, part, trade or flash loan is not stored. A missing part does not
+    /// count while its generator is still to be searched for in its owner's orders.
     async fn orphaned_events(&self, limit: usize) -> Result<Vec<EventKey>, Self::Error>;
 
     async fn has_due_generators(&self) -> Result<bool, Self::Error>;

@@ -60,12 +60,15 @@ pub struct Clock {
     pub trades_from: BlockNumber,
     /// A part that opened up to this time is history: nobody was following it.
     pub history_time: Timestamp,
+    /// When indexing first began. The end of a part that closes from then on is told in an event.
+    pub first_time: Timestamp,
 }
 
 /// What a part's rules need to know of its generator.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Parent {
-    pub created_in: BlockNumber,
+    /// The first block in which the part can have traded.
+    pub trades_since: BlockNumber,
     /// The part's place in the generator's schedule.
     pub number: Option<u32>,
     /// The time without authorisation in which the part's window closes, if there is one.
@@ -76,7 +79,11 @@ pub struct Parent {
 
 /// Computes the columns that follow from a part's facts.
 pub fn derive(mut part: Part, parent: Parent, clock: &Clock) -> Part {
-    let trades_are_known = parent.created_in >= clock.trades_from && !parent.lacks_trades;
+    let trades_are_known = parent.trades_since >= clock.trades_from && !parent.lacks_trades;
+    if !trades_are_known && parent.cut.is_none() && part.state.status != Some(OrderStatus::Expired) {
+        // A removal may have closed it early, and it has been able to trade again since.
+        part.facts.closed_block = None;
+    }
     let closed_block = part.facts.closed_block.or(trades_are_known.then_some(clock.head));
     part.facts.closed_block = closed_block.filter(|_| part.closes_at(parent) <= clock.head_time && !part.is_filled());
     part.number = parent.number;
@@ -134,6 +141,11 @@ impl Part {
 
     pub fn is_filled(&self) -> bool {
         self.filled_on_chain() || self.facts.book.is_some_and(|book| book.status == OrderStatus::Fulfilled)
+    }
+
+    /// Whether only the orderbook says that it has expired. A trade that neither of us has indexed could refute that.
+    pub fn awaits_trades(&self) -> bool {
+        self.state.status == Some(OrderStatus::Expired) && self.facts.closed_block.is_none()
     }
 
     /// The block of the trade that filled it, or of its invalidation.

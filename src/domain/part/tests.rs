@@ -24,7 +24,13 @@ pub fn part_until(valid_to: u32, facts: PartFacts) -> Part {
 }
 
 pub fn at(time: u64) -> Clock {
-    Clock { head: BlockNumber(99), head_time: Timestamp(time), trades_from: BlockNumber(0), history_time: Timestamp(0) }
+    Clock {
+        head: BlockNumber(99),
+        head_time: Timestamp(time),
+        trades_from: BlockNumber(0),
+        history_time: Timestamp(0),
+        first_time: Timestamp::NEVER,
+    }
 }
 
 /// The orderbook charges a fee of one for each unit sold.

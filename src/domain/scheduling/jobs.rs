@@ -104,7 +104,7 @@ pub fn next_job(part: &Part, has_changed: bool, parent: Parent, clock: &Clock, n
     if job.queue == Some(Queue::First) {
         return Some(job);
     }
-    if job.queue.is_some() || !part.is_settled() {
+    if job.queue.is_some() || needs_its_trades(part, clock) {
         (job.wake_at, job.wake_from) = next_wake(part, parent, clock);
     }
     if part.facts.lacks_details && job.queue.is_none() {
@@ -112,6 +112,11 @@ pub fn next_job(part: &Part, has_changed: bool, parent: Parent, clock: &Clock, n
         job.due_at = Some(job.looked_at.map_or(WallTime(0), |time| time.plus(USUAL_LONGEST_WAIT)));
     }
     (job.queue.is_some() || job.wake_at.is_some()).then_some(job)
+}
+
+/// Whether its status, or the event of its expiry, waits until its trades are indexed.
+fn needs_its_trades(part: &Part, clock: &Clock) -> bool {
+    !part.is_settled() || part.awaits_trades() && part.valid_to() >= clock.first_time
 }
 
 fn next_wake(part: &Part, parent: Parent, clock: &Clock) -> (Option<Timestamp>, Option<BlockNumber>) {
@@ -122,8 +127,8 @@ fn next_wake(part: &Part, parent: Parent, clock: &Clock) -> (Option<Timestamp>, 
         (Some(part.opens()), None)
     } else if closes_at > clock.head_time {
         (Some(closes_at), None)
-    } else if part.facts.closed_block.is_none() && !part.is_settled() && !parent.lacks_trades {
-        (Some(closes_at), Some(parent.created_in))
+    } else if part.facts.closed_block.is_none() && needs_its_trades(part, clock) && !parent.lacks_trades {
+        (Some(closes_at), Some(parent.trades_since))
     } else {
         ((part.valid_to() >= clock.head_time).then(|| part.valid_to().next()), None)
     }

@@ -96,7 +96,8 @@ impl Queries for Postgres<'_> {
                and case kind
                    when 'flash_loan_traded' then not exists (select from flash_loan_order {trade})
                    when 'part_traded' then not exists (select from matched_trade {trade} union all select from unmatched_trade {trade})
-                   else not exists (select from generator_state where chain_id = $1 and event_id = e.generator_id)
+                   else not exists (select from generator_state where chain_id = $1 and event_id = e.generator_id
+                                    and (e.order_uid is null or wants_history or unasked_count > 0))
                         and not exists (select from part where chain_id = $1 and order_uid = e.order_uid) end
                and not exists (select from change_log where claim = e.claim and chain_id + 0 = $1 and sequence + 0 > e.sequence)
              limit $2"

@@ -61,6 +61,7 @@ async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) 
 
     let chain = &rows.chain;
     let (first_head, clock, has_all_history) = (chain.first_head, chain.clock(), chain.indexed_at.is_some());
+    let is_replanning = chain.replan_after.is_some();
     let has_every_trade = chain.coverage.is_complete(clock.head, |source| source == Source::Trades);
     for id in ids {
         rows.generators.update_from_stored(id, |mut generator, before| {
@@ -70,7 +71,7 @@ async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) 
             news::follow(
                 generator,
                 before,
-                &Knowledge { first_head, clock, has_all_history, has_every_trade, owner_is_stale },
+                &Knowledge { first_head, clock, has_all_history, has_every_trade, is_replanning, owner_is_stale },
             )
         });
     }

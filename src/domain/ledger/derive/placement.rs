@@ -70,7 +70,10 @@ async fn offer_signed_orders<S: Store>(
                 tokens.extend(order.tokens.map(|both| (both, holder.state.block_number)));
                 offers.push(listed_part(&order, holder.id()));
             }
-            None => unmatched.push(UnmatchedOrder { uid, evidence: Evidence::SignedFor(order.hash) }),
+            None => unmatched.push(UnmatchedOrder {
+                uid,
+                evidence: Evidence::SignedFor { hash: order.hash, posted_at: order.created_at },
+            }),
         }
     }
     tokens.into_iter().for_each(|(both, block)| rows.name_tokens(both, block));
@@ -113,7 +116,7 @@ pub async fn adopt<S: Store>(store: &S, rows: &mut Rows<'_>, orders: &[Unmatched
             (part.uid() == order.uid).then_some((rank, part))
         });
         let (_, mut part) = able.max_by_key(|(rank, _)| *rank)?;
-        if matches!(order.evidence, Evidence::SignedFor(_)) {
+        if matches!(order.evidence, Evidence::SignedFor { .. }) {
             part.facts.origin = Origin::Orderbook;
         }
         Some(part)
@@ -132,9 +135,10 @@ fn adoption_rank<'g>(order: &UnmatchedOrder, generator: &'g Generator) -> Option
     let fits = match order.evidence {
         Evidence::Traded { block_number, .. } => state.block_number <= block_number,
         // A reorg that moves a creation leaves an order in the orderbook under the start that it lost.
-        // An order that opened before the creation belongs to an earlier creation of the same params.
-        Evidence::SignedFor(hash) => {
-            hash == generator.hash && (is_known || state.start_is_in_doubt() && state.block_timestamp <= opens_at)
+        // An order that was posted before the creation belongs to an earlier creation of the same params.
+        Evidence::SignedFor { hash, posted_at } => {
+            hash == generator.hash
+                && (is_known || state.start_is_in_doubt() && state.block_timestamp <= opens_at.max(posted_at))
         }
     };
     let is_in_its_life =

@@ -120,6 +120,12 @@ fn live_and_cold_indexes_tell_the_truth() {
     run(seed(first)..=seed(last));
 }
 
+/// Each of these has found a fault that the usual seeds miss. A change to the world gives them other histories.
+#[test]
+fn rare_histories_are_told_truly() {
+    run([60, 71, 73, 82, 88, 98, 126, 128, 161, 179, 253, 285, 303, 387, 429, 498]);
+}
+
 #[test]
 fn a_seed_always_gives_the_same_run() {
     let [first, second] = [7, 7].map(|seed| simulate(seed).1.client.events);

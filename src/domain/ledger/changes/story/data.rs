@@ -72,7 +72,10 @@ pub fn obstacle(generator: &Generator, obstacle: &Obstacle, kind: ChangeKind) ->
         "sellToken": obstacle.particulars.sell_token.or(generator.public.sell_token),
     });
     if kind == ChangeKind::ObstacleClosed {
-        own["reason"] = json!(if generator.is_running() { "mended" } else { "order_ended" });
+        // A check can find the last window closed before a read of the contract has confirmed the end.
+        let last_second = generator.state.deadline().unwrap_or(generator.state.outline.last_valid_to);
+        let is_mended = generator.is_running() && obstacle.until_timestamp <= Some(last_second);
+        own["reason"] = json!(if is_mended { "mended" } else { "order_ended" });
     }
     with_progress(generator, own)
 }

@@ -99,10 +99,13 @@ impl<'a> Teller<'a> {
     }
 
     fn part(&mut self, before: Option<&Part>, after: Option<&Part>) {
-        let outcome =
-            |part: &Part| (part.state.status, part.state.status_reason, part.cause, part.facts.invalidated_in);
+        let outcome = |part: &Part| {
+            let state = (part.state.status, part.state.status_reason, part.cause);
+            (state, part.facts.invalidated_in, part.generator_id.clone())
+        };
         let part = after.or(before).expect("a change has a side");
-        if before.map(outcome) == after.map(outcome) || self.is_correcting(&part.generator_id) {
+        let is_confirmed_now = before.is_some_and(Part::awaits_trades) && !part.awaits_trades();
+        if before.map(outcome) == after.map(outcome) && !is_confirmed_now || self.is_correcting(&part.generator_id) {
             return;
         }
         let [was, is] = [before, after].map(|part| part.and_then(|part| part.state.status));
@@ -110,14 +113,31 @@ impl<'a> Teller<'a> {
         let untrue = before.and_then(part_ending).into_iter().chain(is_no_order_now.then_some(ChangeKind::PartPosted));
         self.story.now_false.extend(untrue.map(|kind| EventKey::new(kind, part.uid())));
 
+        if is.is_some() && part.valid_to() >= self.first.timestamp && !self.is_about_to_end(part) {
+            // An end that was told before a reindex stands, although the new record knows nothing of it.
+            let ends = [ChangeKind::PartExpired, ChangeKind::PartCancelled].into_iter();
+            let others = ends.filter(|kind| Some(*kind) != part_ending(part));
+            self.story.now_false.extend(others.map(|kind| EventKey::new(kind, part.uid())));
+        }
+
         let opening = (is == Some(OrderStatus::Open)).then_some(ChangeKind::PartPosted);
         let Some(kind) = after.and_then(part_ending).or(opening) else { return };
+        if part.awaits_trades() {
+            return;
+        }
         let is_news = self.is_news(kind, before, part) && (kind != ChangeKind::PartPosted || was.is_none());
         // History's parts are many, and a new one has no event that could be retracted.
         if is_news || was.is_some() {
             let policy = if is_news { EmitPolicy::Always } else { EmitPolicy::AfterRetraction };
             self.story.now_true.push(PendingEvent { policy, ..self.part_event(kind, part) });
         }
+    }
+
+    /// Whether it is open, or expired, only because its trades are not indexed yet.
+    fn is_about_to_end(&self, part: &Part) -> bool {
+        let closes_at = part.closes_at(self.holder(part).state.parent_of(part.valid_to()));
+        part.awaits_trades()
+            || part.state.status == Some(OrderStatus::Open) && closes_at <= self.rows.chain.head().timestamp
     }
 
     fn part_event(&self, kind: ChangeKind, part: &Part) -> PendingEvent {
@@ -142,16 +162,17 @@ impl<'a> Teller<'a> {
 
     /// Whether the part got this far after indexing began.
     fn is_news(&self, kind: ChangeKind, before: Option<&Part>, part: &Part) -> bool {
-        let (first, head, holder) = (self.first, self.rows.chain.head(), &self.holder(part).state);
+        let (first, holder) = (self.first, &self.holder(part).state);
         let opened_since = part.available_at() > first.timestamp;
         let closed_since = part.valid_to() >= first.timestamp;
         let was_asked_about =
             before.is_some_and(|before| before.facts.asked_at.is_some() || before.facts.book.is_some());
         match (kind, part.state.status_reason) {
             // Its end is told next, or stands from before a reindex.
-            (ChangeKind::PartPosted, _) if part.closes_at(holder.parent_of(part.valid_to())) <= head.timestamp => false,
+            (ChangeKind::PartPosted, _) if self.is_about_to_end(part) => false,
             (ChangeKind::PartPosted, _) => opened_since || was_asked_about && part.facts.book.is_some(),
-            (ChangeKind::PartExpired, _) => closed_since,
+            // A generator can be created with windows in the past, which nobody was waiting on.
+            (ChangeKind::PartExpired, _) => closed_since && part.valid_to() >= holder.block_timestamp,
             (_, Some(StatusReason::ParentRemoved)) => {
                 holder.outline.cut(part.valid_to()).is_some_and(|lapse| holder.saw_begin(lapse, first))
             }

@@ -36,6 +36,7 @@ impl Indexer {
         let (range, _) = BlockRange { first, ..gap }.split(self.random.u64(4..25));
         let facts = match source {
             Source::Trades => {
+                self.partly_scanned.push(range);
                 self.trade_logs(world, range, Some(self.index.owners_to_scan(range, self.owners_per_request)))
             }
             _ => registry_logs(world, range),
@@ -48,6 +49,14 @@ impl Indexer {
         let owner_scans = vec![OwnerScan { generators: vec![id], range }];
         let logs = self.trade_logs(world, range, Some(vec![owner]));
         self.report(world, Facts { owner_scans, covered: Vec::new(), ..logs })
+    }
+
+    /// Once all else is done, the blocks that were scanned for some owners' trades are scanned for everyone's.
+    pub(super) fn complete_partial_scans(&mut self, world: &World) {
+        while let Some(range) = self.partly_scanned.pop() {
+            let logs = self.trade_logs(world, range, None);
+            self.report(world, Facts { covered: Vec::new(), ..logs });
+        }
     }
 
     pub(super) fn fetch_block_times(&mut self, world: &World) -> bool {

@@ -12,7 +12,7 @@ use fastrand::Rng;
 
 use super::{adapter::Index, judge::Client, trace, world::World};
 use crate::domain::{
-    chain::blocks::Block,
+    chain::blocks::{Block, BlockRange},
     facts::{Authorisation, Facts},
     ids::{EventId, OrderUid, WallTime},
     ledger::Change,
@@ -41,6 +41,8 @@ pub struct Indexer {
     /// Some nodes give no timestamp with a log.
     logs_have_times: bool,
     owners_per_request: usize,
+    /// The blocks whose trades were fetched for some owners only.
+    partly_scanned: Vec<BlockRange>,
     has_work_left: bool,
     /// The orderbook's answers. A reindex keeps them.
     cache: BTreeMap<OrderUid, Cached>,
@@ -62,6 +64,7 @@ impl Indexer {
             logs_have_times: random.bool(),
             owners_per_request: random.usize(1..=2),
             random,
+            partly_scanned: Vec::new(),
             has_work_left: false,
             cache: BTreeMap::new(),
             previous_head: None,
@@ -104,6 +107,7 @@ impl Indexer {
         };
         for _ in 0..2 {
             assert!((0..300).any(|_| !round(self)), "the work never ends");
+            self.complete_partial_scans(world);
             self.poll(world);
             self.check_for_obstacles(world);
             self.index.owners_in_rotation().into_iter().for_each(|owner| self.search(world, owner));

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt::Debug};
 
 use super::{
     Faults,
-    life::{Life, lives},
+    life::{Life, Period, lives},
 };
 use crate::domain::ledger::simulation::{
     adapter::Index,
@@ -25,8 +25,11 @@ pub struct Client {
 impl Client {
     pub fn receive_events(&mut self, world: &World, diary: &Diary, index: &Index) {
         for event in index.events_after(self.events.last().map_or(0, |last| last.sequence)) {
-            if matches!(event.kind, EventKind::Completed | EventKind::Cancelled) {
-                self.judge_announced_end(world, diary, index, &event);
+            match event.kind {
+                EventKind::Completed | EventKind::Cancelled => self.judge_announced_end(world, diary, index, &event),
+                EventKind::PartExpired => self.judge_announced_expiry(world, &event),
+                EventKind::ObstacleClosed => self.judge_announced_mend(world, diary, &event),
+                _ => {}
             }
             self.events.push(event);
         }
@@ -55,6 +58,22 @@ impl Client {
             event.timestamp, world.now
         );
         check!(self.faults, is_possible || is_misled(), "wrong outcome announced", "{story}");
+    }
+
+    fn judge_announced_expiry(&mut self, world: &World, event: &EventRow) {
+        let settled = world.settled(event.order_uid.unwrap());
+        let says_it_traded = event.data["statusReason"] == "partially_filled";
+        let is_true = settled.spent_at().is_none() && says_it_traded == (settled.sold() > 0);
+        check!(self.faults, is_true, "wrong expiry announced", "at {}: {event:?}", world.now);
+    }
+
+    /// A user must not read "unblocked" of an order whose time has run out.
+    fn judge_announced_mend(&mut self, world: &World, diary: &Diary, event: &EventRow) {
+        let Some(life) = event.generator_id.as_ref().and_then(|id| Life::of(world, diary, id)) else { return };
+        let has_time = |period: &Period| life.program.order_from(period.start, event.timestamp).is_some();
+        let is_true = event.data["reason"] != "mended"
+            || life.periods.iter().any(|period| has_time(period) || !life.was_start_read(period.start));
+        check!(self.faults, is_true, "mend announced after the last window", "at {}: {life}", event.timestamp);
     }
 
     /// Like CoW Swap, the client takes a row only if its `updatedAtBlock` is above the greatest that it has seen.

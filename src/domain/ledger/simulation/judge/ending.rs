@@ -35,7 +35,8 @@ impl Life<'_> {
     /// A handler that gives up tells only those who poll it. If that fell into downtime, and an event then ended the
     /// generator, an index that had been following it goes by the event.
     pub fn endings_of(&self, period: &Period) -> Vec<Ending> {
-        let was_told = self.moments_of(period).iter().any(|moment| moment.has_given_up && moment.was_polled);
+        let was_told =
+            self.moments.iter().any(|moment| moment.has_given_up && moment.was_polled && moment.start.is_some());
         let was_followed = self.moments.iter().any(|moment| moment.was_read && moment.start.is_some());
         let gave_up_unseen = self.program.shape == Shape::Perpetual && was_followed && !was_told;
         let by_the_event = period.cut_at.filter(|_| gave_up_unseen && self.runs_out_at(period).is_some());
@@ -54,7 +55,7 @@ impl Life<'_> {
     fn runs_out_at(&self, period: &Period) -> Option<u64> {
         let closed_at = |closes| (closes < self.world.now).then_some(closes);
         let time = match self.program.shape {
-            Shape::Perpetual => self.moments_of(period).iter().find(|moment| moment.has_given_up)?.time,
+            Shape::Perpetual => self.moments[..period.moments.end].iter().find(|moment| moment.has_given_up)?.time,
             // Its poster could always come with another buy amount, so a fill counts as its end only afterwards.
             Shape::GoodAfterTime { end, .. } => {
                 let filled_at = self.world.settled(self.program.orders(0)[0].uid()).filled_at();
@@ -76,7 +77,7 @@ impl Life<'_> {
         let known_by = first_read.map(|moment| moment.time).or(self.replaced_at).unwrap_or(self.world.now);
         let may_have_run_out =
             !self.was_start_read(period.start) || self.runs_out_at(period).is_some_and(|time| time < known_by);
-        let guesses = if may_have_run_out { self.outcomes(period, at) } else { Vec::new() };
+        let guesses = if may_have_run_out { self.outcomes(period, self.world.now) } else { Vec::new() };
         let known_after = self.last_trade_in(period);
         Ending { at, states: vec![State::Cancelled], guesses, was_observed, known_after, known_by }
     }
@@ -92,7 +93,12 @@ impl Life<'_> {
             let ends_with_a_trade = moments.iter().any(|moment| moment.time == at && self.is_proven(moment));
             let was_read_later = moments.iter().any(|moment| moment.time > at && moment.was_read);
             let was_watched = self.place_at(at).is_some_and(|place| self.was_watched_past(place));
+            // Only a stored read shows that a shared order was its own, and the last ones before a gap are not stored.
+            let last = self.last_period();
+            let may_lack_proof =
+                self.shares_input && last.cut_at.is_some() && !self.was_watched_past(last.moments.end - 1);
             self.was_start_read(period.start)
+                && !may_lack_proof
                 && !self.has_cancelled_orders_in_advance(period)
                 && (ends_with_a_trade || was_read_later || was_watched)
         };

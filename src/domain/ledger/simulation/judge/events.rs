@@ -91,7 +91,15 @@ fn judge_generator(case: &Case<'_>, life: &Life<'_>, events: &[&EventRow], first
             check!(faults, *state == json!(row.state), "the announced state is not the row's", "{state}: {story}");
             let is_right_kind = (told[last] == Cancelled) == (row.state == State::Cancelled);
             check!(faults, is_right_kind, "the kind of the last event does not fit the state", "{story}");
-            check!(faults, !told[last..].contains(&PartTraded), "a trade is announced after the end", "{story}");
+            // An order can pass to a twin after its trade was told.
+            let is_own = |uid| case.rows.parts.get(&uid).is_some_and(|part| part.generator_id == *life.id);
+            let mut late_trades = events[last..].iter().filter(|event| event.kind == PartTraded);
+            check!(
+                faults,
+                !late_trades.any(|event| event.order_uid.is_some_and(is_own)),
+                "a trade is announced after the end",
+                "{story}"
+            );
         }
     }
 }
@@ -135,7 +143,7 @@ fn judge_part(case: &Case<'_>, uid: OrderUid, part: &PartRow, events: &[&EventRo
                     life.moments[0].block.number > first.number
                         || life.was_first_cut_seen_after(first) && !life.has_false_witness
                 }
-                Some(_) => uid.valid_to() >= first.timestamp,
+                Some(_) => uid.valid_to() >= first.timestamp && uid.valid_to().0 >= life.created_at(),
             };
             check!(faults, !is_owed, "a part's end was never announced", "{story}");
         }

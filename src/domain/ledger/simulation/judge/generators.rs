@@ -94,7 +94,7 @@ fn judge_holder(case: &Case<'_>, life: &Life<'_>, row: &GeneratorRow, faults: &m
         check!(faults, holds_one, "ordersHeldBy names the wrong generator", "{} for {life}", case.life(named));
     } else if life.last_period().cut_at.is_none() {
         let mut orders = life.program.orders(life.last_period().start);
-        orders.retain(|order| order.closes >= life.created_at());
+        orders.retain(|order| order.closes >= life.world.now || life.is_known_to_have_lasted(order) == Some(true));
         let mut holders = orders.iter().filter_map(|order| holder_of(order.uid()));
         let has_lost_one = holders.any(|holder| case.life(holder).place != life.place);
         check!(faults, !has_lost_one, "ordersHeldBy is missing", "{life}");

@@ -163,7 +163,7 @@ impl Life<'_> {
     }
 
     /// Whether it was still authorised for this order when that closed. `None` if the index cannot be sure.
-    fn is_known_to_have_lasted(&self, order: &Order) -> Option<bool> {
+    pub(super) fn is_known_to_have_lasted(&self, order: &Order) -> Option<bool> {
         let Some(place) = self.place_at(order.closes) else { return Some(false) };
         let has_lasted = self.could_trade(order, order.closes);
         let before = self.moments[..=place].iter().rposition(|moment| self.is_proven(moment)).unwrap_or(0);

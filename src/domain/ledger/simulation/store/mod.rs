@@ -214,7 +214,10 @@ impl Queries for Store {
                     self.all::<OrderEvents>().get(&uid).is_none_or(|it| it.trades().all(|it| it.block_number != block))
                 }
                 _ => {
-                    !self.all::<Generator>().contains_key(entry.generator_id.as_ref().unwrap())
+                    let may_have_it = |Generator { state, .. }: &Generator| {
+                        entry.order_uid.is_none() || state.wants_history || state.tally.unasked_count > 0
+                    };
+                    !self.all::<Generator>().get(entry.generator_id.as_ref().unwrap()).is_some_and(may_have_it)
                         && !self.all::<Part>().contains_key(&uid)
                 }
             }
