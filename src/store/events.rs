@@ -20,7 +20,7 @@ pub async fn delete_old(db: &Db, chain: ChainId, cutoff: Timestamp) -> Result<bo
     let statement = format!(
         "with oldest as (
              select sequence, recorded_at, max(recorded_at) over (order by sequence) as newest_so_far
-             from (select sequence, greatest(recorded_at, timestamp) as recorded_at from change_log
+             from (select sequence, recorded_at from change_log
                     where chain_id = $1 order by sequence limit {DELETED_AT_ONCE}) e
          ), last_to_go as (
              select max(sequence) as sequence from oldest

@@ -30,7 +30,6 @@ fn old_events_go_only_if_a_retention_is_set_and_every_webhook_has_got_them() {
     // By the wall's clock this one is 60 days old.
     let recent = create("carol");
     indexer.stop();
-    db.rows("update change_log set recorded_at = timestamp");
 
     let indexer = start("");
     chain.mine(1);
