@@ -17,7 +17,7 @@ use super::{
 use crate::domain::{
     chain::{blocks::Source, events::Handlers},
     facts::FlashLoanType,
-    generator::plan::Rules,
+    generator::input::Rules,
     ids::{BlockNumber, ChainId},
     ledger::{PARTS_PER_COMMIT, Policy},
 };

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     chain::blocks::{Block, BlockRange, Source},
-    generator::{order_types::OrderType, plan::LimitHit, poll::NextPoll},
+    generator::{input::LimitHit, order_types::OrderType, poll::NextPoll},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
     obstacles::{
         funding::{FundingEvent, FundingSchedule},
@@ -266,7 +266,7 @@ pub struct Answer {
     pub progress: Option<Progress>,
     pub details: Option<Details>,
     pub trusted: bool,
-    pub route: Route,
+    pub route: AnswerSource,
     /// The chain's time when the question went out.
     pub asked_at: Timestamp,
     /// When the orderbook was asked for what this says.
@@ -274,7 +274,7 @@ pub struct Answer {
 }
 
 impl Answer {
-    pub fn from_row(&(row, trust): &(Cached, Trust), route: Route, asked_at: Timestamp) -> Self {
+    pub fn from_row(&(row, trust): &(Cached, Trust), route: AnswerSource, asked_at: Timestamp) -> Self {
         Self {
             order_uid: row.uid,
             progress: Some(row.progress),
@@ -286,7 +286,7 @@ impl Answer {
         }
     }
 
-    pub fn empty(order_uid: OrderUid, route: Route, asked_at: Timestamp) -> Self {
+    pub fn empty(order_uid: OrderUid, route: AnswerSource, asked_at: Timestamp) -> Self {
         Self {
             order_uid,
             progress: None,
@@ -300,7 +300,7 @@ impl Answer {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Route {
+pub enum AnswerSource {
     ByUids,
     Account,
     /// Served in the orderbook's place. Unless it is trusted, the question stays open.

@@ -16,9 +16,9 @@ use super::{
         events::{self, Handlers, Log},
     },
     generator::{
+        input::DecodedInput,
         merkle,
         order_types::{Input, OrderType},
-        plan::Plan,
         poll::{CallOutcome, NextPoll, Polled, Verdict},
     },
     ids::{BlockNumber, ChainId, Timestamp},
@@ -109,7 +109,7 @@ proptest! {
     ) {
         let input = Input { static_input: &input, owner: Address::repeat_byte(7), cabinet, constants: &constants };
         for order_type in OrderType::definitions() {
-            let plan = Plan::new(*order_type, &input, None, RULES);
+            let plan = DecodedInput::new(*order_type, &input, None, RULES);
             let ways = [plan.polled, plan.schedule.is_some(), plan.decoding.invalid_reason.is_some()];
             prop_assert_eq!(ways.iter().filter(|way| **way).count(), 1);
             prop_assert!(plan.total_parts <= RULES.max_precomputed_parts);

@@ -16,8 +16,8 @@ use super::{
     },
     facts::{AddressType, Creation, Facts},
     generator::{
+        input::{DecodedInput, Rules},
         order_types::{Input, OrderType},
-        plan::{Plan, Rules},
         poll::{CallOutcome, Verdict},
     },
     ids::{BlockNumber, ChainId, EventId, OrderUid, Timestamp},
@@ -83,16 +83,16 @@ pub struct Case {
 }
 
 impl Case {
-    fn plan_at(&self, cabinet: U256) -> Plan {
+    fn plan_at(&self, cabinet: U256) -> DecodedInput {
         let Creation { static_input, owner, order_type, .. } = &self.creation;
-        Plan::new(*order_type, &Input { static_input, owner: *owner, cabinet, constants: &[] }, None, RULES)
+        DecodedInput::new(*order_type, &Input { static_input, owner: *owner, cabinet, constants: &[] }, None, RULES)
     }
 
-    fn plan(&self) -> Plan {
+    fn plan(&self) -> DecodedInput {
         self.plan_at(self.cabinet)
     }
 
-    fn parts(&self, plan: &Plan) -> Vec<(OrderUid, Option<Timestamp>)> {
+    fn parts(&self, plan: &DecodedInput) -> Vec<(OrderUid, Option<Timestamp>)> {
         let Some(schedule) = &plan.schedule else { return Vec::new() };
         let parts = (0..schedule.count()).map(|index| schedule.part(index));
         parts.map(|(order, opens)| (order.uid(Domain::of(self.chain), self.creation.owner), opens)).collect()

@@ -10,7 +10,7 @@ use crate::{
     },
     clock,
     domain::{
-        facts::{Answer, Facts, Route, SignedOrder},
+        facts::{Answer, AnswerSource, Facts, SignedOrder},
         ids::OrderUid,
         orderbook::{listing::Listing, trust::Trust},
         scheduling::jobs::{Job, Queue},
@@ -30,7 +30,7 @@ pub async fn serve_cached(turn: &Turn, lane: Lane, orders: Vec<Job>) -> Result<V
         let age = row.map(|(row, trust)| (*trust, Some(row.fetched_at).cmp(&order.book_fetched_at)));
         let settles = age.is_some_and(|(trust, age)| trust == Trust::Trusted && age.is_ge());
         if settles || age.is_some_and(|(trust, age)| trust == Trust::Soft && age.is_gt()) {
-            answers.extend(row.map(|row| Answer::from_row(row, Route::Cache, turn.head.timestamp)));
+            answers.extend(row.map(|row| Answer::from_row(row, AnswerSource::Cache, turn.head.timestamp)));
         }
         unsettled.extend((!settles).then_some(order));
     }
@@ -74,9 +74,9 @@ pub async fn ask(turn: &Turn, lane: Lane, orders: &[Job]) -> Result<(), RetryRea
     let Fetched { rows, signed_orders, unrenderable } = fetch(turn, lane, &uids).await?;
     let asked_at = turn.head.timestamp;
     let answer = |uid: OrderUid| match rows.get(&uid) {
-        Some(row) => Answer::from_row(row, Route::ByUids, asked_at),
-        None if unrenderable.contains(&uid) => Answer::empty(uid, Route::Unrenderable, asked_at),
-        None => Answer::empty(uid, Route::ByUids, asked_at),
+        Some(row) => Answer::from_row(row, AnswerSource::ByUids, asked_at),
+        None if unrenderable.contains(&uid) => Answer::empty(uid, AnswerSource::Unrenderable, asked_at),
+        None => Answer::empty(uid, AnswerSource::ByUids, asked_at),
     };
     turn.report(lane, Facts { answers: uids.into_iter().map(answer).collect(), signed_orders, ..Facts::default() })
         .await

@@ -21,8 +21,8 @@ use crate::{
         },
         facts::{Facts, Poll},
         generator::{
+            input::LimitHit,
             order_types::OrderType,
-            plan::LimitHit,
             poll::{CallOutcome, NextPoll, Polled, Verdict},
         },
         ids::{BlockNumber, EventId},

@@ -18,7 +18,7 @@ use crate::{
     },
     clock,
     domain::{
-        facts::{Answer, Facts, OwnerRead, Pass, Route},
+        facts::{Answer, AnswerSource, Facts, OwnerRead, Pass},
         ids::{BlockNumber, Timestamp, WallTime},
         orderbook::listing::Listing,
         scheduling::{
@@ -168,9 +168,9 @@ async fn take_in(turn: &Turn, pass: &Pass, page: Found, asked_at: WallTime) -> R
     let Found { listings, unrenderable, .. } = page;
     let signed_orders = signed_orders(&listings);
     let rows = turn.context.cache(Remember { listings, from_account: true, asked_at }).await?;
-    let listed = rows.values().map(|row| Answer::from_row(row, Route::Account, pass.began_at));
+    let listed = rows.values().map(|row| Answer::from_row(row, AnswerSource::Account, pass.began_at));
     let answers = listed
-        .chain(unrenderable.into_iter().map(|uid| Answer::empty(uid, Route::Unrenderable, pass.began_at)))
+        .chain(unrenderable.into_iter().map(|uid| Answer::empty(uid, AnswerSource::Unrenderable, pass.began_at)))
         .collect();
     Ok(Facts { signed_orders, answers, ..Facts::default() })
 }
@@ -193,7 +193,7 @@ async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -
             .cache(Lookup(uids))
             .await?
             .values()
-            .map(|row| Answer::from_row(row, Route::Cache, pass.began_at))
+            .map(|row| Answer::from_row(row, AnswerSource::Cache, pass.began_at))
             .collect();
         let backfilled = generators.iter().filter(|_| is_last).map(|generator| generator.event_id.clone()).collect();
         turn.report(lane, Facts { signed_orders, answers, backfilled, ..Facts::default() }).await?;
@@ -206,12 +206,12 @@ async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -
     if !orders.is_empty() {
         let rows = turn.context.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
         let answer = |order: &&Job| match rows.get(&order.order_uid) {
-            Some(row) => Answer::from_row(row, Route::Account, pass.began_at),
+            Some(row) => Answer::from_row(row, AnswerSource::Account, pass.began_at),
             // This hands it on to be asked about by UID.
             None if pass.has_holes && order.queue == Some(Queue::First) => {
-                Answer::empty(order.order_uid, Route::Unrenderable, pass.began_at)
+                Answer::empty(order.order_uid, AnswerSource::Unrenderable, pass.began_at)
             }
-            None => Answer::empty(order.order_uid, Route::Account, pass.began_at),
+            None => Answer::empty(order.order_uid, AnswerSource::Account, pass.began_at),
         };
         turn.report(lane, Facts { answers: orders.iter().map(answer).collect(), ..Facts::default() }).await?;
     }

@@ -34,7 +34,7 @@ pub const ROUTING_FIELDS: [&str; 11] = [
 /// After more changes than this, every subscription to the table is woken.
 const MOST_CHANGES: usize = 5_000;
 /// A filter with more values than this is woken by every change of its table.
-const MOST_ROUTES: usize = 200;
+const MOST_WAKE_KEYS: usize = 200;
 const RETRY: Duration = Duration::from_millis(500);
 
 /// A chain's place among its commits.
@@ -77,8 +77,8 @@ struct Mailbox {
 }
 
 /// A column and its value. `None` stands for every row.
-type Route = Option<(&'static str, String)>;
-type Subscribers = HashMap<Route, HashMap<usize, Arc<Mailbox>>>;
+type WakeKey = Option<(&'static str, String)>;
+type Subscribers = HashMap<WakeKey, HashMap<usize, Arc<Mailbox>>>;
 
 /// By table.
 #[derive(Clone, Default)]
@@ -88,29 +88,31 @@ pub struct Dispatcher(Arc<Mutex<HashMap<&'static str, Subscribers>>>);
 pub struct Registration {
     dispatcher: Dispatcher,
     table: &'static str,
-    routes: Vec<Route>,
+    wake_keys: Vec<WakeKey>,
     mailbox: Arc<Mailbox>,
 }
 
 /// Every row that meets all the conditions has one of these values.
-fn routes(conditions: &[Condition<'static>]) -> Option<Vec<(&'static Column, String)>> {
+fn wake_keys(conditions: &[Condition<'static>]) -> Option<Vec<(&'static Column, String)>> {
     let of_one = |condition: &Condition<'static>| match condition {
         Condition::Compare(column, operator, value) if ["", "_in"].contains(&operator.suffix) => {
             let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
             let routed = values.iter().filter_map(|value| Some((*column, value.as_str()?.to_owned())));
             ROUTING_FIELDS.contains(&column.field).then(|| routed.collect())
         }
-        Condition::All(members) => routes(members),
+        Condition::All(members) => wake_keys(members),
         Condition::Any(members) => {
-            let each = members.iter().map(|member| routes(std::slice::from_ref(member)));
+            let each = members.iter().map(|member| wake_keys(std::slice::from_ref(member)));
             each.collect::<Option<Vec<_>>>().map(|each| each.concat())
         }
         _ => None,
     };
     let vagueness = |(column, _): &(&Column, _)| ROUTING_FIELDS.iter().position(|field| *field == column.field);
-    let usable =
-        conditions.iter().filter_map(of_one).filter(|routes: &Vec<_>| (1..=MOST_ROUTES).contains(&routes.len()));
-    usable.min_by_key(|routes| routes.iter().map(vagueness).max())
+    let usable = conditions
+        .iter()
+        .filter_map(of_one)
+        .filter(|wake_keys: &Vec<_>| (1..=MOST_WAKE_KEYS).contains(&wake_keys.len()));
+    usable.min_by_key(|wake_keys| wake_keys.iter().map(vagueness).max())
 }
 
 /// The withdrawn rows of `table` in the change log `d`, each as `t`.
@@ -130,13 +132,14 @@ pub fn withdrawn(table: &Table) -> Option<String> {
 impl Dispatcher {
     pub fn register(&self, table: &'static Table, conditions: &[Condition<'static>]) -> Registration {
         let by_column = |(column, value): (&'static Column, _)| Some((column.sql.as_str(), value));
-        let routes = routes(conditions).map_or(vec![None], |routes| routes.into_iter().map(by_column).collect());
+        let wake_keys =
+            wake_keys(conditions).map_or(vec![None], |wake_keys| wake_keys.into_iter().map(by_column).collect());
         let (mailbox, mut tables) = (Arc::<Mailbox>::default(), self.0.lock());
-        for route in &routes {
-            let subscribers = tables.entry(table.sql).or_default().entry(route.clone()).or_default();
+        for wake_key in &wake_keys {
+            let subscribers = tables.entry(table.sql).or_default().entry(wake_key.clone()).or_default();
             subscribers.insert(Arc::as_ptr(&mailbox).addr(), mailbox.clone());
         }
-        Registration { dispatcher: self.clone(), table: table.sql, routes, mailbox }
+        Registration { dispatcher: self.clone(), table: table.sql, wake_keys, mailbox }
     }
 
     /// Runs for ever. It keeps its place without subscribers too, or the first commit after they came would wake them all.
@@ -169,12 +172,12 @@ impl Dispatcher {
         Ok(())
     }
 
-    /// Without routes, it wakes all.
-    fn wake(&self, table: &Table, routes: Option<Vec<Route>>, chain: ChainId, span: Span) {
+    /// Without keys, it wakes all.
+    fn wake(&self, table: &Table, wake_keys: Option<Vec<WakeKey>>, chain: ChainId, span: Span) {
         let tables = self.0.lock();
         let Some(subscribers) = tables.get(table.sql) else { return };
-        let concerned: Vec<_> = match routes {
-            Some(routes) => routes.iter().filter_map(|route| subscribers.get(route)).collect(),
+        let concerned: Vec<_> = match wake_keys {
+            Some(wake_keys) => wake_keys.iter().filter_map(|wake_key| subscribers.get(wake_key)).collect(),
             None => subscribers.values().collect(),
         };
         for mailbox in concerned.into_iter().flat_map(HashMap::values) {
@@ -190,7 +193,7 @@ async fn changed_routes(
     table: &'static Table,
     chain: ChainId,
     span: Span,
-) -> Result<Option<Vec<Route>>, DbError> {
+) -> Result<Option<Vec<WakeKey>>, DbError> {
     let columns = Vec::from_iter(ROUTING_FIELDS.iter().filter_map(|field| Some(table.column(field)?.sql.as_str())));
     let values = Vec::from_iter(columns.iter().map(|column| format!("t.{column}"))).join(", ");
     let changed = |rows: String, source: &str| {
@@ -209,11 +212,11 @@ async fn changed_routes(
         return Ok(None);
     }
     let every_row = (!rows.is_empty()).then_some(None);
-    let routes = rows
+    let wake_keys = rows
         .into_iter()
         .flat_map(|row| columns.iter().zip(row))
         .filter_map(|(column, value)| Some(Some((*column, value?))));
-    Ok(Some(Vec::from_iter(routes.chain(every_row).collect::<std::collections::HashSet<_>>())))
+    Ok(Some(Vec::from_iter(wake_keys.chain(every_row).collect::<std::collections::HashSet<_>>())))
 }
 
 impl Registration {
@@ -231,10 +234,10 @@ impl Drop for Registration {
     fn drop(&mut self) {
         let mut tables = self.dispatcher.0.lock();
         let Some(subscribers) = tables.get_mut(self.table) else { return };
-        for route in &self.routes {
-            subscribers.get_mut(route).map(|mailboxes| mailboxes.remove(&Arc::as_ptr(&self.mailbox).addr()));
-            if subscribers.get(route).is_some_and(HashMap::is_empty) {
-                subscribers.remove(route);
+        for wake_key in &self.wake_keys {
+            subscribers.get_mut(wake_key).map(|mailboxes| mailboxes.remove(&Arc::as_ptr(&self.mailbox).addr()));
+            if subscribers.get(wake_key).is_some_and(HashMap::is_empty) {
+                subscribers.remove(wake_key);
             }
         }
     }

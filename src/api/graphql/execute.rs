@@ -24,7 +24,7 @@ use crate::{
 /// An answer that is nested deeper than this gets a share of the limit on its size.
 const FULL_SIZE_DEPTH: usize = 4;
 
-pub enum Answer {
+pub enum GraphqlResponse {
     /// Nothing but introspection was asked for.
     Schema(Response),
     Data(Data),
@@ -49,14 +49,19 @@ pub(in crate::api) async fn ask(
     let request = Request::new(query).variables(Variables::from_json(variables));
     let answer = async { execute(api, &request, &*api.state.graphql.document(&request).await?, "").await };
     match answer.await {
-        Ok(Answer::Data(data)) => serde_json::from_str(&data.json).map_err(|_| ApiError::Internal),
-        Ok(Answer::Schema(_)) => Err(ApiError::Internal),
+        Ok(GraphqlResponse::Data(data)) => serde_json::from_str(&data.json).map_err(|_| ApiError::Internal),
+        Ok(GraphqlResponse::Schema(_)) => Err(ApiError::Internal),
         Err(Failure::Server(error)) => Err(error),
         Err(failure) => Err(ApiError::Refused(failure.into_errors().into_iter().map(|error| error.message).collect())),
     }
 }
 
-pub async fn execute(api: &Api, request: &Request, document: &Document, start: &str) -> Result<Answer, Failure> {
+pub async fn execute(
+    api: &Api,
+    request: &Request,
+    document: &Document,
+    start: &str,
+) -> Result<GraphqlResponse, Failure> {
     if document.operation.ty != OperationType::Query {
         return Err(Failure::bad_request("a subscription needs a WebSocket, at this same address"));
     }
@@ -66,7 +71,7 @@ pub async fn execute(api: &Api, request: &Request, document: &Document, start: &
     if root.iter().any(is_introspection) {
         let response = api.state.graphql.introspect(request, document).await;
         if root.iter().all(is_introspection) {
-            return Ok(Answer::Schema(response));
+            return Ok(GraphqlResponse::Schema(response));
         }
         introspected = response.data;
     }
@@ -85,14 +90,14 @@ pub async fn execute(api: &Api, request: &Request, document: &Document, start: &
         renderer.row(&fields, "[]")?;
         let json = if has_failed { format!("{start}null") } else { renderer.json };
         let permit = api.state.budget.reserve(json.len())?;
-        return Ok(Answer::Data(Data { json, errors: renderer.errors, permit, commits: None }));
+        return Ok(GraphqlResponse::Data(Data { json, errors: renderer.errors, permit, commits: None }));
     }
     let sql = format!("select {}, ({COMMITS})", bounded(&slots.sql(), "$1::bigint"));
     let query = Query { api, sql, statement, fields, size, start };
     let mut data = query.run(if is_light { Weight::Light } else { Weight::Unknown }).await?;
     // The status comes from another statement.
     data.commits.take_if(|_| root.iter().any(|field| field.name == "_meta"));
-    Ok(Answer::Data(data))
+    Ok(GraphqlResponse::Data(data))
 }
 
 fn is_introspection(field: &Selected<'_>) -> bool {

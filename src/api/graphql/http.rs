@@ -15,7 +15,7 @@ use serde_json::json;
 
 use super::{
     error::Failure,
-    execute::{Answer, Data, execute},
+    execute::{Data, GraphqlResponse, execute},
     socket,
 };
 use crate::api::{Api, ApiError, limits, load::ResponseBody, pages};
@@ -90,12 +90,12 @@ async fn answer(
 ) -> Result<HttpResponse, Failure> {
     let document = api.state.graphql.document(request).await?;
     Ok(match execute(api, request, &document, "{\"data\":").await? {
-        Answer::Schema(response) => {
+        GraphqlResponse::Schema(response) => {
             let mut response = GraphQLResponse::from(response).respond_to(http);
             response.headers_mut().insert(header::CONTENT_TYPE, header::HeaderValue::from_static(JSON));
             response
         }
-        Answer::Data(Data { mut json, errors, permit, commits }) => {
+        GraphqlResponse::Data(Data { mut json, errors, permit, commits }) => {
             json += &if errors.is_empty() { "}".into() } else { format!(",\"errors\":{}}}", json!(errors)) };
             if let Some((key, commits)) = cache_key.zip(commits) {
                 api.state.recent.keep(key, &commits, json.as_bytes());

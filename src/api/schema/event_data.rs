@@ -37,7 +37,11 @@ pub static EVENT_DETAILS: DataObject = DataObject {
             optional("sellAmount", BigInt, "What a trade sold. For other events, what the part is to sell."),
             optional("buyAmount", BigInt, "What a trade bought. For other events, what the part is to buy."),
             optional("feeAmount", BigInt, "The fee that the order was signed with, which is 0 for today's orders."),
-            optional("executedFee", BigInt, "The fee that the trade really paid, if the orderbook had told us by then."),
+            optional(
+                "executedFee",
+                BigInt,
+                "The fee that the trade really paid, if the orderbook had told us by then.",
+            ),
             optional("executedFeeToken", Hex, "The token of `executedFee`."),
             optional("type", Enum(&LOAN_TYPE), "What a flash loan was taken for."),
             optional("kind", Text, "An obstacle's kind. For a retraction, the kind of the event that is taken back."),

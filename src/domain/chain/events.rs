@@ -13,7 +13,7 @@ use super::{
 };
 use crate::domain::{
     facts::{AddressType, Creation, Facts, Invalidation, Mapping, RootSet, Trade},
-    generator::{merkle, order_types::OrderType, plan::LimitHit},
+    generator::{input::LimitHit, merkle, order_types::OrderType},
     ids::{Amount, BlockNumber, ChainId, EventId, OrderUid, Timestamp},
 };
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use alloy::primitives::Address;
 
-use super::plan::LimitHit;
+use super::input::LimitHit;
 use crate::domain::ids::{EventId, Timestamp};
 
 pub const WINDOW: Duration = Duration::from_secs(86_400);

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     GeneratorState, GeneratorStatus,
-    history::{Lapse, LapseCause},
+    authorisation::{LapseCause, UnauthorisedPeriod},
     lifecycle::LifecycleState,
     traces::LastEvents,
 };
@@ -88,7 +88,7 @@ impl GeneratorState {
     }
 
     /// Whether an event, or a read in the block before, tells the very time of its last loss of authorisation.
-    fn is_dated(&self, lapse: Lapse) -> bool {
+    fn is_dated(&self, lapse: UnauthorisedPeriod) -> bool {
         match lapse.cause {
             LapseCause::RootReplaced => true,
             LapseCause::Removed => self.history.saw_removal(),
@@ -98,7 +98,7 @@ impl GeneratorState {
     }
 
     /// Whether the invalidation of its last order had left it nothing to trade before this loss of authorisation.
-    pub(super) fn was_spent_before(&self, lapse: Lapse) -> bool {
+    pub(super) fn was_spent_before(&self, lapse: UnauthorisedPeriod) -> bool {
         let ends = Ends::new(self, Timestamp::NEVER);
         let invalidation = ends.events.last_invalidation.filter(|event| event.valid_to == self.outline.last_valid_to);
         invalidation
@@ -219,7 +219,7 @@ impl<'a> Ends<'a> {
         }
     }
 
-    fn by_its_owner(&self, lapse: Lapse, now: Timestamp) -> End {
+    fn by_its_owner(&self, lapse: UnauthorisedPeriod, now: Timestamp) -> End {
         let (state, history) = (self.state, &self.state.history);
         let last_order = history.sightings.iter().map(|seen| seen.last_at).fold(self.last_sign_of_life, Timestamp::max);
         if lapse.cause == LapseCause::Removed && last_order > lapse.by && !state.shares_orders {
@@ -245,7 +245,7 @@ mod tests {
     use super::*;
     use crate::domain::{
         facts::Authorisation,
-        generator::{FinalRefusal, Outline, Segment, goal::Goal, traces::LastEvent},
+        generator::{DerivedSchedule, FinalRefusal, PartRange, terms::OrderTerms, traces::LastEvent},
         ids::{BlockNumber, EventId},
     };
 
@@ -257,13 +257,13 @@ mod tests {
             let event_id = EventId::default();
             state.history.record(&Authorisation { event_id, authorised, cabinet: None, block_number, block_timestamp });
         }
-        state.outline = Outline {
-            segments: vec![Segment { first_valid_to: Timestamp(5_000), count: 1, inferred: false, superseded: None }],
+        state.outline = DerivedSchedule {
+            segments: vec![PartRange { first_valid_to: Timestamp(5_000), count: 1, inferred: false, superseded: None }],
             last_valid_to: Timestamp(5_000),
             lapses: state.history.lapses(state.block_timestamp),
-            ..Outline::default()
+            ..DerivedSchedule::default()
         };
-        state.goal = Goal { count: Some(1), ..Goal::default() };
+        state.goal = OrderTerms { count: Some(1), ..OrderTerms::default() };
         state.tally.order_count = 1;
         state
     }

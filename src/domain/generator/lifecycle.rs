@@ -113,23 +113,28 @@ mod tests {
     use super::{GeneratorStatus::*, *};
     use crate::domain::{
         generator::{
-            Outline, Segment,
-            goal::Goal,
-            history::{Lapse, LapseCause},
+            DerivedSchedule, PartRange,
+            authorisation::{LapseCause, UnauthorisedPeriod},
+            terms::OrderTerms,
         },
         ids::Amount,
     };
 
-    fn removed_after(time: u64) -> Vec<Lapse> {
-        vec![Lapse { cause: LapseCause::Removed, after: Timestamp(time), by: Timestamp(time + 1), until: None }]
+    fn removed_after(time: u64) -> Vec<UnauthorisedPeriod> {
+        vec![UnauthorisedPeriod {
+            cause: LapseCause::Removed,
+            after: Timestamp(time),
+            by: Timestamp(time + 1),
+            until: None,
+        }]
     }
 
     #[test]
     fn the_first_state_that_applies_wins() {
-        let segment = Segment { first_valid_to: Timestamp(199), count: 2, inferred: false, superseded: None };
+        let segment = PartRange { first_valid_to: Timestamp(199), count: 2, inferred: false, superseded: None };
         let mut twap = GeneratorState {
-            outline: Outline { segments: vec![segment], ..Outline::default() },
-            goal: Goal { count: Some(2), starts_at: Some(Timestamp(100)), ..Goal::default() },
+            outline: DerivedSchedule { segments: vec![segment], ..DerivedSchedule::default() },
+            goal: OrderTerms { count: Some(2), starts_at: Some(Timestamp(100)), ..OrderTerms::default() },
             ..GeneratorState::default()
         };
         let states = |twap: &GeneratorState| {
@@ -152,10 +157,14 @@ mod tests {
     #[test]
     fn a_polled_order_ends_at_its_deadline_and_a_later_removal_changes_nothing() {
         use LifecycleState as State;
-        let goal = Goal { sell_amount: Some(Amount(U256::from(10))), ends_at: Some(Timestamp(100)), ..Goal::default() };
-        let state = |sold: u64, lapses: Vec<Lapse>, time| {
+        let goal = OrderTerms {
+            sell_amount: Some(Amount(U256::from(10))),
+            ends_at: Some(Timestamp(100)),
+            ..OrderTerms::default()
+        };
+        let state = |sold: u64, lapses: Vec<UnauthorisedPeriod>, time| {
             let status = if lapses.is_empty() { Active } else { Cancelled };
-            let outline = Outline { polled: true, lapses, ..Outline::default() };
+            let outline = DerivedSchedule { polled: true, lapses, ..DerivedSchedule::default() };
             let mut order = GeneratorState { outline, goal, ..GeneratorState::default() };
             order.tally.sold = U512::from(sold);
             order.lifecycle(status, Timestamp(time))

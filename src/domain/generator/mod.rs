@@ -1,24 +1,24 @@
 //! A generator is an order registered with ComposableCoW. This is its record: its facts, and what is derived from them.
 
+pub mod authorisation;
 pub mod budgets;
 pub mod due;
 pub mod ending;
-pub mod goal;
-pub mod history;
+pub mod input;
 pub mod lifecycle;
 pub mod merkle;
 pub mod news;
 pub mod order_types;
-pub mod outline;
-pub mod plan;
 pub mod poll;
+pub mod schedule;
 mod status;
 pub mod summary;
 pub mod tally;
+pub mod terms;
 pub mod traces;
 
 use alloy::primitives::{Address, B256, Bytes, U512};
-pub use outline::{Outline, Segment};
+pub use schedule::{DerivedSchedule, PartRange};
 use serde_json::{Map, Value};
 pub use status::{FillStatus, GeneratorStatus, Watch, derive};
 
@@ -26,14 +26,14 @@ use super::{
     chain::blocks::{Block, BlockRange},
     facts::{AddressType, Creation},
     generator::{
+        authorisation::Authorisations,
         due::DueWork,
         ending::End,
-        goal::Goal,
-        history::History,
+        input::{Decoding, LARGE_INPUT_BYTES, LimitHit},
         lifecycle::LifecycleState,
         order_types::OrderType,
-        plan::{Decoding, LARGE_INPUT_BYTES, LimitHit},
         tally::Tally,
+        terms::OrderTerms,
         traces::{LastEvents, TwinOrders},
     },
     ids::{BlockNumber, EventId, Timestamp},
@@ -74,7 +74,7 @@ pub struct GeneratorState {
     pub block_timestamp: Timestamp,
     /// What the handler's constant functions return, for a type whose orders depend on them.
     pub constants: Vec<B256>,
-    pub history: History,
+    pub history: Authorisations,
     /// Set once its handler has said that it will never yield an order again.
     pub refusal: Option<FinalRefusal>,
     /// The limit that its event ran into.
@@ -96,8 +96,8 @@ pub struct GeneratorState {
     /// A contract that its orders call before they trade, by the orderbook's word.
     pub pre_hook: Option<Address>,
 
-    pub outline: Outline,
-    pub goal: Goal,
+    pub outline: DerivedSchedule,
+    pub goal: OrderTerms,
     /// Every part of its schedule has been written.
     pub expanded: bool,
     /// Sums over the parts that it holds.

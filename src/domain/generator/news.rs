@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     Generator, GeneratorState, Watch,
-    history::{Lapse, LapseCause},
+    authorisation::{LapseCause, UnauthorisedPeriod},
     lifecycle::LifecycleState,
 };
 use crate::domain::{chain::blocks::Block, part::Clock};
@@ -103,7 +103,7 @@ fn lacks_owners_orders(state: &GeneratorState, known: &Knowledge) -> bool {
 
 impl GeneratorState {
     /// Whether a loss of authorisation began after the `first` head. What a first read finds may have held for years.
-    pub fn saw_begin(&self, lapse: Lapse, first: Block) -> bool {
+    pub fn saw_begin(&self, lapse: UnauthorisedPeriod, first: Block) -> bool {
         let is_dated = match lapse.cause {
             LapseCause::Removed => self.history.authorised_at().is_some(),
             LapseCause::Restarted => self.history.starts_read().count() > 1 || lapse.after >= first.timestamp,

@@ -5,7 +5,7 @@ use alloy::{
     sol_types::{SolCall, SolError, SolValue},
 };
 
-use super::plan::{LARGE_INPUT_BYTES, LimitHit};
+use super::input::{LARGE_INPUT_BYTES, LimitHit};
 use crate::domain::{
     chain::contracts::{
         LIKE_SOLIDITY, OrderData, PollNever, PollTryAtBlock, PollTryAtEpoch, ProofNotAuthed, SingleOrderNotAuthed,

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generator, GeneratorState, PublicColumns, ending::End, history::LapseCause, plan::LimitHit};
+use super::{Generator, GeneratorState, PublicColumns, authorisation::LapseCause, ending::End, input::LimitHit};
 use crate::domain::ids::Timestamp;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -175,7 +175,7 @@ mod tests {
     use super::{GeneratorStatus::*, *};
     use crate::domain::{
         facts::Authorisation,
-        generator::{Outline, Segment, goal::Goal, tally::Tally, traces::TwinOrders},
+        generator::{DerivedSchedule, PartRange, tally::Tally, terms::OrderTerms, traces::TwinOrders},
         ids::{BlockNumber, EventId},
         part::order::Cadence,
     };
@@ -188,11 +188,11 @@ mod tests {
             let event_id = EventId::default();
             state.history.record(&Authorisation { event_id, authorised, cabinet: None, block_number, block_timestamp });
         }
-        state.outline = Outline {
-            segments: vec![Segment { first_valid_to: Timestamp(400), count: 2, inferred: false, superseded: None }],
+        state.outline = DerivedSchedule {
+            segments: vec![PartRange { first_valid_to: Timestamp(400), count: 2, inferred: false, superseded: None }],
             last_valid_to: Timestamp(500),
             lapses: state.history.lapses(Timestamp(0)),
-            ..Outline::default()
+            ..DerivedSchedule::default()
         };
         state.tally = Tally { order_count, settled_count, ..Tally::default() };
         state
@@ -222,8 +222,8 @@ mod tests {
     fn a_polled_schedule_counts_its_closed_windows_that_have_no_order() {
         let cadence = Some(Cadence { interval_seconds: 100, open_seconds: 99, count: 1_000 });
         let state = GeneratorState {
-            goal: Goal { cadence, starts_at: Some(Timestamp(1_000)), ..Goal::default() },
-            outline: Outline { polled: true, ..Outline::default() },
+            goal: OrderTerms { cadence, starts_at: Some(Timestamp(1_000)), ..OrderTerms::default() },
+            outline: DerivedSchedule { polled: true, ..DerivedSchedule::default() },
             tally: Tally { order_count: 2, ..Tally::default() },
             latest_valid_to: Timestamp(1_599),
             ..GeneratorState::default()

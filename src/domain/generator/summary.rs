@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use alloy::primitives::{Address, U512};
 use serde::{Deserialize, Serialize};
 
-use super::{GeneratorState, GeneratorStatus, goal::Goal};
+use super::{GeneratorState, GeneratorStatus, terms::OrderTerms};
 use crate::domain::{
     decimal::{Price, U1024},
     ids::{Amount, Timestamp},
@@ -117,7 +117,7 @@ fn fraction(done: U512, all: U512) -> f64 {
 }
 
 /// The limit is rounded as the settlement contract rounds it, in the owner's favour.
-fn surplus(goal: &Goal, sold: U512, bought: U512) -> Option<String> {
+fn surplus(goal: &OrderTerms, sold: U512, bought: U512) -> Option<String> {
     let [to_sell, to_buy] = [goal.sell_amount?, goal.buy_amount?].map(|amount| U1024::from(amount.0));
     let [sold, bought] = [sold, bought].map(U1024::from);
     let (more, less) = match goal.kind? {
@@ -128,7 +128,7 @@ fn surplus(goal: &Goal, sold: U512, bought: U512) -> Option<String> {
 }
 
 /// Where the orderbook names no token, its fee is in the one that is sold.
-fn fees(state: &GeneratorState, goal: &Goal) -> Vec<Fee> {
+fn fees(state: &GeneratorState, goal: &OrderTerms) -> Vec<Fee> {
     let mut totals = BTreeMap::<Address, U512>::new();
     for fee in &state.tally.fees_by_token {
         if let Some(token) = fee.token.or(goal.sell_token) {
@@ -138,7 +138,7 @@ fn fees(state: &GeneratorState, goal: &Goal) -> Vec<Fee> {
     totals.into_iter().map(|(token, amount)| Fee { token, amount: amount.to_string() }).collect()
 }
 
-fn windows(state: &GeneratorState, goal: &Goal, start: Timestamp) -> Option<Windows> {
+fn windows(state: &GeneratorState, goal: &OrderTerms, start: Timestamp) -> Option<Windows> {
     let count = goal.count?;
     let open_seconds = goal.ends_at?.0.checked_sub(start.0)?.try_into().ok()?;
     let cadence = goal.cadence.unwrap_or(Cadence { interval_seconds: u32::MAX, open_seconds, count });

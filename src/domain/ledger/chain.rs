@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{
     chain::blocks::{Block, BlockRange, BlockSet, Coverage, KeptBlock, Source},
-    generator::plan::Rules,
+    generator::input::Rules,
     ids::{BlockNumber, Epoch, EventId, Timestamp, WallTime},
     part::Clock,
 };

@@ -28,7 +28,7 @@ pub use store::*;
 use super::{
     chain::blocks::{Block, BlockRange, Source},
     facts::{Facts, Trade},
-    generator::plan::Rules,
+    generator::input::Rules,
     ids::{BlockNumber, ChainId, EventId, OrderUid, WallTime},
 };
 

@@ -7,7 +7,7 @@ use super::store::{InBlock, Record};
 use crate::domain::{
     chain::blocks::{BlockRange, BlockSet},
     facts::{FlashLoan, Invalidation, Mapping, OwnerRead, RootSet, Trade},
-    generator::{FinalRefusal, Generator, due::Revisit, history::Stretch},
+    generator::{FinalRefusal, Generator, authorisation::AuthorisationPeriod, due::Revisit},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
     obstacles::{
         funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
@@ -230,7 +230,7 @@ impl OwnerRecord {
 pub struct KeptGenerator {
     pub event_id: EventId,
     pub hash: B256,
-    pub stretches: Vec<Stretch>,
+    pub stretches: Vec<AuthorisationPeriod>,
     pub watched: Vec<WatchedSpan>,
     pub refusal: Option<FinalRefusal>,
     pub is_followed: bool,

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::domain::{
     chain::blocks::Block,
-    facts::{Answer, Route, SignedOrder},
+    facts::{Answer, AnswerSource, SignedOrder},
     generator::{Generator, GeneratorState},
     ids::{BlockNumber, EventId, OrderUid, Timestamp, WallTime},
     obstacles::{
@@ -183,7 +183,7 @@ impl<'a> Rows<'a> {
     pub fn apply_response(&mut self, answer: &Answer) -> bool {
         let Some(part) = self.parts.edit(&answer.order_uid) else { return false };
         part.apply_response(answer, self.now);
-        if answer.route != Route::Cache {
+        if answer.route != AnswerSource::Cache {
             part.job.get_or_insert_default().note_answer(self.now);
         }
         if let Some((details, generator)) = answer.details.zip(self.generators.edit(&part.generator_id)) {

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Part, cause::Cause};
 use crate::domain::{
     chain::blocks::Block,
-    facts::{Answer, Invalidation, Route, Trade},
+    facts::{Answer, AnswerSource, Invalidation, Trade},
     ids::{Amount, BlockNumber, Timestamp, WallTime},
     orderbook::listing::{OrderStatus, Progress},
 };
@@ -126,7 +126,7 @@ impl Part {
         let (valid_to, facts) = (self.valid_to(), &mut self.facts);
         facts.lacks_details = (facts.lacks_details || facts.book.is_none() && answer.progress.is_some())
             && answer.details.is_none()
-            && answer.route != Route::ByUids;
+            && answer.route != AnswerSource::ByUids;
         // A time in the future was written under a wrong clock, and must not outrank what is fetched now.
         let fetched_at = facts.book_fetched_at.filter(|time| *time <= now.next());
         if let Some(progress) = answer.progress
@@ -140,9 +140,9 @@ impl Part {
         match answer.route {
             // A listing that was too old to keep must not pass for an answer without the order.
             _ if !lacks_the_order && facts.book.is_none() => return,
-            Route::Cache | Route::Unrenderable => return,
-            Route::ByUids => facts.missing = lacks_the_order,
-            Route::Account => {
+            AnswerSource::Cache | AnswerSource::Unrenderable => return,
+            AnswerSource::ByUids => facts.missing = lacks_the_order,
+            AnswerSource::Account => {
                 facts.missing = lacks_the_order || facts.missing && facts.was_asked_since(valid_to.next());
                 facts.searched_at = facts.searched_at.max(Some(answer.asked_at));
             }

@@ -13,7 +13,7 @@ pub use facts::{Origin, PartFacts, Traded};
 pub use status::{OrderState, StatusReason};
 
 use super::{
-    generator::history::Lapse,
+    generator::authorisation::UnauthorisedPeriod,
     ids::{BlockNumber, EventId, OrderUid, Timestamp},
     orderbook::listing::OrderStatus,
     scheduling::jobs::Job,
@@ -72,7 +72,7 @@ pub struct Parent {
     /// The part's place in the generator's schedule.
     pub number: Option<u32>,
     /// The time without authorisation in which the part's window closes, if there is one.
-    pub cut: Option<Lapse>,
+    pub cut: Option<UnauthorisedPeriod>,
     /// Some of the owner's past trades are still to be fetched.
     pub lacks_trades: bool,
 }

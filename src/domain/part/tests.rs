@@ -2,7 +2,7 @@ use alloy::primitives::{B256, U256};
 
 use super::{StatusReason::*, *};
 use crate::domain::{
-    generator::history::LapseCause,
+    generator::authorisation::LapseCause,
     ids::Amount,
     orderbook::listing::{OrderStatus::*, Progress},
 };
@@ -62,7 +62,8 @@ fn outcome(facts: PartFacts, clock: Clock) -> Option<(OrderStatus, Option<Status
 }
 
 fn removed_by(time: u64) -> Parent {
-    let lapse = Lapse { cause: LapseCause::Removed, after: Timestamp(1_400), by: Timestamp(time), until: None };
+    let lapse =
+        UnauthorisedPeriod { cause: LapseCause::Removed, after: Timestamp(1_400), by: Timestamp(time), until: None };
     Parent { cut: Some(lapse), ..Parent::default() }
 }
 

@@ -6,7 +6,7 @@ use alloy::primitives::Address;
 
 use crate::domain::{
     facts::{Authorisation, Pass},
-    generator::{Segment, history::Stretch},
+    generator::{PartRange, authorisation::AuthorisationPeriod},
     ids::{BlockNumber, EventId, Timestamp, WallTime},
     ledger::{OwnerRecord, Staleness},
     orderbook::listing::UIDS_PER_REQUEST,
@@ -53,11 +53,11 @@ pub fn choose_polls(mut due: Vec<DuePoll>, limit: usize) -> Vec<EventId> {
 
 /// What is stored of a generator's checks.
 pub struct LastCheck {
-    pub stretch: Option<Stretch>,
+    pub stretch: Option<AuthorisationPeriod>,
     pub check_after: Option<Timestamp>,
     pub last_valid_to: Timestamp,
     /// Its precomputed orders under the start in force.
-    pub segment: Option<Segment>,
+    pub segment: Option<PartRange>,
     pub cadence: Option<Cadence>,
 }
 

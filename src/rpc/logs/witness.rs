@@ -165,7 +165,7 @@ impl Rpc {
             let attempts = if stale_at.is_some() { GOOD_WITNESSES } else { 1 };
             let mut verdict = Ok(());
             for _ in 0..attempts {
-                verdict = self.hear(endpoint, witnesses).await;
+                verdict = self.check_witnesses(endpoint, witnesses).await;
                 if verdict.is_ok() {
                     break;
                 }
@@ -175,7 +175,7 @@ impl Rpc {
         Ok(lists)
     }
 
-    async fn hear(&self, endpoint: &Endpoint, witnesses: &[Witness]) -> Result<(), RpcError> {
+    async fn check_witnesses(&self, endpoint: &Endpoint, witnesses: &[Witness]) -> Result<(), RpcError> {
         for witness in witnesses {
             let mut answer = self.ask(endpoint, Lane::Live, &witness.call(), 0).await;
             // A null is an answer, and asking again would hide the node that gave it.
@@ -223,7 +223,7 @@ impl Rpc {
                 return Ok(list);
             }
             let outcome = if fastrand::bool() {
-                self.hear(endpoint, witnesses).await.map(|()| good += 1)
+                self.check_witnesses(endpoint, witnesses).await.map(|()| good += 1)
             } else {
                 let list = self.ask::<Logs>(endpoint, lane, call, 0).await;
                 list.map(|list| longest = longest.take().into_iter().chain([list]).max_by_key(|list| list.sent))

@@ -12,8 +12,8 @@ use crate::domain::{
     chain::blocks::{BlockRange, BlockSet, Source},
     facts::{AddressType, FlashLoanType},
     generator::{
-        FillStatus, GeneratorStatus, Watch, history::LapseCause, lifecycle::LifecycleState, order_types::OrderType,
-        plan::LimitHit, summary::Figures,
+        FillStatus, GeneratorStatus, Watch, authorisation::LapseCause, input::LimitHit, lifecycle::LifecycleState,
+        order_types::OrderType, summary::Figures,
     },
     ids::{Amount, BlockNumber, ChainId, Epoch, EventId, OrderUid, Timestamp, WallTime},
     ledger::{ChangeKind, EventKey, RemovalCause, Staleness},

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     domain::{
         facts::Creation,
-        generator::{Generator, GeneratorState, INPUT_AT_HAND, plan::Decoding},
+        generator::{Generator, GeneratorState, INPUT_AT_HAND, input::Decoding},
         ids::{BlockNumber, EventId},
         ledger::{Edit, GeneratorFilter, Table},
     },

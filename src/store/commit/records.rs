@@ -6,15 +6,15 @@ use crate::domain::{
     chain::blocks::{Block, BlockRange, Coverage, KeptBlock, SourceCoverage},
     facts::{Creation, FlashLoan, Invalidation, Mapping, OwnerRead, Pass, RootSet, Trade},
     generator::{
-        FinalRefusal, Generator, GeneratorState, Outline, Polling, PublicColumns, Segment,
+        DerivedSchedule, FinalRefusal, Generator, GeneratorState, PartRange, Polling, PublicColumns,
+        authorisation::{AuthorisationPeriod, Authorisations, ObservedOrders, UnauthorisedPeriod},
         budgets::{self, Usage},
         due::{DueWork, Revisit},
         ending::End,
-        goal::Goal,
-        history::{History, Lapse, Sighting, Stretch},
-        plan::{Decoding, Rules},
+        input::{Decoding, Rules},
         summary::Figures,
         tally::{FeeTotal, Tally},
+        terms::OrderTerms,
         traces::{LastEvent, LastEvents, OrderTrace, TwinOrders},
     },
     ids::Timestamp,
@@ -77,15 +77,15 @@ to_columns!(LogEntry {
 });
 from_columns!(PastEvent { claim sequence kind generator_id order_uid owner resolved_owner data });
 
-record!(Stretch { authorised start first_block first_at last_block last_at });
-record!(Sighting { first_at last_at });
-record!(Lapse { cause after by until });
-record!(History { stretches sightings root_lapses replaced_at });
+record!(AuthorisationPeriod { authorised start first_block first_at last_block last_at });
+record!(ObservedOrders { first_at last_at });
+record!(UnauthorisedPeriod { cause after by until });
+record!(Authorisations { stretches sightings root_lapses replaced_at });
 record!(Cadence { interval_seconds open_seconds count });
-record!(Segment { first_valid_to count inferred superseded });
-record!(Outline { polled needs_history plan_limit wanted_parts start cadence segments lapses last_valid_to alive_until });
+record!(PartRange { first_valid_to count inferred superseded });
+record!(DerivedSchedule { polled needs_history plan_limit wanted_parts start cadence segments lapses last_valid_to alive_until });
 record!(Revisit { from_valid_to after_uid to_valid_to });
-record!(Goal { sell_token buy_token kind sell_amount buy_amount count starts_at ends_at cadence });
+record!(OrderTerms { sell_token buy_token kind sell_amount buy_amount count starts_at ends_at cadence });
 record!(FeeTotal { token amount });
 record!(Tally {
     order_count settled_count fulfilled_count expired_count cancelled_count unasked_count unknown_fee_count
@@ -107,8 +107,8 @@ to_columns!(GeneratorState {
     event_id owner block_number block_timestamp constants refusal event_limit poll_limit owner_limit over_chain_budget
     history_read unscanned watched is_unchecked app_code pre_hook goal expanded latest_valid_to shares_orders missed_windows
     is_obstructed is_blocked is_followed end_is_announced awaits_outcome_since watch check_after wants_history
-    ..history: History,
-    ..outline: Outline,
+    ..history: Authorisations,
+    ..outline: DerivedSchedule,
     ..tally: Tally,
     ..last_events: LastEvents,
     ..due: DueWork,
@@ -124,8 +124,8 @@ from_columns!(GeneratorState {
     event_id owner block_number block_timestamp constants refusal event_limit poll_limit owner_limit over_chain_budget
     history_read unscanned watched is_unchecked app_code pre_hook goal expanded latest_valid_to shares_orders missed_windows
     is_obstructed is_blocked is_followed end_is_announced awaits_outcome_since watch check_after wants_history
-    ..history: History,
-    ..outline: Outline,
+    ..history: Authorisations,
+    ..outline: DerivedSchedule,
     ..tally: Tally,
     ..last_events: LastEvents,
     ..due: DueWork,

@@ -11,8 +11,8 @@ use crate::{
         facts::Creation,
         generator::{
             Watch,
+            input::{LARGE_INPUT_BYTES, LimitHit},
             order_types::OrderType,
-            plan::{LARGE_INPUT_BYTES, LimitHit},
         },
         ids::{ChainId, EventId, Timestamp},
         scheduling::{

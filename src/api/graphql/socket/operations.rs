@@ -19,7 +19,7 @@ use crate::api::{
     clients::Client,
     graphql::{
         error::Failure,
-        execute::{Answer, Data, execute},
+        execute::{Data, GraphqlResponse, execute},
         subscription::Subscription,
     },
     limits,
@@ -76,8 +76,8 @@ impl Operations {
         if document.operation.ty == OperationType::Query {
             let _in_flight = self.client.as_ref().map(Client::begin_statement).transpose()?;
             let reply = match execute(&self.api, &request, &document, "").await? {
-                Answer::Schema(response) => Ok((response, None)),
-                Answer::Data(data) => reply(data),
+                GraphqlResponse::Schema(response) => Ok((response, None)),
+                GraphqlResponse::Data(data) => reply(data),
             };
             let _ = replies.send(reply).await;
             // Its place stays taken until the answer is.

@@ -15,7 +15,7 @@ fn amount(random: &mut fastrand::Rng) -> U256 {
     (bits >> [0_usize, 0, 60, 180, 230][random.usize(..5)]).max(U256::from(100))
 }
 
-fn part(random: &mut fastrand::Rng, goal: &Goal) -> Part {
+fn part(random: &mut fastrand::Rng, goal: &OrderTerms) -> Part {
     use OrderStatus::*;
     let status =
         [None, Some(Open), Some(Fulfilled), Some(Fulfilled), Some(Expired), Some(Cancelled)][random.usize(..6)];
@@ -51,14 +51,14 @@ fn figures_that_were_adjusted_part_by_part_equal_a_recount() {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (count, kind) = (random.u32(1..12), if random.bool() { OrderKind::Sell } else { OrderKind::Buy });
         let (sell, buy) = (amount(random), amount(random));
-        let goal = Goal {
+        let goal = OrderTerms {
             sell_token: Some(TOKENS[0]),
             buy_token: Some(TOKENS[1]),
             kind: Some(kind),
             sell_amount: Some(Amount(sell)),
             buy_amount: Some(Amount(buy)),
             count: Some(count),
-            ..Goal::default()
+            ..OrderTerms::default()
         };
         let mut state = GeneratorState { goal, expanded: true, ..GeneratorState::default() };
         let mut parts = vec![Part::default(); count as usize];

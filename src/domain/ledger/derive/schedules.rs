@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::assignment;
 use crate::domain::{
     chain::blocks::{BlockRange, Source},
-    generator::{Generator, GeneratorState, Outline, Segment, traces::OrderTrace},
+    generator::{DerivedSchedule, Generator, GeneratorState, PartRange, traces::OrderTrace},
     ids::{BlockNumber, EventId, Timestamp},
     ledger::{ChainRecord, Store, rows::Rows},
 };
@@ -19,7 +19,7 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     for id in rows.generators.edited_keys() {
         let stored = rows.generators.stored(&id).map(|stored| stored.state.removed_block());
         let Some(generator) = rows.generators.edit(&id).filter(|it| it.state.due.needs_schedule) else { continue };
-        let (outline, plan) = Outline::derive(generator, rows.policy.rules);
+        let (outline, plan) = DerivedSchedule::derive(generator, rows.policy.rules);
         if outline.start != generator.state.outline.start && outline.start.is_some() {
             generator.new_decoding = Some(plan.decoding);
         }
@@ -77,12 +77,12 @@ async fn recount_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), 
 /// known, its owner's trades must be fetched for those blocks. From the end of history on, every trade is seen.
 fn unscanned_blocks(
     state: &GeneratorState,
-    old: &Outline,
+    old: &DerivedSchedule,
     was_removed_in: Option<BlockNumber>,
     chain: &ChainRecord,
 ) -> Option<BlockRange> {
     let (new, history_end) = (&state.outline, chain.history_end());
-    let first_opening = |segment: &Segment| new.cadence.map_or(Timestamp(0), |c| c.opening(segment.first_valid_to));
+    let first_opening = |segment: &PartRange| new.cadence.map_or(Timestamp(0), |c| c.opening(segment.first_valid_to));
     let reaches_back = new.segments.last().is_none_or(|current| first_opening(current) <= history_end.timestamp);
     let lives_longer = new.alive_until > old.alive_until && old.alive_until < history_end.timestamp && reaches_back;
     let returned_after = was_removed_in.filter(|_| state.removed_block().is_none());

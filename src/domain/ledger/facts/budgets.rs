@@ -9,7 +9,7 @@ use crate::domain::{
     generator::{
         Generator,
         budgets::{self, Usage},
-        plan::{LimitHit, Rules},
+        input::{LimitHit, Rules},
     },
     ids::EventId,
     ledger::{TimeSpan, rows::Rows},

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::{FactKind, Removed, Store};
 use crate::domain::{
     facts::{Facts, Poll},
-    generator::{FinalRefusal, Generator, budgets, plan::LimitHit},
+    generator::{FinalRefusal, Generator, budgets, input::LimitHit},
     ids::EventId,
     ledger::{PartFilter, Removal, RemovalCause, Table, rows::Rows},
     part::{Origin, Part, PartFacts},

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::domain::{
     chain::blocks::{Block, BlockRange, Coverage, Source},
-    generator::{Generator, GeneratorState, Watch, plan::Rules, summary::Figures},
+    generator::{Generator, GeneratorState, Watch, input::Rules, summary::Figures},
     ids::{BlockNumber, EventId, OrderUid, WallTime},
     ledger::{Change, FlashLoanRecord, LogEntry, OrderEvents, OwnerRecord, Policy, Record},
     obstacles::obstacle::Obstacle,

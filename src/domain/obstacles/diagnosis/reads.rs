@@ -7,7 +7,7 @@ use alloy::{
     sol_types::SolCall,
 };
 
-use crate::domain::generator::{plan::LARGE_INPUT_BYTES, poll::CallOutcome};
+use crate::domain::generator::{input::LARGE_INPUT_BYTES, poll::CallOutcome};
 
 /// An honest answer holds little more than the generator's input.
 const LARGE_ANSWER_BYTES: usize = 2 * LARGE_INPUT_BYTES;

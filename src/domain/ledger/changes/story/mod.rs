@@ -12,7 +12,7 @@ use super::{
 use crate::domain::{
     chain::blocks::Block,
     facts::Trade,
-    generator::{Generator, GeneratorStatus, history::Stretch, lifecycle::LifecycleState},
+    generator::{Generator, GeneratorStatus, authorisation::AuthorisationPeriod, lifecycle::LifecycleState},
     ids::{EventId, OrderUid},
     ledger::{OrderEvents, rows::Rows},
     obstacles::obstacle::Obstacle,
@@ -300,7 +300,7 @@ fn trade_key(trade: &Trade) -> EventKey {
 }
 
 /// A return is named after the read that found it, so that a reorg which loses that read takes the event back.
-fn return_key(id: &EventId, stretch: &Stretch) -> EventKey {
+fn return_key(id: &EventId, stretch: &AuthorisationPeriod) -> EventKey {
     EventKey::new(ChangeKind::Created, format_args!("{id} again {}", stretch.first_block))
 }
 

@@ -6,7 +6,7 @@ use alloy::primitives::Address;
 
 use super::Indexer;
 use crate::domain::{
-    facts::{Answer, Enrichment, Facts, OwnerRead, Pass, Route, SignedOrder},
+    facts::{Answer, AnswerSource, Enrichment, Facts, OwnerRead, Pass, SignedOrder},
     ids::{OrderUid, Timestamp, WallTime},
     ledger::simulation::world::{REORG_WINDOW, World},
     orderbook::trust::{Cached, Trust},
@@ -27,12 +27,14 @@ impl Indexer {
             let age = cached.map(|(row, trust)| (trust, Some(row.fetched_at).cmp(&job.book_fetched_at)));
             let is_final = age.is_some_and(|(trust, age)| trust == Trust::Trusted && age.is_ge());
             if is_final || age.is_some_and(|(trust, age)| trust == Trust::Soft && age.is_gt()) {
-                answers.extend(cached.map(|row| Answer::from_row(&row, Route::Cache, world.head().block.timestamp)));
+                answers.extend(
+                    cached.map(|row| Answer::from_row(&row, AnswerSource::Cache, world.head().block.timestamp)),
+                );
             }
             unanswered.extend((!is_final).then_some(job.order_uid));
         }
         let has_served = self.report(world, Facts { answers, ..Facts::default() });
-        let fetched = self.fetch(world, unanswered, Route::ByUids);
+        let fetched = self.fetch(world, unanswered, AnswerSource::ByUids);
         self.report(world, fetched) || has_served
     }
 
@@ -46,7 +48,7 @@ impl Indexer {
         let (waiting, head) = (self.index.to_search(owner), world.head().block);
         let listed = world.orderbook.orders.keys().copied().filter(|uid| uid.owner() == owner);
         let lacking = waiting.orders.into_iter().filter(|uid| !world.orderbook.lists(*uid));
-        let fetched = self.fetch(world, listed.chain(lacking).collect(), Route::Account);
+        let fetched = self.fetch(world, listed.chain(lacking).collect(), AnswerSource::Account);
         let pass = Pass {
             began_block: head.number,
             began_at: head.timestamp,
@@ -72,7 +74,7 @@ impl Indexer {
         self.report(world, Facts { enrichments, ..Facts::default() })
     }
 
-    fn fetch(&mut self, world: &World, uids: Vec<OrderUid>, route: Route) -> Facts {
+    fn fetch(&mut self, world: &World, uids: Vec<OrderUid>, route: AnswerSource) -> Facts {
         let (now, asked_at, mut facts) = (WallTime(world.now), world.head().block.timestamp, Facts::default());
         for uid in uids {
             let Some(listing) = world.listing(uid) else {

@@ -10,7 +10,7 @@ use crate::domain::{
 
 /// Each field is `None` where the order type does not fix it. Amounts are those of one order.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Goal {
+pub struct OrderTerms {
     pub sell_token: Option<Address>,
     pub buy_token: Option<Address>,
     pub kind: Option<OrderKind>,
@@ -22,7 +22,7 @@ pub struct Goal {
     pub cadence: Option<Cadence>,
 }
 
-impl Goal {
+impl OrderTerms {
     pub fn of_schedule(schedule: &Schedule) -> Self {
         let (order, starts_at) = schedule.part(0);
         Self {

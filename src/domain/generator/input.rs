@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::{
-    goal::Goal,
     order_types::{Input, OrderType, Orders},
+    terms::OrderTerms,
 };
 use crate::domain::{ids::Timestamp, part::order::Schedule};
 
@@ -43,7 +43,7 @@ pub struct Decoding {
 }
 
 #[derive(Default)]
-pub struct Plan {
+pub struct DecodedInput {
     pub decoding: Decoding,
     pub uses_cabinet: bool,
     pub polled: bool,
@@ -55,10 +55,10 @@ pub struct Plan {
     /// No order of this generator can trade later than this.
     pub alive_until: Timestamp,
     pub schedule: Option<Schedule>,
-    pub goal: Goal,
+    pub goal: OrderTerms,
 }
 
-impl Plan {
+impl DecodedInput {
     /// `flood` is the budget that this generator is over, if any.
     pub fn new(order_type: OrderType, input: &Input<'_>, flood: Option<LimitHit>, rules: Rules) -> Self {
         let mut plan = Self::default();
@@ -92,8 +92,8 @@ impl Plan {
     ) -> Self {
         let mut plan = self;
         plan.goal = match &orders {
-            Orders::Precomputed(schedule) => Goal::of_schedule(schedule),
-            _ => plan.decoding.decoded_params.as_ref().map(Goal::of_params).unwrap_or_default(),
+            Orders::Precomputed(schedule) => OrderTerms::of_schedule(schedule),
+            _ => plan.decoding.decoded_params.as_ref().map(OrderTerms::of_params).unwrap_or_default(),
         };
         match orders {
             Orders::Rejected(reason) => plan.decoding.invalid_reason = Some(reason),

@@ -4,9 +4,9 @@ use alloy::primitives::U256;
 
 use super::{
     Generator, GeneratorState, INPUT_AT_HAND,
-    history::{Lapse, LapseCause, Start},
+    authorisation::{LapseCause, Start, UnauthorisedPeriod},
+    input::{DecodedInput, LimitHit, Rules},
     order_types::Input,
-    plan::{LimitHit, Plan, Rules},
 };
 use crate::domain::{
     ids::{Amount, Timestamp},
@@ -17,7 +17,7 @@ use crate::domain::{
 const MOST_EARLIER_STARTS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Outline {
+pub struct DerivedSchedule {
     /// Its orders are found by asking the handler, and not computed from its input.
     pub polled: bool,
     /// Its past orders must be searched for among its owner's.
@@ -29,8 +29,8 @@ pub struct Outline {
     pub start: Option<Amount>,
     pub cadence: Option<Cadence>,
     /// The last belongs to the start in force, unless the contract refuses that start.
-    pub segments: Vec<Segment>,
-    pub lapses: Vec<Lapse>,
+    pub segments: Vec<PartRange>,
+    pub lapses: Vec<UnauthorisedPeriod>,
     /// When the last window under the start in force closes.
     pub last_valid_to: Timestamp,
     /// None of its orders can trade later than this, under any start.
@@ -39,28 +39,28 @@ pub struct Outline {
 
 /// The precomputed orders under one start time.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Segment {
+pub struct PartRange {
     pub first_valid_to: Timestamp,
     pub count: u32,
     /// No read of the contract gave this start. It is inferred from orders.
     pub inferred: bool,
     /// Set once another start has taken over.
-    pub superseded: Option<Lapse>,
+    pub superseded: Option<UnauthorisedPeriod>,
 }
 
 impl Generator {
     /// What its input yields if it starts with its creation, and no budget holds it back.
-    pub fn plan_from_creation(&self, rules: Rules) -> Plan {
+    pub fn plan_from_creation(&self, rules: Rules) -> DecodedInput {
         self.plan(U256::from(self.state.block_timestamp.0), None, rules)
     }
 
-    fn plan(&self, start: U256, limit: Option<LimitHit>, rules: Rules) -> Plan {
+    fn plan(&self, start: U256, limit: Option<LimitHit>, rules: Rules) -> DecodedInput {
         let input = self.input(&self.static_input, start);
-        let plan = Plan::new(self.order_type, &input, limit, rules);
+        let plan = DecodedInput::new(self.order_type, &input, limit, rules);
         // An input that was loaded in part fails to decode, although the whole one did.
         let is_cut_short = self.static_input.len() == INPUT_AT_HAND && !self.undecodable;
         if is_cut_short && plan.decoding.decode_error.is_some() {
-            return Plan::polled(self.order_type, &input, limit, rules);
+            return DecodedInput::polled(self.order_type, &input, limit, rules);
         }
         plan
     }
@@ -68,7 +68,7 @@ impl Generator {
     /// Decodes the whole input, which only its event has.
     pub fn decode(&mut self, static_input: &[u8], rules: Rules) {
         let start = self.state.outline.start.map_or(U256::from(self.state.block_timestamp.0), |start| start.0);
-        let decoding = Plan::new(self.order_type, &self.input(static_input, start), None, rules).decoding;
+        let decoding = DecodedInput::new(self.order_type, &self.input(static_input, start), None, rules).decoding;
         self.undecodable = decoding.decode_error.is_some();
         self.new_decoding = Some(decoding);
     }
@@ -78,9 +78,9 @@ impl Generator {
     }
 }
 
-impl Outline {
+impl DerivedSchedule {
     /// Also gives what the input means under the start in force.
-    pub fn derive(generator: &Generator, rules: Rules) -> (Self, Plan) {
+    pub fn derive(generator: &Generator, rules: Rules) -> (Self, DecodedInput) {
         let GeneratorState { history, block_timestamp: created_at, .. } = &generator.state;
         let assumed = generator.plan_from_creation(rules);
         let (wanted_parts, assumed_end) = (assumed.wanted_parts, assumed.alive_until);
@@ -97,14 +97,15 @@ impl Outline {
         let is_as_assumed = limit.is_none() && start == U256::from(created_at.0);
         let plan = if is_as_assumed { assumed } else { generator.plan(start, limit, rules) };
 
-        let current = plan.schedule.as_ref().map(|schedule| Segment {
+        let current = plan.schedule.as_ref().map(|schedule| PartRange {
             first_valid_to: schedule.first_valid_to(),
             count: schedule.count(),
             inferred: starts.last().is_some_and(|start| start.inferred),
             superseded: None,
         });
         let segments = cadence.map_or_else(|| Vec::from_iter(current), |cadence| segments(&starts, cadence, current));
-        let end_of = |segment: &Segment| Some(cadence?.after(segment.first_valid_to, segment.count.saturating_sub(1)));
+        let end_of =
+            |segment: &PartRange| Some(cadence?.after(segment.first_valid_to, segment.count.saturating_sub(1)));
         let mut lapses = history.lapses(*created_at);
         if generator.merkle_root.is_some() {
             // A leaf cannot be removed without an event, so it was authorised right up to its next creation.
@@ -136,7 +137,7 @@ impl Outline {
     }
 
     /// The loss of authorisation that it has not come back from.
-    pub fn ending(&self) -> Option<Lapse> {
+    pub fn ending(&self) -> Option<UnauthorisedPeriod> {
         self.lapses.last().copied().filter(|lapse| lapse.until.is_none())
     }
 
@@ -154,11 +155,11 @@ impl Outline {
         })
     }
 
-    pub fn segment_of(&self, valid_to: Timestamp) -> Option<&Segment> {
+    pub fn segment_of(&self, valid_to: Timestamp) -> Option<&PartRange> {
         self.segments.iter().rev().find(|segment| self.index_in(segment, valid_to).is_some())
     }
 
-    fn index_in(&self, segment: &Segment, valid_to: Timestamp) -> Option<u32> {
+    fn index_in(&self, segment: &PartRange, valid_to: Timestamp) -> Option<u32> {
         match self.cadence {
             Some(cadence) => Cadence { count: segment.count, ..cadence }.index(segment.first_valid_to, valid_to),
             None => (segment.first_valid_to == valid_to).then_some(0),
@@ -174,7 +175,7 @@ impl Outline {
     }
 
     /// The time without authorisation in which a window closes, if there is one.
-    pub fn cut(&self, valid_to: Timestamp) -> Option<Lapse> {
+    pub fn cut(&self, valid_to: Timestamp) -> Option<UnauthorisedPeriod> {
         let restart = self.segment_of(valid_to).and_then(|segment| segment.superseded);
         self.lapses.iter().copied().chain(restart).filter(|lapse| lapse.cuts(valid_to)).min_by_key(|lapse| lapse.by)
     }
@@ -182,16 +183,17 @@ impl Outline {
 
 impl GeneratorState {
     /// Takes on a newly derived schedule, and marks the work that the change leaves to do. Gives the old one.
-    pub fn adopt(&mut self, outline: Outline) -> Outline {
+    pub fn adopt(&mut self, outline: DerivedSchedule) -> DerivedSchedule {
         let old = std::mem::replace(&mut self.outline, outline);
         let (new, due) = (&self.outline, &mut self.due);
-        let orders = |outline: &Outline| Vec::from_iter(outline.segments.iter().map(|s| (s.first_valid_to, s.count)));
+        let orders =
+            |outline: &DerivedSchedule| Vec::from_iter(outline.segments.iter().map(|s| (s.first_valid_to, s.count)));
         if orders(&old) != orders(new) {
             due.offer_parts_again();
             (self.expanded, self.twin_orders) = Default::default();
         }
         self.expanded |= new.total_parts() == 0;
-        if old == Outline::default() {
+        if old == DerivedSchedule::default() {
             return old;
         }
         if old.segments != new.segments || old.polled != new.polled {
@@ -219,14 +221,15 @@ impl GeneratorState {
 }
 
 /// An earlier start keeps the parts that had opened when it was last seen, unless a later one yields them too.
-fn segments(starts: &[Start], cadence: Cadence, current: Option<Segment>) -> Vec<Segment> {
+fn segments(starts: &[Start], cadence: Cadence, current: Option<PartRange>) -> Vec<PartRange> {
     let mut segments = Vec::from_iter(current);
     for [start, next] in starts.array_windows().rev().take(MOST_EARLIER_STARTS) {
         let Ok(time) = u32::try_from(start.time).map(|time| Timestamp(time.into())) else { continue };
         let by = next.first_seen.max(start.last_seen.next());
-        let superseded = Some(Lapse { cause: LapseCause::Restarted, after: start.last_seen, by, until: None });
+        let superseded =
+            Some(UnauthorisedPeriod { cause: LapseCause::Restarted, after: start.last_seen, by, until: None });
         let first_valid_to = cadence.closing(time);
-        let taken_from = |later: &Segment| {
+        let taken_from = |later: &PartRange| {
             let is_inside = Cadence { count: later.count, ..cadence }.index(later.first_valid_to, first_valid_to);
             is_inside.map(|_| 0).or(cadence.index(first_valid_to, later.first_valid_to))
         };
@@ -234,18 +237,18 @@ fn segments(starts: &[Start], cadence: Cadence, current: Option<Segment>) -> Vec
         let count =
             segments.iter().filter_map(taken_from).fold(cadence.opened(time, start.last_seen).min(fitting), u32::min);
         if count > 0 {
-            segments.insert(0, Segment { first_valid_to, count, inferred: start.inferred, superseded });
+            segments.insert(0, PartRange { first_valid_to, count, inferred: start.inferred, superseded });
         }
     }
     segments
 }
 
 /// The range of `validTo` in which the two lists can cut different parts.
-fn differing_span(old: &[Lapse], new: &[Lapse]) -> Option<(Timestamp, Timestamp)> {
+fn differing_span(old: &[UnauthorisedPeriod], new: &[UnauthorisedPeriod]) -> Option<(Timestamp, Timestamp)> {
     let span = |place: usize| match (old.get(place), new.get(place)) {
         (Some(old), Some(new)) if old == new => None,
         // Each response about a removed TWAP moves its last sign of life, so only the parts in between are revisited.
-        (Some(old), Some(new)) if *old == (Lapse { after: old.after, ..*new }) => {
+        (Some(old), Some(new)) if *old == (UnauthorisedPeriod { after: old.after, ..*new }) => {
             Some((old.after.min(new.after), old.after.max(new.after)))
         }
         (old, new) => Some((old.into_iter().chain(new).map(|lapse| lapse.after).min()?, Timestamp::NEVER)),

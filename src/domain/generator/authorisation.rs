@@ -18,7 +18,7 @@ const MOST_CHANGES: usize = 64;
 
 /// A run of reads that all found the same.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Stretch {
+pub struct AuthorisationPeriod {
     pub authorised: bool,
     /// What the cabinet held, for a generator that takes its start from there.
     pub start: Option<Amount>,
@@ -28,7 +28,7 @@ pub struct Stretch {
     pub last_at: Timestamp,
 }
 
-impl Stretch {
+impl AuthorisationPeriod {
     pub fn agrees_with(&self, read: &Authorisation) -> bool {
         self.authorised == read.authorised && (read.cabinet.is_none() || self.start == read.cabinet)
     }
@@ -36,12 +36,12 @@ impl Stretch {
 
 /// When the first and the last of a run of posted or filled orders opened.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Sighting {
+pub struct ObservedOrders {
     pub first_at: Timestamp,
     pub last_at: Timestamp,
 }
 
-impl Sighting {
+impl ObservedOrders {
     fn spans(&self, change: Timestamp) -> bool {
         self.first_at < change && change <= self.last_at
     }
@@ -59,7 +59,7 @@ pub enum LapseCause {
 
 /// A time without authorisation. Where no event marks its beginning, that is only known to lie between two times.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Lapse {
+pub struct UnauthorisedPeriod {
     pub cause: LapseCause,
     /// It counts as authorised up to and including this time.
     pub after: Timestamp,
@@ -69,7 +69,7 @@ pub struct Lapse {
     pub until: Option<Timestamp>,
 }
 
-impl Lapse {
+impl UnauthorisedPeriod {
     /// Whether a window that closes at `valid_to` closes in this lapse.
     pub fn cuts(&self, valid_to: Timestamp) -> bool {
         valid_to > self.after && self.until.is_none_or(|until| valid_to < until)
@@ -87,23 +87,23 @@ pub struct Start {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct History {
-    pub stretches: Vec<Stretch>,
-    pub sightings: Vec<Sighting>,
+pub struct Authorisations {
+    pub stretches: Vec<AuthorisationPeriod>,
+    pub sightings: Vec<ObservedOrders>,
     /// For a Merkle leaf, the times under other roots.
-    pub root_lapses: Vec<Lapse>,
+    pub root_lapses: Vec<UnauthorisedPeriod>,
     /// When an event created the same order again. From then on the contract speaks of that one.
     pub replaced_at: Option<Timestamp>,
 }
 
-impl History {
+impl Authorisations {
     /// A read from before the latest one changes nothing.
     pub fn record(&mut self, read: &Authorisation) {
         let Authorisation { authorised, cabinet, block_number, block_timestamp, .. } = *read;
         match self.stretches.last_mut() {
             Some(last) if block_number < last.last_block => {}
             Some(last) if last.agrees_with(read) => (last.last_block, last.last_at) = (block_number, block_timestamp),
-            _ => self.stretches.push(Stretch {
+            _ => self.stretches.push(AuthorisationPeriod {
                 authorised,
                 start: cabinet,
                 first_block: block_number,
@@ -127,15 +127,18 @@ impl History {
     /// time can yield share a sighting.
     pub fn sight(&mut self, time: Timestamp, cadence: Option<Cadence>) {
         let changes = Vec::from_iter(self.changes());
-        let widened = |seen: &Sighting| Sighting { first_at: seen.first_at.min(time), last_at: seen.last_at.max(time) };
-        let takes = |seen: &&mut Sighting| {
-            let wider @ Sighting { first_at, last_at } = widened(seen);
+        let widened = |seen: &ObservedOrders| ObservedOrders {
+            first_at: seen.first_at.min(time),
+            last_at: seen.last_at.max(time),
+        };
+        let takes = |seen: &&mut ObservedOrders| {
+            let wider @ ObservedOrders { first_at, last_at } = widened(seen);
             let in_step = |cadence: Cadence| [time, last_at].iter().all(|at| cadence.index(first_at, *at).is_some());
             cadence.is_none_or(in_step) && !changes.iter().any(|change| wider.spans(*change))
         };
         match self.sightings.iter_mut().find(takes) {
             Some(seen) => *seen = widened(seen),
-            None => self.sightings.push(Sighting { first_at: time, last_at: time }),
+            None => self.sightings.push(ObservedOrders { first_at: time, last_at: time }),
         }
         self.sightings.sort_by_key(|seen| seen.first_at);
         keep_latest(&mut self.sightings);
@@ -161,7 +164,7 @@ impl History {
         for RootSet { root, block_timestamp: by, .. } in roots.into_iter().filter(|set| set.event_id > *leaf) {
             match self.root_lapses.last_mut().filter(|lapse| lapse.until.is_none()) {
                 Some(open) if *root == own => open.until = Some(*by),
-                None if *root != own => self.root_lapses.push(Lapse {
+                None if *root != own => self.root_lapses.push(UnauthorisedPeriod {
                     cause: LapseCause::RootReplaced,
                     after: by.previous(),
                     by: *by,
@@ -174,10 +177,10 @@ impl History {
     }
 
     /// The stretches that are about this generator, and not about a later creation of it.
-    fn own_stretches(&self) -> impl Iterator<Item = Stretch> + Clone {
+    fn own_stretches(&self) -> impl Iterator<Item = AuthorisationPeriod> + Clone {
         let end = self.replaced_at.unwrap_or(Timestamp(u64::MAX));
         let own = self.stretches.iter().filter(move |stretch| stretch.first_at < end);
-        own.map(move |stretch| Stretch { last_at: stretch.last_at.min(end.previous()), ..*stretch })
+        own.map(move |stretch| AuthorisationPeriod { last_at: stretch.last_at.min(end.previous()), ..*stretch })
     }
 
     /// The latest read that found it authorised.
@@ -193,7 +196,7 @@ impl History {
 
     /// The block of that read. A run of reads that goes on past a later creation does not count.
     pub fn authorised_in(&self) -> Option<BlockNumber> {
-        let is_own = |stretch: &&Stretch| self.replaced_at.is_none_or(|end| stretch.last_at < end);
+        let is_own = |stretch: &&AuthorisationPeriod| self.replaced_at.is_none_or(|end| stretch.last_at < end);
         self.stretches.iter().filter(is_own).rfind(|stretch| stretch.authorised).map(|stretch| stretch.last_block)
     }
 
@@ -202,7 +205,7 @@ impl History {
     }
 
     /// In order of time. Only the last can be without an end.
-    pub fn lapses(&self, created_at: Timestamp) -> Vec<Lapse> {
+    pub fn lapses(&self, created_at: Timestamp) -> Vec<UnauthorisedPeriod> {
         let mut lapses = self.root_lapses.clone();
         let nexts = self.own_stretches().skip(1).map(Some).chain([None]);
         for (gone, next) in self.own_stretches().zip(nexts).filter(|(stretch, _)| !stretch.authorised) {
@@ -236,14 +239,14 @@ impl History {
         created_at: Timestamp,
         (by, found_in): (Timestamp, Option<BlockNumber>),
         until: Option<Timestamp>,
-    ) -> Lapse {
+    ) -> UnauthorisedPeriod {
         if self.own_stretches().any(|read| read.authorised && Some(read.last_block.plus(1)) == found_in) {
-            return Lapse { cause, after: by.previous(), by, until };
+            return UnauthorisedPeriod { cause, after: by.previous(), by, until };
         }
         let reads = self.own_stretches().filter(|stretch| stretch.authorised && stretch.first_at <= by);
         let orders = self.sighting_times().filter(|time| *time <= by || until.is_none());
         let last_sign = reads.map(|stretch| stretch.last_at).chain(orders).fold(created_at, Timestamp::max);
-        Lapse { cause, after: last_sign.min(by.previous()), by, until }
+        UnauthorisedPeriod { cause, after: last_sign.min(by.previous()), by, until }
     }
 
     /// The start times that reads or orders speak for, the one in force last. Without a `cadence`, only reads count.
@@ -301,8 +304,8 @@ mod tests {
     const CADENCE: Option<Cadence> = Some(Cadence { interval_seconds: 100, open_seconds: 99, count: 4 });
 
     /// Each read is its time, and the start that it found or `None` for a removal.
-    fn history(reads: &[(u64, Option<u64>)], orders: &[u64]) -> History {
-        let mut history = History::default();
+    fn history(reads: &[(u64, Option<u64>)], orders: &[u64]) -> Authorisations {
+        let mut history = Authorisations::default();
         for &(time, start) in reads {
             history.record(&Authorisation {
                 event_id: EventId::default(),
@@ -316,11 +319,11 @@ mod tests {
         history
     }
 
-    fn cut(history: &History, closings: [u64; 3]) -> [bool; 3] {
+    fn cut(history: &Authorisations, closings: [u64; 3]) -> [bool; 3] {
         closings.map(|valid_to| history.lapses(CREATED).iter().any(|lapse| lapse.cuts(Timestamp(valid_to))))
     }
 
-    fn starts(history: &History) -> Vec<(u64, bool)> {
+    fn starts(history: &Authorisations) -> Vec<(u64, bool)> {
         history.starts(CREATED, CADENCE).iter().map(|start| (start.time.to(), start.inferred)).collect()
     }
 
