@@ -1,14 +1,14 @@
-//! What is wrong with a server right now, in words for the operator.
+//! The current faults of a server, with messages for the operator.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use parking_lot::{Mutex, MutexGuard};
 use tokio::{sync::Notify, time::Instant};
 
-/// A failure that is over within this time is the weather, and not worth anyone's attention.
+/// A failure that ends within this time is routine, and is not reported.
 pub const PATIENCE: Duration = Duration::from_secs(5);
 
-/// A subject is one thing that can work or fail, such as a method on an endpoint. Messages hold no secrets.
+/// Faults by subject. A subject is one thing that can work or fail, such as an RPC method. Messages hold no secrets.
 #[derive(Clone, Default)]
 pub struct Faults {
     by_subject: Arc<Mutex<BTreeMap<String, Fault>>>,
@@ -23,12 +23,12 @@ struct Fault {
 }
 
 impl Faults {
-    /// It counts once the subject has gone on failing for a while.
+    /// Records a failure, which becomes a fault if it is not cleared within [`PATIENCE`].
     pub fn failed(&self, subject: &str, message: String) {
         self.record(subject, message, false);
     }
 
-    /// It counts at once.
+    /// Records a fault that is reported at once.
     pub fn raise(&self, subject: &str, message: String) {
         self.record(subject, message, true);
     }
@@ -51,7 +51,7 @@ impl Faults {
         }
     }
 
-    /// Waits for a fault that counts at once. It is for one listener.
+    /// Waits until a fault is raised. Only one task may wait.
     pub async fn newly_raised(&self) {
         self.newly_raised.notified().await;
     }
@@ -71,14 +71,15 @@ impl Faults {
         self.standing_by_subject().into_values().collect()
     }
 
-    /// Each of these keeps the chain from being ready.
+    /// The faults that are being reported. Each of them keeps the chain from being ready.
     pub fn standing_by_subject(&self) -> BTreeMap<String, String> {
         let (faults, now) = (self.current(), Instant::now());
         let standing = faults.iter().filter(|(_, fault)| fault.counts_from <= now);
         standing.map(|(subject, fault)| (subject.clone(), fault.message.clone())).collect()
     }
 
-    /// After a pause, nothing has been tried for a while, so nothing is known to keep failing. What was raised stays.
+    /// Forgets failures, but keeps raised faults. After a pause nothing has been tried, so we don't know that the
+    /// failures persist.
     pub fn forget_failures(&self) {
         self.current().retain(|_, fault| fault.raised);
     }

@@ -1,4 +1,4 @@
-//! Lets a long wait for a server tell its actor's supervisor that it is not a hang.
+//! Lets an actor show its supervisor that it is waiting for a server and has not hung.
 
 use std::{
     sync::{Arc, Weak},
@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// How often a wait gives a sign of life.
+/// How often a wait sends a heartbeat.
 pub const INTERVAL: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
@@ -16,7 +16,7 @@ pub struct Heartbeat(Arc<Beats>);
 
 struct Beats {
     last: Mutex<Instant>,
-    /// Work that has a heartbeat of its own, for as long as it lasts.
+    /// The heartbeats of the work that runs [`apart`] inside this one. Each is dropped when its work ends.
     parts: Mutex<Vec<Weak<Beats>>>,
     whole: Option<Heartbeat>,
 }
@@ -68,7 +68,8 @@ pub async fn apart<F: Future>(work: F) -> F::Output {
     Heartbeat::within(CURRENT.try_with(Heartbeat::clone).ok()).scope(work).await
 }
 
-/// Awaits something that has its own time limit, or whose end is up to a supervised actor.
+/// Awaits `wait` and sends heartbeats meanwhile. Use it only for something that has its own time limit, or that depends
+/// on a supervised actor.
 pub async fn waiting<F: Future>(wait: F) -> F::Output {
     tokio::pin!(wait);
     loop {

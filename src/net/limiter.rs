@@ -1,7 +1,7 @@
-//! Paces requests to one server: urgent ones first, at a rate learnt from its refusals.
+//! Paces requests to one server. Urgent ones go first, at a rate that is learnt from the server's 429 responses.
 //!
-//! At each 429 the server's allowance is used up. So what it accepted between two of them, divided by
-//! the time, is its rate. We go on just under that, and creep upwards until it refuses again.
+//! At each 429 the server's allowance is used up. So the calls accepted between two of them, divided by the time
+//! between them, give its rate. We continue just under that rate, and raise it slowly until the next 429.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use super::heartbeat;
 pub enum Lane {
     /// The tip of the chain.
     Live,
-    /// History that other history waits for.
+    /// Historical data that other work depends on, so it goes before `Bulk`.
     Backlog,
     Bulk,
     /// Work that nothing waits for.
@@ -22,32 +22,34 @@ pub enum Lane {
 }
 
 const LANES: usize = 4;
-/// Requests in flight that only the live lane may use.
+/// The live lane may have this many requests in flight beyond the usual limit.
 const LIVE_RESERVE: usize = 4;
-/// After this many live requests in a row, one from history goes, so that a busy tip cannot starve it.
+/// After this many live requests in a row, one for history is sent, so that a busy tip cannot starve the backfill.
 const LIVE_STREAK: usize = 4;
-/// Time not used lately may be made up for, up to this much.
+/// After a quiet spell, a burst may use this much of the unused time.
 const BURST: Duration = Duration::from_millis(250);
-/// A stated limit is kept in every second, so under it only a timer's lateness is made up for.
+/// A configured limit must hold in every second, so there the burst only makes up for a late timer.
 const BURST_AT_CEILING: Duration = Duration::from_millis(10);
 const UNDER_THE_LIMIT: f64 = 0.96;
-/// One refusal may be a fluke, so it cuts the rate no further than this.
+/// One refusal may be a fluke, so the new rate is at least this fraction of the old one.
 const SMALLEST_CUT: f64 = 0.7;
 const LOWEST_FIRST_GUESS: f64 = 5.0;
 const LOWEST_RATE: f64 = 0.1;
-/// Idle work takes this share of the rate, or of the guess beside it, so that it never causes a refusal.
+/// Idle work uses only this fraction of the rate, so that it never causes a refusal. `IDLE_GUESS` is the rate assumed
+/// until one is known.
 const IDLE_SHARE: f64 = 0.8;
 const IDLE_GUESS: f64 = 20.0;
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const LONGEST_GUESSED_PAUSE: Duration = Duration::from_secs(60);
-/// A longer run of refusals is not about our pace: it cuts the rate no further, and lengthens the pauses.
+/// Only the first refusals in a row lower the rate. Later ones are not about our pace, and lengthen the pause instead.
 const TELLING_REFUSALS: u32 = 3;
-/// A firewall counts refusals, so a long run of them is spaced up to this far, whatever the server asks for.
+/// Firewalls count refused requests, so in a long run of refusals the pause grows to this, even if the server asks for
+/// less.
 const LONGEST_STRETCHED_PAUSE: Duration = Duration::from_secs(16);
-/// After a firewall's block. It doubles while the block lasts.
+/// The pause after a firewall has blocked us. It doubles while the block lasts.
 const FIRST_BLOCKED_PAUSE: Duration = Duration::from_secs(10);
 const MOST_BLOCKED_DOUBLINGS: u32 = 4;
-/// Older counts say nothing of the server's limit now.
+/// Calls older than this say nothing about the server's current limit.
 const MEMORY: Duration = Duration::from_secs(120);
 
 pub struct Limiter {
@@ -86,11 +88,11 @@ impl State {
         self.rate(self.resumed_at)
     }
 
-    /// Works the server's rate out, now that it has refused a request of this many calls.
+    /// Estimates the server's rate, now that it has refused a request of `refused_calls` calls.
     fn learn_rate(&mut self, refused_calls: f64, now: Instant) {
         let (accepted, elapsed) = (self.accepted - refused_calls, (now - self.counting_since).as_secs_f64());
         let rate = match self.rate(now) {
-            // The first rush also spent an allowance that had built up, about a second's worth.
+            // The first burst also used an allowance that had built up, which we assume to be one second's worth.
             None => (accepted / (elapsed + 1.0)).max(LOWEST_FIRST_GUESS),
             Some(tried) => (accepted / elapsed.max(1.0))
                 .clamp(SMALLEST_CUT * tried.min(2.0 * self.steady_rate().unwrap_or(tried)), tried),
@@ -127,11 +129,11 @@ impl Limiter {
     }
 
     pub fn set_ceiling(&self, per_minute: Option<u32>) {
-        // The margin keeps a burst from tipping any one minute over.
+        // Stay 2% under the limit, so that a burst cannot exceed it in any one minute.
         self.state.lock().ceiling = per_minute.map(|limit| f64::from(limit) / 60.0 * 0.98);
     }
 
-    /// Calls a second, once there is a limit.
+    /// The calls per second that are allowed. `None` if no limit is configured or learnt.
     pub fn rate(&self) -> Option<f64> {
         self.state.lock().rate(Instant::now())
     }
@@ -163,11 +165,11 @@ impl Limiter {
         .await
     }
 
-    /// Fails with the time to try again, if that is known.
+    /// Takes a permit if one is free. Otherwise returns the time to try again, if that is known.
     fn try_acquire(&self, lane: Lane, calls: f64) -> Result<Permit<'_>, Option<Instant>> {
         let (mut state, now) = (self.state.lock(), Instant::now());
         let room = match lane {
-            // One request is enough to learn whether a block is over.
+            // While a firewall blocks us, send one request at a time to see whether the block has ended.
             _ if state.blocks_in_a_row > 0 => 1,
             Lane::Live => self.max_in_flight + LIVE_RESERVE,
             _ => self.max_in_flight,
@@ -191,7 +193,7 @@ impl Limiter {
             state.next_idle =
                 now + Duration::from_secs_f64(calls / (IDLE_SHARE * state.steady_rate().unwrap_or(IDLE_GUESS)));
         }
-        // Until the first refusal, only the latest rush tells us anything.
+        // Until the first refusal, only the latest burst says anything about the limit.
         let memory = if state.learnt.is_some() { MEMORY } else { Duration::from_secs(2) };
         if now - state.counting_since > 2 * memory {
             state.accepted *= memory.div_duration_f64(now - state.counting_since);
@@ -229,12 +231,12 @@ pub struct Permit<'a> {
 }
 
 impl Permit<'_> {
-    /// The server said that we are too fast.
+    /// Records that the server rate-limited this request. The lanes pause, and the rate is lowered.
     pub fn refused(mut self, retry_after: Option<Duration>) {
         self.refused = true;
         let (mut state, now) = (self.limiter.state.lock(), Instant::now());
         if self.sent_at < state.resumed_at {
-            // It was already under way when another request was refused.
+            // This request was sent before the current pause began, so its refusal tells us nothing new.
             return;
         }
         let doubled = |times: u32| Duration::from_secs(1 << times.min(6));
@@ -248,7 +250,8 @@ impl Permit<'_> {
         state.pause(pause, now);
     }
 
-    /// The server's firewall has shut us out. Asking on would prolong that.
+    /// Records that the server's firewall has blocked us. We pause for longer, since more requests would prolong the
+    /// block.
     pub fn blocked(mut self, retry_after: Option<Duration>) {
         self.refused = true;
         let (mut state, now) = (self.limiter.state.lock(), Instant::now());
@@ -315,7 +318,7 @@ mod tests {
         assert!(sent.windows(6).all(|run| run[5] - run[0] >= Duration::from_secs(1)));
     }
 
-    /// Sixteen clients meet `refuse` for two minutes. Gives the number of requests that they sent.
+    /// Runs sixteen clients for two minutes, and ends each request with `refuse`. Returns the number of requests sent.
     async fn shut_out(limiter: &Limiter, refuse: fn(Permit<'_>)) -> usize {
         let sent = Cell::new(0);
         let client = async |_| {

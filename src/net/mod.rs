@@ -56,7 +56,7 @@ pub enum TransportError {
     Failed(String),
 }
 
-/// `url` is the secret to keep out of the error.
+/// Converts a request's error, and removes the secrets of `url` from its message.
 pub fn failure(error: reqwest::Error, url: &SecretUrl) -> TransportError {
     if error.is_timeout() && !error.is_connect() {
         return TransportError::Timeout;

@@ -1,7 +1,7 @@
-//! One client's own allowance at a server, within the limits that it shares with other clients.
+//! One client's rate limit at a server, inside the limit that it shares with other clients.
 //!
-//! A client queues its requests by itself, and lets one of each kind into the shared queue. So clients take turns,
-//! however long the backlog of any one.
+//! Each client has its own queues, and lets only one request of each kind into the shared queue. So clients take turns,
+//! however long the backlog of any one of them is.
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,7 +14,7 @@ pub struct Share {
     shared: Arc<Limiter>,
     live: Mutex<()>,
     history: Mutex<()>,
-    /// One bulk request at a time queues among the client's backlog.
+    /// Lets only one bulk request at a time into the `history` queue, so that backlog requests go first.
     bulk: Mutex<()>,
     idle: Mutex<()>,
     history_in_flight: Semaphore,
@@ -28,12 +28,12 @@ pub struct SharePermit<'a> {
 }
 
 impl SharePermit<'_> {
-    /// The server said that this client is too fast. The others go on.
+    /// Records that the server rate-limited this client. The other clients continue.
     pub fn refused(self, retry_after: Option<Duration>) {
         self.own.refused(retry_after);
     }
 
-    /// The server's firewall has shut our address out, so all clients pause.
+    /// Records that the server's firewall has blocked our address, so all clients pause.
     pub fn blocked(self, retry_after: Option<Duration>) {
         self.shared.blocked(retry_after);
     }
@@ -69,7 +69,7 @@ impl Share {
             let (queue, lane) = match lane {
                 Lane::Live => (&self.live, lane),
                 Lane::Idle => (&self.idle, lane),
-                // Between clients, neither kind of history outranks the other.
+                // The shared limiter treats both lanes of history alike, so that one client cannot starve another.
                 Lane::Backlog | Lane::Bulk => (&self.history, Lane::Backlog),
             };
             let _first = queue.lock().await;

@@ -1,4 +1,4 @@
-//! What following a chain costs in calls: expected from its settings, and measured.
+//! The number of RPC calls that following a chain costs, both estimated from its settings and measured.
 
 use std::{
     collections::{BTreeMap, VecDeque},
@@ -11,14 +11,14 @@ use tokio::time::Instant;
 use crate::{config::ChainConfig, domain::ids::ChainId};
 
 const MONTH: Duration = Duration::from_hours(30 * 24);
-/// Where each block is polled for, about one poll in four comes too soon.
+/// Without a socket we poll for each block, and about one poll in four comes before the block exists.
 const POLLS_PER_BLOCK: f64 = 1.3;
-/// Final blocks are read again every so many steps, but at least this often.
+/// Finalised blocks are read a second time every 24 steps, or every two minutes if that is sooner.
 const STEPS_PER_FINAL_LOOK: u32 = 24;
 const LONGEST_FINAL_LOOK_INTERVAL: Duration = Duration::from_secs(120);
 const MEASURED_OVER: Duration = Duration::from_secs(300);
 
-/// An estimate for a chain at its tip that has active orders, but not more than one turn of a handler takes.
+/// The estimated calls per month for a synced chain, assuming that its active orders fit into one turn of a handler.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct MonthlyCalls {
     /// `eth_getBlockByNumber`
@@ -38,9 +38,9 @@ impl MonthlyCalls {
         let headers_per_step = match (is_stepped, has_socket) {
             (false, true) => 0.0,
             (false, false) => POLLS_PER_BLOCK,
-            // The witness that goes with a range of logs.
+            // One header is fetched with each range of logs, as proof that the node had the range.
             (true, true) => 1.0,
-            // Also the head, and our tip, to see that it is still on the chain.
+            // Besides that header, we fetch the head, and our stored tip to see that it was not reorged.
             (true, false) => 3.0,
         };
         // One multicall reads the orders' state. Another looks for obstacles, in every second block.
@@ -87,7 +87,8 @@ pub(super) fn count_calls(chain: ChainId, calls: usize) {
     METERS.lock().entry(chain).or_insert_with(|| Meter { since: Instant::now(), seconds: VecDeque::new() }).add(calls);
 }
 
-/// This process's calls for the chain over the last five minutes, batch members included. `None` if it never made one.
+/// The calls per minute that this process made for the chain over the last five minutes. Each member of a batch counts.
+/// `None` if it has made no call.
 pub fn calls_per_minute(chain: ChainId) -> Option<u64> {
     METERS.lock().get_mut(&chain).map(Meter::per_minute)
 }

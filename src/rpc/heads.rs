@@ -1,4 +1,4 @@
-//! The newest block, the newest final one, and blocks that are proven to be of our chain.
+//! Reads the latest block and the finalised block, and proves that a block belongs to our chain.
 
 use std::time::Duration;
 
@@ -12,9 +12,9 @@ use crate::{
     net::Lane,
 };
 
-/// The newest block of a live chain is this close to our clock, whatever the gaps between blocks and the clock's error.
+/// The head of a live chain is at most this far from our clock, allowing for gaps between blocks and for clock error.
 const CURRENT_SECONDS: u64 = 60;
-/// No real block is dated this far ahead.
+/// A block dated further ahead of our clock than this is not trusted.
 const FUTURE_SECONDS: u64 = 15;
 
 /// Two healthy endpoints can be this far apart, because blocks and our requests take time to reach them.
@@ -29,7 +29,7 @@ pub fn is_ahead_of_the_clock(block: Block) -> bool {
 }
 
 impl Rpc {
-    /// With `compare`, every endpoint is asked, and those that are behind lose their place.
+    /// The latest header. With `compare`, every endpoint is asked first, and we fail over from those that are behind.
     pub async fn latest(&self, compare: bool) -> Result<Header, RpcError> {
         self.calls.forget_abandoned_failure();
         if compare && self.endpoints.len() > 1 {
@@ -39,7 +39,7 @@ impl Rpc {
         self.send(route, 1, async |endpoint, failures| self.latest_of(endpoint, failures).await).await
     }
 
-    /// Records that the usual endpoint has served a block that we learnt of elsewhere.
+    /// Records that the preferred endpoint has this block, when the block was announced by a socket.
     pub fn note_head(&self, number: BlockNumber) {
         let endpoint = self.usual();
         if endpoint.state().head < number {
@@ -50,12 +50,12 @@ impl Rpc {
     async fn compare_heads(&self) {
         let heads = self.endpoints.iter().map(async |endpoint| (endpoint, self.latest_of(endpoint, 0).await));
         let heads = join_all(heads).await;
-        // By time first, because a false head can have any number.
+        // Compare times before numbers, because a false head can have any number.
         let blocks = heads.iter().filter_map(|(_, head)| Some(head.as_ref().ok()?.block()));
         let best = blocks.max_by_key(|block| (is_current(*block), block.timestamp, block.number)).unwrap_or_default();
         let spread = self.config.blocks_in(HEALTHY_SPREAD);
         for (endpoint, head) in heads {
-            // An endpoint whose head stands still is not merely slow to hear of new blocks.
+            // An endpoint whose head has stopped moving gets no allowance for network delay.
             let is_frozen = endpoint.state().head_since.elapsed() >= HEALTHY_SPREAD;
             let tolerated = if is_frozen { 1 } else { spread.max(1) };
             match head.map(|head| head.block()) {
@@ -78,7 +78,7 @@ impl Rpc {
         Ok(header)
     }
 
-    /// By the `finalized` tag, or by depth where a node refuses the tag.
+    /// The newest finalised block. If the node refuses the `finalized` tag, the chain's configured depth is used.
     pub async fn finalized(&self, head: BlockNumber) -> BlockNumber {
         let by_depth = head.minus(self.config.finality_depth());
         let tagged =
@@ -87,7 +87,8 @@ impl Rpc {
         tagged.filter(|number| (BlockNumber(1)..=head).contains(number)).unwrap_or(by_depth)
     }
 
-    /// A block from a node that gave our chain's id in the same request, or without batches just before and after.
+    /// Fetches a block together with the node's chain id, to prove that it is of our chain. Both go in one batch. If
+    /// the endpoint takes no batches, the id is checked just before and just after.
     pub async fn proven_block(&self, number: BlockNumber) -> Result<Block, RpcError> {
         let calls = [Call::chain_id(), Call::header_at(number)];
         let request = async |endpoint: &Endpoint, failures| {

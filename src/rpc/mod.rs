@@ -38,14 +38,14 @@ pub struct Rpc {
     config: Arc<ChainConfig>,
     client: reqwest::Client,
     endpoints: Vec<Endpoint>,
-    /// The index of the endpoint that history last came from.
+    /// The index of the endpoint that last served historical logs. The next requests are sized to its limits.
     history_source: AtomicUsize,
     calls: calls::multicall::MulticallState,
     failures: Failures,
     pub faults: Faults,
 }
 
-/// Fails if an endpoint is on another chain. One that is down is checked when it comes back.
+/// Fails if an endpoint serves another chain. An endpoint that is down now is checked when it comes back.
 pub async fn check_chain_ids<'a>(chains: impl IntoIterator<Item = &'a Arc<ChainConfig>>) -> anyhow::Result<()> {
     let clients = chains.into_iter().map(|config| Rpc::new(config.clone())).collect::<Result<Vec<_>, _>>()?;
     let checks = clients.iter().flat_map(|rpc| rpc.endpoints.iter().map(|endpoint| rpc.check_chain_id(endpoint)));
@@ -69,12 +69,12 @@ impl Rpc {
         })
     }
 
-    /// The calls a second that the usual endpoint allows, once a limit has shown.
+    /// The calls per second that the preferred endpoint allows. `None` until it has rate-limited us.
     pub fn rate(&self) -> Option<f64> {
         self.usual().rate()
     }
 
-    /// For a loop whose failure keeps the rows from being right or current.
+    /// Lets a loop report the RPC failures that keep the chain's rows from being correct or up to date.
     pub fn reporter(&self) -> Reporter {
         self.failures.reporter(Kind::Work)
     }
@@ -93,17 +93,18 @@ impl Rpc {
         Ok(self.one::<Header>(Routing::new(lane), Call::header_at(number)).await?.block())
     }
 
-    /// For a head that does not fit what is stored.
+    /// Blames the preferred endpoint for a head that does not fit the stored chain.
     pub fn blame_head(&self, cause: Cause, said: &str) -> RpcError {
         self.blame(transport::wire::GET_BLOCK, cause, said)
     }
 
-    /// For a call's outcome that cannot be the contract's own.
+    /// Blames the preferred endpoint for a call result that the contract cannot have given.
     pub fn blame_call(&self, said: &str) -> RpcError {
         self.blame(transport::wire::CALL, Cause::Other, said)
     }
 
-    /// For an answer that turns out to be wrong after the request is over. The usual endpoint gives way to the next.
+    /// Builds the error for a response that proved wrong after its request had ended, and fails over to the next
+    /// endpoint.
     fn blame(&self, method: &'static str, cause: Cause, said: &str) -> RpcError {
         let endpoint = self.usual();
         let error = endpoint.error(method, cause, said);

@@ -1,4 +1,4 @@
-//! Tries what each of a chain's endpoints can do, in a few seconds.
+//! Probes what each of a chain's endpoints can do, for `doctor`. It takes a few seconds.
 
 use std::{sync::Arc, time::Duration};
 
@@ -23,22 +23,22 @@ use crate::{
     net::Lane,
 };
 
-/// For each finding. They are made side by side.
+/// The time limit for each probe. The probes run concurrently.
 const PATIENCE: Duration = Duration::from_secs(8);
-/// The time between blocks is measured over this many.
+/// The time between blocks is averaged over this many blocks.
 const INTERVAL_SAMPLE: u64 = 500;
 const BATCH_SIZES: [usize; 4] = [20, 10, 5, 2];
 
-/// The error says why it could not be found out, in words that hold no secret.
+/// The result of a probe. The error says why it failed, and holds no secret.
 pub type Finding<T> = Result<T, String>;
 
 #[derive(Clone, Debug)]
 pub struct EndpointSurvey {
-    /// Its place in the list of URLs, from 1.
+    /// The endpoint's position in the list of URLs, counted from 1.
     pub number: usize,
-    /// An error if it cannot be reached.
+    /// An error if the endpoint cannot be reached.
     pub chain_id: Finding<u64>,
-    /// An error too if it serves another chain.
+    /// An error if the endpoint cannot be reached or serves another chain.
     pub abilities: Finding<Abilities>,
 }
 
@@ -46,30 +46,30 @@ pub struct EndpointSurvey {
 pub struct Abilities {
     pub head: Block,
     pub history: Finding<History>,
-    /// Blocks in one `eth_getLogs`.
+    /// The most blocks that one `eth_getLogs` may cover.
     pub range_limit: Finding<Limit>,
-    /// Calls in one request. `Limit::At(1)` takes no batches.
+    /// The most calls in one request. `Limit::At(1)` means that the endpoint takes no batches.
     pub batch_limit: Finding<Limit>,
-    /// `None` if no recent log was found to tell by.
+    /// Whether logs carry their block's timestamp. `None` if no recent log was found.
     pub log_timestamps: Option<bool>,
 }
 
 /// How far back an endpoint's logs go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum History {
-    /// To the first block that is indexed.
+    /// The logs reach back to the first block that we index.
     Whole,
-    /// It is pruned below this block, or a little lower.
+    /// The node is pruned. Its logs begin at this block or a little earlier.
     From(BlockNumber),
-    /// The blocks that were tried hold no logs to tell by.
+    /// None of the sampled blocks has logs, so we cannot tell.
     Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
-    /// This much was answered, and more was refused.
+    /// This size was accepted, and a larger one was refused.
     At(u64),
-    /// It answered the most that the indexer asks for.
+    /// The largest size that the indexer uses was accepted.
     AtLeast(u64),
 }
 
@@ -82,9 +82,9 @@ impl Limit {
 
 #[derive(Clone, Debug)]
 pub struct SocketSurvey {
-    /// Its place in the list of WebSocket URLs, from 1.
+    /// The socket's position in the list of WebSocket URLs, counted from 1.
     pub number: usize,
-    /// Whether it is on this chain and takes a subscription to new heads.
+    /// Whether the socket is on this chain and accepts a subscription to new heads.
     pub subscribes: Finding<()>,
 }
 
@@ -133,7 +133,7 @@ impl Rpc {
         EndpointSurvey { number: endpoint.number, abilities: abilities.await, chain_id }
     }
 
-    /// Leaves its finding in the chain's config, as the follower would.
+    /// Measures the time between blocks and stores it in the chain's config, as the follower does.
     async fn measure_interval(&self, endpoint: &Endpoint, head: Block) -> Result<(), RpcError> {
         let earlier: Header = self.insist(endpoint, &Call::header_at(head.number.minus(INTERVAL_SAMPLE))).await?;
         if let Some(interval) = mean_interval(earlier.block(), head) {

@@ -1,4 +1,4 @@
-//! Reads the start of many contracts' code with one call, which brings its own few instructions.
+//! Reads the first bytes of many contracts' code in one `eth_call`, by running a small program as creation code.
 
 use alloy::primitives::{Address, Bytes};
 
@@ -8,11 +8,11 @@ use crate::{
     rpc::{Call, Cause, Endpoint, Routing, Rpc, RpcError, transport::wire::CALL},
 };
 
-/// Enough to tell what a clone is a clone of.
+/// This much of a minimal proxy's code includes the address of its implementation.
 const START_BYTES: usize = 32;
-/// A creation may return 24,576 bytes.
+/// Creation code may return at most 24,576 bytes, and 750 contracts need 24,001.
 const MOST_AT_ONCE: usize = 750;
-/// Fewer are not worth a try that a node may refuse.
+/// For fewer contracts we use `eth_getCode`, because the saving is small and a node may refuse creation code.
 const FEWEST_AT_ONCE: usize = 3;
 const PLAIN_AT_ONCE: usize = 100;
 
@@ -22,8 +22,8 @@ const PUSH20: u8 = 0x73;
 const EXTCODECOPY: u8 = 0x3c;
 const RETURN: u8 = 0xf3;
 
-/// Creation code that returns a zero and then each address's start. Without the zero, code that begins with 0xef
-/// would be refused. It needs no instruction that an old chain lacks.
+/// Builds creation code that returns a zero byte, followed by the first bytes of each address's code. The zero is there
+/// because the EVM refuses returned code that begins with 0xef. The program uses only opcodes that every chain has.
 fn program(addresses: &[Address]) -> Bytes {
     let end_of = |count: usize| ((1 + START_BYTES * count) as u16).to_be_bytes();
     let mut code = Vec::new();
@@ -36,8 +36,8 @@ fn program(addresses: &[Address]) -> Bytes {
 }
 
 impl Rpc {
-    /// At least the first 32 bytes of the code of contracts that are known to exist.
-    /// `pin` gives the block to read, and is asked again for each slice: a node keeps few old states.
+    /// Reads at least the first 32 bytes of the code of contracts that are known to exist. `pin` gives the block to
+    /// read at. It is called again for each request, because a node keeps only recent states.
     pub async fn code_starts(
         &self,
         lane: Lane,
@@ -69,7 +69,8 @@ impl Rpc {
         Ok(codes)
     }
 
-    /// `None` if the plain way must be taken. A refusal is no failure of the endpoint, and is remembered.
+    /// Returns `None` if the caller must fall back to `eth_getCode`. If the endpoint refuses creation code, we remember
+    /// that and don't count it as a failure.
     async fn starts_in_one_call(&self, route: Routing, at: Block, addresses: &[Address]) -> Option<Vec<Bytes>> {
         if addresses.len() < FEWEST_AT_ONCE || !self.usual().state().limits.runs_our_code {
             return None;

@@ -1,7 +1,7 @@
-//! Finds the calls that use up all the gas that they are given.
+//! Finds the calls in a multicall that use up all the gas they are given.
 //!
-//! A call is given only 63 of 64 parts of what is left. So one such call looks like any revert without a word, and sinks
-//! only a request that needs much gas after it.
+//! The EVM passes on only 63/64 of the remaining gas. So a single such call looks like a revert without data, and fails
+//! the whole request only if the later calls need much gas. Repeating a suspect several times exposes it.
 
 use alloy::primitives::Bytes;
 
@@ -12,12 +12,12 @@ use crate::{
     rpc::{Cause, ContractCall, Rpc, RpcError},
 };
 
-/// This many in a row leave too little for anything.
+/// After this many gas burners in a row, too little gas is left for any other call.
 const REPEATS: usize = 3;
 
 impl Rpc {
-    /// Like `call_each`, and such a call is `Exhausted`. Unless one `is_expected`, they are looked for only after a
-    /// request has sunk.
+    /// Like `call_each`, but reports a call that burns all its gas as `Exhausted`. The search costs extra requests, so
+    /// it runs only if a batch has failed or the caller expects a gas burner (`is_expected`).
     pub async fn call_strangers(
         &self,
         lane: Lane,
@@ -34,7 +34,7 @@ impl Rpc {
             let repeated = Vec::from_iter(repeated);
             let fits = piece.len() == 1 || self.fitting(&repeated) == repeated.len();
             match if fits { Some(self.aggregate(lane, at, &repeated, None).await) } else { None } {
-                // These answers count, since the first may have been starved of gas.
+                // Use the new results, because the first attempt may have been left without gas by another call.
                 Some(Ok(outcomes)) => {
                     let answered = piece.iter().zip(outcomes.into_iter().step_by(REPEATS));
                     answered.for_each(|(place, outcome)| results[*place] = Ok(outcome));

@@ -28,19 +28,19 @@ use crate::{
 };
 
 const MOST_CALLS: usize = 2_000;
-/// Doubled by hex, this stays under the smallest request limits in use.
+/// The most calldata in one request. Hex doubles it, which is still under the smallest limit that providers set.
 const MOST_BYTES: usize = 450_000;
-/// What the ABI adds to each member.
+/// The bytes that ABI encoding adds to each call in a multicall.
 const MEMBER_OVERHEAD: usize = 190;
-/// What it adds to each member's answer.
+/// The bytes that ABI encoding adds to each call's result.
 const ANSWER_OVERHEAD: usize = 128;
-/// A refusal of less than this is not about size.
+/// No provider caps results below this size, so a refusal of a smaller result had another cause.
 const SMALLEST_RESULT_CAP: usize = 4_000;
-/// Many times what an honest contract needs for any of our calls, and too little to keep a node busy.
+/// Many times the gas that an honest contract needs for any of our calls, but too little to keep a node busy.
 const LITTLE_GAS: u64 = 5_000_000;
-/// A handler that still has something to read tries again well within this time.
+/// A handler that still has work retries well within this time, so an older failure no longer matters.
 const ABANDONED_AFTER: Duration = Duration::from_secs(20);
-/// How long a handler's calls wait for another's to share a request with.
+/// How long a handler waits for another handler's calls, so that both can go in one request.
 const WAIT_FOR_COMPANY: Duration = Duration::from_millis(40);
 const SHARED_PATIENCE: Duration = Duration::from_secs(3);
 
@@ -60,22 +60,22 @@ impl ContractCall {
     }
 }
 
-/// An error if the call got no answer even alone, while the node answered others.
+/// An error means that the call got no response even when sent alone, although the node answered other calls.
 pub type CallResult = Result<CallOutcome, RpcError>;
 
-/// Calls that wait for another handler's to share a request with.
+/// One handler's calls, waiting to share a request with another handler's.
 struct WaitingCalls {
     at: Block,
     calls: Vec<ContractCall>,
     outcomes: oneshot::Sender<Vec<CallOutcome>>,
 }
 
-/// What a chain's multicalls share.
+/// The state that all multicalls of a chain share.
 pub struct MulticallState {
     waiting: Mutex<Option<WaitingCalls>>,
-    /// The mean size of the last answers to each of our functions.
+    /// The mean size of the latest results, by function selector. It predicts how many calls fit into a request.
     answer_bytes: Mutex<HashMap<Selector, usize>>,
-    /// For the block handlers' reads, with the time of their last failure.
+    /// Reports failures of the block handlers' reads. `failed_at` is the time of the latest one.
     reporter: Reporter,
     failed_at: Mutex<Option<Instant>>,
 }
@@ -90,7 +90,7 @@ impl MulticallState {
         self.reporter.set(result.err());
     }
 
-    /// A handler that has nothing left to read never shows that its reads work again.
+    /// Clears an old failure. A handler that has nothing left to read would never clear it by succeeding.
     pub fn forget_abandoned_failure(&self) {
         if self.failed_at.lock().take_if(|at| at.elapsed() > ABANDONED_AFTER).is_some() {
             self.reporter.clear();
@@ -112,17 +112,18 @@ fn answer_bytes(outcome: &CallOutcome) -> usize {
 }
 
 impl Rpc {
-    /// An outcome for each call. Fails if one of them got no answer, which is no verdict on its contract.
+    /// Returns an outcome for each call. Fails if any call got no response, since that says nothing about its contract.
     pub async fn multicall(&self, lane: Lane, at: Block, calls: &[ContractCall]) -> Result<Vec<CallOutcome>, RpcError> {
         self.call_each(lane, at, calls).await?.into_iter().collect()
     }
 
-    /// A member that sinks its batch is found by halving, and fails alone.
+    /// Returns a result for each call. If one call makes its batch fail, the batch is halved until that call fails
+    /// alone.
     pub async fn call_each(&self, lane: Lane, at: Block, calls: &[ContractCall]) -> Result<Vec<CallResult>, RpcError> {
         Ok(self.call_by_halving(lane, at, calls).await?.0)
     }
 
-    /// Also tells whether a batch sank.
+    /// Like `call_each`, and also returns whether any batch had to be split.
     pub(in crate::rpc) async fn call_by_halving(
         &self,
         lane: Lane,
@@ -131,7 +132,8 @@ impl Rpc {
     ) -> Result<(Vec<CallResult>, bool), RpcError> {
         let (mut results, mut has_sunk) = (Vec::with_capacity(calls.len()), false);
         let mut pieces = vec![calls];
-        // The refusal of a piece that may have been about the size of its answer, and the largest answer since.
+        // To learn the endpoint's cap on results, keep the last refusal that may have been about size, and the size of
+        // the largest result that it did give.
         let (mut size_refusal, mut largest) = (None, 0);
         while let Some(piece) = pieces.pop() {
             let (piece, rest) = piece.split_at(self.fitting(piece));
@@ -151,7 +153,7 @@ impl Rpc {
             if !is_certain && !error.cause.is_vague() {
                 return Err(error);
             }
-            // A failing node fails in the same ways, so the calls are blamed only if a multicall without them works.
+            // A broken node gives the same errors, so blame the calls only if an empty multicall succeeds.
             if !is_certain || piece.len() == 1 {
                 self.aggregate(lane, at, &[], None).await?;
             }
@@ -173,7 +175,7 @@ impl Rpc {
         }
         if let Some(RpcError { cause, origin: Some(origin), .. }) = size_refusal {
             let named = if let Cause::TooManyResults { named, .. } = cause { named } else { None };
-            // Answers vary in size, so a stated limit is not used up.
+            // Results vary in size, so stay a tenth under a limit that the endpoint states.
             let stated =
                 named.map(|limit| limit as usize).filter(|limit| *limit >= largest).map(|limit| limit / 10 * 9);
             if let Some(limit) = Some(stated.unwrap_or(largest)).filter(|limit| *limit >= SMALLEST_RESULT_CAP) {
@@ -183,10 +185,11 @@ impl Rpc {
         Ok((results, has_sunk))
     }
 
-    /// A contract can be slow on purpose. With little gas it fails at once and on every node, which is a verdict.
+    /// Retries a call that may be slow on purpose. With little gas it fails quickly on every node, which shows that the
+    /// contract is at fault and not the node.
     async fn call_with_little_gas(&self, lane: Lane, at: Block, call: &[ContractCall]) -> CallResult {
         match self.aggregate(lane, at, call, Some(LITTLE_GAS)).await {
-            // A contract that is starved of gas also reverts without a word.
+            // Running out of gas looks like a revert without data.
             Ok(outcomes) if outcomes[0] == CallOutcome::Reverted(Bytes::new()) => Ok(CallOutcome::Exhausted),
             Ok(mut outcomes) => Ok(outcomes.swap_remove(0)),
             Err(RpcError { cause: Cause::Execution, .. }) => Ok(CallOutcome::Exhausted),
@@ -207,7 +210,7 @@ impl Rpc {
         outcomes
     }
 
-    /// For contracts that anyone can deploy: a call that gets no answer does not fail the others.
+    /// Reads contracts that anyone can deploy, so a call that gets no response must not fail the others.
     pub async fn poll(&self, at: Block, calls: &[ContractCall], share: bool) -> Result<Vec<CallResult>, RpcError> {
         let shared = if share { self.share(at, calls).await } else { None };
         let results = match shared {
@@ -218,7 +221,8 @@ impl Rpc {
         results
     }
 
-    /// `None` if nobody came to share with. If the request fails, each goes on alone, so that neither delays the other.
+    /// Tries to send the calls in one request with another handler's. Returns `None` if no other handler came or the
+    /// shared request failed. Each handler then sends its own, so that neither delays the other.
     async fn share(&self, at: Block, calls: &[ContractCall]) -> Option<Vec<CallOutcome>> {
         let company = self.calls.waiting.lock().take_if(|waiting| waiting.at == at);
         if let Some(waiting) = company {
@@ -246,8 +250,8 @@ impl Rpc {
         calls: &[ContractCall],
         gas: Option<u64>,
     ) -> Result<Vec<CallOutcome>, RpcError> {
-        // Members have no gas limit of their own, and those after a greedy one fail without a word.
-        // If a last, harmless one still works, their failures are their own.
+        // The calls have no gas limits of their own, so those after a gas burner revert without data. We append a
+        // harmless call: if it succeeds, there was enough gas and the others' reverts are real.
         let canary = ContractCall::new(MULTICALL, &getChainIdCall {});
         let member =
             |call: &ContractCall| Call3 { target: call.target, allowFailure: true, callData: call.data.clone() };
@@ -257,7 +261,7 @@ impl Rpc {
             let answer: Bytes = self.ask(endpoint, lane, &call, failures).await?;
             let decoded = aggregate3Call::abi_decode_returns(&answer).ok();
             let Some(mut members) = decoded.filter(|members| members.len() == calls.len() + 1) else {
-                // A node that is recovering answers `0x`, which is no verdict on anything.
+                // A node that is recovering answers `0x`, which says nothing about the contracts.
                 return Err(match answer.is_empty() {
                     true => endpoint.error(CALL, Cause::NotYet, "its answer is empty"),
                     false => endpoint.error(CALL, Cause::Unreadable, "its answer is unreadable"),
@@ -268,7 +272,7 @@ impl Rpc {
             }
             Ok(members)
         };
-        // Halving is the better second try for a piece of several calls.
+        // With several calls, splitting the batch is more likely to help than repeating it.
         let attempts = if calls.len() > 1 { 3 } else { ATTEMPTS };
         let members = self.send(Routing { needs: at.number, attempts, ..Routing::new(lane) }, 1, request).await?;
         let outcome = |member: Outcome| match member.success {
@@ -280,7 +284,7 @@ impl Rpc {
         Ok(outcomes)
     }
 
-    /// How many of the calls fit in one request, and their answers in one result. The first always does.
+    /// How many of the calls fit into one request, given the limits on request and result size. Always at least one.
     pub(in crate::rpc) fn fitting(&self, calls: &[ContractCall]) -> usize {
         let most_answered = self.usual().state().limits.result_bytes;
         let (sizes, mut sent, mut answered) = (self.calls.answer_bytes.lock(), 0, 0);

@@ -1,5 +1,7 @@
-//! How far back an endpoint's logs go. For older blocks a pruned node gives an empty list of logs, and some give null
-//! for the header too. Neither is an error.
+//! Finds out how far back an endpoint's logs go.
+//!
+//! For older blocks a pruned node returns an empty list of logs, and some also return null for the header. Neither is
+//! an error, so without this check we would take pruned history for empty history.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -22,24 +24,25 @@ use crate::{
     },
 };
 
-/// Every node keeps the logs of this many blocks.
+/// Every node has the logs of at least this many recent blocks.
 const RECENT_BLOCKS: u64 = 64;
-/// An empty block proves nothing, so these later ones stand in for it.
+/// A block without logs proves nothing about pruning, so we also try the blocks at these offsets after it.
 const SAMPLE_OFFSETS: [u64; 5] = [0, 1, 4, 16, 64];
-/// When all of those are empty, this many more are spread evenly over the whole history.
+/// If those blocks are all empty, this many more samples are spread evenly over the whole history.
 const WIDE_SAMPLES: u64 = 24;
-/// If half of the requests reach a stale node, all of this many do so once in a thousand times.
+/// If half of all requests reach a stale node, the chance that all ten do is one in a thousand.
 const HEADER_TRIALS: usize = 10;
 const SAMPLES_AT_ONCE: usize = 8;
-/// The search for the oldest logs ends when it is this close, as a share of the depth.
+/// The search for the oldest logs stops once its uncertainty is under 1/32 of the distance to the head.
 const PRECISION: u64 = 32;
-/// The node behind a URL can be replaced, so the verdict that it is pruned is soon checked again.
+/// How long we believe that an endpoint is pruned. It is short, because the node behind a URL can be replaced.
 pub const PRUNED_LIFETIME: Duration = Duration::from_secs(5);
 const QUIET_LIFETIME: Duration = Duration::from_secs(600);
-/// Behind a balancer, only some requests may reach the pruned node.
+/// How often in a row the old log must be missing before the history is checked again. Behind a load balancer, a single
+/// miss may only mean that one of the nodes is pruned.
 const MISSES_TO_DOUBT: u32 = 4;
 
-/// A log that the endpoint has shown. A node that shows it again still has history from there on.
+/// An old log that the endpoint has returned. Any node that returns it again has history from that block on.
 #[derive(Clone, Copy)]
 pub struct OldLog {
     pub number: BlockNumber,
@@ -48,7 +51,7 @@ pub struct OldLog {
 }
 
 impl OldLog {
-    /// The contract with the fewest logs, so that the answer stays small.
+    /// Picks the contract with the fewest logs, so that asking for them again is cheap.
     fn among(logs: &[Log]) -> Option<Self> {
         let mut counts = BTreeMap::new();
         logs.iter().for_each(|log| *counts.entry(log.address).or_insert(0) += 1);
@@ -63,16 +66,16 @@ impl OldLog {
 
 pub enum Sample {
     Has(OldLog),
-    /// It lacks the logs of this block.
+    /// The endpoint lacks the logs of this block.
     Lacks(BlockNumber),
-    /// No block that was tried has a log to show.
+    /// None of the sampled blocks has any log.
     Quiet,
 }
 
 #[derive(Default)]
 pub struct Depth {
     has: Option<Has>,
-    /// Where its logs begin, and when that was last checked.
+    /// If the endpoint is pruned: the block where its logs begin, and when that was last checked.
     pruned: Option<(BlockNumber, Instant)>,
 }
 
@@ -84,7 +87,7 @@ struct Has {
 }
 
 impl Depth {
-    /// Pruning moves on with the chain, and takes the old log with it.
+    /// Records whether the old log was returned again. Pruning advances with the chain, so it may disappear.
     pub fn note_old_log(&mut self, shown: bool) {
         if let Some(has) = &mut self.has {
             has.misses = if shown { 0 } else { has.misses + 1 };
@@ -94,7 +97,8 @@ impl Depth {
 }
 
 impl Rpc {
-    /// The first endpoint that has the logs of `history`, which ends at the head, and an old log that shows it.
+    /// Picks the best endpoint that has the logs of `history`, which ends at the head. Also returns the old log that
+    /// proves it.
     pub(in crate::rpc) async fn pick(
         &self,
         second_opinion: bool,
@@ -109,7 +113,7 @@ impl Rpc {
             match self.require_history(endpoint, history).await {
                 Ok(proof) => return Ok((endpoint, proof)),
                 Err(error) => {
-                    // A pruned node keeps its place for the tip.
+                    // A pruned node can still serve the tip, so it is not marked as failing.
                     if !matches!(error.cause, Cause::Pruned(_)) {
                         endpoint.failed(&error);
                     }
@@ -117,7 +121,8 @@ impl Rpc {
                 }
             }
         }
-        // An endpoint that may have it and is failing is the one to mend. Otherwise it is the deepest.
+        // Report an endpoint that is merely failing first, since it may have the history. Otherwise report the one
+        // whose history reaches back furthest.
         errors.sort_by_key(|error| if let Cause::Pruned(from) = error.cause { from } else { None });
         Err(errors.swap_remove(0))
     }
@@ -238,9 +243,10 @@ impl Rpc {
         }
     }
 
-    /// Tells a node that has dropped an old header from a stale one behind a balancer, since both answer null. It asks
-    /// for that header and for a recent one, many times and in a random order. `None` if the old one never comes while
-    /// the recent one mostly does. Fails with `null` if neither comes.
+    /// Tells a node that has pruned an old header from a stale node behind a load balancer, since both return null.
+    ///
+    /// It asks for the old header and a recent one, many times and in random order. Returns `None` if the old one never
+    /// comes while the recent one mostly does. Fails with the error `null` if neither comes.
     async fn find_old_header(
         &self,
         endpoint: &Endpoint,
@@ -271,7 +277,7 @@ impl Rpc {
         if header.transaction_count() == Some(0) {
             return Ok(Sample::Quiet);
         }
-        // Some providers want an address in every filter. Then the receipts decide alone.
+        // Some providers refuse a filter without an address. Then we judge by the receipts alone.
         let logs = match self.insist::<Logs>(endpoint, &Filter::default().in_block(header.block().hash)).await {
             Ok(answer) => Some(answer.logs),
             Err(error) if error.cause.is_lasting() || error.cause == Cause::RateLimited => return Err(error),
@@ -293,14 +299,14 @@ impl Rpc {
                 Cause::NotYet | Cause::Pruned(_) if header.transaction_count().is_some() => lacks,
                 Cause::RateLimited | Cause::TimedOut => return Err(error),
                 _ if shows_none && bloom_has_some => lacks,
-                // Nothing was learnt, which must not pass for a quiet block if the endpoint is simply failing.
+                // We learnt nothing. Don't report a quiet block when the endpoint may simply be down.
                 Cause::Unreachable if logs.is_none() => return Err(error),
                 _ => has(&logs.unwrap_or_default()),
             },
         })
     }
 
-    /// A block from which the endpoint has logs, not far above the first such one.
+    /// Bisects for the block where the endpoint's logs begin. The result may be a little too high.
     pub(in crate::rpc) async fn oldest_logs(
         &self,
         endpoint: &Endpoint,
@@ -310,7 +316,7 @@ impl Rpc {
         let mut has = head;
         while has.since(lacks) > (head.since(has) / PRECISION).max(1) {
             let middle = lacks.plus(has.since(lacks) / 2);
-            // Without this, each null header would be asked for several times, and the search would be slow.
+            // Ask once here, because `sample` retries each null header and would make the search slow.
             if let Err(RpcError { cause: Cause::NotYet, .. }) =
                 self.ask::<Header>(endpoint, Lane::Live, &Call::header_at(middle), 0).await
             {

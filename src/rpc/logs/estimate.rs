@@ -1,4 +1,4 @@
-//! What a limit on the range of `eth_getLogs` does to a backfill.
+//! Estimates how long a backfill takes, given an endpoint's limit on the range of `eth_getLogs`.
 
 use std::{fmt, time::Duration};
 
@@ -7,10 +7,10 @@ use crate::{
     domain::{chain::blocks::Source, ids::BlockNumber},
 };
 
-/// What providers' small plans allow. It stands in until a rate limit has shown itself.
+/// The rate of providers' small plans, which we assume until the endpoint has rate-limited us.
 const USUAL_CALLS_PER_SECOND: f64 = 25.0;
 
-/// The scans for logs. Headers, contract calls and the orderbook come on top.
+/// The cost of scanning for logs. Headers, contract calls and orderbook requests are not included.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Estimate {
     pub requests: u64,

@@ -1,4 +1,4 @@
-//! Which logs are wanted.
+//! The filter of an `eth_getLogs` request.
 
 use alloy::{
     primitives::{Address, B256},
@@ -10,7 +10,7 @@ use crate::{
     rpc::Call,
 };
 
-/// An empty list allows all.
+/// In each field, an empty list matches everything.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     pub addresses: Vec<Address>,
@@ -41,7 +41,7 @@ impl Filter {
         Self { addresses: self.addresses.clone(), events: self.events.clone(), subjects: subjects.to_vec() }
     }
 
-    /// The same request, but for a subject that no log has.
+    /// The same filter, but with a first argument that no log has. It tests a request without fetching any logs.
     pub(in crate::rpc) fn matching_nothing(&self) -> Self {
         self.with_subjects(&[B256::repeat_byte(0xff)])
     }

@@ -23,22 +23,23 @@ use crate::{
     },
 };
 
-/// A node works through a batch one range at a time, so fewer go together after an answer that is this slow or heavy.
+/// A node works through a batch one range at a time. After a response that took this long or had this weight, we put
+/// fewer ranges into a batch.
 const SLOW_ANSWER: Duration = Duration::from_secs(5);
 const HEAVY_ANSWER: usize = 5_000;
-/// A fetch hands over what it has once the logs that it holds weigh this much.
+/// A fetch hands over its logs once their [`weight`] reaches this.
 const PORTION_WEIGHT: usize = 5_000;
-/// A query that turns out to take more requests than this is better made as several, each committed by itself.
+/// A query that needs more requests than this is better split by the caller, so that each part is committed separately.
 const MOST_PIECES: u64 = 32;
-/// Room in a batch for its witnesses.
+/// The places in a batch that are kept for its witnesses (see [`super::witness`]).
 const WITNESSES: usize = 2;
 
 #[derive(Clone, Copy)]
 pub struct Scan {
     pub lane: Lane,
-    /// A recent block of our chain, at or after the last that is asked about. Whoever answers must show that it has it.
+    /// A recent block of our chain, at or after the end of the queries. The node must show that it has this block.
     pub anchor: Block,
-    /// Prefer another endpoint than the one that was most likely asked before.
+    /// Prefer another endpoint than the usual one, which probably answered the first time.
     pub second_opinion: bool,
 }
 
@@ -62,24 +63,25 @@ struct Piece<'a> {
     range: BlockRange,
     subjects: &'a [B256],
     failures: u32,
-    /// The most pieces that it shares a request with, itself included.
+    /// The most pieces that may go in one request with this one, including it. It shrinks when a batch fails.
     company: usize,
 }
 
-/// Some queries on their way.
+/// A fetch in progress. It splits its queries into pieces, and hands over their logs as portions.
 pub struct Fetch<'a> {
     rpc: &'a Rpc,
     scan: Scan,
     queries: &'a [Query<'a>],
-    /// In the order of their blocks.
+    /// The pieces still to be fetched, in block order.
     pieces: VecDeque<Piece<'a>>,
     /// For each query, the logs that have come and have not been handed over.
     results: Vec<Result<Vec<Log>, RpcError>>,
     /// For each query, the blocks that have not been handed over.
     remaining: Vec<Option<BlockRange>>,
-    /// Lists that were fetched again in parts: from whom, of what, and their length.
+    /// Lists that may have been truncated and are being fetched again in smaller ranges, each with its endpoint and
+    /// length. If the smaller ranges hold more logs, the endpoint does truncate.
     doubted: Vec<(&'a Endpoint, Piece<'a>, usize)>,
-    /// False once a list has come in another request than its witness.
+    /// False once any list of logs has come in a different request from its witness.
     witnessed_together: bool,
     drops_wide_queries: bool,
     reporter: Reporter,
@@ -98,12 +100,12 @@ impl Rpc {
         span.trial().into_iter().chain(std::iter::repeat(span.width())).take(count).collect()
     }
 
-    /// The most owners that one request for history can ask for.
+    /// The most owners that one request for historical logs can filter by.
     pub fn subjects_per_request(&self) -> usize {
         self.history_source().state().limits.topics.max(1)
     }
 
-    /// The limit on a range, and what scanning this many blocks takes with it. `None` while it is being searched for.
+    /// The endpoint's limit on a range, and the cost of scanning `blocks` with it. `None` until the limit is known.
     pub fn estimate(&self, blocks: u64) -> Option<(u64, Estimate)> {
         let endpoint = self.history_source();
         let (rate, span) = (endpoint.rate(), &endpoint.state().span);
@@ -152,7 +154,8 @@ fn ranges_at_once(endpoint: &Endpoint) -> usize {
 }
 
 impl<'a> Fetch<'a> {
-    /// A query that is far wider than the limit that has shown since `next_widths` then ends without its last portions.
+    /// Makes the fetch abandon a query that proves to be far wider than the endpoint's limit. The query then ends
+    /// without its last portions, and the caller asks again with the new `next_widths`.
     pub fn dropping_wide_queries(self) -> Self {
         Self { drops_wide_queries: true, ..self }
     }
@@ -174,7 +177,7 @@ impl<'a> Fetch<'a> {
         (0..self.queries.len()).filter_map(|query| self.take_portion(query)).collect()
     }
 
-    /// Sends requests until all is fetched, or until it holds enough and some of that can be handed over.
+    /// Sends requests until everything is fetched, or until enough logs are held and some can be handed over.
     async fn fill(&mut self) {
         while let Some(next) = self.pieces.front().copied() {
             if self.is_full() && (0..self.queries.len()).any(|query| self.finished_blocks(query).is_some()) {
@@ -200,7 +203,7 @@ impl<'a> Fetch<'a> {
         self.results.iter().flatten().map(|logs| weight(logs)).sum::<usize>() >= PORTION_WEIGHT
     }
 
-    /// The query's remaining blocks, up to the first one that is still to be fetched.
+    /// The blocks of the query that are ready to be handed over: those before its first unfetched piece.
     fn finished_blocks(&self, query: usize) -> Option<BlockRange> {
         let remaining = self.remaining[query]?;
         match self.pieces.iter().filter(|piece| piece.query == query).map(|piece| piece.range.first).min() {
@@ -223,10 +226,10 @@ impl<'a> Fetch<'a> {
         self.queries[piece.query].filter.with_subjects(piece.subjects)
     }
 
-    /// Sends one request, for `next` and whatever can go with it.
+    /// Sends one request, for `next` and for the pieces that can share a batch with it.
     async fn request(&mut self, next: Piece<'a>) {
         let Self { rpc, scan, .. } = *self;
-        // A second look only adds, so for recent blocks it can do without proof of history.
+        // A second read can only add logs, so for recent blocks it needs no proof that the node has history.
         let is_recent = scan.anchor.number.since(next.range.first) <= 4 * rpc.config.finality_depth();
         let history =
             BlockRange::new(next.range.first, scan.anchor.number).filter(|_| !(scan.second_opinion && is_recent));
@@ -275,9 +278,10 @@ impl<'a> Fetch<'a> {
         }
     }
 
-    /// Cuts the next pieces to the endpoint's limits. A width that is not proven goes alone.
+    /// Takes the pieces for one request, cut to the endpoint's limits. A range wider than any that the endpoint has
+    /// answered is sent alone.
     fn take_group(&mut self, endpoint: &Endpoint) -> Vec<Piece<'a>> {
-        // A full fetch waits only for its first piece, so it takes on no later ones.
+        // Once the fetch holds enough logs, request only the first piece, which is holding up the hand-over.
         let (mut group, mut room) = (Vec::<Piece>::new(), if self.is_full() { 1 } else { ranges_at_once(endpoint) });
         let state = &mut *endpoint.state();
         while let Some(piece) = self.pieces.pop_front() {
@@ -320,7 +324,7 @@ impl<'a> Fetch<'a> {
         }
     }
 
-    /// Keeps the list, or gives the pieces to fetch in its place.
+    /// Keeps the list of logs. If it may be truncated, returns smaller pieces to fetch instead.
     async fn accept(&mut self, endpoint: &'a Endpoint, piece: Piece<'a>, mut list: Logs) -> Vec<Piece<'a>> {
         list.logs.retain(|log| piece.range.contains(log.block_number));
         let logs = if list.logs.is_empty() || !endpoint.lists(Asked::ByRange, |lists| lists.may_be_cut(list.sent)) {
@@ -344,7 +348,7 @@ impl<'a> Fetch<'a> {
         }
     }
 
-    /// The request failed as a whole, or its witness did.
+    /// Handles the failure of a whole request or of its witness. Returns the pieces to send again.
     async fn failed_together(
         &mut self,
         endpoint: &'a Endpoint,
@@ -354,7 +358,7 @@ impl<'a> Fetch<'a> {
         self.reporter.failed(&error);
         let was_batched = endpoint.witnessed_batch_size().is_some();
         match error.cause {
-            // The endpoint has learnt a smaller size.
+            // The endpoint's batch limit has just been lowered, so the next batch will be smaller.
             Cause::BatchTooLarge(_) if group.iter().all(|piece| piece.failures < 2 * ATTEMPTS) => {
                 return group.into_iter().map(|piece| Piece { failures: piece.failures + 1, ..piece }).collect();
             }
@@ -378,7 +382,8 @@ impl<'a> Fetch<'a> {
         group.into_iter().map(|piece| Piece { company, ..piece }).collect()
     }
 
-    /// The error is about this piece. `witnessed` tells whether the node is known to have had its blocks.
+    /// Handles an error about one piece, and returns the pieces to send instead. `witnessed` says whether the node is
+    /// known to have the piece's blocks.
     async fn refused(
         &mut self,
         endpoint: &'a Endpoint,
@@ -390,7 +395,7 @@ impl<'a> Fetch<'a> {
         let (width, is_old) =
             (piece.range.count(), self.scan.anchor.number.since(piece.range.last) > self.rpc.config.lagging_blocks());
         let cause = match error.cause {
-            // Some providers call a range that is too wide invalid.
+            // Some providers answer "invalid block range" to a range that is too wide.
             Cause::NotYet if witnessed && is_old && piece.failures > 0 => Cause::Other,
             Cause::BatchTooLarge(_) | Cause::Execution => Cause::Other,
             cause => cause,
@@ -415,7 +420,7 @@ impl<'a> Fetch<'a> {
             return [first].into_iter().chain(rest).map(|range| Piece { range, ..piece }).collect();
         }
 
-        // The block is never skipped. Its receipts or another endpoint have its logs.
+        // Even a single block was refused. It must not be skipped, so get its logs from receipts or another endpoint.
         let filter = self.filter(&piece);
         let logs = self.rpc.logs_of_busy_block(endpoint, &filter, piece.range.first, None, error).await;
         let again = self.keep(endpoint, piece, logs.clone());
@@ -428,7 +433,8 @@ impl<'a> Fetch<'a> {
         again
     }
 
-    /// Gives the pieces back to be sent as they are, perhaps to another endpoint, until they have failed too often.
+    /// Returns the pieces to be sent again unchanged, perhaps to another endpoint. Ends a query that has failed too
+    /// often.
     fn retry(&mut self, endpoint: &Endpoint, mut group: Vec<Piece<'a>>, error: RpcError) -> Vec<Piece<'a>> {
         self.reporter.failed(&error);
         let others = self.rpc.endpoints.len() as u32 - 1;
@@ -437,7 +443,7 @@ impl<'a> Fetch<'a> {
         }
         let attempts = match self.scan.lane {
             _ if error.cause.is_lasting() => 1,
-            // The head may have been replaced, and the tip's next step starts from the new one.
+            // Give up early: the head may have been reorged, and the follower's next step starts from the new one.
             Lane::Live => 2,
             _ => ATTEMPTS,
         };
@@ -450,7 +456,7 @@ impl<'a> Fetch<'a> {
         group
     }
 
-    /// A failure that is not about the query's own blocks ends the other queries too.
+    /// Ends a query with an error. Unless the error is specific to that query's blocks, the other queries end too.
     fn give_up(&mut self, query: usize, error: RpcError) {
         if !matches!(error.cause, Cause::Pruned(_) | Cause::Unreadable | Cause::CutShort) {
             self.pieces.iter().for_each(|piece| self.results[piece.query] = Err(error.clone()));
@@ -460,7 +466,8 @@ impl<'a> Fetch<'a> {
     }
 }
 
-/// Parts of `range` that each hold fewer of `logs`, or only one block. If the list was whole, none is doubted in its turn.
+/// Splits `range` so that each part holds fewer of `logs` than the whole, or is a single block. If `logs` was complete,
+/// the shorter lists will not be suspected of truncation.
 fn shorter_lists(range: BlockRange, logs: &[Log]) -> impl Iterator<Item = BlockRange> + use<> {
     let mut blocks: Vec<_> = logs.iter().map(|log| log.block_number).collect();
     blocks.sort();

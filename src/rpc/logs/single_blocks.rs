@@ -1,4 +1,4 @@
-//! The logs of single blocks: by hash, and from receipts where a list of logs cannot be trusted or had.
+//! Fetches the logs of single blocks by hash. Falls back to receipts when `eth_getLogs` is refused or may be truncated.
 
 use alloy::primitives::B256;
 
@@ -21,7 +21,7 @@ use crate::{
     },
 };
 
-/// Blocks whose logs together show that an endpoint can give a longer list.
+/// The widths of the unfiltered requests that test whether an endpoint can return a longer list.
 const WIDER_SAMPLES: [u64; 2] = [1, 10];
 
 #[derive(Clone, Copy)]
@@ -53,7 +53,7 @@ impl Endpoint {
 }
 
 impl Rpc {
-    /// Asking by hash is the one way to be sure that the node has the block, and the right one.
+    /// Fetches logs by block hash, which is the only way to be sure that the node has exactly these blocks.
     pub async fn logs_of_blocks(
         &self,
         lane: Lane,
@@ -106,7 +106,8 @@ impl Rpc {
         endpoint.readable(filter, logs)
     }
 
-    /// For a block whose logs the endpoint refuses with `refusal`. That stands unless their number is the reason.
+    /// Reads a block's logs from its receipts, after `eth_getLogs` failed with `refusal`. If a filter that matches
+    /// nothing fails too, the number of logs was not the problem, and `refusal` is returned.
     pub(in crate::rpc) async fn logs_of_busy_block(
         &self,
         endpoint: &Endpoint,
@@ -125,7 +126,7 @@ impl Rpc {
         Ok(logs.into_iter().filter(|log| filter.matches(log)).collect())
     }
 
-    /// All of one block's logs that `filter` allows, given a list of them that may have been cut.
+    /// Takes a list of one block's logs that may be truncated, and returns all of its logs that match `filter`.
     pub(in crate::rpc) async fn complete(
         &self,
         endpoint: &Endpoint,
@@ -144,7 +145,7 @@ impl Rpc {
             return Ok(all);
         }
 
-        // Without receipts, a longer list is the only sign that this one was not cut.
+        // Without receipts, the only proof that this list is complete is that the endpoint can return a longer one.
         let mut looks_cut = endpoint.lists(asked, |lists| lists.looks_cut(list.sent));
         for width in WIDER_SAMPLES {
             let blocks = BlockRange { first: block_number.plus(1).minus(width), last: block_number };
@@ -157,9 +158,9 @@ impl Rpc {
                     let own = wider.logs.into_iter().filter(|log| log.block_hash == block_hash && filter.matches(log));
                     return Ok(std::cmp::max_by_key(own.collect(), list.logs, Vec::len));
                 }
-                // Other logs have pushed some of ours out of a list of the same length.
+                // A wider filter gave a different list of the same length, so that length is a cap.
                 Ok(wider) => looks_cut |= wider.sent == list.sent && wider.logs != list.logs,
-                // An endpoint that refuses long lists does not cut them.
+                // An endpoint that refuses long lists does not truncate them.
                 Err(RpcError { cause: Cause::TooManyResults { .. }, .. }) => return Ok(list.logs),
                 Err(_) => {}
             }
@@ -199,7 +200,8 @@ impl Rpc {
         Ok(logs.map(|log| Log { timestamp: Some(block.timestamp), ..log }).collect())
     }
 
-    /// Every log of a block, from an endpoint that shows that it has them all. Only this may prove a log absent.
+    /// Every log of a block, from an endpoint that can prove the list complete. Use this before concluding that a log
+    /// does not exist.
     pub async fn whole_block(&self, number: BlockNumber) -> Result<Vec<Log>, RpcError> {
         let hash = self.proven_block(number).await?.hash;
         let request = async |endpoint: &Endpoint, _| {

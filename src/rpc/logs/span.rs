@@ -1,11 +1,12 @@
-//! Learns how many blocks an endpoint scans in one request, from what it answers and not only from its words.
+//! Learns how many blocks an endpoint scans in one request. It goes by which widths succeed, since error messages often
+//! don't state the limit.
 
 use crate::rpc::Cause;
 
-/// Answers between trials of a wider range: while the limit is being searched for, and once it is found.
+/// The number of successes before a wider range is tried: while we search for the limit, and after it is found.
 const SEARCHING: u32 = 2;
 const SETTLED: u32 = 300;
-/// A width that was answered before is given up after this many refusals in a row.
+/// A width that has worked before is abandoned after this many refusals in a row.
 const REFUSALS_TO_DOUBT: u32 = 12;
 
 #[derive(Debug)]
@@ -32,14 +33,15 @@ impl Span {
         width <= self.widest_answered
     }
 
-    /// The limit is known to within a sixteenth.
+    /// Whether the limit is known to within a sixteenth.
     pub fn is_settled(&self) -> bool {
         self.is_proven(self.width)
             && (self.width == self.ceiling
                 || self.narrowest_refused.is_some_and(|refused| refused <= self.width + (self.width / 16).max(1)))
     }
 
-    /// A greater width that is due to be tried once. Plans change, and a passing error can be mistaken for a limit.
+    /// A wider range to try once, if a trial is due. The user's plan may have changed, or we may have mistaken a
+    /// transient error for a limit.
     pub fn trial(&self) -> Option<u64> {
         let (patience, wider) = match self.narrowest_refused {
             _ if self.is_settled() => (SETTLED, 2 * self.width),
@@ -68,7 +70,8 @@ impl Span {
         }
     }
 
-    /// False if it teaches nothing, because as wide a range was answered elsewhere: that stretch is just busy.
+    /// Records a refusal and narrows the range. Returns false, without narrowing, if this width has worked before:
+    /// these particular blocks probably just have many logs.
     pub fn refused(&mut self, width: u64, cause: Cause) -> bool {
         if self.is_proven(width) {
             self.refusals += u32::from(width >= self.width);
@@ -97,7 +100,7 @@ impl Span {
         true
     }
 
-    /// Even one block was refused, so what narrowed the range was no limit on it.
+    /// Starts the search again after even a single block was refused, since the refusals were then not about width.
     pub fn forget_if_unproven(&mut self) {
         if self.widest_answered == 0 {
             *self = Self::new(self.ceiling);
@@ -109,7 +112,7 @@ impl Span {
 mod tests {
     use super::*;
 
-    /// The requests that it takes to scan a thousand times the cap.
+    /// Counts the requests needed to scan a thousand times `cap` blocks.
     fn requests(span: &mut Span, cap: u64, cause: Cause) -> u64 {
         let (mut left, mut count) = (1_000 * cap, 0);
         while left > 0 {

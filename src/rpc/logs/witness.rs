@@ -1,7 +1,9 @@
-//! Evidence that whoever answered for a range of blocks had them. A node that lacks blocks just finds no logs there.
+//! Checks that the node which answered for a range of blocks really had them. A node that lacks the blocks returns no
+//! logs and no error.
 //!
-//! Behind a balancer each request may reach another node, so the evidence goes in the same request: the header of a block
-//! that we know and that ends the ranges or follows them, and an old log. Many ranges share one such witness.
+//! The evidence is called a *witness*. It is the header of a block that we know, at or after the end of the range, and
+//! for history also an old log. Behind a load balancer each request may reach another node, so the witnesses go in the
+//! same batch as the ranges.
 
 use std::{cell::Cell, time::Duration};
 
@@ -23,13 +25,15 @@ use crate::{
     },
 };
 
-/// Requests that look for a stale or foreign node behind a URL that takes no batches.
+/// How many requests sample the nodes behind a URL that takes no batches, to find one that is stale or on another
+/// chain.
 const HEAD_SAMPLES: usize = 16;
 const CHAIN_SAMPLES: usize = 2;
-/// With such a node about, a range is missed once in two to the power of this.
+/// When a stale node is behind the URL, a request is repeated until this many witnesses have passed. The chance that
+/// every repeat reached the stale node is then about 1 in 2^16.
 const GOOD_WITNESSES: u32 = 16;
 const BAD_WITNESSES: u32 = 100;
-/// Once the lists of requests that go side by side weigh this much, the later ones are dropped.
+/// Bounds the memory of concurrent requests: once their logs weigh this much, later lists are dropped.
 const MOST_WEIGHT_APART: usize = 20_000;
 const STALE_NODE_MEMORY: Duration = Duration::from_secs(60);
 
@@ -37,7 +41,7 @@ const STALE_NODE_MEMORY: Duration = Duration::from_secs(60);
 #[derive(Default)]
 pub struct Backends {
     sampled: bool,
-    /// The lowest head that one of them has, and when it was last seen.
+    /// The lowest head that any of the nodes has shown, and when a stale node was last seen.
     stale: Option<(BlockNumber, Instant)>,
 }
 
@@ -99,12 +103,12 @@ impl Witness {
 pub struct Witnessed {
     /// `None` for a list that was dropped to save memory, and is to be asked for again.
     pub lists: Vec<Option<Result<Logs, RpcError>>>,
-    /// How long the node worked on them, if they went in one request.
+    /// How long the request took. `None` if the lists came in separate requests.
     pub took: Option<Duration>,
 }
 
 impl Rpc {
-    /// Sends requests for logs, each with the last block that it is about. Fails if a witness does.
+    /// Sends requests for logs, each paired with the last block that it covers. Fails if a witness fails.
     pub(in crate::rpc) async fn witnessed(
         &self,
         endpoint: &Endpoint,
@@ -132,7 +136,8 @@ impl Rpc {
         })
     }
 
-    /// Without batches a witness speaks only of the URL, so the nodes behind that are sampled too.
+    /// Fetches from an endpoint that takes no batches. A witness may then reach another node than the request did, so
+    /// we also sample the nodes behind the URL.
     async fn apart(
         &self,
         endpoint: &Endpoint,
@@ -141,7 +146,7 @@ impl Rpc {
         requests: &[(Call, BlockNumber)],
         failures: u32,
     ) -> Result<Vec<Option<Result<Logs, RpcError>>>, RpcError> {
-        // The tip cannot wait for that. Its blocks are read again instead.
+        // Sampling would delay the tip. Its blocks are read a second time later instead.
         let is_live = scan.lane == Lane::Live;
         endpoint.state().backends.forget_if_old();
         if !is_live && !scan.second_opinion && !endpoint.state().backends.sampled {
@@ -161,7 +166,7 @@ impl Rpc {
         .await;
         let checked = |last: &BlockNumber| stale_at.is_some_and(|head| head < *last);
         if lists.iter().zip(requests).any(|(list, (_, last))| matches!(list, Some(Ok(_))) && !checked(last)) {
-            // A node that is known to lack only later blocks may fail the witness and still have had these.
+            // The stale node lacks only later blocks. It may fail the witness although it had these, so allow retries.
             let attempts = if stale_at.is_some() { GOOD_WITNESSES } else { 1 };
             let mut verdict = Ok(());
             for _ in 0..attempts {
@@ -178,7 +183,7 @@ impl Rpc {
     async fn check_witnesses(&self, endpoint: &Endpoint, witnesses: &[Witness]) -> Result<(), RpcError> {
         for witness in witnesses {
             let mut answer = self.ask(endpoint, Lane::Live, &witness.call(), 0).await;
-            // A null is an answer, and asking again would hide the node that gave it.
+            // Retry only on errors. Retrying after a null would hide the stale node that returned it.
             for failures in 1..ATTEMPTS {
                 if answer.as_ref().is_err_and(|error| error.cause.is_vague() || error.cause == Cause::RateLimited) {
                     answer = self.ask(endpoint, Lane::Live, &witness.call(), failures).await;
@@ -208,8 +213,10 @@ impl Rpc {
         Ok(())
     }
 
-    /// Sends the request and its witnesses in a random order, again and again. The balancer cannot tell them apart, so
-    /// by the time that many witnesses have reached a good node, the request has too. A stale node only leaves logs out.
+    /// Sends the request and its witnesses many times in random order, and keeps the longest list.
+    ///
+    /// The load balancer cannot tell them apart, so once many witnesses have reached a good node, the request almost
+    /// certainly has too. A stale node can only omit logs, so the longest list is the right one.
     async fn outvote_stale_node(
         &self,
         endpoint: &Endpoint,

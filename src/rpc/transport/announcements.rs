@@ -16,13 +16,13 @@ const MOST_HEADERS: usize = 1_024;
 
 #[derive(Default)]
 pub struct Announcements {
-    /// Each is the child of the one before it, and comes with the time of its arrival.
+    /// Consecutive headers, each the child of the one before, with the time at which it arrived.
     headers: Mutex<VecDeque<(Header, Instant)>>,
     arrived: Notify,
 }
 
 impl Announcements {
-    /// Runs for ever.
+    /// Collects announced headers. It never returns.
     pub async fn listen(&self, config: &ChainConfig) {
         socket::follow_heads(config, |header| self.add(header)).await;
     }

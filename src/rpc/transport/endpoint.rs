@@ -31,21 +31,22 @@ const MAX_RANGE_ANSWER_BYTES: usize = 8 << 20;
 const LONGEST_REST: Duration = Duration::from_secs(30);
 const FAILURES_WORTH_A_WARNING: u32 = 3;
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
-/// A range, and the two witnesses that may go with it.
+/// A batch is useful for logs only if it holds a range and its two witnesses.
 const SMALLEST_USEFUL_BATCH: usize = 3;
 
 /// The result of one member of a request.
 pub type RawResult = Result<Box<RawValue>, RpcError>;
 
 pub struct Endpoint {
-    /// From 1. It stands for the URL in logs and metrics.
+    /// The position in the list of URLs, from 1. Logs and metrics show it instead of the URL, which may hold a key.
     pub number: usize,
     config: Arc<ChainConfig>,
     variable: Arc<str>,
     url: SecretUrl,
     limiter: Limiter,
     state: Mutex<EndpointState>,
-    /// Held through a request of a width that is not proven, so that one refusal teaches all the others.
+    /// Held while an untested width is being tried, so that concurrent fetches wait for the result instead of all being
+    /// refused.
     pub span_test: tokio::sync::Mutex<()>,
     pub backends_test: tokio::sync::Mutex<()>,
     pub depth: tokio::sync::Mutex<Depth>,
@@ -53,12 +54,12 @@ pub struct Endpoint {
 
 pub struct EndpointState {
     pub chain_checked: bool,
-    /// The head that it last showed us.
+    /// The head that the endpoint last reported.
     pub head: BlockNumber,
-    /// When it first showed that head.
+    /// When the endpoint first reported that head.
     pub head_since: Instant,
     pub span: Span,
-    /// Ranges in one request, as far as the time and the size of its answers allow.
+    /// How many ranges go in one batch. It shrinks when responses are slow or large.
     pub ranges_at_once: usize,
     pub limits: Limits,
     pub backends: Backends,
@@ -100,18 +101,19 @@ impl Endpoint {
         state
     }
 
-    /// Calls a second, once a limit has shown.
+    /// The calls per second that the endpoint allows. `None` until it has rate-limited us.
     pub fn rate(&self) -> Option<f64> {
         self.limiter.rate()
     }
 
-    /// A batch that takes most of a second's allowance would never get through a busy limiter.
+    /// The size of an ordinary batch. It stays a small part of the rate limit, since a batch that needs most of a
+    /// second's allowance would never get through a busy limiter.
     pub fn batch_size(&self) -> usize {
         let affordable = self.rate().map_or(LARGEST_BATCH / 2, |rate| (rate / 10.0) as usize);
         self.state().limits.batch.min(affordable).max(1)
     }
 
-    /// The size of a batch whose members must reach one node, if it takes such batches.
+    /// The size of a batch of ranges and their witnesses. `None` if the endpoint's batches are too small for that.
     pub fn witnessed_batch_size(&self) -> Option<usize> {
         let affordable = match self.rate().map(|rate| rate as usize) {
             Some(rate) => (rate / 3).max(rate.min(SMALLEST_USEFUL_BATCH)),
@@ -120,7 +122,8 @@ impl Endpoint {
         Some(self.state().limits.batch.min(affordable)).filter(|size| *size >= SMALLEST_USEFUL_BATCH)
     }
 
-    /// A head that falls back comes from another node, which may be stale or on another chain.
+    /// Records the endpoint's head. A head that goes far back comes from another node, which may be stale or on another
+    /// chain.
     pub fn showed_head(&self, head: BlockNumber) {
         let mut state = self.state();
         if state.head.since(head) > self.config.lagging_blocks() {
@@ -132,7 +135,7 @@ impl Endpoint {
         }
     }
 
-    /// Others are preferred for a while, which grows with each failure in a row.
+    /// Records a failure. Other endpoints are preferred for a time that doubles with each failure in a row.
     pub fn failed(&self, error: &RpcError) {
         self.rest(error, error.cause.is_lasting());
     }
@@ -158,7 +161,7 @@ impl Endpoint {
             .set(&[("chain", &self.config.name), ("endpoint", &self.number.to_string())], healthy.into());
     }
 
-    /// `said` may hold the server's words.
+    /// Builds an error. `said` may quote the server, so the URL's secrets are removed from it.
     pub fn error(&self, method: &'static str, cause: Cause, said: &str) -> RpcError {
         if cause == Cause::Unreadable {
             METRICS.unreadable_answers.add(&[("chain", &self.config.name), ("server", "rpc")], 1);
@@ -175,7 +178,8 @@ impl Endpoint {
         })
     }
 
-    /// One HTTP request. The answers are in the order of `calls`, and the last call is the one that it is about.
+    /// Sends one HTTP request, and returns the results in the order of `calls`. Errors and metrics name the method of
+    /// the last call, since any before it may be witnesses.
     pub async fn exchange(
         &self,
         client: &reqwest::Client,

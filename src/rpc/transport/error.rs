@@ -1,15 +1,15 @@
-//! Why a request failed, in words that name the method, the endpoint and the cure.
+//! Why a request failed. The message names the method, the endpoint and what the operator can do.
 
 use std::{fmt, sync::Arc};
 
 use crate::domain::ids::BlockNumber;
 
-/// Failures, sorted by what to do about them.
+/// The kinds of failure, distinguished by how we should react.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cause {
-    /// Wait, then send the same again.
+    /// We are sending too fast. Wait, then send the same request again.
     RateLimited,
-    /// Neither waiting nor splitting helps.
+    /// The plan's quota is used up. Neither waiting nor splitting helps.
     Quota,
     /// The endpoint caps the span of `eth_getLogs`, at this many blocks if it says so.
     RangeTooWide(Option<u64>),
@@ -17,35 +17,35 @@ pub enum Cause {
     TooManyResults {
         /// The number of blocks that would fit.
         fitting: Option<u64>,
-        /// A limit that it names, which may count logs, bytes or blocks.
+        /// A limit that the error message names. It may count logs, bytes or blocks.
         named: Option<u64>,
     },
     TooManyTopics,
     BatchTooLarge(Option<u64>),
-    /// The node does not have the block yet, or no longer.
+    /// The node does not have the block: it is behind, or the block was reorged.
     NotYet,
-    /// The node has thrown away what we ask for. Its logs begin at this block, if that is known.
+    /// The node has pruned the data. Holds the block where its logs begin, if that is known.
     Pruned(Option<BlockNumber>),
     /// The call ran out of gas or reverted as a whole, as it would on any node.
     Execution,
-    /// We or the node gave up waiting, which says nothing of what was asked.
+    /// We or the node gave up waiting. This says nothing about the data that was requested.
     TimedOut,
     /// No connection, or an error page.
     Unreachable,
     Unreadable,
-    /// A list of logs ends early, and the rest cannot be had.
+    /// A list of logs is truncated, and the rest cannot be fetched.
     CutShort,
     WrongChain,
     Other,
 }
 
 impl Cause {
-    /// Such a failure may be the server's health, or a limit that it does not name.
+    /// Whether the failure could mean either an unhealthy server or a limit that the server does not name.
     pub fn is_vague(self) -> bool {
         matches!(self, Self::TimedOut | Self::Unreachable | Self::Other)
     }
 
-    /// Asking again in a moment is not likely to help.
+    /// Whether retrying soon is unlikely to help.
     pub fn is_lasting(self) -> bool {
         matches!(self, Self::Quota | Self::Pruned(_) | Self::CutShort | Self::WrongChain)
     }
@@ -80,9 +80,9 @@ pub struct Origin {
 #[derive(Clone, Debug, thiserror::Error)]
 pub struct RpcError {
     pub cause: Cause,
-    /// `None` where the answers of several requests do not fit together.
+    /// `None` if no single request failed, but the responses to several contradict each other.
     pub origin: Option<Origin>,
-    /// Holds no secret.
+    /// The message, with secrets removed.
     pub(in crate::rpc) said: String,
 }
 

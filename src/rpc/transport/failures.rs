@@ -23,9 +23,9 @@ struct State {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
-    /// Still being retried. Any answer to its method shows that it is only waiting for its turn.
+    /// A request that is still being retried. Its failure is cleared by any successful call of the same method.
     Request,
-    /// Every endpoint has been tried, and the rows wait for it.
+    /// Work that has failed on every endpoint, and that keeps the rows from being updated.
     Work,
 }
 

@@ -1,4 +1,4 @@
-//! An endpoint's limits on the size of requests and answers, as far as they have shown.
+//! The limits on request and response size that we have learnt for an endpoint.
 
 use std::time::Duration;
 
@@ -7,7 +7,8 @@ use tokio::time::Instant;
 /// Members count against rate limits one by one, so a larger batch saves little and is refused sooner.
 pub const LARGEST_BATCH: usize = 20;
 const MOST_TOPICS: usize = 1_000;
-/// A passing error can be mistaken for a limit, and plans change. Learning one again takes a few requests.
+/// Learnt limits are forgotten after this time, because plans change and a transient error can look like a limit.
+/// Learning one again takes only a few requests.
 const LIFETIME: Duration = Duration::from_secs(600);
 /// No provider caps a list of logs below this.
 const SMALLEST_CAP: usize = 5;
@@ -17,9 +18,9 @@ pub struct Limits {
     pub topics: usize,
     pub batch: usize,
     pub largest_batch_answered: usize,
-    /// The size of an `eth_call`'s result.
+    /// The largest result that an `eth_call` may have, in bytes.
     pub result_bytes: usize,
-    /// Whether an `eth_call` may be a creation.
+    /// Whether the endpoint runs creation code in an `eth_call`.
     pub runs_our_code: bool,
     pub lists_by_range: ListLengths,
     pub lists_by_hash: ListLengths,
@@ -51,7 +52,7 @@ impl Limits {
     }
 }
 
-/// Tells which lists of logs may have been cut at a cap that the endpoint does not mention.
+/// Detects lists of logs that an endpoint may have truncated without saying so.
 #[derive(Clone, Copy, Default)]
 pub struct ListLengths {
     longest: usize,
@@ -63,17 +64,19 @@ impl ListLengths {
         self.longest = self.longest.max(length);
     }
 
-    /// True the first time.
+    /// Records that a list was truncated at this length. Returns true the first time.
     pub fn was_cut(&mut self, length: usize) -> bool {
         self.cut_at.replace(length).is_none()
     }
 
-    /// Whatever the cap is, no list is longer than one that it cut. Records are rare, so checking each is cheap.
+    /// Whether the list should be checked. A truncated list is as long as any that the endpoint returns, so we check
+    /// each one that equals the longest so far. Those are rare, which keeps this cheap.
     pub fn may_be_cut(&self, length: usize) -> bool {
         length >= self.longest.max(SMALLEST_CAP) || self.looks_cut(length)
     }
 
-    /// This also catches a cap that is new, or that only one node behind a balancer has.
+    /// Whether the length is round or a known cap. This catches a cap that is new, or that only one of several nodes
+    /// has.
     pub fn looks_cut(&self, length: usize) -> bool {
         let is_round = length >= 50 && (length.is_multiple_of(50) || length.is_power_of_two());
         is_round || self.cut_at == Some(length)

@@ -1,4 +1,4 @@
-//! Carries requests to the endpoints: failover, limits, and the sorting of errors.
+//! Sends requests to the endpoints: failover, learnt limits, and the classification of errors.
 
 pub mod announcements;
 pub mod endpoint;

@@ -1,4 +1,4 @@
-//! Sorts a provider's error by what to do about it. Codes say little, so the words decide.
+//! Classifies a provider's error. Error codes differ between providers, so we mostly go by the message.
 
 use crate::rpc::Cause;
 
@@ -36,9 +36,9 @@ const GAS: &[&str] = &["out of gas", "outofgas", "vm execution error", "evm erro
 pub fn classify(http_status: u16, code: Option<i64>, text: &str) -> Cause {
     let text = text.to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-    // A limit on blocks is often worded as one of the plan, or of requests.
+    // A limit on blocks is often worded like a quota or a rate limit.
     let of_blocks = http_status != 429 && says(&["range", " blocks"]);
-    // A contract chooses its own revert reason, so that is settled before any words are believed.
+    // Check for a revert first, because a contract can put any of the phrases below into its revert reason.
     if code == Some(3) || text.starts_with("execution reverted") {
         Cause::Execution
     } else if !of_blocks && (http_status == 402 || says(QUOTA)) {

@@ -12,7 +12,7 @@ use crate::{
     rpc::{Cause, RpcError},
 };
 
-/// Fails if the request as a whole did.
+/// Returns a result for each call, or an error if the request failed as a whole.
 pub fn read(endpoint: &Endpoint, reply: &Reply, calls: &[Call]) -> Result<Vec<RawResult>, RpcError> {
     let (status, method) = (reply.status.as_u16(), calls.last().map_or("", |call| call.method));
     let parsed: Result<Vec<Response>, _> = if reply.body.trim_ascii_start().starts_with(b"[") {
@@ -28,7 +28,7 @@ pub fn read(endpoint: &Endpoint, reply: &Reply, calls: &[Call]) -> Result<Vec<Ra
     responses.sort_by_key(|response| response.id.map(|id| id.0));
     let ids = responses.iter().map(|response| response.id.map(|id| id.0));
     let complete = responses.len() == calls.len() && (calls.len() == 1 || ids.eq((1..=calls.len() as u64).map(Some)));
-    // A refusal of a batch may be about the batch, whatever its words, unless as large a one was answered.
+    // If no batch this large has succeeded yet, an unexplained refusal may be about the batch's size.
     let untried_size = calls.len() > endpoint.state().limits.largest_batch_answered;
 
     match responses.iter().find_map(|response| response.error.as_ref()) {
@@ -41,13 +41,13 @@ pub fn read(endpoint: &Endpoint, reply: &Reply, calls: &[Call]) -> Result<Vec<Ra
         }
         None if !reply.status.is_success() || responses.is_empty() => {
             let text = String::from_utf8_lossy(&reply.body[..reply.body.len().min(2_000)]);
-            // Half an answer or an error page can hold any words, so only a client error's are read.
+            // A partial response or an error page can contain any words, so we trust only those of a 4xx response.
             let cause = match classify(status, None, &text) {
                 Cause::Other if untried_size && status == 400 => Cause::BatchTooLarge(None),
                 cause if cause != Cause::Other && reply.status.is_client_error() => cause,
                 _ if status == 504 || status == 408 => Cause::TimedOut,
                 _ if reply.status.is_success() => {
-                    // It is counted as unreadable, and treated like any gateway that gives up.
+                    // Count it as unreadable in the metrics, but retry as for a gateway that gave up.
                     let said = format!("its answer is unreadable, as it is not JSON-RPC: {text}");
                     return Err(RpcError {
                         cause: Cause::Unreachable,

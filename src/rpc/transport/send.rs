@@ -14,7 +14,7 @@ use crate::{
     rpc::{Call, Cause, Endpoint, Kind, Rpc, RpcError},
 };
 
-/// Failures that one call puts up with before its caller hears of it. A rate limit is no failure.
+/// How many failures a call tolerates before it returns the error. Being rate-limited does not count.
 pub const ATTEMPTS: u32 = 5;
 const BATCHES_AT_ONCE: usize = 8;
 
@@ -37,7 +37,7 @@ impl Routing {
     }
 }
 
-/// Live work would rather ask again than wait out a request that hangs.
+/// Requests for the tip start with a short timeout, since retrying is faster than waiting for one that hangs.
 fn timeout(lane: Lane, failures: u32) -> Duration {
     Duration::from_secs(if lane == Lane::Live { 4 << failures.min(3) } else { 30 })
 }
@@ -47,7 +47,7 @@ pub async fn pause(failures: u32) {
 }
 
 impl Rpc {
-    /// Those that are not resting in the configured order, and then those that will be rested soonest.
+    /// The endpoints, best first: the healthy ones in their configured order, then the others by when their rest ends.
     pub(in crate::rpc) fn ranked(&self, second_opinion: bool) -> Vec<&Endpoint> {
         let now = Instant::now();
         let mut order: Vec<_> = self.endpoints.iter().collect();
@@ -77,7 +77,7 @@ impl Rpc {
         if is_ours {
             return Ok(());
         }
-        // Scrubbing would take the chain's name out wherever the URL holds it.
+        // Set the message directly: scrubbing would remove the chain's name if the URL contains it.
         let said = format!("it answers with chain id {found}, but {name} is chain {id}");
         Err(RpcError { said, ..endpoint.error(Call::chain_id().method, Cause::WrongChain, "") })
     }
@@ -90,7 +90,7 @@ impl Rpc {
         Ok(number)
     }
 
-    /// One request to one endpoint that is known to be on our chain, with the time that it took.
+    /// Sends one request to one endpoint, after making sure that it is on our chain. Also returns the time taken.
     pub(in crate::rpc) async fn exchange(
         &self,
         endpoint: &Endpoint,
@@ -129,7 +129,8 @@ impl Rpc {
         Ok(self.ask_all(endpoint, lane, std::slice::from_ref(call), failures).await?.swap_remove(0))
     }
 
-    /// Asks one endpoint, and again after a failure that may pass. It is for checks, which other work waits for.
+    /// Asks one endpoint, and retries after transient failures. It uses the live lane, because other work waits for the
+    /// checks that call it.
     pub(in crate::rpc) async fn insist<T: DeserializeOwned>(
         &self,
         endpoint: &Endpoint,
@@ -154,7 +155,7 @@ impl Rpc {
         }
     }
 
-    /// A node that lacks a block may answer for it all the same, with nothing.
+    /// Fails if the endpoint is behind `needed`. A node that lacks a block may otherwise return an empty result for it.
     async fn require_block(&self, endpoint: &Endpoint, needed: BlockNumber) -> Result<(), RpcError> {
         if endpoint.state().head >= needed {
             return Ok(());
@@ -168,8 +169,8 @@ impl Rpc {
         Ok(())
     }
 
-    /// Tries `request`, of `size` calls, until an endpoint answers. It gets the failures so far.
-    /// A refusal that a smaller request may cure comes back at once.
+    /// Runs `request`, which makes `size` calls, until some endpoint answers. `request` is given the number of failures
+    /// so far. An error that a smaller request may avoid is returned at once, so that the caller can split it.
     pub(in crate::rpc) async fn send<T>(
         &self,
         route: Routing,
@@ -207,7 +208,7 @@ impl Rpc {
                 _ => endpoint.failed(&error),
             }
             failures += 1;
-            // Timeouts are slow to come by, and a smaller request may be the cure.
+            // Timeouts get few attempts, because each is slow and a smaller request may be what helps.
             let attempts = if error.cause == Cause::TimedOut { route.attempts.min(2) } else { route.attempts };
             if failures >= attempts + self.endpoints.len() as u32 - 1 {
                 return Err(error);
@@ -233,7 +234,7 @@ impl Rpc {
     }
 
     async fn batch<T: DeserializeOwned>(&self, route: Routing, calls: &[Call]) -> Result<Vec<T>, RpcError> {
-        // One null spoils a whole batch, so a batch that fails is split rather than repeated.
+        // One null fails a whole batch, so a failed batch is split instead of repeated.
         let attempts = if calls.len() > 1 { 1 } else { route.attempts };
         let request = async |endpoint: &Endpoint, failures| self.ask_all(endpoint, route.lane, calls, failures).await;
         match self.send(Routing { attempts, ..route }, calls.len(), request).await {
@@ -247,7 +248,7 @@ impl Rpc {
         Ok(answers)
     }
 
-    /// After a vague failure: fails if the endpoint is down altogether, and notes it if it only turns batches away.
+    /// Diagnoses a vague failure. Fails if the endpoint is down. If it only refuses batches, they are switched off.
     pub(in crate::rpc) async fn check_health(&self, endpoint: &Endpoint) -> Result<(), RpcError> {
         self.check_chain_id(endpoint).await?;
         if endpoint.witnessed_batch_size().is_some() && endpoint.state().limits.largest_batch_answered < 2 {

@@ -25,7 +25,7 @@ use crate::domain::{
     ids::{BlockNumber, Timestamp},
 };
 
-/// Anything above is no real height, index or time, and would not fit Postgres's integers.
+/// No real height, index or time is larger than this. The bound also keeps values within Postgres's integers.
 const LARGEST_QUANTITY: u64 = 1 << 53;
 
 pub const GET_LOGS: &str = "eth_getLogs";
@@ -119,12 +119,12 @@ impl Response {
     }
 }
 
-/// A field that we can do without counts as absent when it cannot be read.
+/// Reads an optional field, and treats a malformed value as absent.
 fn hint<'de, D: Deserializer<'de>, T: DeserializeOwned>(field: D) -> Result<Option<T>, D::Error> {
     Ok(serde_json::from_str(<&RawValue>::deserialize(field)?.get()).ok())
 }
 
-/// Hex or a plain number.
+/// A number, sent either as a hex string or as a JSON number.
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
 #[serde(try_from = "U64")]
 pub struct Quantity(pub u64);
@@ -178,7 +178,7 @@ impl Header {
         self.bloom().is_some_and(|bloom| bloom.contains_input(BloomInput::Raw(item)))
     }
 
-    /// Whether its bloom speaks of logs beyond these. `None` without a bloom.
+    /// Whether the block's bloom shows that it has more logs than these. `None` if there is no bloom.
     pub fn bloom_exceeds(&self, logs: &[Log]) -> Option<bool> {
         let mut known = Bloom::ZERO;
         logs.iter().for_each(|log| known.accrue_raw_log(log.address, &log.topics));
@@ -225,7 +225,7 @@ struct WireLog {
 
 impl WireLog {
     fn into_log(self) -> Option<Log> {
-        // Some nodes send a zero in place of nothing, and milliseconds are no block's time either.
+        // Ignore a zero, which some nodes send for "unknown", and a time in milliseconds.
         let timestamp = self.block_timestamp.filter(|time| (1..1 << 32).contains(&time.0));
         (self.removed != Some(true)).then(|| Log {
             block_number: BlockNumber(self.block_number.0),
@@ -241,7 +241,8 @@ impl WireLog {
     }
 }
 
-/// The contracts that we follow encode their events themselves, so one that does not decode was spoilt on the way.
+/// Whether the log was corrupted on its way to us. The contracts that we follow encode their own events, so a real one
+/// always decodes.
 pub fn is_spoilt(log: &Log) -> bool {
     fn spoilt<E: alloy::sol_types::SolEvent>(log: &Log) -> bool {
         log.is::<E>() && log.decode::<E>().is_none()
