@@ -19,10 +19,10 @@ use crate::{
     },
 };
 
-/// Under the second that a load balancer's probe usually waits.
+/// Stays under the one second that a load balancer's probe usually waits.
 const DATABASE_PATIENCE: Duration = Duration::from_millis(700);
 
-/// The versions stand in each chain's entry, because clients take every top-level key for the name of a chain.
+/// `/status`. The versions go in each chain's entry, because clients take every top-level key for a chain's name.
 pub async fn status(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     let mut chains = status_of(&api).await?;
     for chain in chains.values_mut() {
@@ -45,7 +45,7 @@ pub(super) async fn status_of(api: &Api) -> Result<Map<String, Value>, DbError> 
 
 pub async fn ready(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     require_ready(&api).await?;
-    // An outage of the database must not take every process out of service, so the last answer stands.
+    // If the database is down, keep the last result, so that an outage does not take every process out of service.
     if let Ok(Ok(reasons)) = timeout(DATABASE_PATIENCE, readiness::reindexes(&api.state, &api.db)).await {
         *api.state.reindexes.lock() = reasons;
     }
@@ -53,7 +53,7 @@ pub async fn ready(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     Ok(text(HttpResponse::Ok(), ""))
 }
 
-/// Passes for good, and without a query, once every chain has been indexed.
+/// Fails until every chain has been indexed once. After that it always passes, without a query.
 pub(super) async fn require_ready(api: &Api) -> Result<(), ApiError> {
     if api.state.was_ready.load(Ordering::Relaxed) {
         return Ok(());

@@ -1,4 +1,4 @@
-//! A pool whose every wait has a limit, and rows that arrive as our own types.
+//! Runs statements and transactions on a pool, with a time limit on every wait.
 
 use std::{
     sync::{
@@ -21,17 +21,18 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::{Database, Param, Role, param::Bound, postgres::connect::CARRIER};
 use crate::{metrics::METRICS, net::heartbeat};
 
-/// Clients shape the API's statements, so there is no end to them.
+/// Bounds each connection's cache of prepared statements, since API clients can produce any number of different ones.
 const MOST_PREPARED_STATEMENTS: usize = 256;
-/// Both ends of a connection keep a buffer the size of its largest row, so one that has carried more is closed.
+/// Both ends of a connection keep a buffer as large as its largest row. A connection that has carried a larger row than
+/// this is closed, to free that memory.
 const LARGEST_BUFFER_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum DbError {
-    /// Worth trying again later.
+    /// A transient failure, so the statement is worth trying again later.
     #[error("the database is unavailable: {0}")]
     Unavailable(String),
-    /// Postgres ran the statement and would not have it.
+    /// Postgres rejected the statement.
     #[error("{message}")]
     Refused { code: SqlState, message: String },
     #[error("the database holds something unexpected: {0}")]
@@ -93,7 +94,7 @@ pub trait Sql: Sync {
         async move { self.json(&format!("with q(v) as ({sql}) select to_json(v)::text from q"), params).await }
     }
 
-    /// For a statement whose one column is JSON text.
+    /// Parses each row of a statement whose one column is JSON text.
     fn json<T: DeserializeOwned>(
         &self,
         sql: &str,
@@ -112,11 +113,11 @@ pub trait Sql: Sync {
 pub struct Db {
     database: Database,
     role: Role,
-    /// Keeps one user from taking all of the role's connections.
+    /// Limits how many of the role's connections this handle uses at once.
     turns: Arc<Semaphore>,
     /// For a role that has no shared pool.
     own_pool: Option<Pool>,
-    /// True while the server is known to hang, so that nobody waits out a timeout to learn it.
+    /// True while the server is known to hang, so that statements fail at once instead of waiting for their timeout.
     hung: Option<watch::Receiver<bool>>,
 }
 
@@ -135,7 +136,7 @@ impl Db {
         Ok(tx)
     }
 
-    /// A connection with no transaction begun.
+    /// Takes a connection from the pool without beginning a transaction.
     pub async fn lease(&self) -> Result<Tx, DbError> {
         self.limited(async {
             self.database.server.refuse_transaction_pooler().await?;
@@ -159,7 +160,7 @@ impl Db {
             let mut hung = self.hung.clone()?;
             hung.wait_for(|hung| *hung).await.ok().map(drop)
         };
-        // Postgres's own timeout comes first, unless Postgres is what hangs.
+        // Allow a little longer than `statement_timeout`, so that ours fires only if Postgres itself hangs.
         let limit = self.role.statement_timeout() + Duration::from_secs(2);
         let result = tokio::select! {
             biased;
@@ -180,14 +181,14 @@ impl DbError {
         Self::Unavailable("it does not answer".into())
     }
 
-    /// Even a wrong password may be put right, so every failure to connect is worth another try.
+    /// Treats every failure to connect as transient, since even a wrong password may be corrected on the server.
     pub(super) fn on_connecting(error: tokio_postgres::Error) -> Self {
         let crowded = error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS);
         let advice = if crowded { " (DATABASE_MAX_CONNECTIONS bounds how many this process takes)" } else { "" };
         Self::Unavailable(Self::from(error).cause() + advice)
     }
 
-    /// A statement's values have outgrown the limit that it was given.
+    /// Whether one of the functions in `schema/size_limits.sql` stopped the statement.
     pub fn is_too_large(&self) -> bool {
         matches!(self, Self::Refused { code: SqlState::PROGRAM_LIMIT_EXCEEDED, message } if message.starts_with("over the limit"))
     }
@@ -218,7 +219,7 @@ impl Tx {
         self.client.as_ref().ok_or_else(|| DbError::Unavailable("the transaction is over".into()))
     }
 
-    /// Runs `work` on this connection within the pool's time limit, and counts it.
+    /// Runs `work` within the pool's time limit, and records it in the metrics.
     pub async fn timed<T>(&self, work: impl Future<Output = Result<T, DbError>>) -> Result<T, DbError> {
         let (started, labels) = (Instant::now(), [("pool", self.db.role.into())]);
         let result = self.db.limited(work).await;
@@ -229,7 +230,7 @@ impl Tx {
         result
     }
 
-    /// For a connection with no transaction begun, which is given back.
+    /// Runs one statement outside a transaction, and returns the connection to the pool.
     pub async fn query_once(mut self, sql: &str, params: Params<'_>) -> Result<(Vec<Row>, u64), DbError> {
         let result = self.query(sql, params).await;
         if !matches!(result, Err(DbError::Unavailable(_))) {
@@ -265,7 +266,7 @@ impl Tx {
         Ok(())
     }
 
-    /// For a statement that will not come again. `each` may stop the reading with an error.
+    /// Streams the rows of a one-off statement, which is not cached. `each` can stop the reading by returning an error.
     pub async fn stream<E: From<DbError>>(
         &self,
         sql: &str,
@@ -321,8 +322,9 @@ impl Drop for Tx {
 struct Abandoned(Option<Object>);
 
 impl Abandoned {
-    /// Postgres goes on with a statement after its client has gone. If the pool's place came free before the
-    /// statement ended, clients who hang up could run any number of statements at once.
+    /// Rolls back, or cancels the running statement, before the connection's place in the pool is freed. Postgres keeps
+    /// running a statement after its client has gone, so API clients that hang up could otherwise run any number at
+    /// once.
     async fn wind_up(mut self, tls: MakeRustlsConnect, is_bloated: bool) {
         let Some(client) = &self.0 else { return };
         if let Ok(Ok(())) = timeout(Duration::from_millis(100), client.batch_execute("rollback")).await {

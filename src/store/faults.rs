@@ -1,14 +1,14 @@
-//! What keeps each chain from being ready, as its leader last said it.
+//! Stores what keeps each chain from being ready, as its leader last reported it.
 
 use serde::Deserialize;
 
 use super::{DbError, Sql};
 use crate::domain::ids::{ChainId, Epoch};
 
-/// The row that stands from a reindex until history is whole again. Coverage alone does not tell that from the
-/// catching up after downtime, during which the rows are still worth serving.
+/// The message of a marker row, which exists from a reindex until history is complete again. Coverage alone cannot tell
+/// a reindex from catching up after downtime, during which the rows are still worth serving.
 const REINDEXED: &str = "reindexed";
-/// Only a reindex leaves a chain that has issued stamps without a head.
+/// The condition for a chain that a reindex has just emptied. Nothing else leaves a chain with stamps but no head.
 const EMPTIED: &str = "head is null and stamp > 0";
 
 #[derive(Deserialize)]
@@ -34,7 +34,7 @@ impl ChainFaults {
         all.filter(|message| *message != REINDEXED).cloned().collect()
     }
 
-    /// A reindex was asked for, and the chain's leader has not seen its history whole since.
+    /// Whether a reindex was requested and the chain's history has not been complete since.
     pub fn is_reindexed(&self, chain: ChainId) -> bool {
         self.of(chain).is_some_and(Row::is_reindexed)
     }
@@ -43,7 +43,7 @@ impl ChainFaults {
         self.0.iter().any(Row::is_reindexed)
     }
 
-    /// A reindex was asked for, and the old rows are still there.
+    /// Whether a reindex was requested and the old rows have not been deleted yet.
     pub fn awaits_reindex(&self, chain: ChainId) -> bool {
         self.of(chain).is_some_and(|row| row.reindex_requested)
     }
@@ -62,7 +62,7 @@ pub async fn read(sql: &impl Sql) -> Result<ChainFaults, DbError> {
     sql.rows(&query, &[]).await.map(ChainFaults)
 }
 
-/// Makes these the chain's faults. False, with nothing written, if `epoch` is over.
+/// Replaces the chain's faults. Returns false, and writes nothing, if `epoch` is no longer current.
 pub async fn replace(sql: &impl Sql, chain: ChainId, epoch: Epoch, messages: &[String]) -> Result<bool, DbError> {
     let statement = "with leader as (select from chain_state where chain_id = $1 and epoch = $2),
                      ended as (delete from chain_fault
@@ -73,7 +73,8 @@ pub async fn replace(sql: &impl Sql, chain: ChainId, epoch: Epoch, messages: &[S
     Ok(sql.execute(statement, &[&chain, &epoch, &messages, &REINDEXED]).await? > 0)
 }
 
-/// Records a reindex before the chain's first new head hides it. True if one is on record, from now or earlier.
+/// Stores the reindex marker if the chain has just been emptied. Call it before the first new head is stored, which
+/// would hide that. Returns whether a reindex is under way.
 pub async fn note_reindex(sql: &impl Sql, chain: ChainId) -> Result<bool, DbError> {
     let statement = format!(
         "insert into chain_fault select chain_id, $2::text from chain_state where chain_id = $1 and {EMPTIED}
@@ -83,7 +84,7 @@ pub async fn note_reindex(sql: &impl Sql, chain: ChainId) -> Result<bool, DbErro
     Ok(read(sql).await?.is_reindexed(chain))
 }
 
-/// False, with nothing written, if `epoch` is over.
+/// Removes the reindex marker. Returns false, and writes nothing, if `epoch` is no longer current.
 pub async fn end_reindex(sql: &impl Sql, chain: ChainId, epoch: Epoch) -> Result<bool, DbError> {
     let statement = "with leader as (select from chain_state where chain_id = $1 and epoch = $2),
                      ended as (delete from chain_fault where chain_id = $1 and message = $3 and exists (select from leader))

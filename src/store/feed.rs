@@ -13,9 +13,9 @@ const PING_TIMEOUT: Duration = Duration::from_secs(3);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Changed {
     Nothing,
-    /// Some public column, scheduling included.
+    /// Some public column changed, perhaps only a scheduling one such as `nextCheckBlock`.
     Rows,
-    /// A generator or an order, so that its `updatedAtBlock` was set.
+    /// A generator or an order changed and got a new `updatedAtBlock`.
     StampedRows,
 }
 
@@ -28,7 +28,7 @@ pub(super) async fn announce(tx: &Tx, changed: Changed) -> Result<(), DbError> {
     Ok(())
 }
 
-/// Wakes readers, who then ask the database what is new. So a lost notification loses no change.
+/// Wakes readers after a commit. They then ask the database what is new, so a lost notification loses no change.
 #[derive(Clone, Default)]
 pub struct Feed {
     pub rows: watch::Sender<()>,
@@ -37,7 +37,7 @@ pub struct Feed {
 }
 
 impl Feed {
-    /// Runs for ever.
+    /// Listens for commits, and reconnects when needed. It never returns.
     pub async fn listen(self, database: Database) {
         loop {
             let timed_out = self.listen_once(&database).await.is_err();
@@ -53,7 +53,7 @@ impl Feed {
         else {
             return Ok(());
         };
-        // A hot standby refuses this. There the readers are woken at every ping instead.
+        // A hot standby refuses `LISTEN`. There we wake the readers at every ping instead.
         let listening = timeout(PING_TIMEOUT, client.batch_execute(&format!("listen {CHANNEL}"))).await?.is_ok();
         self.hung.send_replace(false);
         self.wake(true);

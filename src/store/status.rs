@@ -32,7 +32,7 @@ from_columns!(ChainStatus {
 });
 
 impl ChainStatus {
-    /// Blocks indexed, and blocks in all.
+    /// The number of blocks that are indexed, and the number to index in all.
     pub fn progress(&self) -> (u64, u64) {
         self.view.head.map_or((0, 0), |head| self.view.coverage.progress(head.number))
     }
@@ -41,7 +41,8 @@ impl ChainStatus {
         UNIX_EPOCH + Duration::from_millis(self.heard_at_ms) >= time
     }
 
-    /// Whether blocks are overdue, as when its leader has died. It shows long before the limit on lag does.
+    /// Whether new blocks are overdue, as when the chain's leader has died. This shows long before the limit on lag is
+    /// reached.
     pub fn is_silent(&self, now: SystemTime, block_time: Option<Duration>) -> bool {
         !self.heard_since(now - SHORTEST_SILENCE.max(5 * block_time.unwrap_or_default()))
     }
@@ -57,7 +58,7 @@ pub async fn chains(sql: &impl Sql, only: &[ChainId]) -> Result<Vec<ChainStatus>
     select(sql, &query, params![only]).await
 }
 
-/// What from history has had no first answer yet. Each count stops at [`Waiting::MANY`].
+/// Counts the work from history that still awaits its first result. Each count stops at [`Waiting::MANY`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Waiting {
     pub owners: u64,
@@ -105,7 +106,7 @@ pub async fn waiting(sql: &impl Sql, chain: &ChainStatus) -> Result<Waiting, DbE
         count("generator_state where chain_id = $1 and wants_history"),
         count("generator_state where chain_id = $1 and parts_to_sweep is not null and block_number + 0 <= $2"),
         count("generator_state where chain_id = $1 and watch = 'first' and block_number + 0 <= $2"),
-        // Those at a limit are polled slowly, and their rows say so. Waiting for them would let a flood delay readiness.
+        // Generators at a limit are left out. They are polled slowly, so a flood of them could delay readiness.
         count(
             "conditional_order_generator g where chain_id = $1 and order_status = 'Active' and next_check_block is null
              and not all_candidates_known and limit_hit is null and exists (
@@ -119,7 +120,8 @@ pub async fn waiting(sql: &impl Sql, chain: &ChainStatus) -> Result<Waiting, DbE
     Ok(select(sql, &query, params![chain.chain_id, end.number, end.timestamp]).await?.pop().unwrap_or_default())
 }
 
-/// The first questions to the orderbook about parts and flash-loan orders. Those done are counted only while some are left.
+/// How many parts and flash-loan orders still await the orderbook's first response, and how many have had it. The
+/// second count is skipped once none are waiting.
 pub async fn order_backlog(sql: &impl Sql, chain: ChainId) -> Result<Backlog, DbError> {
     let count =
         async |query| Ok::<u64, DbError>(select_column(sql, query, params![chain]).await?.pop().unwrap_or_default());

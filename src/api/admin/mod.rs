@@ -1,4 +1,4 @@
-//! The routes by which an operator steers the process. Without `ADMIN_TOKEN` they do not exist.
+//! The routes by which an operator controls the process. Without `ADMIN_TOKEN` they answer 404.
 
 pub mod openapi;
 mod webhooks;

@@ -13,7 +13,7 @@ struct Document;
 /// The fields of GraphQL's `event` that a delivery leaves out. It has the tokens under `tokens`.
 const NOT_DELIVERED: [&str; 3] = ["updatedAtBlock", "sellToken", "buyToken"];
 
-/// Takes the document of the REST routes, and gives the whole.
+/// Adds the admin routes and the webhook payloads to the document of the REST routes.
 pub fn add_to(mut rest: utoipa::openapi::OpenApi) -> Value {
     rest.merge(Document::openapi());
     rest.merge(webhooks::Document::openapi());

@@ -17,7 +17,7 @@ use crate::{
     store::{Db, DbError, Sql},
 };
 
-/// The fields by which subscriptions are found, the most telling first.
+/// The fields by which a change is routed to subscriptions, the most selective first.
 pub const ROUTING_FIELDS: [&str; 11] = [
     "orderUid",
     "eventId",
@@ -37,7 +37,7 @@ const MOST_CHANGES: usize = 5_000;
 const MOST_WAKE_KEYS: usize = 200;
 const RETRY: Duration = Duration::from_millis(500);
 
-/// A chain's place among its commits.
+/// A position in a chain's sequence of commits.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 pub struct Commit {
     pub revision: u64,
@@ -47,7 +47,7 @@ pub struct Commit {
 #[derive(Deserialize)]
 pub struct Newest {
     pub chain_id: ChainId,
-    /// The change log no longer has the events and withdrawals up to this stamp.
+    /// Events and deletions up to this stamp have been pruned from the change log.
     pub forgotten_stamp: Option<BlockNumber>,
     /// The chain was dropped from the configuration.
     pub retired: bool,
@@ -63,7 +63,7 @@ impl Newest {
     }
 }
 
-/// Commits that may concern a subscription. None before them does, unless it was told so.
+/// A range of commits that may concern a subscription. Any earlier commit that concerned it was in an earlier span.
 #[derive(Clone, Copy)]
 pub struct Span {
     pub after: Commit,
@@ -76,15 +76,15 @@ struct Mailbox {
     has_mail: Notify,
 }
 
-/// A column and its value. `None` stands for every row.
+/// A column and a value that wake a subscription. `None` wakes it for every row.
 type WakeKey = Option<(&'static str, String)>;
 type Subscribers = HashMap<WakeKey, HashMap<usize, Arc<Mailbox>>>;
 
-/// By table.
+/// The registered subscriptions, by table.
 #[derive(Clone, Default)]
 pub struct Dispatcher(Arc<Mutex<HashMap<&'static str, Subscribers>>>);
 
-/// A subscription's place with the dispatcher, until it is dropped.
+/// Keeps a subscription registered with the dispatcher until it is dropped.
 pub struct Registration {
     dispatcher: Dispatcher,
     table: &'static str,
@@ -92,7 +92,7 @@ pub struct Registration {
     mailbox: Arc<Mailbox>,
 }
 
-/// Every row that meets all the conditions has one of these values.
+/// Finds column values of which every row that meets the conditions must have one. `None` if the filter names none.
 fn wake_keys(conditions: &[Condition<'static>]) -> Option<Vec<(&'static Column, String)>> {
     let of_one = |condition: &Condition<'static>| match condition {
         Condition::Compare(column, operator, value) if ["", "_in"].contains(&operator.suffix) => {
@@ -115,12 +115,13 @@ fn wake_keys(conditions: &[Condition<'static>]) -> Option<Vec<(&'static Column, 
     usable.min_by_key(|wake_keys| wake_keys.iter().map(vagueness).max())
 }
 
-/// The withdrawn rows of `table` in the change log `d`, each as `t`.
+/// A `from … where` clause that gives the deleted rows of `table` as `t`, from their entries `d` in the change log.
 pub fn withdrawn(table: &Table) -> Option<String> {
     let kinds = table.withdrawals.filter(|kinds| !kinds.is_empty())?;
     let kinds = Vec::from_iter(kinds.iter().map(|kind| format!("'{}'", <&str>::from(kind)))).join(", ");
     let defaults = match table.sql {
-        // The log has only the generator's own columns. Its id starts with its creation time, and its parts went with it.
+        // The log has only the generator's own columns, so fill in the view's. The id begins with the creation time,
+        // and a deleted generator has no parts.
         "programmatic_order" => "json_populate_record(null::programmatic_order, json_build_object(
              'creation_date', left(d.withdrawn ->> 'event_id', 10), 'part_orders_count', 0))"
             .into(),
@@ -142,7 +143,8 @@ impl Dispatcher {
         Registration { dispatcher: self.clone(), table: table.sql, wake_keys, mailbox }
     }
 
-    /// Runs for ever. It keeps its place without subscribers too, or the first commit after they came would wake them all.
+    /// Dispatches every commit, and never returns. It tracks commits even without subscribers, or the first commit
+    /// after they arrived would wake them all.
     pub async fn run(&self, db: &Db, mut commits: watch::Receiver<()>) {
         let mut dispatched = BTreeMap::new();
         while commits.changed().await.is_ok() {
@@ -172,7 +174,7 @@ impl Dispatcher {
         Ok(())
     }
 
-    /// Without keys, it wakes all.
+    /// Wakes the table's subscriptions that have one of `wake_keys`, or all of them if that is `None`.
     fn wake(&self, table: &Table, wake_keys: Option<Vec<WakeKey>>, chain: ChainId, span: Span) {
         let tables = self.0.lock();
         let Some(subscribers) = tables.get(table.sql) else { return };
@@ -187,7 +189,7 @@ impl Dispatcher {
     }
 }
 
-/// `None` if they are too many to list.
+/// The wake keys of the rows that changed in `span`. `None` if there are too many to list.
 async fn changed_routes(
     db: &Db,
     table: &'static Table,
@@ -220,7 +222,7 @@ async fn changed_routes(
 }
 
 impl Registration {
-    /// What has come since the last call, if anything.
+    /// Takes the spans that have arrived since the last call.
     pub fn take_spans(&self) -> BTreeMap<ChainId, Span> {
         std::mem::take(&mut self.mailbox.spans.lock())
     }

@@ -11,7 +11,7 @@ use crate::{
 pub enum Failure {
     /// The request cannot be run at all, so its answer has no `data`.
     Request(Vec<ServerError>),
-    /// One field fails, and the rest may stand.
+    /// Only one field fails. The rest of the response is still valid.
     Field(String),
     TooLarge,
     Server(ApiError),

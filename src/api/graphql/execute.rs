@@ -21,7 +21,7 @@ use crate::{
     store::DbError,
 };
 
-/// An answer that is nested deeper than this gets a share of the limit on its size.
+/// A query nested deeper than this gets a lower limit on size, because Postgres copies values at each level.
 const FULL_SIZE_DEPTH: usize = 4;
 
 pub enum GraphqlResponse {
@@ -31,16 +31,16 @@ pub enum GraphqlResponse {
 }
 
 pub struct Data {
-    /// `data` as JSON text, after the start that was asked for.
+    /// The caller's `start`, followed by `data` as JSON text.
     pub json: String,
-    /// Those of single fields.
+    /// The errors of single fields.
     pub errors: Vec<ServerError>,
     pub permit: MemoryPermit,
-    /// The state of the database that all of it shows.
+    /// The [`COMMITS`] fingerprint at which the data was read. `None` if the response must not be cached.
     pub commits: Option<String>,
 }
 
-/// For the routes that are a fixed query. Gives its `data`.
+/// Runs a fixed query on behalf of a REST route, and returns its `data`.
 pub(in crate::api) async fn ask(
     api: &Api,
     query: &str,
@@ -76,7 +76,7 @@ pub async fn execute(
         introspected = response.data;
     }
     let mut planned = plan(api, &operation, &root, &introspected).await?;
-    // A top-level page cannot be null, so its failure takes all of `data` with it.
+    // A top-level page is not nullable, so if it fails the whole of `data` is null.
     let failed = planned.extract_if(.., |(_, field)| matches!(field, Planned::Failed(..))).next();
     let has_failed = failed.is_some();
     let planned = failed.map_or(planned, |failed| vec![failed]);
@@ -95,7 +95,7 @@ pub async fn execute(
     let sql = format!("select {}, ({COMMITS})", bounded(&slots.sql(), "$1::bigint"));
     let query = Query { api, sql, statement, fields, size, start };
     let mut data = query.run(if is_light { Weight::Light } else { Weight::Unknown }).await?;
-    // The status comes from another statement.
+    // Don't cache a response with `_meta`, which was read by a separate statement.
     data.commits.take_if(|_| root.iter().any(|field| field.name == "_meta"));
     Ok(GraphqlResponse::Data(data))
 }
@@ -143,7 +143,8 @@ struct Query<'a> {
 }
 
 impl Query<'_> {
-    /// Most queries that could be large are not. So each is first tried within the bounds of a light one.
+    /// Runs the query with a small limit on size first, and as a heavy one only if it exceeds that. Most queries that
+    /// could be large are not.
     async fn run(&self, weight: Weight) -> Result<Data, Failure> {
         let (recent, identity) = (&self.api.state.recent, (&self.sql, self.statement.values()));
         if !recent.is_heavy(identity) {
@@ -158,7 +159,7 @@ impl Query<'_> {
         Ok(data)
     }
 
-    /// Also tells whether it was quick.
+    /// Runs the statement once. Also returns whether it was quick.
     async fn attempt(&self, weight: Weight, most_bytes: usize) -> Result<(Data, bool), Failure> {
         let state = &self.api.state;
         let mut slot = state.query_slots.take(weight).await?;

@@ -70,7 +70,7 @@ async fn answer_get(api: &Api, http: &HttpRequest) -> Result<HttpResponse, Failu
 }
 
 async fn answer_post(api: &Api, http: &HttpRequest, payload: web::Payload) -> Result<HttpResponse, Failure> {
-    // The extractor would read a body of any size.
+    // Read the body here, because async-graphql's extractor has no limit on size.
     let body = payload.to_bytes_limited(limits::BODY_BYTES).await.map_err(|_| Failure::body_too_large())?;
     let body = body.map_err(|error| Failure::bad_request(error.to_string()))?;
     let cache_key = (http.content_type() == JSON).then_some(&body);

@@ -1,4 +1,4 @@
-//! What the last moments have taught: answers that still hold, and statements that are heavy.
+//! Caches recent responses, and remembers which statements proved heavy.
 
 use std::{
     hash::{BuildHasher, Hash, RandomState},
@@ -13,15 +13,15 @@ use crate::{api::Api, store::DbError};
 
 const KEPT_BYTES: u64 = 16 << 20;
 const LARGEST_KEPT_BYTES: usize = 256 << 10;
-/// What an entry costs beside its request and its answer.
+/// The overhead of a cache entry, beyond its request and response.
 const ENTRY_BYTES: usize = 512;
-/// Some chain commits about this often, which outdates every answer.
+/// Keeping a response longer is pointless: some chain commits about this often, which invalidates them all.
 const ANSWER_LIFE: Duration = Duration::from_secs(3);
 const HEAVY_LIFE: Duration = Duration::from_secs(60);
 const MOST_HEAVY: u64 = 10_000;
 
 pub struct Recent {
-    /// By the request's body, each with the commits that it shows.
+    /// Responses by request body, each with the commit fingerprint at which it was read.
     answers: Cache<Bytes, (Arc<str>, Bytes)>,
     heavy: Cache<u64, ()>,
     hasher: RandomState,
@@ -39,13 +39,13 @@ impl Default for Recent {
 }
 
 impl Recent {
-    /// The answer to the same request, if the database has committed nothing since.
+    /// The cached response to this request, if nothing has been committed since.
     pub(super) async fn answer(&self, api: &Api, request: &Bytes) -> Result<Option<Bytes>, DbError> {
         let Some((commits, answer)) = self.answers.get(request) else { return Ok(None) };
         Ok(api.commits.are_still(&api.db, &commits).await?.then_some(answer))
     }
 
-    /// Copies, because either may be a part of a larger buffer.
+    /// Caches a response. Both slices are copied, so that the cache does not keep a larger buffer alive.
     pub(super) fn keep(&self, request: &[u8], commits: &str, answer: &[u8]) {
         if answer.len() <= LARGEST_KEPT_BYTES {
             self.answers.insert(Bytes::copy_from_slice(request), (commits.into(), Bytes::copy_from_slice(answer)));

@@ -1,4 +1,4 @@
-//! Sends answers at their reader's pace, and lets go of one whose reader stalls. actix has no limit on that.
+//! Sends a response as fast as the client reads it, and drops it if the client stalls. actix has no timeout for that.
 
 use std::{
     pin::{Pin, pin},
@@ -13,7 +13,7 @@ use tokio::{sync::mpsc, time::timeout};
 use super::{Budget, MemoryPermit};
 use crate::api::{ApiError, limits};
 
-/// An answer, or a slice of one, that counts against the budget.
+/// A response, or a slice of one, that counts against the memory budget.
 pub struct ResponseBody {
     pub bytes: Bytes,
     pub _permit: MemoryPermit,
@@ -33,7 +33,8 @@ impl ResponseBody {
     }
 }
 
-/// A stream that is cut short ends in an error, which closes the connection, so no reader takes it for whole.
+/// Streams `slices` to the client. If the stream is cut short it ends in an error, which closes the connection, so the
+/// client cannot mistake it for a complete response.
 pub fn paced(
     slices: impl Stream<Item = Result<ResponseBody, ApiError>> + 'static,
 ) -> impl Stream<Item = Result<Bytes, ApiError>> {
@@ -45,7 +46,7 @@ pub fn paced(
             while let Some(slice) = slices.next().await {
                 let slice = slice.ok()?;
                 let send_all = async {
-                    // A copy, since a part of the slice would keep all of it in memory.
+                    // Copy the chunk, because a view into the slice would keep the whole slice in memory.
                     for chunk in slice.bytes.chunks(limits::CHUNK_BYTES) {
                         send(Some(Bytes::copy_from_slice(chunk))).await?;
                     }
@@ -66,7 +67,7 @@ pub fn paced(
     })
 }
 
-/// A body that calls a function whenever the connection takes some of it, and drops that function with it.
+/// A body that calls a function whenever the connection takes a chunk. The function is dropped with the body.
 pub struct Observed<F>(pub BoxBody, pub F);
 
 impl<F: FnMut() + Unpin> MessageBody for Observed<F> {

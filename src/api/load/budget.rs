@@ -1,4 +1,4 @@
-//! One budget of bytes for all answers in flight.
+//! One memory budget for all responses in flight.
 
 use std::sync::{
     Arc,
@@ -7,17 +7,17 @@ use std::sync::{
 
 use crate::api::{ApiError, limits};
 
-/// An answer of this size goes straight into the system's buffers, so it is never refused.
+/// A response this small goes straight into the kernel's socket buffer, so it is never refused.
 const TINY_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Default)]
 pub struct Budget(Arc<AtomicUsize>);
 
-/// A share of the budget, until it is dropped.
+/// A share of the budget, which is returned when the permit is dropped.
 pub struct MemoryPermit {
     budget: Budget,
     bytes: usize,
-    /// It may use what is kept back for cheap requests.
+    /// Whether it may use the part of the budget that is reserved for small responses.
     is_urgent: bool,
 }
 
@@ -26,7 +26,7 @@ impl Budget {
         self.take(bytes, true)
     }
 
-    /// For a stream, which can wait.
+    /// Like `reserve`, but leaves the reserve for small responses alone. Use it for a subscription, which can wait.
     pub fn reserve_spare(&self, bytes: usize) -> Result<MemoryPermit, ApiError> {
         self.take(bytes, false)
     }

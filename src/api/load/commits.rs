@@ -1,18 +1,19 @@
-//! Tells whether anything has been committed since an answer was made.
+//! Tells whether anything has been committed since a response was cached.
 
 use std::time::Instant;
 
 use crate::store::{Db, DbError, Sql};
 
-/// Every write of a chain also writes its `chain_state` row.
+/// A fingerprint that changes with every commit, because each one writes its chain's `chain_state` row.
 pub const COMMITS: &str = "select concat(string_agg(xmin::text, ',')) from chain_state";
 
-/// The last reading of [`COMMITS`], and when it was asked for.
+/// The last result of [`COMMITS`], and when that query was sent.
 #[derive(Default)]
 pub struct Commits(tokio::sync::Mutex<Option<(Instant, String)>>);
 
 impl Commits {
-    /// Requests that wait together share a reading. It begins after each of them came, so it is never stale.
+    /// Whether the fingerprint is still `seen`. Concurrent requests share one query, but only one that was sent after
+    /// they arrived, so the result is never stale.
     pub async fn are_still(&self, db: &Db, seen: &str) -> Result<bool, DbError> {
         let came_at = Instant::now();
         let mut last = self.0.lock().await;

@@ -1,4 +1,4 @@
-//! Bounds what all requests together can take: memory for answers, and turns at the database.
+//! Bounds what all requests can use together: memory for responses, and database connections.
 
 mod body;
 mod budget;

@@ -1,4 +1,4 @@
-//! Shares the API's connections out, so that heavy statements never hold them all.
+//! Divides the API's connections by the weight of statements, so that heavy ones never hold them all.
 
 use std::time::Duration;
 
@@ -9,13 +9,13 @@ use tokio::{
 
 use crate::api::{ApiError, limits};
 
-/// A statement that runs longer has shown itself to be heavy.
+/// A statement that runs longer than this counts as heavy.
 pub const QUICK: Duration = Duration::from_millis(400);
 const MOST_HEAVY_WAITING: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Weight {
-    /// Its answer is small, whatever the rows are.
+    /// The statement's result is small, whatever the rows contain.
     Light,
     Unknown,
     Heavy,
@@ -36,7 +36,7 @@ pub struct QuerySlot<'a> {
 }
 
 impl QuerySlots {
-    /// One of the connections is left to the probes.
+    /// One of the connections is kept free for the probes.
     pub fn new(connections: usize) -> Self {
         let (all, heavy) = (connections.saturating_sub(1).max(1), if connections < 8 { 1 } else { 2 });
         Self {
@@ -62,7 +62,7 @@ impl QuerySlots {
         timeout(limits::QUEUE_WAIT, slot).await.ok().flatten().ok_or_else(|| ApiError::busy("statements"))
     }
 
-    /// If `work` turns out slow while no heavy statement can be added, it waits for its turn as one and starts again.
+    /// Runs `work`. If it proves slow while all heavy slots are taken, it is cancelled and run again once one is free.
     pub async fn run<T, F: Future<Output = T>>(&self, weight: Weight, work: impl Fn() -> F) -> Result<T, ApiError> {
         if let Some(output) = self.take(weight).await?.run(work()).await {
             return Ok(output);
@@ -73,7 +73,8 @@ impl QuerySlots {
 }
 
 impl QuerySlot<'_> {
-    /// `None` if `work` turned out slow while no heavy statement could be added. It is then dropped.
+    /// Runs `work`, and moves to a heavy slot if it proves slow. If none is free, `work` is dropped and `None`
+    /// returned.
     pub async fn run<T>(&mut self, work: impl Future<Output = T>) -> Option<T> {
         let mut work = std::pin::pin!(work);
         if self.weight != Weight::Heavy {

@@ -15,7 +15,7 @@ use crate::{
 pub struct Reason {
     pub chain: Option<String>,
     pub text: String,
-    /// A fault or a pause, as against work that is under way.
+    /// True for a fault or a pause, and false for work that is under way.
     pub needs_operator: bool,
 }
 
@@ -32,7 +32,7 @@ impl fmt::Display for Reason {
     }
 }
 
-/// For `/readyz`.
+/// The reasons for which `/readyz` fails.
 pub async fn why_not_ready(state: &State, db: &Db, chains: &[ChainStatus]) -> Result<Vec<Reason>, DbError> {
     let (stored, mut reasons) = (faults::read(db).await?, Vec::new());
     let mut unindexed = unindexed(state, chains, &stored);
@@ -48,13 +48,14 @@ pub async fn why_not_ready(state: &State, db: &Db, chains: &[ChainStatus]) -> Re
     Ok(reasons)
 }
 
-/// For `/ready`, until it first passes.
+/// The reasons for which `/ready` fails, until it has passed once.
 pub async fn why_not_indexed(state: &State, db: &Db) -> Result<Vec<Reason>, DbError> {
     let (chains, stored) = (status::chains(db, &state.chain_ids()).await?, faults::read(db).await?);
     Ok(with_obstacles(state, &chains, &stored, unindexed(state, &chains, &stored)))
 }
 
-/// For `/ready` from then on: the chains that a reindex has emptied, and that are not back.
+/// The reasons for which `/ready` fails after it has passed once: chains that a reindex has emptied and not yet
+/// refilled.
 pub async fn reindexes(state: &State, db: &Db) -> Result<Vec<Reason>, DbError> {
     let stored = faults::read(db).await?;
     if !stored.any_reindexed() {
@@ -66,7 +67,7 @@ pub async fn reindexes(state: &State, db: &Db) -> Result<Vec<Reason>, DbError> {
     Ok(with_obstacles(state, &chains, &stored, reasons))
 }
 
-/// Puts in front of the reasons whatever holds their chains up.
+/// Prepends the faults and pauses of the chains that `reasons` name.
 fn with_obstacles(state: &State, chains: &[ChainStatus], stored: &ChainFaults, reasons: Vec<Reason>) -> Vec<Reason> {
     let named = chains.iter().filter(|chain| reasons.iter().any(|reason| reason.chain.as_ref() == Some(&chain.name)));
     let mut all: Vec<_> = named.flat_map(|chain| obstacles(state, chain, stored)).collect();
@@ -84,7 +85,7 @@ fn obstacles(state: &State, chain: &ChainStatus, stored: &ChainFaults) -> Vec<Re
     texts.into_iter().map(|text| Reason { needs_operator: true, ..Reason::waiting(name, text) }).collect()
 }
 
-/// A reason for each chain whose events are not all indexed. Finding none opens `/ready`.
+/// A reason for each chain whose events are not all indexed. If there is none, it records that `/ready` has passed.
 fn unindexed(state: &State, chains: &[ChainStatus], stored: &ChainFaults) -> Vec<Reason> {
     let settings = state.settings();
     let unknown = settings.active_chains().filter(|config| chains.iter().all(|chain| chain.chain_id != config.id));
@@ -101,7 +102,7 @@ fn unindexed(state: &State, chains: &[ChainStatus], stored: &ChainFaults) -> Vec
 
 fn missing_history(state: &State, chain: &ChainStatus, stored: &ChainFaults) -> Option<Reason> {
     let was_ready = state.was_ready.load(Ordering::Relaxed);
-    // What this process is about to index may be long out of date, and look complete.
+    // After downtime the stored chain looks complete but is out of date, so a leader first waits for a new block.
     let leads = state.supervision.is_some() && !chain.paused && !state.actors.is_standby(&chain.name);
     let heard = was_ready || !leads || chain.heard_since(clock::started_at());
     let up_to = chain.view.head.map(|head| if was_ready { chain.view.history_end().number } else { head.number });
@@ -128,7 +129,7 @@ fn lag(state: &State, chain: &ChainStatus) -> Option<Reason> {
     if age > limit {
         return Some(Reason::waiting(&chain.name, text));
     }
-    // If our clock is behind the chain's, an old block looks new. The time since it came still tells.
+    // If our clock is behind the chain's, an old block looks new. So also check how long ago the last block arrived.
     let is_silent = clock::system_time().checked_sub(limit).is_some_and(|since| !chain.heard_since(since));
     is_silent.then(|| Reason::waiting(&chain.name, format!("no new block has come for over {} s", limit.as_secs())))
 }

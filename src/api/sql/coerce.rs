@@ -17,7 +17,7 @@ const TEXT_FUNCTIONS: &str = "length char_length octet_length lower upper replac
     starts_with btrim ltrim rtrim reverse string_agg";
 const ADDRESS_DIGITS: usize = 40;
 
-/// An address, a hash or a UID is read in lower case wherever it stands: in a list, in JSON or in a pattern too.
+/// Lowercases every address, hash or UID in a constant, including those inside a list, JSON or a pattern.
 pub fn long_hex_to_lower_case(expr: &mut Expr, params: &mut [Json]) {
     change_constant(expr, params, &|text| {
         for start in Vec::from_iter(text.match_indices("0x").map(|(index, _)| index + 2)) {
@@ -29,7 +29,8 @@ pub fn long_hex_to_lower_case(expr: &mut Expr, params: &mut [Json]) {
     });
 }
 
-/// `operands` are in the order in which they are written.
+/// Adapts `expr` to its operands' columns: constants compared with hex are lowercased, and amounts used as text are
+/// cast. `operands` are in source order.
 pub fn for_columns(expr: &mut Expr, operands: &[Facts], params: &mut [Json]) {
     let is_hex = |facts: &Facts| matches!(facts.kind, Some(Kind::Hex | Kind::Uid));
     let is_amount = |facts: &Facts| matches!(facts.kind, Some(Kind::Amount));
@@ -67,7 +68,7 @@ pub fn amounts_in_rows(expr: &mut Expr, scope: &Scope) {
     }
 }
 
-/// `None` if it has no amount, or a column that cannot be named.
+/// Returns `None` if the row has no amount, or has a column without a unique name.
 fn row_with_amounts_as_text(relation: &Relation) -> Option<Expr> {
     let (row, mut columns, mut names, mut has_amount) = (quoted(&relation.name), Vec::new(), Vec::new(), false);
     for column in &relation.columns {
@@ -125,7 +126,8 @@ fn compared(expr: &mut Expr) -> Vec<&mut Expr> {
     }
 }
 
-/// The first operands of `expr`, if Postgres has it only for text, or if it would make a JSON number of a number.
+/// The leading operands of `expr` that must be text: either it exists only for text, or it would turn an amount into a
+/// JSON number.
 fn used_as_text(expr: &mut Expr) -> Vec<&mut Expr> {
     use BinaryOperator::*;
     let takes_text = is_call_of(expr, TEXT_FUNCTIONS) || is_call_of(expr, JSON_FUNCTIONS);

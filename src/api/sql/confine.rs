@@ -1,8 +1,8 @@
 //! Rewrites a statement so that Postgres stops before it has built or gathered too much.
 //!
-//! Postgres has no limit of its own on a value below a gigabyte, and it looks at its time limit only between
-//! operations. So whatever can make a value larger than its inputs, or is slow on a large one, is wrapped in one of
-//! the functions of `schema/size_limits.sql`. Each call of those also lets the time limit strike.
+//! Postgres lets a value grow to a gigabyte, and checks its time limit only between operations. So every expression
+//! that can enlarge a value, or is slow on a large one, is wrapped in a function from `schema/size_limits.sql`. Each
+//! such call also lets Postgres check the time limit.
 
 use std::ops::ControlFlow;
 
@@ -22,13 +22,13 @@ use super::{
 use crate::api::limits;
 
 const GATHERING: &str = "array_agg string_agg json_agg json_object_agg";
-/// These take time and memory in proportion to their operands, so they may be given large ones.
+/// Functions whose time and memory are proportional to their operands, so they may be given large ones.
 const LINEAR: &str = "left right substr lower upper reverse length char_length octet_length concat concat_ws \
     coalesce nullif greatest least min max count array row array_length cardinality json_array_length json_typeof \
     lag lead first_value last_value nth_value";
-/// What all the copies of a statement's built values may take together.
+/// The memory that all copies of a statement's built values may take together.
 const ALL_COPIES_BYTES: u64 = 64 << 20;
-/// What all of a statement's sorts and hash tables may take together before they go to disk.
+/// The memory that all of a statement's sorts and hash tables may take together before they spill to disk.
 const ALL_BUFFERS_KIB: u64 = 64 << 10;
 
 /// How an expression can make a value that is much larger than its operands.
@@ -45,7 +45,7 @@ impl Growth {
     pub fn of(expr: &Expr, operands: &[Facts]) -> Option<Self> {
         use BinaryOperator::*;
         let is_literal = |expr: &Expr| matches!(expr, Expr::Value(it) if matches!(it.value, Value::Number(..)));
-        // A union or a `coalesce` has the kind of its first column, whatever else it can give.
+        // `kind` alone does not prove a plain column, since a union or `coalesce` takes the kind of its first.
         let is_column = |facts: &Facts| facts.kind.is_some() && facts.cost.terms <= 4;
         match expr {
             Expr::BinaryOp { op: StringConcat, .. } => Some(Self::Text),
@@ -122,7 +122,7 @@ impl SizeLimits {
     fn bytes(self, growth: Growth) -> u64 {
         match growth {
             Growth::Json => self.json_bytes,
-            // JSON writes a control character as six.
+            // JSON escapes a control character as six characters, so text gets a lower limit.
             Growth::Text => self.json_bytes / 4,
             Growth::Digits => limits::SQL_DIGITS,
         }
@@ -143,7 +143,7 @@ impl SizeLimits {
     }
 }
 
-/// These functions can make a gigabyte in one call, so a check of their result would come too late.
+/// Adds checks inside functions that can build a gigabyte in one call, where checking the result would be too late.
 fn check_while_building(function: &mut Function, most: u64) {
     if is_among("replace", &function.name) {
         function.name = Ident::new("bounded_replace").into();
@@ -157,7 +157,7 @@ fn check_while_building(function: &mut Function, most: u64) {
     } else if is_among(GATHERING, &function.name) {
         arguments(function).into_iter().for_each(count_as_gathered);
         let FunctionArguments::List(list) = &mut function.args else { return };
-        // With DISTINCT, what is sorted by must be the same as an argument.
+        // With DISTINCT, Postgres requires each sort key to equal an argument, so wrap the keys in the same way.
         if list.duplicate_treatment == Some(DuplicateTreatment::Distinct) {
             for clause in &mut list.clauses {
                 if let FunctionArgumentClause::OrderBy(keys) = clause {
@@ -191,8 +191,8 @@ fn wrap_query(query: &mut Box<Query>, template: &str) {
     *query = outer;
 }
 
-/// Postgres can keep the rows of an `IN` or `EXISTS` subquery in a hash table that ignores `work_mem`. It does not for
-/// a plain condition of `WHERE`, which it turns into a join. Elsewhere, we count the rows or rule the table out.
+/// Bounds an `IN` or `EXISTS` subquery, whose rows Postgres may keep in a hash table that ignores `work_mem`. A plain
+/// condition of `WHERE` is safe, because it becomes a join. Elsewhere we count the rows, or prevent the hashing.
 pub fn keep_subquery_small(expr: &mut Expr, place: Place, scope: &Scope) {
     let counted = format!(
         "select * from (select) as items where count_bytes(counted_bytes() + 64 + pg_column_size(items.*), {})",

@@ -39,12 +39,12 @@ fn has_long_exponent(word: &str) -> bool {
     number.parse::<f64>().is_ok() && exponent.is_some_and(|exponent| exponent.unsigned_abs() > 999)
 }
 
-/// Compiling a regular expression can take hundreds of megabytes, so it must be a constant that we can measure.
+/// Requires a regular expression to be a short constant, because compiling one can take hundreds of megabytes.
 pub fn require_simple_pattern(expr: &mut Expr, params: &[Json]) -> Result<(), String> {
     let pattern = match expr {
         Expr::BinaryOp { op, right, .. } if is_regular_expression_match(op) => right,
         Expr::SimilarTo { pattern, .. } => pattern,
-        // `substring(x from y)` matches a pattern if `y` is text, so a computed `y` is made a position.
+        // `substring(x from y)` treats a text `y` as a pattern, so a computed `y` is cast to an integer.
         Expr::Substring { substring_from: Some(from), shorthand: false, .. } => {
             if !matches!(**from, Expr::Value(_)) {
                 wrap(from, "(it)::integer");
@@ -66,7 +66,8 @@ pub fn require_simple_pattern(expr: &mut Expr, params: &[Json]) -> Result<(), St
     Ok(())
 }
 
-/// An upper bound, which takes each `{n}` and `{m,n}` to repeat the whole pattern.
+/// An upper bound on the pattern's length with repetitions expanded. It assumes that each `{n}` or `{m,n}` repeats the
+/// whole pattern.
 fn written_out_length(pattern: &str) -> usize {
     let repetitions = pattern.split('{').skip(1).map(|rest| {
         let bounds = rest.split('}').next().unwrap_or_default();

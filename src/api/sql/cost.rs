@@ -10,7 +10,7 @@ use std::{
 
 use crate::api::limits;
 
-/// The counts saturate, since they can grow exponentially.
+/// The size of a statement or a part of one. The counts saturate, since they can grow exponentially.
 #[derive(Clone, Copy, Default)]
 pub struct Cost {
     /// Operators, calls, columns and constants. A long constant counts as several.

@@ -60,7 +60,7 @@ struct Parent {
 struct Walk<'w, 'a> {
     resolver: &'w mut Resolver<'a>,
     parents: Vec<Parent>,
-    /// The resolver walks a subquery itself, so it is kept here while the visitor passes its place.
+    /// The resolver walks subqueries itself, so the subquery is parked here to hide it from the visitor.
     subquery: Option<Query>,
 }
 
@@ -140,7 +140,7 @@ impl Walk<'_, '_> {
         coerce::for_columns(expr, operands, params);
 
         let growth = Growth::of(expr, operands);
-        // A check is a call with a constant.
+        // The size check that will wrap it adds two terms: a call and a constant.
         facts.cost += Cost::terms(if growth.is_some() { 2 } else { 0 });
         facts.is_built = match growth {
             Some(growth) => growth != Growth::Digits,
@@ -178,7 +178,8 @@ fn own_cost(expr: &Expr, operands: &[Facts]) -> Cost {
     extra + Cost::terms(1)
 }
 
-/// The text of a row doubles every quote in the rows inside it, so each level can double its length.
+/// Limits the nesting of rows and arrays. A row's text doubles every quote in the rows inside it, so each level can
+/// double its length.
 fn row_depth(expr: &Expr, of_operands: u8) -> Result<u8, String> {
     let is_row = matches!(expr, Expr::Tuple(_) | Expr::Array(_)) || is_call_of(expr, "row array array_agg");
     let depth = of_operands.saturating_add(is_row.into());
@@ -191,7 +192,8 @@ fn row_depth(expr: &Expr, of_operands: u8) -> Result<u8, String> {
     Ok(if is_call_of(expr, coerce::JSON_FUNCTIONS) { 0 } else { depth })
 }
 
-/// Makes `t.*` an expression, which the visitor would otherwise skip, and the `days` of `days => 1` no longer one.
+/// Turns the argument `t.*` into an expression, so that the visitor sees it, and the `days` of `days => 1` into a name,
+/// so that it is not resolved as a column.
 fn normalise_arguments(expr: &mut Expr) -> Result<(), String> {
     let Expr::Function(function) = expr else { return Ok(()) };
     let FunctionArguments::List(list) = &mut function.args else { return Ok(()) };

@@ -58,7 +58,7 @@ struct Live {
 }
 
 impl Live {
-    /// `None` ends the stream, when the statement no longer runs.
+    /// Waits for the next event. Returns `None`, which ends the stream, if the statement now fails.
     async fn next(&mut self) -> Option<ResponseBody> {
         let due = Instant::now() + HEARTBEAT;
         while timeout_at(due, self.commits.changed()).await.is_ok() && Instant::now() < due {
@@ -70,7 +70,7 @@ impl Live {
             }
             sleep(SPACING).await;
         }
-        // A change that came just at the deadline has been marked as seen.
+        // A commit just at the deadline was marked as seen without being handled, so check again next time.
         self.commits.mark_changed();
         ResponseBody::new(&self.api.state.budget, ":\n\n").ok()
     }

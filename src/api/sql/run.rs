@@ -30,7 +30,7 @@ pub enum Format {
     Event,
 }
 
-/// As a client sends it. Every parameter is bound as text.
+/// A statement as the client sent it. Every parameter is bound as text.
 #[derive(Deserialize)]
 pub struct Unvetted {
     pub sql: String,
@@ -38,7 +38,7 @@ pub struct Unvetted {
 }
 
 impl Unvetted {
-    /// `envelope` is superjson, whose `meta` we can do without.
+    /// Reads `@ponder/client`'s superjson envelope. Its `meta` is not needed.
     pub fn from_envelope(envelope: &str) -> Result<Self, ApiError> {
         #[derive(Deserialize)]
         struct Envelope {
@@ -52,7 +52,8 @@ impl Unvetted {
 }
 
 pub struct Statement {
-    /// Without the checks on sizes, which would change the columns' names. It is described, and never run.
+    /// The statement without size checks, which would change its columns' names. It is only prepared, to learn its
+    /// columns and parameters.
     resolved: String,
     confined: String,
     begin: String,
@@ -169,7 +170,8 @@ fn write_csv(out: &mut Vec<u8>, row: &str) -> Result<(), ApiError> {
     Ok(())
 }
 
-/// Types that JavaScript holds exactly stay as they are. The rest, big numbers included, are Postgres's text.
+/// The cast for a result column. Types that JavaScript holds exactly need none. All others, including big numbers, are
+/// sent as text.
 fn cast(kind: &Type) -> &'static str {
     match *kind {
         Type::BOOL | Type::INT2 | Type::INT4 | Type::FLOAT4 | Type::FLOAT8 | Type::JSON | Type::JSONB => "",

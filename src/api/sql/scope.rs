@@ -9,7 +9,7 @@ const MOST_COLUMNS: usize = 1_664;
 /// What is known about the value of an expression.
 #[derive(Clone, Copy, Default)]
 pub struct Facts {
-    /// What each use of it costs.
+    /// The cost of each use of the value.
     pub cost: Cost,
     /// Set if it is a published column.
     pub kind: Option<Kind>,
@@ -128,7 +128,8 @@ impl Scope {
         column.or_else(|| self.relation(name).ok().map(Relation::whole_row)).ok_or_else(|| no_such_column(name))
     }
 
-    /// Without this check, Postgres would read `t.f` as a call of the function `f` on the row.
+    /// Resolves `t.f`, which must be a column. Otherwise Postgres would read it as a call of the function `f` on the
+    /// row.
     pub fn qualified(&self, relation: &str, name: &str) -> Result<Facts, String> {
         let column = find(&self.relation(relation)?.columns, name);
         column.map(|column| column.facts).ok_or_else(|| no_such_column(&format!("{relation}.{name}")))

@@ -34,7 +34,7 @@ pub fn unqualified(name: &ObjectName) -> Option<String> {
     if let [only] = &name.0[..] { only.as_ident().map(name_of) } else { None }
 }
 
-/// `list` has spaces between its names.
+/// Whether `name` is in `list`, whose names are separated by spaces.
 pub fn is_among(list: &str, name: &ObjectName) -> bool {
     unqualified(name).is_some_and(|name| list.split(' ').any(|listed| listed == name))
 }

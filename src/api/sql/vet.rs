@@ -38,8 +38,8 @@ const COLLATIONS: &str = "C POSIX default ucs_basic";
 
 type Verdict = ControlFlow<String>;
 
-/// Postgres gets the parser's own printing of the statement, so comments and odd quoting never reach it.
-/// That printing is returned, once it is known to mean the same when it is read again.
+/// Checks the statement, and returns it as the parser prints it, so that comments and odd quoting never reach Postgres.
+/// The printed form must parse back to the same statement.
 pub fn vet(sql: &str) -> Result<String, String> {
     if sql.chars().count() > limits::SQL_CHARS {
         return Err(format!("over the limit on a statement's length, which is {} characters", limits::SQL_CHARS));
@@ -61,7 +61,8 @@ pub fn parse(sql: &str) -> Result<Query, String> {
             }
             error => error.to_string(),
         })?;
-    // A query is never cloned. A long chain of operators nests deeply, and cloning it would overflow the stack.
+    // Move the query out instead of cloning it. A long chain of operators nests so deeply that a clone would overflow
+    // the stack.
     let Ok([Statement::Query(query)]) = <[_; 1]>::try_from(statements) else {
         return Err("only one statement is allowed, and it must be a SELECT".into());
     };

@@ -1,6 +1,8 @@
-//! Our types in Postgres's binary format, both ways. A record travels as a row of its table, by column name.
+//! Encodes and decodes our types in Postgres's binary format. A struct is sent as a row of its table, matched by column
+//! name.
 //!
-//! postgres-types' derive does not serve: it cannot be put on alloy's types, nor spread a nested struct over columns.
+//! We can't use postgres-types' derive, because it cannot be put on alloy's types or spread a nested struct over
+//! columns.
 
 mod values;
 
@@ -31,7 +33,7 @@ pub trait Decode: Sized {
 pub trait ToColumns: Sync {
     fn columns() -> Vec<&'static str>;
 
-    /// `None` if it has no such column.
+    /// Returns `None` if the record has no such column.
     fn encode_column(&self, name: &str, kind: &Type, out: &mut BytesMut) -> Option<Outcome<IsNull>>;
 }
 
@@ -39,7 +41,8 @@ pub trait FromColumns: Sized {
     fn from_columns(columns: &Columns<'_>) -> Outcome<Self>;
 }
 
-/// Maps a struct to columns: its plain fields, `..` those whose own columns are spread out, and `+` computed ones.
+/// Maps a struct to columns. List the plain fields first. Then `..field: Type,` spreads a nested struct over its own
+/// columns, and `+ name = |this| value,` adds a computed column.
 macro_rules! to_columns {
     ($kind:ty { $($field:ident)* $(..$nested:ident: $inner:ty,)* $(+ $name:ident = |$this:ident| $value:expr,)* }) => {
         impl $crate::store::binary::ToColumns for $kind {
@@ -75,7 +78,8 @@ macro_rules! to_columns {
     };
 }
 
-/// The way back: plain fields, `..` those that are spread out, and `+` those that are no column.
+/// Builds a struct from columns. The syntax is that of `to_columns!`, except that `+` computes a field from the
+/// columns.
 macro_rules! from_columns {
     ($kind:ty { $($field:ident)* $(..$nested:ident: $inner:ty,)* $(+ $name:ident = |$columns:pat_param| $value:expr,)* }) => {
         impl $crate::store::binary::FromColumns for $kind {
@@ -96,7 +100,7 @@ macro_rules! from_columns {
     };
 }
 
-/// Both ways. Computed columns are only written.
+/// `to_columns!` and `from_columns!` together. Computed columns are written but not read.
 macro_rules! record {
     ($kind:ty { $($field:ident)* $(..$nested:ident: $inner:ty,)* $(+ $name:ident = |$this:ident| $value:expr,)* }) => {
         $crate::store::binary::to_columns!($kind { $($field)* $(..$nested: $inner,)* $(+ $name = |$this| $value,)* });
@@ -164,7 +168,7 @@ impl<'a> FromSql<'a> for Raw<'a> {
     }
 }
 
-/// A parameter in binary, and the way to tokio-postgres's own code for arrays.
+/// Wraps one of our values as a binary parameter. It also lets tokio-postgres encode and decode arrays of our values.
 pub struct Binary<T>(pub T);
 
 impl<T: Encode> Param for Binary<T> {

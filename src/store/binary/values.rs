@@ -1,4 +1,5 @@
-//! Single values. A number fits itself to its column, since the public tables keep the reference's types.
+//! Encodes and decodes single values. A number adapts to its column's type, because the public tables keep the
+//! reference's types.
 
 use std::fmt::{self, Write};
 
@@ -23,7 +24,7 @@ use crate::domain::{
     scheduling::jobs::Queue,
 };
 
-/// `numeric` counts in these.
+/// Postgres stores a `numeric` as digits in this base.
 const NUMERIC_BASE: u64 = 10_000;
 /// The flags of a range that has both bounds, and includes the lower.
 const HALF_OPEN: u8 = 0x02;
@@ -107,7 +108,7 @@ fn put_numeric(value: U512, out: &mut BytesMut) {
         Err(_) => value.to_base_le(NUMERIC_BASE).collect(),
     };
     let count = digits.len() as u16;
-    // The count, the place of the first digit, the sign and the scale.
+    // The header: the number of digits, the weight of the first, the sign and the scale.
     [count, count.saturating_sub(1), 0, 0].into_iter().for_each(|word| out.put_u16(word));
     digits.into_iter().rev().for_each(|digit| out.put_u16(digit as u16));
 }
@@ -117,7 +118,7 @@ fn get_numeric(mut raw: &[u8]) -> Outcome<U512> {
     if sign != 0 || count > weight.saturating_add(1) {
         return Err("it is no whole number from zero up".into());
     }
-    // Zeros at the end are left out.
+    // Postgres omits trailing zero digits.
     Ok(U512::from_base_be(NUMERIC_BASE, (0..=weight).map(|_| raw.try_get_u16().unwrap_or(0).into()))?)
 }
 

@@ -26,7 +26,7 @@ const MAGIC: &[u8] = b"PGDMP";
 /// `pg_restore` 17 and later begin with this line, which older servers refuse.
 const NEWER_SETTING: &[u8] = b"SET transaction_timeout = 0;";
 
-/// Drops what the first schema of the search path holds, and keeps the schema with its grants and its extensions.
+/// Drops everything in the first schema of the search path. The schema itself stays, with its grants and extensions.
 const EMPTY_THE_SCHEMA: &str = "do $$
     declare
         statement text;
@@ -42,7 +42,7 @@ const EMPTY_THE_SCHEMA: &str = "do $$
         end loop;
     end $$;";
 
-/// Writes the schema and `cow_cache` as they are at one moment. An indexer may go on writing meanwhile.
+/// Writes a consistent snapshot of the schema and of `cow_cache`. An indexer may keep writing meanwhile.
 pub async fn back_up(database: &Database, url: &Secret, file: &Path) -> Result<()> {
     match schema::check(database).await {
         Ok(()) | Err(SchemaError::Older(..) | SchemaError::Newer(..)) => {}
@@ -60,7 +60,8 @@ pub async fn back_up(database: &Database, url: &Secret, file: &Path) -> Result<(
     let fitting = Programs::installed(CLIENT_PROGRAMS).filter(|programs| programs.major >= server);
     let programs = fitting.min_by_key(|programs| programs.major).with_context(|| missing_programs(server))?;
 
-    // Only its owner can read a temporary file, which suits the webhooks' secrets. An older backup is replaced last.
+    // Dump into a temporary file, so that a failure leaves an older backup intact. Only its owner can read such a file,
+    // which protects the webhooks' secrets.
     let folder = std::path::absolute(file)?.parent().context("the backup needs a file's name")?.to_owned();
     let unfinished =
         tempfile::NamedTempFile::new_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
@@ -108,7 +109,7 @@ impl<'a> Backup<'a> {
         })
     }
 
-    /// All or nothing. A `cow_cache` that the database has is kept, since other deployments may share it.
+    /// Restores the backup in one transaction. An existing `cow_cache` is kept, since other deployments may share it.
     pub async fn restore(&self, database: &Database, url: &Secret, options: &RestoreOptions) -> Result<()> {
         let (name, db) = (&database.schema, database.pool(Role::Maintenance, 1));
         let found = inspect::inspect(database, &[]).await.map_err(SchemaError::from)?;
@@ -159,12 +160,13 @@ impl<'a> Backup<'a> {
         };
         let wanted = Vec::from_iter(self.contents.lines().filter(is_wanted)).join("\n");
         self.run_script(url, &before, &wanted, &after).context("the restore failed, and nothing was changed")?;
-        // Until autovacuum came by, the planner would take every table for an empty one.
+        // Without statistics the planner would treat every table as empty until autovacuum ran.
         db.execute("analyze", &[]).await?;
         Ok(())
     }
 
-    /// Feeds `psql` with `before`, the `wanted` objects and `after`. A damaged file never gets as far as `after`.
+    /// Pipes `before`, the `wanted` objects and `after` into `psql`. If the file is damaged, `after` is never sent, so
+    /// nothing is committed.
     fn run_script(&self, url: &Secret, before: &str, wanted: &str, after: &str) -> Result<()> {
         let mut list = tempfile::NamedTempFile::new()?;
         list.write_all(wanted.as_bytes())?;
@@ -198,7 +200,7 @@ impl<'a> Backup<'a> {
         let mut said = Vec::new();
         errors.rewind()?;
         errors.take(2_000).read_to_end(&mut said)?;
-        // Later lines quote the row that failed, which can hold a webhook's secret.
+        // Report only the first line. Later ones quote the failing row, which can hold a webhook's secret.
         bail!("{}", String::from_utf8_lossy(&said).lines().next().unwrap_or("psql or pg_restore was interrupted"))
     }
 }
@@ -215,7 +217,8 @@ fn missing_programs(major: u32) -> String {
     )
 }
 
-/// One of libpq's programs, told to connect as we do. Other users can read its arguments, so the password is not there.
+/// Builds a command for one of libpq's programs, with our connection settings. The password goes in the environment,
+/// because other users can read a process's arguments.
 fn connected(programs: &Programs, name: &str, url: &Secret) -> Result<Command> {
     let mut info = ConnInfo::parse(url.expose()).map_err(anyhow::Error::msg)?;
     let mut command = programs.command(name);

@@ -32,9 +32,11 @@ use crate::{
 /// A pooled connection is closed once nobody has asked for it for this long.
 const IDLE_LIFE: Duration = Duration::from_secs(30);
 
-/// A database's or a role's owner can give every session other defaults. These are the ones that would change what our
-/// statements mean, how their values are written, or whether they finish. `default_transaction_read_only` is left
-/// alone, because that is how an operator or a host tells clients to stop writing. Older servers lack the last two.
+/// Overrides the session defaults that a database's or a role's owner may have changed, where they affect what our
+/// statements mean, how values are written, or whether statements finish.
+///
+/// `default_transaction_read_only` is left alone, because that is how an operator or a host tells clients to stop
+/// writing. The two timeouts at the end exist only on newer servers.
 const STANDARD_SETTINGS: &str = "
     set default_transaction_isolation = 'read committed'; set lock_timeout = 0;
     set idle_in_transaction_session_timeout = 0; set jit = off; set client_min_messages = warning;
@@ -44,19 +46,19 @@ const STANDARD_SETTINGS: &str = "
     select set_config(name, '0', false) from unnest(array['idle_session_timeout', 'transaction_timeout']) as name
     where current_setting(name, true) is not null";
 
-/// Carries the pooled connections. They are shared, so they must outlive the thread that first asked for each.
+/// The runtime that drives the pooled connections. They are shared, so they must outlive the thread that opened each.
 pub(in crate::store) static CARRIER: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(1).thread_name("postgres").enable_all().build().expect("a thread can be started")
 });
 
-/// Each role has a pool of its own, so none can starve another of connections.
+/// What a connection is used for. Each role has its own pool, so that none can starve another of connections.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Role {
     Writer,
     Indexer,
-    /// Has no share of the budget, so it is only for the start and for commands that run no actors.
+    /// Has no share of the connection budget, so use it only at startup and in commands that run no actors.
     Maintenance,
     Api,
     Sql,
@@ -79,8 +81,8 @@ impl Role {
 
     fn settings(self) -> &'static str {
         match self {
-            // These statements go by key, and are run again and again. A plan for one chain's values could rest on
-            // statistics from before that chain had any rows.
+            // These statements look rows up by key and run very often, so one generic plan is best. A plan for one
+            // chain's values could rest on statistics from before that chain had any rows.
             Self::Writer | Self::Indexer | Self::Maintenance => {
                 "set plan_cache_mode = force_generic_plan; set random_page_cost = 1.1;
                  set idle_in_transaction_session_timeout = '8s'"
@@ -117,17 +119,17 @@ impl Database {
         Ok(database)
     }
 
-    /// For when the same server has come back at another address.
+    /// Points new connections at another URL, for when the same server has restarted at another address.
     pub fn move_to(&self, url: &Secret) -> anyhow::Result<()> {
         self.server.move_to(server_at(url)?);
         Ok(())
     }
 
-    /// Sets a connection aside for the lock of each of this many chains, and shares the rest out among the roles.
+    /// Reserves a connection for the lock of each of `chains` chains, and divides the rest among the roles.
     pub fn make_room_for(&self, chains: usize) -> Result<(), TooFewConnections> {
         let mut pools = self.pools.lock();
         for (role, share) in budget::shares(self.max_connections, chains)? {
-            // `Pool::resize` does not hold a pool that is not yet full to a smaller size.
+            // Replace the pool, because `Pool::resize` does not enforce a smaller size on a pool that is not yet full.
             if pools.get(&role).is_none_or(|pool| pool.status().max_size != share) {
                 pools.insert(role, self.new_pool(role, share)).map(|old| old.retain(|_, _| false));
             }
@@ -135,7 +137,7 @@ impl Database {
         Ok(())
     }
 
-    /// Its user takes at most `size` of the role's connections at once. They are made on demand.
+    /// A handle that uses at most `size` of the role's connections at once. Connections are opened on demand.
     pub fn pool(&self, role: Role, size: usize) -> Db {
         let own_pool = (role == Role::Maintenance).then(|| self.new_pool(role, size));
         Db::new(self.clone(), role, size, own_pool)
@@ -145,7 +147,7 @@ impl Database {
         self.pools.lock()[&role].clone()
     }
 
-    /// How many connections the role has between all its users.
+    /// The size of the role's pool.
     pub fn share(&self, role: Role) -> usize {
         self.pools.lock().get(&role).map_or(0, |pool| pool.status().max_size)
     }
@@ -175,7 +177,7 @@ impl Database {
         });
         Pool::builder(Manager::from_connect(Config::new(), OnCarrier(self.server.clone()), ManagerConfig::default()))
             .max_size(size)
-            // The busiest connections go on being used, so that the others fall idle.
+            // Reuse the most recent connection, so that the others become idle and are closed.
             .queue_mode(QueueMode::Lifo)
             .runtime(deadpool_postgres::Runtime::Tokio1)
             .create_timeout(Some(self.server.connect_timeout))
@@ -185,8 +187,8 @@ impl Database {
             .expect("building fails only without a runtime")
     }
 
-    /// A connection outside any pool, for a lock or for `LISTEN`. It ends with the caller's thread.
-    /// Notifications go to the receiver.
+    /// Opens a connection outside the pools, for a lock or for `LISTEN`, and returns it with a receiver for its
+    /// notifications. It closes when the calling thread's runtime ends.
     pub(in crate::store) async fn dedicated(&self, role: Role) -> Result<(Client, mpsc::Receiver<String>), DbError> {
         self.server.refuse_transaction_pooler().await?;
         let (client, mut connection) = self.server.connect().await.map_err(DbError::on_connecting)?;
@@ -195,7 +197,7 @@ impl Database {
             let mut messages = stream::poll_fn(|cx| connection.poll_message(cx));
             while let Some(Ok(message)) = messages.next().await {
                 if let AsyncMessage::Notification(notification) = message {
-                    // A full queue already holds reason enough to wake up.
+                    // If the queue is full the receiver will wake up anyway, so dropping this is harmless.
                     let _ = notify.try_send(notification.payload().to_owned());
                 }
             }
@@ -213,7 +215,8 @@ fn server_at(url: &Secret) -> anyhow::Result<Server> {
 struct OnCarrier(Arc<Server>);
 
 impl Connect for OnCarrier {
-    /// The socket belongs to the carrier, but the caller's thread hashes the password, which would hold up the rest.
+    /// Registers the socket with [`CARRIER`], but connects on the caller's thread. Hashing the password is slow, and
+    /// would otherwise hold up every other connection.
     fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), tokio_postgres::Error>> {
         Box::pin(async {
             let mut connecting = pin!(self.0.connect());

@@ -1,4 +1,4 @@
-//! What the server and the role allow, read from the catalogue with nothing written.
+//! Reads from the catalogue what the server and the role allow. It writes nothing.
 
 use serde::Deserialize;
 
@@ -7,16 +7,16 @@ use crate::store::{Database, DbError, Role, Sql};
 #[derive(Deserialize)]
 pub struct Inspection {
     pub version: String,
-    /// Quoted where SQL needs it.
+    /// The role's name, quoted if SQL requires it.
     pub role: String,
     pub encrypted: bool,
     pub read_only: bool,
     pub encoding: String,
     pub may_use_plpgsql: bool,
     pub may_create_schemas: bool,
-    /// The tightest of the server's, the database's and the role's.
+    /// The lowest of the server's, the database's and the role's limits on connections.
     pub connection_limit: i64,
-    /// By others, as that limit counts them.
+    /// Other clients' connections that count against that limit.
     pub connections_in_use: i64,
     pub own: Namespace,
     pub cache: Namespace,
@@ -29,14 +29,13 @@ pub struct Namespace {
     pub may_use: bool,
     pub may_create: bool,
     pub tables: u32,
-    /// To each of its tables that could be ours.
+    /// Whether the role may read and write each of the schema's tables that could be ours.
     pub may_write: bool,
-    /// What it holds under the names of our public tables.
+    /// The schema's objects that have the name of one of our public tables.
     pub clashes: Vec<String>,
 }
 
-/// `public_tables` names the tables and views that a start would create.
-/// A property of the database that would let indexing begin, and stop it later.
+/// A property of the database that would let indexing begin, but break it later.
 #[derive(Debug, thiserror::Error)]
 pub enum Unfit {
     /// Anyone can name a token with a character that another encoding lacks.
@@ -101,6 +100,6 @@ pub async fn inspect(database: &Database, public_tables: &[&str]) -> Result<Insp
                has_database_privilege(current_database(), 'create') as may_create_schemas, tightest.*,
                (select n from namespace n where name = $1) as own, (select n from namespace n where name = 'cow_cache') as cache
         from tightest";
-    // The roles that only read would make every server look read-only.
+    // Use a role that may write, since the read-only roles would make every server look read-only.
     database.pool(Role::Maintenance, 1).row(query, &[&database.schema, &public_tables]).await
 }

@@ -15,16 +15,16 @@ use crate::{
     },
 };
 
-/// The leader must be heard from this often. One that is frozen or cut off is hung up on after six of these.
+/// How often the leader must use its connection. After six missed heartbeats Postgres closes it, which frees the lock.
 pub const HEARTBEAT: Duration = Duration::from_secs(1);
 
-/// The lock on webhooks is that of a chain which cannot exist.
+/// The lock on webhook delivery uses a chain id that no real chain has.
 const WEBHOOKS: ChainId = ChainId(0);
 const PATIENCE: Duration = Duration::from_secs(10);
 const FITNESS: &str =
     "current_setting('transaction_read_only')::boolean as read_only, (select version from cow_indexer_schema)";
 
-/// Dropping it closes the connection, which frees the lock.
+/// A connection that holds a lock or is trying to get it. Dropping it closes the connection, which frees the lock.
 pub struct Lease {
     client: Client,
     database: Database,
@@ -32,7 +32,7 @@ pub struct Lease {
     notifications: Mutex<mpsc::Receiver<String>>,
 }
 
-/// What operators want of the chain.
+/// The commands that an operator has stored for the chain.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct OperatorRequests {
     pub paused: bool,
@@ -41,7 +41,7 @@ pub struct OperatorRequests {
 }
 
 impl Lease {
-    /// A connection that does not lead yet.
+    /// Opens the connection for a chain's lock. The lock is not taken yet.
     pub async fn connect(database: &Database, chain: ChainId) -> Result<Self, DbError> {
         let connect = async {
             let (client, notifications) = database.dedicated(Role::Maintenance).await?;
@@ -52,12 +52,12 @@ impl Lease {
         limited(database.server.connect_timeout, connect).await
     }
 
-    /// A connection that does not deliver yet.
+    /// Opens the connection for the lock on webhook delivery. The lock is not taken yet.
     pub async fn for_webhooks(database: &Database) -> Result<Self, DbError> {
         Self::connect(database, WEBHOOKS).await
     }
 
-    /// Also the heartbeat of one that has the lock.
+    /// Tries to take the lock. For the process that already holds it, this serves as the heartbeat.
     pub async fn try_lock(&self) -> Result<bool, DbError> {
         let try_lock = format!("select pg_try_advisory_lock(hashtext($1), $2), {FITNESS}");
         let lock = limited(PATIENCE, async {
@@ -91,7 +91,8 @@ impl Lease {
         .await
     }
 
-    /// It waits for a write in progress, which holds the row.
+    /// Starts a new epoch, so that writes of the old one are refused. It waits for a write in progress, which locks the
+    /// same row.
     pub async fn raise_epoch(&self) -> Result<Epoch, DbError> {
         let raise = "update chain_state set epoch = epoch + 1 where chain_id = $1 returning epoch";
         let row =
@@ -100,7 +101,7 @@ impl Lease {
         Ok(Epoch(row.try_get::<_, i64>(0)?.unsigned_abs()))
     }
 
-    /// Also the heartbeat: an error means that the lock may be lost.
+    /// Reads the operator's commands. This serves as the heartbeat, so an error means that the lock may be lost.
     pub async fn requests(&self) -> Result<OperatorRequests, DbError> {
         let query = format!("select paused, command, {FITNESS} from chain_state where chain_id = {}", self.chain);
         let rows = limited(PATIENCE, async { Ok(self.client.query_typed(&query, &[]).await?) }).await?;
@@ -116,7 +117,7 @@ impl Lease {
         })
     }
 
-    /// Keeps the lock alive while `work` runs, and gives up on it if the lock is lost.
+    /// Sends heartbeats while `work` runs, and abandons `work` if the lock is lost.
     pub async fn hold_during<T>(&self, work: impl Future<Output = T>) -> Result<T, DbError> {
         let lost = async {
             loop {
@@ -132,8 +133,8 @@ impl Lease {
         }
     }
 
-    /// A lock on a server that is no longer the primary keeps nobody out, and one on a schema that a newer program
-    /// has migrated would keep that one out.
+    /// Fails if the lock should be given up. On a server that is no longer the primary it excludes nobody, and on a
+    /// schema that a newer version has migrated it would exclude that version.
     fn require_fitness(&self, row: &Row) -> Result<(), DbError> {
         if row.try_get("read_only")? {
             return Err(self.database.server.found_read_only());

@@ -1,4 +1,5 @@
-//! The server itself: connections to it, locks, migrations, and a private one to run. Nothing here knows about orders.
+//! The Postgres server: connections, locks, migrations, backups, and a private server to run. Nothing here knows about
+//! orders.
 
 pub mod backup;
 pub(super) mod connect;

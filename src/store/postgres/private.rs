@@ -21,10 +21,10 @@ const CHANGE_LOCK: &str = "change.lock";
 /// Held, shared, by every process that uses the server.
 const USERS_LOCK: &str = "users.lock";
 
-/// A process's use of the server. Dropping the last one stops the server.
+/// A handle on the private server. When the last process drops its handle, the server stops.
 pub struct PrivatePostgres {
     cluster: Cluster,
-    /// `None` once the server is to outlive this process.
+    /// The shared lock on [`USERS_LOCK`]. `None` if the server should keep running after this process.
     in_use: Option<File>,
     port: AtomicU16,
     password: String,
@@ -51,7 +51,7 @@ impl PrivatePostgres {
         Ok(Cluster::in_data_dir(data_dir)?.exists())
     }
 
-    /// Whether [`Self::open`] has what it needs. It leaves nothing behind.
+    /// Checks that [`Self::open`] would have what it needs, without creating anything.
     pub(crate) fn check(data_dir: &Path) -> Result<()> {
         Cluster::in_data_dir(data_dir)?.check()
     }
@@ -72,7 +72,7 @@ impl PrivatePostgres {
         Ok(())
     }
 
-    /// Lets go without stopping the server. Gives whether it is now running for no process of ours.
+    /// Drops the handle without stopping the server. Returns true if no other process of ours is using it.
     pub(crate) fn leave_running(mut self) -> bool {
         self.in_use.take().is_some_and(|in_use| is_last_user(&in_use))
     }
@@ -98,7 +98,8 @@ fn exclusive_lock(cluster: &Cluster) -> Result<File> {
     Ok(file)
 }
 
-/// Gives up the shared lock. An exclusive one can then be had only if nobody else has a shared one.
+/// Releases our shared lock, and tries for an exclusive one. That succeeds only if no other process holds a shared
+/// lock.
 fn is_last_user(in_use: &File) -> bool {
     let is_last = in_use.unlock().is_ok() && in_use.try_lock().is_ok();
     let _ = in_use.unlock();

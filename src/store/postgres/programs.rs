@@ -58,7 +58,7 @@ impl Programs {
     }
 }
 
-/// Runs `command` to its end, and gives what it printed.
+/// Runs `command` until it exits, and returns its standard output.
 pub fn run(command: &mut Command) -> anyhow::Result<String> {
     let program = command.get_program().display().to_string();
     let output = command.output().map_err(|error| anyhow::anyhow!("cannot run {program}: {error}"))?;

@@ -1,7 +1,7 @@
-//! Creates our tables, or makes sure that those we find are ours, and brings them to today's format.
+//! Creates our tables, or checks that the existing ones are ours and migrates them to the current version.
 //!
-//! refinery does not fit: it keeps a history table of its own, where the first format has only its version, and a new
-//! database is made from `schema/` and not by replaying the steps.
+//! We don't use refinery. It needs a history table, where our databases have only a version number, and it would replay
+//! every migration on a new database, which we create from `schema/`.
 
 use tokio_postgres::error::SqlState;
 
@@ -26,7 +26,7 @@ const SCHEMA: &str = concat!(
     include_str!("../../../schema/analysis.sql"),
 );
 const CACHE_SCHEMA: &str = include_str!("../cache.sql");
-/// The step at index `i` brings format `i + 1` to the next.
+/// The migrations. The one at index `i` takes the schema from version `i + 1` to `i + 2`.
 const STEPS: &[&str] = &[
     include_str!("../../../migrations/2_chain_faults.sql"),
     include_str!("../../../migrations/3_ledger.sql"),
@@ -44,18 +44,18 @@ const STEPS: &[&str] = &[
     include_str!("../../../migrations/15_analysis_views.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
-/// Begins a transaction that may change the schema. Processes that start together take turns.
+/// Begins a transaction that may change the schema. The lock makes processes that start together take turns.
 pub const TAKE_TURN: &str = "begin; select pg_advisory_xact_lock(hashtext('cow-indexer schema'))";
-/// Under a publication, Postgres refuses to update a table without a key unless it has this.
+/// The version table has no key. Without this, Postgres refuses to update it when it is part of a publication.
 const MARKER_IDENTITY: &str = "alter table cow_indexer_schema replica identity full";
 /// Multiranges came with Postgres 14.
 const OLDEST_POSTGRES: u32 = 140_000;
-/// A step locks many tables, and so can lose a deadlock to a running process's query.
+/// How often a migration is retried after a deadlock. It locks many tables, so it can collide with a running query.
 const DEADLOCKS_TOLERATED: u32 = 10;
 const CACHE_TABLES: &str =
     "select oid, relname, relowner from pg_class where relnamespace = to_regnamespace('cow_cache')
                             and relname in ('order_uid_cache', 'composable_order', 'owner_drain')";
-/// The columns that those three have today.
+/// The number of columns that the three cache tables have when they are up to date.
 const CACHE_COLUMNS: u64 = 17 + 23 + 6;
 
 #[derive(Debug, thiserror::Error)]
@@ -90,12 +90,13 @@ impl From<DbError> for SchemaError {
     }
 }
 
-/// Writes nothing, so it works on a replica.
+/// Checks that the schema is at the current version. It writes nothing, so it works on a replica.
 pub async fn check(database: &Database) -> Result<(), SchemaError> {
     check_version(&database.pool(Role::Api, 1), &database.schema).await
 }
 
-/// For a command that does not index. It migrates only if it may, and if that would stop no running indexer.
+/// Opens the schema for a command that does not index. An older schema is migrated only if the role may do so and no
+/// indexer is running on it.
 pub async fn open(database: &Database) -> Result<(), SchemaError> {
     let checked = check(database).await;
     let may_migrate = "select from pg_class where oid = 'chain_state'::regclass and pg_has_role(relowner, 'usage')
@@ -118,7 +119,7 @@ pub async fn has_leader(sql: &impl Sql, schema: &str) -> Result<bool, DbError> {
     Ok(sql.execute(leases, params![schema]).await? > 0)
 }
 
-/// Whether today's format or an earlier one has a table of this name.
+/// Whether the current schema or any earlier version of it has a table of this name.
 pub fn has_had_table(name: &str) -> bool {
     let mentions = |script: &str| [' ', ';', ','].iter().any(|end| script.contains(&format!(" table {name}{end}")));
     name == "cow_indexer_schema" || mentions(SCHEMA) || STEPS.iter().any(|step| mentions(step))
@@ -141,7 +142,7 @@ async fn check_version(sql: &impl Sql, schema: &str) -> Result<(), SchemaError> 
     }
 }
 
-/// Creation, and each step of a migration, is all or nothing.
+/// Creates or migrates the schema. The creation and each migration are one transaction each.
 pub async fn prepare(database: &Database) -> Result<(), SchemaError> {
     refuse_if_unfit(database).await?;
     let (db, schema, mut deadlocks) = (database.pool(Role::Maintenance, 1), &database.schema, 0);
@@ -175,7 +176,8 @@ pub async fn prepare(database: &Database) -> Result<(), SchemaError> {
     }
 }
 
-/// A database that already holds our rows must still open, so there the fault is only logged.
+/// Refuses a database that is [`Unfit`]. One that already holds our rows must still open, so there we only log the
+/// problem.
 async fn refuse_if_unfit(database: &Database) -> Result<(), SchemaError> {
     let found = inspect(database, &["cow_indexer_schema"]).await?;
     for unfit in found.unfit_properties(database.max_connections) {
@@ -212,7 +214,8 @@ async fn create(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
     })
 }
 
-/// Makes sure that tables can be created in the schema. `if not exists` would still need the right to create schemas.
+/// Makes sure that the schema exists and that we may create tables in it. `create schema if not exists` won't do,
+/// because it needs the right to create schemas even when this one exists.
 async fn claim_schema(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
     let exists = "select from pg_namespace where nspname = $1";
     let cure = if tx.execute(exists, params![schema]).await? == 0 {
@@ -227,7 +230,8 @@ async fn claim_schema(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
     Ok(tx.script(&format!("create schema \"{schema}\"")).await?)
 }
 
-/// `lacking` selects the statements that would grant whatever the role lacks on the schema, which is its parameter.
+/// Fails if the role lacks a privilege. The query `lacking` takes the schema's name, and returns the statements that
+/// would grant what is missing.
 async fn require(tx: &Tx, schema: &str, lacking: &str) -> Result<(), SchemaError> {
     let statements = select_column::<String>(tx, lacking, params![schema]).await?.join(" ");
     if statements.is_empty() { Ok(()) } else { Err(SchemaError::Forbidden { schema: schema.into(), statements }) }

@@ -1,4 +1,4 @@
-//! Clears away a schema that was made to be thrown away.
+//! Removes a temporary schema.
 
 use crate::store::{Database, DbError, Role, Sql};
 

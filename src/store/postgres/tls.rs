@@ -27,7 +27,7 @@ enum Mode {
     Allow,
     Prefer,
     Require,
-    /// node-postgres's: encrypted, and never verified.
+    /// As in node-postgres: encrypted, but the certificate is not verified.
     NoVerify,
     VerifyCa,
     VerifyFull,
@@ -36,12 +36,12 @@ enum Mode {
 pub struct Tls {
     pub connector: MakeRustlsConnect,
     pub first_try: SslMode,
-    /// For when the handshake fails, or the server has no rule that admits the first try.
+    /// The mode to try if the handshake fails, or if the server's `pg_hba.conf` rejects the first try.
     pub second_try: Option<SslMode>,
 }
 
 impl Tls {
-    /// Takes the parameters that it reads out of `info`.
+    /// Reads the TLS parameters, and removes them from `info`.
     pub fn new(info: &mut ConnInfo) -> Result<Self> {
         let root = info.take("sslrootcert");
         let mode = mode(info, root.as_deref())?;

@@ -53,14 +53,14 @@ impl From<EditError> for ApiError {
     }
 }
 
-/// Checks the token first.
+/// Checks the admin token, and returns a database handle that may write.
 fn database(api: &Api, request: &HttpRequest) -> Result<Db> {
     authorise(api, request)?;
     api.state.supervision.as_ref().ok_or_else(|| ErrorConflict("this process only serves: ask one that indexes"))?;
     Ok(api.state.database.pool(Role::Indexer, 1))
 }
 
-/// Postgres would refuse a NUL, and no id of ours holds one.
+/// Replaces any NUL, which Postgres would refuse. No real id contains one, so the result is simply not found.
 fn webhook_id(path: &str) -> WebhookId {
     WebhookId(path.replace('\0', " "))
 }

@@ -1,4 +1,4 @@
-//! Bounds, parses and validates a query, once for each text.
+//! Checks a query's size, parses it and validates it. The result is cached by the query's text.
 
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use crate::api::{
     limits,
 };
 
-/// Query texts remembered, by their total length. A parsed one takes some tens of times as much.
+/// The total length of the cached query texts. A parsed query takes some tens of times as much memory as its text.
 const REMEMBERED_BYTES: u64 = 512 << 10;
 
 pub struct Engine {
@@ -59,7 +59,7 @@ impl Engine {
         let operation = choose(&parsed, key.1.as_deref())?.clone();
         self.check_size(&parsed)?;
 
-        // Variables are left out, so that the verdict holds for any. They are checked as they are used.
+        // Validate without variables, so that the cached result holds for any. They are checked when they are used.
         let mut validation = Request::new("").data(ValidateOnly);
         validation.operation_name.clone_from(&key.1);
         validation.set_parsed_query(parsed.clone());
@@ -82,7 +82,7 @@ impl Engine {
         self.schema.execute(again).await
     }
 
-    /// Validation writes fragments out too, so this comes before it.
+    /// Checks the limits with fragments expanded. It must run before validation, which expands them without a limit.
     fn check_size(&self, parsed: &ExecutableDocument) -> Result<(), Failure> {
         let mut size = Size { parsed, fields: 0, aliases: 0, introspections: 0 };
         for (_, operation) in parsed.operations.iter() {
@@ -200,7 +200,7 @@ impl Size<'_> {
 
 struct ValidateOnly;
 
-/// async-graphql has no call that only validates.
+/// Ends a request after validation, because async-graphql has no call that only validates.
 struct StopAfterValidation;
 
 impl ExtensionFactory for StopAfterValidation {

@@ -1,4 +1,4 @@
-//! The fields of an event that are no column: its sentence, its tokens, and its `data` with types.
+//! The fields of an event that are not columns: its sentence, its tokens, and a typed form of its `data`.
 
 use async_graphql::dynamic::{Field, Object, SchemaBuilder, TypeRef};
 

@@ -75,7 +75,7 @@ pub fn builder() -> SchemaBuilder {
 fn row_field(table: &Table) -> Field {
     let by_key = field(table.name, TypeRef::named(table.name), format!("{} Found by its key, or null.", table.doc));
     table.key_columns().fold(by_key, |by_key, column| {
-        // Clients declare this variable as a Float, as the reference made them.
+        // The reference's schema declares `chainId` as a Float, so its clients' queries do too.
         let kind = if column.field == "chainId" { TypeRef::FLOAT } else { type_name(column.kind) };
         by_key.argument(argument(column.field, TypeRef::named_nn(kind), column.doc))
     })

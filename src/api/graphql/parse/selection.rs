@@ -15,7 +15,7 @@ pub struct Operation<'a> {
     variables: &'a Variables,
 }
 
-/// All the fields that share a key in the answer.
+/// A selected field. Several selections of the same response key are merged into one.
 pub struct Selected<'a> {
     pub key: &'a str,
     pub name: &'a str,
@@ -92,7 +92,7 @@ impl<'a> Operation<'a> {
         Ok(false)
     }
 
-    /// `None` if it is absent, null, or a variable that was not sent.
+    /// The argument's value. `None` if it is absent, null, or a variable that was not sent.
     pub fn argument(&self, field: &Selected<'_>, name: &str) -> Result<Option<Value>, Failure> {
         let mut room = 2 * limits::BODY_BYTES;
         let value = field.field.get_argument(name).map(|value| self.resolve(&value.node, &mut room)).transpose()?;
@@ -106,7 +106,7 @@ impl<'a> Operation<'a> {
         self.variables.get(name).or_else(|| Some(&default()?.node))
     }
 
-    /// A variable can be used many times over, so what it adds is counted against `room`.
+    /// Substitutes variables. One variable can be used many times, so each use is counted against `room`.
     fn resolve(&self, written: &Written, room: &mut usize) -> Result<Option<Value>, Failure> {
         Ok(Some(match written {
             Written::Variable(name) => {
@@ -142,7 +142,7 @@ fn depth(value: &Value) -> usize {
     }
 }
 
-/// About its length in JSON.
+/// The value's approximate length as JSON.
 pub fn size(value: &Value) -> usize {
     2 + match value {
         Value::String(text) => text.len(),

@@ -9,7 +9,7 @@ use crate::api::{
     schema::{Column, Kind},
 };
 
-/// Decimal or `0x` hex, with or without a minus sign, as decimal.
+/// Normalises a decimal or `0x` hex integer, which may be negative, to decimal.
 pub fn big_integer(text: &str) -> Option<String> {
     let (sign, digits) = text.trim().strip_prefix('-').map_or(("", text.trim()), |digits| ("-", digits));
     let (digits, radix) = digits.strip_prefix("0x").or(digits.strip_prefix("0X")).map_or((digits, 10), |hex| (hex, 16));

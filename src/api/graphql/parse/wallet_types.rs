@@ -1,4 +1,4 @@
-//! The types of the schema that are no table: a generator's summary, and what `lookup` finds.
+//! The schema's types that are not tables: a generator's summary, and the result of `lookup`.
 
 use async_graphql::dynamic::{Field, Object, SchemaBuilder, TypeRef};
 

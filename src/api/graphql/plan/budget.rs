@@ -1,4 +1,4 @@
-//! What one request has used of the limits.
+//! Tracks how much of each limit one request has used.
 
 use serde_json::Value as Json;
 
@@ -12,7 +12,7 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Hands the value back, if there is room for it.
+    /// Counts a filter's value against the limit, and returns it.
     pub fn count_value(&mut self, value: Json) -> Result<Json, Failure> {
         let length = |value: &Json| value.as_str().map_or(8, str::len);
         self.value_bytes += value.as_array().map_or(length(&value), |items| items.iter().map(length).sum());
@@ -35,7 +35,7 @@ impl Budget {
         self.rows = self.rows.saturating_add(rows);
     }
 
-    /// Once all pages are counted, so that the refusal can give the whole product.
+    /// Call this after all pages are counted, so that the error can state the full total.
     pub fn check_rows(&self) -> Result<(), Failure> {
         if self.rows > limits::PAGE_PRODUCT {
             let (most, rows, usual) = (limits::PAGE_PRODUCT, self.rows, limits::DEFAULT_PAGE);

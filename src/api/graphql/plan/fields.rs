@@ -21,13 +21,13 @@ use crate::{
     domain::lookup,
 };
 
-/// An object's keys, each with the way to its value.
+/// The keys of a response object, each with a `T` that says how to get its value.
 pub type Fields<T> = Vec<(String, T)>;
 
 pub enum Planned {
     /// JSON that is known without asking the database.
     Constant(String),
-    /// An object that is no row.
+    /// An object that is not a row of a table.
     Group(Fields<Self>),
     Summary(Fields<SummaryPart<Self>>),
     /// An event's sentence.
@@ -36,7 +36,7 @@ pub enum Planned {
     Column(&'static Column),
     Row(Row),
     Page(Box<Page>),
-    /// This field fails, and the rest may stand.
+    /// This field fails, but the rest of the response is still valid.
     Failed(String, Pos),
 }
 
@@ -59,23 +59,23 @@ pub enum RowChoice {
 
 pub struct Page {
     pub table: &'static Table,
-    /// Ties the rows to their parent.
+    /// For a nested page, the relation to the parent row.
     pub relation: Option<&'static Relation>,
     pub conditions: Vec<Condition<'static>>,
     pub window: Window,
     pub parts: Fields<PagePart<Planned>>,
 }
 
-/// `T` is the way to an item's field.
+/// A field of a page. `T` says how to get the value of an item's field.
 pub enum PagePart<T> {
     TypeName(String),
     TotalCount,
     Items(Fields<T>),
-    /// Each key with the name of the field that it stands for.
+    /// The fields of `pageInfo`: each response key, with the name of its field.
     Info(Fields<String>),
 }
 
-/// In each method, `count` is how many parents there can be in the whole answer.
+/// Plans the selected fields. In each method, `count` is the most parent rows that the whole response can have.
 pub struct Planning<'p, 'a> {
     pub operation: &'p Operation<'a>,
     pub budget: &'p mut Budget,
@@ -111,7 +111,7 @@ impl<'a> Planning<'_, 'a> {
         Ok(fields)
     }
 
-    /// Each key inside `parent` with the name of the field that it stands for.
+    /// Each response key inside `parent`, with the name of its field.
     pub(super) fn names(&self, parent: &Selected<'a>) -> Result<Fields<String>, Failure> {
         Ok(self.operation.inside(parent)?.iter().map(|field| (field.key.into(), field.name.into())).collect())
     }
@@ -150,7 +150,7 @@ impl<'a> Planning<'_, 'a> {
         for column in table.key_columns() {
             let missing = || Failure::invalid(format!("the argument \"{}\" is required", column.field));
             let value = match self.operation.argument(field, column.field)?.ok_or_else(missing)? {
-                // `chainId` is a Float, and no chain has a fraction.
+                // `chainId` is a Float, so it may have a fraction. That matches no chain.
                 number @ Value::Number(_) if integer(&number).is_none() => Json::Null,
                 value => parameter(column, &value)?,
             };

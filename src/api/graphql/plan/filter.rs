@@ -22,13 +22,13 @@ pub enum Condition<'t> {
     Compare(&'t Column, &'static Operator, Json),
     /// The rows of this table that `lookup` finds.
     NamedBy(&'t Table, Vec<Term>),
-    /// Never empty.
+    /// `AND`. The list is never empty.
     All(Vec<Self>),
-    /// Never empty.
+    /// `OR`. The list is never empty.
     Any(Vec<Self>),
 }
 
-/// A row must meet all of these.
+/// Reads a filter as a list of conditions, all of which a row must meet.
 pub fn conditions<'t>(table: &'t Table, filter: &Value, budget: &mut Budget) -> Result<Vec<Condition<'t>>, Failure> {
     let entries = match filter {
         Value::Null => return Ok(Vec::new()),

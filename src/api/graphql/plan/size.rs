@@ -1,15 +1,15 @@
-//! How large an answer can get, going by its plan alone.
+//! Estimates from its plan how large a response can get.
 
 use super::{Fields, PagePart, Planned};
 use crate::api::schema::{Column, Kind};
 
-/// A column that has no bound counts as this much. A larger value is counted as it is read.
+/// The estimate for a column of unbounded size. Values that are larger are counted when Postgres reads them.
 pub const ORDINARY_VALUE_BYTES: u64 = 2_048;
 
 #[derive(Clone, Copy, Default)]
 pub struct Size {
     pub bytes: u64,
-    /// Rows and pages inside each other. Postgres copies a value once more for each.
+    /// How deeply rows and pages are nested. Postgres copies a value once more at each level.
     pub depth: usize,
 }
 

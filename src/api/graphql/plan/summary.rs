@@ -6,17 +6,17 @@ use crate::api::{
     schema::Table,
 };
 
-/// `T` is the way to a token's field.
+/// A field of a summary. `T` says how to get the value of a token's field.
 pub enum SummaryPart<T> {
     TypeName,
-    /// 0 for the one that is sold, and 1 for the one that is bought.
+    /// The index is 0 for the sell token and 1 for the buy token.
     Token(usize, Fields<T>),
-    /// Each key with the name of the field that it stands for.
+    /// The fields of a fee: each response key, with the name of its field.
     Fees(Fields<String>),
     Price(String),
     CurrentPart,
     NextPartAt,
-    /// Stored as it is shown.
+    /// A stored value that is returned unchanged.
     Figure(String),
 }
 

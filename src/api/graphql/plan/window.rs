@@ -17,7 +17,7 @@ pub enum Start {
     First,
     Offset,
     After,
-    /// The rows come in reverse.
+    /// The rows are read in reverse order, and turned around when they are rendered.
     Before,
 }
 
@@ -27,12 +27,13 @@ pub struct Window {
     pub limit: u64,
     pub offset: u64,
     pub start: Start,
-    /// A value for each key.
+    /// The cursor's value for each of `keys`. Empty without a cursor.
     pub cursor: Vec<serde_json::Value>,
 }
 
 impl Window {
-    /// Without `orderBy`, rows ascend by their key, unless they are `newest_first_by` a field.
+    /// Reads a field's paging arguments. Without `orderBy`, rows descend by `newest_first_by` if that is given, and
+    /// otherwise ascend by primary key.
     pub fn read(
         operation: &Operation<'_>,
         field: &Selected<'_>,
@@ -85,7 +86,7 @@ impl Window {
     }
 }
 
-/// The layout is the reference's, so that a client can switch over in the middle of a walk.
+/// Cursors have the reference's format, so that a client can switch servers in the middle of paging.
 pub fn encode_cursor(keys: &str) -> String {
     BASE64_STANDARD.encode(format!("{{\"json\":{keys}}}"))
 }

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::store::DbError;
 
-/// A nested field that fails does so for every parent.
+/// Bounds the list of errors, since a nested field that fails does so once for every parent row.
 const MOST_ERRORS: usize = 100;
 
 #[derive(Clone, Copy)]
@@ -36,7 +36,7 @@ fn slot<'v>(slots: &[&'v RawValue], index: usize) -> Result<&'v str, Failure> {
 }
 
 impl<'s> Renderer<'s> {
-    /// What it writes follows `start`.
+    /// The output begins with `start`.
     pub fn new(start: &str, most_bytes: usize) -> Self {
         Self { json: start.into(), errors: Vec::new(), path: Vec::new(), most_bytes }
     }

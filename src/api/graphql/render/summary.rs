@@ -1,4 +1,4 @@
-//! Writes a summary from its stored figures. Only the prices and the parts in time are worked out here.
+//! Renders a summary from its stored figures. Only the prices and the current and next part are computed here.
 
 use std::collections::BTreeMap;
 

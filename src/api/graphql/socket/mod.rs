@@ -37,7 +37,7 @@ use crate::api::{Api, ApiError, clients::Client, limits, load::Observed};
 const INIT_TIMED_OUT: CloseCode = CloseCode::Other(4408);
 /// Keeps proxies from closing a quiet socket, and finds clients that are gone.
 const PING_INTERVAL: Duration = Duration::from_secs(25);
-/// How long the reason for closing waits for a client that does not read.
+/// How long we try to deliver the close frame to a client that is not reading.
 const CLOSE_PATIENCE: Duration = Duration::from_secs(120);
 
 pub fn open(api: web::Data<Api>, request: &HttpRequest, payload: web::Payload) -> actix_web::Result<HttpResponse> {
@@ -129,7 +129,7 @@ async fn write(
         let sent = match timeout(PING_INTERVAL, replies.next()).await {
             Err(_) => outlet.ping().await,
             Ok(Some(WsMessage::Text(text))) => {
-                // The permit inside is held until the message is sent.
+                // `outgoing` holds the message's memory permit until it is sent.
                 let mut outgoing = operations.take_outgoing();
                 match outgoing.failure.take() {
                     Some(failure) => outlet.send(error_message(&text, failure, protocol)).await,

@@ -28,7 +28,7 @@ use crate::api::{
 
 type Reply = Result<(Response, Option<MemoryPermit>), Failure>;
 
-/// What belongs to the message that the protocol has just made, and cannot travel through the protocol.
+/// Data that belongs to the message that async-graphql has just produced, but that its types cannot carry.
 #[derive(Default)]
 pub struct Outgoing {
     _permit: Option<MemoryPermit>,
@@ -41,12 +41,13 @@ pub struct Operations {
     api: Arc<Api>,
     client: Option<Client>,
     places: Arc<Semaphore>,
-    /// The protocol takes requests faster than it sends their refusals.
+    /// Counts unanswered operations. async-graphql accepts requests faster than it sends their errors, so they could
+    /// pile up.
     unfinished: Arc<Semaphore>,
     outgoing: Arc<Mutex<Outgoing>>,
 }
 
-/// As raw JSON, since a tree of values would take many times the memory.
+/// Wraps the data as raw JSON, since a tree of values would take many times the memory.
 fn reply(Data { json, errors, permit, .. }: Data) -> Reply {
     let mut response = Response::new(Value::Object([(Name::new(RAW_VALUE_TOKEN), Value::String(json))].into()));
     response.errors = errors;
@@ -80,7 +81,7 @@ impl Operations {
                 GraphqlResponse::Data(data) => reply(data),
             };
             let _ = replies.send(reply).await;
-            // Its place stays taken until the answer is.
+            // Keep the query's place until the socket has taken its response.
             let _ = replies.reserve().await;
             return Ok(());
         }
@@ -99,7 +100,8 @@ impl Executor for Operations {
         self.execute_stream(request, None).next().await.unwrap_or_default()
     }
 
-    /// Each is a task of its own, or a reader who stalls would freeze it while it holds a connection.
+    /// Runs each operation as its own task. Otherwise a stalled client could suspend it while it holds a database
+    /// connection.
     fn execute_stream(&self, request: Request, _: Option<Arc<async_graphql::Data>>) -> BoxStream<'static, Response> {
         let ((replies, mut reader), mut task) = (mpsc::channel(1), JoinSet::new());
         let (operations, outgoing) = (self.clone(), self.outgoing.clone());

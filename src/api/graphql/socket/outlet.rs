@@ -12,7 +12,7 @@ pub enum SendError {
     TooSlow,
 }
 
-/// actix-ws would queue dozens of messages of any size. This gives it one small frame at a time.
+/// Gives actix-ws one small frame at a time. Left alone, it would queue dozens of messages of any size.
 pub struct Outlet {
     pub session: Session,
     /// Changes whenever the connection has taken a frame.

@@ -1,4 +1,5 @@
-//! The conditions of `lookup`. Each gathers keys from indexes first, so that no sort order can lead to a scan.
+//! The conditions of `lookup`. Each collects keys from indexes first, so that no sort order can make Postgres scan a
+//! table.
 
 use serde_json::json;
 

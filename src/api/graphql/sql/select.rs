@@ -106,7 +106,8 @@ impl Statement {
         Shape::Page(slots.add(format!("json_build_array({count}, {list})")), Box::new(shape))
     }
 
-    /// What follows the filter. Nulls are last when ascending, as they are in Postgres.
+    /// The SQL after the filter: the cursor's condition, the order and the limit. Nulls sort last when ascending, as is
+    /// Postgres's default.
     fn window(&mut self, window: &Window, alias: &str, one_more: bool) -> String {
         let descending = window.descending != (window.start == Start::Before);
         let name = |key: &Column| format!("{alias}.{}", key.sql);

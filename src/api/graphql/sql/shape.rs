@@ -1,4 +1,4 @@
-//! Where in a statement's result each field's value is.
+//! Describes where each field's value is in a statement's result.
 
 use async_graphql::Pos;
 
@@ -31,7 +31,7 @@ pub enum Shape {
     /// JSON that is known without asking the database.
     Constant(String),
     Slot(usize),
-    /// An object made of the same slots as its parent.
+    /// An object whose values are in its parent's slots.
     Inline(Fields),
     /// A slot that holds another row's slots, or null.
     Row(usize, Fields),
@@ -42,14 +42,15 @@ pub enum Shape {
     Failed(String, Pos),
 }
 
-/// Its slot holds the figures, the chain's time and the two tokens' rows, each of which begins with the decimals.
+/// A summary's slot holds the figures, the chain's time and the two tokens' rows. Each token's row begins with its
+/// decimals.
 pub struct SummaryShape(pub Fields<SummaryPart<Shape>>);
 
 pub fn type_name(name: &str) -> String {
     format!("\"{name}\"")
 }
 
-/// Its slot holds the count and the rows. When the flags are wanted there is one row too many, if there are more.
+/// A page's slot holds the count and the rows. For `pageInfo`, one extra row is fetched to show whether more follow.
 pub struct PageShape {
     pub fields: Fields<PagePart<Shape>>,
     pub limit: usize,

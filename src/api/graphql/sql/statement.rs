@@ -1,4 +1,4 @@
-//! A statement's parameters and conditions. Every value of a client's is bound, never written into the text.
+//! A statement's parameters and conditions. A client's values are always bound, never written into the SQL.
 
 use serde_json::Value as Json;
 
@@ -11,13 +11,14 @@ use crate::{
     store::Param,
 };
 
-/// Its first parameter is the most bytes that it may build.
+/// A statement that is being built. `$1` is always the limit on the bytes that it may build.
 pub struct Statement {
-    /// Those that the caller gives at each run, which come before ours.
+    /// The number of parameters that the caller supplies at each run. They come before `params`.
     given: usize,
     params: Vec<Json>,
     aliases: usize,
-    /// Counting costs time, so an answer with few rows has only its large values counted.
+    /// Whether every row counts against the limit on size. Counting is slow, so with few rows only large values are
+    /// counted.
     counts_every_row: bool,
 }
 
@@ -45,7 +46,8 @@ impl Statement {
         format!("${}", self.given + self.params.len())
     }
 
-    /// An `Int` may be out of its column's range, and must then match nothing.
+    /// Binds a value to compare `column` with. An `Int` is cast to bigint, so that one out of the column's range
+    /// matches nothing instead of failing.
     pub(super) fn operand(&mut self, column: &Column, value: Json) -> String {
         let cast = match column.kind {
             Kind::Int if value.is_array() => "::bigint[]",
@@ -88,7 +90,7 @@ fn counted(value: &str) -> String {
     format!("counted(counted_bytes(), {value}, $1::bigint)")
 }
 
-/// Gives null in place of a JSON value that is too large to fetch.
+/// Wraps a JSON expression so that it yields null if it is larger than `bytes`.
 pub fn bounded(json_sql: &str, bytes: impl std::fmt::Display) -> String {
     format!(
         "(select case when octet_length(answer) <= {bytes} then answer end from (select {json_sql}::text as answer offset 0) whole)"

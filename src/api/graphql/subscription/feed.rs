@@ -32,12 +32,13 @@ use crate::{
 };
 
 const CHANGE_BYTES: usize = limits::ANSWER_BYTES / CHANGES_AT_ONCE as usize;
-/// A read from further back may be slow, and must not hold up the connections that live subscribers wait for.
+/// A read from more commits back than this may be slow, so it must not use the connections of live subscribers.
 const LIVE_REVISIONS: u64 = 20;
-/// The most bytes, the chain, the three parts of the cursor, the last revision to read, and the most changes.
+/// The parameters that `read` supplies: the limit on bytes, the chain, the cursor's three fields, the last revision and
+/// the limit on changes.
 const GIVEN_PARAMS: usize = 7;
 
-/// Changes come in the order of these.
+/// A position among a chain's changes, which are sorted by these fields.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Deserialize)]
 pub struct Cursor {
     stamp: BlockNumber,
@@ -68,7 +69,7 @@ pub struct Change {
 
 pub struct Page {
     pub changes: Vec<Change>,
-    /// Set if more may follow.
+    /// If the page is full, the cursor of its last change, since more may follow.
     pub last_of_full: Option<Cursor>,
     _permit: MemoryPermit,
 }
@@ -76,21 +77,21 @@ pub struct Page {
 type FetchKey = (B256, ChainId, Cursor, Commit);
 type Fetch = OnceCell<Result<Arc<Page>, Failure>>;
 
-/// The pages that are being fetched, so that subscriptions which are alike wait for the same one.
+/// The pages that are being fetched, so that identical subscriptions share one statement.
 #[derive(Default)]
 pub struct Fetches(Mutex<HashMap<FetchKey, Weak<Fetch>>>);
 
 pub struct Feed {
     sql: String,
     statement: Statement,
-    /// Of the statement and its values.
+    /// A hash of the statement and its values, which identifies identical subscriptions.
     digest: B256,
 }
 
 impl Feed {
-    /// With the shape of a change.
+    /// Builds the statement. Also returns the shape by which to render a change.
     pub fn new(Plan { key: root_key, table, parts, conditions, watched, .. }: Plan) -> (Self, Fields) {
-        // Live rows and withdrawn ones go by the same aliases, so one list of slots serves both.
+        // Live and deleted rows use the same aliases, so one list of slots serves both.
         let (mut statement, mut slots) = (Statement::new(GIVEN_PARAMS, true), Slots::default());
         let shape = |(key, part)| match part {
             ChangePart::Item(fields) => (key, Shape::Inline(statement.select_all(fields, "t", &mut slots))),
@@ -169,8 +170,9 @@ impl Feed {
     }
 }
 
-/// The rows that meet the whole filter now, and those that have changed since `cursors` and so may have met it then.
-/// It stops at one more than a subscription remembers.
+/// The keys of the rows that the client may hold: those that meet the filter now, and those that changed after
+/// `cursors` and so may have met it then. It fetches one more than a subscription remembers, to show that there are too
+/// many.
 pub async fn keys_that_may_be_held(
     api: &Api,
     plan: &Plan,

@@ -25,8 +25,8 @@ impl MatchingRows {
         Self { keys: (rows.len() <= MOST_REMEMBERED).then(|| keys.collect()) }
     }
 
-    /// Notes a change, and tells whether the subscriber must hear of it. A deleted row may have matched before its
-    /// last change, so every deletion is sent.
+    /// Records a change, and returns whether to send it. Every deletion is sent, because the row may have matched
+    /// before its last change.
     pub fn update(&mut self, chain: ChainId, change: &Change) -> bool {
         let Some(keys) = &mut self.keys else { return true };
         let key = hash(chain, &change.cursor.key);

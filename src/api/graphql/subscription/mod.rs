@@ -1,4 +1,5 @@
-//! A subscription is a cursor for each chain. The dispatcher only says when to move it, and how far.
+//! A subscription keeps a cursor for each chain, and reads the changes after it. The dispatcher only says when to read,
+//! and how far.
 
 mod feed;
 mod matching;
@@ -40,9 +41,9 @@ pub struct Subscription {
     feed: Feed,
     root: Fields,
     only_chain: Option<ChainId>,
-    /// Where the next change of each chain can be, at the earliest.
+    /// For each chain, the position from which its changes are read next.
     cursors: BTreeMap<ChainId, Cursor>,
-    /// The commit up to which each chain is still to be read.
+    /// For each chain with unread changes, the commit up to which they must be read.
     owed: BTreeMap<ChainId, Commit>,
     /// The last page that was read, with the indexes of its changes that are still to be sent.
     page: Option<(Arc<Page>, VecDeque<usize>)>,
@@ -53,7 +54,7 @@ pub struct Subscription {
 impl Subscription {
     pub async fn open(api: Arc<Api>, request: &Request, document: &Document) -> Result<Self, Failure> {
         let plan = plan::Plan::of(request, document)?;
-        // It comes first, so that no commit falls between it and the reading of the newest.
+        // Register before reading the newest commits, so that no commit is missed in between.
         let registration = api.state.dispatcher.register(plan.table, &plan.conditions);
         let mut chains = Newest::of_each_chain(&api.feed_db).await?;
         chains.retain(|chain| plan.only_chain.is_none_or(|only| only == chain.chain_id));
@@ -76,7 +77,7 @@ impl Subscription {
         Ok(Self { api, registration, feed, root, only_chain, cursors, owed, page: None, matching })
     }
 
-    /// Waits for the next change. It outlasts a database that is away, and a server that is busy.
+    /// Waits for the next change. It keeps retrying while the database is unavailable or the server is busy.
     pub async fn next(&mut self) -> Result<Data, Failure> {
         loop {
             match self.step().await {
@@ -93,14 +94,14 @@ impl Subscription {
             && let Some(change) = unsent.front().map(|index| &page.changes[*index])
         {
             let mut renderer = Renderer::new("", limits::LIGHT_ANSWER_BYTES);
-            // A stranger's oversized row must not end the subscription.
+            // Send an error for an oversized row and carry on, since anyone can create such a row.
             let (json, errors) =
                 match change.json.as_ref().ok_or(Failure::TooLarge).and_then(|it| renderer.row(&self.root, it)) {
                     Ok(()) => (renderer.json, renderer.errors),
                     Err(Failure::TooLarge) => ("null".into(), Failure::TooLarge.into_errors()),
                     Err(failure) => return Err(failure),
                 };
-            // Pages may have taken all the spare room, and only sending frees it.
+            // Use the reserved budget too: fetched pages may have taken all the rest, and only sending frees it.
             let permit = self.api.state.budget.reserve(json.len())?;
             unsent.pop_front();
             return Ok(Some(Data { json, errors, permit, commits: None }));
@@ -111,7 +112,7 @@ impl Subscription {
             self.registration.woken().await;
             return Ok(None);
         }
-        // The chain with the least left goes first, so that a long catch-up of one holds up no other.
+        // Read the chain with the fewest unread commits first, so that a long catch-up on one chain delays no other.
         let left = |(chain, up_to): &(&ChainId, &Commit)| up_to.revision.saturating_sub(self.cursors[chain].revision);
         let Some((&chain, &up_to)) = self.owed.iter().min_by_key(left) else { return Ok(None) };
         let page = self.feed.fetch(&self.api, chain, &self.cursors[&chain], up_to).await?;
@@ -132,7 +133,8 @@ impl Subscription {
             if self.only_chain.is_some_and(|only| only != chain) || cursor.revision > span.up_to.revision {
                 continue;
             }
-            // Subscriptions that were up to date all go on from the same place, and so can share a statement.
+            // Skip to the start of the span. Subscriptions that were up to date then have the same cursor, and can
+            // share a statement.
             if !self.owed.contains_key(&chain) && cursor.revision <= span.after.revision {
                 *cursor = Cursor::after(span.after);
             }
@@ -142,7 +144,7 @@ impl Subscription {
 }
 
 fn check_since(since: BlockNumber, chains: &[Newest]) -> Result<(), Failure> {
-    // From 0, a reader gets every row of every chain, and holds none whose deletion it could have missed.
+    // A client that starts from 0 gets every row, and holds none whose deletion it could have missed.
     if since == BlockNumber(0) {
         return Ok(());
     }
@@ -152,7 +154,8 @@ fn check_since(since: BlockNumber, chains: &[Newest]) -> Result<(), Failure> {
              subscribe once for each chain",
         ));
     }
-    // A reader can be ahead of us, if it last read from the primary and we are a replica or have just been restored.
+    // A client can be a little ahead of us, if it last read from the primary and we are a replica or have just been
+    // restored.
     let furthest = |chain: &Newest| {
         let age = chain.head_time.map(|time| clock::now().since(time.roughly_by_the_wall()));
         chain.commit.stamp.plus(most_commits_in(age.unwrap_or_default()))

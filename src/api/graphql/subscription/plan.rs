@@ -31,7 +31,7 @@ pub struct Plan {
     pub parts: Fields<ChangePart>,
     /// A row that fails these is never sent.
     pub conditions: Vec<Condition<'static>>,
-    /// The part of the filter that a row can leave, if the subscriber has asked to hear of that.
+    /// The conditions that a row can stop meeting. Empty unless the subscriber selects `matches`.
     pub watched: Vec<Condition<'static>>,
     pub since: Option<BlockNumber>,
     pub only_chain: Option<ChainId>,
@@ -60,7 +60,8 @@ impl Plan {
         let mut filter = operation.argument(field, "where")?.unwrap_or_default();
         let mut from_filter = None;
         if let Value::Object(keys) = &mut filter {
-            // A filter on the stamp says where to start. A withdrawn row still has its old stamp, so it must not be applied.
+            // Treat a filter on the stamp as `since`. As a condition it would hide deletions, because a deleted row
+            // keeps its old stamp.
             from_filter = keys.shift_remove("updatedAtBlock_gte").filter(|since| *since != Value::Null);
         }
         let block = |(since, column)| {
@@ -95,7 +96,8 @@ fn named_chain(condition: &Condition<'_>) -> Option<ChainId> {
     serde_json::from_value(id.clone()).ok()
 }
 
-/// Whether the condition only asks which row this is or whose it is. We take it that a row never leaves such a filter.
+/// Whether the condition is only about a row's identity, owner or tokens. We assume that a row never stops meeting
+/// those.
 fn is_fixed(condition: &Condition<'_>) -> bool {
     match condition {
         Condition::Compare(column, ..) => column.field == "chainId" || ROUTING_FIELDS.contains(&column.field),

@@ -18,9 +18,9 @@ pub struct TooFewConnections {
     chains: usize,
 }
 
-/// The size of each role's pool, after a connection for each chain's lock and the dedicated ones.
+/// The size of each role's pool, after reserving a connection for each chain's lock and the dedicated ones.
 pub fn shares(allowed: usize, chains: usize) -> Result<BTreeMap<Role, usize>, TooFewConnections> {
-    // Each role's weight, and the most that it can use.
+    // Each role, with its weight and the most connections that it can use.
     let claims = [
         (Role::Api, 5, 16),
         (Role::Writer, 5, chains + 1),

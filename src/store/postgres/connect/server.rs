@@ -1,4 +1,4 @@
-//! Reaches the server that a URL names, and knows what a failover or a pooler has made of it.
+//! Connects to the server that a URL names, and detects failovers and transaction poolers.
 
 use std::{
     path::Path,
@@ -20,7 +20,7 @@ use crate::{
     },
 };
 
-/// For each host, unless the URL has a `connect_timeout`.
+/// The time allowed for connecting to each host, unless the URL has a `connect_timeout`.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
 /// Where Debian's and Red Hat's builds put the socket. Others use `/tmp`.
 const SOCKET_FOLDER: &str = "/var/run/postgresql";
@@ -63,7 +63,7 @@ impl Server {
         })
     }
 
-    /// From now on, connections are made to where `other` makes them.
+    /// Makes new connections go to the address of `other`.
     pub fn move_to(&self, other: Self) {
         *self.config.lock() = other.config.into_inner();
     }
@@ -71,7 +71,7 @@ impl Server {
     pub async fn connect(&self) -> Result<(Client, Link), tokio_postgres::Error> {
         let config = self.config.lock().clone();
         let attempt = async |mode| config.clone().ssl_mode(mode).connect(self.tls.connector.clone()).await;
-        // Any other refusal, such as of the password, is the server's last word.
+        // Trying another TLS mode cannot help with other refusals, such as a wrong password.
         let is_final = |error: &tokio_postgres::Error| {
             tls::is_version_1_refusal(error)
                 || error.code().is_some_and(|code| *code != SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
@@ -84,7 +84,8 @@ impl Server {
         }
     }
 
-    /// Must come before a session is set up, since a pooler would hand our settings on to its other clients.
+    /// Fails behind a pooler in transaction mode. Call it before setting up a session, or the pooler would pass our
+    /// settings on to its other clients.
     pub async fn refuse_transaction_pooler(&self) -> Result<(), DbError> {
         let check = || async {
             let check = tokio::time::timeout(2 * self.connect_timeout, self.gives_each_client_its_own_session());
@@ -94,13 +95,14 @@ impl Server {
         self.keeps_sessions.get_or_try_init(check).await.copied()
     }
 
-    /// Between transactions a pooler either lends one session to both clients, or moves a client to another.
+    /// Tests for a transaction pooler with two clients. Between transactions, such a pooler either gives both the same
+    /// session or moves one of them to another session.
     async fn gives_each_client_its_own_session(&self) -> Result<bool, tokio_postgres::Error> {
         let mut clients = Vec::new();
         for _ in 0..2 {
             let (client, link) = self.connect().await?;
             tokio::spawn(link);
-            // Some proxies share sessions only until a client sets something, as ours always do.
+            // Some proxies share a session only until its client changes a setting, which our clients always do.
             client.batch_execute("set application_name = 'cow-indexer'").await?;
             clients.push(client);
         }
@@ -114,7 +116,7 @@ impl Server {
         Ok(seen[0] != seen[1])
     }
 
-    /// For a new connection. One that was made during a failover can stay read-only for good.
+    /// Fails if a new connection is read-only. One that was opened during a failover can stay read-only for good.
     pub async fn require_writable(&self, client: &Client) -> Result<(), DbError> {
         if value(client, "show transaction_read_only").await? == "on" {
             return Err(self.found_read_only());
@@ -125,7 +127,7 @@ impl Server {
         Ok(())
     }
 
-    /// Retires every connection when it is first found, and again when writes are back.
+    /// Records that the server is read-only. All pooled connections are replaced now, and again when it accepts writes.
     pub fn found_read_only(&self) -> DbError {
         if !self.was_read_only.swap(true, Ordering::Relaxed) {
             *self.failed_over_at.lock() = Some(Instant::now());
@@ -138,7 +140,7 @@ impl Server {
     }
 }
 
-/// By the simple protocol, which every pooler passes on.
+/// The first value that `query` returns. It uses the simple protocol, which every pooler supports.
 pub async fn value(client: &Client, query: &str) -> Result<String, tokio_postgres::Error> {
     let first = client.simple_query(query).await?.into_iter().find_map(|message| match message {
         SimpleQueryMessage::Row(row) => row.get(0).map(str::to_owned),
@@ -147,7 +149,7 @@ pub async fn value(client: &Client, query: &str) -> Result<String, tokio_postgre
     Ok(first.unwrap_or_default())
 }
 
-/// A parameter that is not supported is refused, unless it could make no difference.
+/// Translates libpq's parameters for the driver. An unsupported one is an error, unless it would have no effect.
 fn driver_config(info: &ConnInfo) -> anyhow::Result<Config> {
     let name = info.get("fallback_application_name").unwrap_or("cow-indexer");
     let defaults = [("application_name", name), ("keepalives_idle", "10")];
@@ -162,7 +164,7 @@ fn driver_config(info: &ConnInfo) -> anyhow::Result<Config> {
             ("target_session_attrs", "primary") => (name, "read-write"),
             ("target_session_attrs", "standby") => (name, "read-only"),
             ("target_session_attrs", "prefer-standby") => (name, "any"),
-            // It may be the tail of a password, and so is not quoted.
+            // Don't quote the name in the error, because it may be the tail of a password.
             _ if !name.chars().all(|c| c.is_ascii_alphabetic() || c == '_') => bail!("a parameter's name is no word"),
             other => other,
         };

@@ -30,8 +30,8 @@ const OLDEST_MAJOR: u32 = 14;
 /// Recovery after a crash can take minutes.
 const START_TIME: Duration = Duration::from_secs(600);
 const STOP_TIME: Duration = Duration::from_secs(60);
-/// The server has this locked file as its standard input, and so do its children. It stays locked until the last of
-/// them has gone, which shows a server that we cannot see otherwise, such as one in another container.
+/// The server and its children hold this locked file as their standard input, so it stays locked until the last of them
+/// exits. That reveals a server whose processes we cannot see, such as one in another container.
 const SERVER_LOCK: &str = "server.lock";
 
 pub struct Cluster {
@@ -87,7 +87,7 @@ impl Cluster {
         })
     }
 
-    /// Only the major version that made a cluster can open it.
+    /// Finds the programs to run. An existing cluster needs the major version that created it.
     fn programs(&self) -> Result<Programs> {
         let mut installed = Programs::installed(&["postgres", "initdb"]);
         if !self.exists() {
@@ -123,7 +123,8 @@ impl Cluster {
                 chown(path, Some(user.uid.as_raw()), Some(user.gid.as_raw()))?;
             }
         }
-        // The cluster gets its name last, so that one which was cut short is never mistaken for a whole one.
+        // Build the cluster under a temporary name, so that an interrupted `initdb` is never mistaken for a finished
+        // one.
         let unfinished =
             tempfile::Builder::new().prefix("unfinished-").make_in(&self.folder, |_| Ok(()))?.into_temp_path();
         let options = ["-U", "postgres", "-A", "scram-sha-256", "-E", "UTF8", "--locale=C", "--pwfile=password", "-D"];
@@ -132,7 +133,8 @@ impl Cluster {
         Ok(File::open(&self.folder)?.sync_all()?)
     }
 
-    /// Gives the server's port. A server that is still starting, or is stopping, is waited for.
+    /// Starts the server unless it is running, and returns its port. It waits for a server that is starting or
+    /// stopping.
     pub fn ensure_running(&self) -> Result<u16> {
         let lock = self.lock_file(SERVER_LOCK)?;
         let mut unseen_since = Instant::now();
@@ -153,7 +155,8 @@ impl Cluster {
 
     fn start(&self, server_lock: File) -> Result<u16> {
         let (programs, data, log_path) = (self.programs()?, self.data(), self.folder.join("postgres.log"));
-        // No server is running. Postgres would refuse to start if the file were garbled, or named another process.
+        // No server is running, so the pid file is stale. Postgres would refuse to start if it were garbled or named
+        // another process.
         let _ = fs::remove_file(data.join("postmaster.pid"));
         // The last port is tried first, so that a URL which was printed earlier goes on working.
         let bind = |port| TcpListener::bind(("127.0.0.1", port));
@@ -188,7 +191,7 @@ impl Cluster {
 
     fn command(&self, programs: &Programs, name: &str) -> Command {
         let mut command = programs.command(name);
-        // In a process group of its own, the server does not get our Ctrl-C, and we can stop it in our own time.
+        // Give the server its own process group, so that it does not get our Ctrl-C and we can stop it last.
         command.current_dir(&self.folder).process_group(0);
         if let Some(user) = &self.user {
             command.uid(user.uid.as_raw()).gid(user.gid.as_raw());

@@ -18,7 +18,7 @@ pub fn default_data_dir() -> PathBuf {
         .join("cow-indexer")
 }
 
-/// Postgres refuses to run as root. `None` means that it runs as we do.
+/// The user to run the server as, since Postgres refuses to run as root. `None` means the current user.
 pub fn server_user() -> Result<Option<User>> {
     if !Uid::effective().is_root() {
         return Ok(None);

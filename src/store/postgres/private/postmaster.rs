@@ -9,13 +9,13 @@ use nix::unistd::Pid;
 /// A running server that is proven to be the cluster's own.
 pub struct Postmaster {
     pub pid: Pid,
-    /// Set once it accepts connections.
+    /// `None` until the server accepts connections.
     pub port: Option<u16>,
 }
 
 impl Postmaster {
-    /// The proof is that the file was written for this folder, and not copied here with it, and that the process has
-    /// the arguments which the server wrote down at its start. They include the folder and the port.
+    /// Finds the cluster's running server. The pid file must have been written for this folder (not copied here with
+    /// it), and the process must have the arguments that the server recorded at its start.
     pub fn of(cluster: &Path) -> Option<Self> {
         let pid_file = fs::read_to_string(cluster.join("postmaster.pid")).ok()?;
         // The lines are the process id, the folder, the start time, the port, three more, and the state.

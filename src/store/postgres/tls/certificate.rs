@@ -13,7 +13,7 @@ use x509_cert::{
     ext::pkix::{SubjectAltName, name::GeneralName},
 };
 
-/// rustls cannot check a signature by such a certificate.
+/// The error for a version 1 certificate, whose signatures rustls cannot check.
 pub const VERSION_1: &str = "is of X.509 version 1, which is not supported: issue it again with an extension, such as \
                              subjectAltName";
 

@@ -16,11 +16,11 @@ use super::certificate::{Certificate, VERSION_1};
 
 #[derive(Debug)]
 pub enum Trust {
-    /// The connection is encrypted, and the server's identity is taken on trust.
+    /// The connection is encrypted, but the server's identity is not checked.
     Anyone,
     /// The public authorities. They certify anyone, so the name is always checked.
     System(RootCertStore),
-    /// The operator's own.
+    /// The certificates of the operator's `sslrootcert` file.
     File(RootCertStore, Vec<CertificateDer<'static>>),
 }
 
