@@ -1,4 +1,5 @@
-//! moka in front of `cow_cache`. Whatever leaves here has been through the trust rule.
+//! The cache of orderbook responses: an in-memory layer in front of `cow_cache`. Each row is returned with its
+//! [`Trust`].
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -26,7 +27,7 @@ use crate::{
 };
 
 const ROWS_IN_MEMORY: u64 = 4_096;
-/// Other deployments write to `cow_cache` too.
+/// Rows expire from memory, because other deployments may write to `cow_cache` too.
 const MEMORY_LIFETIME: Duration = Duration::from_secs(600);
 
 #[derive(Clone)]
@@ -43,13 +44,13 @@ impl Actor for Cache {
 
 pub type Classified = HashMap<OrderUid, (Cached, Trust)>;
 
-/// A question about one chain.
+/// The message that asks the cache a [`Question`] about one chain.
 pub struct Ask<Q>(pub Chain, pub Q);
 
 /// The chain that a question is about.
 pub struct Chain {
     pub config: Arc<ChainConfig>,
-    /// The time of its newest block, which guards the trust rule against an error of our own clock.
+    /// The time of the chain's newest block. The trust rule uses it as a check on our own clock.
     pub time: Timestamp,
 }
 
@@ -106,7 +107,7 @@ fn classify(rows: impl IntoIterator<Item = Cached>, chain: &Chain) -> Classified
     rows.into_iter().map(|row| (row.uid, (row, row.trust(chain.config.reorg_window, now)))).collect()
 }
 
-/// The rows that there are for these UIDs, open ones from an owner's history included.
+/// Looks up the cached rows of these UIDs, including open orders that came from an owner's history.
 pub struct Lookup(pub Vec<OrderUid>);
 
 impl Question for Lookup {
@@ -123,10 +124,10 @@ impl Question for Lookup {
     }
 }
 
-/// Records fresh answers, and says how far each can be trusted now.
+/// Stores fresh orderbook responses, and returns how far each can be trusted now.
 pub struct Remember {
     pub listings: Vec<Listing>,
-    /// Orders from an owner's history are also kept under the generator that they name.
+    /// Whether the listings come from an owner's history. Those are also stored under the generator that signed them.
     pub from_account: bool,
     pub asked_at: WallTime,
 }
@@ -152,14 +153,14 @@ impl Question for Remember {
         fetched.retain(|row| {
             row.cached.progress.status.is_terminal() || row.signed_for.is_some() || before.contains_key(&row.cached.uid)
         });
-        // In one order, so that two deployments cannot deadlock.
+        // Write the rows in a fixed order, so that two deployments cannot deadlock.
         fetched.sort_unstable_by_key(|row| row.cached.uid);
-        // Memory is cleared first: a save that times out may still have been committed.
+        // Clear the memory first, because a save that times out may still have been committed.
         before.keys().for_each(|uid| cache.memory.invalidate(&(chain.config.id, *uid)));
         if !fetched.is_empty() {
             cache::save(&cache.db, chain.config.id, &fetched, |uid| before.contains_key(uid), now).await?;
         }
-        // Only soft rows will be wanted again soon.
+        // Keep only rows that are not trusted yet in memory, since only they will be looked up again soon.
         for (row, _) in classified.values().filter(|(_, trust)| *trust == Trust::Soft) {
             cache.memory.insert((chain.config.id, row.uid), *row);
         }

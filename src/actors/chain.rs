@@ -1,4 +1,4 @@
-//! One chain: wins its lock, then runs its follower, streams and block handlers.
+//! The actor for one chain. It takes the chain's lock, and then runs its follower, streams and block handlers.
 
 use std::{sync::Arc, time::Duration};
 
@@ -31,12 +31,12 @@ use crate::{
     },
 };
 
-/// A child that dies this often in a row takes its chain with it.
+/// When a child dies this many times in a row, the whole chain is restarted.
 const CHILD_TOLERANCE: usize = 5;
 /// After a restore we wait this long for a node to give the head, and then estimate it.
 const HEAD_WAIT: Duration = Duration::from_secs(3);
 const STANDBY_INTERVAL: Duration = Duration::from_millis(300);
-/// Looks at the orderbook fall due between blocks too.
+/// Handlers are ticked at least this often, because orderbook requests also become due between blocks.
 const QUIET_TICK: Duration = Duration::from_secs(2);
 
 #[derive(Clone)]
@@ -64,7 +64,7 @@ impl Actor for ChainActor {
     }
 }
 
-/// After a restore, the chain's real head tells how much was lost.
+/// Moves the cursors forward if the database was restored. The chain's real head shows how much was lost.
 async fn resume_cursors(context: &ChainContext) -> Result<(), DbError> {
     let head = async { Some(timeout(HEAD_WAIT, context.rpc().latest(true)).await.ok()?.ok()?.block()) };
     cursors::resume(&context.db, &context.config, clock::system_time(), head).await
@@ -83,7 +83,7 @@ impl ChainActor {
         Self { config, shared, health }
     }
 
-    /// Ends only when the chain has to be rebuilt.
+    /// Leads the chain. It returns only when the actor has to be rebuilt.
     async fn run(&self) -> anyhow::Result<RestartRequested> {
         self.shared.registry.set_children(&self.config.name, ActorState::Stopped);
         let context = Arc::new(ChainContext::new(self.config.clone(), self.shared.clone(), self.lease().await)?);
@@ -129,7 +129,7 @@ impl ChainActor {
         }
     }
 
-    /// Waits for the database, and then for the chain to have no other leader.
+    /// Waits until the database is reachable and no other process leads the chain.
     async fn lease(&self) -> Lease {
         let attempt = async || -> Result<Lease, DbError> {
             let lease = Lease::connect(&self.shared.database, self.config.id).await?;
@@ -148,7 +148,8 @@ impl ChainActor {
                     return lease;
                 }
                 Err(error) => {
-                    // Only a leader stores faults, so this process alone can say why the chain has none.
+                    // Only a leader stores faults in the database, so keep this one in memory for this process's
+                    // probes.
                     *self.health.faults.lock() = vec![format!("this process cannot lead it: {error}")];
                     self.health.failed(error);
                 }
@@ -157,7 +158,7 @@ impl ChainActor {
         }
     }
 
-    /// Runs the children until one of them is past saving, and says why.
+    /// Runs the children until one of them keeps dying, and returns the cause.
     async fn lead(&self, context: &Arc<ChainContext>) -> String {
         let mut children = Children::default();
         let follower = self.slot("Follower");

@@ -35,7 +35,7 @@ pub struct Shared {
     pub orderbook_limiter: Arc<Limiter>,
     pub registry: ActorRegistry,
     pub hang_timeout: Duration,
-    /// Spares leaders in this process the wait for their next heartbeat.
+    /// Signals a new operator command, so that leaders in this process need not wait for their next heartbeat.
     pub new_commands: watch::Sender<()>,
 }
 
@@ -43,7 +43,7 @@ pub struct ChainContext {
     pub config: Arc<ChainConfig>,
     pub reader: Reader,
     pub orderbook: Orderbook,
-    /// For reading only.
+    /// For reads. Changes to the indexed tables go through [`Self::write`].
     pub db: Db,
     pub lease: Lease,
     visits: Mutex<Visits>,
@@ -71,7 +71,7 @@ impl ChainContext {
         &self.reader.rpc
     }
 
-    /// Shared by the handlers that go through the active generators.
+    /// The list of active generators, which the handlers share.
     pub async fn visits(&self) -> MutexGuard<'_, Visits> {
         let mut visits = self.visits.lock().await;
         visits.checks.enter(self.view().epoch);
@@ -82,12 +82,13 @@ impl ChainContext {
         self.view.borrow().clone()
     }
 
-    /// Changes with each commit that may have made work for someone.
+    /// Subscribes to the chain's view, which changes with each commit that may have created work.
     pub fn views(&self) -> watch::Receiver<Arc<ChainView>> {
         self.view.subscribe()
     }
 
-    /// `epoch` is that of the view from which the work began. Gives the number of new events.
+    /// Commits a change, and returns the number of new events. `epoch` must come from the view at which the work began,
+    /// so that work from before a reorg is refused.
     pub async fn write(&self, epoch: Epoch, lane: Lane, change: impl Into<Change>) -> Result<u64, RetryReason> {
         let write = Write { config: self.config.clone(), epoch, lane, change: change.into(), view: self.view.clone() };
         self.shared.writer.ask(write).await?.map_err(|error| match error {

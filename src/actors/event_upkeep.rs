@@ -1,4 +1,4 @@
-//! The work on a chain's change log that its leader does beside the commits.
+//! The leader's background work on a chain's change log: updating the users of events, and deleting old entries.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -11,9 +11,9 @@ use crate::{
     store::events::{self, Checked},
 };
 
-/// A backfill commits far more often than it is worth looking for events to readdress.
+/// The least time between two searches for events to readdress. A backfill commits much more often than this.
 const SPACING: Duration = Duration::from_millis(500);
-/// Not every commit changes the chain's view.
+/// The most time between two searches, since not every commit changes the chain's view.
 const LONGEST_WAIT: Duration = Duration::from_secs(5);
 const DELETION_INTERVAL: Duration = Duration::from_mins(10);
 
@@ -36,7 +36,7 @@ async fn readdress_events(context: &ChainContext, health: &ActorHealth) -> Infal
 async fn delete_old_entries(context: &ChainContext, health: &ActorHealth) {
     let Some(retention) = context.config.event_retention else { return };
     loop {
-        // Both clocks must say that an entry is old, so a jump of either deletes nothing early.
+        // Use the earlier of the two clocks, so that a jump in either cannot delete entries early.
         let chain_time = context.view().head.unwrap_or_default().timestamp;
         let cutoff = chain_time.min(Timestamp::from(clock::system_time())).minus(retention);
         match events::delete_old(&context.db, context.config.id, cutoff).await {

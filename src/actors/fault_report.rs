@@ -1,4 +1,4 @@
-//! The leader's account of what keeps its chain from being ready: in the log, and in the database for other processes.
+//! The leader reports what keeps its chain from being ready, both in the log and in the database for other processes.
 
 use std::{collections::BTreeMap, convert::Infallible, fmt::Display, time::Duration};
 
@@ -11,7 +11,7 @@ use crate::{
 };
 
 const INTERVAL: Duration = Duration::from_millis(200);
-/// A message may quote a server, and so differ at each repeat. Its new wording is stored this often at most.
+/// A message that quotes a server may differ each time. A change of wording alone is stored at most this often.
 const REWORDING_INTERVAL: Duration = Duration::from_secs(5);
 const LONGEST_MESSAGE: usize = 1_000;
 
@@ -19,7 +19,7 @@ pub struct FaultReport<'a> {
     context: &'a ChainContext,
     registry: &'a ActorRegistry,
     health: &'a ActorHealth,
-    /// Messages by subject.
+    /// The current faults' messages, by subject.
     standing: BTreeMap<String, String>,
     is_stored: bool,
     is_reindexed: bool,
@@ -30,7 +30,7 @@ impl<'a> FaultReport<'a> {
         Self { context, registry, health, standing: BTreeMap::new(), is_stored: false, is_reindexed: false }
     }
 
-    /// Drops whatever an earlier leader, or this one before a pause, has left.
+    /// Clears the faults left by an earlier leader, or by this one before a pause.
     pub async fn start_afresh(&mut self, epoch: Epoch) -> Result<(), DbError> {
         self.context.rpc().faults.forget_failures();
         self.context.orderbook.faults.forget_failures();
@@ -40,7 +40,7 @@ impl<'a> FaultReport<'a> {
         Ok(())
     }
 
-    /// The chain's restarter logs this one.
+    /// Records that the chain's first write failed. It is not logged here, because the chain's restarter logs it.
     pub fn cannot_start(&mut self, error: &impl Display) {
         let message = format!("indexing cannot start, because a write to the database fails: {error}");
         self.set([("start".into(), one_line(&message))].into());
@@ -61,7 +61,8 @@ impl<'a> FaultReport<'a> {
                 let ended = faults::end_reindex(&self.context.db, self.context.config.id, view.epoch).await;
                 self.is_reindexed = !ended.unwrap_or(false);
             }
-            // The answer that raised a fault may be the last that readiness waits for.
+            // Wake at once for a new fault. The response that raised it may be the last one that readiness was waiting
+            // for.
             tokio::select! {
                 () = sleep(INTERVAL) => {}
                 () = self.context.rpc().faults.newly_raised() => {}
@@ -70,7 +71,7 @@ impl<'a> FaultReport<'a> {
         }
     }
 
-    /// Writes only what is not stored yet. After a failure, the next call tries again.
+    /// Stores the faults if they have changed. If that fails, the next call tries again.
     pub async fn store(&mut self, epoch: Epoch) {
         if !self.is_stored {
             let messages: Vec<_> = self.standing.values().cloned().collect();
@@ -113,7 +114,8 @@ impl<'a> FaultReport<'a> {
     }
 }
 
-/// Probes give a line for each reason, and Postgres takes no NUL.
+/// Shortens a message and removes control characters, since probes print one line for each reason and Postgres refuses
+/// NUL.
 fn one_line(message: &str) -> String {
     message.chars().take(LONGEST_MESSAGE).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }

@@ -1,4 +1,4 @@
-//! What can be seen of each actor from outside. It outlives the actor's restarts.
+//! Each actor's health, as the supervisor and the API see it. It is kept across the actor's restarts.
 
 use std::{
     any::Any,
@@ -68,7 +68,7 @@ pub struct ActorHealth {
     logged_at: Mutex<Option<Instant>>,
     last_words: Mutex<Option<LastWords>>,
     database_failures: Mutex<Option<Failures>>,
-    /// A chain's standing faults, while this process leads it. The database may be unable to take them.
+    /// For a chain that this process leads, its current faults. They are kept here too, since the database may be down.
     pub(super) faults: Mutex<Vec<String>>,
     pub heartbeat: Heartbeat,
     #[cfg(debug_assertions)]
@@ -80,7 +80,7 @@ enum LastWords {
     AskedToRestart,
 }
 
-/// Failures in close succession.
+/// A series of database failures in close succession.
 struct Failures {
     first: Instant,
     last: Instant,
@@ -89,7 +89,8 @@ struct Failures {
 }
 
 impl Failures {
-    /// An actor may do several things, so one success does not show that the failing one works again.
+    /// Whether the series is still going on. An actor may do several things, so one success does not end it: the
+    /// failing work must also have had time to be retried.
     fn go_on(&self) -> bool {
         !self.worked_since || self.last.elapsed() < RETRY_WITHIN
     }
@@ -127,7 +128,7 @@ impl ActorHealth {
         ActorReport { work_waiting: report.work_waiting.max(*self.backlog.lock()), ..report }
     }
 
-    /// Work that waits in the database. It shows as waiting, and is no sign of a hang.
+    /// Sets the amount of work that is queued in the database. It is reported as waiting, but never taken for a hang.
     pub fn set_backlog(&self, count: u64) {
         *self.backlog.lock() = count;
     }
@@ -136,7 +137,7 @@ impl ActorHealth {
         self.report.lock().state = state;
     }
 
-    /// Marks a new incarnation.
+    /// Records that the actor was started or rebuilt.
     pub fn born(&self) {
         *self.database_failures.lock() = None;
         let mut report = self.report.lock();
@@ -145,7 +146,7 @@ impl ActorHealth {
         self.heartbeat.beat();
     }
 
-    /// Counts as waiting until it is dropped.
+    /// Starts a piece of work, which counts as waiting until the returned guard is dropped.
     pub fn work(self: &Arc<Self>) -> Work {
         let mut report = self.report.lock();
         if report.work_waiting == 0 {
@@ -155,7 +156,7 @@ impl ActorHealth {
         Work { health: self.clone(), began: Instant::now() }
     }
 
-    /// It has work, and has given no sign of life for this long.
+    /// How long the actor has had work without sending a heartbeat.
     pub fn stalled_for(&self) -> Duration {
         if self.report.lock().work_waiting > 0 { self.heartbeat.silent_for() } else { Duration::ZERO }
     }
@@ -177,19 +178,19 @@ impl ActorHealth {
         (report.last_error, report.last_error_at) = (Some(error), Some(clock::now()));
     }
 
-    /// What the database says, if it keeps failing this actor.
+    /// The database's error, if it has kept failing this actor's work.
     pub(super) fn database_fault(&self) -> Option<String> {
         let failures = self.database_failures.lock();
         let lasting = failures.as_ref().filter(|run| run.go_on() && run.last - run.first >= PATIENCE);
         lasting.map(|run| run.message.clone())
     }
 
-    /// An actor that is about to stop says why.
+    /// Records why the actor is about to stop.
     pub fn stopping(&self, reason: impl Display) {
         *self.last_words.lock() = Some(LastWords::Failure(format!("{reason:#}")));
     }
 
-    /// The stop that follows is no failure.
+    /// Records that the actor is about to stop because an operator asked, so that it is not logged as a failure.
     pub fn stopping_on_request(&self) {
         *self.last_words.lock() = Some(LastWords::AskedToRestart);
     }

@@ -26,7 +26,7 @@ impl ActorRegistry {
         self.0.lock().get(&chain.map(Into::into))?.iter().find(|health| health.report.lock().name == name).cloned()
     }
 
-    /// For a chain's children while the chain itself is not running them.
+    /// Sets the state of all of a chain's children, for when the chain is not running them.
     pub(super) fn set_children(&self, chain: &str, state: ActorState) {
         self.0.lock().get(&Some(chain.into())).into_iter().flatten().skip(1).for_each(|child| child.set_state(state));
     }
@@ -39,12 +39,12 @@ impl ActorRegistry {
         self.find(Some(chain), "ChainActor").is_some_and(|actor| actor.report.lock().state == ActorState::Standby)
     }
 
-    /// What this process knows to be wrong with a chain that it leads, or tries to.
+    /// The faults of a chain that this process leads or is trying to lead.
     pub fn faults(&self, chain: &str) -> Vec<String> {
         self.find(Some(chain), "ChainActor").map(|actor| actor.faults.lock().clone()).unwrap_or_default()
     }
 
-    /// The first of the chain's actors that the database keeps failing, and what it says.
+    /// The first of the chain's actors whose database work keeps failing, with the error.
     pub(super) fn database_fault(&self, chain: &str) -> Option<(&'static str, String)> {
         let fault = |health: &Arc<ActorHealth>| health.database_fault().map(|said| (health.report.lock().name, said));
         self.0.lock().get(&Some(chain.into()))?.iter().find_map(fault)
@@ -54,7 +54,7 @@ impl ActorRegistry {
         self.0.lock().values().flatten().map(|health| health.report()).collect()
     }
 
-    /// False if there is no such actor.
+    /// Makes an actor fail. Returns false if there is no such actor.
     #[cfg(debug_assertions)]
     pub fn drill(&self, chain: Option<&str>, name: &str, drill: super::drill::Drill) -> bool {
         self.find(chain, name)

@@ -1,4 +1,4 @@
-//! Keeps an actor alive through panics, stops and hangs, which actix's own supervisor does not.
+//! Rebuilds an actor after a panic, a stop or a hang. actix's own supervisor handles only stops.
 
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -19,7 +19,7 @@ use super::{
 use crate::net::heartbeat;
 
 const MAILBOX: usize = 64;
-/// An actor that has lived this long has put its earlier failures behind it.
+/// Once an actor has run this long, its earlier failures no longer count.
 const HEALTHY_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Message)]
@@ -31,7 +31,7 @@ pub trait Restartable: Actor<Context = Context<Self>> + Handler<Ping> {
     fn drills(address: Addr<Self>) -> actix::Recipient<super::drill::Drill>;
 }
 
-/// Lets a restarter look after this actor.
+/// Implements [`Restartable`] for an actor.
 macro_rules! restartable {
     ($actor:ty $(where $name:ident: $bound:path)?) => {
         impl$(<$name: $bound>)? actix::Handler<$crate::actors::restarter::Ping> for $actor {
@@ -63,7 +63,7 @@ macro_rules! restartable {
 }
 pub(super) use restartable;
 
-/// An actor's address, which stays good when the actor is rebuilt.
+/// An actor's address, which stays valid when the actor is rebuilt.
 pub struct Slot<A: Actor> {
     pub health: Arc<ActorHealth>,
     address: watch::Sender<Option<Addr<A>>>,
@@ -79,7 +79,7 @@ impl<A: Actor> Clone for Slot<A> {
 pub enum Place {
     /// On the restarter's thread.
     Here,
-    /// On a thread of its own, which goes with it, along with every task and connection on it.
+    /// On its own thread. When the actor ends, so do the thread and every task and connection on it.
     OwnThread,
 }
 
@@ -88,7 +88,7 @@ impl<A: Restartable> Slot<A> {
         Self { health, address: watch::Sender::new(None) }
     }
 
-    /// Each sender awaits its answer, which is what bounds the mailbox.
+    /// Sends a message and waits for the reply. Every sender waits, which is what bounds the mailbox.
     pub async fn ask<M>(&self, message: M) -> Result<M::Result, Rebuilding>
     where
         M: Message<Result: Send> + Send + 'static,
@@ -104,7 +104,7 @@ impl<A: Restartable> Slot<A> {
         answer.await.ok_or_else(|| Rebuilding(self.health.report().name))
     }
 
-    /// Dropped if the actor is away or its mailbox is full.
+    /// Sends a message without waiting. It is dropped if the actor is being rebuilt or its mailbox is full.
     pub fn hint<M>(&self, message: M)
     where
         M: Message<Result = ()> + Send + 'static,
@@ -215,8 +215,8 @@ impl<A: Actor<Context = Context<A>>> Running<A> {
 }
 
 impl<A: Actor<Context = Context<A>>> Drop for Running<A> {
-    /// A context that is still alive is polled once more when dropped. After a panic that could panic
-    /// again, which would abort the process.
+    /// actix polls a live context once more when it is dropped. After a panic that could panic again and abort the
+    /// process, so the context is terminated first.
     fn drop(&mut self) {
         self.0.ctx().terminate();
     }
@@ -230,7 +230,7 @@ mod tests {
     use super::*;
     use crate::actors::registry::ActorRegistry;
 
-    /// One loop always waits for a server. The other does too, or hangs.
+    /// An actor with two loops. One always waits for a server, and the other either does the same or hangs.
     struct TwoLoops {
         hangs: bool,
     }

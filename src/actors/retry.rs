@@ -15,10 +15,10 @@ pub fn backoff(first: Duration, longest: Duration) -> impl Iterator<Item = Durat
     ExponentialBuilder::new().with_min_delay(first).with_max_delay(longest).without_max_times().build()
 }
 
-/// Why a piece of work did not get done. It is always safe to do it again.
+/// Why a piece of work failed. It is always safe to try the work again.
 #[derive(Debug, thiserror::Error)]
 pub enum RetryReason {
-    /// Start over at once, from the newest view.
+    /// The work began in an earlier epoch. Start again at once, from the newest view.
     #[error("the work was overtaken by a reorg, a restart or a change of leader")]
     Stale,
     #[error(transparent)]

@@ -25,7 +25,7 @@ use crate::{
 
 const FOR_EVER: usize = usize::MAX;
 
-/// The handle by which the rest of the process steers the actors.
+/// The handle through which the rest of the process controls the actors.
 #[derive(Clone)]
 pub struct Supervision {
     supervisor: Slot<Supervisor>,
@@ -33,7 +33,8 @@ pub struct Supervision {
 }
 
 impl Supervision {
-    /// The future runs the tree until it is dropped. It ends only if the Supervisor itself dies, with the cause.
+    /// Returns the handle, and a future that runs the actors until it is dropped. The future ends only if the
+    /// Supervisor itself dies, and gives the cause.
     pub fn start(
         settings: Arc<Settings>,
         database: Database,
@@ -54,7 +55,7 @@ impl Supervision {
         (Self { supervisor: slot.clone(), new_commands }, slot.supervise(Place::Here, hang_timeout, 1, build))
     }
 
-    /// An operator's command has been stored.
+    /// Tells this process's chains that an operator's command has been stored.
     pub fn nudge(&self) {
         self.new_commands.send_replace(());
     }
@@ -83,7 +84,7 @@ pub struct ReloadReport {
 struct Supervisor {
     shared: Shared,
     settings: Arc<Settings>,
-    /// Cancelling a chain's restarter ends its thread.
+    /// The running chains by name. Cancelling a chain's restarter ends its thread.
     chains: BTreeMap<String, (Arc<ChainConfig>, SpawnHandle)>,
 }
 
@@ -113,7 +114,7 @@ impl Supervisor {
         ctx.spawn(restarter.into_actor(self).map(|_, _, _| ()))
     }
 
-    /// Ends the chain's actor first, if it has one.
+    /// Starts the chain's actor, after stopping any that is running.
     fn start_chain(&mut self, config: Arc<ChainConfig>, ctx: &mut Context<Self>) {
         self.stop_chain(&config.name, ctx);
         let shared = self.shared.clone();

@@ -27,7 +27,7 @@ use crate::{
 };
 
 const FINALITY_INTERVAL: Duration = Duration::from_secs(1);
-/// A new token's symbol is read just after its first order is stored. Events wait this long for it at most.
+/// How long an event waits for its tokens' symbols, which are read just after a token's first order is stored.
 const TOKEN_WAIT: Duration = Duration::from_secs(3);
 const TOKEN_INTERVAL: Duration = Duration::from_millis(50);
 
@@ -36,11 +36,11 @@ pub struct Deliveries<'a> {
     pub db: &'a Db,
     pub client: WebhookClient,
     pub health: &'a Arc<ActorHealth>,
-    /// When each receiver's `Retry-After` ends. It holds up the webhook's queues on every chain.
+    /// When each receiver's `Retry-After` ends. It pauses the webhook's queues on every chain.
     pub pauses: Mutex<HashMap<WebhookId, Instant>>,
 }
 
-/// One run through a queue, up to the entry that was the newest when it began.
+/// One pass through a queue, up to the entry that was newest when the pass began.
 struct Run<'a> {
     deliveries: &'a Deliveries<'a>,
     queue: Queue,
@@ -48,10 +48,10 @@ struct Run<'a> {
 }
 
 enum Progress {
-    /// Read on from the position.
+    /// More events may follow, so read on from the new position.
     More,
     EndOfSlice,
-    /// Read again after this wait. By then the next event may be ready, or no longer wanted.
+    /// Wait, and then read again. By then the next event may be ready, or no longer wanted.
     Wait(Duration),
     /// An operator has changed the queue, or the webhook is off.
     Stop,
@@ -74,7 +74,7 @@ impl Deliveries<'_> {
         Ok(())
     }
 
-    /// Gives the time until which the receiver wants no request, if that is still to come.
+    /// The end of the receiver's `Retry-After`, if that is still in the future.
     fn paused_until(&self, id: &WebhookId) -> Option<Instant> {
         let mut pauses = self.pauses.lock();
         pauses.retain(|_, until| *until > Instant::now());
@@ -83,14 +83,15 @@ impl Deliveries<'_> {
 }
 
 impl Run<'_> {
-    /// The position is stored after each delivery, so a crash repeats one event at most.
+    /// Delivers the next events. The position is stored after each one, so a crash repeats at most one event.
     async fn deliver_batch(&mut self, up_to: u64) -> Result<Progress, DbError> {
         let db = self.deliveries.db;
         if let Some(until) = self.deliveries.paused_until(&self.queue.target.id) {
             sleep_until(until).await;
         }
         let batch = queue::next_events(db, &self.queue, up_to).await?;
-        // The batch was read before these were sent, and may hold their retractions.
+        // The batch may hold both an event and its retraction, and the query could not know that we would send the
+        // event.
         let mut just_sent = HashSet::new();
         for queued in &batch {
             let sequence = queued.event.sequence;
@@ -140,7 +141,7 @@ impl Run<'_> {
         outcome.map(|_| work.done())
     }
 
-    /// Gives false if the queue is no longer ours to move.
+    /// Stores the new position. Returns false if an operator has changed the queue meanwhile.
     async fn advance(&mut self, sequence: u64, was_delivered: bool) -> Result<bool, DbError> {
         if sequence <= self.queue.position {
             return Ok(true);

@@ -1,5 +1,5 @@
-//! Delivers events to webhooks. One process does at a time, with a queue for each webhook and chain, so that a slow
-//! receiver delays no other.
+//! Delivers events to webhooks. Only one process delivers at a time. Each webhook has a queue for each chain, so that a
+//! slow receiver delays no other.
 
 use std::{
     collections::HashMap,
@@ -31,7 +31,7 @@ use crate::{
     webhook::WebhookClient,
 };
 
-/// A backfill commits far more often than it is worth looking for new events.
+/// The least time between two searches for new events. A backfill commits more often than this.
 const SPACING: Duration = Duration::from_millis(15);
 const BACKLOG_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -66,7 +66,8 @@ impl WebhookSender {
         Self { db: database.pool(Role::Indexer, 2), database, allows_private, health }
     }
 
-    /// Wins the lock on webhooks and delivers until it is lost. The lock's connection is opened only once a webhook exists.
+    /// Takes the lock on webhooks, and delivers until it is lost. No connection is opened for the lock until a webhook
+    /// exists.
     async fn run(&self) -> anyhow::Result<()> {
         if !queue::any_is_active(&self.db).await? {
             return Ok(());
@@ -96,7 +97,7 @@ impl WebhookSender {
     async fn deliver_all(&self, lease: &Lease, deliveries: &Deliveries<'_>) -> Result<Infallible, DbError> {
         let (mut tasks, mut running) = (FuturesUnordered::new(), HashMap::<_, (u64, AbortHandle)>::new());
         loop {
-            // The tasks go on during the query, since they may hold the connections that it needs.
+            // Keep polling the tasks during the query, since they may hold the connections that it needs.
             let mut query = std::pin::pin!(async {
                 sleep(SPACING).await;
                 queue::waiting(&self.db).await
@@ -137,7 +138,8 @@ impl WebhookSender {
                     Some(key) = tasks.next() => ended.push(key),
                 }
             }
-            // A task that ended during the query may have moved its queue since, so the next query restarts it.
+            // A task that ended during the query may have moved its position since, so leave its restart to the next
+            // query.
             ended.iter().for_each(|key| drop(running.remove(key)));
         }
     }
@@ -148,7 +150,7 @@ impl WebhookSender {
             if let Ok(backlog) = status::total_backlog(&self.db).await {
                 self.set_backlog(backlog);
             }
-            // A long backlog is slow to count.
+            // A long backlog is slow to count, so spend at most a twentieth of the time on it.
             sleep(BACKLOG_INTERVAL.max(20 * started.elapsed())).await;
         }
     }

@@ -1,4 +1,4 @@
-//! The only writer of the indexed tables: one transaction at a time for each chain, chains side by side.
+//! The only writer of the indexed tables. Each chain has one transaction at a time, and chains run concurrently.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -23,18 +23,18 @@ use crate::{
 };
 
 const CONNECTIONS: usize = 12;
-/// Waiting facts from history share a transaction up to this many, which keeps the tip's wait short.
+/// Queued writes are merged into one transaction up to this many facts. The limit keeps the tip from waiting long.
 const MERGED_FACTS: usize = 1_500;
-/// And up to this many bytes of generators' input.
+/// Merged writes also have at most this many bytes of generators' input.
 const MERGED_BYTES: usize = 2 << 20;
-/// The wait before a failed commit of leftover work is tried again. Nobody else would send it.
+/// The wait before a failed commit of leftover work is retried. The writer retries it itself, because no actor sent it.
 const BACKGROUND_RETRY: Duration = Duration::from_secs(2);
-/// How many rows are written between looks at whether the planner's statistics are out of date.
+/// After this many written rows, we check whether the planner's statistics are out of date.
 const ROWS_PER_ANALYZE: usize = 500;
 
 type Outcome = Result<u64, WriteError>;
 
-/// Answered with the number of events that were new.
+/// A change to commit. The reply is the number of new events.
 #[derive(Message)]
 #[rtype(result = "Outcome")]
 pub struct Write {
@@ -42,7 +42,7 @@ pub struct Write {
     pub epoch: Epoch,
     pub lane: Lane,
     pub change: Change,
-    /// Where the chain's actors learn of the commit, in the order of the commits.
+    /// The writer publishes the chain's view here after each commit, so that views arrive in commit order.
     pub view: watch::Sender<Arc<ChainView>>,
 }
 
@@ -62,14 +62,14 @@ struct ChainWrites {
     busy: bool,
     live: VecDeque<PendingWrite>,
     backlog: VecDeque<PendingWrite>,
-    /// Set while leftover work waits to be tried again.
+    /// True while a failed commit of leftover work waits for its retry.
     is_resting: bool,
-    /// A busy tip must not starve history, so the two take turns when both wait.
+    /// When both queues have work they take turns, so that a busy tip cannot starve history.
     live_went_last: bool,
 }
 
 impl ChainWrites {
-    /// Queues a commit of the work that earlier ones have left, unless one is waiting already.
+    /// Queues a commit for the work that earlier commits left over, unless one is already queued.
     fn go_on(&mut self, sequel: Write) {
         let is_same =
             |job: &PendingWrite| matches!(job.write.change, Change::Continue) && job.write.epoch == sequel.epoch;
@@ -151,7 +151,8 @@ impl DbWriter {
         }));
     }
 
-    /// The chain's leader finds the failure in its view, and tells the log and the probes.
+    /// Schedules the retry, and puts the error in the chain's view. The leader reports it from there to the log and the
+    /// probes.
     fn retry_later(&mut self, error: &DbError, sequel: Write, ctx: &mut Context<Self>) {
         let chain = sequel.config.id;
         sequel.view.send_modify(|view| Arc::make_mut(view).background_failure = Some(error.to_string()));
@@ -200,9 +201,9 @@ impl Handler<Write> for DbWriter {
         let (chain, (reply, outcome)) = (write.config.id, oneshot::channel());
         let queue = self.queues.entry(chain).or_default();
         let lane = if write.lane == Lane::Live { &mut queue.live } else { &mut queue.backlog };
-        // Senders that were restarted during an outage no longer wait for theirs.
+        // Drop writes whose senders have gone, such as actors that were restarted during an outage.
         lane.retain(|job| job.replies.is_empty() || job.replies.iter().any(|reply| !reply.is_closed()));
-        // The orderbook's limit is the scarcer, and its next requests wait for these commits, so scans go last.
+        // Log scans go last. Orderbook requests are scarcer, and the next ones wait for their results to be committed.
         let first_scan =
             lane.iter().position(|job| job.write.is_scan()).filter(|_| write.lane != Lane::Live && !write.is_scan());
         lane.insert(first_scan.unwrap_or(lane.len()), PendingWrite { write, replies: vec![reply] });

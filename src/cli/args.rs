@@ -187,7 +187,7 @@ pub struct Verify {
     pub repair: bool,
 }
 
-/// Every command takes the flags for settings, but only the main help lists them.
+/// Hides the global flags from a subcommand's help. It still accepts them, but only the main help lists them.
 fn without_global_flags_in_help(command: clap::Command, global: &[clap::Id]) -> clap::Command {
     command
         .mut_args(|flag| if global.contains(flag.get_id()) { flag.hide(true) } else { flag })

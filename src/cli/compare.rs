@@ -1,7 +1,7 @@
-//! `compare`: holds our API against another indexer's, table by table.
+//! `compare`: checks our API against another indexer's, table by table.
 //!
-//! Both sides are read in the order of their keys, a page at a time, so memory does not grow with the tables. Rows
-//! that differ are read again together with their context, and then sorted by the rules in `verdict`.
+//! Both sides are read in key order, a page at a time, so memory does not grow with the tables. Rows that differ are
+//! read again with more context, and then classified by the rules in `verdict`.
 
 mod report;
 mod server;
@@ -99,7 +99,7 @@ impl Walk<'_> {
         if keys.is_empty() {
             return Ok(());
         }
-        // Ours is read last, so that it knows of every change that theirs shows.
+        // Read ours last, so that it includes every change that theirs shows.
         let mut theirs = self.table.read_in_context(self.theirs, self.chain.id, &keys).await?;
         let mut ours = self.table.read_in_context(self.ours, self.chain.id, &keys).await?;
         let named = ours.values().chain(theirs.values()).filter_map(|row| self.table.generator_of(row));

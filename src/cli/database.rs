@@ -11,7 +11,7 @@ use crate::{
 };
 
 const REVIVE_INTERVAL: Duration = Duration::from_secs(1);
-/// After a start that failed, so that the log is not flooded.
+/// The longer wait after a failed start, which keeps the log from being flooded.
 const RETRY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub struct Opened {
@@ -35,7 +35,7 @@ impl Opened {
         Ok(Self { database: Database::new(&url, &settings.schema, settings.max_connections as usize)?, url, private })
     }
 
-    /// Starts the private server again whenever it has died. It runs for ever.
+    /// Restarts the private server whenever it dies. It never returns.
     pub async fn keep_alive(&self) {
         while let Some(private) = self.private.as_ref().map(Arc::downgrade) {
             tokio::time::sleep(REVIVE_INTERVAL).await;
@@ -63,7 +63,8 @@ fn private_url(private: &PrivatePostgres) -> Secret {
     Secret::new(format!("{}?sslmode=disable", private.url()))
 }
 
-/// For a command that only reads, so that a mistyped `DATA_DIR` does not create an empty database.
+/// Fails if there is no database yet. Commands that only read call it, so that a mistyped `DATA_DIR` does not create
+/// one.
 pub fn require_existing(settings: &DatabaseSettings) -> anyhow::Result<()> {
     let data_dir = data_dir(settings);
     ensure!(

@@ -13,7 +13,7 @@ use crate::{
     store::scratch,
 };
 
-/// Every other setting is ignored, so that the demo can reach no real chain.
+/// The settings that the demo uses. It ignores all others, so that it cannot reach a real chain.
 const HONOURED: [&str; 10] = [
     "HOST",
     "PORT",
@@ -29,12 +29,12 @@ const HONOURED: [&str; 10] = [
 
 pub async fn run(mut sources: Sources) -> anyhow::Result<ExitCode> {
     let folder = tempfile::Builder::new().prefix("cow-indexer-demo-").tempdir()?;
-    // Under root, Postgres runs as another user.
+    // When we run as root, Postgres runs as another user, who must be able to enter the folder.
     fs::set_permissions(folder.path(), fs::Permissions::from_mode(0o755))?;
     let (demo, file) = (Demo::start()?, folder.path().join("demo.toml"));
     fs::write(&file, demo.config_toml())?;
 
-    // Only the flag counts, because the variable is usually there for real work.
+    // Use only the flag, because the variable usually names a database with real data.
     let database_url = sources.flags.remove("DATABASE_URL");
     let ignores_variable = database_url.is_none() && sources.environment.contains_key("DATABASE_URL");
     anyhow::ensure!(

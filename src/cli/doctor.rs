@@ -1,4 +1,4 @@
-//! Tries everything that the indexer depends on, side by side, and changes nothing.
+//! `doctor`: checks everything that the indexer depends on, concurrently, and changes nothing.
 
 mod database;
 mod endpoints;

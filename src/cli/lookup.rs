@@ -84,7 +84,7 @@ async fn print_parts(remote: &Remote, generator: &Value) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// What the part has traded, and why not more if it has ended.
+/// Says what the part has traded and, if it expired or was cancelled, why.
 fn outcome(part: &Value, summary: &Value) -> String {
     let amount = |field: &str, token: &str| {
         let known = ["sellToken", "buyToken"].iter().map(|side| &summary[side]).find(|it| it["address"] == part[token]);

@@ -28,7 +28,7 @@ use crate::{
     store::{DbError, backup::RestoreOptions},
 };
 
-/// The command could not do its job. One that checks something exits with 1 when it did, and the check failed.
+/// The exit code when a command could not do its job. A check that ran and failed exits with 1 instead.
 const COULD_NOT_RUN: u8 = 2;
 
 /// Runs the `cow-indexer` command with the process's arguments and environment.
@@ -82,7 +82,7 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// The error and its causes, without those that it has already quoted.
+/// Formats the error with its causes, leaving out any cause that the text already contains.
 fn describe(error: &anyhow::Error) -> String {
     error.chain().skip(1).fold(error.to_string(), |text, cause| {
         let words = cause.downcast_ref::<DbError>().map_or_else(|| cause.to_string(), |error| error.clone().cause());

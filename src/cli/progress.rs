@@ -25,7 +25,7 @@ struct ChainBar {
     logged_at: Instant,
 }
 
-/// Runs for ever, since a gap or a new chain can start another backfill.
+/// Shows progress, and never returns, since downtime or a new chain can start another backfill.
 pub async fn report(state: &State, database: &Database, terminal: &Terminal, on_ready: impl FnOnce()) {
     let (db, mut on_ready, mut bars) =
         (database.pool(Role::Indexer, 1), Some(on_ready), HashMap::<String, ChainBar>::new());

@@ -1,4 +1,5 @@
-//! Starts one chain afresh. Its leader does the deleting; where it has none, this process leads for a moment.
+//! `reindex`: deletes one chain's rows so that it is indexed again. The chain's leader does the deleting. If it has
+//! none, this process takes the lock and does it.
 
 use std::{
     io::{self, IsTerminal},

@@ -31,7 +31,7 @@ impl Remote {
         Ok(Self { client: net::client([&base])?, base, token: settings.admin_token.clone() })
     }
 
-    /// For somebody else's server, which must not get our `ADMIN_TOKEN`. The URL may be that of its `/graphql`.
+    /// A client for somebody else's server, which must not get our `ADMIN_TOKEN`. The URL may end in `/graphql`.
     pub fn without_token(mut url: Url) -> anyhow::Result<Self> {
         let path = url.path().trim_end_matches('/').trim_end_matches("/graphql").to_owned();
         url.set_path(&path);
@@ -52,7 +52,7 @@ impl Remote {
     async fn response_to(&self, request: RequestBuilder) -> anyhow::Result<Response> {
         let no_answer =
             || format!("no indexer answers at {}: start one, or set HOST and PORT, or pass --url", self.origin());
-        // The error itself would quote the URL, which can hold a key.
+        // Drop reqwest's error, because it quotes the URL, which can hold a key.
         request.send().await.ok().with_context(no_answer)
     }
 
@@ -64,7 +64,7 @@ impl Remote {
         json_of(self.response_to(self.request(Method::GET, path).query(query)).await?).await
     }
 
-    /// The `data` of the answer.
+    /// Runs a query, and returns its `data`.
     pub async fn graphql(&self, query: &str, variables: Value) -> anyhow::Result<Value> {
         let body = json!({ "query": query, "variables": variables });
         let mut answer = json_of(self.send(Method::POST, "graphql", Some(&body)).await?).await?;

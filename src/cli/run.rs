@@ -25,7 +25,7 @@ use crate::{
 };
 
 const LAST_CALL: Duration = Duration::from_millis(300);
-/// Each socket and live stream is an open file, and the usual allowance of 1,024 is below their limits.
+/// Each socket and live stream is an open file, and the usual limit of 1,024 is lower than our limits on those.
 const OPEN_FILES: u64 = 65_536;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +46,7 @@ pub async fn run(
     let mut hangup = signal(SignalKind::hangup())?;
     let mut stop = std::pin::pin!(futures_util::future::select(Box::pin(terminate.recv()), Box::pin(interrupt.recv())));
 
-    // Whatever can be wrong with the settings is found before the database is touched.
+    // Check the settings before touching the database.
     let (settings, indexes) = (Arc::new(settings), job == Job::IndexAndServe);
     if indexes {
         settings.require_a_chain()?;
@@ -92,7 +92,7 @@ pub async fn run(
     let progress =
         OptionFuture::from(indexes.then(|| progress::report(&state, &database, &terminal, || on_ready(address))));
     let chores = async { tokio::join!(state.follow_commits(), opened.keep_alive(), reloads, progress) };
-    // Leaving this drops the actors, which frees the chains for a standby while requests still finish.
+    // When this ends the actors are dropped, so a standby can take over the chains while our requests finish.
     let outcome = tokio::select! {
         _ = stop => Ok(()),
         _ = chores => Ok(()),
@@ -101,8 +101,8 @@ pub async fn run(
     };
     tracing::info!("shutting down");
     state.closing.send_replace(true);
-    // actix drops connections that it has accepted and not yet read from. So the port is closed first, which
-    // also sends new ones to a process that shares it, and the last few get a moment to speak.
+    // On stopping, actix drops connections that it has accepted but not yet read from. So close the port first, which
+    // also sends new connections to any process that shares it, and give the last ones a moment to send their request.
     let _ = door.shutdown(Shutdown::Both);
     handle.pause().await;
     tokio::time::sleep(LAST_CALL).await;

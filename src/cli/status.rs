@@ -18,7 +18,7 @@ const ERROR_MEMORY: Duration = Duration::from_secs(60);
 
 pub async fn run(settings: &Settings, options: Status) -> anyhow::Result<ExitCode> {
     let remote = Remote::new(settings, options.url)?;
-    // While the database is away, only the actors can be had. The reasons then say why.
+    // While the database is down only `api/actors` answers, so ignore the others' errors. `/readyz` then says why.
     let json =
         async |path| anyhow::Ok(remote.send(Method::GET, path, None).await?.json::<Value>().await.unwrap_or_default());
     let (chains, progress, actors) =

@@ -13,7 +13,7 @@ use crate::config::{LogFormat, Settings};
 
 #[derive(Clone)]
 pub struct Terminal {
-    /// `None` where nobody is watching.
+    /// `None` unless standard error is a terminal with text logs.
     pub bars: Option<MultiProgress>,
 }
 
@@ -27,7 +27,7 @@ impl Terminal {
             LogFormat::Text => lines.boxed(),
             LogFormat::Json => lines.json().flatten_event(true).boxed(),
         };
-        // Libraries print URLs, and so keys, at their finer levels.
+        // Log only libraries' errors. At finer levels they print URLs, which can hold keys.
         let levels = Targets::new()
             .with_target("cow_indexer", settings.log_level)
             .with_target("actix_server", LevelFilter::OFF)
@@ -49,7 +49,7 @@ impl Write for Terminal {
     }
 }
 
-/// `println!` would panic once a pipe's reader has gone.
+/// Prints a line. Unlike `println!`, it does not panic when a pipe's reader has gone.
 pub fn say(line: impl Display) {
     let _ = writeln!(io::stdout(), "{line}");
 }

@@ -1,4 +1,4 @@
-//! Compares the stored events with the chain, and can mend them.
+//! `verify`: compares the stored events with the chain, and can repair them.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashSet},
@@ -34,7 +34,7 @@ use crate::{
 
 const CHUNK_BLOCKS: u64 = 100_000;
 const CHUNKS_AT_ONCE: usize = 4;
-/// Behind a balancer, the next request may reach a node that is not stale.
+/// How often we ask for a head that is high enough. Behind a load balancer, the next request may reach a better node.
 const HEAD_ATTEMPTS: u32 = 10;
 
 pub async fn run(settings: &Settings, options: Verify) -> anyhow::Result<ExitCode> {
@@ -66,7 +66,7 @@ pub async fn run(settings: &Settings, options: Verify) -> anyhow::Result<ExitCod
 
     let chunks =
         std::iter::successors(Some(whole.split(CHUNK_BLOCKS)), |(_, rest)| rest.map(|rest| rest.split(CHUNK_BLOCKS)));
-    // A repair can bring to light an owner whose later trades must be fetched, so it goes in order.
+    // Repair in order, because a repair can reveal an owner whose later trades must be fetched.
     let at_once = if options.repair { 1 } else { CHUNKS_AT_ONCE };
     let mut checks = stream::iter(chunks).map(async |(range, _)| (range, audit.check(range).await)).buffered(at_once);
     let (mut count, mut unchecked, mut why) = (0, BlockSet::default(), None);
@@ -76,7 +76,8 @@ pub async fn run(settings: &Settings, options: Verify) -> anyhow::Result<ExitCod
                 count += lines.len();
                 lines.into_iter().for_each(say);
             }
-            // Silence about blocks that no endpoint has is no difference, and later blocks can still be checked.
+            // Blocks that no endpoint has are reported as unchecked, not as different. Later blocks can still be
+            // checked.
             Err(Ok(error)) if matches!(error.cause, Cause::Pruned(_)) => {
                 unchecked.insert(range);
                 why = Some(error);
@@ -104,18 +105,18 @@ struct Audit {
     repair: bool,
 }
 
-/// Events in words, by block. Two are the same exactly when their words are.
+/// Events, each as its block and a description. Two events are the same exactly when their descriptions are.
 type Events = BTreeSet<(BlockNumber, String)>;
 
 impl Audit {
-    /// Gives a line for each difference.
+    /// Checks a range, repairs it if asked to, and returns a line for each difference.
     async fn check(&self, range: BlockRange) -> anyhow::Result<Vec<String>> {
         let (config, db) = (&self.reader.config, &self.db);
         let epoch = chain::view(db, config.id).await?.unwrap_or_default().epoch;
         let stored = self.describe(&stored::events(db, config.id, range).await?).await?;
         let mut found = self.fetch(range).await?;
         let mut on_chain = self.describe(&found).await?;
-        // A provider can leave logs out, so only a block that it shows whole can make an event surplus.
+        // A provider can omit logs, so call a stored event surplus only after reading its whole block.
         for block in stored.difference(&on_chain).map(|(block, _)| *block).collect::<BTreeSet<_>>() {
             let (everything, mut logs) = (self.reader.everything(), self.reader.rpc.whole_block(block).await?);
             logs.retain(|log| everything.matches(log));
@@ -160,7 +161,7 @@ impl Audit {
         Ok(found.trades.iter().filter_map(describe).collect())
     }
 
-    /// The newest block, which contracts are read at from now on. It must not be below `needed`.
+    /// Fetches the head, which must not be below `needed`, and reads contracts at it from now on.
     async fn pin_head(&self, needed: BlockNumber) -> Result<Block, RpcError> {
         let (rpc, mut attempts) = (&self.reader.rpc, 0);
         loop {
@@ -202,7 +203,7 @@ impl Audit {
     async fn read(&self, mut batch: Batch) -> anyhow::Result<Facts> {
         let (reader, mut facts) = (&self.reader, Facts::default());
         reader.add_times(batch.lane, &mut batch.logs).await?;
-        // Fetching can take longer than a node keeps a block's state.
+        // Move to a new head, because fetching can take longer than a node keeps a block's state.
         if let Some(last) = batch.logs.last() {
             self.pin_head(last.block_number).await?;
         }
@@ -212,7 +213,8 @@ impl Audit {
         Ok(facts)
     }
 
-    /// Leaves out what the indexer would not keep: trades of other orders, and repeats of a mapping.
+    /// Describes the facts, except those that the indexer would not keep: trades of unrelated orders, and repeated
+    /// mappings.
     async fn describe(&self, facts: &Facts) -> anyhow::Result<Events> {
         let chain = self.reader.config.id;
         let uids: Vec<OrderUid> = facts

@@ -21,7 +21,7 @@ const LOOKUP_PATIENCE: Duration = Duration::from_secs(2);
 fn is_public(address: IpAddr) -> bool {
     static RANGES: LazyLock<Vec<IpNet>> = LazyLock::new(|| NOT_PUBLIC.split(' ').flat_map(str::parse).collect());
     let address = match address.to_canonical() {
-        // NAT64 is how a network with only IPv6 reaches the rest.
+        // A NAT64 address stands for an IPv4 address, so check that one.
         IpAddr::V6(v6) if v6.segments()[..6] == [0x64, 0xff9b, 0, 0, 0, 0] => {
             Ipv4Addr::from_bits(v6.to_bits() as u32).into()
         }
@@ -30,7 +30,7 @@ fn is_public(address: IpAddr) -> bool {
     !RANGES.iter().any(|range| range.contains(&address))
 }
 
-/// The error never quotes the URL, which may hold a secret.
+/// Parses a receiver's URL, and refuses a private IP address. The error never quotes the URL, which may hold a secret.
 pub fn check_url(text: &str, allows_private: bool) -> Result<Url, String> {
     let url = Url::parse(text).map_err(|error| format!("it is no URL: {error}"))?;
     let address = match url.host() {
@@ -43,7 +43,8 @@ pub fn check_url(text: &str, allows_private: bool) -> Result<Url, String> {
     if allows_private || address.is_none_or(is_public) { Ok(url) } else { Err(REFUSAL.into()) }
 }
 
-/// An early word for the operator. A name can change, so [`PublicOnly`] checks it again for each connection.
+/// Tells the operator early if a host name is private. A name can change, so [`PublicOnly`] checks it again for each
+/// connection.
 pub async fn check_host(url: &Url) -> Result<(), String> {
     let lookup = tokio::time::timeout(LOOKUP_PATIENCE, public_addresses(url.domain().unwrap_or_default())).await;
     if matches!(lookup, Ok(Ok(addresses)) if addresses.is_empty()) { Err(REFUSAL.into()) } else { Ok(()) }

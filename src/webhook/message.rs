@@ -13,13 +13,13 @@ use crate::{
 };
 
 pub struct Message {
-    /// The same for each attempt at one event, and never used for another.
+    /// The `webhook-id`. It is the same for every attempt at one event, and is never used for another.
     pub id: String,
     pub body: String,
 }
 
 impl Message {
-    /// The event has GraphQL's field names.
+    /// The message for an event, with the same field names as GraphQL.
     pub fn of_event(webhook: &WebhookId, QueuedEvent { event, sell_token, buy_token, .. }: &QueuedEvent) -> Self {
         let token = |label: &TokenLabel| json!({ "address": label.address, "symbol": label.symbol, "decimals": label.decimals });
         let data = json!({

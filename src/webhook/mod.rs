@@ -31,7 +31,7 @@ const SECRET_PREFIX: &str = "whsec_";
 /// We stop reading a refusal's body after this much, so that a receiver cannot fill our memory.
 const RESPONSE_BYTES: usize = 4_096;
 
-/// Neither text holds the secret parts of the receiver's URL.
+/// A failed delivery. Neither `error` nor `response` holds the secret parts of the receiver's URL.
 #[derive(Debug, Default)]
 pub struct DeliveryFailure {
     pub error: String,
@@ -64,13 +64,13 @@ pub struct WebhookClient {
 
 impl WebhookClient {
     pub fn new(allows_private: bool) -> reqwest::Result<Self> {
-        // A proxy would look the name up itself, and so get past our check of its address.
+        // Use no proxy. It would resolve the name itself, and so bypass our check of the address.
         let builder = net::client_builder().no_proxy().no_gzip().timeout(TIMEOUT);
         let builder = if allows_private { builder } else { builder.dns_resolver(Arc::new(address::PublicOnly)) };
         Ok(Self { client: builder.build()?, allows_private })
     }
 
-    /// Gives the status with which the receiver accepted the message.
+    /// Posts the message. Returns the HTTP status if the receiver accepted it.
     pub async fn post(&self, target: &Target, message: Message) -> Result<StatusCode, DeliveryFailure> {
         let (url, now) = (SecretUrl::new(check_url(&target.url, self.allows_private)?), clock::now());
         let request = (self.client.post(url.expose().clone()))

@@ -1,4 +1,5 @@
-//! Tells a node that lags from a stored tip that never was on the chain. Either way, the node's head is below our tip.
+//! Detects a stored tip that was never on the chain. A node that merely lags looks similar: both give a head below our
+//! tip.
 
 use std::time::Duration;
 
@@ -6,26 +7,26 @@ use tokio::time::Instant;
 
 use crate::{domain::chain::blocks::Block, rpc};
 
-/// How long every head must stay below a tip that is dated in the future.
+/// If our tip is dated in the future, heads must stay below it for this long before we call it false.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct FalseTip {
-    /// The first of an unbroken row of heads below the tip.
+    /// The first of the consecutive heads that were below the tip, and when it came.
     first_below: Option<(Block, Instant)>,
 }
 
 impl FalseTip {
-    /// Takes every head that the node shows.
+    /// Whether this head shows the tip to be false. Call it with every head that the node returns.
     pub fn is_shown_by(&mut self, head: Block, tip: Block) -> bool {
         if head.number >= tip.number {
             self.first_below = None;
             return false;
         }
         let (first, since) = *self.first_below.get_or_insert((head, Instant::now()));
-        // No block is older than its ancestors.
+        // A lower block with a later time cannot be an ancestor of the tip.
         let is_younger = head.timestamp > tip.timestamp;
-        // A node whose blocks keep coming, dated now, does not lag.
+        // A node that keeps producing blocks with the current time is not lagging.
         let keeps_up = head.number > first.number && rpc::is_current(head) && since.elapsed() >= PATIENCE;
         is_younger || keeps_up && rpc::is_ahead_of_the_clock(tip)
     }

@@ -30,15 +30,15 @@ use crate::{
     store::chain::ChainView,
 };
 
-/// A stream that needs longer than this at the tip is left behind, to be caught up as history.
+/// The time that a stream gets at the tip. If it needs longer, its blocks stay uncovered and are indexed later as
+/// history.
 const LIVE_STREAM_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The most that the logs of one commit weigh: 3,000 ordinary logs, or 1.5 MB of data.
+/// The most [`rpc::weight`] of logs in one commit: 3,000 ordinary logs, or 1.5 MB of data.
 pub const COMMIT_WEIGHT: usize = 3_000;
 
 const LONGEST_REST: Duration = Duration::from_secs(30);
 
-/// What the follower's loops share.
 pub struct Following {
     pub context: Arc<ChainContext>,
     pub streams: [Slot<StreamActor>; STREAMS.len()],
@@ -46,15 +46,15 @@ pub struct Following {
     pub interval_meter: RefCell<IntervalMeter>,
     /// The time between the arrivals of new blocks, by our own clock.
     pub block_interval: Cell<Duration>,
-    /// A stored block that a second look found to be off the chain.
+    /// A stored block that turned out not to be on the chain. The tip's loop unwinds it.
     pub orphan: Cell<Option<BlockNumber>>,
     pub announced_backfill: Cell<bool>,
     pub announcements: Announcements,
 }
 
 impl Following {
-    /// Hands the logs to the streams of `sources`. The facts claim `range` for each stream that got through;
-    /// the second value is the failure of one that did not.
+    /// Has the streams of `sources` turn the logs into facts. The facts mark `range` as covered for each stream that
+    /// succeeded. The second value is the error of a stream that failed.
     pub async fn read(
         &self,
         mut batch: Batch,
@@ -87,8 +87,8 @@ impl Following {
         Ok((facts, failure))
     }
 
-    /// Decodes the logs of `range` and commits them, in slices of a bounded size. Only the last slice claims the range,
-    /// and `finish` may amend its facts. Gives the number of events that were new.
+    /// Decodes the logs of `range` and commits them in slices of bounded size. Only the last slice marks the range as
+    /// covered, and `finish` may change its facts. Returns the number of new events.
     pub async fn write_logs(
         &self,
         epoch: Epoch,
@@ -105,7 +105,7 @@ impl Following {
             facts.covered.clear();
             new_events += self.context.write(epoch, lane, facts).await?;
         }
-        // The streams that got through keep their progress, even if another one failed.
+        // Commit the progress of the streams that succeeded, even if another one failed.
         let (mut facts, failure) = self.read(Batch { logs: last, lane, has_all_trades }, sources, range).await?;
         if failure.is_none() {
             finish(&mut facts);
@@ -114,7 +114,7 @@ impl Following {
         failure.map_or(Ok(new_events), Err)
     }
 
-    /// For a loop that found nothing to do at the view `seen`.
+    /// Waits until there may be new work, for a loop that found none in the view `seen`.
     pub async fn await_news(&self, seen: &ChainView) {
         let mut views = self.context.views();
         let _ = tokio::time::timeout(LONGEST_REST, views.wait_for(|view| view.has_news_since(seen))).await;
@@ -124,7 +124,8 @@ impl Following {
         self.context.config.sources.keys().copied().collect()
     }
 
-    /// Counts a piece of work, watches it for a hang, and notes its failure. The error is the node's, if it was that.
+    /// Runs a piece of work with its own heartbeat, and records the outcome in the actor's health. The error is `Some`
+    /// if the node caused the failure.
     pub async fn attempt<T>(&self, work: impl Future<Output = Result<T, RetryReason>>) -> Result<T, Option<RpcError>> {
         let counted = self.health.work();
         let value = heartbeat::apart(work).await.map_err(|reason| self.note_failure(reason))?;
@@ -132,7 +133,7 @@ impl Following {
         Ok(value)
     }
 
-    /// The same for work that the rows wait for, so that a node that keeps it failing is a fault.
+    /// Like `attempt`, for work that the rows depend on. If the node keeps failing it, `reporter` raises a fault.
     pub async fn attempt_or_report<T>(
         &self,
         reporter: &Reporter,

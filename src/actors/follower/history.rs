@@ -1,4 +1,4 @@
-//! Indexes whatever blocks are not covered: a cold start, a gap, a new factory or a late generator's trades.
+//! Indexes the blocks that are not covered yet, as after a cold start, downtime, or the addition of a factory.
 
 use std::time::Duration;
 
@@ -33,12 +33,12 @@ use crate::{
     store::chain::ChainView,
 };
 
-/// More runs are started while fewer runs, or fewer chunks, than this are under way.
+/// Another run is started while either the runs or the chunks in progress are fewer than these.
 const RUNS_AT_ONCE: usize = 3;
 const CHUNKS_AT_ONCE: usize = 10;
-/// Of one run. The writer merges commits that wait, and a long transaction would hold up the tip.
+/// The concurrent commits of one run. The writer merges queued commits, and a long transaction would delay the tip.
 const COMMITS_AT_ONCE: usize = 4;
-/// Chunks shrink in a stretch whose logs weigh more than this, and grow again after it.
+/// After a chunk whose logs weigh more than this, the next chunks are narrower. They grow again after light ones.
 const BUSY_CHUNK_WEIGHT: usize = 3_000;
 const LONG_BACKFILL: Duration = Duration::from_secs(3_600);
 
@@ -59,7 +59,7 @@ impl Group {
         }
     }
 
-    /// The orderbook's work waits for generators, so flash loans go last.
+    /// Flash loans get the lower priority, because the orderbook's work cannot start until generators are indexed.
     fn lane(self) -> Lane {
         if self == Self::FlashLoans { Lane::Bulk } else { Lane::Backlog }
     }
@@ -71,7 +71,7 @@ struct Chunk {
     sources: Vec<Source>,
 }
 
-/// Chunks that are asked for together, so that they share the evidence that the node has them.
+/// Chunks that are fetched in one batch, so that they share the witness which proves that the node has them.
 struct Run {
     epoch: Epoch,
     anchor: Block,
@@ -82,17 +82,18 @@ impl Following {
     pub(super) async fn scan(&self, group: Group) {
         let waits = || backoff(Duration::from_millis(250), LONGEST_RETRY);
         let (mut views, mut retries, reporter) = (self.context.views(), waits(), self.context.rpc().reporter());
-        // Bounds what this group decodes and commits at once. A log's calls, facts and rows take many times its size.
+        // Limits the weight of the logs that are decoded and committed at once. A log's calls, facts and rows take many
+        // times its own size.
         let room = &Semaphore::new(COMMIT_WEIGHT);
         let (mut running, mut taken, mut chunks, mut reach) =
             (FuturesUnordered::new(), BlockSet::default(), 0, u64::MAX);
-        // The failure is over once none of these blocks is missing or failing any more.
+        // The blocks whose scan failed. The failure is cleared once none of them is missing any more.
         let mut failed = BlockSet::default();
-        // Blocks that no endpoint has are passed over for a while, so that they do not hold up later ones.
+        // Blocks that no endpoint has are skipped for a while, so that they do not hold up later ones.
         let mut pruned = None::<(BlockRange, Instant)>;
-        // After a failure, each new run waits before it starts, until one gets through.
+        // After a failure, each new run waits this long before it starts, until one succeeds.
         let mut delay = Duration::ZERO;
-        // Each run holds a portion of logs, so fewer are started in a busy stretch.
+        // Each run holds logs in memory, so fewer are started where blocks have many logs.
         let mut is_busy = false;
         loop {
             let view = views.borrow_and_update().clone();
@@ -183,7 +184,7 @@ impl Following {
                 self.sources(group).filter(|source| view.coverage.missing(*source, head.number).overlaps(range));
             chunks.push(Chunk { range, sources: sources.collect() });
         }
-        // A node that lags a little lacks the head, but soon has the block at which history ended.
+        // Prefer the end of history as the witness, since a node that lags a little may lack the head.
         let last = chunks.last()?.range.last;
         Some(Run {
             epoch: view.epoch,
@@ -192,14 +193,15 @@ impl Following {
         })
     }
 
-    /// For each chunk, the weight of its logs, or the node's error if that is why it failed.
+    /// Indexes a run. For each chunk it returns the weight of its logs, or an error that is `Some` if the node caused
+    /// it.
     async fn index_run(&self, group: Group, run: &Run, room: &Semaphore) -> Vec<Result<usize, Option<RpcError>>> {
         let fetching = self.health.work();
         let filters = match try_join_all(run.chunks.iter().map(|chunk| self.filter(group, chunk))).await {
             Ok(filters) => filters,
             Err(reason) => return vec![Err(self.note_failure(reason)); run.chunks.len()],
         };
-        // A filter for no address at all would allow every log, so such a chunk is not asked for.
+        // Skip a chunk with no owners to filter by, because an empty filter would match every log.
         let (asked, unasked): (Vec<usize>, Vec<usize>) = (0..filters.len())
             .partition(|chunk| filters[*chunk].1.as_ref().is_none_or(|subjects| !subjects.is_empty()));
         let query = |chunk: &usize| Query { filter: &filters[*chunk].0, range: run.chunks[*chunk].range };
@@ -212,7 +214,7 @@ impl Following {
             Vec::from_iter(unasked.into_iter().map(|chunk| (chunk, run.chunks[chunk].range, Ok(Vec::new()))));
         let mut outcomes: Vec<Result<usize, Option<RpcError>>> = vec![Ok(0); run.chunks.len()];
         let mut blocks_left = Vec::from_iter(run.chunks.iter().map(|chunk| chunk.range.count()));
-        // A failure that is not the node's, such as a reorg, would meet the later portions too.
+        // Stop after a failure that the node did not cause, such as a reorg, since the later portions would fail too.
         while !outcomes.iter().any(|outcome| matches!(outcome, Err(None))) {
             let fetching = self.health.work();
             let fetched = fetch.next_of_each().await.into_iter();
@@ -243,7 +245,7 @@ impl Following {
         outcomes.into_iter().zip(blocks_left).map(whole).collect()
     }
 
-    /// With the addresses that it is limited to, if it is.
+    /// The chunk's filter, and the addresses that its first argument is limited to, if any.
     async fn filter(&self, group: Group, chunk: &Chunk) -> Result<(Filter, Option<Vec<Address>>), RetryReason> {
         let mut filter = Reader::filter(chunk.sources.iter().copied());
         let subjects = match group {

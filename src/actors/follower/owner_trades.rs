@@ -1,11 +1,11 @@
-//! Chooses whose past trades to ask for.
+//! Chooses whose past trades to fetch.
 //!
-//! An order can be restarted without an event, so anyone who ever had a generator could have traded. One request names
-//! only about 1,000 owners, and a cold start should not take several times as long for so rare a case. So:
+//! An order can be restarted without an event, so anyone who ever had a generator could have traded. But one request
+//! can name only about 1,000 owners, and so rare a case should not make a cold start several times slower. So:
 //!
-//! 1. The scan of history asks for the owners that are known to have had an order alive, and for as many others as fit.
-//! 2. When an order turns out to have been alive after all, its owner's trades are fetched at once.
-//! 3. Once the chain is ready, the blocks for which owners were left out are fetched again, for all owners.
+//! 1. The scan of history asks for the owners known to have had an active order, and for as many others as fit.
+//! 2. When an order turns out to have been active after all, its owner's trades are fetched at once.
+//! 3. Once the chain is ready, the ranges in which owners were left out are fetched again for all owners.
 
 use std::{collections::BTreeSet, time::Duration};
 
@@ -26,7 +26,7 @@ use crate::{
     store::{chain::ChainView, status, trade_scans, work},
 };
 
-/// Commits come far faster than such work does.
+/// The least time between two searches for work, since commits come far more often than such work does.
 const PAUSE: Duration = Duration::from_secs(1);
 
 const BACKGROUND_PAUSE: Duration = Duration::from_secs(2);
@@ -34,13 +34,14 @@ const OWNERS_AT_ONCE: usize = 5_000;
 
 enum PartialScans {
     Progressed,
-    /// Work that readiness waits for goes first.
+    /// There is still work that readiness depends on, which goes first.
     MustWait,
     NoneLeft,
 }
 
 impl Following {
-    /// The owners that the scan of history asks for, sorted. If it leaves some out, it notes the range for later.
+    /// The sorted owners whose trades the scan of history fetches. If some are left out, the range is stored for a
+    /// later scan.
     pub(super) async fn owners_to_scan(&self, range: BlockRange) -> Result<Vec<Address>, RetryReason> {
         let (db, chain, per_request) =
             (&self.context.db, self.context.config.id, self.context.rpc().subjects_per_request());
@@ -50,7 +51,7 @@ impl Following {
         }
         trade_scans::add_partial(db, chain, range).await?;
         let mut owners = BTreeSet::from_iter(work::owners_alive(db, chain, range).await?);
-        // A request costs the same whether it is full or not.
+        // A request costs the same whether it is full or not, so fill it with the most recent owners.
         let room = owners.len().max(1).next_multiple_of(per_request);
         for owner in work::latest_owners(db, chain, range.last, room).await? {
             if owners.len() < room {
@@ -82,7 +83,7 @@ impl Following {
         }
         let width = self.context.rpc().next_widths().into_iter().fold(0, u64::saturating_add).max(1);
         let newest = BlockRange { first: run.first.max(run.last.plus(1).minus(width)), ..run };
-        // Blocks above the head were lost in a reorg, and whatever replaces them is scanned anew.
+        // Skip blocks above the head. They were lost in a reorg, and their replacements are scanned anyway.
         if let Some(range) = BlockRange::new(newest.first, newest.last.min(head.number)) {
             let mut after = None;
             loop {
@@ -108,7 +109,7 @@ impl Following {
         }
     }
 
-    /// False if there was nothing to do.
+    /// Fetches past trades for the next generators that lack them. Returns false if there were none.
     async fn scan_next_owners(&self) -> Result<bool, RetryReason> {
         let (context, view, lane) = (&self.context, self.context.view(), Lane::Backlog);
         let mut waiting = work::unscanned(&context.db, context.config.id, context.rpc().subjects_per_request()).await?;
@@ -124,7 +125,7 @@ impl Following {
         Ok(true)
     }
 
-    /// Fetches and commits the trades and invalidations of these owners. It claims no blocks as indexed.
+    /// Fetches and commits the trades and invalidations of these owners, without marking any blocks as covered.
     async fn write_trades_of(
         &self,
         view: &ChainView,

@@ -1,4 +1,4 @@
-//! When to ask for the head: seldom while no block can be due, often once one is.
+//! Decides when to poll for the head: rarely while no block can be due, and often once one is.
 
 use std::time::Duration;
 
@@ -8,10 +8,10 @@ use super::following::Following;
 
 const SHORTEST_POLL: Duration = Duration::from_millis(100);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
-/// The node behind the socket can be a moment ahead of the one that we ask.
+/// The quick polls after a socket announces a head. The socket's node can be a moment ahead of the one that we poll.
 const POLLS_AFTER_A_WAKE: u32 = 3;
 
-/// A socket or an endpoint can fall behind while it goes on giving new blocks.
+/// How often all endpoints' heads are compared, since one can fall behind while it still gives new blocks.
 const COMPARE_EVERY: Duration = Duration::from_secs(300);
 
 pub struct Pace {
@@ -26,7 +26,8 @@ impl Pace {
         Self { advanced_at: Instant::now(), woken_at: None, polls_owed: 0, compared_at: Instant::now() }
     }
 
-    /// Whether all endpoints should be asked for their heads: soon when no block comes, and otherwise now and then.
+    /// Whether to compare all endpoints' heads now. That happens soon when no block arrives, and otherwise
+    /// occasionally.
     pub fn suspects_freeze(&mut self, following: &Following) -> bool {
         let patience =
             (following.block_interval.get() * 3).max(Duration::from_secs(3)) + following.context.config.step();
@@ -38,7 +39,7 @@ impl Pace {
         suspect
     }
 
-    /// `asked_at` is when the poll went out that brought `new_blocks`.
+    /// Waits until the next poll is due. `asked_at` is when the poll that found `new_blocks` was sent.
     pub async fn wait(&mut self, following: &Following, asked_at: Instant, new_blocks: u64) {
         if new_blocks > 0 {
             let sample =
@@ -51,7 +52,7 @@ impl Pace {
             return tokio::time::sleep_until(asked_at + following.context.config.step()).await;
         }
         let interval = following.block_interval.get();
-        // Under a low rate limit, polls leave half of it to other work.
+        // Under a low rate limit, polls use at most half of it.
         let affordable =
             following.context.rpc().rate().map_or(Duration::ZERO, |rate| Duration::from_secs_f64(2.0 / rate));
         let poll = (interval / 4).max(affordable).clamp(SHORTEST_POLL, LONGEST_POLL);

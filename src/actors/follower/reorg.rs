@@ -20,18 +20,19 @@ use crate::{
     },
 };
 
-/// Without batches, a balancer may send the request for the chain's id and that for the block to different nodes.
+/// How often a deep reorg is confirmed before we unwind. Without batches, a load balancer may send the chain id request
+/// and the block request to different nodes, so one check is not proof.
 const DEEP_CONFIRMATIONS: usize = 8;
-/// No chain has replaced this many blocks, nor this many times the blocks that are not final.
+/// A reorg deeper than both this many blocks and this multiple of the finality depth is taken to mean another chain.
 const IMPOSSIBLE_DEPTH: u64 = 1_000;
 const IMPOSSIBLE_FINALITIES: u64 = 4;
 
 impl Following {
-    /// False if all that we have stored turns out to be on the chain after all.
-    /// Every block that it goes by comes from a node that has just proven to be on our chain.
+    /// Unwinds to the common ancestor. Returns false if all stored blocks turn out to be on the chain after all. It
+    /// relies only on blocks from a node that has just proved to be on our chain.
     pub(super) async fn unwind(&self, tip: Block, head: Block, tip_is_false: bool) -> Result<bool, RetryReason> {
         let (config, chain, rpc) = (&self.context.config, self.context.config.name.as_str(), self.context.rpc());
-        // The tip is checked apart from the stored blocks: after a commit whose reply was lost, it is not among them.
+        // Check the tip separately. After a commit whose reply was lost, it is not among the stored blocks.
         let tip_is_lost = match tip_is_false {
             true => rpc.proven_block(head.number).await? == head,
             false => tip.number <= head.number && rpc.proven_block(tip.number).await?.hash != tip.hash,
@@ -64,7 +65,8 @@ impl Following {
         self.orphan.set(None);
         let (depth, back_to) = (tip.number.since(ancestor.number), ancestor.number.0);
         if tip_is_false {
-            // The false head vouched for blocks that did not exist yet, and some of them do by now.
+            // The false head served as the witness for blocks that did not exist yet. Some exist by now, so read them
+            // again.
             let recent = BlockRange { first: ancestor.number.minus(config.finality_depth()), last: ancestor.number };
             let rechecks = vec![Recheck::Unverified(recent), Recheck::Doubtful(recent)];
             self.context.write(epoch, Lane::Live, Facts { rechecks, ..Facts::default() }).await?;
@@ -82,7 +84,8 @@ impl Following {
         Ok(true)
     }
 
-    /// For a node that has none of our blocks. A gateway may give the chain's id itself, whatever node stands behind it.
+    /// Fails if a node that has none of our blocks is probably on another chain. The chain id does not rule that out,
+    /// because a gateway may answer it without asking the node.
     async fn refuse_another_chain(&self, tip: Block) -> Result<(), RetryReason> {
         let config = &self.context.config;
         let depth = IMPOSSIBLE_DEPTH.max(IMPOSSIBLE_FINALITIES * config.finality_depth());
@@ -96,8 +99,8 @@ impl Following {
         Err(self.context.rpc().blame_head(Cause::WrongChain, &said).into())
     }
 
-    /// Fails if the logs of `range` and its stored blocks are not of one branch. A stored block that turns out to be
-    /// off the chain is left for the tip to unwind.
+    /// Fails if the logs of `range` and its stored blocks are from different branches. A stored block that is no longer
+    /// on the chain is recorded in `orphan`, for the tip's loop to unwind.
     pub(super) async fn check_branch(&self, batch: &Batch, range: BlockRange) -> Result<(), RetryReason> {
         let logged: HashMap<_, _> = batch.logs.iter().map(|log| (log.block_number, log.block_hash)).collect();
         for KeptBlock { block, holds_facts } in kept_blocks(&self.context.db, self.context.config.id, range).await? {
@@ -115,11 +118,11 @@ impl Following {
         Ok(())
     }
 
-    /// The highest stored block that is on the chain, and the lowest that is not. Since a block commits to
-    /// all before it, nothing at or below the first can be wrong.
+    /// Finds the highest stored block that is on the chain, and the lowest that is not. A block's hash covers all its
+    /// ancestors, so everything at or below the first is right.
     async fn common_ancestor(&self, from: BlockNumber) -> Result<(Option<Block>, Option<Block>), RetryReason> {
         let (mut ancestor, mut lowest_lost) = (None::<Block>, None);
-        // The answer is in `low..=high`. Most reorgs are shallow, so the probe starts at the top and speeds up.
+        // The ancestor is in `low..=high`. Most reorgs are shallow, so start at the top and double the stride.
         let (mut low, mut high, mut stride) = (BlockNumber(0), from, 0);
         while low <= high {
             let probe = high.minus(stride.min(high.since(low) / 2));

@@ -15,10 +15,10 @@ use crate::{
     store::chain::ChainView,
 };
 
-/// Doubtful blocks wait at least this many block times, for lagging nodes to get them.
+/// A round lasts this many block times. Doubtful blocks wait at least one round, so that lagging nodes can get them.
 const BLOCKS_PER_ROUND: u32 = 6;
 const ROUNDS_PER_FINAL_LOOK: u64 = 4;
-/// Every trade of the range is fetched, so it is kept short.
+/// The most blocks in one query. It is small because every trade in the range is fetched.
 const LONGEST_RANGE: u64 = 1_000;
 
 impl Following {
@@ -30,7 +30,7 @@ impl Following {
             tokio::time::sleep(pause.clamp(Duration::from_millis(500), Duration::from_secs(30))).await;
             let view = self.context.view();
             let Some(head) = view.indexed_head() else {
-                // The scan of history reports what holds it up.
+                // History is still being scanned, and that scan reports its own failures.
                 early_look.clear();
                 final_look.clear();
                 continue;
@@ -44,7 +44,7 @@ impl Following {
             } else {
                 early_look.clear();
             }
-            // After a failure it is tried in every round, so that the fault ends when its cause does.
+            // After a failure, retry in every round, so that the fault ends as soon as its cause does.
             if round % ROUNDS_PER_FINAL_LOOK != 0 && !final_look.is_failing() {
                 continue;
             }
@@ -61,7 +61,8 @@ impl Following {
         }
     }
 
-    /// It only ever adds: a log that this provider lacks was still on the chain when the first one showed it.
+    /// Reads a range again and adds what was missed. Nothing is removed: a log that this provider lacks was on the
+    /// chain when the first provider returned it.
     async fn reread(
         &self,
         view: &ChainView,

@@ -28,16 +28,18 @@ use crate::{
     store::chain::block_at_or_below,
 };
 
-/// The tip takes every trade, so a gap that is longer than both of these is left to the scans of history, which filter.
+/// At the tip we fetch every trade. A gap that exceeds both of these limits is left to the scans of history, which
+/// filter trades by owner.
 const CATCH_UP_BLOCKS: u64 = 256;
 const CATCH_UP_STEPS: u32 = 4;
-/// On a chain that is followed in steps, the newest announced block may not have reached the HTTP endpoint yet.
+/// When a chain is followed in steps, we use only heads announced this long ago, since a newer one may not have reached
+/// the HTTP endpoint yet.
 const PROPAGATION_TIME: Duration = Duration::from_millis(250);
-/// Skipping this many blocks, over this much more time than a step, is downtime.
+/// A jump of at least `GAP_BLOCKS` blocks counts as downtime if it spans `GAP_TIME` more than a step.
 const GAP_BLOCKS: u64 = 3;
 const GAP_TIME: Duration = Duration::from_secs(10);
 
-/// Why the stored head may be far behind.
+/// What happened last in the tip's loop, which explains why the stored head may be far behind.
 #[derive(Clone, Copy, PartialEq)]
 enum Since {
     Start,
@@ -46,14 +48,14 @@ enum Since {
 }
 
 impl Following {
-    /// Returns only when the chain's epoch has passed to someone else.
+    /// Follows the head. It returns only when the chain's epoch has been raised by someone else.
     pub(super) async fn follow_tip(&self) -> RetryReason {
         let waits = || backoff(Duration::from_millis(100), Duration::from_secs(3));
         let (mut pace, mut since, mut retries) = (Pace::new(), Since::Start, waits());
         let (mut false_tip, reporter) = (FalseTip::default(), self.context.rpc().reporter());
         loop {
             let (work, asked_at) = (self.health.work(), Instant::now());
-            // An endpoint can be stale from the start, or go on giving new blocks while far behind.
+            // Compare endpoints at the start too, since one can be stale from the beginning.
             let compare = pace.suspects_freeze(self) || since == Since::Start || reporter.is_failing();
             match heartbeat::apart(self.step(compare, &mut since, &mut false_tip)).await {
                 Ok(new_blocks) => {
@@ -71,7 +73,7 @@ impl Following {
         }
     }
 
-    /// Gives the number of blocks by which the chain has grown, if we watched it grow.
+    /// Polls for the head and advances to it. Returns the number of new blocks, or 0 just after a start or a reorg.
     async fn step(
         &self,
         compare_endpoints: bool,
@@ -102,7 +104,7 @@ impl Following {
         self.observe(head);
         let view = self.context.view();
         let new_blocks = view.head.map_or(u64::MAX, |tip| head.number.since(tip.number));
-        // At a start the head is committed even if it is the stored one, which tells `/ready` that it is current.
+        // At a start, commit the head even if it is the stored one. That tells `/ready` that it is current.
         if new_blocks > 0 || *since == Since::Start && view.head == Some(head) {
             let long_ago = view
                 .head
@@ -122,7 +124,7 @@ impl Following {
         let Some(tip) = view.head.filter(|_| self.orphan.get().is_none()) else { return Ok(None) };
         let Some(header) = self.announcements.descendant_of(tip, step.min(PROPAGATION_TIME)) else { return Ok(None) };
         let (head, new_blocks) = (header.block(), header.block().number.since(tip.number));
-        // Polling decides what counts as downtime.
+        // Leave a long gap to the polling path, which decides whether it was downtime.
         if new_blocks > self.longest_catch_up()
             || new_blocks >= GAP_BLOCKS && head.timestamp.since(tip.timestamp) >= GAP_TIME + step
         {
@@ -138,7 +140,7 @@ impl Following {
         }
     }
 
-    /// Lets a head correct our clock and the measured time between blocks.
+    /// Uses a head to check our clock and to measure the time between blocks.
     fn observe(&self, head: Block) {
         clock::check_against(head);
         if let Some(interval) = self.interval_meter.borrow_mut().observe(head) {
@@ -180,7 +182,7 @@ impl Following {
         if jumps && self.context.rpc().proven_block(head.number).await? != head {
             return Err(head_changed());
         }
-        // A head and its logs are committed together. Logs that are too many for that are left to the scans of history.
+        // A head and its logs are committed together. If the logs are too many, they are left to the scans of history.
         let (mut logs, sure, sources) = match self.tip_logs(header, range).await? {
             Some((logs, sure)) if weight(&logs) <= COMMIT_WEIGHT => (logs, sure, self.all_sources()),
             _ => (Vec::new(), true, Vec::new()),
@@ -199,7 +201,7 @@ impl Following {
         facts.rechecks.push(Recheck::Unverified(not_final));
         if jumps {
             facts.rechecks.push(Recheck::Doubtful(last(config.lagging_blocks())));
-            // Without a hash below the head, the smallest reorg would look bottomless.
+            // Store a hash below the head. Without one, even the smallest reorg would find no common ancestor.
             facts.blocks.push(self.context.rpc().proven_block(not_final.first).await?);
         } else if !sure {
             facts.rechecks.push(Recheck::Doubtful(range));
@@ -207,8 +209,8 @@ impl Following {
         self.context.write(epoch, Lane::Live, facts).await.map(drop)
     }
 
-    /// The logs of `range`, which ends at `header`, and whether there is no reason to doubt that they are all.
-    /// `None` if they are too many to be held at once.
+    /// Fetches the logs of `range`, which ends at `header`. The flag is false if they may be incomplete. Returns `None`
+    /// if they are too many to hold at once.
     async fn tip_logs(&self, header: &Header, range: BlockRange) -> Result<Option<(Vec<Log>, bool)>, RetryReason> {
         let (rpc, filter, head) = (self.context.rpc(), self.context.reader.everything(), header.block());
         if range.count() == 1 {
@@ -216,7 +218,8 @@ impl Following {
             let sure = !logs.is_empty() || !bloom_promises(header, &filter);
             return Ok(Some((logs, sure)));
         }
-        // The head is the witness, so no block of a newer branch gets among the stored ones and hides the fork below it.
+        // Use the head as the witness. Otherwise a block of a newer branch could be stored, and would hide the fork
+        // below it.
         let queries = [Query { filter: &filter, range }];
         let mut fetch = rpc.fetch_logs(Scan { lane: Lane::Live, anchor: head, second_opinion: false }, &queries);
         let Some(portion) = fetch.next().await.filter(|portion| portion.range == range) else { return Ok(None) };
@@ -228,7 +231,8 @@ fn head_changed() -> RetryReason {
     RpcError::not_yet("the head changed while its logs were fetched").into()
 }
 
-/// A bloom is never a reason to skip a block, but it can be one to ask again.
+/// Whether the bloom says that the block may have our logs. We never skip a block because of its bloom, but we do read
+/// it again if the bloom suggests logs and none came.
 fn bloom_promises(header: &Header, filter: &Filter) -> bool {
     filter.addresses.iter().any(|address| header.bloom_has(address.as_slice()))
         && filter.events.iter().any(|event| header.bloom_has(event.as_slice()))

@@ -34,7 +34,7 @@ impl Following {
         }
     }
 
-    /// True if there may be more.
+    /// Decodes again some generators whose handler has been configured since. Returns true if there may be more.
     async fn retype(&self) -> Result<bool, RetryReason> {
         let (context, view) = (&self.context, self.context.view());
         let mut creations = work::mistyped(&context.db, context.config.id, &context.config.handlers).await?;
@@ -50,7 +50,7 @@ impl Following {
         Ok(true)
     }
 
-    /// True if there may be more.
+    /// Fetches the block times of some trades that lack them. Returns true if there may be more.
     async fn time_trades(&self) -> Result<bool, RetryReason> {
         let (context, view) = (&self.context, self.context.view());
         if view.indexed_head().is_none() {

@@ -1,4 +1,4 @@
-//! Gets the orderbook's word on orders, from the cache where that will do.
+//! Gets the status of orders from the orderbook, or from the cache where that is good enough.
 
 use std::collections::HashSet;
 
@@ -18,7 +18,8 @@ use crate::{
     net::Lane,
 };
 
-/// Serves what the cache has that is news. Gives the orders that the orderbook must still be asked about.
+/// Reports the cached responses that are newer than what is stored. Returns the orders that the orderbook must still be
+/// asked about.
 pub async fn serve_cached(turn: &Turn, lane: Lane, orders: Vec<Job>) -> Result<Vec<Job>, RetryReason> {
     if orders.is_empty() {
         return Ok(orders);
@@ -38,7 +39,8 @@ pub async fn serve_cached(turn: &Turn, lane: Lane, orders: Vec<Job>) -> Result<V
     Ok(unsettled)
 }
 
-/// One `by_uids` request. Each UID is in the result, unless the orderbook does not have it.
+/// Makes one `by_uids` request, and caches the responses. A UID is missing from the result only if the orderbook lacks
+/// it.
 pub async fn fetch(turn: &Turn, lane: Lane, uids: &[OrderUid]) -> Result<Fetched, RetryReason> {
     let asked_at = clock::now();
     let mut found = turn.context.orderbook.by_uids(lane, uids).await?;

@@ -1,4 +1,5 @@
-//! An order can be removed, brought back and restarted with no event, so the contract is read, block by block.
+//! Reads from ComposableCoW whether each generator is authorised. It does so in every block, because an order can be
+//! removed, restored or restarted without an event.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -24,17 +25,17 @@ use crate::{
     store::work::{self, Watched},
 };
 
-/// With more active generators than one turn takes, but no crowd, a whole round is fitted into this many blocks.
-/// The promise is 100; the rest is for turns that run late.
+/// If there are more active generators than one turn takes, but no crowd, each is still read once in this many blocks.
+/// We promise 100, and the margin is for turns that run late.
 const ROUND_BLOCKS: u64 = 80;
-/// Of removed generators, and of finished ones, this many ride along in each block. A trade of theirs does not wait.
+/// How many removed generators, and how many finished ones, are read in each block. One that trades is read at once.
 const ENDED_PER_BLOCK: usize = 25;
-/// In a crowd, the generators that wait for a read are looked for only this often, because that goes through them all.
+/// In a crowd, we search for generators that await a read only this often, because the query scans them all.
 const BLOCKS_PER_SEARCH: u64 = 10;
 
 #[derive(Default)]
 pub struct CancellationWatcher {
-    /// What the last round of checks was about.
+    /// The epoch, head and range of creations of the last sweep, so that it is not repeated.
     checked: Option<(Epoch, Block, BlockRange)>,
     swept_in: BlockNumber,
     active: Rotation,
@@ -42,11 +43,11 @@ pub struct CancellationWatcher {
     finished: Rotation,
     visitor: Visitor,
     searched_in: BlockNumber,
-    /// Each generator's last read in the past round, if that told nothing new and so was not written.
+    /// Each generator's last read, if it showed nothing new and so was not written.
     unwritten: HashMap<EventId, Authorisation>,
 }
 
-/// The last one that was checked, while a round is under way.
+/// Pages through the generators of one kind. It holds the last one read, or `None` between rounds.
 #[derive(Clone, Default)]
 struct Rotation(Option<EventId>);
 
@@ -75,7 +76,7 @@ impl BlockHandler for CancellationWatcher {
         let mut watched = Rotation::default().next(turn, created, Watch::First, cap).await?;
         let more_unchecked = watched.len() == cap;
 
-        // A failed request must not make the rotation skip anyone.
+        // Advance a copy of the rotation, so that a failed request skips nobody.
         let mut active = self.active.clone();
         if self.checked != Some(round)
             && let Some(created) = turn.due_for_a_sweep(created, &mut self.swept_in)
@@ -117,7 +118,7 @@ impl CancellationWatcher {
         Ok(watched)
     }
 
-    /// Reports the reads that are worth a write, and gives their number.
+    /// Reads the generators, and reports the reads that are worth storing. Returns how many those were.
     async fn check(&mut self, turn: &Turn, watched: &[Watched]) -> Result<usize, RetryReason> {
         let (mut authorisations, mut unwritten) = (Vec::new(), Vec::new());
         for (generator, read) in read(turn, watched).await? {
@@ -125,7 +126,8 @@ impl CancellationWatcher {
                 unwritten.push((read.event_id.clone(), read));
                 continue;
             }
-            // The read before a change says how late the old state still held, which dates the change.
+            // Also store the last read before a change. It shows how late the old state still held, which narrows down
+            // the time of the change.
             let before = self.unwritten.get(&read.event_id).filter(|before| {
                 before.block_number < read.block_number
                     && (before.authorised, before.cabinet) != (read.authorised, read.cabinet)
@@ -164,12 +166,12 @@ async fn read<'a>(turn: &Turn, watched: &'a [Watched]) -> Result<Vec<(&'a Watche
             Some(root) => outcome.value::<rootsCall>().map(|current| current == root),
         });
         let cabinet = generator.uses_cabinet.then(|| outcomes.next()?.value::<cabinetCall>());
-        // A call that failed or came back empty says nothing.
+        // Skip the generator if a call failed or returned nothing.
         let Some(authorised) = authorised.filter(|_| cabinet != Some(None)) else { continue };
         let read = Authorisation {
             event_id: generator.event_id.clone(),
             authorised,
-            // A removal clears the cabinet.
+            // A removal clears the cabinet, so its value then says nothing about the order's start.
             cabinet: cabinet.flatten().filter(|_| authorised).map(|word| Amount(U256::from_be_bytes(word.0))),
             block_number: turn.head.number,
             block_timestamp: turn.head.timestamp,

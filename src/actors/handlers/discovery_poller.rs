@@ -41,7 +41,7 @@ const POLLS_PER_REQUEST: usize = 200;
 pub struct OrderDiscoveryPoller {
     swept_in: BlockNumber,
     visitor: Visitor,
-    /// Generators whose last poll got no answer. They are asked alone, so that they delay no other.
+    /// Generators whose last poll got no response. Each is polled alone, so that it delays no other.
     unanswered: HashSet<EventId>,
     reporter: Option<Reporter>,
 }
@@ -66,7 +66,7 @@ impl BlockHandler for OrderDiscoveryPoller {
         let (alone, mut usual): (Vec<_>, Vec<_>) = due.into_iter().partition(|generator| {
             generator.limit_hit == Some(LimitHit::Gas) || self.unanswered.contains(&generator.event_id)
         });
-        // Anyone can deploy a handler. Theirs go last, where they cannot take the gas of those we know.
+        // Anyone can deploy a handler, so unknown ones go last, where they cannot use up the gas of known ones.
         usual.sort_by_key(|generator| generator.order_type == OrderType::UNKNOWN);
         let batches = usual.chunks(POLLS_PER_REQUEST).enumerate().map(|(index, batch)| (batch, index == 0));
         let batches = batches.chain(alone.chunks(1).map(|one| (one, false)));
@@ -80,7 +80,8 @@ impl BlockHandler for OrderDiscoveryPoller {
             .get_or_insert_with(|| turn.context.rpc().reporter())
             .set(of_known_handler.map(|(_, error)| error));
         result?;
-        // Readiness waits for the first polls, so a backlog of them is not left for the next block.
+        // Readiness waits for the first polls, so continue with a backlog of them instead of waiting for the next
+        // block.
         let has_backlog = first_polls_made > 0 && turn.context.visits().await.never_polled.len() > first_polls_made;
         Ok(match (self.unanswered.is_empty(), has_backlog) {
             (false, _) => Next::Wait,
@@ -91,7 +92,7 @@ impl BlockHandler for OrderDiscoveryPoller {
 }
 
 impl OrderDiscoveryPoller {
-    /// The due ones among this block's generators, and among the newest that were never polled.
+    /// The generators that are due, among this block's selection and the newest that were never polled.
     async fn due_polls(&mut self, turn: &Turn, created: BlockRange) -> Result<Vec<DuePoll>, RetryReason> {
         let (context, cap) = (&turn.context, turn.context.config.caps.generators as usize);
         let mut ids = BTreeSet::from_iter(turn.choose(Among::Polled, &mut self.visitor).await?.ids);
@@ -112,7 +113,7 @@ impl OrderDiscoveryPoller {
     }
 }
 
-/// A generator that gets no answer stays due, and is added to `unanswered`.
+/// Polls the generators and reports the results. One that gets no response stays due, and is added to `unanswered`.
 async fn poll<'a>(
     turn: &Turn,
     generators: &'a [Pollable],

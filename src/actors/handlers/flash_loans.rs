@@ -18,9 +18,9 @@ use crate::{
     store::work::{self, Unenriched},
 };
 
-/// How long an answer that is not trusted yet stands before it is fetched again.
+/// The wait before a response that is not trusted yet is fetched again.
 const SOFT_ANSWER_WAIT: Duration = Duration::from_secs(60);
-/// Each answer that lacks the order adds this much to the wait for the next.
+/// Each response that lacks the order adds this much to the wait before the next request.
 const WAIT_PER_ATTEMPT: Duration = Duration::from_secs(2);
 
 /// Works through the orders from history.
@@ -35,7 +35,7 @@ impl BlockHandler for FlashLoanOrderBackfiller {
     }
 }
 
-/// Takes new orders, and those whose first answer was not the last.
+/// Enriches new orders, and those that must be asked about again.
 #[derive(Default)]
 pub struct FlashLoanOrderEnricher;
 
@@ -54,7 +54,7 @@ async fn enrich(turn: &Turn, from_history: bool) -> Result<Next, RetryReason> {
     if orders.is_empty() {
         return Ok(Next::Rest(work::next_enrichment(&context.db, turn.chain, from_history).await?));
     }
-    // Until all are known, only full requests are made.
+    // While history is still being scanned, more orders will come, so send only full requests.
     if from_history && !turn.view.has_history_of(|source| matches!(source, Source::AdapterFactory(_))) {
         orders.truncate(orders.len() - orders.len() % UIDS_PER_REQUEST.min(room));
         if orders.is_empty() {
@@ -63,7 +63,7 @@ async fn enrich(turn: &Turn, from_history: bool) -> Result<Next, RetryReason> {
     }
     let lane = if from_history { Lane::Bulk } else { Lane::Live };
 
-    // A soft row is served too, so it stands if the request below fails.
+    // Use cached rows that are not trusted yet too, so that there is something to show if the request below fails.
     let rows = context.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
     let usable = rows.values().filter(|(row, trust)| row.intent.is_some() && *trust != Trust::Miss);
     let enrichments: Vec<_> = usable

@@ -1,7 +1,7 @@
 //! The two handlers that find out what keeps active generators from trading.
 //!
-//! Anyone can deploy a token, an owner, a guard or a handler that sinks every request which calls it. So a generator
-//! shares requests with the proven ones only once a check of it has gone well.
+//! Anyone can deploy a token, an owner, a guard or a handler that makes every request which calls it fail. So a
+//! generator shares requests with the others only once a check of it has gone well. It is then called *proven*.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -30,7 +30,7 @@ use crate::{
     store::work,
 };
 
-/// Nodes allow a call 50 million.
+/// Stays under the 50 million gas that nodes allow a call.
 const GAS_PER_REQUEST: u64 = 40_000_000;
 
 /// Checks the proven generators.
@@ -53,7 +53,7 @@ impl BlockHandler for ObstacleWatcher {
     }
 }
 
-/// Checks the generators that are new or have been costly, and writes how long the ended ones were watched.
+/// Checks the generators that are new or have been costly. It also stores how long ended generators were observed.
 #[derive(Default)]
 pub struct ObstacleProber {
     visitor: Visitor,
@@ -85,7 +85,7 @@ fn cap(turn: &Turn) -> usize {
     turn.context.config.caps.generators as usize
 }
 
-/// A fill, a schedule or a shed that is not indexed yet would make for a false alarm.
+/// Whether enough is indexed to check. A fill, a funding schedule or a shed that is missing would cause a false alarm.
 fn knows_enough(turn: &Turn) -> bool {
     turn.view.coverage.is_complete(turn.head.number, |source| !matches!(source, Source::AdapterFactory(_)))
 }
@@ -99,7 +99,7 @@ async fn check(turn: &Turn, class: CostClass, mut entries: HashMap<EventId, Entr
     let mut subjects = work::subjects(&context.db, turn.chain, &Vec::from_iter(entries.keys())).await?;
     for subject in &mut subjects {
         subject.order_type = subject.order_type.for_handler(subject.handler, &config.handlers);
-        // What a known poller pays is judged by its schedules.
+        // Ignore a hook that calls a known funding poller. Its funds are judged from the poller's schedules instead.
         subject.pre_hook = subject.pre_hook.filter(|target| !config.sources.contains_key(&Source::Poller(*target)));
     }
     work::add_twins_parts(&context.db, turn.chain, &mut subjects).await?;
@@ -118,7 +118,8 @@ async fn check(turn: &Turn, class: CostClass, mut entries: HashMap<EventId, Entr
     turn.forget_deleted(&missing).await
 }
 
-/// While nothing changes, the `likely` calls are all that it takes.
+/// Diagnoses the generators, and makes further calls until no diagnosis lacks any. If nothing has changed, the `likely`
+/// calls from the last check are enough.
 async fn examine(
     turn: &Turn,
     class: CostClass,
@@ -141,7 +142,7 @@ async fn examine(
     }
 }
 
-/// Makes each of the calls that has not been made.
+/// Makes the calls that are not in `answers` yet, and adds their results.
 async fn ask(
     turn: &Turn,
     class: CostClass,

@@ -25,8 +25,8 @@ use crate::{
 /// Orders that are due this soon may fill the spare room of a request.
 const EARLY: Duration = Duration::from_secs(45);
 const OWNERS_AT_ONCE: usize = 300;
-/// Orders that have long been quiet get one request in this time, or 15 a minute. That asks about 1,800 of them every
-/// minute. Any more take turns, so a flood of orders that nobody posts cannot use up the orderbook's allowance.
+/// Orders that have long been quiet get one request in this time, which is 15 a minute and covers about 1,800 orders.
+/// Any more take turns, so that a flood of orders that nobody posts cannot use up the orderbook's rate limit.
 const QUIET_SPACING: Duration = Duration::from_secs(4);
 
 /// Asks about orders that are not listed yet.
@@ -39,10 +39,10 @@ impl BlockHandler for CandidateConfirmer {
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
         let mut orders = self.0.take(turn, &[Queue::Confirm]).await?;
         let is_live = orders.iter().any(|order| order.is_fresh(clock::now()));
-        // History has half of each turn if it can use it, however much else is due.
+        // Orders from history may use half of each turn, however much else is due.
         let room_for_history = room(turn) - orders.len().min(room(turn) / 2);
-        // Until every generator is known, it cannot be told which owners are cheaper to read whole. Orders that
-        // are still running do not wait for that.
+        // Until every generator is known, we cannot tell whose whole history is cheaper to read than their UIDs.
+        // Meanwhile, ask only about the parts of orders that are still running.
         let from_history = match turn.view.has_history_of(|source| source == Source::ComposableCow) {
             true => unasked(turn, room_for_history).await?,
             false => {
@@ -106,7 +106,7 @@ impl DueOrders {
         let (room, now) = (room(turn), clock::now());
         let from = async |end| work::due_jobs(&turn.context.db, turn.chain, queues, WallTime(0)..=now, end, room).await;
         let mut jobs = from(End::Oldest).await?;
-        // However long the queue, only its two ends are read: new orders must not wait behind a backlog.
+        // In a long queue, read the newest jobs too, so that new orders do not wait behind a backlog.
         if jobs.len() >= room {
             jobs.extend(from(End::Newest).await?);
         }
@@ -131,7 +131,7 @@ impl DueOrders {
         }
         let lane = if is_live { Lane::Live } else { Lane::Backlog };
         let mut orders = serve_cached(turn, lane, due).await?;
-        // A request costs the same whether it is full or not.
+        // A request costs the same whether it is full or not, so fill it with orders that are due soon.
         let spare = orders.len().next_multiple_of(UIDS_PER_REQUEST) - orders.len();
         if spare > 0 {
             let mut early =

@@ -25,13 +25,13 @@ use crate::{
     store::work,
 };
 
-/// An owner whose page could not be had sits out this long, so that it holds up nobody else.
+/// After a request for an owner's page fails, that owner is skipped for this long, so that it holds up nobody else.
 const SIT_OUT: Duration = Duration::from_secs(5);
 const ROTATION_INTERVAL: Duration = Duration::from_secs(10);
-/// The rotation leaves an owner alone for this long after its history was last asked for.
+/// The rotation skips an owner whose history was requested within this time.
 const ROTATION_REST: Duration = Duration::from_secs(60);
 const MOST_LARGE_OWNERS: usize = 1_000;
-/// Idle work can be kept waiting without end, and urgent work must not wait behind it.
+/// The time limit on idle work. The rate limiter can keep it waiting for ever, and urgent work must not wait behind it.
 const IDLE_PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct OwnerBackfill {
@@ -94,7 +94,7 @@ impl OwnerBackfill {
 
         let mut wanted: Vec<_> = work::stale_owners(db, chain).await?.into_iter().map(WantedOwner::stale).collect();
         let for_generators = work::owners_wanting_history(db, chain, limit).await?;
-        // Counts of orders are final only once no more generators are to be found in history.
+        // Wait until every generator in history is known, because only then are the counts of orders final.
         if for_generators.len() < limit && turn.view.has_history_of(|source| source == Source::ComposableCow) {
             let large = work::unasked_owners(db, chain, None, UIDS_PER_REQUEST, MOST_LARGE_OWNERS).await?;
             let cheaper = large.into_iter().filter(|owner| owner.is_cheaper_by_account());

@@ -1,7 +1,7 @@
-//! Reads one owner's orderbook history, a page at a time.
+//! Reads one owner's orderbook history, a page at a time. Reading it from the first page to the last is a *pass*.
 //!
-//! Every order that names a generator goes into the cache. So a finished pass also answers, with no
-//! further request, for generators and parts that are found only afterwards.
+//! Every order that names a generator goes into the cache. So a finished pass also answers, without another request,
+//! for generators and parts that are found afterwards.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -39,10 +39,11 @@ const ROWS_AT_ONCE: usize = 1_500;
 const OVERLAP: usize = 10;
 /// A pass that wants only newer orders starts with a small page.
 const FIRST_DELTA_PAGE: usize = 100;
-/// The orderbook's replicas lag, and its clock is not the chain's.
+/// How much further back a pass reads than it needs to, since the orderbook's replicas lag and its clock is not the
+/// chain's.
 const MARGIN: Duration = Duration::from_secs(900);
 
-/// Some of what waits for an owner's history.
+/// A bounded batch of the generators and orders that wait for an owner's history.
 struct OwnerNeeds {
     generators: Vec<WantingHistory>,
     orders: Vec<Job>,
@@ -57,7 +58,7 @@ impl OwnerNeeds {
     }
 }
 
-/// Makes one request at most.
+/// Takes the next step in reading an owner's history. It makes at most one request.
 pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<(), RetryReason> {
     let (context, mut read) = (&turn.context, wanted.record.read.clone());
     let needs = OwnerNeeds::of(turn, read.owner).await?;
@@ -93,7 +94,7 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
         }
     };
 
-    // A guessed date must not move the cursor: under a wrong clock it could lie in the future.
+    // Ignore estimated dates. With a wrong clock one could lie in the future, and move the cursor too far.
     let times =
         || page.listings.iter().filter(|listing| !listing.created_at_is_estimate).map(|listing| listing.created_at);
     let is_last = page.entries < limit || times().min().is_some_and(|oldest| oldest < pass.back_to);
@@ -131,14 +132,16 @@ fn begin(turn: &Turn, read: &OwnerRead, drain: Drain, needs: &OwnerNeeds) -> Pas
         let oldest = needs.orders.iter().map(|order| order.creation_date).fold(cursor, Timestamp::min);
         Pass { back_to: oldest.minus(MARGIN), ..fresh }
     } else if drain.next_offset > 0 {
-        // Its first pages were read at a time that we do not know, so it proves no absence.
+        // Resume an earlier pass. We don't know when its first pages were read, so it cannot prove that an order is
+        // absent.
         Pass { began_block: BlockNumber(0), began_at: Timestamp(0), next_offset: drain.next_offset, ..fresh }
     } else {
         fresh
     }
 }
 
-/// The cursor moves only when a pass is over: until then there is a hole behind its newest order.
+/// The owner's shared progress after a page. A pass for newer orders moves the cursor only when it ends, because until
+/// then there are unread orders behind its newest one.
 fn drain_after(before: Drain, pass: &Pass, is_last: bool) -> Drain {
     let delta_cursor = Some(pass.newest_order_at);
     match (is_last, before.fully_drained) {
@@ -148,8 +151,8 @@ fn drain_after(before: Drain, pass: &Pass, is_last: bool) -> Drain {
     }
 }
 
-/// Keeps the orders that we know, or whose signature names a generator. True if it dropped one of the owner's own,
-/// which may yet turn out to be a part.
+/// Keeps only the orders that we know, or whose signature names a generator. Returns true if it dropped one of the
+/// owner's own orders, which may yet turn out to be a part.
 async fn drop_unrelated(turn: &Turn, owner: Address, listings: &mut Vec<Listing>) -> Result<bool, RetryReason> {
     // The route also lists orders that the address placed for others.
     listings.retain(|listing| listing.uid.owner() == owner);
@@ -163,7 +166,7 @@ async fn drop_unrelated(turn: &Turn, owner: Address, listings: &mut Vec<Listing>
     Ok(listings.len() < own)
 }
 
-/// A page answers for every known UID in it, and may bring new orders of polled generators.
+/// Caches a page and turns it into facts: a response for each UID, and any new orders of polled generators.
 async fn take_in(turn: &Turn, pass: &Pass, page: Found, asked_at: WallTime) -> Result<Facts, RetryReason> {
     let Found { listings, unrenderable, .. } = page;
     let signed_orders = signed_orders(&listings);
@@ -175,7 +178,8 @@ async fn take_in(turn: &Turn, pass: &Pass, page: Found, asked_at: WallTime) -> R
     Ok(Facts { signed_orders, answers, ..Facts::default() })
 }
 
-/// Answers from the cache for whatever the last finished pass covers. True if it covered anything.
+/// Answers from the cache for the generators and orders that the last finished pass covers. Returns true if there were
+/// any.
 async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -> Result<bool, RetryReason> {
     let Some(pass) = read.finished else { return Ok(false) };
     let generators: Vec<_> =
@@ -207,7 +211,8 @@ async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -
         let rows = turn.context.cache(Lookup(orders.iter().map(|order| order.order_uid).collect())).await?;
         let answer = |order: &&Job| match rows.get(&order.order_uid) {
             Some(row) => Answer::from_row(row, AnswerSource::Account, pass.began_at),
-            // This hands it on to be asked about by UID.
+            // The pass skipped some orders, so absence proves nothing. This answer has the order asked about by UID
+            // instead.
             None if pass.has_holes && order.queue == Some(Queue::First) => {
                 Answer::empty(order.order_uid, AnswerSource::Unrenderable, pass.began_at)
             }

@@ -29,7 +29,7 @@ const NEW_TOKENS_PER_TURN: usize = 300;
 /// A round takes up to this many used tokens, and as many for the sweep.
 const TOKENS_PER_PAGE: usize = 150;
 const ROUND_SPACING: Duration = Duration::from_secs(60);
-/// The first sweep begins at the start, and each later one this long after the end of the one before.
+/// The pause between the end of one sweep and the start of the next.
 const SWEEP_PAUSE: Duration = Duration::from_hours(24);
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl BlockHandler for TokenReader {
     const IDLE_SPACING: Duration = SWEEP_SPACING;
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
-        // A backfill names tokens a few at a time, and each few would take a request.
+        // Wait for the backfill, which finds tokens a few at a time and would cause a request for each few.
         if !turn.view.has_history_of(|source| source == Source::ComposableCow) {
             return Ok(Next::Wait);
         }

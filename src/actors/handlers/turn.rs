@@ -13,14 +13,15 @@ use crate::{
     store::chain::ChainView,
 };
 
-/// The spacing for a handler whose every turn goes through all active generators.
+/// The `IDLE_SPACING` of a handler that goes through all active generators in every turn.
 pub const SWEEP_SPACING: Duration = Duration::from_secs(1);
 
 const BLOCKS_PER_SWEEP_IN_A_BACKFILL: u64 = 10;
 
 pub trait BlockHandler: Default + Unpin + 'static {
     const NAME: &'static str;
-    /// Commits come far faster than blocks during a backfill. Having found nothing to do, it lets them pass this long.
+    /// After a turn that found nothing to do, the handler waits at least this long unless a new head arrives. During a
+    /// backfill, commits come far faster than blocks.
     const IDLE_SPACING: Duration = Duration::from_millis(150);
 
     /// Does a bounded amount of work.
@@ -29,13 +30,13 @@ pub trait BlockHandler: Default + Unpin + 'static {
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Next {
-    /// There may be more to do right now.
+    /// Take another turn at once, because there may be more to do.
     Again,
-    /// Until the next tick.
+    /// Wait for the next tick.
     Wait,
-    /// Until the next block, or a commit that makes work: the wall's clock means nothing to it.
+    /// Wait for the next block, or for a commit that creates work. Time alone makes nothing due.
     AwaitBlock,
-    /// Its queue has nothing before this time, so only a commit that makes work need wake it.
+    /// Nothing is due before this time, so wait for it or for a commit that creates work.
     Rest(Option<WallTime>),
 }
 
@@ -55,7 +56,8 @@ pub struct Turn {
 
 impl Turn {
     pub(super) async fn report(&self, lane: Lane, mut facts: Facts) -> Result<(), RetryReason> {
-        // An ending is seldom read again, so the second look must check that the block it was read at stayed on the chain.
+        // Store the block in which an end was seen. Ended generators are seldom read again, so the second look must
+        // notice if that block is reorged.
         if facts.authorisations.iter().any(|check| !check.authorised)
             || facts.polls.iter().any(|poll| poll.never.is_some())
         {
@@ -67,14 +69,14 @@ impl Turn {
         Ok(())
     }
 
-    /// ComposableCoW's state speaks of the newest creation of an order. That is known to be ours
-    /// only for generators from these blocks.
+    /// The blocks whose generators can safely be checked. ComposableCoW's state describes the newest creation of an
+    /// order, and only in these blocks do we know that no later creation is still unindexed.
     pub(super) fn known_creations(&self) -> Option<BlockRange> {
         BlockRange::new(self.view.coverage.unbroken_from(Source::ComposableCow, self.head.number), self.head.number)
     }
 
-    /// Of the `created` generators, those that a sweep takes in this block. While history is being scanned, its own
-    /// are taken only now and then. `swept_in` is the block of the last sweep that took them all.
+    /// The part of `created` whose generators are swept in this block. During a backfill, those from history are
+    /// included only every few blocks. `swept_in` is the block of the last sweep that included them.
     pub(super) fn due_for_a_sweep(&self, created: BlockRange, swept_in: &mut BlockNumber) -> Option<BlockRange> {
         if self.view.has_history_of(|_| true)
             || self.head.number.0.abs_diff(swept_in.0) >= BLOCKS_PER_SWEEP_IN_A_BACKFILL
@@ -85,13 +87,14 @@ impl Turn {
         BlockRange::new(created.first.max(self.view.history_end().number.plus(1)), created.last)
     }
 
-    /// A turn stays short under a low rate limit, so that new work never waits behind a long backlog.
+    /// How many items one turn may take. Under a low rate limit it is fewer, so that new work never waits behind a long
+    /// turn.
     pub(super) fn room(&self, cap: u32, per_request: usize) -> usize {
         (cap as usize).min(self.context.orderbook.requests_per_turn().saturating_mul(per_request))
     }
 }
 
-/// Every result is awaited, so that one failure wastes none of the other requests.
+/// Awaits all of `work` before returning any error, so that one failure does not waste the other requests.
 pub async fn all(
     work: impl IntoIterator<Item = impl Future<Output = Result<(), RetryReason>>>,
 ) -> Result<(), RetryReason> {

@@ -22,11 +22,11 @@ pub enum Among {
 #[derive(Clone)]
 pub struct ToVisit {
     pub ids: Vec<EventId>,
-    /// False if `ids` are all that there are.
+    /// True if `ids` is only a selection, because there are too many generators to visit them all.
     pub is_crowded: bool,
 }
 
-/// One handler's way through a crowd. It moves on once a block, however many turns the handler takes.
+/// One handler's position in a crowd. It advances once for each block, however many turns the handler takes.
 #[derive(Default)]
 pub struct Visitor {
     rotation: Rotation,
@@ -34,7 +34,8 @@ pub struct Visitor {
 }
 
 impl Turn {
-    /// The lock is held during the queries, so that changes are taken in in their order.
+    /// Brings the list up to date with the changed rows. The lock is held during the queries, so that changes apply in
+    /// order.
     pub(super) async fn updated_visits(&self) -> Result<MutexGuard<'_, Visits>, RetryReason> {
         let (db, mut visits) = (&self.context.db, self.context.visits().await);
         let (cursor, rows) = match visits.cursor {
@@ -72,12 +73,12 @@ impl Turn {
         Ok(visitor.chosen.insert((self.head, ToVisit { ids, is_crowded: true })).1.clone())
     }
 
-    /// Forgets those of the generators that a reorg has deleted. The caller has failed to find their rows.
+    /// Takes generators whose rows the caller could not find, and forgets those that a reorg has deleted.
     pub(super) async fn forget_deleted(&self, missing: &[EventId]) -> Result<(), RetryReason> {
         if missing.is_empty() {
             return Ok(());
         }
-        // They are looked for again under the lock, because the new branch may have brought them back meanwhile.
+        // Look again under the lock, because the new branch may have brought them back meanwhile.
         let mut visits = self.context.visits().await;
         for id in work::deleted_among(&self.context.db, self.chain, missing).await? {
             visits.remove(&id);

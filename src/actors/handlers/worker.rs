@@ -26,12 +26,12 @@ const LONGEST_REST: Duration = Duration::from_secs(10);
 pub struct Tick;
 
 pub struct Worker<H> {
-    /// Away during a turn and the wait that follows it. Ticks that come meanwhile count as one.
+    /// `None` during a turn, and during the wait after a failed one. Ticks that arrive meanwhile count as one.
     handler: Option<H>,
     ticked: bool,
     last_head: Option<Block>,
     idle_since: Option<Instant>,
-    /// Until when, and the view from which it found nothing to do.
+    /// Set while the handler has nothing to do: until when it rests, the view that it last saw, and what it asked for.
     resting: Option<(WallTime, Arc<ChainView>, Next)>,
     put_off: Option<SpawnHandle>,
     retries: Box<dyn Iterator<Item = Duration>>,
@@ -65,7 +65,7 @@ impl<H: BlockHandler> Worker<H> {
         let Some(head) = view.head else { return };
         if let Some((until, seen, next)) = &self.resting
             && clock::now() < *until
-            // The clock may have been set back since.
+            // Also bound the rest by the monotonic clock, in case the other was set back.
             && self.idle_since.is_some_and(|since| since.elapsed() < LONGEST_REST)
             && !view.has_news_since(seen)
             && (*next != Next::AwaitBlock || view.head == seen.head)
@@ -74,7 +74,7 @@ impl<H: BlockHandler> Worker<H> {
         }
         let too_soon = self.idle_since.map(|since| H::IDLE_SPACING.saturating_sub(since.elapsed()));
         if let Some(wait) = too_soon.filter(|wait| !wait.is_zero() && self.last_head == Some(head)) {
-            // A new head does not wait for this.
+            // Delay the turn until the spacing has passed. A new head does not take this path.
             self.put_off.get_or_insert_with(|| {
                 ctx.run_later(wait, |worker, ctx| {
                     worker.put_off = None;
@@ -95,7 +95,8 @@ impl<H: BlockHandler> Worker<H> {
             let mut views = turn.context.views();
             let result = tokio::select! {
                 result = handler.turn(&turn) => result,
-                // It could no longer write, and may be waiting for a block that is gone.
+                // Abandon the turn when the epoch changes. It could no longer write, and may be waiting for a block
+                // that is gone.
                 _ = views.wait_for(|view| view.epoch != turn.view.epoch) => Err(RetryReason::Stale),
             };
             (result, handler)

@@ -45,8 +45,8 @@ impl Reader {
         Self::filter(self.config.sources.keys().copied())
     }
 
-    /// Fetches the timestamps that the provider left out. Trades, other solvers' settlements and pollers do without:
-    /// trades are many, so only those of our own orders get their time, and later.
+    /// Fetches the block times that the provider left out of the logs. It skips trades, pollers' logs and other
+    /// solvers' settlements. Trades are many, so only those of our own orders get their time, and later.
     pub async fn add_times(&self, lane: Lane, logs: &mut [Log]) -> Result<(), RpcError> {
         let needs_time =
             |log: &&Log| log.address != SETTLEMENT || settlement::is_by_router(log) || log.is::<OrderInvalidated>();

@@ -22,10 +22,10 @@ use crate::{
 pub trait Stream: Sync {
     fn name(&self) -> &'static str;
 
-    /// The contract and the events behind `source`, if it is one of this stream's.
+    /// The contract and the event signatures to fetch for `source`. `None` if this stream does not handle it.
     fn interest(&self, source: Source) -> Option<(Address, &'static [B256])>;
 
-    /// `batch` may hold other streams' logs too.
+    /// Turns this stream's logs into facts. `batch` may hold other streams' logs too.
     fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>>;
 }
 
@@ -33,11 +33,11 @@ pub trait Stream: Sync {
 pub struct Batch {
     pub logs: Vec<Log>,
     pub lane: Lane,
-    /// Every trade of these blocks is among the logs.
+    /// True if the logs include every trade of their blocks, and were not filtered by owner.
     pub has_all_trades: bool,
 }
 
-/// The way to a chain's logs and contracts.
+/// Gives streams access to a chain's logs and contracts.
 pub struct Reader {
     pub config: Arc<ChainConfig>,
     pub rpc: Rpc,
@@ -58,7 +58,8 @@ impl Reader {
         })
     }
 
-    /// Recent enough for a node without an archive, and late enough for whatever the logs speak of.
+    /// The block to read contracts at. It is recent enough for a node without an archive, and not earlier than any of
+    /// the logs.
     pub(super) fn pin(&self, logs: &[Log]) -> Block {
         let newest = (self.pin)();
         logs.iter().rev().find_map(Log::block).filter(|block| block.number > newest.number).unwrap_or(newest)

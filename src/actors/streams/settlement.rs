@@ -117,7 +117,8 @@ async fn flash_loans(reader: &Reader, batch: &Batch) -> Result<Facts, RpcError> 
     Ok(facts)
 }
 
-/// A revert means "not an adapter". A request that fails is an error, so that the blocks are read again.
+/// Finds out which traders are adapters. A revert means that one is not. A failed request is an error, so that the
+/// blocks are read again.
 async fn probe(reader: &Reader, batch: &Batch, traders: &[Address]) -> Result<HashMap<Address, Adapter>, RpcError> {
     let (started, chain) = (Instant::now(), reader.config.name.as_str());
     let calls = traders
@@ -151,7 +152,8 @@ async fn probe(reader: &Reader, batch: &Batch, traders: &[Address]) -> Result<Ha
     Ok(found.into_iter().collect())
 }
 
-/// Any trader can burn all its gas. A clone of a known adapter cannot, so there the node gave up.
+/// Fails if a call to a known adapter ran out of gas. Any other trader might burn its gas, but an adapter cannot, so
+/// the node must have given up.
 async fn refuse_exhausted_adapters(
     reader: &Reader,
     batch: &Batch,

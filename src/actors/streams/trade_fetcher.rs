@@ -18,15 +18,15 @@ use crate::{
     rpc::{Filter, Query, Rpc, RpcError, Scan},
 };
 
-/// A range takes a call and its witnesses.
+/// Fewer blocks are fetched one by one, since a range costs a call plus its witnesses.
 const FEWEST_BLOCKS_FOR_A_RANGE: usize = 4;
-/// Most trades of a range are other people's. These two bound the memory that they take.
+/// Most trades in a range are of no interest to us. These two limits bound the memory that they take.
 const LOGS_PER_RANGE: u64 = 2_000;
 const RANGES_AT_ONCE: usize = 2;
 const FIRST_WIDTH: u64 = 10_000;
 
 pub struct TradeFetcher {
-    /// The blocks that hold about [`LOGS_PER_RANGE`] trades.
+    /// The number of blocks that hold about [`LOGS_PER_RANGE`] trades, going by the last range.
     width: Mutex<u64>,
     turns: Semaphore,
 }
@@ -81,7 +81,8 @@ impl TradeFetcher {
         if !apart.is_empty() {
             trades.extend(rpc.logs_of_blocks(lane, &filter, &apart, anchor.number).await?);
         }
-        // A settlement can be empty, but a short answer is more likely, and old blocks get no second look.
+        // Ask another endpoint about blocks without trades. A settlement can be empty, but an incomplete response is
+        // more likely, and old blocks are never read again.
         for block in unanswered(&trades) {
             trades.extend(rpc.logs(scan(true), &filter, BlockRange::single(block.number)).await?);
         }

@@ -1,4 +1,4 @@
-//! Fills and invalidations, which outrank whatever the orderbook says.
+//! Fills and invalidations. They take precedence over what the orderbook says.
 
 use alloy::{
     primitives::{Address, B256},

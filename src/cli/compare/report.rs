@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::verdict::{Deliberate, Difference, Verdict};
 use crate::cli::terminal::say;
 
-/// JSON is printed at the end, so it lists only this many. As text, each is printed when it is found.
+/// The most differences that the JSON lists, since it is held in memory until the end. Text output has no limit.
 const MOST_LISTED: usize = 1_000;
 
 #[derive(Default, Serialize)]
@@ -72,7 +72,8 @@ impl Report {
         let chain = self.current().chain.clone();
         let only_in = difference.is_one_sided().then_some(if ours.is_null() { "theirs" } else { "ours" });
         let fields = if only_in.is_some() { Vec::new() } else { difference.fields() };
-        // A value can be as long as an order's creator likes. As JSON text it has no control characters.
+        // Shorten the value, since an order's creator controls its length. Printing it as JSON escapes control
+        // characters.
         let shown = |value: &Value| format!("{:.200}", value.to_string());
         if !self.is_json {
             say(format!("{chain} {} {}", table.name, key.escape_debug()));

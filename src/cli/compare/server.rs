@@ -13,7 +13,7 @@ const LONGEST_WAIT_SECONDS: u64 = 120;
 
 pub struct Server {
     remote: Remote,
-    /// Whether to rest after each request for as long as it took, so that the server is busy at most half of the time.
+    /// Whether to pause after each request for as long as it took, so that the server is busy at most half of the time.
     is_spared: bool,
     /// Whether it is the TypeScript indexer, and not a cow-indexer.
     pub is_reference: bool,
@@ -49,7 +49,7 @@ impl Server {
         Ok(status["_meta"]["status"].as_object().into_iter().flatten().filter_map(chain).collect())
     }
 
-    /// The `data` of the answer. A busy or unreachable server is asked again, after the wait that it names.
+    /// Runs a query, and returns its `data`. After a 429 or a server error it retries, and honours `Retry-After`.
     pub async fn ask(&self, query: &str, variables: Value) -> anyhow::Result<Value> {
         let (body, origin, mut attempt) = (json!({ "query": query, "variables": variables }), self.remote.origin(), 0);
         loop {

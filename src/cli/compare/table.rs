@@ -32,7 +32,7 @@ pub struct Table {
     key: &'static str,
     /// An order that is a candidate on one side can be a discrete order on the other, so those count as one table.
     sources: &'static [Source],
-    /// What is also read of a row that differs, from the reference and from a cow-indexer.
+    /// The extra fields that are read for a row that differs: first from the reference, then from a cow-indexer.
     context: [&'static str; 2],
 }
 
@@ -99,7 +99,7 @@ pub static TABLES: [Table; 5] = [
 ];
 
 impl Table {
-    /// An order that has not traded has null or zero amounts, which mean the same.
+    /// The fields that differ. Null and zero count as equal in the executed amounts, since both mean "not traded".
     pub fn differing_fields(&self, ours: &Value, theirs: &Value) -> Vec<&'static str> {
         let is_nothing = |value: &Value| value.is_null() || *value == "0";
         let differs = |field: &&str| {
@@ -121,7 +121,7 @@ impl Table {
         keys: &[String],
     ) -> anyhow::Result<HashMap<String, Value>> {
         let mut rows = HashMap::new();
-        // The first source has the last word, and only it has the context's fields.
+        // Read the first source last, so that its row wins. Only it has the context's fields.
         for (index, source) in self.sources.iter().enumerate().rev() {
             let context = if index == 0 { self.context[usize::from(!server.is_reference)] } else { "" };
             let fields = format!("{} {context}", source.fields);

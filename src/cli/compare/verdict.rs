@@ -1,6 +1,6 @@
-//! Sorts a difference into the deliberate ones of `docs/migrating.md`, those too recent to judge, and the rest.
+//! Classifies a difference as deliberate (see `docs/migrating.md`), too recent to judge, or unexplained.
 //!
-//! A rule asks for the evidence of its case, and explains only the fields that its case can change.
+//! Each rule requires evidence that its case applies, and explains only the fields that this case can change.
 
 use alloy::primitives::U512;
 use serde_json::Value;
@@ -55,7 +55,7 @@ pub enum Verdict {
     Unexplained,
 }
 
-/// What holds for all the rows of a chain.
+/// What the rules need to know about the two servers, for one chain.
 #[derive(Clone, Copy)]
 pub struct Setting {
     /// Whatever happened from this time on, or above this block, may not have reached both sides.

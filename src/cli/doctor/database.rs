@@ -112,7 +112,7 @@ impl Reached {
         ]
     }
 
-    /// The statement that would grant it.
+    /// The statement that would grant the right that the role lacks on the schema, if it lacks one.
     fn missing_right(&self, namespace: &Namespace, creates_tables: bool) -> Option<String> {
         let (name, role) = (&namespace.name, &self.found.role);
         if !namespace.exists {

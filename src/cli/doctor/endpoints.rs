@@ -75,7 +75,7 @@ impl Survey {
         })
     }
 
-    /// An estimate, for the tip of a chain with active orders.
+    /// The estimated calls per month for a synced chain with active orders.
     fn cost_row(&self) -> [String; 7] {
         let config = &self.config;
         let expected = MonthlyCalls::expected(config, self.sockets.iter().any(|socket| socket.subscribes.is_ok()));
@@ -125,7 +125,8 @@ impl Survey {
         }
     }
 
-    /// Gives the estimate, if a backfill can be done.
+    /// Judges whether the endpoints together can index the chain. Returns the estimated cost of a backfill, if one is
+    /// possible.
     fn judge_together(&self, stored: Option<&ChainStatus>, report: &mut Report) -> Option<String> {
         let (config, name, variable) = (&self.config, &self.config.name, self.config.rpc_variable());
         let answering = self.endpoints.iter().filter_map(|endpoint| endpoint.abilities.as_ref().ok());
@@ -179,7 +180,7 @@ impl Survey {
     }
 }
 
-/// A source that is new to the config has no coverage stored yet.
+/// Whether every source is indexed below `block`. One that is new to the config has no stored coverage, and so is not.
 fn holds_all_below(chain: &ChainStatus, config: &ChainConfig, block: BlockNumber) -> bool {
     let coverage = &chain.view.coverage;
     config.sources.iter().filter(|(_, first)| **first < block).all(|(source, _)| {

@@ -1,4 +1,4 @@
-//! Tables of findings, and then what follows from them.
+//! The tables of findings, followed by the warnings and problems.
 
 use std::fmt::{self, Display};
 
@@ -14,19 +14,19 @@ pub struct Report {
 }
 
 impl Report {
-    /// One with no rows is left out.
+    /// Adds a table, unless it has no rows.
     pub fn table<const N: usize>(&mut self, heading: [&str; N], rows: Vec<[String; N]>) {
         if !rows.is_empty() {
             self.tables.push([heading.map(String::from)].into_iter().chain(rows).map(Vec::from).collect());
         }
     }
 
-    /// The indexer would work, but worse than it could.
+    /// Adds a warning: the indexer would work, but worse than it could.
     pub fn warn(&mut self, cause: impl Display) {
         self.warnings.push(cause.to_string());
     }
 
-    /// The indexer would not start, or never become ready.
+    /// Adds a problem: the indexer would not start, or would never become ready.
     pub fn stop(&mut self, cause: impl Display) {
         self.stops.push(cause.to_string());
     }

@@ -15,7 +15,7 @@ pub struct Block {
     pub timestamp: Timestamp,
 }
 
-/// A block whose hash is stored, to find a reorg by.
+/// A block whose hash is stored, so that a reorg can be detected.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct KeptBlock {
     pub block: Block,
@@ -90,7 +90,7 @@ impl BlockSet {
         self.0.overlaps(&(range.first.0..=range.last.0))
     }
 
-    /// Its highest blocks, up to so many, and in up to so many ranges.
+    /// The set's highest blocks: at most `blocks` of them, in at most `ranges` ranges.
     pub fn highest(&self, mut blocks: u64, ranges: usize) -> Self {
         let mut highest = Self::default();
         for range in Vec::from_iter(self.ranges()).into_iter().rev().take(ranges) {
@@ -102,7 +102,7 @@ impl BlockSet {
         highest
     }
 
-    /// From its lowest block to its highest.
+    /// The range from the set's lowest block to its highest.
     pub fn hull(&self) -> Option<BlockRange> {
         BlockRange::new(self.ranges().next()?.first, self.ranges().last()?.last)
     }
@@ -161,12 +161,12 @@ pub struct SourceCoverage {
     pub blocks: BlockSet,
 }
 
-/// What is indexed of each configured source. Whatever is not is work.
+/// The indexed blocks of each configured source. All other blocks are still to be scanned.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Coverage(pub BTreeMap<Source, SourceCoverage>);
 
 impl Coverage {
-    /// Keeps what is indexed of the sources that stay.
+    /// Sets the sources and their first blocks. A source that was configured before keeps its indexed blocks.
     pub fn configure(&mut self, first_blocks: &BTreeMap<Source, BlockNumber>) {
         let configured = first_blocks.iter().map(|(&source, &first_block)| {
             let blocks = self.0.remove(&source).map(|known| known.blocks).unwrap_or_default();

@@ -13,7 +13,7 @@ pub const SETTLEMENT: Address = address!("9008D19f58AAbD9eD0D60971565AA8510560ab
 pub const MULTICALL: Address = address!("cA11bde05977b3631167028862bE2a173976CA11");
 pub const FLASH_LOAN_ROUTER: Address = address!("9da8B48441583a2b93e2eF8213aAD0EC0b392C69");
 
-/// Decodes as Solidity does. Offsets may overlap, so a short input can describe a huge value.
+/// Decodes as Solidity does, with a memory limit. Offsets may overlap, so a short input can describe a huge value.
 pub const LIKE_SOLIDITY: AbiDecoderConfig = AbiDecoderConfig::new().validate(true).memory_limit(32 << 20);
 
 sol! {

@@ -50,12 +50,13 @@ pub fn type_of(handlers: &Handlers, handler: Address) -> OrderType {
     handlers.get(&handler).copied().unwrap_or(OrderType::UNKNOWN)
 }
 
-/// ComposableCoW's logs, sorted and with timestamps. Handlers' constants are left to fill in.
+/// Turns ComposableCoW's logs into facts. The logs must be sorted and have timestamps. The caller fills in the
+/// handlers' constants.
 pub fn generators(chain: ChainId, handlers: &Handlers, logs: &[Log]) -> Facts {
     let mut facts = Facts::default();
     let same_position =
         |a: &Log, b: &Log| (a.block_number, a.tx_index, a.log_index) == (b.block_number, b.tx_index, b.log_index);
-    // Some providers give different logs the same index.
+    // Some providers give different logs the same index, so number those to keep their ids distinct.
     for (twin, log) in logs.chunk_by(same_position).flat_map(|twins| twins.iter().enumerate()) {
         let Some(block) = log.block() else { continue };
         let id = EventId::new(chain, block.number, block.timestamp, log.tx_index, log.log_index);
@@ -99,7 +100,7 @@ pub fn generators(chain: ChainId, handlers: &Handlers, logs: &[Log]) -> Facts {
     facts
 }
 
-/// The shed factories' logs, with timestamps.
+/// Turns the shed factories' logs into facts. The logs must have timestamps.
 pub fn sheds<'a>(logs: impl IntoIterator<Item = &'a Log>) -> Facts {
     let mut facts = Facts::default();
     for log in logs {
@@ -117,7 +118,7 @@ pub fn sheds<'a>(logs: impl IntoIterator<Item = &'a Log>) -> Facts {
     facts
 }
 
-/// The settlement contract's logs.
+/// Turns the settlement contract's logs into facts.
 pub fn trades<'a>(logs: impl IntoIterator<Item = &'a Log>) -> Facts {
     let mut facts = Facts::default();
     for log in logs {

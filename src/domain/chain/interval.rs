@@ -14,7 +14,7 @@ pub fn mean_interval(earlier: Block, later: Block) -> Option<Duration> {
     (blocks >= FEWEST_BLOCKS && time >= SHORTEST_SAMPLE).then(|| time.div_f64(blocks as f64))
 }
 
-/// Takes every new head, and gives a measurement whenever enough of them have passed.
+/// Is given every new head, and returns a measurement whenever enough of them have passed.
 #[derive(Default)]
 pub struct IntervalMeter {
     sample_start: Option<Block>,

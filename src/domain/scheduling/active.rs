@@ -1,14 +1,14 @@
 //! The active generators, and which of them a handler visits in a block.
 //!
-//! Normally a handler visits them all. But anyone can create thousands of orders that stay active for years, so in a
-//! crowd it visits a bounded number, in four equal shares:
+//! Normally a handler visits them all. But anyone can create thousands of orders that stay active for years. When there
+//! are too many (a *crowd*), the handler visits a bounded number, in four equal shares:
 //!
 //! - the newest generators;
 //! - those that changed last;
-//! - one generator of each of the next owners, so that an owner with many delays nobody with few;
+//! - one generator of each of the next owners, so that an owner with many does not delay those with few;
 //! - the next generators of a rotation through all, so that each gets its turn.
 //!
-//! A generator that never changes drops out of the first two shares, and is then visited less and less as the crowd grows.
+//! A generator that never changes drops out of the first two shares, and is then visited less often as the crowd grows.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
@@ -21,12 +21,12 @@ use crate::domain::ids::{BlockNumber, EventId};
 
 /// Beyond this many, those that changed longest ago are forgotten until the rotation through all finds them again.
 pub const MOST_REMEMBERED: usize = 100_000;
-/// Up to this many are no crowd, however few a handler may visit in one turn.
+/// Up to this many generators never count as a crowd, however low the handler's cap is.
 const SMALLEST_CROWD: usize = 200;
 const SMALLEST_SHARE: usize = 40;
 /// One owner has at most this many places among the newest, and among those that changed last.
 const PLACES_PER_OWNER: usize = 5;
-/// For each of those places, this many generators are looked at before it is left empty.
+/// Bounds the search for a share: at most this many generators are looked at for each of its places.
 const CANDIDATES_PER_PLACE: usize = 50;
 
 /// The position of a change in the order of all changes: a row's `updatedAtBlock` and its revision.
@@ -70,7 +70,7 @@ pub struct Group {
 }
 
 impl Group {
-    /// Adds the generator, or moves it up for its new change.
+    /// Adds the generator, or records its latest change.
     pub fn insert(&mut self, row: &GeneratorRow) {
         self.remove(&row.event_id);
         self.members.insert(row.event_id.clone(), (row.owner, row.cursor()));
@@ -106,7 +106,8 @@ impl Group {
         (size > largest_uncrowded).then(|| (cap * largest_uncrowded / size / 4).max(SMALLEST_SHARE))
     }
 
-    /// The first three shares. The caller adds the fourth from the database, which forgets nobody.
+    /// Chooses the first three shares. The caller reads the fourth from the database, which also has the forgotten
+    /// generators.
     pub fn choose(&self, share: usize, rotation: &mut Rotation) -> Vec<EventId> {
         let newest = self.fill_places(self.members.keys().rev(), share);
         let last_changed = self.fill_places(self.by_change.iter().rev().map(|(_, id)| id), share);

@@ -18,14 +18,15 @@ use crate::domain::{
     },
 };
 
-/// A generator whose order opens within this time is urgent, and is checked every so many blocks.
+/// A generator whose order opens within `SOON` is checked every `URGENT_BLOCKS` blocks. The others are checked every
+/// `OTHERS_EVERY`.
 const SOON: Duration = Duration::from_secs(3_600);
 const URGENT_BLOCKS: u64 = 2;
 const OTHERS_EVERY: Duration = Duration::from_secs(240);
 /// Each costly check doubles the wait for the next, up to this many times.
 const MOST_STRIKES: u32 = 8;
 const COSTLY_PER_TURN: usize = 4;
-/// First checks go in small batches, so that a new order does not wait long behind a flood's.
+/// First checks go in small batches, so that a new order does not wait long behind a flood of others.
 const NEW_PER_TURN: usize = 250;
 const NEW_PER_OWNER: usize = 100;
 /// A batch of first checks is chosen among this many of the newest.
@@ -38,7 +39,7 @@ const MOST_WITH_CALLS: usize = 4_000;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CostClass {
     New,
-    /// Its last check cost no more than any other's.
+    /// The generator's last check had no unusual cost.
     Proven,
     Costly,
 }
@@ -49,11 +50,12 @@ pub struct CheckScheduler {
     entries: HashMap<EventId, Entry>,
     /// The generators that have had no check yet.
     unchecked: BTreeSet<EventId>,
-    /// The last few whose check asked the orderbook. In a crowd, their next turn would come too late for its response.
+    /// The last few generators whose check waits for the orderbook. They are always candidates, because in a crowd
+    /// their next turn would come long after the response.
     awaiting_orderbook: VecDeque<EventId>,
     /// The calls of recent checks, which the next check of the same generator is likely to need too.
     calls: HashMap<EventId, Vec<Call>>,
-    /// How long the generators that have ended were watched, until that is written.
+    /// The final observations of generators that have ended, which are still to be written.
     last_observations: Vec<Observation>,
 }
 
@@ -62,16 +64,16 @@ pub struct Entry {
     owner: Address,
     /// The block and time of its last check.
     checked: Option<(BlockNumber, Timestamp)>,
-    /// Its costly checks in a row. `None` before its first check.
+    /// The number of consecutive costly checks. `None` before the first check.
     strikes: Option<u32>,
     opens_at: Timestamp,
-    /// Set only while the entry is out for a check.
+    /// The calls that the last check needed. Filled in only while the entry is out for a check.
     pub calls: Vec<Call>,
     history: CheckHistory,
 }
 
 impl CheckScheduler {
-    /// What was seen in another epoch may have been on a lost branch.
+    /// Switches to `epoch`. If it is new, earlier checks are forgotten, since they may have seen a branch that is gone.
     pub fn enter(&mut self, epoch: Epoch) {
         if std::mem::replace(&mut self.epoch, epoch) != epoch {
             self.last_observations.clear();
@@ -82,7 +84,7 @@ impl CheckScheduler {
         }
     }
 
-    /// Does nothing if the generator is known.
+    /// Adds a generator, unless it is already known.
     pub fn insert(&mut self, id: &EventId, owner: Address) {
         if !self.entries.contains_key(id) {
             self.entries.insert(id.clone(), Entry { owner, ..Entry::default() });
@@ -130,7 +132,7 @@ impl CheckScheduler {
         due.into_iter().take(limit).map(|(_, (id, entry))| (id.clone(), with_calls(id, entry))).collect()
     }
 
-    /// Takes back the entries that were checked in `epoch`.
+    /// Stores the entries after their check. If the epoch has changed meanwhile, they are dropped.
     pub fn put_back(&mut self, epoch: Epoch, entries: HashMap<EventId, Entry>) {
         if epoch != self.epoch {
             return;
@@ -161,7 +163,8 @@ impl Entry {
         }
     }
 
-    /// Time is cut into rounds that are the same for all, so that those who are due share a request.
+    /// Whether a new round has begun since the last check. All generators have the same rounds, so that they share
+    /// requests.
     fn is_due(&self, head: Block) -> bool {
         let Some((block, time)) = self.checked else { return true };
         let (blocks, seconds) = (URGENT_BLOCKS << self.strikes.unwrap_or(0), OTHERS_EVERY.as_secs());
@@ -170,7 +173,7 @@ impl Entry {
         head.number.0 / blocks > block.0 / blocks && (is_urgent || head.timestamp.0 / seconds > time.0 / seconds)
     }
 
-    /// Takes in a check. Gives what is to be written of it, if anything.
+    /// Records a check. Returns the observation to store, if there is one.
     pub fn note(
         &mut self,
         subject: &GeneratorToCheck,

@@ -1,4 +1,4 @@
-//! When a backlog should be gone, going by how much has been done of late.
+//! Estimates when a backlog will be finished, from the recent rate of progress.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -13,12 +13,13 @@ pub struct Backlog {
     pub left: u64,
 }
 
-/// How much had been done by each time.
+/// Recent readings of the amount of work done, each with its time.
 #[derive(Default)]
 pub struct Forecast(VecDeque<(WallTime, u64)>);
 
 impl Forecast {
-    /// `None` until it has been seen to move. Work that turns up on the way does not count against the pace.
+    /// Records a reading and estimates the time left. `None` until progress has been seen. New work that appears
+    /// meanwhile does not lower the measured rate.
     pub fn time_left(&mut self, now: WallTime, Backlog { done, left }: Backlog) -> Option<Duration> {
         let Self(readings) = self;
         if left == 0 {

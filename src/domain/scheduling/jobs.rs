@@ -12,26 +12,26 @@ use crate::domain::{
 };
 
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
-/// An order is asked about at least this often until it has been asked about in vain for half an hour.
+/// The longest wait between requests for an order, until it has been asked about for half an hour without a change.
 const USUAL_LONGEST_WAIT: Duration = Duration::from_secs(55);
-/// From then on the wait is this share of the time in which nothing has changed. Orders that nobody posts cost nothing
-/// to create, and would otherwise use up the orderbook's allowance.
+/// After that, the wait is 1/32 of the time without a change. Orders that nobody posts cost nothing to create, and
+/// would otherwise use up the orderbook's rate limit.
 const FRUITLESS_SHARE: u32 = 32;
 const LONGEST_WAIT: Duration = Duration::from_secs(900);
-/// For an order that can no longer trade, and that the orderbook keeps open until its `validTo`.
+/// The longest wait for an order that can no longer trade, but that the orderbook keeps open until its `validTo`.
 const LONGEST_WAIT_WHEN_DEAD: Duration = Duration::from_secs(3_600);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Job {
     pub order_uid: OrderUid,
     pub queue: Option<Queue>,
-    /// When to ask next, in the queues that are asked by UID again and again.
+    /// When to ask next. It is set in the queues whose orders are asked about by UID.
     pub due_at: Option<WallTime>,
-    /// In the other queues, an answer counts only if it was asked for from this time on.
+    /// In the queues that an owner's history answers, a response counts only if it was requested at or after this time.
     pub counts_from: Option<Timestamp>,
     /// When to derive the part again, because its window opens or closes.
     pub wake_at: Option<Timestamp>,
-    /// That waits until trades are indexed from this block on.
+    /// If set, the wake-up also waits until trades are indexed from this block on.
     pub wake_from: Option<BlockNumber>,
     /// When the orderbook last answered.
     pub looked_at: Option<WallTime>,
@@ -39,13 +39,13 @@ pub struct Job {
     pub changed_at: Option<WallTime>,
     /// The first answer since that change.
     pub first_looked_at: Option<WallTime>,
-    /// A copy from the part, which spares whoever asks a read of it.
+    /// A copy from the part, so that handlers need not load the part.
     pub book_fetched_at: Option<WallTime>,
-    /// A copy from the part, likewise.
+    /// Also a copy from the part.
     pub creation_date: Timestamp,
 }
 
-/// Where a job waits for the orderbook.
+/// Why a job waits for the orderbook, which decides the handler that takes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Queue {
@@ -77,7 +77,7 @@ impl Job {
         (self.looked_at, self.due_at) = (Some(now), None);
     }
 
-    /// Has the orderbook asked at once.
+    /// Makes the next request due at once.
     pub fn hurry(&mut self) {
         self.due_at = Some(WallTime(0));
     }
@@ -88,7 +88,7 @@ impl Job {
     }
 }
 
-/// The job that follows `part.job`, now that the part has been derived. `None` if the part is finished.
+/// The part's next job, given its last one in `part.job` and its newly derived row. `None` if the part is finished.
 pub fn next_job(part: &Part, has_changed: bool, parent: Parent, clock: &Clock, now: WallTime) -> Option<Job> {
     let last = part.job.unwrap_or_default();
     let (changed_at, first_looked_at) = match has_changed {
@@ -97,7 +97,7 @@ pub fn next_job(part: &Part, has_changed: bool, parent: Parent, clock: &Clock, n
     };
     let job = Job { looked_at: last.looked_at, changed_at, first_looked_at, ..Job::idle(part) };
     let mut job = with_queue(job, part, parent, clock, now);
-    // A request that is owed stays owed until it is answered.
+    // Never postpone a request that is already scheduled in the same queue.
     if let (Some(due_at), Some(owed)) = (&mut job.due_at, last.due_at.filter(|_| last.queue == job.queue)) {
         *due_at = owed.min(*due_at);
     }
@@ -165,7 +165,8 @@ fn with_queue(job: Job, part: &Part, parent: Parent, clock: &Clock, now: WallTim
     Job { due_at: Some(due_at), ..job }
 }
 
-/// A quarter of the time since the last change, within bounds. An order that changed 20 s ago waits 5 s.
+/// The wait before the next request: a quarter of the time since the last change, within bounds. For example, an order
+/// that changed 20 s ago waits 5 s.
 fn wait(job: &Job, part: &Part, parent: Parent, clock: &Clock) -> Duration {
     let since = |earlier: Option<WallTime>| job.looked_at.zip(earlier).map(|(a, b)| a.since(b)).unwrap_or_default();
     // An orderbook that is behind usually catches up soon, however old the trade that it lacks.
@@ -194,7 +195,7 @@ mod tests {
         },
     };
 
-    /// The orderbook first answered at `first`, and last at `time`.
+    /// The part's job, when the orderbook first answered at `first` and last at `time`.
     fn job_after(part: Part, first: u64, time: u64) -> Option<Job> {
         let job = Job { looked_at: Some(WallTime(time)), first_looked_at: Some(WallTime(first)), ..Job::default() };
         let part = part::derive(Part { job: Some(job), ..part }, Parent::default(), &at(time));

@@ -1,4 +1,4 @@
-//! Which of the waiting work goes first. Owners take turns, so one with a great deal delays nobody else's.
+//! Decides which waiting work goes first. Owners take turns, so that one with much work does not delay the others.
 
 use std::{cmp::Reverse, collections::HashMap, time::Duration};
 
@@ -14,18 +14,18 @@ use crate::domain::{
     scheduling::jobs::{Job, Queue},
 };
 
-/// Generators in one turn that are expensive to poll.
+/// The most generators in one turn that are expensive to poll.
 const EXPENSIVE_PER_TURN: usize = 4;
-/// An owner's generators in one turn that were never polled, and so may turn out to be expensive.
+/// The most generators of one owner in a turn that were never polled, and so may turn out to be expensive.
 const NEW_PER_OWNER: usize = 16;
-/// A generator whose authorisation is checked at least this often has `lastCheckBlock` written.
+/// Even when nothing has changed, a read is stored after this many blocks, to keep `lastCheckBlock` current.
 const RECORD_EVERY_BLOCKS: u64 = 100;
 /// An order that opened or changed this recently is live work.
 const FRESH_FOR: Duration = Duration::from_secs(120);
-/// Orders wait for their owner's history if that is being read anyway, unless it is long or keeps failing.
+/// Orders wait for their owner's history if that is being read anyway, but only for this many page requests.
 const PAGES_WORTH_WAITING_FOR: u64 = 3;
 
-/// Each item with the number of its owner's that come before it.
+/// Numbers each item by how many earlier items have the same owner. Sorting by that number makes owners take turns.
 pub(super) fn in_turns<T>(items: Vec<T>, owner: impl Fn(&T) -> Address) -> Vec<(usize, T)> {
     let mut counts = HashMap::<_, usize>::new();
     let numbered = |item| (*counts.entry(owner(&item)).and_modify(|count| *count += 1).or_default(), item);
@@ -51,23 +51,23 @@ pub fn choose_polls(mut due: Vec<DuePoll>, limit: usize) -> Vec<EventId> {
     due.into_iter().take(limit).map(|(_, poll)| poll.event_id).collect()
 }
 
-/// What is stored of a generator's checks.
+/// What is stored about a generator's authorisation, for deciding whether a new read is worth storing.
 pub struct LastCheck {
     pub stretch: Option<AuthorisationPeriod>,
     pub check_after: Option<Timestamp>,
     pub last_valid_to: Timestamp,
-    /// Its precomputed orders under the start in force.
+    /// The generator's precomputed orders under its current start time.
     pub segment: Option<PartRange>,
     pub cadence: Option<Cadence>,
 }
 
 impl LastCheck {
-    /// Most reads find what the last one did, and are not worth a write.
+    /// Whether `read` must be stored. Most reads find the same as the last one, and need not be.
     pub fn is_outdated_by(&self, read: &Authorisation, is_active: bool) -> bool {
         let Some(last) = self.stretch.filter(|last| last.agrees_with(read)) else { return true };
         let time = read.block_timestamp;
         let overdue = read.block_number.since(last.last_block) >= RECORD_EVERY_BLOCKS;
-        // Unless a read follows the close of each window, a later removal would seem to have cut it.
+        // Store a read after each window closes. Otherwise a later removal would seem to have cut that window short.
         let has_closed =
             (last.last_at..time).contains(&self.last_valid_to) || self.closed(time) > self.closed(last.last_at);
         self.check_after.is_some_and(|after| time > after) || is_active && (overdue || has_closed)
@@ -84,8 +84,8 @@ impl Job {
         self.looked_at.is_none() || self.changed_at.is_some_and(|time| now.since(time) < FRESH_FOR)
     }
 
-    /// Whether this is only a routine request about an order in which nothing has happened of late. One that was hurried
-    /// or whose window has just closed is due sooner after its last answer than a routine one.
+    /// Whether this is a routine request about an order that has not changed lately. An order that was hurried, or
+    /// whose window has just closed, has a shorter wait and so does not count.
     pub fn is_quiet(&self, now: WallTime) -> bool {
         let wait = self.due_at.zip(self.looked_at).map(|(due_at, looked_at)| due_at.since(looked_at));
         !self.is_fresh(now) && wait.is_some_and(|wait| wait >= FRESH_FOR / 4)
@@ -97,7 +97,7 @@ impl Job {
     }
 }
 
-/// Orders that can still trade go first, and each owner's begin with its newest unasked one.
+/// Sorts jobs by priority. Orders that can still trade go first, and each owner's begin with its newest unasked order.
 pub fn rank_jobs(mut due: Vec<Job>) -> Vec<Job> {
     let unasked = |job: &Job| job.due_at.filter(|_| job.looked_at.is_none());
     due.sort_by_key(|job| (Reverse(unasked(job)), job.due_at, job.order_uid));
@@ -137,7 +137,7 @@ impl WantedOwner {
     }
 }
 
-/// Each owner once, for its most urgent reason, and among equals the one that has waited longest first.
+/// Keeps each owner once, with its most urgent reason. Sorts by urgency, and then by who has waited longest.
 pub fn rank_owners(mut wanted: Vec<WantedOwner>) -> Vec<WantedOwner> {
     wanted.sort_by_key(|wanted| (wanted.owner(), wanted.reason));
     wanted.dedup_by_key(|wanted| wanted.owner());
@@ -149,7 +149,7 @@ pub fn rank_owners(mut wanted: Vec<WantedOwner>) -> Vec<WantedOwner> {
 pub struct UnaskedOwner {
     pub record: OwnerRecord,
     pub orders: u64,
-    /// One of its generators needs its history anyway.
+    /// Whether one of the owner's generators needs its history anyway.
     pub wants_history: bool,
 }
 
@@ -158,8 +158,8 @@ impl UnaskedOwner {
         self.record.read.running.map_or(0, |pass| pass.pages)
     }
 
-    /// Whether another page of its history is likely to take fewer requests than asking by UID. With each page the bar
-    /// rises, which ends the reading of a vast history.
+    /// Whether reading the owner's history is likely to take fewer requests than asking by UID. The threshold rises
+    /// with each page read, so that we give up on a very long history.
     pub fn is_cheaper_by_account(&self) -> bool {
         self.orders > UIDS_PER_REQUEST as u64 * (1 + self.pages())
     }

@@ -8,13 +8,13 @@ use super::{
 };
 use crate::domain::ids::EventId;
 
-/// It is loaded once, and then follows the rows that change, so a block costs nothing for the generators that do not.
+/// The active generators. The list is loaded once and then updated from changed rows, so unchanged ones cost nothing.
 #[derive(Default)]
 pub struct Visits {
-    /// The last change that was taken in. `None` before the first load.
+    /// The last change that was applied. `None` before the first load.
     pub cursor: Option<ChangeCursor>,
     pub active: Group,
-    /// A group of their own, so that a crowd of other generators does not slow their polls.
+    /// The polled generators are a separate group, so that a crowd of other generators does not slow their polls.
     pub polled: Group,
     pub never_polled: BTreeSet<EventId>,
     pub checks: CheckScheduler,
@@ -47,7 +47,7 @@ impl Visits {
         }
     }
 
-    /// For a generator that has ended, or whose row a reorg has deleted.
+    /// Forgets a generator that has ended, or whose row a reorg has deleted.
     pub fn remove(&mut self, id: &EventId) {
         self.active.remove(id);
         self.polled.remove(id);

@@ -16,10 +16,10 @@ use crate::{
     webhook,
 };
 
-/// Enough for the longest list of owners.
+/// The limit on a request's body, which is enough for the longest list of owners.
 const BODY_BYTES: usize = 64 << 20;
 
-/// An empty body counts as `{}`.
+/// Reads a JSON body. An empty one counts as `{}`.
 pub async fn read<T: DeserializeOwned>(body: web::Payload) -> Result<T> {
     let too_large =
         |_| ErrorBadRequest(format!("over the limit on the body's size, which is {} MiB", BODY_BYTES >> 20));
@@ -173,7 +173,7 @@ impl NumberOrText {
         self.as_number().ok_or_else(|| ErrorBadRequest(format!("\"{:.100}\" is not a sequence", self.to_string())))
     }
 
-    /// A count of milliseconds would lie far in the future, and replay nothing.
+    /// Refuse a time in milliseconds, which would lie far in the future and replay nothing.
     fn as_time(&self) -> Result<Timestamp> {
         let text = self.to_string();
         let time = self.as_number().map(Timestamp).or(humantime::parse_rfc3339_weak(text.trim()).ok().map(Into::into));

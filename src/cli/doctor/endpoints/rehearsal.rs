@@ -43,7 +43,7 @@ async fn connect(config: &Arc<ChainConfig>) -> anyhow::Result<(Reader, Block)> {
 
 async fn follow(config: &Arc<ChainConfig>) -> anyhow::Result<()> {
     let (reader, head) = connect(config).await?;
-    // The head itself may be replaced while we ask about it.
+    // Use a slightly older block, because the head may be reorged while we ask about it.
     let recent = reader.rpc.block(Lane::Live, head.number.minus(2)).await?;
     reader.rpc.logs_of_blocks(Lane::Live, &reader.everything(), &[recent], head.number).await?;
     reader.rpc.headers_by_hash(Lane::Live, &[recent.hash]).await?;
