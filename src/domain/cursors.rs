@@ -1,4 +1,4 @@
-//! Where a chain's cursors go on from after its database has lost commits, as in a restore or a failover.
+//! Where a chain's cursors continue after its database has lost commits, as in a restore or a failover.
 //!
 //! Readers have seen values that the database no longer knows of. If we issued those again, a receiver would drop a new
 //! event as a repeat, and a reader who polls from its last value would miss changes. So each cursor skips past the
@@ -30,7 +30,8 @@ pub struct Cursors {
 }
 
 impl Cursors {
-    /// `stored` is the head that the database has, and `current` the chain's real head.
+    /// The cursors to continue from. `stored` is the head that the database has, and `current` is the chain's real
+    /// head.
     pub fn after_loss(self, stored: Option<Block>, current: Block) -> Self {
         let lost = stored.map_or(Duration::ZERO, |stored| current.timestamp.since(stored.timestamp));
         let commits = most_commits_in(lost);
@@ -55,7 +56,7 @@ pub fn most_commits_in(time: Duration) -> u64 {
     BURST_COMMITS * seconds.min(BURST_SECONDS) + seconds.saturating_sub(BURST_SECONDS)
 }
 
-/// A guess at the chain's head, for when no node answers. `age` is that of the `stored` head.
+/// Estimates the chain's head, for when no node answers. `age` is that of the `stored` head.
 pub fn estimated_head(stored: Block, age: Duration, block_time: Duration) -> Block {
     let blocks = age.div_duration_f64(block_time) as u64;
     Block { number: stored.number.plus(blocks), timestamp: stored.timestamp.plus(age), ..stored }

@@ -63,7 +63,7 @@ facts! {
     enrichments: Enrichment,
     registrations: FundingSchedule,
     funding_events: FundingEvent,
-    /// The blocks of those two. A time may be zero.
+    /// The blocks of the registrations and the funding events. A block's time may be zero.
     funding_blocks: Block,
     observations: Observation,
     token_reads: TokenRead,
@@ -79,7 +79,7 @@ impl Facts {
 #[derive(Clone, Copy, Debug)]
 pub struct Head {
     pub block: Block,
-    /// Nobody watched the blocks before this one as they came: they count as history.
+    /// Whether the blocks before this one were missed, as after downtime. They then count as history.
     pub after_gap: bool,
 }
 
@@ -87,7 +87,7 @@ pub struct Head {
 pub struct Covered {
     pub source: Source,
     pub range: BlockRange,
-    /// Set when the logs were filtered by owner. The range counts only if these are all that matter.
+    /// Set if the logs were filtered by owner. The range then counts as covered only if no relevant owner was left out.
     pub owners: Option<Vec<Address>>,
 }
 
@@ -98,12 +98,12 @@ pub struct OwnerScan {
     pub range: BlockRange,
 }
 
-/// A change to the blocks that are owed a second look.
+/// A change to the sets of blocks that must be read a second time.
 #[derive(Clone, Copy, Debug)]
 pub enum Recheck {
-    /// Read before it was final.
+    /// The blocks were read before they were final.
     Unverified(BlockRange),
-    /// Read from a node that may not have had it yet.
+    /// The blocks were read from a node that may not have had them yet.
     Doubtful(BlockRange),
     Rechecked(BlockRange),
     Verified(BlockRange),
@@ -201,7 +201,8 @@ pub struct Trade {
 }
 
 impl Trade {
-    /// What tells it from the order's other trades. The index alone will not do, because some providers repeat it.
+    /// Identifies the trade among the order's trades. The log index alone is not enough, because some providers repeat
+    /// it.
     pub fn log(&self) -> (BlockNumber, u64, B256) {
         (self.block_number, self.log_index, self.tx_hash)
     }
@@ -235,7 +236,7 @@ pub struct Poll {
     pub never: Option<String>,
     pub exhausted: bool,
     pub order: Option<Terms>,
-    /// What that order sells and buys.
+    /// The sell token and the buy token of `order`.
     pub tokens: Option<[Address; 2]>,
 }
 
@@ -246,7 +247,7 @@ pub struct SignedOrder {
     pub hash: B256,
     pub created_at: Timestamp,
     pub created_at_is_estimate: bool,
-    /// What it sells and buys, unless it comes from an old stored copy.
+    /// The sell token and the buy token. An old cached copy lacks them.
     pub tokens: Option<[Address; 2]>,
 }
 
@@ -258,18 +259,18 @@ impl SignedOrder {
     }
 }
 
-/// The orderbook's word on one UID.
+/// The orderbook's response for one UID.
 #[derive(Clone, Copy, Debug)]
 pub struct Answer {
     pub order_uid: OrderUid,
-    /// `None` when it was asked and does not have the order.
+    /// `None` if the orderbook does not have the order.
     pub progress: Option<Progress>,
     pub details: Option<Details>,
     pub trusted: bool,
     pub route: AnswerSource,
-    /// The chain's time when the question went out.
+    /// The chain's time when the request was sent.
     pub asked_at: Timestamp,
-    /// When the orderbook was asked for what this says.
+    /// When this response was requested from the orderbook. For a cached one, that is earlier than `asked_at`.
     pub fetched_at: WallTime,
 }
 
@@ -303,9 +304,9 @@ impl Answer {
 pub enum AnswerSource {
     ByUids,
     Account,
-    /// Served in the orderbook's place. Unless it is trusted, the question stays open.
+    /// Served from the cache. Unless it is trusted, the orderbook must still be asked.
     Cache,
-    /// The orderbook has the order and could not show it. This only puts the next look off.
+    /// The orderbook has the order but could not return it. This only postpones the next request.
     Unrenderable,
 }
 
@@ -319,16 +320,17 @@ pub struct OwnerRead {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Pass {
-    /// The head when the first page was asked for. Zero for a pass that `cow_cache` handed over.
+    /// The head when the first page was requested. Zero for a pass that was resumed from `cow_cache`.
     pub began_block: BlockNumber,
     pub began_at: Timestamp,
-    /// It may stop at orders created before this.
+    /// The pass may stop at orders created before this time.
     pub back_to: Timestamp,
     pub next_offset: u64,
     pub pages: u64,
-    /// Each makes the next page smaller, in case size was the cause.
+    /// Failed requests make the next page smaller, in case its size was the cause.
     pub failures: u32,
-    /// It met orders that could not be read or were not kept, so an order that it lacks may still exist.
+    /// Whether the pass met orders that could not be read or were not kept. An order that it lacks may then still
+    /// exist.
     pub has_holes: bool,
     pub newest_order_at: Timestamp,
 }

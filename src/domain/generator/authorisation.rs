@@ -1,7 +1,7 @@
 //! When a generator was authorised, and under which start time.
 //!
-//! `remove` emits no event, and neither does a creation that is not dispatched. So a generator can end, return and
-//! restart unannounced, and its history is pieced together from reads of the contract and from its orders.
+//! `remove` emits no event, and neither does a creation with `dispatch` off. So a generator can end, return and restart
+//! without any log, and we piece its history together from reads of the contract and from its orders.
 
 use alloy::primitives::{B256, U256};
 use serde::{Deserialize, Serialize};
@@ -16,11 +16,12 @@ use crate::domain::{
 /// An owner can change an order in every block. Only this many of the latest changes are remembered.
 const MOST_CHANGES: usize = 64;
 
-/// A run of reads that all found the same.
+/// Consecutive reads of the contract that all gave the same result.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct AuthorisationPeriod {
     pub authorised: bool,
-    /// What the cabinet held, for a generator that takes its start from there.
+    /// The start time in the cabinet (ComposableCoW's storage for each order), for a generator that takes its start
+    /// from there.
     pub start: Option<Amount>,
     pub first_block: BlockNumber,
     pub first_at: Timestamp,
@@ -34,7 +35,7 @@ impl AuthorisationPeriod {
     }
 }
 
-/// When the first and the last of a run of posted or filled orders opened.
+/// A run of posted or filled orders, given as the times at which the first and the last of them opened.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ObservedOrders {
     pub first_at: Timestamp,
@@ -53,36 +54,37 @@ pub enum LapseCause {
     Removed,
     CreatedAgain,
     RootReplaced,
-    /// It went on under another start time.
+    /// The generator continued under another start time.
     Restarted,
 }
 
-/// A time without authorisation. Where no event marks its beginning, that is only known to lie between two times.
+/// A time without authorisation. If no event marks its beginning, we only know that it began between `after` and `by`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UnauthorisedPeriod {
     pub cause: LapseCause,
-    /// It counts as authorised up to and including this time.
+    /// The generator counts as authorised up to and including this time.
     pub after: Timestamp,
-    /// It was no longer authorised at this time.
+    /// The generator was no longer authorised at this time.
     pub by: Timestamp,
-    /// It was authorised again at this time.
+    /// When the generator was authorised again, if it was.
     pub until: Option<Timestamp>,
 }
 
 impl UnauthorisedPeriod {
-    /// Whether a window that closes at `valid_to` closes in this lapse.
+    /// Whether a window that closes at `valid_to` closes within this period.
     pub fn cuts(&self, valid_to: Timestamp) -> bool {
         valid_to > self.after && self.until.is_none_or(|until| valid_to < until)
     }
 }
 
-/// A start time that was in force, and when it is known to have been.
+/// A start time, and the span in which it is known to have been in force.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Start {
     pub time: U256,
     pub first_seen: Timestamp,
     pub last_seen: Timestamp,
-    /// Only its orders speak for it, and the earliest of them is taken for its first.
+    /// True if no read gave this start. It is then inferred from orders, by assuming that the earliest one was the
+    /// first part.
     pub inferred: bool,
 }
 
@@ -90,14 +92,14 @@ pub struct Start {
 pub struct Authorisations {
     pub stretches: Vec<AuthorisationPeriod>,
     pub sightings: Vec<ObservedOrders>,
-    /// For a Merkle leaf, the times under other roots.
+    /// For a Merkle leaf, the periods in which its owner had set another root.
     pub root_lapses: Vec<UnauthorisedPeriod>,
-    /// When an event created the same order again. From then on the contract speaks of that one.
+    /// When an event created the same order again. From then on, the contract's state describes the newer generator.
     pub replaced_at: Option<Timestamp>,
 }
 
 impl Authorisations {
-    /// A read from before the latest one changes nothing.
+    /// Records a read of the contract. One that is older than the latest is ignored.
     pub fn record(&mut self, read: &Authorisation) {
         let Authorisation { authorised, cabinet, block_number, block_timestamp, .. } = *read;
         match self.stretches.last_mut() {
@@ -115,7 +117,8 @@ impl Authorisations {
         keep_latest(&mut self.stretches);
     }
 
-    /// What held both before the fork and on the lost branch held at the fork too.
+    /// Forgets the reads above `ancestor`. A state that was read both before the fork and after it also held at the
+    /// fork.
     pub fn rewind_to(&mut self, ancestor: Block) {
         self.stretches.retain(|stretch| stretch.first_block <= ancestor.number);
         if let Some(last) = self.stretches.last_mut().filter(|last| last.last_block > ancestor.number) {
@@ -123,8 +126,8 @@ impl Authorisations {
         }
     }
 
-    /// Notes an order that opened at `time` and was posted or filled. With a `cadence`, only orders that one start
-    /// time can yield share a sighting.
+    /// Records an order that opened at `time` and was posted or filled. With a `cadence`, orders join the same run only
+    /// if one start time can yield them all.
     pub fn sight(&mut self, time: Timestamp, cadence: Option<Cadence>) {
         let changes = Vec::from_iter(self.changes());
         let widened = |seen: &ObservedOrders| ObservedOrders {
@@ -144,7 +147,8 @@ impl Authorisations {
         keep_latest(&mut self.sightings);
     }
 
-    /// For each removal and each start that was read, the time from which orders open after it.
+    /// The times at which a removal or a new start took effect. Orders on either side of one must not be in the same
+    /// run.
     fn changes(&self) -> impl Iterator<Item = Timestamp> {
         let earlier_reads = [Timestamp(0)].into_iter().chain(self.stretches.iter().map(|stretch| stretch.last_at));
         self.stretches.iter().zip(earlier_reads).filter_map(|(stretch, earlier_read)| match stretch.start {
@@ -153,12 +157,13 @@ impl Authorisations {
         })
     }
 
-    /// Whether a read has come between orders that were taken for one run.
+    /// Whether a read has shown a change in the middle of what was taken for one run of orders.
     pub fn has_sighting_to_split(&self) -> bool {
         self.changes().any(|change| self.sightings.iter().any(|seen| seen.spans(change)))
     }
 
-    /// `roots` are all that the owner of the leaf has set, in order.
+    /// Works out when a Merkle leaf was under another root than its `own`. `roots` are all that its owner has set, in
+    /// order.
     pub fn follow_roots<'a>(&mut self, leaf: &EventId, own: B256, roots: impl IntoIterator<Item = &'a RootSet>) {
         self.root_lapses.clear();
         for RootSet { root, block_timestamp: by, .. } in roots.into_iter().filter(|set| set.event_id > *leaf) {
@@ -176,25 +181,26 @@ impl Authorisations {
         keep_latest(&mut self.root_lapses);
     }
 
-    /// The stretches that are about this generator, and not about a later creation of it.
+    /// The periods that describe this generator, and not a later creation of the same order.
     fn own_stretches(&self) -> impl Iterator<Item = AuthorisationPeriod> + Clone {
         let end = self.replaced_at.unwrap_or(Timestamp(u64::MAX));
         let own = self.stretches.iter().filter(move |stretch| stretch.first_at < end);
         own.map(move |stretch| AuthorisationPeriod { last_at: stretch.last_at.min(end.previous()), ..*stretch })
     }
 
-    /// The latest read that found it authorised.
+    /// The time of the latest read that found the generator authorised.
     pub fn authorised_at(&self) -> Option<Timestamp> {
         self.own_stretches().filter(|stretch| stretch.authorised).map(|stretch| stretch.last_at).last()
     }
 
-    /// Whether it was read in the block before the one in which it was last found removed.
+    /// Whether the removal was seen exactly, because the generator was also read in the block before it.
     pub fn saw_removal(&self) -> bool {
         let reads = Vec::from_iter(self.own_stretches());
         matches!(reads[..], [.., before, gone] if !gone.authorised && before.last_block.plus(1) == gone.first_block)
     }
 
-    /// The block of that read. A run of reads that goes on past a later creation does not count.
+    /// The block of the latest read that found it authorised. A period that continues past a later creation does not
+    /// count.
     pub fn authorised_in(&self) -> Option<BlockNumber> {
         let is_own = |stretch: &&AuthorisationPeriod| self.replaced_at.is_none_or(|end| stretch.last_at < end);
         self.stretches.iter().filter(is_own).rfind(|stretch| stretch.authorised).map(|stretch| stretch.last_block)
@@ -204,12 +210,12 @@ impl Authorisations {
         self.own_stretches().filter_map(|stretch| stretch.start)
     }
 
-    /// In order of time. Only the last can be without an end.
+    /// The periods without authorisation, in order of time. Only the last can have no end.
     pub fn lapses(&self, created_at: Timestamp) -> Vec<UnauthorisedPeriod> {
         let mut lapses = self.root_lapses.clone();
         let nexts = self.own_stretches().skip(1).map(Some).chain([None]);
         for (gone, next) in self.own_stretches().zip(nexts).filter(|(stretch, _)| !stretch.authorised) {
-            // An event tells the time better than a read.
+            // A change of root already explains this read, and its event gives a more exact time.
             if self.root_lapses.iter().any(|lapse| lapse.cuts(gone.first_at)) {
                 continue;
             }
@@ -231,8 +237,8 @@ impl Authorisations {
         self.sightings.iter().flat_map(|seen| [seen.first_at, seen.last_at])
     }
 
-    /// A loss of authorisation that was found at `by` is taken to begin just after the last sign of life. A read in the
-    /// block before `found_in` leaves no doubt, since nothing can change between two blocks.
+    /// Builds the period for a loss of authorisation that was found at `by`. It is assumed to begin just after the last
+    /// sign of life. If the block before `found_in` was read too, the time is exact.
     fn lapse(
         &self,
         cause: LapseCause,
@@ -249,19 +255,21 @@ impl Authorisations {
         UnauthorisedPeriod { cause, after: last_sign.min(by.previous()), by, until }
     }
 
-    /// The start times that reads or orders speak for, the one in force last. Without a `cadence`, only reads count.
+    /// The start times that reads or orders give evidence of, ending with the one in force. Without a `cadence`, only
+    /// reads count.
     pub fn starts(&self, created_at: Timestamp, cadence: Option<Cadence>) -> Vec<Start> {
         let mut starts = Vec::new();
         let nexts = self.own_stretches().skip(1).map(Some).chain([None]);
         for (read, next) in self.own_stretches().zip(nexts) {
-            // Nothing changes between two blocks, so a read in the next block extends this one up to that.
+            // Nothing changes between two blocks, so if the next block was read, this start held until just before it.
             let next = next.filter(|next| next.first_block == read.last_block.plus(1));
             let last_seen = next.map_or(read.last_at, |next| next.first_at.previous().max(read.last_at));
             if let Some(Amount(time)) = read.start {
                 note(&mut starts, Start { time, first_seen: read.first_at, last_seen, inferred: false });
             }
         }
-        // A restart can be in step with the start before it. An order that both yield speaks for the later.
+        // A new start can be a whole number of intervals after the old one. An order that both yield counts for the
+        // later.
         let read = starts.clone();
         for (seen, cadence) in self.sightings.iter().filter_map(|seen| Some((seen, cadence?))) {
             let mut first_seen = seen.first_at;

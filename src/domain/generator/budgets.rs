@@ -1,4 +1,4 @@
-//! How many generators and parts an owner, and a whole chain, may bring in a day.
+//! How many generators and parts one owner, and a whole chain, may create in a day.
 //!
 //! A budget counts everything in a window of chain time, whether or not it was let through. So the result does not
 //! depend on the order in which creations are found.
@@ -13,15 +13,16 @@ use crate::domain::ids::{EventId, Timestamp};
 pub const WINDOW: Duration = Duration::from_secs(86_400);
 const OWNER_GENERATORS: usize = 1_000;
 const OWNER_PARTS: u64 = 250_000;
-/// For each class of size, so that a flood of one leaves room for the other.
+/// The chain's budget for each of two classes, long and huge generators, so that a flood of one leaves room for the
+/// other.
 const CHAIN_PARTS: u64 = 250_000;
 /// A generator with up to this many parts is ordinary, and the chain's budget never holds it back.
 const ORDINARY_PARTS: u32 = 100;
 const LONG_PARTS: u32 = 1_000;
-/// Orders that polling may record for one generator without anyone posting them.
+/// The most orders that polling may record for one generator without anyone posting them.
 pub const UNPOSTED_ORDERS: usize = 100;
 
-/// What one generator takes of the budgets.
+/// One generator's use of the budgets.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Usage {
     pub event_id: EventId,
@@ -36,7 +37,7 @@ pub fn counts_against_chain(wanted_parts: u32) -> bool {
     wanted_parts > ORDINARY_PARTS
 }
 
-/// The limit that each of one owner's generators is over. They are in order of time.
+/// For each of one owner's generators, the limit that it exceeds. `usages` must be in order of time.
 pub fn owner_limits<'a>(usages: &'a [&Usage]) -> impl Iterator<Item = Option<LimitHit>> + 'a {
     let totals = running_totals(usages);
     usages.iter().map(move |usage| {
@@ -52,7 +53,8 @@ pub fn owner_limits<'a>(usages: &'a [&Usage]) -> impl Iterator<Item = Option<Lim
     })
 }
 
-/// Each of a chain's generators that counts against it, and whether it is over. They are in order of time.
+/// Each generator that counts against the chain's budget, and whether it exceeds that. `usages` must be in order of
+/// time.
 pub fn chain_limits<'a>(usages: &[&'a Usage]) -> Vec<(&'a Usage, bool)> {
     let counted = usages.iter().filter(|usage| counts_against_chain(usage.wanted_parts));
     let (long, huge): (Vec<&Usage>, Vec<&Usage>) = counted.partition(|usage| usage.wanted_parts <= LONG_PARTS);
@@ -69,7 +71,7 @@ fn window_start(usages: &[&Usage], of: &Usage) -> usize {
     usages.partition_point(|other| other.block_timestamp < of.block_timestamp.minus(WINDOW))
 }
 
-/// The parts of all that come before each place.
+/// For each index, the sum of the parts of all usages before it.
 fn running_totals(usages: &[&Usage]) -> Vec<u64> {
     let mut totals = vec![0];
     usages.iter().for_each(|usage| totals.push(totals[totals.len() - 1] + u64::from(usage.wanted_parts)));

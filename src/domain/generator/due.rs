@@ -5,20 +5,20 @@ use crate::domain::ids::{OrderUid, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DueWork {
-    /// Its facts have changed since its schedule was derived.
+    /// The generator's facts have changed since its schedule was derived.
     pub needs_schedule: bool,
-    /// What it has noted of its orders may include ones that it has lost, so they must be read again.
+    /// The generator has lost orders that its notes may include, so its orders must be read again.
     pub needs_recount: bool,
-    /// How many parts of its schedule have been offered in the present pass.
+    /// How many parts of the schedule the current pass has written or found held by a twin.
     pub written_parts: u32,
-    /// Of those, the ones that another generator holds.
+    /// Those among them that a twin holds.
     pub twin_orders_so_far: TwinOrders,
     pub revisit: Option<Revisit>,
-    /// Its parts and trades show its resolved owner, which has changed, so each revisited one needs a new cursor.
+    /// The resolved owner has changed. Parts and trades show it, so each revisited part needs a new cursor.
     pub restamps_parts: bool,
-    /// The work corrects what an earlier release stored. That is no news, so it writes no events.
+    /// The work corrects what an earlier release stored. Nothing has happened to the order, so it writes no events.
     pub is_correction: bool,
-    /// The chain time at which it must be derived again, although no fact may come.
+    /// The chain time at which the generator must be derived again, even without a new fact.
     pub wake_at: Option<Timestamp>,
 }
 
@@ -42,7 +42,7 @@ impl DueWork {
         self.revisit_between(Timestamp(0), Timestamp::NEVER);
     }
 
-    /// Starts a new pass over the parts of its schedule.
+    /// Starts a new pass over the parts of the schedule.
     pub fn offer_parts_again(&mut self) {
         (self.written_parts, self.twin_orders_so_far) = (0, TwinOrders::default());
     }

@@ -14,9 +14,9 @@ use crate::domain::ids::Timestamp;
 pub struct End {
     /// The time to show. It lies within the bounds.
     pub at: Timestamp,
-    /// The earliest time at which it can have ended.
+    /// The earliest time at which the generator can have ended.
     pub after: Timestamp,
-    /// The latest time at which it can have ended.
+    /// The latest time at which the generator can have ended.
     pub by: Timestamp,
 }
 
@@ -29,13 +29,14 @@ impl End {
         Self { at, after: at, by: at }
     }
 
-    /// `guess` is moved within the bounds.
+    /// An end between two bounds. The time to show is `guess`, clamped to them.
     fn between(after: Timestamp, by: Timestamp, guess: Timestamp) -> Self {
         let after = after.min(by);
         Self { at: guess.clamp(after, by), after, by }
     }
 
-    /// `None` while it runs. `noticed_at` is the chain's time when it was first found in this state.
+    /// The generator's end, or `None` while it runs. `noticed_at` is the chain's time when it was first found in this
+    /// state.
     pub(super) fn of(
         state: &GeneratorState,
         status: GeneratorStatus,
@@ -53,7 +54,7 @@ impl End {
             ends.by_last_fill()
         } else {
             match (ends.by_itself(status, now), removal.map(|lapse| ends.by_its_owner(lapse, now))) {
-                // Under a start that was never read, it can have run out at any time up to its removal.
+                // If it ran under a start that was never read, it may have run out at any time up to its removal.
                 (own, Some(removal)) if ends.may_have_unread_start(own, removal) => {
                     let guess = own.filter(|_| lifecycle != LifecycleState::Cancelled).unwrap_or(removal).at;
                     let after = own.map_or(removal.after, |own| own.after.min(removal.after));
@@ -63,7 +64,7 @@ impl End {
                     let guess = if lifecycle == LifecycleState::Cancelled { removal.at } else { own.at };
                     Self::between(own.after.min(removal.after), own.by.min(removal.by), guess)
                 }
-                // Until a read shows that it lasted so long, its owner may have removed it earlier.
+                // Until a read shows that it was still authorised then, its owner may have removed it earlier.
                 (Some(own), None) if state.lacks_a_read_since(own.by) => {
                     Self::between(own.after.min(ends.last_sign_of_life.max(ends.last_read)), own.by, own.at)
                 }
@@ -82,12 +83,13 @@ impl End {
 }
 
 impl GeneratorState {
-    /// Whether a removal before `time` could have gone unnoticed. A handler's refusal shows it to be authorised.
+    /// Whether a removal before `time` could have gone unnoticed. A handler's refusal rules that out, since only an
+    /// authorised generator's handler is called.
     pub(super) fn lacks_a_read_since(&self, time: Timestamp) -> bool {
         self.outline.ending().is_none() && self.refusal.is_none() && self.history.authorised_at() < Some(time)
     }
 
-    /// Whether an event, or a read in the block before, tells the very time of its last loss of authorisation.
+    /// Whether we know exactly when this loss of authorisation began, from an event or from a read in the block before.
     fn is_dated(&self, lapse: UnauthorisedPeriod) -> bool {
         match lapse.cause {
             LapseCause::RootReplaced => true,
@@ -97,7 +99,8 @@ impl GeneratorState {
         }
     }
 
-    /// Whether the invalidation of its last order had left it nothing to trade before this loss of authorisation.
+    /// Whether the invalidation of its last order had already left the generator nothing to trade before this period
+    /// began.
     pub(super) fn was_spent_before(&self, lapse: UnauthorisedPeriod) -> bool {
         let ends = Ends::new(self, Timestamp::NEVER);
         let invalidation = ends.events.last_invalidation.filter(|event| event.valid_to == self.outline.last_valid_to);
@@ -107,13 +110,13 @@ impl GeneratorState {
     }
 }
 
-/// The ways in which one generator can have ended.
+/// Works out the ways in which one generator can have ended.
 struct Ends<'a> {
     state: &'a GeneratorState,
     events: LastEvents,
-    /// The latest time at which one of its orders shows it to have been running.
+    /// The time of the generator's last trade, or else of its creation.
     last_sign_of_life: Timestamp,
-    /// The latest read that found it authorised, or else its creation.
+    /// The time of the latest read that found it authorised, or else of its creation.
     last_read: Timestamp,
     noticed_at: Timestamp,
 }
@@ -122,7 +125,7 @@ impl<'a> Ends<'a> {
     fn new(state: &'a GeneratorState, noticed_at: Timestamp) -> Self {
         let events = state.last_events.merged(state.twin_orders.last_events);
         let traded_at = events.last_trade.and_then(|trade| trade.block_timestamp);
-        // A read in the block before a removal holds up to that.
+        // If the block before a removal was read, the generator was authorised right up to the removal.
         let watched_until = state
             .outline
             .ending()
@@ -132,7 +135,8 @@ impl<'a> Ends<'a> {
         Self { state, events, last_sign_of_life: traded_at.unwrap_or(state.block_timestamp), last_read, noticed_at }
     }
 
-    /// An end that we were following is taken to be recent, and one from history to follow the last sign of life.
+    /// An end between two bounds. If we were following the generator we show the later bound, and otherwise the
+    /// earlier.
     fn estimate(&self, after: Timestamp, by: Timestamp) -> End {
         End::between(after, by, if self.state.is_followed { by } else { after })
     }
@@ -142,14 +146,16 @@ impl<'a> Ends<'a> {
         self.estimate(self.last_sign_of_life, self.noticed_at.min(last_second))
     }
 
-    /// A removal clears the cabinet, so only a read shows which start was in force, or that it was not restarted.
+    /// Whether the generator may have run under a start that we never read. A removal clears the cabinet, so only an
+    /// earlier read can show which start was in force, or that there was no restart.
     fn may_have_unread_start(&self, own: Option<End>, removal: End) -> bool {
         let (start, last_start_read) = (self.state.outline.start, self.state.history.starts_read().last());
         let ran_out_unread = own.is_some_and(|own| self.last_read < own.by && own.by < removal.by);
         start.is_some() && (last_start_read != start || ran_out_unread)
     }
 
-    /// For a schedule whose start is unknown. It cannot end before the last window opens that follows from its creation.
+    /// The earliest that a schedule with an unknown start can have run out: when its last window would open if it had
+    /// started at its creation.
     fn earliest_natural_end(&self) -> Timestamp {
         let last_opening = self.state.goal.cadence.map(|cadence| cadence.last_opening(self.state.block_timestamp));
         last_opening.unwrap_or_default().max(self.last_sign_of_life)
@@ -161,7 +167,7 @@ impl<'a> Ends<'a> {
         traded_at.map_or_else(|| self.estimate_within_its_windows(), End::exactly)
     }
 
-    /// When it ended, or would have, if its owner did not remove it first.
+    /// When the generator ended, or would have ended, without a removal by its owner.
     fn by_itself(&self, status: GeneratorStatus, now: Timestamp) -> Option<End> {
         let (state, last_valid_to) = (self.state, self.state.outline.last_valid_to);
         if let Some(refusal) = &state.refusal {
@@ -175,7 +181,8 @@ impl<'a> Ends<'a> {
         if let Some(deadline) = state.deadline() {
             return Some(End::exactly(deadline));
         }
-        // A removal clears the cabinet, so a removed TWAP can have run later than the start that we know.
+        // A removed TWAP may have been restarted unseen, so the start that we know does not tell when it would have
+        // ended.
         let was_spent = state.outline.ending().is_some_and(|lapse| state.was_spent_before(lapse));
         let was_cut_short = status == GeneratorStatus::Cancelled && !was_spent;
         if state.outline.is_refused() || was_cut_short && state.outline.start.is_some() {
@@ -199,8 +206,8 @@ impl<'a> Ends<'a> {
         Some(own)
     }
 
-    /// Its last order is invalidated, and `time` is that of its latest invalidation. If that came ahead of the last
-    /// window, the generator ran until the part before was over.
+    /// The end of a generator whose last order is invalidated. `time` is that of its latest invalidation. If that came
+    /// before the last window, the generator ran until the previous part was over.
     fn by_invalidation(&self, time: Timestamp) -> End {
         let (state, last_valid_to) = (self.state, self.state.outline.last_valid_to);
         let interval = state.goal.cadence.map(|cadence| Duration::from_secs(cadence.interval_seconds.into()));
@@ -214,7 +221,7 @@ impl<'a> Ends<'a> {
             None if state.tally.cancelled_count + state.twin_orders.invalidated_count == 1 => {
                 End::exactly(previous_close)
             }
-            // The part before may be invalidated too.
+            // The previous part may have been invalidated too.
             _ => End::between(earliest, previous_close, previous_close),
         }
     }
@@ -227,7 +234,7 @@ impl<'a> Ends<'a> {
             let read_at = history.stretches.last().map(|last| last.last_at).filter(|at| *at >= last_order);
             return self.estimate(last_order, read_at.or(history.replaced_at).unwrap_or(now));
         }
-        // A handler that nobody ever polled may have given up long before.
+        // If it was never read while authorised, its handler may have refused for good long before.
         let may_have_given_up =
             state.outline.polled && state.goal.ends_at.is_none() && history.authorised_at().is_none();
         let after = lapse.after.max(self.last_sign_of_life);
@@ -249,7 +256,7 @@ mod tests {
         ids::{BlockNumber, EventId},
     };
 
-    /// One order, created at 100 and valid to 5,000. Blocks are ten seconds apart.
+    /// A stop-loss that was created at 100 and is valid to 5,000. Blocks are ten seconds apart.
     fn stop_loss(reads: &[(u64, bool)]) -> GeneratorState {
         let mut state = GeneratorState { block_timestamp: Timestamp(100), expanded: true, ..GeneratorState::default() };
         for &(time, authorised) in reads {

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::domain::{ids::Timestamp, part::order::Schedule};
 
-/// Every poll sends the whole input to the node.
+/// An input above this size is polled less often, because every poll sends all of it to the node.
 pub const LARGE_INPUT_BYTES: usize = 8 << 10;
 
 /// A bound that a generator ran into. `docs/limits.md` says what follows from each.
@@ -49,7 +49,7 @@ pub struct DecodedInput {
     pub polled: bool,
     pub needs_history: bool,
     pub plan_limit: Option<LimitHit>,
-    /// The parts that count against the budgets, whether or not those let them through.
+    /// The parts that count against the budgets, whether or not the budgets let them through.
     pub wanted_parts: u32,
     pub total_parts: u32,
     /// No order of this generator can trade later than this.
@@ -59,7 +59,7 @@ pub struct DecodedInput {
 }
 
 impl DecodedInput {
-    /// `flood` is the budget that this generator is over, if any.
+    /// Decodes the input. `flood` is the budget that this generator exceeds, if any.
     pub fn new(order_type: OrderType, input: &Input<'_>, flood: Option<LimitHit>, rules: Rules) -> Self {
         let mut plan = Self::default();
         let orders = match order_type.0.decode.map(|decode| decode(input)) {
@@ -77,7 +77,7 @@ impl DecodedInput {
         plan.finding(orders, order_type, input, flood, rules)
     }
 
-    /// For an input that is known to decode, and is too large to keep at hand.
+    /// The result for an input that is known to decode, but was loaded only in part because it is large.
     pub fn polled(order_type: OrderType, input: &Input<'_>, flood: Option<LimitHit>, rules: Rules) -> Self {
         Self::default().finding(Orders::Polled, order_type, input, flood, rules)
     }

@@ -1,4 +1,4 @@
-//! Where a generator stands, in the one word that a wallet shows.
+//! A generator's `state`: the one word that a wallet shows for it.
 
 use alloy::primitives::U512;
 use serde::{Deserialize, Serialize};
@@ -22,7 +22,7 @@ pub enum LifecycleState {
 }
 
 impl GeneratorState {
-    /// The first state that applies. `now` is the chain's time.
+    /// The generator's state. Where several apply, the first in [`LifecycleState`] wins. `now` is the chain's time.
     pub fn lifecycle(&self, status: GeneratorStatus, now: Timestamp) -> LifecycleState {
         use LifecycleState::*;
         let has_ended = self.has_ended(status, now);
@@ -48,7 +48,8 @@ impl GeneratorState {
         }
     }
 
-    /// The status follows the reference, and can stay active although nothing is left to trade.
+    /// Whether nothing is left to trade. The status does not tell, because it follows the reference and can stay
+    /// active.
     pub(super) fn has_ended(&self, status: GeneratorStatus, now: Timestamp) -> bool {
         let last_invalidation = self.last_events.merged(self.twin_orders.last_events).last_invalidation;
         let rest_is_invalidated = last_invalidation.is_some_and(|event| event.valid_to == self.outline.last_valid_to)
@@ -62,8 +63,8 @@ impl GeneratorState {
             || rest_is_invalidated
     }
 
-    /// Whether its owner ended it. The status follows the reference, which calls a generator completed once all its
-    /// orders are over, even if it was removed before that.
+    /// Whether the owner ended the generator. The status does not tell: like the reference, it says completed once all
+    /// orders are over, even if the generator was removed before that.
     fn was_cancelled(&self, status: GeneratorStatus) -> bool {
         if self.refusal.is_some() || self.last_part_has_traded() {
             return false;
@@ -80,13 +81,13 @@ impl GeneratorState {
         was_cut_short || all_are_cancelled
     }
 
-    /// The last second of a polled generator whose input names one. A GoodAfterTime's handler goes on offering its order
-    /// after that, so its status stays active.
+    /// The last second of a polled generator whose input has an end time. A GoodAfterTime's handler keeps offering its
+    /// order after that, so its status stays active.
     pub fn deadline(&self) -> Option<Timestamp> {
         self.goal.ends_at.filter(|_| self.goal.count.is_none())
     }
 
-    /// How many orders it has in all, if that is fixed. Earlier starts add theirs.
+    /// The total number of orders, if that is fixed. It includes the parts under earlier start times.
     pub fn planned_parts(&self) -> Option<u64> {
         Some(self.goal.count?.max(self.outline.total_parts()).into())
     }
@@ -99,7 +100,7 @@ impl GeneratorState {
         !self.tally.sold.is_zero() || self.fulfilled_count() > 0 || self.twin_orders.last_events.last_trade.is_some()
     }
 
-    /// For a repeating schedule. Its parts are fill-or-kill, so a trade of the last one ends it.
+    /// Whether the last part of a repeating schedule has traded. Parts are fill-or-kill, so that ends the generator.
     pub(super) fn last_part_has_traded(&self) -> bool {
         let last_trade = self.last_events.merged(self.twin_orders.last_events).last_trade;
         self.goal.cadence.is_some() && last_trade.is_some_and(|trade| trade.valid_to == self.outline.last_valid_to)

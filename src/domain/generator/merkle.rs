@@ -8,14 +8,14 @@ use alloy::{
 use crate::domain::chain::contracts::{LIKE_SOLIDITY, Leaf, Params, Proof};
 
 pub const MAX_LEAVES: usize = 1_000;
-/// A tree of every order there will ever be is not this deep.
+/// No real tree is deep enough to need a longer proof.
 const MAX_PROOF_LENGTH: usize = 64;
 /// The `location` that says that the leaves are in the event.
 const EMITTED: U256 = U256::ONE;
 
 #[derive(Debug, Default)]
 pub struct Published {
-    /// Each with its index in the event.
+    /// Each leaf, with its index in the event.
     pub leaves: Vec<(usize, Leaf)>,
     pub truncated: bool,
 }
@@ -25,11 +25,11 @@ pub fn published(root: B256, proof: &Proof) -> Published {
     if proof.location != EMITTED {
         return Published::default();
     }
-    // The contract fixes no layout, and data in one can happen to decode as the other.
+    // The contract prescribes no layout, and data in one can happen to decode as the other, so try both.
     [as_tuples, as_byte_strings]
         .into_iter()
         .filter_map(|layout| layout(&proof.data))
-        // Overlapping offsets can make a small event stand for a great deal of input.
+        // Refuse inputs that add up to more than the event, as overlapping offsets would allow.
         .filter(|leaves| {
             leaves.iter().flatten().map(|leaf| leaf.params.staticInput.len()).sum::<usize>() <= proof.data.len()
         })

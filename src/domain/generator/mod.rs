@@ -44,7 +44,7 @@ use super::{
     },
 };
 
-/// A loaded record holds this much of the input, which is enough to tell that it is large.
+/// How many bytes of the input a loaded record holds. That is just enough to tell that an input is large.
 pub const INPUT_AT_HAND: usize = LARGE_INPUT_BYTES + 1;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,19 +53,20 @@ pub struct Generator {
     pub hash: B256,
     pub merkle_root: Option<B256>,
     pub order_type: OrderType,
-    /// At most [`INPUT_AT_HAND`] bytes.
+    /// The input, cut to at most [`INPUT_AT_HAND`] bytes.
     pub static_input: Bytes,
     pub undecodable: bool,
     pub state: GeneratorState,
     pub public: PublicColumns,
     pub polling: Polling,
-    /// Its event, in the commit that stores it. It is never loaded back, because its input can be large.
+    /// The creation event. It is set only in the commit that stores it, and never loaded back, because its input can be
+    /// large.
     pub new_creation: Option<Creation>,
-    /// Its decoded input, in a commit that changes it. It is never loaded back either.
+    /// The decoded input. It is set only in a commit that changes it, and never loaded back.
     pub new_decoding: Option<Decoding>,
 }
 
-/// What clients do not see directly.
+/// The generator's facts and working state, which clients do not see directly.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct GeneratorState {
     pub event_id: EventId,
@@ -75,59 +76,60 @@ pub struct GeneratorState {
     /// What the handler's constant functions return, for a type whose orders depend on them.
     pub constants: Vec<B256>,
     pub history: Authorisations,
-    /// Set once its handler has said that it will never yield an order again.
+    /// Set once the handler has said that it will never yield an order again.
     pub refusal: Option<FinalRefusal>,
-    /// The limit that its event ran into.
+    /// The limit that the creation event ran into.
     pub event_limit: Option<LimitHit>,
-    /// The limit that its latest poll ran into.
+    /// The limit that the latest poll ran into.
     pub poll_limit: Option<LimitHit>,
-    /// The daily budget of its owner that it is over.
+    /// The owner's daily budget that this generator exceeds.
     pub owner_limit: Option<LimitHit>,
     pub over_chain_budget: bool,
-    /// Its owner's past orders have been searched for ones that name it.
+    /// Whether the owner's orderbook history has been searched for this generator's orders.
     pub history_read: bool,
-    /// Blocks whose scan for trades left its owner out, because it was not known to be alive then.
+    /// Blocks whose scan for trades left the owner out, because the generator was not known to be active then.
     pub unscanned: Option<BlockRange>,
-    /// The times in which it was being checked for obstacles.
+    /// The times in which the generator was being checked for obstacles.
     pub watched: Vec<WatchedSpan>,
-    /// Its checks for obstacles keep failing.
+    /// Whether the checks for obstacles keep failing.
     pub is_unchecked: bool,
     pub app_code: Option<String>,
-    /// A contract that its orders call before they trade, by the orderbook's word.
+    /// A contract that the generator's orders call before they trade, according to the orderbook.
     pub pre_hook: Option<Address>,
 
     pub outline: DerivedSchedule,
     pub goal: OrderTerms,
-    /// Every part of its schedule has been written.
+    /// Whether every part of the schedule has been written.
     pub expanded: bool,
-    /// Sums over the parts that it holds.
+    /// Counts and sums over the parts that this generator holds.
     pub tally: Tally,
     pub last_events: LastEvents,
-    /// The latest `validTo` of any part that it has held.
+    /// The latest `validTo` of any part that this generator has held.
     pub latest_valid_to: Timestamp,
-    /// Another generator of its owner yields some of the same UIDs.
+    /// Whether another generator of the same owner (a *twin*) yields some of the same UIDs.
     pub shares_orders: bool,
-    /// The orders that it yields and another generator holds.
+    /// The orders that this generator yields but a twin holds.
     pub twin_orders: TwinOrders,
     /// For a schedule that is too long to precompute, the closed windows for which no order is known.
     pub missed_windows: u64,
-    /// An obstacle is open.
+    /// Whether any obstacle is open.
     pub is_obstructed: bool,
-    /// An obstacle other than a condition is open.
+    /// Whether an obstacle other than an unmet condition is open.
     pub is_blocked: bool,
 
-    /// We saw it running with all of its past known, or saw it come back, so its end will be news.
+    /// Whether we saw the generator running with all of its past known, or saw it come back. Its end then gets an
+    /// event.
     pub is_followed: bool,
-    /// Its present end has had its event, or needs none.
+    /// Whether the generator's current end has had its event, or needs none.
     pub end_is_announced: bool,
-    /// Since when the event of its end has been waiting for the outcome to be certain.
+    /// When the event for its end began to wait for the outcome to be certain.
     pub awaits_outcome_since: Option<Timestamp>,
 
     pub due: DueWork,
     pub watch: Option<Watch>,
     /// The next read of the contract after this time must be stored, even if it finds nothing changed.
     pub check_after: Option<Timestamp>,
-    /// Its owner's past orders are still to be searched.
+    /// Whether the owner's orderbook history is still to be searched.
     pub wants_history: bool,
 }
 
@@ -137,11 +139,12 @@ pub struct FinalRefusal {
     pub reason: String,
     pub block_number: BlockNumber,
     pub block_timestamp: Timestamp,
-    /// It was polled or created in the block before, or in this one, so this is when the handler began to refuse.
+    /// Whether the generator was polled or created in this block or the one before, so that the time of the refusal is
+    /// exact.
     pub was_watched: bool,
 }
 
-/// With its summary and its decoded input, the columns whose change raises `updatedAtBlock`.
+/// The columns whose change raises `updatedAtBlock`. So does a change of the summary or of the decoded input.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PublicColumns {
     pub resolved_owner: Option<Address>,
@@ -171,7 +174,7 @@ pub struct Polling {
 }
 
 impl Generator {
-    /// One of which nothing has been derived yet.
+    /// A new generator, with nothing derived yet.
     pub fn new(creation: &Creation) -> Self {
         let state = GeneratorState {
             event_id: creation.event_id.clone(),
@@ -204,12 +207,13 @@ impl Generator {
         self.public.order_status == GeneratorStatus::Active
     }
 
-    /// Whether it can still trade. Its status can stay active after its end, as a GoodAfterTime's always does.
+    /// Whether the generator can still trade. Its status can stay active after its end, as a GoodAfterTime's always
+    /// does.
     pub fn is_running(&self) -> bool {
         self.is_active() && self.public.end.is_none()
     }
 
-    /// Forgets what was observed of it on a branch that a reorg has lost.
+    /// Forgets what was observed above `ancestor`, after a reorg.
     pub fn rewind_to(&mut self, ancestor: Block) {
         let Self { state, polling, .. } = self;
         state.history.rewind_to(ancestor);
@@ -248,16 +252,19 @@ impl GeneratorState {
         }
     }
 
-    /// A UID holds no salt, so several generators can yield one order. The one with the greatest rank holds it: one that
-    /// surely yields it, then one that existed in time, then one that is still authorised, then the newest.
-    /// `spent_in` is the block that filled or invalidated the order, after which a creation comes too late.
+    /// A UID holds no salt, so several generators can yield the same order. The one with the greatest rank holds it.
+    ///
+    /// We prefer, in this order, a generator that certainly yields the order, one that existed in time, one that is
+    /// still authorised, and the newest. `spent_in` is the block that filled or invalidated the order. A generator
+    /// created after that block is too late.
     pub fn ownership_rank(&self, valid_to: Timestamp, spent_in: Option<BlockNumber>) -> (bool, bool, bool, &EventId) {
         let sure = self.outline.polled || self.outline.segment_of(valid_to).is_some_and(|segment| !segment.inferred);
         let is_in_time = self.block_timestamp <= valid_to && spent_in.is_none_or(|block| self.block_number <= block);
         (sure, is_in_time, self.outline.cut(valid_to).is_none(), &self.event_id)
     }
 
-    /// Keeps what the orderbook says of one of its orders and holds for all of them.
+    /// Keeps the app code and the pre-hook of one order, which we take to be the same for all of the generator's
+    /// orders.
     pub fn note_details(&mut self, details: &Details) {
         self.pre_hook = details.pre_hook.or(self.pre_hook);
         if !details.app_code.is_empty() {
@@ -265,19 +272,19 @@ impl GeneratorState {
         }
     }
 
-    /// Asks for a read of the contract after `time`, unless there has been one.
+    /// Asks for a read of the contract after `time`, unless there has already been one.
     pub fn check_again_after(&mut self, time: Timestamp) {
         if self.history.stretches.last().is_some_and(|last| last.last_at <= time) {
             self.check_after = self.check_after.max(Some(time));
         }
     }
 
-    /// The block at which it was found removed, if it has not come back.
+    /// The block at which the generator was found removed, if it has not come back.
     pub fn removed_block(&self) -> Option<BlockNumber> {
         self.history.stretches.last().filter(|last| !last.authorised).map(|last| last.first_block)
     }
 
-    /// The newest block that one of its observations rests on. A reorg below that block must rewind them.
+    /// The newest block that any of its observations rests on. A reorg below that block must rewind them.
     pub fn last_block(&self) -> BlockNumber {
         let observed = [
             self.history.stretches.last().map(|last| last.last_block),

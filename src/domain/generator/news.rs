@@ -1,4 +1,5 @@
-//! Whether a generator's end is news or history, and when it is certain enough to announce.
+//! Decides whether a generator's end gets an event, and when it is certain enough for that. An end that happened before
+//! we began indexing is history, and gets none.
 
 use std::time::Duration;
 
@@ -9,21 +10,21 @@ use super::{
 };
 use crate::domain::{chain::blocks::Block, part::Clock};
 
-/// How long an end waits for what only completes its story, such as the orderbook's word on its last part.
+/// How long the event for an end waits for details that cannot change the outcome, such as the status of the last part.
 const PATIENCE: Duration = Duration::from_secs(300);
 
 /// How much of the chain and the orderbook has been read.
 #[derive(Clone, Copy)]
 pub struct Knowledge {
-    /// What happened up to this block is history.
+    /// The head when indexing first began. Whatever happened up to it is history.
     pub first_head: Option<Block>,
     pub clock: Clock,
     pub has_all_history: bool,
-    /// Trades are indexed from the first block of history to the head.
+    /// Whether trades are indexed from the first block of history to the head.
     pub has_every_trade: bool,
-    /// A pass over all generators is under way, so a fact about this one may not have reached it yet.
+    /// Whether a pass over all generators is under way, so that a new fact may not have reached this one yet.
     pub is_replanning: bool,
-    /// Its owner's newer orders are still to be read from the orderbook.
+    /// Whether the owner's newer orders are still to be read from the orderbook.
     pub owner_is_stale: bool,
 }
 
@@ -31,7 +32,7 @@ pub struct Knowledge {
 pub fn follow(mut generator: Generator, before: Option<&Generator>, known: &Knowledge) -> Generator {
     let (has_ended, now) = (generator.public.end.is_some(), known.clock.head_time);
     let had_ended = before.is_some_and(|before| before.public.end.is_some());
-    // An end that is later than the old one can have been means that it ran again in between.
+    // If the new end is after the old one's latest bound, the generator ran again in between, and this is another end.
     let has_same_end = before.is_some_and(|before| {
         let ends = before.public.end.zip(generator.public.end);
         before.public.state == generator.public.state && ends.is_some_and(|(old, new)| new.at <= old.by)
@@ -71,14 +72,15 @@ fn end_is_news(Generator { state, public, .. }: &Generator, first: Block) -> boo
             && state.outline.ending().is_some_and(|lapse| state.saw_begin(lapse, first))
 }
 
-/// A trade that is not indexed yet could turn `expired` into `filled`. So could an order that polling has missed.
+/// Whether the outcome can no longer change. A trade that is not indexed yet could turn `expired` into `filled`, and so
+/// could an order that polling has missed.
 fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &Knowledge) -> bool {
-    // An order that it shares, or that opened before its creation, can have traded before that.
+    // An order that it shares, or that opened before its creation, may have traded before the generator existed.
     let reaches_back = state.shares_orders || state.goal.starts_at.is_some_and(|start| start < state.block_timestamp);
     let has_all_trades =
         if reaches_back { known.has_every_trade } else { state.block_number >= known.clock.trades_from };
     let may_lack_orders = public.state != LifecycleState::Cancelled && lacks_owners_orders(state, known);
-    // A read that is owed may find that it was removed before it ran out, or that it has come back.
+    // A pending read may find that the generator was removed before it ran out, or that it has come back.
     let awaits_a_read = state.watch == Some(Watch::First) || state.watch.is_some() && state.check_after.is_some();
     has_all_trades
         && state.unscanned.is_none()
@@ -88,7 +90,7 @@ fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &Knowl
         && !may_lack_orders
 }
 
-/// Whether every event of its parts has been written, so that its own comes last.
+/// Whether every event of the generator's parts has been written, so that the event for its end comes last.
 fn story_is_complete(state: &GeneratorState, known: &Knowledge) -> bool {
     let last_events = [state.last_events.last_trade, state.last_events.last_invalidation];
     state.tally.ended_count() == state.tally.order_count
@@ -102,7 +104,8 @@ fn lacks_owners_orders(state: &GeneratorState, known: &Knowledge) -> bool {
 }
 
 impl GeneratorState {
-    /// Whether a loss of authorisation began after the `first` head. What a first read finds may have held for years.
+    /// Whether this loss of authorisation began after the `first` head. What a first read finds may have been so for
+    /// years.
     pub fn saw_begin(&self, lapse: UnauthorisedPeriod, first: Block) -> bool {
         let is_dated = match lapse.cause {
             LapseCause::Removed => self.history.authorised_at().is_some(),

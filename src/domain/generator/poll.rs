@@ -15,9 +15,9 @@ use crate::domain::{
 };
 
 const MAX_REASON_CHARS: usize = 256;
-/// Fits Postgres's integers, and no chain will get there.
+/// Caps a handler's hint at a value that fits Postgres's integers, and that no chain will reach.
 const FAR_AWAY: u64 = 1 << 53;
-/// Blocks between looks at a generator that is expensive to poll.
+/// The blocks between polls of a generator that is expensive to poll.
 const SLOW_LANE_BLOCKS: u64 = 50;
 const LONGEST_BACKOFF_BLOCKS: u64 = 10_000;
 
@@ -26,12 +26,13 @@ const LONGEST_BACKOFF_BLOCKS: u64 = 10_000;
 pub enum CallOutcome {
     Returned(Bytes),
     Reverted(Bytes),
-    /// Even alone it runs out of gas or of room for its answer. A call that timed out has no outcome.
+    /// Even when sent alone, the call runs out of gas or its result is too large. A timeout is an error, not an
+    /// outcome.
     Exhausted,
 }
 
 impl CallOutcome {
-    /// What the contract sent back, either way.
+    /// The bytes that the contract returned or reverted with.
     pub fn data(&self) -> &[u8] {
         match self {
             Self::Returned(data) | Self::Reverted(data) => data,
@@ -39,7 +40,7 @@ impl CallOutcome {
         }
     }
 
-    /// The return value of `C`, if that is what this is.
+    /// Decodes the return value of `C`. `None` if the call failed or returned something else.
     pub fn value<C: SolCall>(&self) -> Option<C::Return> {
         match self {
             Self::Returned(data) => C::abi_decode_returns_with_config(data, LIKE_SOLIDITY).ok(),
@@ -51,7 +52,7 @@ impl CallOutcome {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
     Tradeable(Box<OrderData>),
-    /// Any handler can revert with these errors itself, so only the watcher's read proves a removal.
+    /// Any handler can revert with ComposableCoW's "not authorised" errors itself, so this does not prove a removal.
     NotAuthorised,
     Never(String),
     TryAtBlock(BlockNumber),
@@ -76,7 +77,7 @@ impl Verdict {
         let first_word = || U256::abi_decode(arguments).ok().map(|word| word.saturating_to::<u64>().min(FAR_AWAY));
         Some(match *selector {
             SingleOrderNotAuthed::SELECTOR | ProofNotAuthed::SELECTOR => Self::NotAuthorised,
-            // The reason is read as bytes: nothing makes a handler keep to UTF-8.
+            // Decode the reason as bytes, since a handler need not keep to UTF-8.
             PollNever::SELECTOR => Self::Never(printable(&Bytes::abi_decode(arguments).ok()?)),
             PollTryAtBlock::SELECTOR => Self::TryAtBlock(BlockNumber(first_word()?)),
             PollTryAtEpoch::SELECTOR => Self::TryAtEpoch(Timestamp(first_word()?)),

@@ -13,14 +13,14 @@ use crate::domain::{
     part::order::{Cadence, Schedule},
 };
 
-/// Of earlier start times, only this many keep the parts that nobody posted.
+/// Only this many earlier start times keep their parts that nobody posted.
 const MOST_EARLIER_STARTS: usize = 16;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct DerivedSchedule {
-    /// Its orders are found by asking the handler, and not computed from its input.
+    /// Whether the orders are found by asking the handler, instead of being computed from the input.
     pub polled: bool,
-    /// Its past orders must be searched for among its owner's.
+    /// Whether past orders must be searched for in the owner's orderbook history.
     pub needs_history: bool,
     pub plan_limit: Option<LimitHit>,
     /// The parts that count against the daily budgets.
@@ -28,12 +28,13 @@ pub struct DerivedSchedule {
     /// The start in force, for a generator that takes it from the cabinet.
     pub start: Option<Amount>,
     pub cadence: Option<Cadence>,
-    /// The last belongs to the start in force, unless the contract refuses that start.
+    /// The parts under each start time. The last range is that of the start in force, unless the contract refuses that
+    /// start.
     pub segments: Vec<PartRange>,
     pub lapses: Vec<UnauthorisedPeriod>,
     /// When the last window under the start in force closes.
     pub last_valid_to: Timestamp,
-    /// None of its orders can trade later than this, under any start.
+    /// No order of the generator can trade later than this, under any start.
     pub alive_until: Timestamp,
 }
 
@@ -42,14 +43,14 @@ pub struct DerivedSchedule {
 pub struct PartRange {
     pub first_valid_to: Timestamp,
     pub count: u32,
-    /// No read of the contract gave this start. It is inferred from orders.
+    /// True if no read of the contract gave this start, and it is inferred from orders.
     pub inferred: bool,
     /// Set once another start has taken over.
     pub superseded: Option<UnauthorisedPeriod>,
 }
 
 impl Generator {
-    /// What its input yields if it starts with its creation, and no budget holds it back.
+    /// What the input yields if the generator starts at its creation and no budget holds it back.
     pub fn plan_from_creation(&self, rules: Rules) -> DecodedInput {
         self.plan(U256::from(self.state.block_timestamp.0), None, rules)
     }
@@ -65,7 +66,7 @@ impl Generator {
         plan
     }
 
-    /// Decodes the whole input, which only its event has.
+    /// Decodes the whole input, which only the creation event has.
     pub fn decode(&mut self, static_input: &[u8], rules: Rules) {
         let start = self.state.outline.start.map_or(U256::from(self.state.block_timestamp.0), |start| start.0);
         let decoding = DecodedInput::new(self.order_type, &self.input(static_input, start), None, rules).decoding;
@@ -79,12 +80,12 @@ impl Generator {
 }
 
 impl DerivedSchedule {
-    /// Also gives what the input means under the start in force.
+    /// Derives the schedule. Also returns the input as decoded under the start in force.
     pub fn derive(generator: &Generator, rules: Rules) -> (Self, DecodedInput) {
         let GeneratorState { history, block_timestamp: created_at, .. } = &generator.state;
         let assumed = generator.plan_from_creation(rules);
         let (wanted_parts, assumed_end) = (assumed.wanted_parts, assumed.alive_until);
-        // Each restart writes all the parts anew, so together they are held to the limit on one TWAP's.
+        // Each restart writes all the parts again, so all restarts together must stay within the limit for one TWAP.
         let restarts = history.starts_read().count().saturating_sub(1) as u64;
         let has_too_many = restarts * u64::from(wanted_parts) > rules.max_precomputed_parts.into();
         let limit = (generator.state.owner_limit)
@@ -131,22 +132,23 @@ impl DerivedSchedule {
         self.segments.iter().fold(0, |total, segment| total.saturating_add(segment.count))
     }
 
-    /// Whether the contract would refuse it as it stands, or could not decode it.
+    /// Whether the contract would refuse the generator's parameters, or could not decode them.
     pub fn is_refused(&self) -> bool {
         !self.polled && self.segments.last().is_none_or(|last| last.superseded.is_some())
     }
 
-    /// The loss of authorisation that it has not come back from.
+    /// The loss of authorisation from which the generator has not come back, if there is one.
     pub fn ending(&self) -> Option<UnauthorisedPeriod> {
         self.lapses.last().copied().filter(|lapse| lapse.until.is_none())
     }
 
-    /// The cadence, if its start can move, so that its orders can tell of a start time.
+    /// The cadence, if the start comes from the cabinet. The start can then change, and orders are evidence of what it
+    /// was.
     pub fn movable_cadence(&self) -> Option<Cadence> {
         self.cadence.filter(|_| self.start.is_some())
     }
 
-    /// The `validTo` of each precomputed order, from the one at `place` on.
+    /// The `validTo` of each precomputed order, skipping the first `place` of them.
     pub fn closings(&self, mut place: u32) -> impl Iterator<Item = Timestamp> {
         self.segments.iter().flat_map(move |segment| {
             let (skipped, first) = (place.min(segment.count), segment.first_valid_to);
@@ -166,7 +168,7 @@ impl DerivedSchedule {
         }
     }
 
-    /// A part's number starts at 1, and counts on through restarts.
+    /// The number of the part that closes at `valid_to`. Numbers start at 1, and continue through restarts.
     pub(super) fn number_of(&self, valid_to: Timestamp) -> Option<u32> {
         self.segments.iter().enumerate().rev().find_map(|(place, segment)| {
             let first = self.index_in(segment, valid_to)? + 1;
@@ -174,7 +176,7 @@ impl DerivedSchedule {
         })
     }
 
-    /// The time without authorisation in which a window closes, if there is one.
+    /// The period without authorisation in which the window that ends at `valid_to` closes, if there is one.
     pub fn cut(&self, valid_to: Timestamp) -> Option<UnauthorisedPeriod> {
         let restart = self.segment_of(valid_to).and_then(|segment| segment.superseded);
         self.lapses.iter().copied().chain(restart).filter(|lapse| lapse.cuts(valid_to)).min_by_key(|lapse| lapse.by)
@@ -182,7 +184,8 @@ impl DerivedSchedule {
 }
 
 impl GeneratorState {
-    /// Takes on a newly derived schedule, and marks the work that the change leaves to do. Gives the old one.
+    /// Replaces the schedule with a newly derived one, and marks the work that the change causes. Returns the old
+    /// schedule.
     pub fn adopt(&mut self, outline: DerivedSchedule) -> DerivedSchedule {
         let old = std::mem::replace(&mut self.outline, outline);
         let (new, due) = (&self.outline, &mut self.due);
@@ -206,7 +209,7 @@ impl GeneratorState {
         old
     }
 
-    /// Whether it may have run under a start that neither a read nor its creation time gives.
+    /// Whether the generator may have run under a start that is neither its creation time nor one that was read.
     pub fn start_is_in_doubt(&self) -> bool {
         let Some(cadence) = self.outline.movable_cadence() else { return false };
         let from_creation = |time| cadence.index(self.block_timestamp, time).is_some();
@@ -220,7 +223,8 @@ impl GeneratorState {
     }
 }
 
-/// An earlier start keeps the parts that had opened when it was last seen, unless a later one yields them too.
+/// The parts under each start. An earlier start keeps those that had opened when it was last seen in force, unless a
+/// later start yields them too.
 fn segments(starts: &[Start], cadence: Cadence, current: Option<PartRange>) -> Vec<PartRange> {
     let mut segments = Vec::from_iter(current);
     for [start, next] in starts.array_windows().rev().take(MOST_EARLIER_STARTS) {
@@ -247,7 +251,8 @@ fn segments(starts: &[Start], cadence: Cadence, current: Option<PartRange>) -> V
 fn differing_span(old: &[UnauthorisedPeriod], new: &[UnauthorisedPeriod]) -> Option<(Timestamp, Timestamp)> {
     let span = |place: usize| match (old.get(place), new.get(place)) {
         (Some(old), Some(new)) if old == new => None,
-        // Each response about a removed TWAP moves its last sign of life, so only the parts in between are revisited.
+        // Only `after` has moved, as it does with each response about a removed TWAP. Revisit just the parts in
+        // between.
         (Some(old), Some(new)) if *old == (UnauthorisedPeriod { after: old.after, ..*new }) => {
             Some((old.after.min(new.after), old.after.max(new.after)))
         }

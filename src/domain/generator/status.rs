@@ -25,13 +25,14 @@ pub enum FillStatus {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Watch {
-    /// Its authorisation has never been read.
+    /// The generator's authorisation has never been read.
     First,
-    /// It is active, or something suggests that it has come back.
+    /// The generator is active, or something suggests that it has come back.
     Often,
-    /// It was removed, and its owner could create it again without an event.
+    /// The generator was removed, and its owner could create it again without an event.
     Removed,
-    /// It ran out, and its owner could restart it without an event. These are many, so they have their own rotation.
+    /// The generator ran out, and its owner could restart it without an event. These are many, so they have their own
+    /// rotation.
     Finished,
 }
 
@@ -44,7 +45,7 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
     }
     polling.history_backfilled = state.history_read || !state.outline.needs_history;
     if order_status != public.order_status && state.twin_orders.order_count > 0 {
-        // What a long schedule has noted of its twin's orders is not refreshed at every fill.
+        // A long schedule's counts of its twin's orders are not updated at every fill, so refresh them now.
         state.due.offer_parts_again();
     }
 
@@ -64,19 +65,19 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
         ..public.clone()
     };
 
-    // Only a read after its end shows that it was not removed before that.
+    // Only a read after the end shows that the generator was not removed before it.
     let unconfirmed_end = public.end.filter(|end| end.is_estimate() && state.lacks_a_read_since(end.by));
     if let Some(end) = unconfirmed_end {
         state.check_again_after(end.by.previous());
     }
-    // An order since it was last read as removed means that it came back.
+    // An order that is newer than the last read means that the generator came back, so read it again.
     let was_removed = state.outline.ending().is_some_and(|lapse| lapse.cause == LapseCause::Removed);
     if let Some(end) = public.end.filter(|_| was_removed && state.history.replaced_at.is_none()) {
         state.check_again_after(end.after.previous());
     }
     state.missed_windows = state.count_missed_windows(now);
     state.watch = state.next_watch(order_status, unconfirmed_end.is_some());
-    // A request by UID is cheaper than the owner's history, and may settle the doubt.
+    // Search the history only after the parts were asked about by UID, which is cheaper and may settle the start.
     let doubt_remains = state.start_is_in_doubt() && state.expanded && state.tally.unasked_count == 0;
     state.wants_history = !state.history_read && (state.outline.needs_history || doubt_remains);
     state.due.wake_at = state.next_change_by_the_clock(now).filter(|_| order_status == GeneratorStatus::Active);
@@ -158,7 +159,8 @@ impl GeneratorState {
         closed_windows.saturating_sub(self.tally.order_count - u64::from(has_later_order))
     }
 
-    /// When its state or its summary changes next with no new fact. A precomputed generator is woken by its parts.
+    /// The next time at which the state or the summary changes without a new fact. A precomputed generator's windows
+    /// are left out, because its parts wake it.
     fn next_change_by_the_clock(&self, now: Timestamp) -> Option<Timestamp> {
         let windows = self.goal.cadence.zip(self.goal.starts_at).filter(|_| self.outline.polled);
         let next_close = windows.map(|(cadence, start)| {

@@ -12,7 +12,7 @@ use crate::domain::{
     part::order::{Cadence, OrderKind},
 };
 
-/// Under the names, and but for the prices in the form, that clients get.
+/// The stored figures. They have the names that clients see and, except for the prices, the same form.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Figures {
@@ -35,7 +35,7 @@ pub struct Figures {
     /// Parts that have traded and whose fee is missing from `fees`, in whole or in part.
     pub parts_with_unknown_fee: u64,
     pub app_code: Option<String>,
-    /// While it is active, and has a schedule.
+    /// Set while the generator is active and has a schedule.
     pub windows: Option<Windows>,
 }
 
@@ -49,7 +49,7 @@ pub struct Fee {
 pub struct Windows {
     start: Timestamp,
     cadence: Cadence,
-    /// The parts under earlier starts.
+    /// The number of parts under earlier starts.
     earlier: u32,
 }
 
@@ -69,7 +69,7 @@ impl Windows {
 impl Figures {
     pub fn of(state: &GeneratorState) -> Self {
         let (goal, tally, (status, _)) = (state.goal, &state.tally, state.status());
-        // Parts that are yet to be written or polled count too, and end as their generator does.
+        // Count the parts that are not written or polled yet too. They end in the same way as their generator.
         let is_all_written = state.expanded && !state.outline.polled;
         let planned = state.planned_parts();
         let unwritten =
@@ -82,7 +82,7 @@ impl Figures {
 
         let together = |each: Option<Amount>| Some(U512::from(each?.0) * U512::from(planned.unwrap_or(1)));
         let (to_sell, to_buy) = (together(goal.sell_amount), together(goal.buy_amount));
-        // Without a fixed token, a sum could be over several.
+        // Show a sum only if the token is fixed, since it could otherwise mix several tokens.
         let (sold, bought) = (goal.sell_token.map(|_| tally.sold), goal.buy_token.map(|_| tally.bought));
         let fixed = if goal.kind == Some(OrderKind::Buy) { bought.zip(to_buy) } else { sold.zip(to_sell) };
         let text = |amount: Option<U512>| amount.map(|amount| amount.to_string());
@@ -116,7 +116,7 @@ fn fraction(done: U512, all: U512) -> f64 {
     f64::from(done.min(all)) / f64::from(all)
 }
 
-/// The limit is rounded as the settlement contract rounds it, in the owner's favour.
+/// The gain over the limit price. The limit is rounded as the settlement contract rounds it, in the owner's favour.
 fn surplus(goal: &OrderTerms, sold: U512, bought: U512) -> Option<String> {
     let [to_sell, to_buy] = [goal.sell_amount?, goal.buy_amount?].map(|amount| U1024::from(amount.0));
     let [sold, bought] = [sold, bought].map(U1024::from);
@@ -127,7 +127,7 @@ fn surplus(goal: &OrderTerms, sold: U512, bought: U512) -> Option<String> {
     Some(format!("{}{}", if more < less { "-" } else { "" }, more.abs_diff(less)))
 }
 
-/// Where the orderbook names no token, its fee is in the one that is sold.
+/// The fees by token. A fee whose token the orderbook does not name is in the sell token.
 fn fees(state: &GeneratorState, goal: &OrderTerms) -> Vec<Fee> {
     let mut totals = BTreeMap::<Address, U512>::new();
     for fee in &state.tally.fees_by_token {

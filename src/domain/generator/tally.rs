@@ -19,9 +19,9 @@ pub struct Tally {
     pub awaited_trade_count: u64,
     pub sold: U512,
     pub bought: U512,
-    /// Over all tokens, as the reference sums them.
+    /// The sum of the fees regardless of their tokens, as the reference computes it.
     pub fees: U512,
-    /// Sorted, and without zeros.
+    /// Sorted by token, and without zero amounts.
     pub fees_by_token: Vec<FeeTotal>,
 }
 
@@ -33,7 +33,7 @@ pub struct FeeTotal {
 }
 
 impl Tally {
-    /// What one part adds.
+    /// One part's contribution to the tally.
     pub fn of(part: &Part) -> Self {
         let wide = |amount: Option<Amount>| U512::from(amount.unwrap_or_default().0);
         let (is, fees) = (|status| (part.state.status == Some(status)).into(), wide(part.state.executed_fee));

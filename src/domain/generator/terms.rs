@@ -8,7 +8,8 @@ use crate::domain::{
     part::order::{Cadence, OrderKind, Schedule},
 };
 
-/// Each field is `None` where the order type does not fix it. Amounts are those of one order.
+/// The terms from a generator's input. A field is `None` if the order type does not fix it. Amounts are those of one
+/// order.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct OrderTerms {
     pub sell_token: Option<Address>,
@@ -38,7 +39,8 @@ impl OrderTerms {
         }
     }
 
-    /// Handlers agree on the names of their fields, so a polled type needs no code for this.
+    /// The terms of a polled type. Handlers use the same names for their fields, so no type needs its own code for
+    /// this.
     pub fn of_params(params: &Map<String, Value>) -> Self {
         fn field<T: std::str::FromStr>(params: &Map<String, Value>, name: &str) -> Option<T> {
             params.get(name)?.as_str()?.parse().ok()
@@ -58,7 +60,7 @@ impl OrderTerms {
         }
     }
 
-    /// From 1, for an order of its schedule.
+    /// The number, from 1, of the scheduled order that closes at `valid_to`.
     pub fn number_of(&self, valid_to: Timestamp) -> Option<u32> {
         let cadence = self.cadence?;
         Some(cadence.index(cadence.closing(self.starts_at?), valid_to)? + 1)

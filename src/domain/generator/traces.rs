@@ -1,4 +1,5 @@
-//! What a generator notes of its orders besides their sums: when they show it to have been alive, and their last events.
+//! What a generator records about its orders besides their sums: when they show it to have been active, and their last
+//! events.
 
 use super::GeneratorState;
 use crate::domain::{
@@ -6,12 +7,13 @@ use crate::domain::{
     part::{Origin, Part},
 };
 
-/// As much of a part as those notes need. A generator's traces can all be loaded at once, where its parts could not.
+/// The few fields of a part that those records need. All of a generator's traces fit in memory, where its parts might
+/// not.
 #[derive(Clone, Debug, PartialEq)]
 pub struct OrderTrace {
     pub generator_id: EventId,
     pub order_uid: OrderUid,
-    /// When it opened or was created, if it was posted or filled.
+    /// When the order opened or was created. `None` unless it was posted or filled.
     pub posted_at: Option<Timestamp>,
     pub traded_in: Option<BlockNumber>,
     pub invalidated_in: Option<BlockNumber>,
@@ -21,7 +23,7 @@ pub struct OrderTrace {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct LastEvent {
     pub block_number: BlockNumber,
-    /// `None` until it has been fetched, where logs come without one.
+    /// `None` until it has been fetched, if the provider's logs have no time.
     pub block_timestamp: Option<Timestamp>,
     /// The latest `validTo` of any order that has had such an event.
     pub valid_to: Timestamp,
@@ -33,8 +35,9 @@ pub struct LastEvents {
     pub last_invalidation: Option<LastEvent>,
 }
 
-/// The orders that a generator yields while it is authorised, and that a twin holds. They decide how it ends, but their
-/// amounts count for the twin alone.
+/// The orders that a generator yields while it is authorised, but that a twin holds. A twin is another generator of the
+/// same owner that yields the same UIDs. These orders affect how this generator ends, but their amounts count only for
+/// the twin.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TwinOrders {
     /// The generator that holds the latest of them.
@@ -94,7 +97,7 @@ impl TwinOrders {
 }
 
 impl GeneratorState {
-    /// Notes one of its orders. A new sign of life can change its schedule.
+    /// Records one of the generator's orders. If that is new evidence of activity, the schedule must be derived again.
     pub fn note_order(&mut self, trace: &OrderTrace) {
         self.last_events = self.last_events.merged(LastEvents::of(trace));
         if let Some(posted_at) = trace.posted_at {
@@ -105,22 +108,22 @@ impl GeneratorState {
         }
     }
 
-    /// Whether a twin holds one of the orders that it yields, as far as its pass over them has got.
+    /// Whether a twin may hold some of the generator's orders, going by the pass over its parts so far.
     pub fn may_have_twin_orders(&self) -> bool {
         let has_lost_some =
             self.outline.ending().is_some() && self.tally.order_count < self.outline.total_parts().into();
         has_lost_some || self.twin_orders.order_count > 0 || self.due.twin_orders_so_far.order_count > 0
     }
 
-    /// Whether an order that a twin holds counts for how this generator ends. One whose window a removal has cut short
-    /// counts only if it was spent before that.
+    /// Whether an order that a twin holds counts for how this generator ends. If a removal cut its window short, it
+    /// counts only if it was filled or invalidated before that.
     pub fn shares_the_fate_of(&self, part: &Part) -> bool {
         let authorised_in = self.history.authorised_in().unwrap_or(self.block_number);
         let was_spent_in_time = part.spent_in().is_some_and(|block| block <= authorised_in);
         self.outline.cut(part.valid_to()).is_none() || was_spent_in_time
     }
 
-    /// Replaces its notes with those of these orders, which are all that it has.
+    /// Rebuilds the generator's records of its orders from `traces`, which must be all of them.
     pub fn recount_orders(&mut self, mut traces: Vec<OrderTrace>) {
         self.history.sightings.clear();
         self.last_events = LastEvents::default();
@@ -129,7 +132,7 @@ impl GeneratorState {
         (self.due.needs_recount, self.due.needs_schedule) = (false, true);
     }
 
-    /// Its last events, and those of the orders that a twin holds, whose time is not known.
+    /// The last events, of its own orders and of those that a twin holds, whose time is not known yet.
     pub fn untimed_events(&mut self) -> impl Iterator<Item = &mut LastEvent> {
         let both = [&mut self.last_events, &mut self.twin_orders.last_events].into_iter();
         let events = both.flat_map(|events| [&mut events.last_trade, &mut events.last_invalidation]).flatten();

@@ -8,7 +8,7 @@ use crate::domain::{
     part::order::{OrderKind, Terms},
 };
 
-/// The most that the orderbook takes in one `by_uids` request.
+/// The most UIDs that the orderbook accepts in one `by_uids` request.
 pub const UIDS_PER_REQUEST: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,7 +37,8 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// Whether this is the newer of two answers, given when each was asked for. Within one second an ending is.
+    /// Whether this is the newer of two responses, going by when each was requested. Within one second, a final status
+    /// wins.
     pub fn supersedes(&self, asked_at: WallTime, other: &Self, other_asked_at: WallTime) -> bool {
         (asked_at, self.status.is_terminal()) >= (other_asked_at, other.status.is_terminal())
     }
@@ -52,10 +53,10 @@ pub struct Intent {
     pub buy_amount: Amount,
 }
 
-/// Of fixed size, so that answers can be copied.
+/// An app's name. It has a fixed size so that the types which hold it can be `Copy`.
 pub type AppCode = arrayvec::ArrayString<64>;
 
-/// What only summaries need. Answers that the reference or an earlier format has stored lack it.
+/// The fields that only summaries need. Responses that were cached by the reference or an earlier release lack them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Details {
     pub fee_token: Option<Address>,
@@ -82,7 +83,7 @@ pub struct Listing {
     /// The orderbook gave no readable date, so `created_at` is only the latest that it can be.
     pub created_at_is_estimate: bool,
     pub signer: Option<Signer>,
-    /// What it sells and buys.
+    /// The sell token and the buy token.
     pub tokens: Option<[Address; 2]>,
     pub details: Details,
 }

@@ -7,8 +7,8 @@ use alloy::{
 
 use crate::domain::chain::contracts::{LIKE_SOLIDITY, OrderData, Params, Payload, safeSignatureCall};
 
-/// For an order that a solver filled without posting it, the orderbook lists the signature as the settlement contract got
-/// it, with the owner's address in front.
+/// The params of the generator that the signature names. If a solver filled the order without posting it, the orderbook
+/// lists the signature with the owner's address in front, so both forms are tried.
 pub fn signed_params(signature: &[u8]) -> Option<Params> {
     params_of(signature).or_else(|| params_of(signature.get(Address::len_bytes()..)?))
 }

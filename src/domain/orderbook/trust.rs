@@ -12,11 +12,11 @@ pub const CLOCK_TOLERANCE: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Trust {
-    /// Not a final status, so not worth serving.
+    /// The status is not final, so the orderbook must be asked.
     Miss,
-    /// Served, and fetched again.
+    /// The status is final, but a reorg could still undo it. The row is used, and fetched again.
     Soft,
-    /// Never fetched again.
+    /// The row is never fetched again.
     Trusted,
 }
 
@@ -47,8 +47,8 @@ impl Cached {
         }
     }
 
-    /// The row after an answer that was asked for at `asked_at` and came at `now`. A slow answer shows the order as
-    /// it was, so it yields to one that was asked for later.
+    /// The row after a response that was requested at `asked_at` and arrived at `now`. A slow response shows the order
+    /// as it was, so it does not replace one that was requested later.
     pub fn fetched(listing: &Listing, before: Option<&Self>, asked_at: WallTime, now: WallTime) -> Self {
         let status = listing.progress.status;
         if let Some(before) = before.filter(|before| before.fetched_at <= now)
@@ -79,8 +79,8 @@ impl Cached {
         Self { terminal_since: self.terminal_since.filter(|since| *since <= latest), ..self }
     }
 
-    /// For a row that was just fetched. A second sighting earns trust only if the reorg window has passed on the chain
-    /// too, since our clock may have been set ahead between two runs. Otherwise the next sighting decides.
+    /// Adjusts a row that was just fetched. Seeing the same status twice earns trust only if the reorg window has also
+    /// passed on the chain, since our clock may have been set ahead between two runs. Otherwise the next fetch decides.
     pub fn confirmed_by_chain(self, reorg_window: Duration, chain_time: Timestamp) -> Self {
         let terminal_since = self.terminal_since.map(|since| {
             let has_passed = self.fetched_at.at_most(chain_time).since(since) > reorg_window;
@@ -89,7 +89,7 @@ impl Cached {
         Self { terminal_since, ..self }
     }
 
-    /// `now` must not be ahead of the true time: see [`WallTime::at_most`].
+    /// How far the row can be trusted. `now` must not be ahead of the true time: see [`WallTime::at_most`].
     pub fn trust(&self, reorg_window: Duration, now: WallTime) -> Trust {
         if !self.progress.status.is_terminal() {
             return Trust::Miss;

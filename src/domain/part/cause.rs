@@ -1,4 +1,4 @@
-//! Why a part expired, as far as its window was watched.
+//! Why a part expired, going by the checks for obstacles that were made during its window.
 
 use std::{ops::Range, time::Duration};
 
@@ -11,11 +11,11 @@ use crate::domain::{
     obstacles::obstacle::{Obstacle, ObstacleKind},
 };
 
-/// A check is taken to hold until the next one is due, which is this many blocks later, or this many seconds.
+/// A check is assumed to hold until the next one is due, which is this many blocks or this many seconds later.
 const REACH_BLOCKS: u64 = 4;
 const REACH_SECONDS: u64 = 3;
 const MOST_SPANS: usize = 64;
-/// A window counts as watched if at most one part in this many was not, as during a restart.
+/// A window counts as watched if at most a tenth of it was missed, as can happen during a restart.
 const TOLERATED_SHARE: u64 = 10;
 /// The orderbook expires an order by the wall clock, and the time of the newest block can be this far behind that.
 pub const LONGEST_HEAD_LAG: Duration = Duration::from_secs(120);
@@ -43,7 +43,7 @@ pub fn is_within_reach(block: BlockNumber, time: Timestamp, of: Block) -> bool {
     of.number.since(block) <= REACH_BLOCKS || of.timestamp.since(time).as_secs() <= REACH_SECONDS
 }
 
-/// Adds the time from `since` to the check at `last`. Gives the time from which that is news.
+/// Records that the generator was watched from `since` to the check at `last`. Returns the time from which that is new.
 pub fn add_span(spans: &mut Vec<WatchedSpan>, since: Timestamp, last: Block) -> Timestamp {
     let new = WatchedSpan { since, last_block: last.number, last_at: last.timestamp, until: last.timestamp.next() };
     match spans.last_mut() {
@@ -62,7 +62,7 @@ pub fn add_span(spans: &mut Vec<WatchedSpan>, since: Timestamp, last: Block) -> 
     }
 }
 
-/// Lets the last check cover the time up to `head`, if that is near.
+/// Extends the last span up to `head`, if the last check is recent enough to still hold.
 pub fn reach_to(spans: &mut [WatchedSpan], head: Block) {
     if let Some(span) = spans.last_mut().filter(|span| is_within_reach(span.last_block, span.last_at, head)) {
         span.until = span.until.max(head.timestamp);
@@ -95,10 +95,10 @@ pub fn window_of(part: &Part, head_time: Timestamp) -> Range<Timestamp> {
     }
 }
 
-/// Whether the cause of `stored` is final for `part`, which is the same part as it is now.
+/// Whether the stored cause is final. `stored` is the part as it was, and `part` as it is now.
 ///
-/// Old obstacles and spans are dropped in time, so a cause is not worked out again once its window has closed on the
-/// chain, unless a reorg has moved that closing or the part turns out to have been posted.
+/// Old obstacles and spans are eventually dropped, so a cause is not computed again once its window has closed on the
+/// chain. The exceptions are a reorg that moves the closing, and a part that turns out to have been posted.
 pub fn stands(part: &Part, stored: &Part) -> bool {
     stored.cause.is_some_and(|cause| cause != Cause::Unobserved)
         && stored.facts.closed_block.is_some()
@@ -117,7 +117,8 @@ impl Cause {
             let end = obstacle.until_timestamp.unwrap_or(window.end).min(window.end);
             seconds_watched(spans, &(obstacle.since_timestamp.max(window.start)..end))
         };
-        // An obstacle closes at the first check that misses it, which can be just after the window that its end opened.
+        // Ignore an obstacle last seen before the window. It closes only at the next check, which can be just inside
+        // the window.
         let was_seen = |obstacle: &&&Obstacle| obstacle.last_seen_at.is_none_or(|time| time >= window.start);
         let total = |kind| obstacles.iter().filter(was_seen).filter(|it| it.kind == kind).map(lasted).sum::<u64>();
         let mut ranked = Vec::from_iter(ObstacleKind::ALL.iter().map(|kind| (total(*kind), *kind)));
@@ -127,7 +128,8 @@ impl Cause {
         let unwatched = length.saturating_sub(watched);
         let counts_as_watched = watched > 0 && unwatched <= length / TOLERATED_SHARE;
         if counts_as_watched && longest == 0 {
-            // Solvers see only what is posted, even if the window closed before a `not_posted` obstacle could open.
+            // Solvers see only posted orders. So blame the posting, even if the window was too short for a `not_posted`
+            // obstacle to open.
             if was_posted { Self::NoObstacle } else { Self::Obstacle(ObstacleKind::NotPosted) }
         } else if counts_as_watched || longest > second_longest + unwatched {
             Self::Obstacle(kind)
@@ -136,8 +138,8 @@ impl Cause {
         }
     }
 
-    /// Keeps the cause that was `stored` for the part if this one is `Unobserved`. A generator that ends ahead of the
-    /// chain is checked no more, so its window looks less watched once the head has passed it.
+    /// Keeps the `stored` cause if this one is `Unobserved`. A generator that the orderbook ends ahead of the chain is
+    /// no longer checked, so its window would look less watched once the head has passed it.
     pub fn or_keep(self, part: &Part, stored: Option<&Part>) -> Self {
         let stored = stored.filter(|stored| stored.is_posted() == part.is_posted()).and_then(|stored| stored.cause);
         stored.filter(|_| self == Self::Unobserved).unwrap_or(self)
@@ -152,7 +154,7 @@ mod tests {
         cause_if(true, watched, held)
     }
 
-    /// For the window from 100 to 200, with a check in every second second.
+    /// The cause for the window from 100 to 200, with a check every two seconds.
     fn cause_if(was_posted: bool, watched: &[(u64, u64)], held: &[(ObstacleKind, u64, u64)]) -> Cause {
         let span = |&(since, until): &(u64, u64)| WatchedSpan {
             since: Timestamp(since),

@@ -18,22 +18,22 @@ pub struct PartFacts {
     pub traded: Option<Traded>,
     /// The block of its latest trade.
     pub traded_in: Option<BlockNumber>,
-    /// The block in which its owner first invalidated it.
+    /// The block in which the owner first invalidated the order.
     pub invalidated_in: Option<BlockNumber>,
     /// The orderbook's latest response that had the order.
     pub book: Option<Progress>,
     pub book_fetched_at: Option<WallTime>,
-    /// That response is too old for a reorg to change it.
+    /// Whether that response is too old for a reorg to change it.
     pub trusted: bool,
-    /// That response is a cached one without [`crate::domain::orderbook::listing::Details`].
+    /// Whether that response is a cached one without [`crate::domain::orderbook::listing::Details`].
     pub lacks_details: bool,
     /// The chain's time at the latest request to the orderbook that was answered.
     pub asked_at: Option<Timestamp>,
-    /// The answer to that request did not have the order.
+    /// Whether the response to that request lacked the order.
     pub missing: bool,
     /// The chain's time at the latest search of its owner's orders.
     pub searched_at: Option<Timestamp>,
-    /// A block at which it could no longer trade, and up to which all its trades were indexed.
+    /// A block at which the order could no longer trade, and up to which all its trades were indexed.
     pub closed_block: Option<BlockNumber>,
     /// The cause that was observed before a reindex.
     pub kept_cause: Option<Cause>,
@@ -74,8 +74,8 @@ impl PartFacts {
         self.invalidated_in = invalidations.iter().map(|event| event.block_number).min();
     }
 
-    /// Forgets the orderbook's response after a reorg has taken an event that it rested on. Moving the time of the
-    /// response forward keeps its copy in the cache from counting.
+    /// Resets the orderbook's response to "open" after a reorg has removed an event that it rested on. Its time is
+    /// moved forward, so that the older copy in the cache cannot replace it.
     pub fn invalidate_response(&mut self, now: WallTime) {
         let zero = Some(Amount::default());
         let open = Progress {
@@ -88,7 +88,8 @@ impl PartFacts {
         (self.trusted, self.missing) = (false, false);
     }
 
-    /// The new branch's clock may be behind the lost one's, so no response counts as given after the part closed.
+    /// Forgets what rested on blocks above `ancestor`. The new branch's clock may be behind the lost one's, so request
+    /// times are moved back too, or they could seem to be after the part closed.
     pub fn rewind_to(&mut self, ancestor: Block) {
         self.closed_block = self.closed_block.filter(|block| *block <= ancestor.number);
         self.found_block = self.found_block.min(Some(ancestor.number));
@@ -120,7 +121,7 @@ impl PartFacts {
 }
 
 impl Part {
-    /// Takes in what the orderbook said. Responses can come out of order, and the one that was asked for last wins.
+    /// Applies an orderbook response. Responses can arrive out of order, and the one that was requested last wins.
     pub fn apply_response(&mut self, answer: &Answer, now: WallTime) {
         self.fee_token = answer.details.and_then(|details| details.fee_token).or(self.fee_token);
         let (valid_to, facts) = (self.valid_to(), &mut self.facts);
@@ -138,7 +139,7 @@ impl Part {
         }
         let lacks_the_order = answer.progress.is_none();
         match answer.route {
-            // A listing that was too old to keep must not pass for an answer without the order.
+            // The response had the order but was too old to keep. Don't record it as one that lacked the order.
             _ if !lacks_the_order && facts.book.is_none() => return,
             AnswerSource::Cache | AnswerSource::Unrenderable => return,
             AnswerSource::ByUids => facts.missing = lacks_the_order,

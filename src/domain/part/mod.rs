@@ -23,7 +23,7 @@ use crate::domain::part::{
     order::{OrderKind, Terms},
 };
 
-/// Clients see every field but `facts` and `job`, so a change of any other gives the part a new cursor.
+/// A part's row. Clients see every field but `facts` and `job`, so a change of any other gives the part a new cursor.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Part {
     pub terms: Terms,
@@ -31,7 +31,7 @@ pub struct Part {
     pub opens_at: Option<Timestamp>,
     pub creation_date: Timestamp,
     pub creation_date_is_estimate: bool,
-    /// Its place in its generator's schedule, from 1.
+    /// The part's position in its generator's schedule, from 1.
     pub number: Option<u32>,
     /// `None` for a scheduled part, which has its generator's token.
     pub sell_token: Option<Address>,
@@ -39,28 +39,28 @@ pub struct Part {
     pub buy_token: Option<Address>,
     pub fee_token: Option<Address>,
     pub state: OrderState,
-    /// Why it did not trade. Set only while it is expired.
+    /// Why the part did not trade. Set only while it is expired.
     pub cause: Option<Cause>,
-    /// When it stopped being a candidate.
+    /// When the part stopped being a candidate.
     pub promoted_at: Option<Timestamp>,
     pub updated_at_block: BlockNumber,
     pub revision: u64,
 
     pub facts: PartFacts,
-    /// What is still to be found out about it. A finished part has no job.
+    /// What is still to be found out about the part. A finished part has no job.
     pub job: Option<Job>,
 }
 
-/// How far the chain has got, as far as a part's rules care.
+/// How far the chain is indexed, as far as a part's rules need to know.
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
     pub head: BlockNumber,
     pub head_time: Timestamp,
     /// Trades are indexed without a gap from this block to the head.
     pub trades_from: BlockNumber,
-    /// A part that opened up to this time is history: nobody was following it.
+    /// A part that opened up to this time is history, because we were not following the chain then.
     pub history_time: Timestamp,
-    /// When indexing first began. The end of a part that closes from then on is told in an event.
+    /// When indexing first began. A part that closes from then on gets an event for its end.
     pub first_time: Timestamp,
 }
 
@@ -71,9 +71,9 @@ pub struct Parent {
     pub trades_since: BlockNumber,
     /// The part's place in the generator's schedule.
     pub number: Option<u32>,
-    /// The time without authorisation in which the part's window closes, if there is one.
+    /// The period without authorisation in which the part's window closes, if there is one.
     pub cut: Option<UnauthorisedPeriod>,
-    /// Some of the owner's past trades are still to be fetched.
+    /// Whether some of the owner's past trades are still to be fetched.
     pub lacks_trades: bool,
 }
 
@@ -81,7 +81,7 @@ pub struct Parent {
 pub fn derive(mut part: Part, parent: Parent, clock: &Clock) -> Part {
     let trades_are_known = parent.trades_since >= clock.trades_from && !parent.lacks_trades;
     if !trades_are_known && parent.cut.is_none() && part.state.status != Some(OrderStatus::Expired) {
-        // A removal may have closed it early, and it has been able to trade again since.
+        // A removal may have closed the part early. The generator is back, so it may have traded since.
         part.facts.closed_block = None;
     }
     let closed_block = part.facts.closed_block.or(trades_are_known.then_some(clock.head));
@@ -105,17 +105,17 @@ impl Part {
         self.opens_at.unwrap_or_default()
     }
 
-    /// The first second in which it could be posted.
+    /// The first second in which the part could be posted.
     pub fn available_at(&self) -> Timestamp {
         self.opens().max(self.creation_date)
     }
 
-    /// The first second in which it can no longer trade.
+    /// The first second in which the part can no longer trade.
     pub fn closes_at(&self, parent: Parent) -> Timestamp {
         parent.cut.map_or(Timestamp::NEVER, |lapse| lapse.by).min(self.valid_to().next())
     }
 
-    /// Whether its generator was gone before its window began.
+    /// Whether the generator lost its authorisation before the part's window opened.
     pub fn never_opens(&self, parent: Parent) -> bool {
         parent.cut.is_some_and(|lapse| lapse.by < self.opens())
     }
@@ -124,7 +124,7 @@ impl Part {
         self.facts.book.is_some() || self.facts.traded.is_some()
     }
 
-    /// Whether the orderbook or an event on chain has ended it. The passing of time alone does not settle a part.
+    /// Whether the orderbook or an event on chain has ended the part. The passing of time alone does not settle it.
     pub fn is_settled(&self) -> bool {
         self.is_filled()
             || self.facts.invalidated_in.is_some()
@@ -132,7 +132,7 @@ impl Part {
     }
 
     pub fn filled_on_chain(&self) -> bool {
-        // A buy order that has sold all it may has also bought all it wants, so the kind can be unknown.
+        // The first test is also true for a buy order that has sold all it may, so it works when the kind is unknown.
         self.facts.traded.is_some_and(|traded| {
             traded.sold.0.saturating_sub(traded.fee.0) >= self.terms.sell_amount.0
                 || self.terms.kind == Some(OrderKind::Buy) && traded.bought >= self.terms.buy_amount
@@ -143,12 +143,13 @@ impl Part {
         self.filled_on_chain() || self.facts.book.is_some_and(|book| book.status == OrderStatus::Fulfilled)
     }
 
-    /// Whether only the orderbook says that it has expired. A trade that neither of us has indexed could refute that.
+    /// Whether only the orderbook says that the part has expired. A trade that is not indexed yet could still refute
+    /// that.
     pub fn awaits_trades(&self) -> bool {
         self.state.status == Some(OrderStatus::Expired) && self.facts.closed_block.is_none()
     }
 
-    /// The block of the trade that filled it, or of its invalidation.
+    /// The block of the trade that filled the part, or else of its invalidation.
     pub fn spent_in(&self) -> Option<BlockNumber> {
         self.facts.traded_in.filter(|_| self.filled_on_chain()).or(self.facts.invalidated_in)
     }

@@ -56,7 +56,7 @@ impl Domain {
     }
 }
 
-/// What we keep of an order, whoever told us of it.
+/// The fields that we keep of an order, from whatever source it came.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Terms {
     pub order_uid: OrderUid,
@@ -138,7 +138,7 @@ impl Cadence {
         self.after(start, self.count.saturating_sub(1))
     }
 
-    /// Of the first `count` steps from `first`, the one that falls on `time`.
+    /// The `i` below `count` for which `time` is exactly `i` intervals after `first`, if there is one.
     pub fn index(self, first: Timestamp, time: Timestamp) -> Option<u32> {
         let (elapsed, interval) = (time.0.checked_sub(first.0)?, u64::from(self.interval_seconds));
         let index = elapsed.checked_div(interval).filter(|index| index * interval == elapsed)?;
@@ -167,7 +167,7 @@ impl Schedule {
         Self { first: order, first_opens: None, interval_seconds: 0, count: 1 }
     }
 
-    /// Leaves out the orders whose `validTo` would not fit in 32 bits.
+    /// A repeating schedule, without the orders whose `validTo` would not fit in 32 bits.
     pub fn repeating(first: OrderData, opens: Timestamp, interval_seconds: u32, count: u32) -> Self {
         let later = (u32::MAX - first.validTo).checked_div(interval_seconds).unwrap_or(0);
         let count = count.min(later.saturating_add(1));
@@ -188,7 +188,7 @@ impl Schedule {
         Timestamp(self.first.validTo.into())
     }
 
-    /// The order that it would yield if one of its windows closed at `valid_to`.
+    /// The order that the schedule would yield if one of its windows closed at `valid_to`.
     pub fn order_until(&self, valid_to: Timestamp) -> Option<OrderData> {
         Some(OrderData { validTo: valid_to.0.try_into().ok()?, ..self.first.clone() })
     }

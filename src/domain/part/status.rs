@@ -1,4 +1,4 @@
-//! A part's status and executed amounts. The chain outranks the orderbook wherever both have spoken.
+//! A part's status and executed amounts. Where the chain and the orderbook disagree, the chain wins.
 
 use serde::{Deserialize, Serialize};
 
@@ -52,13 +52,13 @@ impl OrderState {
     }
 }
 
-/// `None` while it is a candidate.
+/// The status and its reason, or `None` while the part is a candidate.
 fn status(part: &Part, parent: Parent, has_traded: bool) -> Option<(OrderStatus, Option<StatusReason>)> {
     use {OrderStatus::*, StatusReason::*};
     let expired = (Expired, Some(if has_traded { PartiallyFilled } else { PostedNotFilled }));
     let (is_closed, never_opens) = (part.facts.closed_block.is_some(), part.never_opens(parent));
     let is_known_unposted = is_closed && part.facts.was_asked_since(part.closes_at(parent)) || never_opens;
-    // The orderbook never learns of a removal, so it calls such an order expired when its time comes.
+    // The orderbook never learns of a removal, so it calls such an order expired once `validTo` has passed.
     let was_surely_cut_short = parent.cut.is_some_and(|lapse| lapse.by <= part.valid_to());
 
     Some(match part.facts.book.map(|book| book.status) {
@@ -76,8 +76,8 @@ fn status(part: &Part, parent: Parent, has_traded: bool) -> Option<(OrderStatus,
 }
 
 impl Part {
-    /// Whether it has traded and the orderbook has not given the whole fee. The orderbook writes the fee some time after
-    /// the fill, so a zero counts only in a trusted response.
+    /// Whether the part has traded and the orderbook has not given the whole fee. The orderbook writes the fee some
+    /// time after the fill, so a zero counts only in a trusted response.
     pub fn has_unknown_fee(&self) -> bool {
         let has_traded = self.state.executed_sell_amount.is_some_and(|sold| !sold.is_zero());
         let has_fee = self.state.executed_fee.is_some_and(|fee| !fee.is_zero() || self.facts.trusted);

@@ -11,7 +11,7 @@ pub fn amount(value: u64) -> Amount {
     Amount(U256::from(value))
 }
 
-/// Sells 100 between the times 1,000 and `valid_to`.
+/// A part that sells 100 between the times 1,000 and `valid_to`.
 pub fn part_until(valid_to: u32, facts: PartFacts) -> Part {
     let order_uid = OrderUid::new(B256::ZERO, Address::ZERO, valid_to);
     Part {

@@ -21,7 +21,7 @@ layout! {
 fn decode(input: &Input<'_>) -> Option<Decoded> {
     let backing = Layout::decode(input)?;
     let mut params = backing.params();
-    // A handler that keeps its constants to itself can still be polled.
+    // If the handler's constants could not be read, the order can still be found by polling.
     let &[sell_token, sell_amount] = input.constants else {
         return Some(Decoded::new(params, Orders::Polled));
     };

@@ -49,21 +49,21 @@ const DEFINITIONS: &[OrderType] = &[
     OrderType(&erc4626_fee_burner::DEFINITION),
     OrderType(&Definition::opaque("CurveCowSwapBurner")),
     OrderType(&Definition::opaque("BalancerCowSwapFeeBurner")),
-    // An AMM posts orders all day long, so its history is vast.
+    // An AMM posts orders all day long, so its history is too long to read.
     OrderType(&Definition { reads_history: false, ..Definition::opaque("CowAmmConstantProduct") }),
     OrderType::UNKNOWN,
 ];
 
 pub struct Definition {
-    /// What clients see, and what is stored.
+    /// The name that clients see, and that is stored.
     pub name: &'static str,
-    /// What the config calls it. It differs from `name` for another layout of the same public type.
+    /// The name in the config. It differs from `name` for a second layout of the same public type.
     pub config_name: &'static str,
-    /// Gives `None` for input that the handler could not decode either.
+    /// The decoder. It returns `None` for input that the handler could not decode either.
     pub decode: Option<fn(&Input<'_>) -> Option<Decoded>>,
     /// Argument-less functions of the handler whose answers `decode` needs.
     pub constants: &'static [&'static str],
-    /// Whether its owners' orderbook history is read without being asked for.
+    /// Whether the orderbook history of its owners is read by default.
     pub reads_history: bool,
 }
 
@@ -120,12 +120,12 @@ pub struct OrderType(pub &'static Definition);
 impl OrderType {
     pub const UNKNOWN: Self = Self(&Definition { reads_history: false, ..Definition::opaque("Unknown") });
 
-    /// One for each public name.
+    /// One type for each public name.
     pub fn all() -> &'static [Self] {
         &PUBLIC
     }
 
-    /// Other layouts included.
+    /// All types, including second layouts of the same public name.
     pub fn definitions() -> &'static [Self] {
         DEFINITIONS
     }
@@ -140,7 +140,7 @@ impl OrderType {
         handlers.get(&handler).copied().filter(|configured| configured.0.name == self.0.name).unwrap_or(self)
     }
 
-    /// A GoodAfterTime yields its one order only to its poster.
+    /// Whether the handler needs input from whoever posts the order, so that our polls cannot get it.
     pub fn needs_posters_input(self) -> bool {
         self.0.name == "GoodAfterTime"
     }

@@ -36,7 +36,7 @@ fn decode(input: &Input<'_>) -> Option<Decoded> {
     Some(Decoded { params: twap.params(), orders, uses_cabinet })
 }
 
-/// The checks run in the contract's order and fail with its words.
+/// Validates the input as the contract does, in the same order and with the same messages.
 fn schedule(twap: &Layout) -> Result<Schedule, &'static str> {
     let require = |holds: bool, fault| if holds { Ok(()) } else { Err(fault) };
     let within = |value: U256, least: u32, most: u32, fault| {

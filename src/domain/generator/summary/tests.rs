@@ -9,7 +9,7 @@ use crate::domain::{
 
 const TOKENS: [Address; 2] = [Address::repeat_byte(1), Address::repeat_byte(2)];
 
-/// Of any size up to the largest.
+/// A random amount of any size, up to the largest.
 fn amount(random: &mut fastrand::Rng) -> U256 {
     let bits = U256::from_limbs([(); 4].map(|()| random.u64(..)));
     (bits >> [0_usize, 0, 60, 180, 230][random.usize(..5)]).max(U256::from(100))
