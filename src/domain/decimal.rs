@@ -8,14 +8,14 @@ pub type U1024 = Uint<1024, 16>;
 
 const SIGNIFICANT_DIGITS: u32 = 18;
 
-/// What is bought for each unit that is sold, in the tokens' smallest units: digits, and their power of ten.
+/// The amount bought for each unit sold, in the tokens' smallest units. It is stored as digits and a power of ten.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Price(u64, i64);
 
 impl Price {
     /// `None` if nothing is sold.
     pub fn new(bought: U512, sold: U512) -> Option<Self> {
-        // Ten bits are a little over three digits, so this leaves 19 to 24.
+        // Ten bits are a little over three decimal digits, so this scaling leaves a quotient of 19 to 24 digits.
         let mut exponent = (bought.bit_len() as i64 - sold.bit_len() as i64) * 3 / 10 - 21;
         let scaled = |value, digits: i64| U1024::from(value) * U1024::from(10).pow(U1024::from(digits.max(0)));
         let mut digits: u128 = scaled(bought, -exponent).checked_div(scaled(sold, exponent))?.try_into().ok()?;

@@ -6,19 +6,19 @@ use super::ids::BlockNumber;
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
-/// A receiver's `Retry-After` is honoured up to this.
+/// A receiver's `Retry-After` is honoured up to this length.
 const LONGEST_PAUSE: Duration = Duration::from_hours(24);
 
 /// What is known of a webhook's next event.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct NextEvent {
     pub block: BlockNumber,
-    /// Its kind and its owner are among those that the webhook asks for.
+    /// Whether the event's kind and owner are among those that the webhook asks for.
     pub matches_filter: bool,
     pub is_retraction: bool,
-    /// It takes back an event that this webhook was sent.
+    /// Whether it retracts an event that this webhook was sent.
     pub retracts_a_sent_event: bool,
-    /// A later event takes it back.
+    /// Whether a later event retracts it.
     pub is_retracted: bool,
 }
 
@@ -26,7 +26,7 @@ pub struct NextEvent {
 #[derive(Clone, Copy, Debug)]
 pub enum Finality {
     NotRequired,
-    /// With the chain's newest final block, if that is known.
+    /// The event's block must be final. Holds the chain's newest final block, if that is known.
     Required(Option<BlockNumber>),
 }
 
@@ -34,11 +34,12 @@ pub enum Finality {
 pub enum Decision {
     Send,
     Pass,
-    /// Its block is not final yet. Later events wait too, so that the order is kept.
+    /// The event's block is not final yet. Later events wait too, so that the order is kept.
     Wait,
 }
 
-/// A webhook always gets the retraction of an event that it was sent, whatever its filter says by then.
+/// Decides what to do with the event. A webhook always gets the retraction of an event that it was sent, whatever its
+/// filter says by then.
 pub fn decide(event: NextEvent, finality: Finality) -> Decision {
     let Finality::Required(final_block) = finality else {
         return if event.matches_filter || event.retracts_a_sent_event { Decision::Send } else { Decision::Pass };

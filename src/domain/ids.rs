@@ -31,7 +31,7 @@ number! {
     WallTime(u64)
 }
 number! {
-    /// Raised by each reorg, restart and change of leader. Work from an older one is refused.
+    /// A counter that each reorg, restart and change of leader raises. Writes from an older epoch are refused.
     Epoch(u64)
 }
 
@@ -104,7 +104,7 @@ impl Timestamp {
         Self(self.0.saturating_sub(1))
     }
 
-    /// The one way from a chain's clock to the wall's. It holds only while the chain keeps good time.
+    /// The only conversion from chain time to wall time. It is accurate only while the chain's clock is.
     pub fn roughly_by_the_wall(self) -> WallTime {
         WallTime(self.0)
     }
@@ -119,7 +119,7 @@ impl Amount {
         self.0.is_zero()
     }
 
-    /// Only a token that lies about balances can make a sum pass 256 bits.
+    /// Adds, and saturates. Only a token that lies about balances can make a sum exceed 256 bits.
     pub fn plus(self, other: Self) -> Self {
         Self(self.0.saturating_add(other.0))
     }
@@ -178,7 +178,7 @@ impl EventId {
         Self(format!("{:010}{:016}{:016}{tx:016}5{log:016}", time.0, chain.0, block.0).into())
     }
 
-    /// One of several generators that share a log, or a log's position.
+    /// The id of one of several generators that come from the same log, or from logs with the same position.
     pub fn member(&self, index: usize) -> Self {
         Self(format!("{}-{index:06}", self.0).into())
     }

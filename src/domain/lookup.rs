@@ -7,7 +7,7 @@ use alloy::primitives::{Address, B256};
 use super::ids::{EventId, OrderUid};
 
 const MOST_CHARS: usize = 2_000;
-/// A URL can hold several, such as a token's address and its holder's.
+/// A URL can hold several ids, such as a token's address and its holder's.
 const MOST_TERMS: usize = 4;
 const EVENT_ID_DIGITS: usize = 75;
 
@@ -15,7 +15,7 @@ const EVENT_ID_DIGITS: usize = 75;
 pub enum Term {
     Event(EventId),
     Order(OrderUid),
-    /// Of a transaction, or of a generator's params.
+    /// A transaction hash, or a generator's params hash.
     Hash(B256),
     Address(Address),
 }
@@ -36,7 +36,7 @@ pub fn terms(text: &str) -> Result<Vec<Term>, Unsearchable> {
         return Err(Unsearchable::UnknownForm);
     }
     let text = percent_encoding::percent_decode_str(text).decode_utf8_lossy().to_lowercase();
-    // A space may stand between two ids, or inside one, so both readings count.
+    // A space may separate two ids or break one, so search the text both with and without spaces.
     let readings = [String::from_iter(text.split_whitespace()), text].map(|text| text.replace("0x", "/"));
     let words = readings.iter().flat_map(|text| text.split(|c: char| !c.is_ascii_hexdigit() && c != '-'));
     let found = BTreeSet::from_iter(words.flat_map(terms_in));

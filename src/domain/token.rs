@@ -1,4 +1,4 @@
-//! What a token says about itself. It is anyone's contract, so it may say anything.
+//! A token's symbol, name and decimals. Anyone can deploy a token, so these can be anything.
 
 use alloy::{
     primitives::{Address, Bytes},
@@ -24,9 +24,9 @@ const TOKEN_FIELDS: [&str; 5] = ["sellToken", "buyToken", "tokenA", "tokenB", "t
 pub struct Token {
     pub address: Address,
     pub metadata: Metadata,
-    /// The first block with a generator or a flash loan that rests on it.
+    /// The first block in which a generator or a flash loan names the token.
     pub named_block: BlockNumber,
-    /// Set while it is still to be read.
+    /// The failed reads so far. `None` once the token has been read, or we have given up.
     pub failed_reads: Option<u32>,
     pub updated_at_block: BlockNumber,
     pub revision: u64,
@@ -55,7 +55,8 @@ impl Metadata {
         }
     }
 
-    /// The coin of a chain that is not built in has no symbol. Its amounts and prices are still right.
+    /// The metadata of the native coin. On a chain that is not built in it has no symbol, but its amounts are still
+    /// right.
     pub fn of_native_coin(chain: ChainId) -> Self {
         let (symbol, name) = match chain.0 {
             1 | 4_663 | 8_453 | 42_161 | 57_073 | 59_144 | 11_155_111 => (Some("ETH"), "Ether"),
@@ -84,7 +85,7 @@ pub fn named_in(params: &Map<String, Value>) -> impl Iterator<Item = Address> {
     TOKEN_FIELDS.iter().filter_map(|field| params.get(*field)?.as_str()?.parse().ok())
 }
 
-/// Early tokens answer with one word, padded with zeros.
+/// Decodes a symbol or a name. Early tokens return a zero-padded `bytes32` instead of a string.
 fn text(outcome: &CallOutcome, most_chars: usize) -> Option<String> {
     let CallOutcome::Returned(data) = outcome else { return None };
     let bytes = if data.len() == 32 { data.clone() } else { Bytes::abi_decode(data).ok()? };
@@ -93,7 +94,7 @@ fn text(outcome: &CallOutcome, most_chars: usize) -> Option<String> {
     Some(shown.trim().to_owned()).filter(|shown| !shown.is_empty())
 }
 
-/// Besides control characters, those that have no width or turn the text around.
+/// Whether this is a control character, has no width, or changes the direction of text.
 pub fn is_invisible(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{feff}')

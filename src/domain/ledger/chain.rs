@@ -15,9 +15,9 @@ use crate::domain::{
 pub struct ChainRecord {
     pub epoch: Epoch,
     pub head: Option<Block>,
-    /// The first head of all. Only what happened after it has events.
+    /// The head when indexing first began. Only what happened after it gets events.
     pub first_head: Option<Block>,
-    /// The first head after the last time that nobody followed the chain. What lies before it is history.
+    /// The first head after the last downtime. Everything before it counts as history.
     pub history_end: Option<Block>,
     pub coverage: Coverage,
     /// Blocks that a node may not have had yet when they were read. They are read again soon.
@@ -27,24 +27,24 @@ pub struct ChainRecord {
     /// When history was last completed. `None` while some of it is missing.
     pub indexed_at: Option<WallTime>,
     pub reorgs: u64,
-    /// No `updatedAtBlock` so far is above this, and the next one will be.
+    /// The highest `updatedAtBlock` that may have been given out. The next one will be higher.
     pub stamp: BlockNumber,
-    /// The number of commits that have given one out.
+    /// The number of commits that have given out an `updatedAtBlock`.
     pub revision: u64,
-    /// The change log's last entry.
+    /// The sequence number of the change log's last entry.
     pub sequence: u64,
     /// The highest `updatedAtBlock` of an entry that the change log no longer holds.
     pub forgotten_stamp: Option<BlockNumber>,
     /// The settings under which schedules are derived.
     pub rules: Option<Rules>,
-    /// The generators after this id are still to be derived again, with everything about their owners.
+    /// Set during a pass that derives every generator again. Those after this id are still to be done.
     pub replan_after: Option<EventId>,
     pub removal: Option<Removal>,
-    /// A reindex has kept observations that are still to be given back.
+    /// Whether a reindex has kept observations that are still to be restored.
     pub is_rebuilding: bool,
 }
 
-/// Facts that are being removed, a slice in each commit. No new facts are taken until that is done.
+/// Facts that are being removed, a slice in each commit. No new facts are accepted until that is done.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Removal {
     pub cause: RemovalCause,
@@ -54,14 +54,14 @@ pub struct Removal {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RemovalCause {
-    /// The blocks are no longer on the chain, so what was observed in them goes too.
+    /// The blocks are no longer on the chain, so what was observed in them is removed too.
     Reorg,
     /// The blocks' events were stored wrongly.
     Repair,
     Reindex,
 }
 
-/// What a commit does to the stored block hashes, by which reorgs are found.
+/// A commit's changes to the stored block hashes, which are used to detect reorgs.
 #[derive(Default)]
 pub struct BlockChanges {
     pub lost: BlockSet,
@@ -120,21 +120,22 @@ impl ChainRecord {
         self.coverage.0.values_mut().for_each(|known| known.blocks.remove(lost));
         self.unverified.remove(lost);
         self.doubtful.remove(lost);
-        // Logs that were read during the reorg may be of either branch, so the true fork can lie below the ancestor.
+        // Logs that were read during the reorg may be from either branch, so read the blocks that are not final again.
         self.unverified.ranges().for_each(|range| self.doubtful.insert(range));
         self.removal = Some(Removal { cause: RemovalCause::Reorg, blocks: vec![lost].into() });
     }
 
-    /// Nobody has been polling for what a repair stores next, so that counts as history.
+    /// Begins a repair. What it stores next counts as history, because nobody has been polling for those generators.
     pub(super) fn repair(&mut self, ranges: &[BlockRange]) {
         self.history_end = self.head;
         self.removal = Some(Removal { cause: RemovalCause::Repair, blocks: ranges.to_vec().into() });
     }
 
-    /// The cursors and the change log stay, so that clients who follow them miss nothing.
+    /// Begins a reindex. The cursors and the change log stay, so that clients who follow them miss nothing.
     pub(super) fn reindex(&mut self) {
         let Self { epoch, reorgs, stamp, revision, sequence, forgotten_stamp, .. } = *self;
-        // An event is not repeated while the log holds it. Once some have been deleted, none of the past may be told.
+        // The log is what keeps an event from being repeated. If it has been pruned, the past must get no events at
+        // all.
         let first_head = if forgotten_stamp.is_some() { self.head.or(self.first_head) } else { self.first_head };
         let everything = vec![BlockRange::onwards(BlockNumber(0))].into();
         *self = Self {

@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, ops::RangeBounds};
 use super::store::{Edit, InBlock, Record, Table};
 use crate::domain::chain::blocks::{BlockRange, BlockSet};
 
-/// Using a key that was never loaded panics. Otherwise a forgotten load would look like a record that does not exist.
+/// The loaded records, by key. Using a key that was never loaded panics, because a forgotten load would otherwise look
+/// like a record that does not exist.
 pub struct Loaded<R: Record> {
     slots: BTreeMap<R::Key, Slot<R>>,
 }
 
-/// Records are boxed because most slots are empty on one side or the other.
+/// One key's record before and after. Records are boxed because most slots are empty on one side.
 struct Slot<R> {
     stored: Option<Box<R>>,
     /// `None` until the record is edited. `Some(None)` deletes it.
@@ -48,7 +49,7 @@ impl<R: Record> Loaded<R> {
         Ok(())
     }
 
-    /// Loads the stored records that match, and gives their keys. It does not see this commit's edits.
+    /// Loads the stored records that match, and returns their keys. The filter does not see this commit's edits.
     pub async fn select<S: Table<R>>(
         &mut self,
         store: &S,
@@ -61,7 +62,7 @@ impl<R: Record> Loaded<R> {
         Ok(keys)
     }
 
-    /// Sorted, and without repeats.
+    /// Those of the keys that are not loaded yet, sorted and without repeats.
     pub fn not_loaded(&self, keys: impl IntoIterator<Item = R::Key>) -> Vec<R::Key> {
         let mut lacking = Vec::from_iter(keys.into_iter().filter(|key| !self.is_loaded(key)));
         lacking.sort_unstable();
@@ -69,7 +70,8 @@ impl<R: Record> Loaded<R> {
         lacking
     }
 
-    /// Counts these keys as loaded. The caller knows that those which are not yet have no stored record.
+    /// Marks these keys as loaded without a query. The caller must know that any which are not loaded have no stored
+    /// record.
     pub fn note_absent(&mut self, keys: impl IntoIterator<Item = R::Key>) {
         for key in keys {
             self.slots.entry(key).or_insert(Slot::holding(None));
@@ -129,7 +131,7 @@ impl<R: Record> Loaded<R> {
         self.update_from_stored(key, |record, _| rule(record));
     }
 
-    /// The same, for a rule that also reads the record as it is stored.
+    /// Like `update`, for a rule that also reads the record as it is stored.
     #[track_caller]
     pub fn update_from_stored(&mut self, key: &R::Key, rule: impl FnOnce(R, Option<&R>) -> R) {
         let Slot { stored, edited } = self.slot_mut(key);
@@ -137,7 +139,7 @@ impl<R: Record> Loaded<R> {
         *edited = Some(current.map(|record| Box::new(rule(*record, stored.as_deref()))));
     }
 
-    /// Counts the record as edited, so that it is derived again.
+    /// Marks the record as edited, so that it is derived again.
     #[track_caller]
     pub fn mark_due(&mut self, key: &R::Key) {
         self.edited_slot(key);
@@ -154,7 +156,7 @@ impl<R: Record> Loaded<R> {
         *self.edited_slot(key) = None;
     }
 
-    /// All that exist, in the order of their keys.
+    /// All loaded records that exist, in key order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &R> {
         self.range(..)
     }
@@ -163,7 +165,7 @@ impl<R: Record> Loaded<R> {
         self.slots.range(keys).filter_map(|(_, slot)| slot.current())
     }
 
-    /// The same, as they were before this commit.
+    /// Like `range`, but gives the records as they were before this commit.
     pub fn stored_range(&self, keys: impl RangeBounds<R::Key>) -> impl Iterator<Item = &R> {
         self.slots.range(keys).filter_map(|(_, slot)| slot.stored.as_deref())
     }
@@ -178,7 +180,7 @@ impl<R: Record> Loaded<R> {
         edits.map(|slot| (slot.stored.as_deref(), slot.current()))
     }
 
-    /// The keys of those among them that exist.
+    /// The keys of the edited records that still exist.
     pub fn edited_keys(&self) -> Vec<R::Key> {
         self.edits().filter_map(|(_, after)| Some(after?.key())).collect()
     }
@@ -188,7 +190,7 @@ impl<R: Record> Loaded<R> {
         self.edits().filter(|(before, after)| before != after)
     }
 
-    /// Gives the number of records written.
+    /// Writes the changed records, and returns their number.
     pub async fn save<S: Table<R>>(&self, store: &S) -> Result<usize, S::Error> {
         let changes = Vec::from_iter(self.changes());
         if !changes.is_empty() {
@@ -199,7 +201,7 @@ impl<R: Record> Loaded<R> {
 }
 
 impl<R: InBlock<Filter = BlockSet>> Loaded<R> {
-    /// Deletes up to `limit` of the records of these blocks, and gives their keys.
+    /// Deletes up to `limit` of the records of these blocks, and returns their keys.
     pub async fn delete_in<S: Table<R>>(
         &mut self,
         store: &S,

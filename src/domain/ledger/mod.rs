@@ -32,7 +32,7 @@ use super::{
     ids::{BlockNumber, ChainId, EventId, OrderUid, WallTime},
 };
 
-/// Few enough that the tip never waits long for a commit of history.
+/// Bounds a commit, so that the tip never waits long for one of history.
 pub const PARTS_PER_COMMIT: usize = 3_000;
 
 #[derive(Debug)]
@@ -46,7 +46,7 @@ pub enum Change {
     Retract(Vec<BlockRange>),
     /// Removes everything that can be read again, for a reindex.
     Reset,
-    /// Goes on with work that was too much for one commit.
+    /// Continues work that was too much for one commit.
     Continue,
 }
 
@@ -77,20 +77,21 @@ impl Policy<'_> {
 
 pub struct Outcome {
     pub chain: ChainRecord,
-    /// False if an earlier removal was still under way. The commit went on with that, and the change must be sent again.
+    /// False if an earlier removal was still under way. The commit then continued that, and the change must be sent
+    /// again.
     pub took_the_change: bool,
-    /// A [`Change::Continue`] is owed.
+    /// Whether work is left, so that a [`Change::Continue`] must follow.
     pub is_unfinished: bool,
-    /// The block handlers may have something new to do.
+    /// Whether the block handlers may have something new to do.
     pub has_new_work: bool,
-    /// Some public column may have changed, even if no cursor has moved.
+    /// Whether some public column may have changed, even if no cursor has moved.
     pub shows: bool,
-    /// Chain events that were not stored before.
+    /// The number of chain events that were not stored before.
     pub new_events: u64,
     pub rows_written: usize,
 }
 
-/// Applies one change. The caller holds the chain's lock, and makes a transaction of it.
+/// Applies one change. The caller must hold the chain's lock, and run this inside a transaction.
 pub async fn commit<S: Store>(
     store: &S,
     chain: &ChainRecord,
@@ -134,8 +135,8 @@ pub async fn commit<S: Store>(
     Ok(rows.into_outcome(took_the_change, is_unfinished))
 }
 
-/// Of these trades, the orders that are no part although a generator yields them under some start time, each with that
-/// generator. This only reads.
+/// Finds traded orders that are not stored as parts, although a generator yields them under some start time. Returns
+/// each with that generator, and writes nothing.
 pub async fn unlisted_orders<S: Store>(
     store: &S,
     chain: ChainRecord,

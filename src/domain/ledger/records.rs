@@ -22,7 +22,7 @@ use crate::domain::{
     token::Token,
 };
 
-/// Names a record's key and filter, and for the record of an event its block.
+/// Implements [`Record`] with a key and a filter. For the record of a chain event, the last argument is its block.
 macro_rules! record {
     ($kind:ty, $key:ty, $filter:ty, |$record:ident| $key_value:expr $(, $block:expr)?) => {
         impl Record for $kind {
@@ -59,26 +59,27 @@ record!(Mapping, Address, BlockSet, |mapping| mapping.address, mapping.block_num
 record!(Transaction, B256, BlockSet, |transaction| transaction.hash, transaction.block_number);
 record!(FlashLoanRecord, OrderUid, BlockSet, |record| record.loan.order_uid, record.loan.block_number);
 
-/// An owner and a params hash. Creating the same again makes a new generator, which replaces the one before.
+/// An owner and a params hash, by which ComposableCoW knows an order. Creating the same order again makes a new
+/// generator, which replaces the one before.
 pub type OrderName = (Address, B256);
 
 /// Finds every record.
 pub struct Any;
 
-/// Finds the records that rest on this block or a later one.
+/// Finds the records that depend on this block or a later one.
 pub struct RestingOn(pub BlockNumber);
 
-/// Where a filter has a list, the limit holds for each of its entries.
+/// The ways to find generators. Where a filter has a list, the limit applies to each entry unless it says otherwise.
 pub enum GeneratorFilter {
-    /// The newest with each name.
+    /// The newest generators with each name.
     Named(Vec<OrderName>),
-    /// Each owner's. Here the limit holds for all together.
+    /// The generators of these owners. The limit applies to all together.
     OwnedBy(Vec<Address>),
-    /// Each owner's under a Merkle root. Here the limit holds for all together.
+    /// Each owner's leaves under the given Merkle root. The limit applies to all together.
     Leaves(Vec<(Address, B256)>),
-    /// The newest of each owner's that share UIDs with another.
+    /// Each owner's newest generators that share UIDs with another.
     SharingUids(Vec<Address>),
-    /// The newest of each owner's, up to a block, that take their start from the cabinet.
+    /// Each owner's newest generators, created up to the given block, that take their start from the cabinet.
     WithDynamicStart(Vec<(Address, BlockNumber)>),
     /// Those with due work, the ones with the fewest parts first.
     Due,
@@ -92,11 +93,11 @@ pub enum GeneratorFilter {
 }
 
 pub enum PartFilter {
-    /// The next so many of each generator's revisit.
+    /// For each generator, the given number of next parts in its revisit.
     Revisits(Vec<(EventId, Revisit, usize)>),
-    /// These generators'. The limit holds for all together.
+    /// The parts of these generators. The limit applies to all together.
     Of(Vec<EventId>),
-    /// Each generator's that the orderbook has not listed, and that close after this time.
+    /// Each generator's parts that the orderbook has not listed, and that close after this time.
     Unlisted(Vec<EventId>, Timestamp),
     /// Those to derive again by this time, if trades are indexed from this block, the latest first.
     WakingBy(Timestamp, BlockNumber),
@@ -105,14 +106,14 @@ pub enum PartFilter {
 }
 
 pub enum OrderEventFilter {
-    /// The events of these UIDs, which are known to be no parts.
+    /// The events of these UIDs, which are known not to be parts.
     Unmatched(Vec<OrderUid>),
     /// The orders with an event in these blocks. The limit counts those events.
     InBlocks(BlockSet),
 }
 
 pub enum RootFilter {
-    /// The newest that each owner has set.
+    /// The newest roots that each owner has set.
     SetBy(Vec<Address>),
     InBlocks(BlockSet),
 }
@@ -125,9 +126,9 @@ pub enum ObstacleFilter {
 }
 
 pub enum ScheduleFilter {
-    /// Each id's registrations, from the last one before its blocks to the first one after.
+    /// For each id, the registrations from the last one before its blocks to the first one after them.
     Around(Vec<(ScheduleId, BlockRange)>),
-    /// The oldest for each order.
+    /// The oldest schedules for each order.
     For(Vec<OrderName>),
     InBlocks(BlockSet),
 }
@@ -143,7 +144,7 @@ pub enum FundingEventFilter {
 pub struct OrderEvents {
     pub order_uid: OrderUid,
     pub trades: Vec<StampedTrade>,
-    /// The UID is that of a part, which makes its trades public.
+    /// Whether the UID is that of a part, which makes its trades public.
     pub matched: bool,
     pub invalidations: Vec<Invalidation>,
 }
@@ -201,9 +202,9 @@ pub struct FlashLoanJob {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct OwnerRecord {
     pub read: OwnerRead,
-    /// Why its newer orders must be read again.
+    /// Why the owner's newer orders must be read again.
     pub stale: Option<Staleness>,
-    /// Only a pass that begins at this block or later will do for that.
+    /// Only a pass that begins at this block or later clears `stale`.
     pub stale_block: Option<BlockNumber>,
     pub tried_at: Option<WallTime>,
 }
@@ -211,14 +212,14 @@ pub struct OwnerRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Staleness {
-    /// For a time, nobody polled its generators.
+    /// The owner's generators were not polled for a time.
     Gap,
-    /// It has traded an order that we do not know.
+    /// The owner has traded an order that we do not know.
     Trade,
 }
 
 impl OwnerRecord {
-    /// The newest block that it rests on.
+    /// The newest block that this record depends on.
     pub fn last_block(&self) -> BlockNumber {
         let passes = [self.read.running, self.read.finished].into_iter().flatten();
         passes.map(|pass| pass.began_block).chain(self.stale_block).max().unwrap_or_default()

@@ -1,4 +1,5 @@
-//! A reindex deletes what can be read again. What was only observed is kept aside, and given back as its rows return.
+//! A reindex deletes what can be read again. What could only be observed at the time is kept aside, and restored when
+//! its rows return.
 
 use super::{
     Any, GeneratorFilter, KeptGenerator, KeptPart, ObstacleFilter, PartFilter, Store, facts, loaded::Loaded, rows::Rows,
@@ -50,7 +51,7 @@ fn kept_part(part: &Part) -> Option<KeptPart> {
     })
 }
 
-/// The part as a poll would offer it. Only a polled generator takes it.
+/// The kept part, as if a poll had just found it. Only a polled generator accepts it.
 fn found_again(kept: &KeptPart) -> Part {
     let KeptPart { terms, generator_id, creation_date, sell_token, buy_token, found_block, cause } = kept.clone();
     let facts = PartFacts { origin: Origin::Poll, found_block, kept_cause: cause, ..PartFacts::default() };
@@ -68,7 +69,7 @@ fn kept_generator(Generator { state, hash, .. }: &Generator) -> KeptGenerator {
     }
 }
 
-/// Gives these generators, whose creations have just been read, what was observed of them before the reindex.
+/// Restores what was observed before the reindex to these generators, whose creations have just been read again.
 pub async fn restore_generators<S: Store>(store: &S, ids: &[EventId], rows: &mut Rows<'_>) -> Result<(), S::Error> {
     if !rows.chain.is_rebuilding || ids.is_empty() {
         return Ok(());
@@ -92,7 +93,8 @@ pub async fn restore_generators<S: Store>(store: &S, ids: &[EventId], rows: &mut
     Ok(())
 }
 
-/// Once history is in and its parts are written, gives back the kept parts, and lets go of generators that never came.
+/// Ends a reindex once history is indexed and its parts are written. It restores the kept parts, and drops the kept
+/// generators that never returned.
 pub async fn finish<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     if !rows.chain.is_rebuilding || rows.chain.indexed_at.is_none() || store.has_due_generators().await? {
         return Ok(());
@@ -115,7 +117,7 @@ pub async fn finish<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     let mut generators = Loaded::<KeptGenerator>::default();
     let ids = generators.select(store, &Any, rows.policy.generators_per_commit()).await?;
     if ids.is_empty() {
-        // No fact was there to be removed if a reorg came during the reindex, so its events are retracted now.
+        // A reorg during the reindex found no facts to remove, so retract the events of its lost blocks now.
         rows.orphaned_events = store.orphaned_events(rows.policy.parts_per_commit).await?;
         rows.chain.is_rebuilding = !rows.orphaned_events.is_empty();
         return Ok(());

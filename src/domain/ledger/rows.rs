@@ -24,7 +24,8 @@ use crate::domain::{
 /// An owner can create the same order without end, so only this many of the newest are loaded together.
 const MOST_WITH_ONE_NAME: usize = 1_000;
 
-/// A generator or a part that has been opened for editing is due: this commit derives it again.
+/// The state of one commit. A generator or a part that has been opened for editing is *due*: the commit derives it
+/// again.
 pub struct Rows<'a> {
     pub policy: Policy<'a>,
     pub now: WallTime,
@@ -40,24 +41,24 @@ pub struct Rows<'a> {
     pub tokens: Loaded<Token>,
 
     pub unplaced: UnplacedOrders,
-    /// Owners whose generators that share UIDs must offer their parts again.
+    /// Owners whose generators share UIDs, and must offer their parts again.
     pub owners_to_reoffer: BTreeSet<Address>,
     /// The names whose generators have been loaded.
     loaded_names: BTreeSet<OrderName>,
     /// Tokens that must have a row, each with the first block that names it.
     pub named_tokens: BTreeMap<Address, BlockNumber>,
-    /// Parts that need a new cursor, with their trades, although neither has changed itself.
+    /// Parts that need a new cursor, along with their trades, although they have not changed themselves.
     pub restamped: BTreeSet<OrderUid>,
     /// Obstacles that are deleted to make room, and not because they were wrong.
     pub forgotten_obstacles: BTreeSet<ObstacleKey>,
-    /// Events from before a reindex whose subject it did not find again.
+    /// Events from before a reindex whose subject was not found again.
     pub orphaned_events: Vec<EventKey>,
     /// Generators that a reindex did not find again.
     pub never_returned: Loaded<KeptGenerator>,
 
-    /// The head, or the reach of the indexed trades, has moved, so parts may have opened or closed.
+    /// Whether the head or the range of indexed trades has moved, so that parts may have opened or closed.
     pub clock_has_moved: bool,
-    /// A limit cut some work short that is not marked anywhere else.
+    /// Whether a limit cut short some work that is not marked as due anywhere else.
     pub has_more_to_do: bool,
     pub report: Report,
 }
@@ -73,7 +74,7 @@ pub struct UnplacedOrders {
     pub responses: Vec<Answer>,
 }
 
-/// An order of a known owner that is no part. It may be one under a start time that we have not read.
+/// An order of a known owner that is not a part. It may belong to a generator under a start time that we have not read.
 #[derive(Clone, Copy)]
 pub struct UnmatchedOrder {
     pub uid: OrderUid,
@@ -141,7 +142,8 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    /// Loads the generators that a fact affects. If they are too many, a pass over the whole chain gets to the rest.
+    /// Loads the generators that a fact affects. If there are too many, it starts a pass over all generators to reach
+    /// the rest.
     pub async fn select_affected<S: Store>(
         &mut self,
         store: &S,
@@ -154,7 +156,8 @@ impl<'a> Rows<'a> {
         Ok(ids)
     }
 
-    /// Those of these owners that have a generator, each with whether one of them needs its owner's history.
+    /// Those of these owners that have a generator. The flag says whether any of their generators needs the owner's
+    /// history.
     pub async fn known_owners<S: Store>(
         &self,
         store: &S,
@@ -171,7 +174,7 @@ impl<'a> Rows<'a> {
         Ok(known)
     }
 
-    /// Changes facts from which a loaded generator's schedule is derived.
+    /// Edits a loaded generator's facts, and marks its schedule to be derived again.
     pub fn edit_schedule_facts(&mut self, id: &EventId, edit: impl FnOnce(&mut GeneratorState)) {
         if let Some(Generator { state, .. }) = self.generators.edit(id) {
             edit(state);
@@ -179,7 +182,7 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// False if its UID is no part.
+    /// Applies an orderbook response to its part. Returns false if the UID is not a part.
     pub fn apply_response(&mut self, answer: &Answer) -> bool {
         let Some(part) = self.parts.edit(&answer.order_uid) else { return false };
         part.apply_response(answer, self.now);
@@ -213,7 +216,7 @@ impl<'a> Rows<'a> {
         Ok(())
     }
 
-    /// Brings a part and its events in line with each other, after either has come, changed or gone.
+    /// Makes a part and its events agree, after either was added, changed or removed.
     pub fn link_events(&mut self, uid: &OrderUid) {
         let (events, part) = (self.order_events.edit(uid), self.parts.edit(uid));
         match (events, part) {
@@ -227,7 +230,7 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// Deletes these loaded parts. Their trades stay, as those of an order that is no part.
+    /// Deletes these parts. Their trades stay, as unmatched trades.
     pub async fn drop_parts<S: Store>(&mut self, store: &S, uids: &[OrderUid]) -> Result<(), S::Error> {
         self.load_parts(store, uids).await?;
         self.load_order_events(store, uids).await?;
@@ -273,7 +276,8 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// With its block's hash stored, an event from a lost branch is found out when the block is read again.
+    /// Stores the hash of a block that is not final, so that the second look can tell if its events were from a lost
+    /// branch.
     pub fn keep_if_not_final(&mut self, block: Block) {
         if block.number > self.chain.head().number.minus(self.policy.finality_blocks) {
             self.blocks.keep(block, true);

@@ -23,7 +23,7 @@ pub trait Record: Clone + PartialEq + 'static {
     fn key(&self) -> Self::Key;
 }
 
-/// A record that one event on chain gave us, and that goes when that event's block is lost.
+/// A record that comes from one chain event, and is removed when that event's block is lost.
 pub trait InBlock: Record {
     fn block_number(&self) -> BlockNumber;
 }
@@ -47,7 +47,8 @@ pub type TimeSpan = (Timestamp, Timestamp);
 pub trait Queries {
     type Error;
 
-    /// Those of these owners that have a generator, each with whether one of them needs its owner's history.
+    /// Those of these owners that have a generator. The flag says whether any of their generators needs the owner's
+    /// history.
     async fn known_owners(&self, owners: &[Address]) -> Result<BTreeMap<Address, bool>, Self::Error>;
 
     /// The owners that are known to have had an order alive in these blocks.
@@ -56,32 +57,33 @@ pub trait Queries {
     /// The owners of active generators that need their owner's history.
     async fn owners_of_active_polled(&self) -> Result<Vec<Address>, Self::Error>;
 
-    /// The generators that each owner created in its span, and those in `chain`'s span that count against the chain.
+    /// The budget use of the generators that each owner created in its span, and of those in the `chain` span that
+    /// count against the chain's budget.
     async fn usages(
         &self,
         owners: &BTreeMap<Address, TimeSpan>,
         chain: Option<TimeSpan>,
     ) -> Result<Vec<Usage>, Self::Error>;
 
-    /// Of these generators' parts, those that were posted, filled or invalidated.
+    /// The traces of these generators' parts that were posted, filled or invalidated.
     async fn order_traces(&self, generators: &[EventId]) -> Result<Vec<OrderTrace>, Self::Error>;
 
-    /// The times of those of these blocks in which a stored trade or invalidation has one.
+    /// The times of these blocks, where a stored trade or invalidation has one.
     async fn event_times(&self, blocks: &[BlockNumber]) -> Result<BTreeMap<BlockNumber, Timestamp>, Self::Error>;
 
     /// For each key, the newest event that has it. That is a retraction if the event no longer stands.
     async fn last_events(&self, keys: &[EventKey]) -> Result<Vec<PastEvent>, Self::Error>;
 
-    /// The keys of standing events whose generator, part, trade or flash loan is not stored. A missing part does not
-    /// count while its generator is still to be searched for in its owner's orders.
+    /// The keys of unretracted events whose generator, part, trade or flash loan is not stored. A missing part does not
+    /// count while its owner's history is still to be searched.
     async fn orphaned_events(&self, limit: usize) -> Result<Vec<EventKey>, Self::Error>;
 
     async fn has_due_generators(&self) -> Result<bool, Self::Error>;
 
-    /// Makes due any job that an earlier process put off while its clock was ahead.
+    /// Makes due any job that an earlier process postponed while its clock was ahead.
     async fn forget_future_times(&self, now: WallTime) -> Result<(), Self::Error>;
 
-    /// A notice of deletion takes a copy of its row, so this is called before any row is deleted.
+    /// Appends to the change log. Call it before deleting any row, because a notice of deletion copies its row.
     async fn append_to_log(&self, entries: &[LogEntry]) -> Result<(), Self::Error>;
 
     async fn save_chain(

@@ -12,9 +12,9 @@ use crate::domain::{
 /// A row's `updatedAtBlock` and revision.
 type Cursor = (BlockNumber, u64);
 
-/// True if any row has changed.
+/// Stamps the changed rows, and returns whether there were any.
 pub async fn stamp_changed_rows<S: Store>(store: &S, rows: &mut Rows<'_>, cursor: Cursor) -> Result<bool, S::Error> {
-    // A trade shows its part's generator and tokens.
+    // A trade's row shows its part's generator and tokens, so it needs a new cursor when those change.
     let shown_by_trades = |part: &Part| (part.generator_id.clone(), part.sell_token, part.buy_token);
     let edits = rows.parts.edits().filter_map(|(before, after)| before.zip(after));
     let moved = edits.filter(|(before, after)| shown_by_trades(before) != shown_by_trades(after));

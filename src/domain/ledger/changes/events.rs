@@ -1,6 +1,6 @@
-//! Brings the log in line with what a commit has made true and false, so that replaying the events gives the rows.
+//! Updates the event log for what a commit has made true or false, so that replaying the events gives the rows.
 //!
-//! An event *stands* until it is retracted. One that stands is never repeated, which makes a reindex silent.
+//! An event *stands* until it is retracted. One that stands is never repeated, which is why a reindex writes no events.
 
 use std::{
     cmp::Reverse,
@@ -16,11 +16,12 @@ use crate::domain::{
     ledger::Store,
 };
 
-/// The fields of an event's `data` that state its outcome. If one of them has changed, the event is told again.
+/// The fields of an event's `data` that state its outcome. If one of them changes, the event is retracted and written
+/// again.
 const PART_OUTCOME: &[&str] = &["statusReason", "cause"];
 const GENERATOR_OUTCOME: &[&str] = &["state"];
 
-/// What a commit has changed, in the terms of the timeline.
+/// The events that a commit has made true, and the keys of those that it has made false.
 #[derive(Default)]
 pub struct Story {
     pub now_true: Vec<PendingEvent>,
@@ -32,26 +33,30 @@ pub struct PendingEvent {
     pub generator_id: Option<EventId>,
     pub order_uid: Option<OrderUid>,
     pub event: Event,
-    /// Where it belongs in the story. For a posting this is when the order opened, and not when we learnt of it.
+    /// The time by which a commit's events are sorted. For a posting it is when the order opened, not when we learnt of
+    /// it.
     pub happened_at: Timestamp,
     pub policy: EmitPolicy,
 }
 
 #[derive(Clone, PartialEq)]
 pub enum EmitPolicy {
-    /// It happened after indexing began.
+    /// Always write the event, because it happened after indexing began.
     Always,
-    /// It is history, but a reader who gets a retraction about the same order must learn what holds instead.
+    /// The event is history. Write it only after a retraction about the same order, so that the reader learns what
+    /// holds instead.
     AfterRetraction,
-    /// A retraction about the same order says as much.
+    /// Write the event unless a retraction about the same order already implies it.
     UnlessRetraction,
-    /// It makes sense only to a reader who has this earlier event.
+    /// Write the event only if this earlier one was written, without which it makes no sense.
     After(EventKey),
-    /// It has been told, and must be taken back and told again if this earlier event is told only now.
+    /// The event is already in the log. If this earlier event is written only now, retract and repeat it to keep the
+    /// order.
     AgainAfter(EventKey),
 }
 
-/// Gives the retractions, newest first, and then the new events in the order of the story.
+/// Returns the entries to append: the retractions, newest first, and then the new events in the order in which they
+/// happened.
 pub async fn reconcile<S: Store>(store: &S, story: Story, head: Block) -> Result<Vec<LogEntry>, S::Error> {
     let Story { mut now_true, now_false } = story;
     let mut keys = now_false.clone();
@@ -124,7 +129,8 @@ fn subject(
     (is_obstacle, generator_id.clone().filter(|_| uid.is_none()), uid)
 }
 
-/// A generator's creation comes first and its end last, whatever their times. Parts that end together keep their order.
+/// The sort key of an event. A generator's creation comes first and its end last, whatever their times. Parts that end
+/// together are sorted by `validTo`.
 fn place_in_the_story(pending: &PendingEvent) -> impl Ord + use<> {
     let phase = match pending.kind {
         ChangeKind::Created => 0,

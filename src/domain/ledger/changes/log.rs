@@ -52,12 +52,13 @@ pub struct LogEntry {
     pub event: Option<Event>,
     pub updated_at_block: BlockNumber,
     pub revision: u64,
-    /// The head's time. Retention goes by it, so that no jump of the machine's clock can delete anything.
+    /// The head's time when the entry was written. Retention uses it, so that a jump of the machine's clock cannot
+    /// delete anything.
     pub recorded_at: Timestamp,
 }
 
 impl LogEntry {
-    /// Its place in the log is filled in when it is appended.
+    /// An entry whose position in the log is filled in when it is appended.
     pub(super) fn new(kind: ChangeKind, generator_id: Option<EventId>, order_uid: Option<OrderUid>) -> Self {
         let (sequence, updated_at_block, revision, recorded_at) = Default::default();
         Self {
@@ -83,7 +84,8 @@ pub enum LoggedRow {
     Trade { block_number: BlockNumber, log_index: u64, tx_hash: B256 },
 }
 
-/// Names what an event says, such as that one part has expired. A retraction has the key of the event that it undoes.
+/// Identifies what an event says, such as that one part has expired. A retraction has the key of the event that it
+/// undoes.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct EventKey(pub String);
 

@@ -12,7 +12,7 @@ use crate::domain::{
     },
 };
 
-/// An owner can create twins without end, so only this many of its newest offer their parts again.
+/// An owner can create any number of twins, so only this many of the newest offer their parts again.
 const MOST_TWINS: usize = 1_000;
 
 /// The part that a generator's schedule yields for the window that closes at `valid_to`.
@@ -47,7 +47,7 @@ pub async fn assign<S: Store>(store: &S, rows: &mut Rows<'_>, offers: Vec<Part>)
         };
         let lacks_tokens = known.sell_token.is_none() && offer.sell_token.is_some();
         let is_taken = if known.generator_id == offer.generator_id {
-            // A schedule's or the orderbook's word replaces a poll's.
+            // The schedule or the orderbook is a better source than a poll.
             known.facts.origin != offer.facts.origin && offer.facts.origin != Origin::Poll
         } else {
             resolve_shared_uid(rows, &OrderTrace::of(known), known.spent_in(), &offer.generator_id)
@@ -59,7 +59,7 @@ pub async fn assign<S: Store>(store: &S, rows: &mut Rows<'_>, offers: Vec<Part>)
     Ok(())
 }
 
-/// Two generators yield one order. True if the challenger takes it from its holder.
+/// Decides which of two generators holds an order that both yield. Returns true if the challenger takes it.
 fn resolve_shared_uid(
     rows: &mut Rows<'_>,
     order: &OrderTrace,
@@ -72,7 +72,7 @@ fn resolve_shared_uid(
     let (winner, loser) = if is_taken { (challenger, holder) } else { (holder, challenger) };
     let app_code = rows.generators.get(holder).and_then(|holder| holder.state.app_code.clone());
     if let Some(Generator { state, .. }) = rows.generators.edit(winner) {
-        // The orderbook may never be asked about the order again.
+        // Copy the app code, because the orderbook may never be asked about the order again.
         state.app_code = state.app_code.take().or(app_code.filter(|_| order.posted_at.is_some()));
         state.shares_orders = true;
         state.twin_orders.holder.take_if(|id| state.outline.polled && id == loser);
@@ -80,7 +80,7 @@ fn resolve_shared_uid(
     if let Some(Generator { state, .. }) = rows.generators.edit(loser) {
         state.shares_orders = true;
         if state.outline.polled && state.outline.cut(valid_to).is_none() {
-            // A polled generator has no schedule to pass over, so it notes its twin here.
+            // A polled generator makes no pass over a schedule, so record its twin here.
             state.twin_orders.holder = Some(winner.clone());
         }
         if is_taken {
@@ -91,7 +91,7 @@ fn resolve_shared_uid(
     is_taken
 }
 
-/// A known part keeps what the chain and the orderbook have said of it, whoever holds it.
+/// Merges an offer into a known part, which keeps what the chain and the orderbook have said of it.
 fn merged(mut part: Part, offer: Part, is_taken: bool) -> Part {
     (part.sell_token, part.buy_token) = (part.sell_token.or(offer.sell_token), part.buy_token.or(offer.buy_token));
     if !is_taken {
@@ -108,7 +108,7 @@ fn merged(mut part: Part, offer: Part, is_taken: bool) -> Part {
     part
 }
 
-/// After a change to one of an owner's twins, any of them may rank highest for an order.
+/// Has each affected owner's twins offer their parts again, since a change to one can change which ranks highest.
 pub async fn reoffer_shared_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     let owners = std::mem::take(&mut rows.owners_to_reoffer);
     for id in load_twins(store, rows, Vec::from_iter(owners)).await? {
@@ -119,7 +119,7 @@ pub async fn reoffer_shared_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> 
     Ok(())
 }
 
-/// The generators of these owners, which are sorted, that share UIDs with another.
+/// Loads the generators of these owners that share UIDs with another. `owners` must be sorted.
 pub async fn load_twins<S: Store>(
     store: &S,
     rows: &mut Rows<'_>,

@@ -15,7 +15,7 @@ use crate::domain::{
 
 pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     obstacles::note_open(store, rows).await?;
-    // One that a removal is taking away has lost some of its parts, so nothing true follows from the rest.
+    // Skip generators that are being removed. They have lost some of their parts, so the rest would give wrong results.
     let removal = rows.chain.removal.as_ref();
     let is_lost = |block| removal.is_some_and(|removal| removal.blocks.overlaps(BlockRange::single(block)));
     let mut ids = rows.generators.edited_keys();

@@ -22,7 +22,7 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>, is_continuing: boo
     schedules::derive(store, rows).await?;
     let slice = slices::take(store, rows, is_continuing).await?;
     placement::place(store, rows, slice.scheduled).await?;
-    // An order that has just found its generator can be a new sign of life, or tell of another start time.
+    // An order that has just found its generator can be new evidence of activity or of another start, so derive again.
     schedules::derive(store, rows).await?;
     slices::note_twin_orders(rows, &slice.passes);
     parts::derive(store, rows).await?;
@@ -40,7 +40,8 @@ async fn load_due_work<S: Store>(store: &S, rows: &mut Rows<'_>, is_continuing: 
     if is_continuing || rows.clock_has_moved {
         let filter = GeneratorFilter::WakingBy(clock.head_time);
         let woken = rows.generators.select(store, &filter, most_generators).await?;
-        // One that waits for its outcome is woken again and again, and has had its turn once its time is the head's.
+        // A generator that waits for its outcome is woken at every head. It is not overdue once its wake time is the
+        // head's.
         let is_overdue = |id| rows.generators.stored(id).is_some_and(|it| it.state.due.wake_at < Some(clock.head_time));
         rows.has_more_to_do |= woken.len() == most_generators && woken.iter().all(is_overdue);
         ids.extend(woken);

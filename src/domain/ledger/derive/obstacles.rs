@@ -13,7 +13,7 @@ use crate::domain::{
     },
 };
 
-/// Obstacles are loaded only for parts whose window was watched, so history costs no read.
+/// Derives the cause of each due part. Obstacles are loaded only if its window was watched, so history costs no query.
 pub async fn derive_causes<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     let (head, mut watched) = (rows.chain.head(), Vec::new());
     for uid in rows.parts.edited_keys() {
@@ -48,7 +48,7 @@ pub async fn derive_causes<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(
     Ok(())
 }
 
-/// Tells each generator whose obstacles have been edited which kinds are open.
+/// Updates `is_obstructed` and `is_blocked` for each generator whose obstacles have been edited.
 pub async fn note_open<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     let edited = rows.obstacles.edits().filter_map(|(before, after)| Some(after.or(before)?.generator_id.clone()));
     let ids = BTreeSet::from_iter(edited);

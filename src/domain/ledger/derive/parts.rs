@@ -13,7 +13,7 @@ use crate::domain::{
     scheduling::jobs,
 };
 
-/// A generator with more parts than this is not passed over again each time that its twin settles one.
+/// A generator with more parts than this does not pass over them all again each time its twin settles one.
 const MOST_PARTS_TO_FOLLOW_A_TWIN: u32 = 1_000;
 
 pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
@@ -32,7 +32,7 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
             let parent = generator.parent_of(uid.valid_to());
             let part = part::derive(part, parent, &clock);
             note_part(generator, &part, part.facts.traded != stored_trades, &clock);
-            // Whether and when a shared order was spent decides who holds it.
+            // Which generator holds a shared order depends on whether and when the order was spent.
             let was_spent_earlier = part.spent_in().is_some_and(|block| block < generator.block_number);
             if generator.shares_orders
                 && part.spent_in() != stored.and_then(Part::spent_in)
@@ -49,7 +49,7 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     assignment::reoffer_shared_orders(store, rows).await
 }
 
-/// Whether its generator turns out not to yield it. One that was posted or filled is a fact, and stays.
+/// Whether the part's generator turns out not to yield it. A part that was posted or filled is a fact, and stays.
 fn is_unfounded(part: &Part, generator: &GeneratorState) -> bool {
     !part.is_posted()
         && match part.facts.origin {
@@ -59,16 +59,16 @@ fn is_unfounded(part: &Part, generator: &GeneratorState) -> bool {
         }
 }
 
-/// Asks for a read of the contract where a part shows that the stored reads will not do.
+/// Asks for a new read of the contract if the part shows that the stored reads are not enough.
 fn note_part(generator: &mut GeneratorState, part: &Part, has_new_trade: bool, clock: &Clock) {
     let (outline, valid_to) = (&generator.outline, part.valid_to());
     let current = outline.segments.last().filter(|current| !current.inferred);
     let is_unexpected = outline.ending().is_some() || !outline.polled && outline.segment_of(valid_to) != current;
-    // Only a read after a window has closed shows that a later removal did not cut it. A schedule tells the watcher
-    // when that is, but a polled generator has none.
+    // Only a read after a window has closed shows that a later removal did not cut it short. The watcher knows those
+    // times from a schedule, but a polled generator has none.
     let has_closed_unscheduled = outline.polled && valid_to < clock.head_time && outline.ending().is_none();
     if has_new_trade && is_unexpected {
-        // A fill where none should be means that the owner has changed something.
+        // An unexpected fill means that the owner has changed something.
         generator.check_again_after(clock.head_time.previous());
     } else if has_closed_unscheduled {
         generator.check_again_after(valid_to);
@@ -87,8 +87,8 @@ fn adjust_totals(rows: &mut Rows<'_>) {
     }
 }
 
-/// A generator ends with the orders that its twin holds for it, so it passes over them again when one has settled, or
-/// has gone to a third generator.
+/// A generator's end depends on the orders that its twin holds. So it passes over its parts again when one of those has
+/// settled, or has moved to a third generator.
 async fn follow_twins<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     let (mut latest_changed, mut takers) = (BTreeMap::<Address, Timestamp>::new(), BTreeSet::new());
     for (before, after) in rows.parts.edits().filter_map(|(before, after)| before.zip(after)) {
@@ -110,7 +110,8 @@ async fn follow_twins<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S:
         let is_worth_it = state.outline.total_parts() <= MOST_PARTS_TO_FOLLOW_A_TWIN
             || !twin.is_active()
             || latest_changed[&state.owner] >= state.outline.last_valid_to;
-        // One that is taking parts in the middle of its own pass would start that over with every slice.
+        // Skip a generator that is taking parts in the middle of its own pass, or it would start again with every
+        // slice.
         let is_taking = takers.contains(&id) && state.due.written_parts < state.outline.total_parts();
         if is_worth_it && !is_taking && state.may_have_twin_orders() {
             rows.generators.edit(&id).into_iter().for_each(|twin| twin.state.due.offer_parts_again());

@@ -20,7 +20,7 @@ use crate::domain::{
     },
 };
 
-/// A trade of an unknown order is tried on this many of its owner's newest generators.
+/// An unknown order that has traded is tried against this many of its owner's newest generators.
 const MOST_ADOPTERS: usize = 500;
 
 pub async fn place<S: Store>(store: &S, rows: &mut Rows<'_>, mut offers: Vec<Part>) -> Result<(), S::Error> {
@@ -93,7 +93,8 @@ fn listed_part(order: &SignedOrder, holder: &EventId) -> Part {
     }
 }
 
-/// A TWAP can be restarted without an event. This offers each order to a generator that yields it under some start.
+/// Offers each unmatched order to a generator that yields it under some start time, since a TWAP can be restarted
+/// without an event.
 pub async fn adopt<S: Store>(store: &S, rows: &mut Rows<'_>, orders: &[UnmatchedOrder]) -> Result<Vec<Part>, S::Error> {
     let last_trades = last_trades(orders.iter());
     if !last_trades.is_empty() {
@@ -124,8 +125,8 @@ pub async fn adopt<S: Store>(store: &S, rows: &mut Rows<'_>, orders: &[Unmatched
     Ok(orders.iter().filter_map(adoption).collect())
 }
 
-/// `None` if the order cannot be this generator's. Of twins, the best is one whose known starts yield it, then one whose
-/// start was never read, then the newest.
+/// How well the order fits the generator, or `None` if it cannot be its order. Among twins we prefer one whose known
+/// starts yield the order, then one whose start was never read, then the newest.
 fn adoption_rank<'g>(order: &UnmatchedOrder, generator: &'g Generator) -> Option<(bool, bool, &'g EventId)> {
     let (state, valid_to) = (&generator.state, order.uid.valid_to());
     let cadence = state.outline.movable_cadence()?;
@@ -146,8 +147,8 @@ fn adoption_rank<'g>(order: &UnmatchedOrder, generator: &'g Generator) -> Option
     (fits && is_in_its_life).then(|| (is_known, state.history.starts_read().next().is_none(), &state.event_id))
 }
 
-/// A new trade of an unknown order may be of one that polling missed, so its owner's orders are read again. Trades from
-/// history need no such read, since the first one sees their orders.
+/// Has the owner's history read again after a new trade of an unknown order, which polling may have missed. Trades from
+/// history need no such read, since the first one covers them.
 async fn look_for_missed_orders<S: Store>(
     store: &S,
     rows: &mut Rows<'_>,

@@ -10,7 +10,8 @@ use crate::domain::{
     ledger::{ChainRecord, Store, rows::Rows},
 };
 
-/// A commit recounts generators until their orders add up to this many times its limit on parts. A trace is small.
+/// A commit recounts generators until their orders add up to this many times its limit on parts, since a trace is
+/// small.
 const TRACES_PER_PART: usize = 10;
 
 pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
@@ -36,7 +37,7 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     assignment::reoffer_shared_orders(store, rows).await
 }
 
-/// Tells each generator what its due parts now show of it.
+/// Records in each generator what its due parts now show.
 async fn note_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     rows.load_parts(store, &rows.parts.edited_keys()).await?;
     for (before, part) in rows.parts.edits().filter_map(|(before, after)| Some((before, after?))) {
@@ -73,8 +74,8 @@ async fn recount_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), 
     Ok(())
 }
 
-/// The scans of history leave out owners with no order alive. So if a generator turns out to have lived longer than was
-/// known, its owner's trades must be fetched for those blocks. From the end of history on, every trade is seen.
+/// The blocks in which the owner's trades must still be fetched. The scans of history leave out owners with no active
+/// order, so they miss trades of a generator that turns out to have run for longer. After history, every trade is seen.
 fn unscanned_blocks(
     state: &GeneratorState,
     old: &DerivedSchedule,

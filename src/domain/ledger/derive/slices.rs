@@ -13,7 +13,7 @@ use crate::domain::{
     part::{Origin, Part, order::Domain},
 };
 
-/// In a commit of facts, one generator gets at most this share of the parts. Later commits take its other ones.
+/// In a commit of facts, one generator gets at most a twelfth of the parts. Later commits write the rest.
 const SHARE_OF_ONE: usize = 12;
 
 #[derive(Default)]
@@ -30,7 +30,7 @@ pub struct Pass {
     written_parts: u32,
 }
 
-/// Generators with the fewest parts go first, so that one long schedule delays no others.
+/// Takes this commit's slice. Generators with the fewest parts go first, so that one long schedule delays no others.
 pub async fn take<S: Store>(store: &S, rows: &mut Rows<'_>, is_continuing: bool) -> Result<Slice, S::Error> {
     let most_parts = rows.policy.parts_per_commit;
     let (mut room, most_of_one) =
@@ -103,10 +103,10 @@ async fn revisit<S: Store>(
     Ok(())
 }
 
-/// Ends each pass's slice by noting the parts that went to another generator.
+/// Records, for each pass, the parts of this slice that went to another generator.
 pub fn note_twin_orders(rows: &mut Rows<'_>, passes: &[Pass]) {
     for Pass { id, uids, written_parts } in passes {
-        // A pass that has been restarted since will come by these parts again.
+        // Skip a pass that has been restarted meanwhile, since it will reach these parts again.
         let generator = rows.generators.edit(id).filter(|it| it.state.due.written_parts == *written_parts);
         let Some(Generator { state, .. }) = generator else { continue };
         for part in uids.iter().filter_map(|uid| rows.parts.get(uid)) {

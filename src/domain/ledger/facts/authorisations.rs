@@ -19,7 +19,7 @@ impl FactKind for Authorisations {
             // The generator may have been lost to a reorg, or be younger than the block that was read.
             let generator = rows.generators.edit(&read.event_id);
             let Some(generator) = generator.filter(|it| it.state.block_number <= read.block_number) else { continue };
-            // Orders of a polled generator can come and go unseen around a removal, which ends the polling.
+            // Polling stops at a removal, so orders around one can be missed. Have the owner's history read again.
             let state = &generator.state;
             let has_flipped = state.history.stretches.last().is_some_and(|last| last.authorised != read.authorised);
             if has_flipped && state.outline.needs_history {
@@ -30,7 +30,7 @@ impl FactKind for Authorisations {
         mark_stale(store, unpolled_owners, Staleness::Gap, rows).await
     }
 
-    /// This rewinds everything that was observed of a generator, its polls and its checks for obstacles included.
+    /// Rewinds everything that was observed of a generator, including its polls and its checks for obstacles.
     async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
         if removal.cause != RemovalCause::Reorg {
             return Ok(Removed::All);
@@ -45,7 +45,7 @@ impl FactKind for Authorisations {
 }
 
 fn record_read(generator: &mut Generator, read: &Authorisation) {
-    // For a polled generator these columns tell of its latest poll.
+    // For a polled generator, these columns describe its latest poll instead.
     if generator.is_active() && !generator.state.outline.polled {
         generator.polling.last_check_block = Some(read.block_number);
         generator.polling.last_poll_result = Some("sweep:stillAuthorized".into());

@@ -13,18 +13,18 @@ impl FactKind for Heads {
     async fn record<S: Store>(store: &S, facts: &Facts, rows: &mut Rows<'_>) -> Result<(), S::Error> {
         for &Head { block, after_gap } in &facts.heads {
             if rows.chain.head.replace(block).is_none() && rows.chain.is_rebuilding {
-                // A reindex is also the cure for a false head, above which obstacles may have been kept.
+                // A reindex is also how a false head is cured, so drop any obstacles that were kept above the new head.
                 observations::rewind(store, block, rows).await?;
             }
             rows.chain.first_head =
                 Some(rows.chain.first_head.filter(|first| first.number <= block.number).unwrap_or(block));
-            // A client may subscribe from the head, which must not count as lying in the future.
+            // A client may subscribe from the head's number, which must not be refused as lying in the future.
             rows.chain.stamp = rows.chain.stamp.max(block.number.minus(1));
             rows.blocks.keep(block, false);
             (rows.blocks.has_new_head, rows.clock_has_moved) = (true, true);
             if after_gap || rows.chain.history_end.is_none() {
                 rows.chain.history_end = Some(block);
-                // Orders of polled generators can come and go unseen while nobody polls.
+                // Orders of polled generators may have come and gone during the gap.
                 let owners = store.owners_of_active_polled().await?.into_iter().map(|owner| (owner, block.number));
                 mark_stale(store, owners.collect(), Staleness::Gap, rows).await?;
             }
@@ -46,7 +46,8 @@ impl FactKind for Coverage {
     async fn record<S: Store>(store: &S, facts: &Facts, rows: &mut Rows<'_>) -> Result<(), S::Error> {
         for Covered { source, range, owners } in &facts.covered {
             if let Some(asked) = owners {
-                // A generator may have turned up while the logs were being fetched.
+                // A generator may have been found while the logs were fetched. If its owner was not asked for, the
+                // range stays uncovered.
                 let new = rows.generators.iter().filter(|generator| generator.new_creation.is_some());
                 let new = new.filter(|new| new.state.block_number <= range.last).map(|new| new.state.owner);
                 let mut alive = store.owners_alive(*range).await?.into_iter().chain(new);

@@ -1,4 +1,4 @@
-//! Applies the daily budgets to the generators around those that have come or gone.
+//! Applies the daily budgets again around generators that were added or removed.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +15,7 @@ use crate::domain::{
     ledger::{TimeSpan, rows::Rows},
 };
 
-/// The times of creation that a change can move over or under a budget.
+/// The spans of creation times in which a change can move a generator over or under a budget.
 #[derive(Default)]
 struct Affected {
     owners: BTreeMap<Address, TimeSpan>,
@@ -27,7 +27,7 @@ enum Verdict {
     Chain { is_over: bool },
 }
 
-/// `ids` are loaded, and may have been deleted in this commit.
+/// Applies the budgets around `ids`, which must be loaded and may have been deleted in this commit.
 pub async fn recount<S: Store>(store: &S, ids: &[EventId], rows: &mut Rows<'_>) -> Result<(), S::Error> {
     let generators = ids.iter().filter_map(|id| rows.generators.get(id).or(rows.generators.stored(id)));
     let changed = Vec::from_iter(generators.map(|generator| usage_of(generator, rows.policy.rules)));

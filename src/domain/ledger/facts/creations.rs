@@ -40,7 +40,7 @@ impl FactKind for Creations {
         follow_neighbours(store, &ids, rows).await
     }
 
-    /// A generator goes with the last of its parts.
+    /// A generator's parts are deleted first, over as many commits as needed, and then the generator.
     async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
         let (most_generators, most_parts) = (rows.policy.generators_per_commit(), rows.policy.parts_per_commit);
         let filter = GeneratorFilter::CreatedIn(removal.blocks.clone());
@@ -62,7 +62,7 @@ impl FactKind for Creations {
     }
 }
 
-/// A stored generator comes again when the config has given its handler another order type.
+/// Adds the generator. A stored one is reported again when the config has given its handler another order type.
 fn add_or_retype(creation: &Creation, rows: &mut Rows<'_>) {
     let is_new = rows.generators.get(&creation.event_id).is_none();
     if is_new {
@@ -72,7 +72,7 @@ fn add_or_retype(creation: &Creation, rows: &mut Rows<'_>) {
     let generator = rows.generators.edit_or(&creation.event_id, || Generator::new(creation));
     (generator.order_type, generator.state.constants) = (creation.order_type, creation.constants.clone());
     (generator.polling.next_check_block, generator.polling.next_check_timestamp) = (None, None);
-    // One that is polled from its first block has no past orders to search for.
+    // A generator that is polled from its first block has no past orders to search for.
     generator.state.history_read = is_new && creation.block_number > rows.chain.history_end().number;
     generator.state.due.needs_schedule = true;
     generator.decode(&creation.static_input, rows.policy.rules);
@@ -82,7 +82,7 @@ fn add_or_retype(creation: &Creation, rows: &mut Rows<'_>) {
     rows.name_tokens(tokens, creation.block_number);
 }
 
-/// Updates the other records that depend on these generators, which have come or gone.
+/// Updates the other records that depend on these generators, which were added or removed.
 async fn follow_neighbours<S: Store>(store: &S, ids: &[EventId], rows: &mut Rows<'_>) -> Result<(), S::Error> {
     let generators = ids.iter().filter_map(|id| rows.generators.get(id).or(rows.generators.stored(id)));
     let names = BTreeSet::from_iter(generators.map(|generator| (generator.state.owner, generator.hash)));
@@ -92,7 +92,7 @@ async fn follow_neighbours<S: Store>(store: &S, ids: &[EventId], rows: &mut Rows
     budgets::recount(store, ids, rows).await
 }
 
-/// Each creation of an order ends the one before it.
+/// Sets `replaced_at`, since each creation of an order ends the one before it.
 fn note_replacements(names: &BTreeSet<OrderName>, rows: &mut Rows<'_>) {
     let (mut next_created_at, mut changed) = (BTreeMap::new(), Vec::new());
     for generator in rows.generators.iter().rev().filter(|g| names.contains(&(g.state.owner, g.hash))) {

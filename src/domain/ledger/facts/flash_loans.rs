@@ -23,7 +23,7 @@ impl FactKind for FlashLoans {
                 let job = Some(FlashLoanJob { order_uid, from_history, due_at: WallTime(0) });
                 FlashLoanRecord { loan: loan.clone(), intent: None, enriched_at: None, enrichment_attempts: 0, job }
             });
-            // The earliest trade stands, so that the result does not depend on the order in which blocks are read.
+            // Keep the earliest trade, so that the result does not depend on the order in which blocks are read.
             if loan.block_number < record.loan.block_number {
                 record.loan = loan.clone();
             }

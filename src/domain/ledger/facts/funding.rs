@@ -11,7 +11,7 @@ use crate::domain::{
     obstacles::funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
 };
 
-/// Anyone can register schedules for an order. Only this many of the oldest follow a later creation of it.
+/// Anyone can register schedules for an order, so only this many of the oldest are linked to a later creation of it.
 const MOST_LINKED: usize = 1_000;
 
 /// For each id, the blocks in which its events have changed.
@@ -90,9 +90,11 @@ async fn load_around<S: Store>(
     Ok(())
 }
 
-/// A pull or a revocation belongs to the registration before it. This takes the events from `changed` up to the next
-/// registration away from the schedules that had them, and gives them to those that have them now. Earlier events are
-/// not read, so a pull costs the same however many came before it.
+/// Recomputes the pulled amounts and revocations after a change. Each pull or revocation belongs to the registration
+/// before it.
+///
+/// The events from `changed` up to the next registration are subtracted from the schedules that had them, and added to
+/// those that have them now. Earlier events are not read, so a pull costs the same however many came before it.
 fn recount(
     id: ScheduleId,
     changed: BlockRange,
@@ -126,7 +128,7 @@ fn recount(
     }
 }
 
-/// A schedule funds the newest creation of its order. A Merkle leaf cannot be funded.
+/// Links each funding schedule to the newest creation of its order. A Merkle leaf cannot be funded.
 pub async fn link_to_generators<S: Store>(
     store: &S,
     names: &BTreeSet<OrderName>,

@@ -16,7 +16,7 @@ impl FactKind for Mappings {
         let mut mappings = Loaded::<Mapping>::default();
         mappings.load(store, facts.mappings.iter().map(|mapping| mapping.address)).await?;
         for mapping in &facts.mappings {
-            // The earliest stands, so that the result does not depend on the order in which blocks are read.
+            // Keep the earliest, so that the result does not depend on the order in which blocks are read.
             if mappings.get(&mapping.address).is_none_or(|known| mapping.block_number < known.block_number) {
                 mappings.insert(mapping.clone());
             }

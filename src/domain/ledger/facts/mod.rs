@@ -33,11 +33,11 @@ use crate::domain::{
     token::Token,
 };
 
-/// One kind of fact, in both directions.
+/// One kind of fact, with how to record it and how to remove it.
 trait FactKind {
     async fn record<S: Store>(store: &S, facts: &Facts, rows: &mut Rows<'_>) -> Result<(), S::Error>;
 
-    /// Removes about as many as the policy lets one commit. Whatever it leaves must be found again by the next call.
+    /// Removes about as many facts as one commit may. The next call must be able to find the rest.
     async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error>;
 }
 
@@ -119,7 +119,7 @@ tables! {
     KeptPart,
 }
 
-/// Takes the next slice of a pass over all generators, which works out again whatever each has from its owner. A pass
+/// Takes the next slice of a pass over all generators, which recomputes each one's user, roots and budgets. Such a pass
 /// follows a change of the settings, or a fact that affects more generators than one commit may load.
 pub(super) async fn replan<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     let Some(after) = rows.chain.replan_after.take() else { return Ok(()) };

@@ -12,10 +12,10 @@ use crate::domain::{
     scheduling::jobs::Queue,
 };
 
-/// A token or a handler can change its answer in every block at no cost, so a generator opens only this many obstacles
-/// in a day.
+/// A generator opens at most this many obstacles in a day, since a token or a handler can change its answer in every
+/// block at no cost.
 const MOST_IN_A_DAY: usize = 200;
-/// For the same reason, it keeps only this many.
+/// For the same reason, a generator keeps at most this many obstacles.
 const MOST_KEPT: usize = 500;
 
 pub struct Observations;
@@ -62,7 +62,7 @@ impl FactKind for Observations {
     }
 }
 
-/// Takes back every opening and closing above `ancestor`.
+/// Undoes every opening and closing of an obstacle above `ancestor`.
 pub(super) async fn rewind<S: Store>(store: &S, ancestor: Block, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
     let limit = rows.policy.parts_per_commit;
     let keys = rows.obstacles.select(store, &ObstacleFilter::SeenAfter(ancestor.number), limit).await?;
@@ -79,7 +79,7 @@ fn open_one(rows: &Rows<'_>, id: &EventId, kind: ObstacleKind) -> Option<Obstacl
     rows.obstacles_of(id).find(|known| known.kind == kind && known.is_open()).map(Obstacle::key)
 }
 
-/// False if an obstacle that holds could not be opened.
+/// Opens and closes obstacles to match a check. Returns false if one that was found could not be opened.
 fn record_findings(rows: &mut Rows<'_>, seen: &Observation) -> bool {
     let mut is_on_record = true;
     for (kind, found) in &seen.findings.0 {
@@ -96,7 +96,7 @@ fn record_findings(rows: &mut Rows<'_>, seen: &Observation) -> bool {
     is_on_record
 }
 
-/// False if the generator is at its limit, or a later check has been stored already.
+/// Opens an obstacle. Returns false if the generator is at its limit, or a later check has already been stored.
 fn open(rows: &mut Rows<'_>, seen: &Observation, kind: ObstacleKind, particulars: &Particulars) -> bool {
     let (id, at) = (&seen.event_id, seen.block);
     let known = Vec::from_iter(rows.obstacles_of(id));
@@ -110,7 +110,7 @@ fn open(rows: &mut Rows<'_>, seen: &Observation, kind: ObstacleKind, particulars
 
     let state = &mut rows.generators.edit(id).expect("only a running generator has findings").state;
     if let Some((closed_at, key)) = forgotten {
-        // Without that obstacle, its time would seem to have been watched and free of any.
+        // Forget the time up to that obstacle's end too, or it would seem to have been watched and free of obstacles.
         state.watched.retain(|span| span.until > closed_at);
         state.watched.iter_mut().for_each(|span| span.since = span.since.max(closed_at));
         rows.obstacles.delete(&key);
@@ -122,7 +122,8 @@ fn open(rows: &mut Rows<'_>, seen: &Observation, kind: ObstacleKind, particulars
     true
 }
 
-/// Adds the time from `first` to `last` to what was watched, and has the causes of the parts in it worked out again.
+/// Records that the generator was watched from `first` to `last`, and has the causes of its parts in that time derived
+/// again.
 fn record_watching(generator: &mut Generator, first: Block, last: Block, head: Block) {
     let (has_ended, state) = (!generator.is_running(), &mut generator.state);
     let from_creation = cause::is_within_reach(state.block_number, state.block_timestamp, first);

@@ -23,7 +23,7 @@ impl FactKind for OwnerHistories {
             (record.read, record.tried_at) = (read.clone(), Some(rows.now));
             if read.finished.is_some_and(|pass| Some(pass.began_block) >= record.stale_block) {
                 (record.stale, record.stale_block) = (None, None);
-                // The end of one of its generators may have been waiting for this.
+                // The end of one of the owner's generators may have been waiting for this pass.
                 rows.clock_has_moved = true;
             }
         }
@@ -60,7 +60,7 @@ fn rewound(mut record: OwnerRecord, ancestor: Block) -> OwnerRecord {
     record
 }
 
-/// Has each owner's newer orders read again, by a pass that begins at its block or later.
+/// Marks each owner's newer orders to be read again, by a pass that begins at the given block or later.
 pub async fn mark_stale<S: Store>(
     store: &S,
     blocks: BTreeMap<Address, BlockNumber>,

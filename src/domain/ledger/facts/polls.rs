@@ -36,7 +36,7 @@ impl FactKind for Polls {
         Ok(())
     }
 
-    /// This rewinds everything that was observed of a part, the times at which the orderbook was asked included.
+    /// Rewinds everything that was observed of a part, including the times at which the orderbook was asked.
     async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
         if removal.cause != RemovalCause::Reorg {
             return Ok(Removed::All);

@@ -11,7 +11,7 @@ use crate::domain::{
     ledger::{GeneratorFilter, Removal, RootFilter, Table, loaded::Loaded, rows::Rows},
 };
 
-/// An owner can set roots without end, so only this many of its newest are read.
+/// An owner can set any number of roots, so only this many of the newest are read.
 const MOST_ROOTS: usize = 10_000;
 
 pub struct Roots;
@@ -50,7 +50,7 @@ async fn roots_of<S: Store>(
     Ok(roots)
 }
 
-/// A root that came or went matters to its own leaves, and to those of the root before it.
+/// Updates the leaves that an added or removed root affects: its own, and those of the root before it.
 async fn follow_changed<S: Store>(store: &S, changed: &[RootSet], rows: &mut Rows<'_>) -> Result<(), S::Error> {
     if changed.is_empty() {
         return Ok(());
@@ -76,7 +76,7 @@ async fn follow_changed<S: Store>(store: &S, changed: &[RootSet], rows: &mut Row
     follow(store, &ids, rows).await
 }
 
-/// Tells each Merkle leaf among these loaded generators when its root was not its owner's.
+/// Records, for each Merkle leaf among these loaded generators, when its owner had set another root.
 pub async fn follow<S: Store>(store: &S, ids: &[EventId], rows: &mut Rows<'_>) -> Result<(), S::Error> {
     let leaf = |id| rows.generators.get(id).and_then(|leaf| Some((id, leaf.state.owner, leaf.merkle_root?)));
     let leaves = Vec::from_iter(ids.iter().filter_map(leaf));

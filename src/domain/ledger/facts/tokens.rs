@@ -7,7 +7,7 @@ use crate::domain::{
     token::TokenRead,
 };
 
-/// How many reads the node may leave unanswered before a token counts as one that will not say.
+/// After this many reads without a response, we give up on a token's metadata.
 const MOST_FAILED_READS: u32 = 5;
 
 pub struct TokenReads;
@@ -25,7 +25,7 @@ impl FactKind for TokenReads {
         Ok(())
     }
 
-    /// A token goes with the first block that names it. A repair keeps it, since later blocks may name it too.
+    /// A token is deleted with the first block that names it. A repair keeps it, since later blocks may name it too.
     async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
         let Some(lost) = removal.blocks.hull().filter(|_| removal.cause != RemovalCause::Repair) else {
             return Ok(Removed::All);

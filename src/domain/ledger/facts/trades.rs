@@ -107,15 +107,15 @@ fn events_of<'r>(order_uid: OrderUid, rows: &'r mut Rows<'_>) -> &'r mut OrderEv
     rows.order_events.edit_or(&order_uid, || OrderEvents { order_uid, ..OrderEvents::default() })
 }
 
-/// Another endpoint may give a stored fill another log index or transaction hash, so those are compared by their
-/// amounts. Two fills that come together are told apart by their logs.
+/// Whether the trade is already recorded. Another endpoint may give a stored fill another log index or transaction
+/// hash, so stored fills are compared by block and amounts. Fills in the same commit are compared by their logs.
 fn is_known(trade: &Trade, stored: Option<&OrderEvents>, current: Option<&OrderEvents>) -> bool {
     let fill = |trade: &Trade| (trade.block_number, trade.sell_amount, trade.buy_amount);
     stored.is_some_and(|stored| stored.trades().any(|other| fill(other) == fill(trade)))
         || current.is_some_and(|current| current.trades().any(|other| other.log() == trade.log()))
 }
 
-/// Gives their time to events whose logs came without one.
+/// Fills in the times of events whose logs had none.
 async fn record_times<S: Store>(store: &S, blocks: &[Block], rows: &mut Rows<'_>) -> Result<(), S::Error> {
     if blocks.is_empty() {
         return Ok(());
@@ -134,7 +134,7 @@ async fn record_times<S: Store>(store: &S, blocks: &[Block], rows: &mut Rows<'_>
     Ok(())
 }
 
-/// Once a generator's missing blocks have been scanned for its owner's trades, its parts can close.
+/// Records the blocks that were scanned for the generators' owners. Once none is missing, their parts can close.
 async fn record_scans<S: Store>(store: &S, scans: &[OwnerScan], rows: &mut Rows<'_>) -> Result<(), S::Error> {
     rows.generators.load(store, scans.iter().flat_map(|scan| &scan.generators).cloned()).await?;
     for (id, scanned) in scans.iter().flat_map(|scan| scan.generators.iter().map(|id| (id, scan.range))) {

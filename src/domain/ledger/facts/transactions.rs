@@ -18,7 +18,7 @@ impl FactKind for Transactions {
         let mut transactions = Loaded::<Transaction>::default();
         transactions.load(store, all.clone().map(|(hash, ..)| hash)).await?;
         for (hash, block_number, block_timestamp) in all {
-            // The earliest stands, so that the result does not depend on the order in which blocks are read.
+            // Keep the earliest, so that the result does not depend on the order in which blocks are read.
             if transactions.get(&hash).is_none_or(|known| block_number < known.block_number) {
                 transactions.insert(Transaction { hash, block_number, block_timestamp });
             }

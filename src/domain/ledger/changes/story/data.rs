@@ -10,7 +10,7 @@ use crate::domain::{
     part::Part,
 };
 
-/// What every event of a generator has, followed by the fields of its own kind.
+/// The fields that every event of a generator has, followed by `own`, those of its kind.
 fn with_progress(generator: &Generator, own: Value) -> Value {
     let (public, figures) = (&generator.public, Figures::of(&generator.state));
     let mut data = json!({

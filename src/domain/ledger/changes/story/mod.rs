@@ -1,4 +1,5 @@
-//! Which events a commit has made true or false, and which of them are news and not history.
+//! Works out which events a commit has made true or false. Only what happened after indexing began is *news* and gets
+//! an event. The rest is history.
 
 mod data;
 
@@ -34,14 +35,14 @@ pub fn of(rows: &Rows<'_>, is_continuing: bool) -> Story {
 
 struct Teller<'a> {
     rows: &'a Rows<'a>,
-    /// What happened up to this block is history.
+    /// The head when indexing first began. Whatever happened up to it is history.
     first: Block,
     is_continuing: bool,
     story: Story,
 }
 
 impl<'a> Teller<'a> {
-    /// An event as of the head. Callers set what they know better.
+    /// An event dated at the head. Callers overwrite the fields that they know better.
     fn pending(
         &self,
         kind: ChangeKind,
@@ -75,7 +76,7 @@ impl<'a> Teller<'a> {
 
     fn trades<'e>(&mut self, before: Option<&'e OrderEvents>, after: Option<&'e OrderEvents>) {
         self.story.now_false.extend(OrderEvents::only_public_in(before, after).map(trade_key));
-        // A trade whose log came without a time is told once that has been fetched.
+        // A trade whose log had no time gets its event once the time has been fetched.
         let timed = |side| {
             OrderEvents::public_trades(side).iter().filter_map(|it| Some((&it.trade, it.trade.block_timestamp?)))
         };
@@ -90,7 +91,8 @@ impl<'a> Teller<'a> {
             (event.block_number, event.timestamp) = (trade.block_number, time);
             self.story.now_true.push(traded);
 
-            // The trade may be found after the end of its part or its generator was told, and belongs before those.
+            // A trade can be found after the end of its part or generator was announced. Those events must then be
+            // repeated after it.
             let part_end = part_ending(part).map(|kind| self.part_event(kind, part));
             for end in part_end.into_iter().chain(self.end_event(holder)) {
                 self.story.now_true.push(PendingEvent { policy: EmitPolicy::AgainAfter(trade_key(trade)), ..end });
@@ -114,7 +116,8 @@ impl<'a> Teller<'a> {
         self.story.now_false.extend(untrue.map(|kind| EventKey::new(kind, part.uid())));
 
         if is.is_some() && part.valid_to() >= self.first.timestamp && !self.is_about_to_end(part) {
-            // An end that was told before a reindex stands, although the new record knows nothing of it.
+            // Retract any other kind of end. One from before a reindex still stands, although the new record does not
+            // know of it.
             let ends = [ChangeKind::PartExpired, ChangeKind::PartCancelled].into_iter();
             let others = ends.filter(|kind| Some(*kind) != part_ending(part));
             self.story.now_false.extend(others.map(|kind| EventKey::new(kind, part.uid())));
@@ -126,14 +129,14 @@ impl<'a> Teller<'a> {
             return;
         }
         let is_news = self.is_news(kind, before, part) && (kind != ChangeKind::PartPosted || was.is_none());
-        // History's parts are many, and a new one has no event that could be retracted.
+        // Skip new parts from history. They are many, and have no event that could need retracting.
         if is_news || was.is_some() {
             let policy = if is_news { EmitPolicy::Always } else { EmitPolicy::AfterRetraction };
             self.story.now_true.push(PendingEvent { policy, ..self.part_event(kind, part) });
         }
     }
 
-    /// Whether it is open, or expired, only because its trades are not indexed yet.
+    /// Whether the part is open, or expired, only because its trades are not indexed yet.
     fn is_about_to_end(&self, part: &Part) -> bool {
         let closes_at = part.closes_at(self.holder(part).state.parent_of(part.valid_to()));
         part.awaits_trades()
@@ -152,7 +155,7 @@ impl<'a> Teller<'a> {
         pending
     }
 
-    /// `None` unless the generator's end is announced.
+    /// The event for the generator's end. `None` unless that end is announced.
     fn end_event(&self, generator: &Generator) -> Option<PendingEvent> {
         let ((kind, _), end) = announced_end(generator).zip(generator.public.end)?;
         let mut ended = self.pending(kind, generator, None, data::generator(generator));
@@ -160,7 +163,7 @@ impl<'a> Teller<'a> {
         Some(ended)
     }
 
-    /// Whether the part got this far after indexing began.
+    /// Whether the part reached this state after indexing began.
     fn is_news(&self, kind: ChangeKind, before: Option<&Part>, part: &Part) -> bool {
         let (first, holder) = (self.first, &self.holder(part).state);
         let opened_since = part.available_at() > first.timestamp;
@@ -168,7 +171,7 @@ impl<'a> Teller<'a> {
         let was_asked_about =
             before.is_some_and(|before| before.facts.asked_at.is_some() || before.facts.book.is_some());
         match (kind, part.state.status_reason) {
-            // Its end is told next, or stands from before a reindex.
+            // The event for its end comes next, or already stands from before a reindex.
             (ChangeKind::PartPosted, _) if self.is_about_to_end(part) => false,
             (ChangeKind::PartPosted, _) => opened_since || was_asked_about && part.facts.book.is_some(),
             // A generator can be created with windows in the past, which nobody was waiting on.
@@ -190,7 +193,7 @@ impl<'a> Teller<'a> {
         // An end that was announced before a reindex stands, although the new record has yet to announce it.
         let runs_again = public.end.is_none() && before.is_some_and(|before| before.public.end.is_some());
         if was != is || runs_again || after.is_none() {
-            // After a reindex, or from an earlier release, the standing event may be of the other kind.
+            // Retract both kinds of end. After a reindex or an upgrade, the standing event may be of the other kind.
             let kinds = [ChangeKind::Completed, ChangeKind::Cancelled].into_iter();
             let kinds = kinds.chain(after.is_none().then_some(ChangeKind::Created));
             self.story.now_false.extend(kinds.map(|kind| EventKey::new(kind, generator.id())));
@@ -214,7 +217,8 @@ impl<'a> Teller<'a> {
         if was != is {
             now_true.extend(self.end_event(generator));
         }
-        // Its owner has brought it back, and its end was history, which has no event to retract.
+        // The owner has brought the generator back. If its end was history, there is no retraction to say so, so
+        // announce it again.
         let had_ended = before.is_some_and(|it| it.public.end.is_some() && it.state.awaits_outcome_since.is_none());
         if let Some(stretch) = state.history.stretches.last().filter(|_| had_ended && public.end.is_none())
             && (is_recent || state.is_followed)
@@ -276,7 +280,7 @@ impl<'a> Teller<'a> {
     }
 }
 
-/// A fill is told of with its trade.
+/// The kind of event for the part's end. A fill has none, because its trade has an event.
 fn part_ending(part: &Part) -> Option<ChangeKind> {
     match part.state.status? {
         OrderStatus::Expired => Some(ChangeKind::PartExpired),
@@ -299,7 +303,8 @@ fn trade_key(trade: &Trade) -> EventKey {
     EventKey::new(ChangeKind::PartTraded, format_args!("{order_uid} {block_number} {log_index}"))
 }
 
-/// A return is named after the read that found it, so that a reorg which loses that read takes the event back.
+/// The key of a generator's return. It names the read that found the return, so a reorg that loses the read retracts
+/// the event.
 fn return_key(id: &EventId, stretch: &AuthorisationPeriod) -> EventKey {
     EventKey::new(ChangeKind::Created, format_args!("{id} again {}", stretch.first_block))
 }
