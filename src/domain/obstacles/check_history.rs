@@ -1,6 +1,6 @@
-//! What is remembered of a generator's earlier checks, and which checks are worth a write.
+//! What is remembered of a generator's earlier checks, and which checks are worth storing.
 //!
-//! This is kept in memory only. The time that a restart loses counts as unwatched.
+//! This is kept in memory only. Time that a restart loses counts as unwatched.
 
 use std::time::Duration;
 
@@ -16,9 +16,9 @@ use crate::domain::{
 
 /// Two checks have no gap between them if they are at most this many blocks apart, or this many seconds.
 const LONGEST_PAUSE: u64 = 10;
-/// Every check is written in the last minute of a window, so that the cause is known as soon as the order expires.
+/// Every check is stored in the last minute of a window, so that the cause is known as soon as the order expires.
 const CLOSING: Duration = Duration::from_secs(60);
-/// Before that, the time watched is written this often in a window, and at least once an hour.
+/// Before that, the time watched is stored this many times in each window, and at least once an hour.
 const WRITES_PER_WINDOW: u32 = 20;
 const LONGEST_UNWRITTEN: Duration = Duration::from_secs(3_600);
 /// A generator is marked as unchecked after this many failed checks in a row.
@@ -28,7 +28,7 @@ const FAILURES_TOLERATED: u8 = 3;
 #[derive(Clone, Copy, Debug)]
 pub struct Timing {
     pub posting_grace: Duration,
-    /// The time between the heads that we take, or zero if we take every block.
+    /// The time between the heads that we process, or zero if we process every block.
     pub step: Duration,
 }
 
@@ -42,18 +42,18 @@ impl Timing {
 
 #[derive(Clone, Debug, Default)]
 pub struct CheckHistory {
-    /// The first and the last of the latest run of conclusive checks.
+    /// The first and the last block of the latest run of conclusive checks.
     watched: Option<(Block, Block)>,
-    /// `None` before the first check.
+    /// When the generator's obstacles last ended. `None` before the first check.
     mended: Option<Mended>,
-    /// The checks in a row that a failed call left inconclusive.
+    /// How many checks in a row a failed call has left inconclusive.
     failures: u8,
-    /// The orderbook has been asked about its order, so the next block may bring news.
+    /// Whether the orderbook has been asked about the generator's order, so that the next block may bring its response.
     pub awaits_orderbook: bool,
 }
 
 impl CheckHistory {
-    /// Takes in a check. Gives what is to be written of it, if anything.
+    /// Records a check. Returns the observation to store, if there is one.
     pub fn note(
         &mut self,
         subject: &GeneratorToCheck,
@@ -75,7 +75,7 @@ impl CheckHistory {
         if is_conclusive {
             let since = run.map_or(head, |(since, _)| since);
             let written = subject.last_watched.map(|span| span.last_at).filter(|at| *at >= since.timestamp);
-            // If the chain's clock has leapt, a window may have closed with no check in its last minute.
+            // If the chain's time has jumped, a window may have closed with no check in its last minute.
             let has_leapt = run.is_some_and(|(_, last)| head.timestamp.since(last.timestamp) > CLOSING);
             let from = diagnosis.opens_at.max(since.timestamp);
             is_unwritten = has_leapt || is_worth_writing(written, from, diagnosis.valid_to, head.timestamp);
@@ -98,7 +98,7 @@ impl CheckHistory {
         })
     }
 
-    /// How long a generator that has ended was watched, since the end of that time may not be written yet.
+    /// The final observation of a generator that has ended, since the last of its watched time may not be stored yet.
     pub fn last_observation(&self, event_id: EventId) -> Option<Observation> {
         let (since, block) = self.watched?;
         Some(Observation {
@@ -113,12 +113,12 @@ impl CheckHistory {
         })
     }
 
-    /// For a reorg, after which the checks so far may have been of lost blocks.
+    /// Forgets the current run of checks after a reorg, since they may have seen lost blocks.
     pub fn forget_watching(&mut self) {
         self.watched = None;
     }
 
-    /// Gives whether the generator now counts as unchecked.
+    /// Counts an inconclusive check, and returns whether the generator now counts as unchecked.
     fn count_failures(&mut self, subject: &GeneratorToCheck, diagnosis: &Diagnosis) -> bool {
         let findings = &diagnosis.findings;
         if findings.any_holds() || findings.judges_all_but(Some(ObstacleKind::NotPosted)) {
@@ -129,7 +129,7 @@ impl CheckHistory {
         subject.is_unchecked || self.failures >= FAILURES_TOLERATED
     }
 
-    /// Adds the finding on `not_posted`. Gives the order that the orderbook is to be asked about.
+    /// Adds the finding on `not_posted`. Returns the order that the orderbook must be asked about, if any.
     fn check_posting(
         &mut self,
         subject: &GeneratorToCheck,
@@ -171,7 +171,7 @@ impl CheckHistory {
     }
 }
 
-/// Whether enough of a window has been watched, from `from` on, since the check at `written`.
+/// Whether enough of a window has been watched since the check stored at `written`. The watching began at `from`.
 fn is_worth_writing(written: Option<Timestamp>, from: Timestamp, valid_to: Option<Timestamp>, now: Timestamp) -> bool {
     let spacing = valid_to.map_or(LONGEST_UNWRITTEN, |end| end.since(from) / WRITES_PER_WINDOW);
     let is_closing = valid_to.is_some_and(|end| end.since(now) <= CLOSING);

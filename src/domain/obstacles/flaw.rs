@@ -6,7 +6,7 @@ use strum::VariantArray;
 
 use crate::domain::{chain::contracts::OrderData, ids::Timestamp};
 
-/// The orderbook takes an order only if the time that it has left lies between these two.
+/// The orderbook accepts an order only if the time that it has left is between these two.
 const SHORTEST_VALIDITY: Duration = Duration::from_secs(60);
 const LONGEST_VALIDITY: Duration = Duration::from_secs(31_557_600);
 

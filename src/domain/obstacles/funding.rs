@@ -12,7 +12,7 @@ use crate::domain::{
     ids::{Amount, BlockNumber, EventId},
 };
 
-/// An id leaves out the poller's address, so two pollers can have the same one.
+/// A schedule's key. It includes the poller, because two pollers can issue the same id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ScheduleId {
     pub poller: Address,
@@ -26,7 +26,7 @@ pub struct LogPosition {
     pub log_index: u64,
 }
 
-/// One registration. Its id can return after a revocation, in a later epoch.
+/// One registration of a schedule. After a revocation, the same id can be registered again in a later epoch.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FundingSchedule {
     pub schedule: ScheduleId,
@@ -59,7 +59,7 @@ impl FundingSchedule {
     }
 }
 
-/// A pull or a revocation. Neither names an epoch: it belongs to the registration before it.
+/// A pull or a revocation. Neither event names an epoch, so it belongs to the registration before it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FundingEvent {
     pub schedule: ScheduleId,
@@ -75,7 +75,7 @@ impl FundingEvent {
     }
 }
 
-/// The pollers' logs, which need no timestamps.
+/// Turns the pollers' logs into facts. The logs need no timestamps.
 pub fn facts<'a>(logs: impl IntoIterator<Item = &'a Log>) -> Facts {
     let mut facts = Facts::default();
     for log in logs {

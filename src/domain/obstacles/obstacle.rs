@@ -1,4 +1,4 @@
-//! An obstacle is a stretch of time in which one thing kept one active generator from trading.
+//! An obstacle is a period in which one thing kept one active generator from trading.
 
 use std::collections::BTreeMap;
 
@@ -11,7 +11,7 @@ use crate::domain::{
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
 };
 
-/// In the order that breaks a tie between causes.
+/// The kinds of obstacle. If two lasted equally long, the one that comes first here is the cause.
 #[derive(
     Clone,
     Copy,
@@ -69,7 +69,7 @@ impl ObstacleKind {
     }
 }
 
-/// What can change while an obstacle lasts.
+/// The details of an obstacle, which can change while it lasts.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Particulars {
     /// The token that `needed` and `available` count.
@@ -101,7 +101,7 @@ pub struct Obstacle {
     pub kind: ObstacleKind,
     pub since_block: BlockNumber,
     pub since_timestamp: Timestamp,
-    /// No check came shortly before the one that found it, so it may have begun earlier.
+    /// True if no check came shortly before the one that found the obstacle, so that it may have begun earlier.
     pub since_is_estimate: bool,
     /// For a closed obstacle, the time of the last check that still found it, if that is known.
     pub last_seen_at: Option<Timestamp>,
@@ -130,13 +130,14 @@ impl Obstacle {
         }
     }
 
-    /// `previous` is the check before the one at `at`. It is `None` when the obstacle ends with its generator.
+    /// Closes the obstacle at `at`. `previous` is the check before that, or `None` if the obstacle ends with its
+    /// generator.
     pub fn close(&mut self, at: Block, previous: Option<Block>) {
         (self.until_block, self.until_timestamp) = (Some(at.number), Some(at.timestamp));
         self.last_seen_at = previous.map(|check| check.timestamp.max(self.since_timestamp));
     }
 
-    /// For a reorg that takes back the block at which it was seen gone.
+    /// Reopens the obstacle, after a reorg has removed the block in which it closed.
     pub fn reopen(&mut self) {
         (self.until_block, self.until_timestamp, self.last_seen_at) = (None, None, None);
     }
@@ -154,13 +155,14 @@ impl Obstacle {
         self.until_block.is_none()
     }
 
-    /// The newest block that it rests on.
+    /// The newest block that the obstacle depends on.
     pub fn last_block(&self) -> BlockNumber {
         self.until_block.unwrap_or(self.since_block)
     }
 }
 
-/// For each kind that could be judged, its particulars if it holds. The others are neither opened nor closed.
+/// For each kind that could be judged, its particulars if it holds. A kind that is missing is neither opened nor
+/// closed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Findings(pub BTreeMap<ObstacleKind, Option<Particulars>>);
 
@@ -198,13 +200,13 @@ pub struct Observation {
     pub block: Block,
     /// The last conclusive check before this one.
     pub previous: Option<Block>,
-    /// Neither a conclusive check nor the creation of the generator came shortly before this check.
+    /// True if neither a conclusive check nor the generator's creation came shortly before this check.
     pub follows_a_gap: bool,
     pub findings: Findings,
     /// From this block to `block`, conclusive checks followed one another closely.
     pub watched_since: Option<Block>,
-    /// An order on which the orderbook's last response is too old to go by.
+    /// An order to ask the orderbook about, because its last response is too old to rely on.
     pub ask_about: Option<OrderUid>,
-    /// Its checks keep failing, so it may have an obstacle that we cannot see.
+    /// Whether the generator's checks keep failing, so that it may have an obstacle that we cannot see.
     pub is_unchecked: bool,
 }

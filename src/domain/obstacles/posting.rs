@@ -9,7 +9,7 @@ use super::{
 };
 use crate::domain::{ids::Timestamp, part::Part};
 
-/// If the orderbook's last response is older than this, the orderbook is down and we cannot tell what it has.
+/// A response older than this means that the orderbook is down, and we cannot tell what it has.
 const OLDEST_RESPONSE: Duration = Duration::from_secs(180);
 
 /// When a generator's other obstacles ended. Both are 0 if it is not known to have had any.
@@ -36,16 +36,16 @@ pub fn overdue_at(available_at: Timestamp, valid_to: Timestamp, mended: Mended, 
 pub enum Posting {
     /// The order is posted, or there is still time to post it.
     InTime,
-    /// The order is overdue, and the orderbook has not said since then whether it has it.
+    /// The order is overdue, and the orderbook has not been asked about it since.
     Unknown,
     /// The orderbook lacks the order. `ask_again` is set when that response is getting old.
     Missing { particulars: Particulars, ask_again: bool },
 }
 
-/// Judges `part`, which is the subject's current order and has nothing else in its way.
+/// Judges whether `part` was posted in time. It is the generator's current order, and has no other obstacle.
 pub fn judge(subject: &GeneratorToCheck, part: &Part, mended: Mended, grace: Duration) -> Posting {
     let (now, available_at) = (subject.head.timestamp, part.available_at());
-    // After a restart, an obstacle that is already open for this order does not get a second grace.
+    // After a restart, an obstacle that is already open for this order does not get a second grace period.
     let is_reported = subject.open_obstacle(NotPosted).is_some_and(|open| open.since_timestamp >= available_at);
     let overdue_at = if is_reported { available_at } else { overdue_at(available_at, part.valid_to(), mended, grace) };
     if part.is_posted() || part.facts.invalidated_in.is_some() || now < overdue_at {
@@ -57,7 +57,7 @@ pub fn judge(subject: &GeneratorToCheck, part: &Part, mended: Mended, grace: Dur
     };
     Posting::Missing {
         particulars: Flaw::of_window(available_at, part.valid_to(), now).map(Particulars::flawed).unwrap_or_default(),
-        // An operator who allows little time for a posting wants to hear of one soon.
+        // Scale this with the grace: an operator who sets a short one wants to hear of a posting soon.
         ask_again: age > grace / 4,
     }
 }

@@ -24,13 +24,13 @@ use crate::domain::{
     },
 };
 
-/// The hash of `fallback_manager.handler.address`, where a Safe keeps that.
+/// The storage slot of a Safe's fallback handler: the hash of `fallback_manager.handler.address`.
 const HANDLER_SLOT: B256 = b256!("6c9a6c4a39284e37ed1cf53d337577d14212a4870fb976a4366c693b939918d5");
 
 /// What the owner does with a call that it does not know.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Fallback {
-    /// It succeeds with no data, which makes a poll revert with none.
+    /// The call succeeds with no data, which makes a poll revert with no data.
     Silent,
     Answers,
 }
@@ -38,7 +38,7 @@ pub(super) enum Fallback {
 impl Examination<'_> {
     pub(super) fn check_account(&mut self, order: Option<&OrderData>, guard: Option<Address>) -> Option<Fallback> {
         let owner = self.subject.owner;
-        // The handler's own entry outlives its use, so the question goes through the owner.
+        // Ask through the owner, because a fallback handler keeps its entry for a Safe that no longer uses it.
         let answer = self.reads.ask(owner, &domainVerifiersCall { safe: owner, domain: self.domain.0 })?;
         let verifier = answer.value::<domainVerifiersCall>();
         let is_silent = matches!(answer, CallOutcome::Returned(data) if data.is_empty());
@@ -64,17 +64,17 @@ impl Examination<'_> {
         Some(threshold.is_some_and(|signers| !signers.is_zero()))
     }
 
-    /// Zero if the Safe has none, or will not say.
+    /// The Safe's fallback handler. Zero if it has none, or will not say.
     fn fallback_handler(&mut self) -> Option<Address> {
         let call = getStorageAtCall { slot: HANDLER_SLOT.into(), words: U256::ONE };
         let stored = self.reads.ask(self.subject.owner, &call)?.value::<getStorageAtCall>();
         Some(stored.and_then(|word| B256::try_from(&word[..]).ok()).map(Address::from_word).unwrap_or_default())
     }
 
-    /// Whether an owner other than a Safe refuses the order's signature. `None` if that cannot be told.
+    /// Whether an owner other than a Safe refuses the order's signature. `None` if we cannot tell.
     ///
-    /// A good owner passes on the revert of its handler or its guard, which is no fault of its own. So where we know
-    /// what that revert is, any other answer is the owner's refusal, be it empty or in the owner's own words.
+    /// A working owner passes on the revert of its handler or its guard, which is not its own fault. So where we know
+    /// what that revert is, any other revert is the owner's refusal, whether or not it has data.
     fn refuses_signature(&mut self, known: Option<&OrderData>, guard: Option<Address>) -> Option<bool> {
         self.supply_input();
         if let Some(order) = known {

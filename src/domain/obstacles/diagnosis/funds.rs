@@ -19,7 +19,7 @@ use crate::domain::{
 
 impl Examination<'_> {
     pub(super) fn check_funds(&mut self, order: Option<&OrderData>) {
-        // An order that sells from Balancer's vault does not draw on the token's own books.
+        // An order that sells from Balancer's vault does not use the token's own balances.
         let Some(order) = order.filter(|order| order.sellTokenBalance == OrderData::plain().sellTokenBalance) else {
             return self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS);
         };
@@ -35,7 +35,8 @@ impl Examination<'_> {
             None => {}
         }
 
-        // A pre-hook runs within the settlement, and can bring the funds or approve them. We cannot tell whether it does.
+        // A pre-hook runs within the settlement, and may bring the funds or approve them. We cannot tell whether it
+        // does.
         if self.subject.pre_hook.is_some() && self.diagnosis.findings.holding().any(ObstacleKind::is_lack_of_funds) {
             self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS);
             self.diagnosis.is_uncertain = true;
@@ -48,7 +49,8 @@ impl Examination<'_> {
         (balance, self.reads.value(order.sellToken, &allowanceCall { holder, spender }))
     }
 
-    /// A pull is always of the whole amount, and an order gets one from each schedule.
+    /// Checks whether a funder can cover the owner's shortfall. A pull is always of the whole amount, and an order gets
+    /// at most one from each schedule.
     fn check_funders(&mut self, order: &OrderData, owners_shortfall: Particulars) {
         let (subject, digest, needed) = (self.subject, self.uid(order).digest(), order.sellAmount);
         let has_paid = |schedule: &FundingSchedule| {
@@ -68,7 +70,7 @@ impl Examination<'_> {
         if can_pay {
             return;
         }
-        // Anyone can register a schedule, so a stranger is never blamed.
+        // Anyone can register a schedule, so blame only a funder who is the user or has paid before.
         let is_known = |schedule: &FundingSchedule| {
             Some(schedule.funder) == subject.resolved_owner || !schedule.pulled_amount.is_zero()
         };

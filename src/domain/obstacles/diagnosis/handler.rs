@@ -32,8 +32,8 @@ impl<'a> Examination<'a> {
         self.reads.ask(COMPOSABLE_COW, &call)
     }
 
-    /// Gives the handler's order or that it has none, if that is known. A poll shows only its first failure: the
-    /// handler's, then the guard's, then the owner's.
+    /// Judges the handler and the guard. Returns `Some(order)` or `Some(None)` if we know whether the handler has an
+    /// order. A poll shows only its first failure: the handler's, then the guard's, then the owner's.
     pub(super) fn check_handler(
         &mut self,
         poll: &CallOutcome,
@@ -65,7 +65,8 @@ impl<'a> Examination<'a> {
                 || self.needs_input && self.offchain_input.is_empty() && failure.is_empty();
             findings
                 .set(Condition, (!only_waits).then(|| Particulars { detail: reason(failure), ..Default::default() }));
-            // With no order the guard is not asked, so one that refused the last order is taken to refuse the next.
+            // Without an order the guard is not asked, so assume that one which refused the last order will refuse the
+            // next.
             let refusal = Particulars::blaming(guard);
             let stands = self.subject.open_obstacle(SwapGuard).is_some_and(|open| open.particulars == refusal);
             findings.set(SwapGuard, stands.then_some(refusal));
@@ -100,7 +101,7 @@ pub(super) fn is<E: SolError>(revert: &[u8]) -> bool {
     revert.starts_with(&E::SELECTOR)
 }
 
-/// It is read as bytes: nothing makes a handler keep to UTF-8.
+/// The reason in a revert. It is decoded as bytes, since a handler need not keep to UTF-8.
 fn reason(revert: &[u8]) -> Option<String> {
     let (selector, arguments) = revert.split_first_chunk::<4>()?;
     let text = match *selector {

@@ -1,7 +1,8 @@
-//! From what the contracts answer at one block to what keeps a generator from trading.
+//! Works out what keeps a generator from trading, from what the contracts return at one block.
 //!
-//! Which call is worth making depends on earlier answers. So [`diagnose`] names every call that it looked for, and is
-//! run again until none of them is new. A kind that rests on a failed call is left unjudged.
+//! Which calls are needed depends on earlier results. So [`diagnose`] lists every call that it looked for, and the
+//! caller makes the missing ones and runs it again until none is missing. A kind that depends on a failed call is left
+//! unjudged.
 
 mod account;
 mod funds;
@@ -37,15 +38,16 @@ use crate::domain::{
 
 #[derive(Debug, Default)]
 pub struct Diagnosis {
-    /// Of every kind but `not_posted`, which the contracts cannot tell.
+    /// The findings on every kind but `not_posted`, which the contracts cannot tell.
     pub findings: Findings,
     /// The order that a poll gave, if one was made.
     pub tradeable: Option<OrderUid>,
-    /// When its next order opens and closes, as far as that is known.
+    /// When the generator's next order opens, as far as that is known.
     pub opens_at: Timestamp,
     pub valid_to: Option<Timestamp>,
     pub by_the_clock: bool,
-    /// An apparent obstacle was left out because it may be none, so an empty result does not show that all is well.
+    /// True if a possible obstacle was left out because we are not sure of it. An empty result then does not show that
+    /// all is well.
     pub is_uncertain: bool,
     pub calls: Vec<Call>,
     pub is_costly: bool,
@@ -72,9 +74,9 @@ struct Examination<'a> {
     subject: &'a GeneratorToCheck,
     domain: Domain,
     reads: Reads<'a>,
-    /// Those that need no hashing.
+    /// Orders whose UIDs are already known, which saves hashing them.
     uids: Vec<(OrderData, OrderUid)>,
-    /// Its handler yields an order only for an `offchainInput`.
+    /// Whether the handler yields an order only when given an `offchainInput`.
     needs_input: bool,
     offchain_input: Bytes,
     diagnosis: Diagnosis,
@@ -106,7 +108,7 @@ impl Examination<'_> {
             self.check_funds(Some(&known.due));
             (self.diagnosis.opens_at, self.diagnosis.by_the_clock) = (known.opens_at, known.by_the_clock);
             self.diagnosis.valid_to = Some(Timestamp(known.due.validTo.into()));
-            // Most generators are healthy TWAPs, whose poll is dear and would tell nothing new.
+            // Most generators are healthy TWAPs. Skip their poll, which costs much gas and would tell nothing new.
             let is_listed = subject.part(self.uid(&known.due)).is_some_and(|part| part.is_posted());
             let is_calm = is_listed || known.opens_at > subject.head.timestamp;
             let is_unguarded = guard.is_none_or(|guard| guard.is_zero());
@@ -117,7 +119,7 @@ impl Examination<'_> {
             }
         }
 
-        // Nothing is said of a generator that may have ended, which is for other reads to find out.
+        // Report nothing for a generator that may have ended. Other handlers find that out.
         let poll = self.poll().filter(|poll| !matches!(Verdict::of(poll), Verdict::NotAuthorised | Verdict::Never(_)));
         let Some(poll) = poll else { return self.diagnosis.findings = Findings::default() };
         let Some(yielded) = self.check_handler(poll, guard, owner) else { return };
@@ -132,25 +134,27 @@ impl Examination<'_> {
         }
     }
 
-    /// A handler can go on offering an order that nobody can post, as a fee burner does once it has sold everything or
-    /// missed its deadline. That is as good as offering none, so it is a `condition`.
+    /// Reports an order that nobody can post as a `condition`, since that is no better than having no order. A fee
+    /// burner keeps offering such an order once it has sold everything or missed its deadline.
     fn check_terms(&mut self, order: &OrderData) {
         let Some(flaw) = Flaw::of_order(order, self.subject.head.timestamp) else { return };
-        // An orderbook can be set up to accept one token on both sides, and what it has accepted can trade.
+        // An orderbook can be configured to accept the same token on both sides, and an order that it accepted can
+        // trade.
         if !self.subject.part(self.uid(order)).is_some_and(|part| part.is_posted()) {
             self.diagnosis.findings.set(ObstacleKind::Condition, Some(Particulars::flawed(flaw)));
         }
     }
 
-    /// Makes the later calls carry a poster's input, without which a GoodAfterTime fails before it reaches the guard or
-    /// the signature. It costs more gas, so a Safe without a guard goes without.
+    /// Adds a poster's input to the later calls. Without it a GoodAfterTime fails before it reaches the guard or the
+    /// signature. It costs more gas, so it is skipped for a Safe without a guard.
     fn supply_input(&mut self) {
         if self.needs_input {
             self.offchain_input = PROBE_BUY_AMOUNT.abi_encode().into();
         }
     }
 
-    /// An order that spends its owner's whole balance would seem blocked by its own fill, until that is traced to it.
+    /// Leaves out new obstacles that a trade which is not matched yet could explain. An order that spends its owner's
+    /// whole balance would otherwise seem blocked by its own fill.
     fn postpone_what_a_fill_explains(&mut self) {
         for kind in Vec::from_iter(self.diagnosis.findings.holding()) {
             let follows_a_fill = kind.is_lack_of_funds() || kind == ObstacleKind::Condition;

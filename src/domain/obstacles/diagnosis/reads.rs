@@ -1,4 +1,4 @@
-//! The contracts' answers at one block, and the calls that a diagnosis has made of them.
+//! The results of contract calls at one block, and the list of calls that a diagnosis has looked for.
 
 use std::collections::HashMap;
 
@@ -9,7 +9,7 @@ use alloy::{
 
 use crate::domain::generator::{input::LARGE_INPUT_BYTES, poll::CallOutcome};
 
-/// An honest answer holds little more than the generator's input.
+/// A larger result counts as a failure, since an honest one holds little more than the generator's input.
 const LARGE_ANSWER_BYTES: usize = 2 * LARGE_INPUT_BYTES;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -19,19 +19,20 @@ pub struct Call {
 }
 
 impl Call {
-    /// A generous guess. Only the calls that run a handler carry its input.
+    /// A generous estimate of the call's gas. Only calls that run a handler have much data, because they carry its
+    /// input.
     pub fn gas(&self) -> u64 {
         if self.data.len() > 100 { 150_000 } else { 15_000 }
     }
 }
 
-/// `None` for a call that the node did not answer.
+/// The result of each call, or `None` if the node did not answer it.
 pub type Answers = HashMap<Call, Option<CallOutcome>>;
 
 pub(super) struct Reads<'a> {
     answers: &'a Answers,
     pub calls: Vec<Call>,
-    /// One of the calls may have cost the others in its request dearly.
+    /// Whether a call failed or gave a huge result, and so may have harmed the other calls in its request.
     pub is_costly: bool,
 }
 
@@ -40,7 +41,7 @@ impl<'a> Reads<'a> {
         Self { answers, calls: Vec::new(), is_costly: false }
     }
 
-    /// A return or a revert. `None` if the call failed, or is still to be made.
+    /// The call's return or revert. `None` if it failed, or has not been made yet.
     pub fn ask(&mut self, target: Address, call: &impl SolCall) -> Option<&'a CallOutcome> {
         let call = Call { target, data: call.abi_encode().into() };
         let answer = self.answers.get(&call);

@@ -25,20 +25,20 @@ use crate::domain::{
     },
 };
 
-/// A schedule's next order that needs funds is looked for among this many.
+/// How many of a schedule's next orders are searched for one that needs funds.
 pub const PARTS_AHEAD: u32 = 4;
-/// Anyone can register a schedule for any order, so only this many of strangers' are looked at, the oldest first.
+/// Anyone can register a schedule for any order, so only this many of the oldest from strangers are checked.
 pub const MOST_FUNDERS: usize = 16;
 
 /// A GoodAfterTime's poster chooses its buy amount. We try it with one that is high enough for any price checker.
 pub(super) const PROBE_BUY_AMOUNT: U256 = U256::from_limbs([0, 0, 1, 0]);
 
-/// All of it is as of `head`.
+/// Everything that a check needs to know about a generator, as of `head`.
 #[derive(Clone, Debug)]
 pub struct GeneratorToCheck {
     pub head: Block,
     pub event_id: EventId,
-    /// When it was created.
+    /// The block in which the generator was created.
     pub block_number: BlockNumber,
     pub block_timestamp: Timestamp,
     pub owner: Address,
@@ -55,41 +55,41 @@ pub struct GeneratorToCheck {
 
     pub shares_orders: bool,
     pub fulfilled_count: u64,
-    /// The first whose windows have not closed.
+    /// The first few parts whose windows have not closed.
     pub parts: Vec<Part>,
-    /// Live ones, and the latest pulls under their ids.
+    /// The live funding schedules. `pulls` has the latest pulls under their ids.
     pub schedules: Vec<FundingSchedule>,
     pub pulls: Vec<FundingEvent>,
     pub open_obstacles: Vec<Obstacle>,
     pub last_watched: Option<WatchedSpan>,
     pub mended: Mended,
     pub is_unchecked: bool,
-    /// What its orders call before they trade, unless that is a funding poller whose schedules we index.
+    /// The contract that the orders call before they trade, unless that is a funding poller whose schedules we index.
     pub pre_hook: Option<Address>,
-    /// Its owner has traded an order that is still to be looked up, and that may be one of its own.
+    /// Whether the owner has traded an order that is still to be looked up, and that may be this generator's.
     pub has_unexplained_trade: bool,
 }
 
 /// What is known of a generator's orders without asking its handler.
 pub(super) enum Prospect {
-    /// It has no order left.
+    /// The generator has no order left.
     Over,
-    /// The contract will never accept its input.
+    /// The contract will never accept the generator's input.
     Rejected,
     Polled,
     Known(Box<KnownOrders>),
 }
 
 pub(super) struct KnownOrders {
-    /// The first whose window has not closed, filled or not.
+    /// The first order whose window has not closed, filled or not.
     pub current: OrderData,
-    /// The first that needs funds, and when it opens.
+    /// The first order that needs funds. It opens at `opens_at`.
     pub due: OrderData,
     pub opens_at: Timestamp,
     pub uids: Vec<(OrderData, OrderUid)>,
-    /// Time alone decides what its handler yields.
+    /// Whether time alone decides what the handler yields.
     pub by_the_clock: bool,
-    /// Its handler yields nothing without an input that only its poster has.
+    /// Whether the handler yields nothing without an input that only the order's poster has.
     pub needs_input: bool,
 }
 
@@ -118,8 +118,8 @@ impl GeneratorToCheck {
         !matches!(status, Some(OrderStatus::Fulfilled | OrderStatus::Cancelled))
     }
 
-    /// The UIDs of its next scheduled orders that are not among its own parts, because a twin that differs only in its
-    /// salt holds them. Their parts belong in `parts` too.
+    /// The UIDs of the next scheduled orders that are not among the generator's own parts, because a twin that differs
+    /// only in its salt holds them. The caller adds those parts to `parts`.
     pub fn held_by_twins(&self, domain: Domain) -> Vec<OrderUid> {
         let decoded = self.order_type.0.decode.filter(|_| self.shares_orders).and_then(|decode| decode(&self.input()));
         let Some(Orders::Precomputed(schedule)) = decoded.map(|decoded| decoded.orders) else { return Vec::new() };
