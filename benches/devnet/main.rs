@@ -19,16 +19,18 @@ mod scene;
 mod subscribers;
 mod summaries;
 mod times;
+mod twelve_chains;
 mod webhooks;
 
 type Benchmark = fn(Scale);
 
-const BENCHMARKS: [(&str, Benchmark); 5] = [
+const BENCHMARKS: [(&str, Benchmark); 6] = [
     ("basics", basics::run),
     ("summaries", summaries::run),
     ("subscribers", subscribers::run),
     ("webhooks", webhooks::run),
     ("overload", overload::run),
+    ("twelve_chains", twelve_chains::run),
 ];
 
 #[derive(Clone, Copy)]

@@ -93,6 +93,14 @@ impl Chain {
         self.seal(&mut self.world.lock(), time);
     }
 
+    /// Jumps to an empty block with this number and time. The blocks on the way are empty too, and cost nothing.
+    pub fn skip_to(&self, number: u64, time: u32) {
+        let ledger = &mut self.world.lock().ledger;
+        let hash = ledger.unique();
+        ledger.blocks.push(number, hash, time, Vec::new());
+        self.new_heads.send_replace(());
+    }
+
     /// Mines empty blocks in the background.
     pub fn mine_every(&self, pause: Duration) -> Ticker {
         let chain = self.clone();

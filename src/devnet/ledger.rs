@@ -1,13 +1,12 @@
-//! One chain's blocks, and the state of the contracts at each.
-
-use std::collections::HashMap;
+//! The state of one chain's contracts at each of its blocks.
 
 use alloy::{
-    primitives::{Address, B256, Bytes, LogData, U256, keccak256},
+    primitives::{Address, B256, Bytes, U256, keccak256},
     sol_types::{SolCall, SolError, SolEvent, SolValue},
 };
 
 use super::{
+    blocks::{Block, Blocks, Log},
     journal::Journal,
     program::{CIRCLES_HANDLER, Generator, Order, SELL_AMOUNT, SELL_TOKEN},
     wallets::Reply,
@@ -35,23 +34,6 @@ pub enum PollAnswer {
     Revert(Bytes),
     /// Uses up all gas, so that the later members of its multicall fail too.
     BurnGas,
-}
-
-pub struct Log {
-    pub address: Address,
-    pub content: LogData,
-    pub tx_hash: B256,
-    pub tx_index: u64,
-    pub index: u64,
-}
-
-#[derive(Default)]
-pub struct Block {
-    pub number: u64,
-    pub hash: B256,
-    pub parent_hash: B256,
-    pub time: u32,
-    pub logs: Vec<Log>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -82,8 +64,7 @@ pub enum CallResult {
 
 pub struct Ledger {
     pub chain: ChainId,
-    pub blocks: Vec<Block>,
-    heights: HashMap<B256, u64>,
+    pub blocks: Blocks,
     /// The logs of the block that is being built.
     pending: Vec<Log>,
     transaction: (B256, u64),
@@ -104,8 +85,7 @@ impl Ledger {
     pub fn new(chain: ChainId, genesis_time: u32) -> Self {
         let mut ledger = Self {
             chain,
-            blocks: Vec::new(),
-            heights: HashMap::new(),
+            blocks: Blocks::new(chain, genesis_time),
             pending: Vec::new(),
             transaction: Default::default(),
             next_log_index: None,
@@ -118,25 +98,20 @@ impl Ledger {
             balances: Journal::default(),
             epochs: Journal::default(),
         };
-        ledger.seal(genesis_time);
         ledger.seal(genesis_time + 1);
         ledger
     }
 
     pub fn head(&self) -> &Block {
-        self.blocks.last().expect("the genesis block stays")
+        self.blocks.head()
     }
 
     pub fn next_number(&self) -> u64 {
-        self.blocks.len() as u64
+        self.head().number + 1
     }
 
     pub fn next_time(&self) -> u32 {
         self.head().time + 1
-    }
-
-    pub fn by_hash(&self, hash: B256) -> Option<&Block> {
-        self.blocks.get(*self.heights.get(&hash)? as usize).filter(|block| block.hash == hash)
     }
 
     /// Never the same twice, across reorgs too.
@@ -168,13 +143,11 @@ impl Ledger {
 
     pub fn seal(&mut self, time: u32) {
         let (number, hash) = (self.next_number(), self.unique());
-        let parent_hash = self.blocks.last().map(|parent| parent.hash).unwrap_or_default();
-        self.heights.insert(hash, number);
-        self.blocks.push(Block { number, hash, parent_hash, time, logs: std::mem::take(&mut self.pending) });
+        self.blocks.push(number, hash, time, std::mem::take(&mut self.pending));
     }
 
     pub fn rewind_to(&mut self, block: u64) {
-        self.blocks.truncate(block as usize + 1);
+        self.blocks.rewind_to(block);
         self.storage.rewind_to(block);
         self.answers.rewind_to(block);
         self.settled.rewind_to(block);

@@ -3,6 +3,7 @@
 //! The demo, the tests and the benchmarks all index this. It is not a node: it knows only the
 //! contracts and methods that the indexer uses.
 
+mod blocks;
 mod book;
 mod chain;
 mod creation;
@@ -23,6 +24,7 @@ pub use ledger::PollAnswer;
 pub use node::Provider;
 pub use program::{Generator, Order, Program, Start, TWAP_HANDLER, Twap, UNKNOWN_HANDLER};
 use server::Server;
+use strum::VariantArray;
 pub use ticker::Ticker;
 pub use wallets::{FundingSchedule, Reply, SafeSetup};
 
@@ -33,35 +35,39 @@ pub const RPC_KEY: &str = "devnet-key-5f1c9a7e3b";
 /// Blocks this far below the head are final.
 pub const FINALITY_BLOCKS: u64 = 16;
 
-/// A chain that the devnet can stand in for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A chain that the devnet can stand in for, with its id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum Network {
-    /// Chain 1.
-    Mainnet,
-    /// Chain 100.
-    Gnosis,
+    Mainnet = 1,
+    Gnosis = 100,
+    Arbitrum = 42_161,
+    Base = 8_453,
+    Bnb = 56,
+    Polygon = 137,
+    Avalanche = 43_114,
+    Linea = 59_144,
+    Plasma = 9_745,
+    Ink = 57_073,
+    Robinhood = 4_663,
+    Sepolia = 11_155_111,
 }
 
 impl Network {
     /// Its name in the indexer's settings.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Mainnet => "mainnet",
-            Self::Gnosis => "gnosis",
-        }
+        self.into()
     }
 
     fn id(self) -> ChainId {
-        match self {
-            Self::Mainnet => ChainId(1),
-            Self::Gnosis => ChainId(100),
-        }
+        ChainId(self as u32)
     }
 
     fn orderbook_path(self) -> &'static str {
         match self {
-            Self::Mainnet => "mainnet",
             Self::Gnosis => "xdai",
+            Self::Arbitrum => "arbitrum_one",
+            _ => self.name(),
         }
     }
 }
@@ -71,9 +77,9 @@ pub fn account(name: &str) -> Address {
     Address::from_word(keccak256(name))
 }
 
-/// Mainnet, Gnosis and their orderbooks. They are served until this is dropped.
+/// Every network's chain and orderbook. They are served until this is dropped.
 pub struct Devnet {
-    chains: [Chain; 2],
+    chains: Vec<Chain>,
     server: Server,
 }
 
@@ -82,22 +88,25 @@ impl Devnet {
     pub fn start(seconds_ago: u64) -> anyhow::Result<Self> {
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         let (address, genesis) = (listener.local_addr()?, crate::clock::now().0 - seconds_ago);
-        let chains = [Network::Mainnet, Network::Gnosis].map(|network| Chain::new(network, address, genesis));
+        let chains = Vec::from_iter(Network::VARIANTS.iter().map(|network| Chain::new(*network, address, genesis)));
         Ok(Self { server: Server::start(listener, chains.clone())?, chains })
     }
 
     /// A handle by which to script one chain and its orderbook.
     pub fn chain(&self, network: Network) -> Chain {
-        self.chains[network as usize].clone()
+        self.chains.iter().find(|chain| chain.network == network).expect("every network has a chain").clone()
+    }
+
+    /// The value for `ORDERBOOK_API_URL`.
+    pub fn orderbook_url(&self) -> String {
+        format!("http://{}/book", self.server.address)
     }
 
     /// A whole config file that has the indexer follow these chains.
     pub fn config_toml(&self, networks: &[Network]) -> String {
         // A scripted clock says nothing about lag.
-        let mut toml = format!(
-            "orderbook_api_url = \"http://{}/book\"\nreadiness_max_lag_seconds = 100000000\n",
-            self.server.address
-        );
+        let mut toml =
+            format!("orderbook_api_url = \"{}\"\nreadiness_max_lag_seconds = 100000000\n", self.orderbook_url());
         for network in networks {
             let chain = self.chain(*network);
             toml += &format!(

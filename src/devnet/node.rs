@@ -1,5 +1,7 @@
 //! A JSON-RPC endpoint in front of a ledger, with a provider's limits and faults.
 
+use std::borrow::Cow;
+
 use actix_web::http::StatusCode;
 use alloy::{
     primitives::{B256, Bytes, U64},
@@ -9,8 +11,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{
-    FINALITY_BLOCKS, RPC_KEY, creation,
-    ledger::{Block, CallResult, Ledger, Log},
+    FINALITY_BLOCKS, RPC_KEY,
+    blocks::{Block, Log},
+    creation,
+    ledger::{CallResult, Ledger},
 };
 
 /// How one RPC endpoint behaves. By default it has no limits and no faults.
@@ -64,8 +68,7 @@ impl Node {
             return (StatusCode::TOO_MANY_REQUESTS, reply(&Value::Null, Err(fault(429, "Too Many Requests"))));
         }
         let head = self.provider.stale_node_at.filter(|_| is_due(Some(2))).or(self.provider.frozen_at);
-        let known = head.map_or(usize::MAX, |head| head as usize + 1).min(ledger.blocks.len());
-        let view = View { ledger, provider: &self.provider, blocks: &ledger.blocks[..known] };
+        let view = View { ledger, provider: &self.provider, head: head.unwrap_or(u64::MAX).min(ledger.head().number) };
         let answer = |call: &Value| {
             let mut reply = reply(&call["id"], view.answer(call["method"].as_str(), &call["params"]));
             self.tamper.iter().for_each(|tamper| tamper(call, &mut reply));
@@ -121,16 +124,12 @@ fn transactions(block: &Block) -> impl Iterator<Item = &[Log]> {
 struct View<'a> {
     ledger: &'a Ledger,
     provider: &'a Provider,
-    blocks: &'a [Block],
+    head: u64,
 }
 
 impl View<'_> {
-    fn head(&self) -> u64 {
-        self.blocks.len() as u64 - 1
-    }
-
-    fn by_hash(&self, hash: B256) -> Result<&Block, Fault> {
-        let known = self.ledger.by_hash(hash).filter(|block| block.number <= self.head());
+    fn by_hash(&self, hash: B256) -> Result<Cow<'_, Block>, Fault> {
+        let known = self.ledger.blocks.by_hash(hash).filter(|block| block.number <= self.head);
         known.ok_or_else(|| fault(-32000, "header not found"))
     }
 
@@ -138,19 +137,20 @@ impl View<'_> {
         let pinned = || self.by_hash(parse(&params[1]["blockHash"])?);
         Ok(match method.unwrap_or_default() {
             "eth_chainId" => json!(U64::from(self.ledger.chain.0)),
-            "eth_blockNumber" => json!(U64::from(self.head())),
-            "eth_getBlockByHash" => self.by_hash(parse(&params[0])?).map_or(Value::Null, header),
+            "eth_blockNumber" => json!(U64::from(self.head)),
+            "eth_getBlockByHash" => self.by_hash(parse(&params[0])?).map_or(Value::Null, |block| header(&block)),
             "eth_getBlockByNumber" => {
                 let number = match params[0].as_str() {
-                    Some("latest") => self.head(),
-                    Some("finalized") => self.head().saturating_sub(FINALITY_BLOCKS),
+                    Some("latest") => self.head,
+                    Some("finalized") => self.head.saturating_sub(FINALITY_BLOCKS),
                     _ => parse::<U64>(&params[0])?.to(),
                 };
-                self.blocks.get(number as usize).map_or(Value::Null, header)
+                let known = self.ledger.blocks.by_number(number).filter(|_| number <= self.head);
+                known.map_or(Value::Null, |block| header(&block))
             }
             "eth_getLogs" => self.logs(&parse(&params[0])?)?,
             "eth_getBlockReceipts" => {
-                let block = self.by_hash(parse(&params[0])?)?;
+                let block = &*self.by_hash(parse(&params[0])?)?;
                 let receipt =
                     |logs: &[Log]| json!({ "logs": Value::from_iter(logs.iter().map(|log| self.log(block, log))) });
                 json!(
@@ -158,15 +158,15 @@ impl View<'_> {
                         .then(|| Value::from_iter(transactions(block).map(receipt)))
                 )
             }
-            "eth_getCode" => json!(self.ledger.code(parse(&params[0])?, pinned()?)),
+            "eth_getCode" => json!(self.ledger.code(parse(&params[0])?, &*pinned()?)),
             "eth_call" if params[0]["to"].is_null() => {
-                let at = pinned()?;
+                let at = &*pinned()?;
                 let output =
                     creation::run(&parse::<Bytes>(&params[0]["data"])?, |address| self.ledger.code(address, at));
                 json!(output.filter(|_| !self.provider.no_creations).ok_or_else(|| fault(-32000, "invalid call"))?)
             }
             "eth_call" => {
-                match self.ledger.call(parse(&params[0]["to"])?, &parse::<Bytes>(&params[0]["data"])?, pinned()?) {
+                match self.ledger.call(parse(&params[0]["to"])?, &parse::<Bytes>(&params[0]["data"])?, &*pinned()?) {
                     CallResult::Returned(data) => json!(Bytes::from(data)),
                     CallResult::Reverted(_) => return Err(fault(3, "execution reverted")),
                     CallResult::OutOfGas => return Err(fault(-32000, "out of gas")),
@@ -177,17 +177,16 @@ impl View<'_> {
     }
 
     fn logs(&self, filter: &Filter) -> Result<Value, Fault> {
-        let bound = |number: Option<u64>| number.unwrap_or(self.head()) as usize;
-        let blocks = match filter.get_block_hash() {
-            Some(hash) => std::slice::from_ref(self.by_hash(hash)?),
-            None if self.provider.stale_node_at.is_some() => {
-                let end = self.blocks.len().min(bound(filter.get_to_block()) + 1);
-                self.blocks.get(bound(filter.get_from_block())..end).unwrap_or_default()
-            }
-            None => (self.blocks.get(bound(filter.get_from_block())..=bound(filter.get_to_block())))
-                .ok_or_else(|| fault(-32602, "block range extends beyond current head block"))?,
+        let (first, last) = match filter.get_block_hash() {
+            Some(hash) => self.by_hash(hash).map(|block| (block.number, block.number))?,
+            None => (filter.get_from_block().unwrap_or(self.head), filter.get_to_block().unwrap_or(self.head)),
         };
-        if let Some(cap) = self.provider.max_range.filter(|cap| blocks.len() as u64 > *cap) {
+        if last > self.head && self.provider.stale_node_at.is_none() {
+            return Err(fault(-32602, "block range extends beyond current head block"));
+        }
+        let last = last.min(self.head);
+        let blocks = self.ledger.blocks.stored_in(first..=last);
+        if let Some(cap) = self.provider.max_range.filter(|cap| (last + 1).saturating_sub(first) > *cap) {
             return Err(fault(-32602, &format!("exceed maximum block range: {cap}")));
         }
         let kept = blocks.iter().filter(|block| block.number >= self.provider.pruned_below);

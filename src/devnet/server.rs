@@ -23,7 +23,7 @@ use crate::{
     orderbook::{ORDERS_PER_PAGE, UIDS_PER_REQUEST},
 };
 
-type Chains = Data<[Chain; 2]>;
+type Chains = Data<Vec<Chain>>;
 
 pub struct Server {
     pub address: SocketAddr,
@@ -32,7 +32,7 @@ pub struct Server {
 }
 
 impl Server {
-    pub fn start(listener: TcpListener, chains: [Chain; 2]) -> anyhow::Result<Self> {
+    pub fn start(listener: TcpListener, chains: Vec<Chain>) -> anyhow::Result<Self> {
         let (address, chains) = (listener.local_addr()?, Data::new(chains));
         let app = move || {
             App::new()
