@@ -64,18 +64,23 @@ impl Heartbeat {
 }
 
 /// Gives `work` a heartbeat of its own, so that the actor's other loops cannot hide a hang in it.
-pub async fn apart<F: Future>(work: F) -> F::Output {
-    Heartbeat::within(CURRENT.try_with(Heartbeat::clone).ok()).scope(work).await
+pub fn apart<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    // An `async fn` holds a future that it is given several times over. Nested, that overflows a thread's stack.
+    let work = Box::pin(work);
+    async { Heartbeat::within(CURRENT.try_with(Heartbeat::clone).ok()).scope(work).await }
 }
 
 /// Awaits `wait` and sends heartbeats meanwhile. Use it only for something that has its own time limit, or that depends
 /// on a supervised actor.
-pub async fn waiting<F: Future>(wait: F) -> F::Output {
-    tokio::pin!(wait);
-    loop {
-        let _ = CURRENT.try_with(Heartbeat::beat);
-        if let Ok(output) = tokio::time::timeout(INTERVAL, &mut wait).await {
-            return output;
+pub fn waiting<F: Future>(wait: F) -> impl Future<Output = F::Output> {
+    // Boxed for the same reason as in `apart`.
+    let mut wait = Box::pin(wait);
+    async move {
+        loop {
+            let _ = CURRENT.try_with(Heartbeat::beat);
+            if let Ok(output) = tokio::time::timeout(INTERVAL, &mut wait).await {
+                return output;
+            }
         }
     }
 }

@@ -106,8 +106,12 @@ impl Launch {
     /// Returns once it has finished with the history.
     #[track_caller]
     pub fn ready(self) -> Indexer {
-        let indexer = self.start();
-        indexer.answers("/readyz", 200, "");
+        let mut indexer = self.start();
+        eventually(|| {
+            assert!(indexer.is_running(), "it exited before it was ready");
+            let answer = send(indexer.request(Method::GET, "/readyz"))?;
+            (answer.0 == 200).then_some(()).ok_or(format!("/readyz gives {answer:?}"))
+        });
         indexer
     }
 
