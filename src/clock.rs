@@ -18,7 +18,7 @@ use crate::domain::{chain::blocks::Block, ids::WallTime};
 
 /// The newest block of a live chain is this close to the true time.
 const AGREEMENT: Duration = Duration::from_secs(60);
-/// A smaller difference between the two clocks is not worth a step.
+/// A smaller difference between the two clocks is not corrected.
 const SMALLEST_STEP: Duration = Duration::from_secs(2);
 
 struct Clock {
@@ -35,7 +35,7 @@ impl Clock {
         self.started_at + self.started.elapsed()
     }
 
-    /// Steps to the `wall` clock's time if the `block`'s time supports it. Gives the size of the step.
+    /// Adopts the `wall` clock's time if the `block`'s time supports it. Returns the size of the correction.
     fn check(&mut self, wall: SystemTime, block: SystemTime) -> Option<Duration> {
         let (ours, wall_error) = (self.now(), distance(wall, block));
         let step = distance(ours, wall);
@@ -64,7 +64,7 @@ pub fn started_at() -> SystemTime {
     CLOCK.lock().started_at
 }
 
-/// Lets a chain's newest block decide between our count and the wall clock, if the two differ.
+/// If our time and the wall clock differ, lets a chain's newest block decide between them.
 pub fn check_against(head: Block) {
     let step = CLOCK.lock().check(SystemTime::now(), UNIX_EPOCH + Duration::from_secs(head.timestamp.0));
     if let Some(step) = step {
@@ -85,7 +85,7 @@ mod tests {
     const TRUE_TIME: i64 = 1_800_000_000;
     const ERRORS: [i64; 6] = [-TRUE_TIME, -8 * 3_600, -300, 300, 8 * 3_600, 100 * 365 * 86_400];
 
-    /// Takes each clock's error in seconds, and gives ours after the check.
+    /// Takes each clock's error in seconds, and returns ours after the check.
     fn error_after_check(ours: i64, wall: i64, block: i64) -> i64 {
         let time = |error: i64| UNIX_EPOCH + Duration::from_secs((TRUE_TIME + error).unsigned_abs());
         let mut clock = Clock { started: Instant::now(), started_at: time(ours) };

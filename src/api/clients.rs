@@ -24,7 +24,7 @@ use crate::config::Access;
 
 const PROBES: [&str; 6] = ["/health", "/healthz", "/ready", "/readyz", "/status", "/metrics"];
 const MINUTE: Duration = Duration::from_secs(60);
-/// Beyond this many, new clients share one allowance.
+/// Once this many clients are tracked, all new ones share one allowance.
 const MOST_CLIENTS: usize = 100_000;
 
 #[derive(Default)]
@@ -37,7 +37,8 @@ struct Known {
 }
 
 struct Allowance {
-    /// Each request moves this on by its share of a minute. It may run a minute ahead of the clock.
+    /// Each request moves this forward by its share of a minute. Requests are refused once it is a minute ahead of the
+    /// clock.
     spent_until: Mutex<Instant>,
     requests: Arc<Semaphore>,
     streams: Arc<Semaphore>,
@@ -57,7 +58,7 @@ impl Clients {
             known.retain(|_, it| in_flight(it) || *it.spent_until.lock() > now);
             *swept_at = Some(now);
         }
-        // One customer of a provider gets a whole /64.
+        // An IPv6 client usually controls a whole /64, so count that as one.
         let network = IpNet::new_assert(address, if address.is_ipv4() { 32 } else { 64 }).trunc();
         let key = if known.len() < MOST_CLIENTS || known.contains_key(&network) { network } else { IpNet::default() };
         let fresh = || Allowance {
@@ -91,7 +92,8 @@ fn place(places: &Arc<Semaphore>, what: &str, most: usize) -> Result<OwnedSemaph
     places.clone().try_acquire_owned().map_err(|_| ApiError::OverClientLimit { limit: limit(), wait: Duration::ZERO })
 }
 
-/// The nearest address that is no proxy of ours. Whatever stands before it in the header, that client wrote.
+/// The client's address: the nearest hop that is not a trusted proxy. Earlier hops in the header may be forged by that
+/// client.
 fn address_of(request: &HttpRequest, access: &Access) -> Option<IpAddr> {
     let headers = request.headers().get_all(X_FORWARDED_FOR).map(|value| String::from_utf8_lossy(value.as_bytes()));
     let forwarded = Vec::from_iter(headers).join(",");
@@ -112,7 +114,8 @@ pub fn bearer_token(request: &HttpRequest) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
 }
 
-/// `None` if no limit applies. A browser cannot put a header on a socket, so a key may also be in the query.
+/// Identifies the client, or returns `None` if no limit applies. A key may also be in the query, because a browser
+/// cannot set headers on a socket.
 fn identify(api: &Api, request: &HttpRequest) -> Option<Client> {
     let settings = api.state.settings();
     let requests_a_minute = settings.access.client_rate_limit.filter(|_| !PROBES.contains(&request.path()))?;

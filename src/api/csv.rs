@@ -1,4 +1,4 @@
-//! CSV that a spreadsheet shows as it is.
+//! Writes CSV that a spreadsheet displays without evaluating any of it.
 
 use std::borrow::Cow;
 
@@ -8,7 +8,7 @@ pub const CONTENT_TYPE: &str = "text/csv; charset=utf-8";
 /// Enough for an address.
 const MOST_WORD_CHARS: usize = 42;
 
-/// Names a download by these words. Some are strangers' text, so only letters and digits are kept.
+/// Names a download after these words. Some come from untrusted text, so only letters and digits are kept.
 pub fn attachment<'a>(words: impl IntoIterator<Item = &'a str>) -> ContentDisposition {
     let plain = |word: &str| String::from_iter(word.chars().filter(char::is_ascii_alphanumeric).take(MOST_WORD_CHARS));
     let words = Vec::from_iter(words.into_iter().map(plain).filter(|word| !word.is_empty()));
@@ -20,7 +20,7 @@ pub fn write_line<'a>(out: &mut Vec<u8>, cells: impl IntoIterator<Item = &'a str
     writer.write_record(cells.into_iter().map(|cell| inert(cell).into_owned())).expect("a Vec takes any write");
 }
 
-/// A spreadsheet would run a cell that looks like a formula, and much of our text is strangers'.
+/// Prefixes a cell that a spreadsheet would run as a formula, since much of our text is untrusted.
 fn inert(cell: &str) -> Cow<'_, str> {
     let is_number = cell.starts_with('-') && cell.parse::<f64>().is_ok_and(f64::is_finite);
     let is_formula = cell.starts_with(['\t', '\r']) || cell.trim_start().starts_with(['=', '+', '-', '@']);

@@ -18,12 +18,12 @@ pub enum ApiError {
     NotFound(String),
     #[error("{0}")]
     NotReady(String),
-    /// Others have taken what it needs.
+    /// Other requests are using the capacity that this one needs.
     #[error("{0}")]
     Busy(String),
     #[error("over the limit on {limit}")]
     OverClientLimit { limit: String, wait: Duration },
-    /// The cause may name the database's host, so it goes to the log alone.
+    /// The cause is only logged, because it may name the database's host.
     #[error("the database is unavailable")]
     Unavailable,
     #[error("the request could not be answered")]
@@ -35,7 +35,7 @@ impl ApiError {
         Self::Busy(format!("the server is busy with too many {with}: try again in a moment"))
     }
 
-    /// With its status, and with when to try again if that can help.
+    /// Starts the response with its status, and with `Retry-After` if a retry can help.
     pub fn response(&self) -> HttpResponseBuilder {
         let mut response = HttpResponse::build(self.status_code());
         match self {

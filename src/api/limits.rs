@@ -4,15 +4,16 @@ use std::time::Duration;
 
 /// A request's body, or a message on a socket.
 pub const BODY_BYTES: usize = 256 << 10;
-/// Brackets of any kind inside each other, in a query or in its variables. The parser recurses on each.
+/// The nesting of brackets of any kind, in a query or in its variables. The parser recurses on each level.
 pub const NESTING: usize = 104;
-/// The parser's own, for selection sets.
+/// The parser's own limit on nested selection sets.
 pub const FIELD_NESTING: usize = 64;
-/// With the columns of a table, this stays under Postgres's 100 arguments to a function.
+/// Aliases in a query. Together with a table's columns, this stays under Postgres's limit of 100 arguments to a
+/// function.
 pub const ALIASES: usize = 60;
 /// Fields in a query, once its fragments are written out.
 pub const FIELDS: usize = 5_000;
-/// Introspection can go round in circles: type, fields, type, fields.
+/// Nested introspection lists, which could otherwise cycle without end: type, fields, type, fields.
 pub const INTROSPECTION_LISTS: usize = 3;
 pub const INTROSPECTION_ROOTS: usize = 3;
 /// Conditions in all the filters of a request.
@@ -23,29 +24,31 @@ pub const PAGE: u64 = 1_000;
 pub const PAGE_PRODUCT: u64 = 250_000;
 /// An answer in GraphQL or SQL.
 pub const ANSWER_BYTES: usize = 32 << 20;
-/// A larger answer is made as a heavy statement, of which few run at once.
+/// A larger response needs a heavy statement, of which only a few run at once.
 pub const LIGHT_ANSWER_BYTES: usize = 2 << 20;
-/// All answers that are made and not yet read, and the part of that which large ones may not take.
+/// The memory for all responses that are built and not yet read. Large responses may not use the part reserved for
+/// light ones.
 pub const BYTES_IN_FLIGHT: usize = 160 << 20;
 pub const BYTES_FOR_LIGHT_ANSWERS: usize = 32 << 20;
 /// How long a statement waits for its turn.
 pub const QUEUE_WAIT: Duration = Duration::from_secs(8);
-/// A reader must take this much within each [`SLOW_READER`], and a whole answer within [`READING_TIME`].
+/// A client must read this much within each [`SLOW_READER`], and a whole response within [`READING_TIME`].
 pub const CHUNK_BYTES: usize = 64 << 10;
 pub const READING_TIME: Duration = Duration::from_secs(120);
-/// Longer than the minute for which load balancers keep an idle connection. Closing it first would fail a request.
+/// Longer than the minute for which load balancers keep an idle connection. If we closed it first, a request could
+/// fail.
 pub const KEEP_ALIVE: Duration = Duration::from_secs(75);
 
-/// For each client, under `CLIENT_RATE_LIMIT`.
+/// The concurrent requests and streams of one client, when `CLIENT_RATE_LIMIT` is set.
 pub const CLIENT_REQUESTS: usize = 8;
 pub const CLIENT_STREAMS: usize = 10;
 
 pub const SQL_CHARS: usize = 5_000;
 pub const SQL_NESTING: usize = 40;
-/// What a statement may have once its views, CTEs and subqueries are written out.
+/// The tables and terms of a statement once its views, CTEs and subqueries are expanded.
 pub const SQL_TABLES: u64 = 100;
 pub const SQL_TERMS: u64 = 20_000;
-/// Those of the terms that work on a column which anyone can make long.
+/// The terms that work on a column which anyone can make long.
 pub const SQL_LONG_VALUES: u64 = 300;
 /// Rows and arrays inside each other.
 pub const SQL_ROW_NESTING: u8 = 3;
@@ -65,7 +68,7 @@ pub const SQL_STREAMS: usize = 1_000;
 pub const SQL_QUEUE_WAIT: Duration = Duration::from_secs(3);
 
 pub const SOCKETS: usize = 2_000;
-/// How long a new socket may hold its place without sending `connection_init`.
+/// How long a new socket may stay open without sending `connection_init`.
 pub const SOCKET_INIT: Duration = Duration::from_secs(5);
 pub const SUBSCRIPTIONS_PER_SOCKET: usize = 20;
 pub const UNANSWERED_PER_SOCKET: usize = 200;

@@ -23,7 +23,7 @@ use crate::{
     },
 };
 
-/// A scrape must come back while the database does not.
+/// A scrape must still be answered when the database does not respond.
 const DATABASE_PATIENCE: Duration = Duration::from_secs(3);
 
 pub async fn scrape(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
@@ -61,7 +61,7 @@ pub async fn scrape(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     Ok(HttpResponse::Ok().content_type("text/plain; version=0.0.4; charset=utf-8").body(plain_text(&body)))
 }
 
-/// The encoder writes OpenMetrics, where a counter is declared without the `_total` that its samples have.
+/// Converts the encoder's OpenMetrics to Prometheus's text format, which declares a counter with its `_total` suffix.
 fn plain_text(open_metrics: &str) -> String {
     let counters: Vec<_> =
         open_metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter")).collect();
@@ -118,7 +118,7 @@ fn chain_series(registry: &mut Registry, chains: Vec<ChainStatus>, started_at: u
         .counter("ponder_realtime_reorg", "Reorgs that were unwound", |(_, chain)| chain.reorgs as f64);
 }
 
-/// A kind with none open is 0 and not absent, so that a rise from nothing can be measured.
+/// A kind with no open obstacle is reported as 0 and not left out, so that a rise from zero can be measured.
 fn obstacle_series(registry: &mut Registry, chains: &[ChainStatus], open: &[OpenObstacles]) {
     let row = |chain: &ChainStatus, kind: ObstacleKind| {
         let found = open.iter().find(|open| (open.chain_id, open.kind) == (chain.chain_id, kind));

@@ -13,7 +13,8 @@ use actix_web::{
 use super::graphql;
 use crate::metrics::METRICS;
 
-/// A CORS library would refuse some of what the reference allows, such as an `OPTIONS` with no origin.
+/// CORS is done by hand, because a library would refuse some of what the reference allows, such as an `OPTIONS` with no
+/// origin.
 pub async fn cors_and_metrics<B: MessageBody>(
     request: ServiceRequest,
     next: Next<B>,
@@ -42,10 +43,10 @@ pub async fn cors_and_metrics<B: MessageBody>(
     }
     headers.insert(ACCESS_CONTROL_ALLOW_ORIGIN, origin.unwrap_or(HeaderValue::from_static("*")));
     headers.insert(ACCESS_CONTROL_EXPOSE_HEADERS, HeaderValue::from_static("Retry-After"));
-    // Errors quote what was sent, and must stay text.
+    // Errors quote the request, so a browser must not take them for HTML.
     headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
 
-    // By pattern, so that clients cannot invent labels.
+    // Label by the route's pattern, so that clients cannot create new labels.
     let route = response.request().match_pattern();
     let class = format!("{}XX", response.status().as_u16() / 100);
     METRICS

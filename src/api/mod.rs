@@ -35,14 +35,14 @@ use tokio::sync::{OnceCell, Semaphore};
 use crate::store::{Db, Role};
 
 const MOST_WORKERS: usize = 4;
-/// The most that one worker takes of the connections that all of them share.
+/// The most connections that one worker takes from the pools that all workers share.
 const QUERY_CONNECTIONS: usize = 16;
 const SQL_CONNECTIONS: usize = 2;
 const FEED_CONNECTIONS: usize = 2;
-/// Longer than any one statement may run.
+/// The time that requests get to finish at a shutdown. It is longer than any one statement may run.
 const SHUTDOWN_SECONDS: u64 = 20;
 
-/// What one worker thread answers with.
+/// One worker thread's state.
 struct Api {
     state: Arc<State>,
     db: Db,
@@ -69,7 +69,7 @@ impl Api {
 }
 
 pub fn serve(listener: TcpListener, state: Arc<State>) -> std::io::Result<Server> {
-    // Connections inherit it. A peer that takes nothing for this long is hung up on by the system.
+    // Have the kernel close a connection whose peer accepts no data for this long. Connections inherit the option.
     #[cfg(target_os = "linux")]
     socket2::SockRef::from(&listener).set_tcp_user_timeout(Some(6 * limits::SLOW_READER))?;
     let app = move || {

@@ -19,7 +19,7 @@ use crate::{
     },
 };
 
-/// For each chain, that of its blocks and that of its orders.
+/// Each chain's two forecasts: one for its blocks and one for its orders.
 pub type Forecasts = Mutex<HashMap<ChainId, [Forecast; 2]>>;
 
 /// What is left of a chain's history.

@@ -27,7 +27,7 @@ use crate::{
 
 pub struct State {
     pub(super) feed: Feed,
-    /// Ends streams and sockets, which would otherwise hold a shutdown up.
+    /// Set at a shutdown to end streams and sockets, which would otherwise delay it.
     pub closing: watch::Sender<bool>,
     pub actors: ActorRegistry,
     pub(super) database: Database,
@@ -43,16 +43,16 @@ pub struct State {
     pub(super) forecasts: Forecasts,
     pub(super) owner_answers: OwnerAnswers,
     pub(super) started_at: std::time::SystemTime,
-    /// `/ready` stays 200 once it has been.
+    /// Whether `/ready` has passed once. After that, only a reindex makes it fail.
     pub(super) was_ready: AtomicBool,
-    /// What `/ready` last learnt of reindexes.
+    /// The reindexes that `/ready` last found in the database.
     pub(super) reindexes: parking_lot::Mutex<Vec<super::probes::Reason>>,
     pub(super) sockets: Arc<Semaphore>,
     pub(super) subscriptions: Arc<Semaphore>,
     pub(super) sql_streams: Arc<Semaphore>,
-    /// The connections that `/sql` has, over all workers.
+    /// One permit for each connection that `/sql` has, over all workers.
     pub(super) sql_turns: Semaphore,
-    /// Some of these stay in force whatever a reload finds.
+    /// The settings at the start. Some of them stay in force after a reload.
     pub(super) first_settings: Arc<Settings>,
     settings: RwLock<Arc<Settings>>,
     /// Locked, so that reloads take turns.
@@ -95,7 +95,7 @@ impl State {
         })
     }
 
-    /// Tells subscribers of commits, for ever.
+    /// Tells subscribers of commits. It never returns.
     pub async fn follow_commits(&self) {
         let db = self.database.pool(Role::Feed, 1).failing_fast(self.feed.hung.subscribe());
         let dispatch = self.dispatcher.run(&db, self.feed.stamped_rows.subscribe());
@@ -106,12 +106,12 @@ impl State {
         self.settings.read().clone()
     }
 
-    /// Empty in a process that serves whatever chains the database has.
+    /// The active chains. Empty in a process that serves whatever chains the database has.
     pub fn chain_ids(&self) -> Vec<ChainId> {
         self.settings().active_chains().map(|chain| chain.id).collect()
     }
 
-    /// Nothing changes unless the new settings pass every check that a start makes of them.
+    /// Reloads the settings. Nothing changes unless the new ones pass every check that is made at a start.
     pub async fn reload(&self) -> anyhow::Result<ReloadReport> {
         let sources = self.sources.lock().await;
         let (old, new) = (self.settings(), Arc::new(Settings::load(&sources)?));

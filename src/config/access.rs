@@ -1,4 +1,4 @@
-//! Who may ask how much of the API.
+//! The settings that control access to the API.
 
 use std::net::IpAddr;
 

@@ -25,23 +25,24 @@ use crate::domain::{
 const BUILT_IN: &str = include_str!("../../config/chains.toml");
 const PUBLIC_ORDERBOOK: &str = "api.cow.fi";
 const PARTNER_ORDERBOOK: &str = "partners.cow.fi";
-/// Requests a minute. The public orderbook documents 5 a second for each network. Less the limiter's margin this is
-/// 4.7, which wins back within four seconds the one request by which the limiter may run ahead after a lull.
+/// Requests a minute to the public orderbook, which documents 5 a second for each network. With the limiter's margin
+/// this is 4.7 a second, which within four seconds makes up for the one request that the limiter may send early after a
+/// lull.
 const PUBLIC_ORDERBOOK_ALLOWANCE: u32 = 288;
 const HTTP: [&str; 2] = ["http", "https"];
 
-/// A reload restarts a chain exactly when this differs.
+/// One chain's settings. A reload restarts the chain if, and only if, these have changed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ChainConfig {
     pub name: String,
     pub id: ChainId,
-    /// As configured. [`Self::block_interval`] corrects it by measurement.
+    /// The configured time between blocks. [`Self::block_interval`] corrects it by measurement.
     pub block_time: Duration,
     pub measured_interval: MeasuredInterval,
-    /// As configured. [`Self::step`] is what is in force.
+    /// The configured time between steps. [`Self::step`] gives the one in force.
     pub poll_interval: Option<Duration>,
     pub reorg_window: Duration,
-    /// As configured. [`Self::finality_depth`] scales it to the measured interval.
+    /// The configured depth of finality. [`Self::finality_depth`] scales it to the measured interval.
     pub finality_blocks: u64,
     pub contracts_see_parent_blocks: bool,
     /// Each log source, and its first block.
@@ -157,8 +158,8 @@ pub fn resolve(
     Ok(chains.into_values().collect())
 }
 
-/// A factory starts at its own block, or else at the one for all of its kind. A layer that sets the latter replaces
-/// the own blocks of the layers before it too. A factory with neither is left out.
+/// Each factory's first block: its own, or else the one for all of its kind. A layer that sets the latter also
+/// overrides the own blocks of earlier layers. A factory with neither is left out.
 fn first_blocks<'a>(
     layers: impl Iterator<Item = (&'a Factories, Option<BlockNumber>)>,
     mut shared: Option<BlockNumber>,
@@ -177,7 +178,7 @@ fn first_blocks<'a>(
     own.into_iter().filter_map(move |(factory, from)| Some((factory, from.or(shared)?)))
 }
 
-/// In `layers`, a later value replaces an earlier one, and lists add up.
+/// Builds a chain's config. In `layers`, a later value replaces an earlier one, and lists are concatenated.
 fn build(
     name: &str,
     origin: &str,

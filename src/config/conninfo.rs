@@ -8,12 +8,12 @@ use percent_encoding::percent_decode_str;
 
 use super::secret::shown_host;
 
-/// A later value replaces an earlier one, and an empty one is unset.
+/// libpq's parameters. A later value replaces an earlier one, and an empty value unsets it.
 #[derive(Clone, Default)]
 pub struct ConnInfo(BTreeMap<String, String>);
 
 impl ConnInfo {
-    /// Fails with what it expected.
+    /// The error describes the form that was expected.
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut info = Self::default();
         match text.strip_prefix("postgres://").or(text.strip_prefix("postgresql://")) {
@@ -23,7 +23,7 @@ impl ConnInfo {
                 .filter(|()| info.get("host").or(info.get("hostaddr")).is_some())
                 .ok_or("a URL like postgres://user:password@host:5432/database")?,
         }
-        // Unescaped characters in a password can make the rest of it a port, which would be shown.
+        // With unescaped characters in a password, the rest of it can be parsed as the port, which we would print.
         let mut ports = info.get("port").unwrap_or_default().split(',').filter(|port| !port.is_empty());
         if ports.any(|port| port.parse::<u16>().is_err()) {
             return Err("a URL whose port is a number, and whose password has / ? and @ as %2F %3F and %40".into());
@@ -114,7 +114,7 @@ impl ConnInfo {
     }
 }
 
-/// An `@` among the parameters, as in `/db?user=me@example.com`, ends no credentials.
+/// Splits off the user and password. An `@` among the parameters, as in `/db?user=me@example.com`, does not end them.
 fn split_credentials(url: &str) -> (&str, &str) {
     let in_parameters = |at: &usize| url[..*at].split_once('/').is_some_and(|(_, path)| path.contains('?'));
     let Some(first) = url.find('@').filter(|at| !in_parameters(at)) else { return ("", url) };

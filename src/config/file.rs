@@ -179,7 +179,7 @@ impl Source<'_> {
         self.text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1
     }
 
-    /// The crate's own rendering quotes the line, which may hold a secret.
+    /// Parses the file. We write the error ourselves, because the crate's quotes the line, which may hold a secret.
     fn deserialize<T: DeserializeOwned>(&self) -> Result<T, ConfigError> {
         toml::from_str(self.text).map_err(|error| {
             let mut quoted = error.message().split('`').skip(1).step_by(2);
@@ -187,7 +187,7 @@ impl Source<'_> {
                 Some(key) if error.message().starts_with("unknown field") => {
                     format!("unknown key `{key}`{}", did_you_mean(key, quoted))
                 }
-                // This one quotes the value.
+                // This message would quote the value.
                 _ if error.message().starts_with("invalid type: string") => {
                     format!("expected {}, not a string", error.message().rsplit("expected ").next().unwrap_or_default())
                 }
@@ -198,7 +198,7 @@ impl Source<'_> {
         })
     }
 
-    /// Names what a web page or a word processor has left in the line, which is easy to overlook.
+    /// A hint about characters that were pasted from a web page or a word processor, which are easy to overlook.
     fn pasted_at(&self, offset: usize) -> &'static str {
         match self.text.lines().nth(self.line(offset) - 1).unwrap_or_default() {
             line if line.contains('\u{a0}') => "; the line has a no-break space, so type its spaces again",

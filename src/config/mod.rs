@@ -27,7 +27,7 @@ pub use secret::{Secret, SecretUrl};
 pub use variables::InForce;
 use variables::{Outranked, Variables, parse, shown};
 
-/// Says where the fault is and what to change. It never quotes a secret.
+/// An error in the settings. It says where it is and what to change, and never quotes a secret.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ConfigError(String);
@@ -43,7 +43,7 @@ pub enum LogFormat {
 pub struct Sources {
     pub flags: BTreeMap<String, String>,
     pub environment: BTreeMap<String, String>,
-    /// Holds `.env` and `.env.local`.
+    /// The folder that holds `.env` and `.env.local`.
     pub folder: PathBuf,
     pub file: Option<PathBuf>,
 }
@@ -57,7 +57,7 @@ pub struct DatabaseSettings {
 }
 
 impl DatabaseSettings {
-    /// Where it is, safe to print.
+    /// The database's location, without secrets.
     pub fn place(&self) -> String {
         self.url.as_ref().map_or("a private Postgres".into(), |url| shown::database(url.expose()))
     }
@@ -77,7 +77,7 @@ pub struct Settings {
     /// Requests a minute over all chains. It replaces the chains' own allowances.
     pub orderbook_rate_limit: Option<u32>,
     pub hang_timeout: Duration,
-    /// For a chain that has no limit of its own.
+    /// The limit on lag for a chain that has none of its own.
     pub max_lag: Duration,
     /// Every known chain, by id. Those with an RPC URL are active.
     pub chains: Vec<Arc<ChainConfig>>,
@@ -87,7 +87,8 @@ pub struct Settings {
     outranked: Vec<Outranked>,
 }
 
-/// Three processes, as in a rolling update of two, fit into the 97 that Postgres gives by default.
+/// With this default, three processes (as in a rolling update of two) fit into the 97 connections that Postgres allows
+/// by default.
 const DATABASE_CONNECTIONS: &str = "30";
 
 impl Settings {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{ChainConfig, ConfigError};
 
-/// By chain id. Case, spaces and punctuation make no difference.
+/// Other names for each chain id. Case, spaces and punctuation are ignored.
 const COMMON_NAMES: [(u32, &[&str]); 8] = [
     (1, &["ethereum", "eth", "ethereummainnet", "ethmainnet"]),
     (56, &["bsc", "binance", "bnbchain", "bnbsmartchain", "binancesmartchain"]),
@@ -16,7 +16,7 @@ const COMMON_NAMES: [(u32, &[&str]); 8] = [
     (11155111, &["ethereumsepolia", "ethsepolia"]),
 ];
 
-/// By its name, its id or a common name.
+/// Finds a chain by its name, its id or a common name.
 pub fn find_chain<'a>(chains: &'a [Arc<ChainConfig>], name: &str) -> Result<&'a Arc<ChainConfig>, ConfigError> {
     let plain = name.replace(|c: char| !c.is_alphanumeric(), "").to_lowercase();
     let commonly = COMMON_NAMES.iter().find(|(_, names)| names.contains(&plain.as_str())).map(|(id, _)| *id);
@@ -30,13 +30,14 @@ pub fn find_chain<'a>(chains: &'a [Arc<ChainConfig>], name: &str) -> Result<&'a 
     })
 }
 
-/// The known word that is the fewest slips of the hand away, if that is at most `slips`.
+/// The known word that is the fewest typing errors away, if that is at most `slips`.
 pub fn closest<'a>(word: &str, slips: usize, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let distance = |known: &str| strsim::damerau_levenshtein(&word.to_lowercase(), &known.to_lowercase());
     known.into_iter().min_by_key(|known| distance(known)).filter(|known| distance(known) <= slips)
 }
 
-/// A hint to append to a message about an unknown word. Empty if nothing is close, or starts with the word.
+/// A hint to append to a message about an unknown word. It is empty unless a known word is close to it or starts with
+/// it.
 pub fn did_you_mean<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known = Vec::from_iter(known);
     let continues = |known: &&str| word.len() >= 3 && known.to_lowercase().starts_with(&word.to_lowercase());

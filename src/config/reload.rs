@@ -16,7 +16,8 @@ impl Settings {
         changes.into_iter().find_map(|(name, changed)| changed.then_some(name))
     }
 
-    /// Each with its reason. `first` are the settings of the start, and `previous` those of the last reload.
+    /// The changes that this reload cannot apply, each with the reason. `first` are the settings at the start, and
+    /// `previous` those of the last reload.
     pub fn ignored_by_reload(&self, first: &Self, previous: &Self) -> Vec<String> {
         let read_once = [
             ("REUSE_PORT", self.reuse_port != first.reuse_port),
@@ -41,7 +42,7 @@ impl Settings {
     }
 }
 
-/// An edit above a line moves it.
+/// Compares two origins without their line numbers, which any edit above the line changes.
 fn same_place(origin: &str, other: &str) -> bool {
     let without_line = |origin| str::trim_end_matches(origin, |c: char| c.is_ascii_digit());
     without_line(origin) == without_line(other)

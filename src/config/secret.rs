@@ -18,7 +18,7 @@ impl Secret {
         &self.0
     }
 
-    /// Hashes have one length, so the time that this takes gives neither the secret nor its length away.
+    /// Compares in constant time. Hashing first keeps the timing from revealing the secret's length too.
     pub fn is(&self, given: &str) -> bool {
         keccak256(given).0.ct_eq(&keccak256(&self.0).0).into()
     }
@@ -30,13 +30,14 @@ impl fmt::Debug for Secret {
     }
 }
 
-/// Providers put the key in the path, the query, the password or even the host.
+/// A URL that is treated as a secret, since providers put the key in the path, the query, the password or even the
+/// host.
 #[derive(Clone, PartialEq, Eq)]
 pub struct SecretUrl(Url);
 
-/// Shorter pieces of a URL are words like `v2`, and no key.
+/// Shorter pieces of a URL are words such as `v2`, not keys.
 const SHORTEST_KEY: usize = 5;
-/// No word in a host's name is this long.
+/// A run of this many characters in a host name is taken for a key.
 const KEY_IN_HOST: usize = 16;
 const LONGEST_MESSAGE: usize = 300;
 
@@ -61,7 +62,7 @@ impl SecretUrl {
         Self(url)
     }
 
-    /// A server's or a library's words, made safe to log: short, on one line, and without this URL.
+    /// Makes a server's or a library's message safe to log: short, on one line, and without any piece of this URL.
     pub fn scrub(&self, message: &str) -> String {
         let url = &self.0;
         let query = url

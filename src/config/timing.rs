@@ -10,7 +10,8 @@ use super::ChainConfig;
 const LAGGING_BLOCKS: u64 = 16;
 const LAGGING_TIME: Duration = Duration::from_secs(8);
 
-/// Where blocks come faster than one a second, they are taken this often, so that calls follow the clock.
+/// The step on a chain with more than one block a second. It keeps the number of calls from growing with the block
+/// rate.
 const FAST_CHAIN_STEP: Duration = Duration::from_secs(2);
 /// Just under a second, so that the error of a measurement cannot make a chain with one-second blocks count as fast.
 const FAST_CHAIN: Duration = Duration::from_millis(900);
@@ -66,7 +67,7 @@ impl ChainConfig {
         self.step().max(self.block_interval())
     }
 
-    /// How old the newest block may be for readiness. A long step adds the time for which we chose not to ask.
+    /// How old the newest block may be for readiness. A long step adds the time in which we chose not to poll.
     pub fn allowed_lag(&self) -> Duration {
         self.max_lag + self.step().saturating_sub(FAST_CHAIN_STEP)
     }

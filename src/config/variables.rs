@@ -31,17 +31,17 @@ pub struct Outranked {
     pub winner: String,
 }
 
-/// A parser fails with what it expected.
+/// A parser's result. The error describes the form that was expected.
 type Parsed<T> = Result<T, String>;
 
 pub struct Variables {
     given: BTreeMap<String, Given>,
     all_layers: Vec<Given>,
-    /// Flags and config files are ours alone, so a name that we do not know is a mistake there.
+    /// The values from flags and config files. Only we read those, so an unknown name there is an error.
     must_be_known: Vec<Given>,
     known: BTreeSet<String>,
     pub in_force: Vec<InForce>,
-    /// Leaves the defaults of inactive chains out of the report.
+    /// Whether defaults are listed in `in_force`. It is off for inactive chains.
     pub report_defaults: bool,
 }
 
@@ -127,7 +127,8 @@ impl Variables {
         Err(ConfigError(format!("{origin}: unknown setting `{}`{hint}", name.to_lowercase())))
     }
 
-    /// The environment and `.env` files are shared with other programs, so only a near miss is worth a warning.
+    /// Warnings about variables that look like misspelt settings. The environment and `.env` files are shared with
+    /// other programs, so other unknown names are ignored.
     pub fn misspelt(&self, chains: &[Arc<ChainConfig>]) -> Vec<String> {
         let has_chain = chains.iter().any(|chain| !chain.rpc_urls.is_empty());
         let warning = |Given { name, origin, .. }: &Given| {
@@ -195,7 +196,7 @@ pub mod parse {
         }
     }
 
-    /// As in the reference, a number that is not positive defers to the next setting.
+    /// Parses a limit on lag. As in the reference, a number that is not positive defers to the next setting.
     pub fn lag(text: &str) -> Parsed<Option<Duration>> {
         let seconds: f64 = text.parse().map_err(|_| "a number of seconds")?;
         Ok(Duration::try_from_secs_f64(seconds).ok().filter(|lag| !lag.is_zero()))

@@ -1,4 +1,4 @@
-//! Reads a whole answer, so that nothing that could not be read passes for absent.
+//! Parses a whole response, in such a way that an order which could not be read is never taken for absent.
 
 use std::{collections::HashSet, time::SystemTime};
 
@@ -32,7 +32,8 @@ fn entries(body: &[u8]) -> Result<impl Iterator<Item = Entry<'_>>, UnreadableAns
     Ok(list.into_iter().map(Entry::read))
 }
 
-/// Long enough that a secret which begins in the part that we show is whole, and so can be scrubbed.
+/// The start of a body, for an error message. It is much longer than what is shown, so that a secret is never cut in
+/// two before it is scrubbed.
 pub fn excerpt(body: &[u8]) -> String {
     match body.trim_ascii() {
         [] => "an empty body".into(),
@@ -55,7 +56,7 @@ pub fn by_uids(body: &[u8], asked: &[OrderUid], now: SystemTime) -> Result<Parse
             (Err(why), None) => nameless = Some(why),
         }
     }
-    // An entry without a UID may stand for any order that has no other.
+    // An entry without a UID could be any of the orders that have no entry.
     if let Some(why) = nameless {
         let suspects = asked.iter().filter(|uid| unanswered.contains(*uid));
         answer.skipped.extend(suspects.map(|uid| (Some(*uid), why.clone())));
@@ -64,8 +65,8 @@ pub fn by_uids(body: &[u8], asked: &[OrderUid], now: SystemTime) -> Result<Parse
     Ok(answer)
 }
 
-/// A page may be the only place where we ever see an order, and it is not read twice. So it fails as a whole for an
-/// order that may be a generator's, and for no other.
+/// Parses a page of an owner's orders. A page may be the only place where we ever see an order, and is not read twice.
+/// So the whole page fails if an order that may be a generator's is unreadable. Other unreadable orders are skipped.
 pub fn account(body: &[u8], owner: Address, now: SystemTime) -> Result<ParsedAnswer, UnreadableAnswer> {
     let mut answer = ParsedAnswer::default();
     for entry in entries(body)? {

@@ -1,6 +1,6 @@
 //! Decides which of the orderbook's failures keep a chain from being ready, and for how long.
 //!
-//! Whoever asks may lose interest and never ask again. So every fault here lapses unless it is met again.
+//! A handler may never repeat the request that failed. So every fault here expires unless it occurs again.
 
 use std::{collections::BTreeMap, time::Duration};
 
@@ -13,11 +13,11 @@ use crate::{
     net::faults::{Faults, PATIENCE},
 };
 
-/// A request that failed is made again within seconds.
+/// How long a failed request's fault lasts. A request that is still needed is repeated within seconds.
 const REQUEST_LAPSE: Duration = Duration::from_secs(30);
-/// An order that waits for an answer is asked about once a minute or more.
+/// How long an unreadable order's fault lasts. An order that awaits a response is asked about at least once a minute.
 const ORDER_LAPSE: Duration = Duration::from_secs(150);
-/// An `error` entry can last for good, and no operator can mend it.
+/// An `error` entry holds up readiness only briefly, since it can last for ever and no operator can fix it.
 const REPORTED_ERROR_HOLD: Duration = Duration::from_secs(15);
 const MOST_CASES: usize = 10_000;
 const SHUT_OUT: &str = "shut out";
@@ -34,7 +34,7 @@ impl Health {
         Self { faults, orders: Cases(BTreeMap::new()), owners: Cases(BTreeMap::new()), page_read_at: None }
     }
 
-    /// We were told to slow down, and wait for `pause`.
+    /// Records that we were rate-limited, and will wait for `pause`.
     pub fn rate_limited(&self, message: String, pause: Duration) {
         self.faults.failed(SHUT_OUT, message);
         self.faults.lapse_at(SHUT_OUT, Instant::now() + pause + REQUEST_LAPSE);
@@ -58,7 +58,8 @@ impl Health {
         self.faults.clear(route.into());
     }
 
-    /// An order that the page `listed` has its answer, and may never be asked about by UID again.
+    /// Records a page that was read. It clears the faults of the orders that it `listed`, which may never be asked
+    /// about by UID again.
     pub fn page_read(&mut self, owner: Address, listed: impl IntoIterator<Item = OrderUid>) {
         listed.into_iter().for_each(|uid| drop(self.orders.0.remove(&uid)));
         self.orders.publish(&self.faults, "orders");
@@ -67,7 +68,8 @@ impl Health {
         self.owners.publish(&self.faults, "owners");
     }
 
-    /// The route's own fault ends with any owner's success, which must not hide one whose page always fails.
+    /// Records an owner's failed page. The route's own fault ends with any owner's success, which would hide an owner
+    /// whose page always fails.
     pub fn page_failed(&mut self, owner: Address, message: String, is_unreadable: bool) {
         let page_read_at = self.page_read_at;
         self.owners.meet(owner, message, REQUEST_LAPSE, |first| {
@@ -77,7 +79,7 @@ impl Health {
         self.owners.publish(&self.faults, "owners");
     }
 
-    /// Of the orders that were `asked` about, those in `odd` could not be read.
+    /// Records a `by_uids` response. Of the orders that were `asked` about, those in `odd` could not be read.
     pub fn orders_answered(&mut self, asked: &[OrderUid], odd: Vec<OddOrder>) {
         for uid in asked.iter().filter(|uid| odd.iter().all(|order| order.uid != **uid)) {
             self.orders.0.remove(uid);
@@ -94,7 +96,7 @@ impl Health {
 pub struct OddOrder {
     pub uid: OrderUid,
     pub message: String,
-    /// The orderbook sent an `error` entry for it.
+    /// Whether the orderbook sent an `error` entry for the order.
     pub is_reported: bool,
 }
 
@@ -109,7 +111,8 @@ struct Case {
 }
 
 impl<K: Ord> Cases<K> {
-    /// `counts_until` is given the time at which the case was first met.
+    /// Records a failure. `counts_until` takes the time when it first occurred, and says until when it counts as a
+    /// fault.
     fn meet(&mut self, key: K, message: String, memory: Duration, counts_until: impl Fn(Instant) -> Option<Instant>) {
         let now = Instant::now();
         let known = self.0.remove(&key).filter(|case| case.remembered_until > now);

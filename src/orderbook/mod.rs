@@ -1,4 +1,4 @@
-//! Asks CoW's orderbook. "It could not be asked" is always an error here, never an empty answer.
+//! The client for CoW's orderbook. A request that fails is always an error, never an empty result.
 
 mod answer;
 mod health;
@@ -25,9 +25,9 @@ use crate::{
 };
 
 pub const ORDERS_PER_PAGE: usize = 1_000;
-/// Over all chains.
+/// The most requests in flight over all chains.
 pub const IN_FLIGHT: usize = 32;
-/// Fewer, so that a chain whose requests hang leaves room for the others.
+/// A lower limit for each chain, so that one whose requests hang leaves room for the others.
 const IN_FLIGHT_PER_CHAIN: usize = 6;
 const ATTEMPTS: u32 = 3;
 const ODD_ENTRY_LOG_INTERVAL: Duration = Duration::from_secs(60);
@@ -44,9 +44,9 @@ pub enum OrderbookError {
 #[derive(Debug, Default)]
 pub struct Found {
     pub listings: Vec<Listing>,
-    /// Orders that may exist, but that it could not show or we could not read.
+    /// Orders that may exist, but that the orderbook could not return or we could not read.
     pub unrenderable: Vec<OrderUid>,
-    /// All the entries of the answer, whatever became of them.
+    /// The number of entries in the response, including those that could not be read.
     pub entries: usize,
 }
 
@@ -89,7 +89,8 @@ impl Orderbook {
         self.share.is_busy()
     }
 
-    /// At most `UIDS_PER_REQUEST`. A UID that is neither listed nor unrenderable is not in the orderbook.
+    /// Fetches at most `UIDS_PER_REQUEST` orders. A UID that is neither listed nor unrenderable is not in the
+    /// orderbook.
     pub async fn by_uids(&self, lane: Lane, uids: &[OrderUid]) -> Result<Found, OrderbookError> {
         let url = self.config.orderbook_url.join("api/v1/orders/by_uids");
         let request = || self.client.post(url.expose().clone()).json(uids).timeout(Duration::from_secs(8));
@@ -164,7 +165,8 @@ impl Orderbook {
         }
     }
 
-    /// Gives the body of a successful reply. It waits for as long as we are told to stay away.
+    /// Sends a request, and returns the body of a successful response. It waits and retries for as long as we are
+    /// rate-limited.
     async fn exchange(
         &self,
         lane: Lane,
@@ -201,7 +203,7 @@ impl Orderbook {
                 self.health.lock().blocked(message, self.share.pause_left());
             } else {
                 self.health.lock().let_in();
-                // Any other 2xx stands for a body that is partial, or yet to come.
+                // Any 2xx other than 200 means that the body is partial or still to come.
                 return if reply.status == StatusCode::OK {
                     Ok(reply.body)
                 } else {
@@ -231,7 +233,7 @@ impl Orderbook {
         METRICS.unreadable_answers.add(&[("chain", &self.config.name), ("server", "orderbook")], count);
     }
 
-    /// A server may quote our request back at us.
+    /// Removes our secrets from a message, since a server may quote our request back at us.
     fn scrub(&self, said: impl Display) -> String {
         let keys = self.config.orderbook_key.iter();
         self.config.orderbook_url.scrub(&keys.fold(said.to_string(), |said, key| said.replace(key.expose(), "…")))
@@ -239,7 +241,8 @@ impl Orderbook {
 }
 
 impl OrderbookError {
-    /// Nothing waits for idle work, and the orderbook may fail one owner's page for good.
+    /// Whether the error keeps the chain from being ready. A failure of idle work does not, since nothing waits for it
+    /// and the orderbook may fail one owner's page for good.
     fn holds_readiness(&self, lane: Lane) -> bool {
         lane != Lane::Idle || matches!(self, Self::Unreadable(_))
     }
@@ -257,7 +260,8 @@ impl OrderbookError {
     }
 }
 
-/// The orderbook's own refusals are JSON with an `errorType`, and concern one request.
+/// Whether a 403 comes from the firewall. The orderbook's own refusals are JSON with an `errorType`, and concern one
+/// request.
 fn is_from_firewall(reply: &Reply) -> bool {
     #[derive(serde::Deserialize)]
     struct OwnRefusal {

@@ -1,4 +1,4 @@
-//! One entry of the orderbook's JSON. Each field is read by itself, so an odd one spoils no other.
+//! One entry of the orderbook's JSON. Each field is parsed separately, so that an unexpected one spoils no other.
 
 use std::{borrow::Cow, time::SystemTime};
 
@@ -58,7 +58,7 @@ pub enum Unreadable {
 }
 
 impl<'a> Entry<'a> {
-    /// What is no object reads as one with no fields.
+    /// Parses an entry. A value that is not an object reads as an entry with no fields.
     pub fn read(json: &'a RawValue) -> Self {
         let object = |json: &'a RawValue| {
             json.get().starts_with('{').then(|| serde_json::from_str::<Self>(json.get()).ok()).flatten()
@@ -78,7 +78,7 @@ impl<'a> Entry<'a> {
         self.uid().map(|uid| uid.owner()).or_else(|| text(self.owner?).parse().ok())
     }
 
-    /// The generator that the signature names. It fails only if there may be one, and we cannot tell.
+    /// The generator that the signature names. It fails only if there may be one and we cannot tell.
     pub fn signer(&self) -> Result<Option<Signer>, Unreadable> {
         let scheme = self.signing_scheme.map(word);
         if matches!(scheme.as_deref(), Some("eip712" | "ethsign" | "presign")) {
@@ -109,7 +109,8 @@ impl<'a> Entry<'a> {
             },
             // The protocol has retired the signed fee, and the orderbook takes no order that has one.
             fee_amount: optional("feeAmount", self.fee_amount, amount)?.unwrap_or_default(),
-            // The latest that it can be. Too early a guess would end the reading of an owner's history too soon.
+            // Without a date, assume the latest possible. A guess that is too early would end the reading of an owner's
+            // history too soon.
             created_at: self.created_at().unwrap_or_else(|| uid.valid_to().min(now.into())),
             created_at_is_estimate: self.created_at().is_none(),
             signer: self.signer().ok().flatten(),
@@ -125,7 +126,7 @@ impl<'a> Entry<'a> {
         })
     }
 
-    /// It is the poster's own text.
+    /// The app's name from the app data. Whoever posted the order chose it, so invisible characters are removed.
     fn app_code(&self) -> Option<AppCode> {
         #[derive(Deserialize)]
         #[serde(rename_all = "camelCase")]
@@ -149,7 +150,8 @@ impl<'a> Entry<'a> {
     }
 }
 
-/// Null and the empty string count as absent. A value that is there is never passed over: it is someone's money.
+/// Reads an optional field. Null and the empty string count as absent. A value that cannot be read is an error and
+/// never ignored, since it may be an amount.
 fn optional<T>(
     name: &'static str,
     field: Field<'_>,
@@ -170,7 +172,7 @@ fn text(json: &RawValue) -> Cow<'_, str> {
     borrowed.or_else(|_| serde_json::from_str::<String>(json).map(Cow::Owned)).unwrap_or(Cow::Borrowed(json))
 }
 
-/// The same for `presignaturePending` and `PRESIGNATURE_PENDING`.
+/// Normalises a label, so that `presignaturePending` and `PRESIGNATURE_PENDING` are the same.
 fn word(json: &RawValue) -> String {
     text(json).replace(['_', '-'], "").to_ascii_lowercase()
 }

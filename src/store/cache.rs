@@ -36,7 +36,8 @@ fn cached(row: &Columns<'_>) -> Outcome<Cached> {
     })
 }
 
-/// The newer of each UID's two possible rows. Other programs write here too, so a row that cannot be read is a miss.
+/// Loads the newer of each UID's two possible rows. Other programs write here too, so a row that cannot be read counts
+/// as a miss.
 pub async fn load(sql: &impl Sql, chain: ChainId, uids: &[OrderUid]) -> Result<Vec<Cached>, DbError> {
     let query = "
         select newest.* from unnest($2::text[]) as wanted(uid), lateral (
@@ -87,9 +88,10 @@ to_columns!(Fetched {
     + order_type = |row| row.signed_for,
 });
 
-/// One statement, so the two tables cannot come to disagree. `known` says which UIDs had a row. Of two answers that
-/// are saved at once, the one that was asked for later stands. A row that is dated after `now` was written under a wrong
-/// clock, and is replaced.
+/// Saves responses in one statement, so that the two tables cannot disagree. `known` says which UIDs had a row.
+///
+/// If two responses are saved at once, the one that was requested later wins. A row dated after `now` was written under
+/// a wrong clock, and is replaced.
 pub async fn save(
     sql: &impl Sql,
     chain: ChainId,
@@ -130,7 +132,7 @@ pub async fn save(
     sql.execute(&statement, params![chain, terminal, open, unsigned, signed, latest]).await.map(drop)
 }
 
-/// The owner's cached orders that name one of `hashes`, by UID, after `after`.
+/// A page of the owner's cached orders that name one of `hashes`, sorted by UID and starting after `after`.
 pub async fn signed_orders(
     sql: &impl Sql,
     chain: ChainId,

@@ -12,7 +12,7 @@ use crate::domain::{
     ledger::ChainRecord,
 };
 
-/// Selects whole records from `chain_state c`.
+/// Selects each chain's [`ChainRecord`] from `chain_state c`.
 pub(super) const CHAINS: &str =
     "select c.*, array(select v from coverage v where chain_id = c.chain_id) as coverage from chain_state c";
 
@@ -25,9 +25,9 @@ pub struct ChainView {
     pub coverage: Coverage,
     pub doubtful: BlockSet,
     pub unverified: BlockSet,
-    /// Counts this process's commits that may have made work for a handler.
+    /// Counts this process's commits that may have created work for a handler.
     pub work_made: u64,
-    /// Why the work that earlier commits left cannot be done, while that is so.
+    /// The error, while the work that earlier commits left over keeps failing.
     pub background_failure: Option<String>,
 }
 
@@ -47,7 +47,8 @@ impl ChainView {
         self.coverage.is_complete(self.history_end().number, sources)
     }
 
-    /// A new head alone is no news.
+    /// Whether there may be new work since the view `earlier`. A new head alone does not count, once history is
+    /// complete.
     pub fn has_news_since(&self, earlier: &Self) -> bool {
         !earlier.has_history_of(|_| true)
             || (self.epoch, self.work_made, self.history_end) != (earlier.epoch, earlier.work_made, earlier.history_end)
@@ -66,9 +67,11 @@ pub async fn view(sql: &impl Sql, chain: ChainId) -> Result<Option<ChainView>, D
     Ok(record(sql, chain).await?.map(Into::into))
 }
 
-/// `None` if there is no such chain, if a newer program has migrated the schema, or if the database has lost commits
-/// and `cursors::resume` has not run since. The record is read after the lock is
-/// won, since a statement that waits for one sees other tables as they were before.
+/// Locks the chain's row, and reads its record. Returns `None` if there is no such chain, if a newer version has
+/// migrated the schema, or if the database has lost commits and `cursors::resume` has not run since.
+///
+/// The record is read by a second statement, because one that has waited for a lock sees other tables as they were
+/// before.
 pub(super) async fn lock(sql: &impl Sql, chain: ChainId) -> Result<Option<ChainRecord>, DbError> {
     let lock = format!(
         "select from chain_state
@@ -101,7 +104,7 @@ pub enum Command {
     Retire,
 }
 
-/// False if the database has never seen the chain.
+/// Stores the command. Returns false if the database has never seen the chain.
 pub async fn command(sql: &impl Sql, chain: ChainId, command: Command) -> Result<bool, DbError> {
     let change = match command {
         Command::Pause => "paused = true",

@@ -16,11 +16,12 @@ use crate::{
     },
 };
 
-/// An SQL condition: no commit of the chain `$1` has been lost since its cursors were last moved on.
+/// An SQL condition that holds if the chain `$1` has lost no commit since its cursors were last moved forward.
 pub(super) const NOTHING_IS_LOST: &str =
     "exists (select from chain_continuity where chain_id = $1 and xmin = written_by)";
 
-/// Must run before a process first writes to a chain. `current_head` asks a node, and is awaited only after a loss.
+/// Moves the cursors past any lost commits. It must run before a process first writes to a chain. `current_head` asks a
+/// node, and is awaited only after a loss.
 pub async fn resume(
     db: &Db,
     config: &ChainConfig,

@@ -12,11 +12,11 @@ use crate::domain::ids::{BlockNumber, ChainId, Epoch, Timestamp};
 const DELETED_AT_ONCE: u64 = 2_000;
 const REISSUED_AT_ONCE: u64 = 500;
 
-/// Deletes some of the entries that were recorded before `cutoff`, oldest first, and tells whether it found any. It
-/// stops at the first entry that is newer, or that some webhook has not got to.
+/// Deletes a batch of the oldest entries that were recorded before `cutoff`, and returns whether there were any. It
+/// stops at the first entry that is newer, or that some webhook has not reached.
 pub async fn delete_old(db: &Db, chain: ChainId, cutoff: Timestamp) -> Result<bool, DbError> {
-    // An entry that was recorded while the chain had no head has the time 0. It goes when a later one does.
-    // The record of a delivery stays as long as the event's retraction does, which the webhook may have yet to get.
+    // An entry that was recorded while the chain had no head has the time 0, and is deleted along with a later one. The
+    // record of a delivery stays as long as the event's retraction does, which the webhook may still have to get.
     let statement = format!(
         "with oldest as (
              select sequence, recorded_at, max(recorded_at) over (order by sequence) as newest_so_far
@@ -42,17 +42,17 @@ pub async fn delete_old(db: &Db, chain: ChainId, cutoff: Timestamp) -> Result<bo
     Ok(db.execute(&statement, &[&chain, &cutoff]).await? > 0)
 }
 
-/// A place among a chain's commits.
+/// The last commit whose generators have been checked for misaddressed events.
 #[derive(Clone, Copy, Default, PartialEq, Deserialize)]
 pub struct Checked {
     stamp: BlockNumber,
     revision: u64,
 }
 
-/// An event names the user behind its account as we knew it then. If a shed's mapping is found later, its events name
-/// the shed, and so never reach the user. This retracts each such event, and issues it again with the right user.
+/// Retracts the events that name the wrong user, and issues them again with the right one. An event names the user as
+/// we knew it at the time. If a shed's mapping is found later, its events name the shed and would never reach the user.
 ///
-/// It looks at the generators that have changed after `checked`, and gives the value for the next call.
+/// It looks at the generators that have changed after `checked`, and returns the value for the next call.
 pub async fn readdress(db: &Db, chain: ChainId, epoch: Epoch, checked: Checked) -> Result<Checked, DbError> {
     let newest: Checked = db.row("select stamp, revision from chain_state where chain_id = $1", &[&chain]).await?;
     let misaddressed = format!(

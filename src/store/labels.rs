@@ -29,7 +29,7 @@ impl TokenLabels {
         Ok(Self(rows.into_iter().collect()))
     }
 
-    /// A token without a row is known only by its address.
+    /// The token's label. A token without a row has only its address.
     pub fn get(&self, chain: ChainId, address: Address) -> TokenLabel {
         self.0.get(&(chain, address)).cloned().unwrap_or(TokenLabel { address, ..TokenLabel::default() })
     }

@@ -1,4 +1,4 @@
-//! Binds anything that serde can write, as text. Postgres reads it as the type that the statement implies.
+//! Binds any serialisable value as a text parameter. Postgres parses it as the type that the statement implies.
 
 use std::{error::Error, fmt};
 

@@ -10,7 +10,7 @@ use super::{
 };
 use crate::domain::ids::{Amount, EventId, OrderUid, Timestamp};
 
-/// A line lists no more of a part's transactions than fit a spreadsheet's cell.
+/// The most transactions that one line lists, so that they fit into a spreadsheet's cell.
 const MOST_TRANSACTIONS: usize = 400;
 
 pub struct PartLine {
@@ -33,7 +33,7 @@ pub struct PartLine {
     pub executed_buy_amount: Option<Amount>,
     pub executed_fee: Option<Amount>,
     pub executed_fee_token: Option<String>,
-    /// In whole tokens. `None` unless it has traded and its whole fee is known.
+    /// The fee in whole tokens. `None` unless the part has traded and its whole fee is known.
     pub fee: Option<String>,
     pub fee_symbol: Option<String>,
     /// The time of its last fill.
@@ -48,7 +48,7 @@ from_columns!(PartLine {
     fee fee_symbol fill_time tx_hashes creation_date_is_estimate
 });
 
-/// The next ones in the order of its schedule.
+/// A page of the generator's parts, in the order of its schedule.
 pub async fn lines(
     sql: &impl Sql,
     id: &EventId,
@@ -91,7 +91,7 @@ pub struct PartGroup {
     price_over_limit: Option<f64>,
 }
 
-/// At most `most` groups, of nearly equal size.
+/// The generator's parts in at most `most` groups of nearly equal size.
 pub async fn groups(sql: &impl Sql, id: &EventId, most: u32) -> Result<Vec<PartGroup>, DbError> {
     let query = "
         select min(place) as first, count(*) as parts, min(opens_at) as opens_at, max(valid_to) + 1 as closes_at,

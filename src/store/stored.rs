@@ -35,7 +35,7 @@ pub async fn events(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result
     })
 }
 
-/// Of these mappings and flash-loan orders, those that an earlier event has already settled, as `key:block`.
+/// Those of these mappings and flash-loan orders that are already stored from an earlier block, each as `key:block`.
 pub async fn settled_before(sql: &impl Sql, chain: ChainId, found: &Facts) -> Result<Vec<String>, DbError> {
     let query = "select address as key, block_number from owner_mapping where chain_id = $1 and address = any($2)
                  union all select order_uid, block_number from flash_loan_order where chain_id = $1 and order_uid = any($3)";

@@ -1,4 +1,4 @@
-//! One generator's timeline. Events exist only from the time that indexing began, so its rows tell the rest.
+//! One generator's timeline. Events exist only from when indexing began, so earlier entries are made from its rows.
 
 use alloy::primitives::{Address, B256};
 use serde_json::Value;
@@ -14,7 +14,7 @@ use crate::domain::{
 
 /// An event, or a run of parts that ended in the same way. A run has the values of its newest event.
 pub struct Entry {
-    /// Its place among all entries, from 1 for the oldest, and the number of them all.
+    /// The entry's position, from 1 for the oldest.
     pub position: u64,
     pub total: u64,
     pub kind: ChangeKind,
@@ -36,7 +36,7 @@ from_columns!(Entry {
     + data = |columns| serde_json::from_str(&columns.get::<String>("data")?)?,
 });
 
-/// Both sources in one shape. `sort_time` stands in for a trade's missing time.
+/// Selects entries from both events and rows, in one shape. `sort_time` stands in for a trade's missing time.
 const CANDIDATES: &str = "
     select kind, sequence, timestamp, timestamp as sort_time, order_uid, tx_hash, data,
            sequence in (select retracts from event where conditional_order_generator_id = $1 and kind = 'retracted')
@@ -60,8 +60,9 @@ const CANDIDATES: &str = "
 
 /// Up to `limit` entries before the position `before`, newest first.
 pub async fn entries(sql: &impl Sql, id: &EventId, before: u64, limit: u32) -> Result<Vec<Entry>, DbError> {
-    // `shown` drops a row's entry if an event tells the same. Within one second, the creation comes first and the end last.
-    // `runs` finds neighbours of one class: along a run, `place` and the rank within the class rise together.
+    // `shown` drops a row's entry if an event says the same. Within one second, the creation comes first and the end
+    // last. `runs` groups neighbours of the same class: along a run, `place` and the rank within the class rise
+    // together.
     let query = format!(
         "with generator as (select * from programmatic_order where event_id = $1),
          candidates as (

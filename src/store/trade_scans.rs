@@ -36,7 +36,7 @@ pub async fn remove_partial(sql: &impl Sql, chain: ChainId, range: BlockRange) -
     sql.execute(statement, params![chain, range.first, range.last]).await.map(drop)
 }
 
-/// The newest run of such blocks.
+/// The newest range of blocks that was scanned for only some owners.
 pub async fn newest_partial(sql: &impl Sql, chain: ChainId) -> Result<Option<BlockRange>, DbError> {
     let query = "select unnest(array[lower(run), upper(run) - 1]) from (
                      select unnest(blocks) as run from partial_trade_scan where chain_id = $1 order by 1 desc limit 1

@@ -8,7 +8,8 @@ use actix_web::{
 
 use super::{ApiError, read};
 
-/// Token names and revert reasons are strangers' text. Should one ever become markup, it could run nothing.
+/// The pages show untrusted text, such as token names. If any of it ever became markup, this policy would keep it from
+/// running.
 const POLICY: &str =
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; base-uri 'none'";
 

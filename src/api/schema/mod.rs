@@ -18,7 +18,7 @@ pub enum Kind {
     Text,
     /// Lower-case `0x` text, which equality filters match in any case.
     Hex,
-    /// The same, with all the filters of text.
+    /// Like `Hex`, but with all the filters of text.
     Uid,
     Int,
     BigInt,
@@ -48,7 +48,7 @@ pub struct Column {
 }
 
 impl Column {
-    /// Its size is up to whoever created the order.
+    /// Whether whoever created the order controls the value's size.
     pub fn can_be_large(&self) -> bool {
         matches!(self.field, "staticInput" | "decodedParams")
     }
@@ -115,7 +115,7 @@ pub struct Table {
     pub key: &'static [&'static str],
     pub columns: Vec<Column>,
     pub relations: Vec<Relation>,
-    /// For a table that can be subscribed to, the change log's words for the loss of a row.
+    /// The change log's kinds of entry for a deleted row. `None` if the table cannot be subscribed to.
     pub withdrawals: Option<&'static [ChangeKind]>,
 }
 
@@ -124,7 +124,7 @@ impl Table {
         self.columns.iter().find(|column| column.field == field)
     }
 
-    /// Whether its rows are generators.
+    /// Whether the table's rows are generators.
     pub fn has_summary(&self) -> bool {
         self.key == ["eventId"]
     }

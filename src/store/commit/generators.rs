@@ -1,6 +1,7 @@
 //! A generator is a row of `conditional_order_generator`, which clients read, and one of `generator_state`.
 //!
-//! In this file `+ 0` and `|| ''` keep the planner off an index that would read much more than the one meant.
+//! In this file, `+ 0` and `|| ''` keep the planner from using an index that would read far more rows than the intended
+//! one.
 
 use alloy::primitives::{Address, B256};
 
@@ -164,7 +165,7 @@ impl Table<Generator> for Postgres<'_> {
 }
 
 impl Postgres<'_> {
-    /// `states` selects rows of `generator_state`.
+    /// Loads the generators whose rows of `generator_state` the query `states` selects.
     async fn generators(&self, states: &str, params: Params<'_>) -> Result<Vec<Generator>, DbError> {
         let query = format!(
             "select s.*, g.* from ({states}) s, lateral (

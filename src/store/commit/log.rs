@@ -1,9 +1,10 @@
-//! Writes the change log. A withdrawal takes a copy of the public row, so this comes before that is deleted.
+//! Writes the change log. A withdrawal (the notice of a deleted row) copies the public row, so it must be written
+//! before the deletion.
 
 use super::super::{DbError, Sql, binary::params};
 use crate::domain::{ids::ChainId, ledger::LogEntry};
 
-/// A kind of withdrawal, its rows as `r`, and what ties one of them to an entry `e`.
+/// For each kind of withdrawal: its name, its table as `r`, and the condition that joins that to a log entry `e`.
 const WITHDRAWALS: [(&str, &str, &str); 7] = [
     ("generator_withdrawn", "programmatic_order r", "event_id = e.generator_id"),
     ("part_withdrawn", DISCRETE_ORDERS, "order_uid = e.order_uid"),
@@ -21,7 +22,7 @@ const WITHDRAWALS: [(&str, &str, &str); 7] = [
     ("schedule_withdrawn", "funding_schedule r", "(id, auth_epoch) = (e.schedule_id, e.auth_epoch)"),
     ("token_withdrawn", "token r", "address = e.token"),
 ];
-/// With what a subscriber to `part_order` can ask of one.
+/// Discrete orders, with the extra column that a subscriber to `part_order` can select.
 const DISCRETE_ORDERS: &str =
     "(select d.*, sort_key from discrete_order d join part_order using (chain_id, order_uid)) r";
 /// The copy that a reindex took of a generator which it then did not find again.

@@ -38,11 +38,11 @@ pub enum WriteError {
 #[derive(Clone, Debug, Default)]
 pub struct Committed {
     pub view: ChainView,
-    /// A [`Change::Continue`] is owed.
+    /// Whether work is left, so that a [`Change::Continue`] must follow.
     pub is_unfinished: bool,
-    /// The block handlers may have something new to do.
+    /// Whether the block handlers may have something new to do.
     pub has_new_work: bool,
-    /// Events that were not stored before.
+    /// The number of chain events that were not stored before.
     pub new_events: u64,
     pub rows_written: usize,
 }
@@ -116,9 +116,9 @@ async fn apply(
     committed: &mut Committed,
 ) -> Result<Outcome, DbError> {
     let store = Postgres { tx, chain: config.id, now };
-    // The future of a whole commit is too large for a thread's stack in an unoptimised build.
+    // Box the future, which is too large for a thread's stack in an unoptimised build.
     let outcome = Box::pin(ledger::commit(&store, chain, change, config.policy(), now.into())).await?;
-    // An operator's command stands until the wipe is over, so that whoever leads next finishes it.
+    // Clear the operator's command only when the wipe is over, so that a new leader would finish it.
     let was_wiping = matches!(change, Change::Reset) && outcome.took_the_change
         || chain.removal.as_ref().is_some_and(|removal| removal.cause == RemovalCause::Reindex);
     if was_wiping && outcome.chain.removal.is_none() {
@@ -138,7 +138,8 @@ async fn apply(
     Ok(outcome)
 }
 
-/// Of these trades, the orders that are no part although a generator yields them, each with that generator. Nothing is written.
+/// Finds traded orders that are not stored as parts although a generator yields them, each with that generator. It
+/// writes nothing.
 pub async fn unlisted_orders(
     db: &Db,
     config: &ChainConfig,
@@ -153,8 +154,8 @@ pub async fn unlisted_orders(
     Ok(adopted)
 }
 
-/// Refreshes the statistics of tables that have doubled or turned over since their last. Autovacuum is too slow for
-/// that in a backfill, and a plan that was made for an empty table takes quadratic time on a full one.
+/// Analyses the tables that have doubled in size or been largely rewritten. Autovacuum is too slow for that during a
+/// backfill, and a plan made for an empty table takes quadratic time on a full one.
 pub async fn analyze(db: &Db) -> Result<(), DbError> {
     let outdated = "select oid::regclass::text from pg_class
                     where relkind = 'r' and relnamespace in (select oid from pg_namespace where nspname in (current_schema(), 'cow_cache'))

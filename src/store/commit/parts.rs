@@ -70,7 +70,7 @@ impl Table<Part> for Postgres<'_> {
     }
 
     async fn save(&self, edits: &[Edit<'_, Part>]) -> Result<(), DbError> {
-        // Most responses change only when to ask next, which leaves the wide row alone.
+        // Most responses change only the job, so skip the wide row unless it has changed too.
         let row = |part: Option<&Part>| {
             part.map(|part| (Part { job: None, ..part.clone() }, job_row(Some(part)) == part.job.as_ref()))
         };
@@ -81,13 +81,14 @@ impl Table<Part> for Postgres<'_> {
     }
 }
 
-/// Every part of history waits for a first answer. That job has no row, and is `part.is_unasked` instead.
+/// The job to store as a row. Every part from history waits for a first response, so that job is stored as the flag
+/// `part.is_unasked` instead.
 fn job_row(part: Option<&Part>) -> Option<&Job> {
     part?.job.as_ref().filter(|job| job.queue != Some(Queue::First))
 }
 
 impl Postgres<'_> {
-    /// `parts` selects rows of `part`.
+    /// Loads the parts that the query `parts` selects, with their jobs.
     async fn parts(&self, parts: &str, params: Params<'_>) -> Result<Vec<Part>, DbError> {
         let query = format!(
             "select p.*, case when not is_unasked then (select j from part_job j where chain_id = $1 and order_uid = p.order_uid) end as job
@@ -157,7 +158,7 @@ impl Table<OrderEvents> for Postgres<'_> {
     }
 }
 
-/// Turns edits of orders into edits of the rows that `list` gives for each, which `key` tells apart.
+/// Turns edits of orders into edits of their rows. `list` gives an order's rows, and `key` identifies each.
 fn pair_up<'a, T, K: PartialEq, L: Iterator<Item = &'a T>>(
     edits: &[Edit<'a, OrderEvents>],
     list: impl Fn(&'a OrderEvents) -> L,

@@ -111,7 +111,7 @@ impl Queries for Postgres<'_> {
     }
 
     async fn forget_future_times(&self, now: WallTime) -> Result<(), DbError> {
-        // A flash loan's job waits for at most a reorg window, so being asked about once more costs little.
+        // A flash loan's job has no time of its last request, so reset them all. That costs one extra request each.
         let statement = "
             with jobs as (
                 update part_job set (looked_at, changed_at, first_looked_at, book_fetched_at, due_at) =
@@ -128,7 +128,8 @@ impl Queries for Postgres<'_> {
         log::append(self.tx, self.chain, entries).await
     }
 
-    /// The chain's row is written even if it has not changed, because its row version tells readers of a commit.
+    /// The chain's row is written even if it has not changed, because its row version tells readers that there was a
+    /// commit.
     async fn save_chain(
         &self,
         before: &ChainRecord,
@@ -158,7 +159,7 @@ impl Postgres<'_> {
             let statement = "delete from block where chain_id = $1 and number between $2 and $3";
             self.tx.execute(statement, params![self.chain, lost.first, lost.last]).await?;
         }
-        // A stored hash stays, so that reading the block again can find it to be off the chain.
+        // Never overwrite a stored hash, so that a second read can find out that it is off the chain.
         let (with_facts, heads): (Vec<_>, Vec<_>) = changes.kept.values().partition(|kept| kept.holds_facts);
         let blocks = self.table("block", &["number"]);
         blocks.insert(&heads, "on conflict do nothing").await?;

@@ -276,7 +276,7 @@ record!(FundingEvent { order_digest amount ..schedule: ScheduleId, ..position: L
 record!(Metadata { symbol name decimals });
 record!(Token { address named_block failed_reads updated_at_block revision ..metadata: Metadata, });
 
-/// `None` unless the row has all of it.
+/// The row's intent. `None` unless the row has all of its required columns.
 pub fn intent(row: &Columns<'_>, sell_amount: &str, buy_amount: &str) -> Outcome<Option<Intent>> {
     let (Some(kind), Some(sell_amount), Some(buy_amount)) =
         (row.get("kind")?, row.get(sell_amount)?, row.get(buy_amount)?)
@@ -286,7 +286,7 @@ pub fn intent(row: &Columns<'_>, sell_amount: &str, buy_amount: &str) -> Outcome
     Ok(Some(Intent { kind, receiver: row.get("receiver")?, sell_amount, buy_amount }))
 }
 
-/// Few generators have a twin, and a null takes no room.
+/// Stores empty counts as null, which takes no room. Few generators have a twin.
 fn unless_empty(orders: &TwinOrders) -> Option<&TwinOrders> {
     (*orders != TwinOrders::default()).then_some(orders)
 }

@@ -10,8 +10,10 @@ use crate::{
     },
 };
 
-/// Selects `rows` once for each `key`, whose columns are the array parameters from the second on. The `offset` keeps the
-/// planner from turning the index probes into a join, whose plan would depend on statistics that a backfill outruns.
+/// Runs the query `rows` once for each `key`, whose columns are the array parameters from `$2` on.
+///
+/// `offset 0` keeps the planner from turning the index lookups into a join, whose plan would depend on statistics that
+/// are out of date during a backfill.
 pub fn for_each_key(key: &[(&str, &str)], rows: &str) -> String {
     let arrays = key.iter().zip(2..).map(|((_, kind), place)| format!("${place}::{kind}[]"));
     let (arrays, names) =
@@ -33,7 +35,7 @@ pub fn in_blocks(table: &str) -> String {
     )
 }
 
-/// The ledger asks for all rows with the largest `usize`, which a `bigint` cannot hold.
+/// Caps a limit. The ledger asks for all rows with `usize::MAX`, which a `bigint` cannot hold.
 pub fn sql_limit(limit: usize) -> usize {
     limit.min(i64::MAX as usize)
 }
@@ -76,7 +78,7 @@ pub struct Table<'a> {
 }
 
 impl Table<'_> {
-    /// Takes each record as it was and as it is to be.
+    /// Inserts, updates and deletes rows. Each edit is a record as it was and as it is to be.
     pub async fn save<'r, R: Row + PartialEq + 'r>(
         &self,
         edits: impl IntoIterator<Item = (Option<&'r R>, Option<&'r R>)>,
@@ -124,8 +126,8 @@ impl Table<'_> {
         .await
     }
 
-    /// Where the row with `new`'s key lies. As a subquery it is one probe of the primary key, whatever the statistics
-    /// say, and the chain's lock keeps the row in its place.
+    /// A subquery for the `ctid` of the row with `new`'s key. It is one lookup in the primary key whatever the
+    /// statistics say, and the chain's lock keeps the row from moving.
     fn place(&self) -> String {
         let same: String = self.key.iter().map(|column| format!(" and {column} = new.{column}")).collect();
         format!("(select ctid from {} where chain_id = $1{same})", self.name)

@@ -1,6 +1,6 @@
 //! The ledger's smaller tables.
 //!
-//! In this file `+ 0` keeps the planner off an index that would read much more than the one meant.
+//! In this file, `+ 0` keeps the planner from using an index that would read far more rows than the intended one.
 
 use alloy::primitives::{Address, B256};
 
@@ -94,7 +94,7 @@ impl Table<KeptGenerator> for Postgres<'_> {
         select(self.tx, "select * from kept_generator where chain_id = $1 limit $2", params![self.chain, limit]).await
     }
 
-    /// Each takes a copy of its public row, for the notice of its deletion in case it never comes back.
+    /// Each kept generator also copies its public row, which the notice of its deletion needs if it never comes back.
     async fn save(&self, edits: &[Edit<'_, KeptGenerator>]) -> Result<(), DbError> {
         self.table("kept_generator", &["event_id"]).save(edits.iter().copied()).await?;
         let ids = Vec::from_iter(edits.iter().filter_map(|(_, after)| Some(&(*after)?.event_id)));

@@ -75,7 +75,7 @@ pub struct Fill {
     pub position: Position,
 }
 
-/// Where a fill sorts. The default comes before every fill.
+/// A fill's sort key, for paging. The default comes before every fill.
 #[derive(Clone, Default)]
 pub struct Position {
     sort_time: u64,
@@ -93,7 +93,8 @@ from_columns!(Fill {
     ..position: Position,
 });
 
-/// A fill whose time is unknown counts as within the period if its order's window overlaps that.
+/// The next fills after `after`. One whose time is unknown counts as within the period if its order's window overlaps
+/// that.
 pub async fn list(sql: &impl Sql, scope: Scope, after: &Position, limit: usize) -> Result<Vec<Fill>, DbError> {
     // The inner query sorts all the user's later fills, so it selects only their keys.
     let query = r#"

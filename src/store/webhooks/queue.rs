@@ -1,4 +1,5 @@
-//! A queue is the part of one chain's change log that lies after a webhook's position. The sender reads and moves it.
+//! A queue is the part of one chain's change log that comes after a webhook's position. The sender reads it and moves
+//! the position.
 
 use alloy::primitives::{Address, B256};
 use serde::Deserialize;
@@ -15,7 +16,7 @@ use crate::{
 };
 
 pub const EVENTS_AT_ONCE: usize = 100;
-/// One statement looks through this many entries of the change log, however few of them the webhook wants.
+/// One statement looks through at most this many entries of the change log, however few of them the webhook wants.
 const ENTRIES_AT_ONCE: u64 = 20_000;
 const TARGET: &str = "w.id, w.url, w.secret, w.old_secret, w.old_secret_until";
 
@@ -36,16 +37,16 @@ pub struct Queue {
     pub target: Target,
     pub finalized_only: bool,
     pub chain_id: ChainId,
-    /// Every entry up to this one has been delivered or passed over.
+    /// Every entry up to this one has been delivered or skipped.
     pub position: u64,
     /// The change log's last entry.
     pub newest: u64,
-    /// Rises when an operator changes the queue. A sender that read an older version can no longer move it.
+    /// Rises when an operator changes the queue. A sender that read an older version can no longer move the position.
     pub version: u64,
     pub failing: Option<Failing>,
 }
 
-/// The event that holds a queue up.
+/// The event whose delivery keeps failing, and holds up the queue.
 #[derive(Clone, Copy, Deserialize)]
 pub struct Failing {
     pub sequence: u64,
@@ -97,7 +98,7 @@ pub struct QueuedEvent {
     pub event: Event,
     pub sell_token: Option<TokenLabel>,
     pub buy_token: Option<TokenLabel>,
-    /// One of its tokens is new, and we have not yet asked for its symbol.
+    /// Whether one of the event's tokens is new, and its symbol has not been read yet.
     pub has_unread_token: bool,
     pub matches_filter: bool,
     pub retracts_a_sent_event: bool,
@@ -146,8 +147,8 @@ pub async fn next_events(sql: &impl Sql, queue: &Queue, up_to: u64) -> Result<Ve
     sql.rows(&query, &[&queue.target.id, &queue.chain_id, &queue.position, &up_to]).await
 }
 
-/// Moves the position to `sequence`. `delivered_at` is given if that event was delivered, and not just passed over.
-/// Gives false if an operator has changed the queue or deleted the webhook in the meantime.
+/// Moves the position to `sequence`. `delivered_at` is set if that event was delivered and not just skipped. Returns
+/// false if an operator has changed the queue or deleted the webhook meanwhile.
 pub async fn advance(
     sql: &impl Sql,
     queue: &Queue,
@@ -175,11 +176,12 @@ pub struct FailedAttempt<'a> {
     pub response: Option<&'a str>,
     pub failed_at: WallTime,
     pub next_try_at: WallTime,
-    /// The receiver has answered 410 Gone.
+    /// Whether the receiver answered 410 Gone, which turns the webhook off.
     pub turns_off: bool,
 }
 
-/// The event counts as sent, because a receiver that fails or times out may still have acted on it.
+/// Records a failed delivery. The event counts as sent, because a receiver that fails or times out may still have acted
+/// on it.
 pub async fn note_failure(sql: &impl Sql, queue: &Queue, failure: &FailedAttempt<'_>) -> Result<(), DbError> {
     let FailedAttempt { sequence, attempts, error, response, failed_at, next_try_at, turns_off } = failure;
     let (Target { id, url, .. }, chain, version) = (&queue.target, &queue.chain_id, &queue.version);
@@ -191,7 +193,7 @@ pub async fn note_failure(sql: &impl Sql, queue: &Queue, failure: &FailedAttempt
         on conflict (webhook_id, chain_id) do update
         set (failing_sequence, attempts, error, response, next_try_at) = ($4, $5, $6, $7, $8) where p.version = $3";
     sql.execute(of_queue, &[id, chain, version, sequence, attempts, error, response, next_try_at]).await?;
-    // A long edit of the owners holds the row. We do not wait for it: the next failure is noted instead.
+    // Skip the row if a long edit of the owners has locked it. The next failure will be recorded instead.
     let of_webhook = "update webhook set last_error = $3, last_error_at = $4, is_active = is_active and not $5
                       where id = (select id from webhook where id = $1 and url = $2 for no key update skip locked)";
     sql.execute(of_webhook, &[id, url, error, failed_at, turns_off]).await.map(drop)

@@ -20,7 +20,7 @@ use crate::{
 
 const MOST_WEBHOOKS: u64 = 1_000;
 pub const MOST_OWNERS: usize = 1_000_000;
-/// Few enough to stay well within a statement's time limit.
+/// Owners are written in batches of this size, to stay well within a statement's time limit.
 const OWNERS_AT_ONCE: usize = 20_000;
 
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +59,7 @@ pub struct NewWebhook {
     pub finalized_only: bool,
 }
 
-/// The webhook gets what happens from now on.
+/// Creates the webhook. It gets the events from now on.
 pub async fn create(db: &Db, new: &NewWebhook) -> Result<(), EditError> {
     let (tx, NewWebhook { id, url, secret, chain_ids, kinds, owners, finalized_only }) =
         (db.begin("begin").await?, new);
@@ -74,7 +74,7 @@ pub async fn create(db: &Db, new: &NewWebhook) -> Result<(), EditError> {
     commit(tx).await
 }
 
-/// What is `None` or empty stays as it is.
+/// Changes to a webhook. A field that is `None` or empty changes nothing.
 pub struct Edit {
     pub url: Option<String>,
     /// `Some(None)` asks for every kind.
@@ -111,7 +111,8 @@ pub async fn edit(db: &Db, id: &WebhookId, edit: &Edit) -> Result<(), EditError>
         tx.execute(delete, params![id.0, slice]).await?;
     }
     add_owners(&tx, id, &edit.add_owners).await?;
-    // A wallet adds owners all day, and that must not cut a receiver's pause short.
+    // Don't restart the queues for a change of owners. A wallet adds owners all day, which must not cut a receiver's
+    // pause short.
     if url.is_some() || kinds.is_some() || is_active.is_some() || finalized_only.is_some() {
         restart_queues(&tx, id).await?;
     }
@@ -133,7 +134,7 @@ async fn add_owners(tx: &Tx, id: &WebhookId, owners: &[Address]) -> Result<(), E
     Ok(())
 }
 
-/// Requests are signed with the present secret too, until `old_secret_until`.
+/// Replaces the secret. Requests are signed with the old one too until `old_secret_until`.
 pub async fn rotate_secret(db: &Db, id: &WebhookId, secret: &str, old_secret_until: WallTime) -> Result<(), EditError> {
     let tx = db.begin("begin").await?;
     let update = "update webhook set old_secret = secret, old_secret_until = $3, secret = $2 where id = $1";
@@ -187,7 +188,7 @@ pub struct SkippedEvent {
     pub sequence: String,
 }
 
-/// Gives up on the one failing event that fits `chain` and `sequence`, so that the events behind it are delivered.
+/// Skips the one failing event that matches `chain` and `sequence`, so that the events behind it are delivered.
 pub async fn skip(
     db: &Db,
     id: &WebhookId,
@@ -211,13 +212,13 @@ pub async fn delete(db: &Db, id: &WebhookId) -> Result<(), EditError> {
     if db.execute("delete from webhook where id = $1", &[id]).await? == 0 {
         return Err(EditError::Unknown);
     }
-    // These can be long lists. They are deleted apart, so that no delivery waits for them.
+    // These lists can be long, so delete them outside the transaction, where no delivery waits for them.
     db.execute("delete from webhook_owner where webhook_id = $1", &[id]).await?;
     db.execute("delete from webhook_sent where webhook_id = $1", &[id]).await?;
     Ok(())
 }
 
-/// Makes the sender drop what it is doing for this webhook, waits included, and read its queues afresh.
+/// Makes the sender abandon what it is doing for this webhook, including any wait, and read its queues again.
 async fn restart_queues(tx: &Tx, id: &WebhookId) -> Result<(), EditError> {
     if tx.execute("select from webhook where id = $1 for no key update", &[id]).await? == 0 {
         return Err(EditError::Unknown);
@@ -229,7 +230,7 @@ async fn restart_queues(tx: &Tx, id: &WebhookId) -> Result<(), EditError> {
     Ok(())
 }
 
-/// The announcement wakes the sender, in whichever process it runs.
+/// Commits with a notification, which wakes the sender in whichever process it runs.
 async fn commit(tx: Tx) -> Result<(), EditError> {
     feed::announce(&tx, Changed::Rows).await?;
     Ok(tx.commit().await?)

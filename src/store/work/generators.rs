@@ -1,7 +1,7 @@
 //! Generators that are due for a call to ComposableCoW, or for a scan of their owner's trades.
 //!
-//! A commit can land between a turn's start and its query. What that commit created would read as removed at the
-//! turn's head, so the queries take the range of blocks whose generators the turn may judge.
+//! A commit can land between a turn's start and its query. A generator that it created would read as removed at the
+//! turn's older head, so the queries take the range of blocks whose generators the turn may check.
 
 use alloy::primitives::{Address, B256, Bytes};
 
@@ -32,7 +32,7 @@ pub(in crate::store) const CREATIONS: &str = "
            tx_hash, block_number, block_timestamp
     from generator_state s join conditional_order_generator g using (chain_id, event_id)";
 
-/// Follows a selection from `generator_state s`, and adds its public row `g`.
+/// A join that adds the public row `g` to a selection from `generator_state s`.
 const WITH_PUBLIC: &str =
     "lateral (select * from conditional_order_generator where chain_id = $1 and event_id = s.event_id offset 0) g";
 
@@ -56,13 +56,14 @@ pub async fn change_cursor(sql: &impl Sql, chain: ChainId) -> Result<ChangeCurso
     Ok(select_with(sql, query, params![chain], read).await?.pop().unwrap_or_default())
 }
 
-/// The newest ones, if there are more than are remembered.
+/// The active generators, or the newest of them if there are more than we remember.
 pub async fn active_generators(sql: &impl Sql, chain: ChainId) -> Result<Vec<GeneratorRow>, DbError> {
     let query = format!("{GENERATOR_ROWS} and order_status = 'Active' order by event_id desc limit {MOST_REMEMBERED}");
     select(sql, &query, params![chain, LARGE_INPUT_BYTES]).await
 }
 
-/// Those that have changed since the cursor, active or not. The order keeps the query on the index of changes.
+/// The generators that have changed since the cursor, active or not. The `order by` makes Postgres use the index of
+/// changes.
 pub async fn changed_generators(
     sql: &impl Sql,
     chain: ChainId,
@@ -74,7 +75,7 @@ pub async fn changed_generators(
     select(sql, &query, params![chain, LARGE_INPUT_BYTES, block, revision]).await
 }
 
-/// The next active ones after `after`, by event id.
+/// The next active generators after `after`, by event id.
 pub async fn next_generators(
     sql: &impl Sql,
     chain: ChainId,
@@ -105,7 +106,7 @@ from_columns!(DuePoll {
 });
 from_columns!(PollState { is_due ..poll: DuePoll, });
 
-/// One for each of the generators that still exists.
+/// The polling state of each of the generators that still exists.
 pub async fn poll_states(
     sql: &impl Sql,
     chain: ChainId,
@@ -176,7 +177,7 @@ fn select_watched(source: &str) -> String {
     )
 }
 
-/// The next ones after `after`, by event id.
+/// The next generators in the `watch` class after `after`, by event id.
 pub async fn watched(
     sql: &impl Sql,
     chain: ChainId,
@@ -189,7 +190,7 @@ pub async fn watched(
     select(sql, &query, params![chain, created.first, created.last, watch, after, limit]).await
 }
 
-/// Those of the generators that have had their first read.
+/// Those of these generators that are in the class [`Watch::Often`].
 pub async fn watched_among(
     sql: &impl Sql,
     chain: ChainId,
@@ -200,7 +201,7 @@ pub async fn watched_among(
     select(sql, &query, params![chain, created.first, created.last, ids]).await
 }
 
-/// Some of those whose status or parts wait for a read. This goes through all active generators.
+/// Some of the generators whose status or parts wait for a read. The query scans all active generators.
 pub async fn awaiting_a_read(
     sql: &impl Sql,
     chain: ChainId,
@@ -223,7 +224,7 @@ pub struct Unscanned {
 
 from_columns!(Unscanned { event_id owner unscanned });
 
-/// Those that reach furthest back first.
+/// Generators whose owners' past trades are still to be fetched, the earliest blocks first.
 pub async fn unscanned(sql: &impl Sql, chain: ChainId, limit: usize) -> Result<Vec<Unscanned>, DbError> {
     let query = "select event_id, owner, unscanned from generator_state
                  where chain_id = $1 and unscanned is distinct from null order by unscanned limit $2";

@@ -1,4 +1,4 @@
-//! What each block handler has to do next. These only read.
+//! Queries for each block handler's next work. They only read.
 
 mod generators;
 mod obstacles;

@@ -29,8 +29,8 @@ from_columns!(GeneratorToCheck {
     ..mended: Mended,
 });
 
-/// One statement, so that all of it is as of the head that it gives. Each kind of funder has an index of its own, which
-/// keeps a flood of strangers' schedules from being read.
+/// Loads the generators to check. It is one statement, so that everything is as of the head that it returns. Each kind
+/// of funder has its own index, so that a flood of strangers' schedules is never read.
 pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Result<Vec<GeneratorToCheck>, DbError> {
     if ids.is_empty() {
         return Ok(Vec::new());
@@ -85,7 +85,7 @@ pub async fn add_twins_parts(sql: &impl Sql, chain: ChainId, subjects: &mut [Gen
     Ok(())
 }
 
-/// Those that have failed least often first.
+/// Tokens that are still to be read, those with the fewest failures first.
 pub async fn unread_tokens(sql: &impl Sql, chain: ChainId, limit: usize) -> Result<Vec<Address>, DbError> {
     let query =
         "select address from token where chain_id = $1 and failed_reads is not null order by failed_reads limit $2";

@@ -23,7 +23,7 @@ pub enum End {
     Newest,
 }
 
-/// Of each queue, up to `limit` jobs from one end of those that fall due `within` these times.
+/// For each queue, up to `limit` of the jobs that are due `within` these times, taken from one `end`.
 pub async fn due_jobs(
     sql: &impl Sql,
     chain: ChainId,
@@ -61,7 +61,7 @@ pub async fn unasked_of(sql: &impl Sql, chain: ChainId, owners: &[Address], limi
     unasked(sql, generators, params![chain, owners, limit]).await
 }
 
-/// The same for the generators that can still trade at `now`.
+/// Like `unasked_of`, for the generators that can still trade at `now`.
 pub async fn unasked_of_living(
     sql: &impl Sql,
     chain: ChainId,
@@ -72,7 +72,7 @@ pub async fn unasked_of_living(
     unasked(sql, generators, params![chain, now, limit]).await
 }
 
-/// These jobs have no rows of their own. The third parameter is the limit.
+/// Builds the jobs of unasked parts, which have no rows of their own. `$3` is the limit.
 async fn unasked(sql: &impl Sql, generators: &str, params: Params<'_>) -> Result<Vec<Job>, DbError> {
     let query = format!(
         "select p.* from {generators} s, lateral (
@@ -119,8 +119,8 @@ pub async fn next_enrichment(sql: &impl Sql, chain: ChainId, from_history: bool)
     Ok(select_column(sql, query, params![chain, from_history]).await?.pop())
 }
 
-/// Blocks with a trade or an invalidation that has no time. Events wait for those after the first head, so they go first
-/// and in order. Then come those of generators' last trades, which give `endedAt`, and then the newest.
+/// Blocks with a trade or an invalidation that has no time. Those after the first head come first and in order, because
+/// events wait for them. Then come the blocks of generators' last trades, which give `endedAt`, and then the newest.
 pub async fn untimed_trade_blocks(sql: &impl Sql, chain: ChainId, limit: usize) -> Result<Vec<BlockNumber>, DbError> {
     let untimed =
         |table| format!("select distinct block_number from {table} where chain_id = $1 and block_timestamp is null");

@@ -27,13 +27,14 @@ pub async fn stale_owners(sql: &impl Sql, chain: ChainId) -> Result<Vec<OwnerRec
     select(sql, "select * from owner_history where chain_id = $1 and stale is not null", params![chain]).await
 }
 
-/// Those with a generator that waits for their history, the longest waiting first.
+/// The owners with a generator that waits for their history, the longest waiting first.
 pub async fn owners_wanting_history(sql: &impl Sql, chain: ChainId, limit: usize) -> Result<Vec<OwnerRecord>, DbError> {
     let owners = with_records("select distinct owner from generator_state where chain_id = $1 and wants_history");
     select(sql, &format!("{owners} order by tried_at nulls first limit $2"), params![chain, limit]).await
 }
 
-/// Those with a job in `queue`, the longest waiting first. The recursion hops from owner to owner along the index.
+/// The owners with a job in `queue`, the longest waiting first. The recursion skips from owner to owner along the
+/// index.
 pub async fn owners_in_queue(
     sql: &impl Sql,
     chain: ChainId,
@@ -99,8 +100,8 @@ pub async fn generators_wanting_history(
     select(sql, query, params![chain, owner, limit]).await
 }
 
-/// Owners who are known to have had an order alive in `range`, sorted. The time of the last block that we know
-/// before the range stands in for the time of its first.
+/// The owners known to have had an order alive in `range`, sorted. The time of the last stored block before the range
+/// stands in for that of its first block.
 pub async fn owners_alive(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result<Vec<Address>, DbError> {
     let query = "select distinct owner from generator_state
                  where chain_id = $1 and block_number <= $3 and coalesce(removed_block >= $2, true) and alive_until >= coalesce(
