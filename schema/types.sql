@@ -16,11 +16,11 @@ create type status_reason as enum (
 );
 create type obstacle_kind as enum (
     'balance', 'allowance', 'fallback_handler', 'domain_verifier', 'swap_guard', 'signature', 'condition',
-    'funder_balance', 'funder_allowance', 'not_posted'
+    'funder_balance', 'funder_allowance', 'not_posted', 'too_small', 'price', 'refused'
 );
 create type expiry_cause as enum (
     'balance', 'allowance', 'fallback_handler', 'domain_verifier', 'swap_guard', 'signature', 'condition',
-    'funder_balance', 'funder_allowance', 'not_posted', 'no_obstacle', 'unobserved'
+    'funder_balance', 'funder_allowance', 'not_posted', 'too_small', 'price', 'refused', 'no_obstacle', 'unobserved'
 );
 create type funding_schedule_status as enum ('live', 'revoked');
 create type lifecycle_state as enum (

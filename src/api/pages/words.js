@@ -67,10 +67,13 @@ export const OBSTACLES = {
   funder_balance: 'Funder has too few funds',
   funder_allowance: 'No approval by the funder',
   not_posted: 'Not posted',
+  too_small: 'Too small for the network fee at posting',
+  price: 'Limit beyond the market at posting',
+  refused: 'Refused by the orderbook',
 };
 
 /** An order with only such an obstacle waits. Its owner has nothing to mend. */
-export const isWaiting = (kind) => kind === 'condition';
+export const isWaiting = (kind) => kind === 'condition' || kind === 'price';
 
 const CAUSES = { ...OBSTACLES, no_obstacle: 'Nothing was in its way', unobserved: 'The cause was not observed' };
 

@@ -49,7 +49,7 @@ pub static EVENT_DETAILS: DataObject = DataObject {
             optional("sinceIsEstimate", Boolean, "True if the obstacle was already there at our first check."),
             optional("needed", BigInt, "What the order sells, for a lack of funds."),
             optional("available", BigInt, "The balance or allowance that fell short."),
-            optional("detail", Text, "The handler's own words, or the address at fault."),
+            optional("detail", Text, "The handler's own words, the address at fault, or how far off the quote was."),
             optional("advice", Text, "Who can do what about the obstacle."),
             optional(
                 "reason",

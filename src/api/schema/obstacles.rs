@@ -3,7 +3,7 @@
 use super::{Column, Enumeration, Kind::*, Relation, Table, chain_id, one, optional, required, stamp};
 use crate::domain::ledger::ChangeKind;
 
-const KINDS: [(&str, &str); 10] = [
+const KINDS: [(&str, &str); 13] = [
     ("balance", "The owner holds too little of the sell token, and no funding schedule makes up for it."),
     ("allowance", "The owner lets the VaultRelayer spend too little of the sell token."),
     ("fallback_handler", "The owner is a Safe without an extensible fallback handler."),
@@ -14,6 +14,12 @@ const KINDS: [(&str, &str); 10] = [
     ("funder_balance", "The owner's funder holds too little of the sell token."),
     ("funder_allowance", "The owner's funder lets the poller spend too little of the sell token."),
     ("not_posted", "The order could trade, and nobody has posted it to the orderbook in good time."),
+    (
+        "too_small",
+        "The orderbook's quote at posting missed the order's limit, with a fee of over 5% of the amount sold.",
+    ),
+    ("price", "The orderbook's quote at posting missed the order's limit."),
+    ("refused", "The orderbook refused the order when the backup poster posted it."),
 ];
 
 static KIND: Enumeration =
@@ -68,7 +74,7 @@ pub fn obstacle() -> Table {
             optional("sellToken", Hex, "The token that `needed` and `available` count."),
             optional("needed", BigInt, "What the order sells, for a lack of funds."),
             optional("available", BigInt, "The balance or allowance that fell short, as last read."),
-            optional("detail", Text, "The handler's own words, or the address at fault."),
+            optional("detail", Text, "The handler's own words, the address at fault, or how far off the quote was."),
             required("advice", Text, "Who can do what about it."),
             stamp(),
         ],

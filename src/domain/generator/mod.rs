@@ -114,7 +114,7 @@ pub struct GeneratorState {
     pub missed_windows: u64,
     /// Whether any obstacle is open.
     pub is_obstructed: bool,
-    /// Whether an obstacle other than an unmet condition is open.
+    /// An obstacle is open that will not pass by itself.
     pub is_blocked: bool,
 
     /// Whether we saw the generator running with all of its past known, or saw it come back. Its end then gets an

@@ -38,6 +38,9 @@ pub enum ObstacleKind {
     FunderBalance,
     FunderAllowance,
     NotPosted,
+    TooSmall,
+    Price,
+    Refused,
 }
 
 impl ObstacleKind {
@@ -45,8 +48,25 @@ impl ObstacleKind {
 
     pub const LACK_OF_FUNDS: [Self; 4] = [Self::Balance, Self::Allowance, Self::FunderBalance, Self::FunderAllowance];
 
+    pub const OF_THE_MARKET: [Self; 2] = [Self::TooSmall, Self::Price];
+
     pub fn is_lack_of_funds(self) -> bool {
         Self::LACK_OF_FUNDS.contains(&self)
+    }
+
+    /// Whether it lies in the owner's account or in the order's own terms, so that the contracts can tell of it.
+    pub fn is_the_owners(self) -> bool {
+        !matches!(self, Self::NotPosted | Self::TooSmall | Self::Price | Self::Refused)
+    }
+
+    /// Whether it follows from the orderbook's quote.
+    pub fn is_the_markets(self) -> bool {
+        Self::OF_THE_MARKET.contains(&self)
+    }
+
+    /// Whether it can pass by itself, so that the owner has nothing to mend.
+    pub fn only_waits(self) -> bool {
+        matches!(self, Self::Condition | Self::Price)
     }
 
     pub fn advice(self) -> &'static str {
@@ -65,6 +85,9 @@ impl ObstacleKind {
             Self::FunderBalance => "The funder can add more of the sell token to its own account.",
             Self::FunderAllowance => "The funder can approve ComposableCowPoller to spend the sell token.",
             Self::NotPosted => "Anyone can post the order to the orderbook, which a watch-tower has failed to do.",
+            Self::TooSmall => "The owner can replace the order with one that sells more at a time.",
+            Self::Price => "The owner can wait for a better price, or replace the order with one that asks for less.",
+            Self::Refused => "The owner can mend what the orderbook objects to, or replace the order.",
         }
     }
 }
@@ -183,8 +206,11 @@ impl Findings {
         self.holding().next().is_some()
     }
 
+    /// Counts the owner's kinds and `not_posted`. The other kinds need no call, so they cannot fail to be judged.
     pub fn judges_all_but(&self, left_out: Option<ObstacleKind>) -> bool {
-        ObstacleKind::ALL.iter().all(|kind| Some(*kind) == left_out || self.0.contains_key(kind))
+        let mut kinds =
+            ObstacleKind::ALL.iter().filter(|kind| kind.is_the_owners() || **kind == ObstacleKind::NotPosted);
+        kinds.all(|kind| Some(*kind) == left_out || self.0.contains_key(kind))
     }
 
     pub fn differ_from(&self, open: &[Obstacle]) -> bool {

@@ -22,7 +22,7 @@ pub struct Hindrance {
 impl Hindrance {
     /// Whether the order only waits, so that its owner has nothing to mend.
     pub(super) fn is_waiting(&self) -> bool {
-        self.kind == ObstacleKind::Condition
+        self.kind.only_waits()
     }
 
     /// What is in the way, as the end of a sentence. `token` is the token that the amounts count.
@@ -54,6 +54,12 @@ impl Hindrance {
             ObstacleKind::FunderBalance => format!("{} holds {}", funder(), shortfall()),
             ObstacleKind::FunderAllowance => format!("{} has approved {}", funder(), shortfall()),
             ObstacleKind::NotPosted => "nobody has posted it to the orderbook".into(),
+            ObstacleKind::TooSmall => detail.unwrap_or("the network fee was too high for it when it was posted".into()),
+            ObstacleKind::Price => detail.unwrap_or("the market was short of its limit when it was posted".into()),
+            ObstacleKind::Refused => match &detail {
+                Some(reason) => format!("the orderbook refuses it with “{reason}”"),
+                None => "the orderbook refuses it".into(),
+            },
         }
     }
 }
@@ -71,6 +77,9 @@ pub(super) fn obstacle_name(kind: ObstacleKind) -> &'static str {
         ObstacleKind::FunderBalance => "the funder's lack of funds",
         ObstacleKind::FunderAllowance => "the funder's missing approval",
         ObstacleKind::NotPosted => "the lack of a post to the orderbook",
+        ObstacleKind::TooSmall => "an amount too small for the network fee at posting",
+        ObstacleKind::Price => "a limit beyond the market at posting",
+        ObstacleKind::Refused => "the orderbook's refusal",
     }
 }
 

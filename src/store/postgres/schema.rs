@@ -42,6 +42,7 @@ const STEPS: &[&str] = &[
     include_str!("../../../migrations/13_ends_and_slices.sql"),
     include_str!("../../../migrations/14_partial_trade_scans.sql"),
     include_str!("../../../migrations/15_analysis_views.sql"),
+    include_str!("../../../migrations/16_quotes.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Begins a transaction that may change the schema. The lock makes processes that start together take turns.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::domain::{
     ids::EventId,
     ledger::{ObstacleFilter, Store, rows::Rows},
-    obstacles::obstacle::{Obstacle, ObstacleKind},
+    obstacles::obstacle::Obstacle,
     orderbook::listing::OrderStatus,
     part::{
         Part,
@@ -59,7 +59,7 @@ pub async fn note_open<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S
         // During a reindex, an obstacle can be without its generator.
         if let Some(generator) = rows.generators.edit(id) {
             generator.state.is_obstructed = !open.is_empty();
-            generator.state.is_blocked = open.iter().any(|kind| *kind != ObstacleKind::Condition);
+            generator.state.is_blocked = open.iter().any(|kind| !kind.only_waits());
         }
     }
     Ok(())

@@ -38,7 +38,7 @@ use crate::domain::{
 
 #[derive(Debug, Default)]
 pub struct Diagnosis {
-    /// The findings on every kind but `not_posted`, which the contracts cannot tell.
+    /// The findings on the owner's kinds, which are all that the contracts can tell.
     pub findings: Findings,
     /// The order that a poll gave, if one was made.
     pub tradeable: Option<OrderUid>,
