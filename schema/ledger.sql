@@ -138,6 +138,12 @@ create table generator_state (
     needs_recount boolean not null default false,
     is_correction boolean not null default false,
     wake_at bigint,
+    -- See QuotedFills in src/domain/generator/tally.rs.
+    quoted_count bigint not null default 0,
+    promised_sold numeric not null default 0,
+    promised_bought numeric not null default 0,
+    delivered_sold numeric not null default 0,
+    delivered_bought numeric not null default 0,
     primary key (chain_id, event_id)
 ) with (fillfactor = 80);
 create index on generator_state (chain_id, owner, block_timestamp);
@@ -206,12 +212,16 @@ create table part (
     creation_date_is_estimate boolean not null default false,
     -- It waits for the orderbook's first answer. That job has no row in part_job.
     is_unasked boolean not null default false,
+    quote order_quote,
+    quote_is_known boolean not null default false,
+    quoted_amount numeric(78),
     primary key (chain_id, order_uid)
 );
 create index on part (generator_id, valid_to);
 create index on part (chain_id, updated_at_block, revision);
 create index on part (chain_id, closed_block) where closed_block is not null;
 create index on part (chain_id, found_block) where found_block is not null;
+create index part_lacking_quote on part (chain_id, order_uid) where not quote_is_known and book is distinct from null;
 
 -- See Job in src/domain/scheduling/jobs.rs.
 create table part_job (

@@ -39,6 +39,7 @@ create type plan_rules as (max_precomputed_parts bigint, read_all_histories bool
 create type order_progress as (
     status discrete_order_status, executed_sell_amount numeric, executed_buy_amount numeric, executed_fee numeric
 );
+create type order_quote as (kind text, sell_amount numeric, buy_amount numeric, fee_amount numeric);
 create type trade_sums as (sold numeric, bought numeric, fee numeric);
 create type generator_stretch as (
     authorised boolean, start numeric, first_block bigint, first_at bigint, last_block bigint, last_at bigint

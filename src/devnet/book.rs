@@ -15,7 +15,7 @@ use super::{ledger::Ledger, program::Order};
 use crate::domain::{
     chain::contracts::{Payload, safeSignatureCall},
     ids::OrderUid,
-    part::order::TYPE_HASH,
+    part::order::{OrderKind, TYPE_HASH},
 };
 
 const REQUESTS_REMEMBERED: usize = 2_000;
@@ -33,8 +33,21 @@ pub struct Entry {
     pub absent_from_by_uids: bool,
     /// Signed in the forwarder's format, not the Safe's.
     pub forwarder_signature: bool,
+    /// The quote from the moment of posting. It has none at first, as if no solver could price it.
+    pub quote: Option<Quote>,
     order: Order,
     posted_at: u32,
+}
+
+/// A quote, in the tokens' smallest units.
+#[derive(Clone, Copy, Debug)]
+pub struct Quote {
+    /// It includes the fee for a sell order, and does not for a buy order.
+    pub sell_amount: u128,
+    /// What `sell_amount` would buy if there were no fee.
+    pub buy_amount: u128,
+    /// The network fee, in the sell token.
+    pub fee_amount: u128,
 }
 
 /// A request that reached the orderbook.
@@ -70,6 +83,7 @@ impl Book {
                 cancelled: false,
                 absent_from_by_uids: false,
                 forwarder_signature: false,
+                quote: None,
                 order: order.clone(),
                 posted_at: time,
             }
@@ -80,7 +94,7 @@ impl Book {
     pub fn by_uids(&mut self, ledger: &Ledger, uids: &[OrderUid]) -> Option<Value> {
         self.receive(uids)?;
         let listed = uids.iter().filter_map(|uid| self.entries.get(uid)).filter(|entry| !entry.absent_from_by_uids);
-        Some(self.reply(listed.map(|entry| json!({ "order": entry.render(ledger) })).collect()))
+        Some(self.reply(listed.map(|entry| json!({ "order": entry.render_with_quote(ledger) })).collect()))
     }
 
     /// `None` while it is down.
@@ -106,13 +120,27 @@ impl Book {
 }
 
 impl Entry {
+    /// Only `by_uids` gives the quote.
+    fn render_with_quote(&self, ledger: &Ledger) -> Value {
+        let mut order = self.render(ledger);
+        if let Some(quote) = self.quote {
+            order["quote"] = json!({
+                "sellAmount": quote.sell_amount.to_string(),
+                "buyAmount": quote.buy_amount.to_string(),
+                "feeAmount": quote.fee_amount.to_string(),
+            });
+        }
+        order
+    }
+
     fn render(&self, ledger: &Ledger) -> Value {
         let (Order { uid, owner, data, .. }, head) = (&self.order, ledger.head());
         let mut settled = ledger.settled.at(uid, head.number).copied().unwrap_or_default();
         if self.phantom_fill {
             (settled.sold, settled.bought) = (data.sellAmount, data.buyAmount);
         }
-        let status = if settled.sold >= data.sellAmount {
+        let has_bought_all = data.order_kind() == OrderKind::Buy && settled.bought >= data.buyAmount;
+        let status = if settled.sold >= data.sellAmount || has_bought_all {
             "fulfilled"
         } else if self.cancelled || settled.invalidated {
             "cancelled"

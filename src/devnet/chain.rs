@@ -253,10 +253,10 @@ impl Chain {
         self.transact(|ledger| trade(ledger, order, percent));
     }
 
-    /// Posts the order if need be, and settles all of it for this amount of its buy token.
-    pub(super) fn fill_for(&self, order: &Order, bought: U256) {
+    /// Posts the order if need be, and settles these amounts of it.
+    pub fn fill_for(&self, order: &Order, sold: u128, bought: u128) {
         self.post(order);
-        self.transact(|ledger| settle(ledger, order, order.data.sellAmount, bought));
+        self.transact(|ledger| settle(ledger, order, U256::from(sold), U256::from(bought)));
     }
 
     /// Cancels an order on the settlement contract.
@@ -294,6 +294,11 @@ impl Chain {
     /// Lists the order in the orderbook. That mines nothing, and no reorg undoes it.
     pub fn post(&self, order: &Order) {
         self.amend(order, |_| {});
+    }
+
+    /// Posts the order with a quote. One that has a quote already keeps it.
+    pub fn post_quoted(&self, order: &Order, quote: super::Quote) {
+        self.amend(order, |entry| entry.quote = entry.quote.or(Some(quote)));
     }
 
     /// Posts the order if need be, and changes what the orderbook says of it.

@@ -8,7 +8,8 @@ use alloy::{
 };
 
 use super::{
-    Chain, Devnet, FundingSchedule, Generator, Network, Order, PollAnswer, Program, SafeSetup, Ticker, Twap, account,
+    Chain, Devnet, FundingSchedule, Generator, Network, Order, PollAnswer, Program, Quote, SafeSetup, Ticker, Twap,
+    account,
     program::{BUY_TOKEN, SELL_TOKEN, STOP_LOSS_HANDLER},
 };
 use crate::domain::{
@@ -39,14 +40,25 @@ fn worth(amount: u128, price: f64) -> u128 {
     amount * (price * 1e6) as u128 / 1_000_000
 }
 
+/// The market's price in the direction that the order trades in.
+fn price_for(order: &Order, time: u32) -> f64 {
+    if order.data.sellToken == SELL_TOKEN { price_at(time) } else { 1.0 / price_at(time) }
+}
+
+fn post_at_market(chain: &Chain, order: &Order, time: u32) {
+    let sell_amount = order.data.sellAmount.to();
+    let buy_amount = worth(sell_amount, price_for(order, time));
+    chain.post_quoted(order, Quote { sell_amount, buy_amount, fee_amount: GAS_FEE });
+}
+
 /// Settles the order at the market, less the fee. Nothing happens if that would not meet its limit.
 fn fill_at_market(chain: &Chain, order: &Order, time: u32) {
     let sold: u128 = order.data.sellAmount.to();
-    let (fee, price) = (GAS_FEE + sold / FEE_SHARE, price_at(time));
-    let bought = U256::from(worth(sold - fee, if order.data.sellToken == SELL_TOKEN { price } else { 1.0 / price }));
-    if bought >= order.data.buyAmount {
+    let fee = GAS_FEE + sold / FEE_SHARE;
+    let bought = worth(sold - fee, price_for(order, time));
+    if U256::from(bought) >= order.data.buyAmount {
         chain.amend(order, |entry| entry.fee = fee as u64);
-        chain.fill_for(order, bought);
+        chain.fill_for(order, sold, bought);
     }
 }
 
@@ -110,7 +122,9 @@ impl Market {
         market.create(alice, 16, 500);
         market.create(chain.build_shed(alice), 8, 900);
         let abandoned = market.create(alice, 10, 600);
-        market.create_with_limit(account("heidi"), 48, 300, 1.06);
+        // One order waits for a better price, and the parts of another are too small to bear their fee.
+        market.create_with_terms(account("heidi"), Twap { part_amount: 500 * TOKEN, ..Twap::new(48, 300) }, 1.085);
+        market.create_with_terms(account("ivan"), Twap { part_amount: 4 * GAS_FEE, ..Twap::new(24, 900) }, USUAL_LIMIT);
         market.create_other_types();
 
         for elapsed in (60..HISTORY_SECONDS).step_by(30) {
@@ -143,6 +157,7 @@ impl Market {
                 OrderData { sellToken: sell_token, buyToken: buy_token, sellAmount: sold, buyAmount: least, ..data };
             let order = Order::new(Domain::of(chain.network.id()), owner, data, opens_at, signer);
             chain.answer_polls(&swap, PollAnswer::Tradeable(order.clone().into()));
+            post_at_market(chain, &order, start);
             fill_at_market(chain, &order, start);
         }
 
@@ -172,14 +187,14 @@ impl Market {
     }
 
     fn create(&mut self, owner: Address, parts: u32, interval: u32) -> Generator {
-        self.create_with_limit(owner, parts, interval, USUAL_LIMIT)
+        let part_amount = self.random.u128(1..=40) * 25 * TOKEN;
+        self.create_with_terms(owner, Twap { part_amount, ..Twap::new(parts, interval) }, USUAL_LIMIT)
     }
 
     /// `limit` is a share of the market's price now. Above 1, the order waits for a better price.
-    fn create_with_limit(&mut self, owner: Address, parts: u32, interval: u32, limit: f64) -> Generator {
-        let part_amount = self.random.u128(1..=40) * 25 * TOKEN;
-        let part_limit = Some(worth(part_amount, limit * price_at(self.chain.now())));
-        let twap = self.chain.create(owner, Twap { part_amount, part_limit, ..Twap::new(parts, interval) });
+    fn create_with_terms(&mut self, owner: Address, terms: Twap, limit: f64) -> Generator {
+        let (parts, part_limit) = (terms.parts, Some(worth(terms.part_amount, limit * price_at(self.chain.now()))));
+        let twap = self.chain.create(owner, Twap { part_limit, ..terms });
         self.running.push(Running {
             twap: twap.clone(),
             ends_at: twap.part(parts - 1).valid_to(),
@@ -209,7 +224,7 @@ impl Market {
                 // Its UID decides each part's fate: some are never posted, and some find no solver.
                 let fate = part.uid.0[0] % 8;
                 if fate > 0 {
-                    chain.post(&part);
+                    post_at_market(&chain, &part, time);
                 }
                 if time >= part.opens_at.midpoint(part.valid_to()) {
                     running.done_until = part.valid_to();

@@ -17,7 +17,7 @@ mod ticker;
 mod wallets;
 
 use alloy::primitives::{Address, keccak256};
-pub use book::{BookRequest, Entry};
+pub use book::{BookRequest, Entry, Quote};
 pub use chain::{Chain, ProofLayout};
 pub(crate) use demo::Demo;
 pub use ledger::PollAnswer;

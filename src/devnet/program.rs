@@ -10,7 +10,7 @@ use alloy::{
 use crate::domain::{
     chain::contracts::{OrderData, Params},
     ids::OrderUid,
-    part::order::Domain,
+    part::order::{Domain, OrderKind},
 };
 
 /// The TWAP handler's address on every chain.
@@ -68,6 +68,8 @@ pub enum Program {
     Twap(Twap),
     /// One precomputed, partially fillable order with this `validTo`.
     StopLoss(u32),
+    /// The same as a buy order.
+    BuyingStopLoss(u32),
     /// One precomputed order with this `validTo`. Only Gnosis has the handler.
     CirclesBacking(u32),
     /// Polled.
@@ -94,8 +96,9 @@ impl Program {
                 let amounts = (part_amount, part_limit.unwrap_or(part_amount / 2));
                 (TWAP_HANDLER, (SELL_TOKEN, BUY_TOKEN, nobody, amounts, t0, parts, interval, span, salt).abi_encode())
             }
-            Self::StopLoss(valid_to) => {
-                let order = (SELL_TOKEN, BUY_TOKEN, sell, buy, salt, nobody, true, true, valid_to);
+            Self::StopLoss(valid_to) | Self::BuyingStopLoss(valid_to) => {
+                let is_sell_order = matches!(self, Self::StopLoss(_));
+                let order = (SELL_TOKEN, BUY_TOKEN, sell, buy, salt, nobody, is_sell_order, true, valid_to);
                 (STOP_LOSS_HANDLER, (order, SELL_TOKEN, BUY_TOKEN, -5_i64, 3_600_u32).abi_encode())
             }
             Self::CirclesBacking(valid_to) => (CIRCLES_HANDLER, (BUY_TOKEN, buy, valid_to, salt).abi_encode()),
@@ -155,6 +158,9 @@ impl Generator {
                     (U256::from(part_amount), U256::from(part_limit.unwrap_or(part_amount / 2)));
             }
             Program::StopLoss(valid_to) => (data.validTo, data.partiallyFillable) = (valid_to, true),
+            Program::BuyingStopLoss(valid_to) => {
+                (data.validTo, data.partiallyFillable, data.kind) = (valid_to, true, OrderKind::Buy.hash())
+            }
             Program::CirclesBacking(valid_to) => (data.validTo, data.receiver) = (valid_to, self.owner),
             _ => panic!("a polled program has no parts"),
         }

@@ -13,6 +13,7 @@ use super::{
     },
     orderbook::{
         listing::{Details, Intent, Progress},
+        quote::QuoteAnswer,
         trust::{Cached, Trust},
     },
     part::{Part, order::Terms},
@@ -266,6 +267,7 @@ pub struct Answer {
     /// `None` if the orderbook does not have the order.
     pub progress: Option<Progress>,
     pub details: Option<Details>,
+    pub quote: QuoteAnswer,
     pub trusted: bool,
     pub route: AnswerSource,
     /// The chain's time when the request was sent.
@@ -280,6 +282,7 @@ impl Answer {
             order_uid: row.uid,
             progress: Some(row.progress),
             details: row.details,
+            quote: row.quote,
             trusted: trust == Trust::Trusted,
             route,
             asked_at,
@@ -292,6 +295,7 @@ impl Answer {
             order_uid,
             progress: None,
             details: None,
+            quote: QuoteAnswer::Unknown,
             trusted: false,
             route,
             asked_at,

@@ -19,4 +19,4 @@ pub mod wording;
 #[cfg(test)]
 mod properties;
 #[cfg(test)]
-mod vectors;
+pub mod vectors;

@@ -9,7 +9,10 @@ use super::{
     Found,
     wire::{Entry, Unreadable},
 };
-use crate::domain::ids::OrderUid;
+use crate::domain::{
+    ids::OrderUid,
+    orderbook::{listing::Listing, quote::QuoteAnswer},
+};
 
 #[derive(Debug, Default)]
 pub struct ParsedAnswer {
@@ -77,7 +80,8 @@ pub fn account(body: &[u8], owner: Address, now: SystemTime) -> Result<ParsedAns
             Some(_) => Ok(listing),
         });
         match listing {
-            Ok(listing) => answer.found.listings.push(listing),
+            // This route leaves quotes out, so the lack of one says nothing.
+            Ok(listing) => answer.found.listings.push(Listing { quote: QuoteAnswer::Unknown, ..listing }),
             Err(why) if is_foreign || matches!(why, Unreadable::Reported(_)) || entry.signer() == Ok(None) => {
                 answer.found.unrenderable.extend(entry.uid().filter(|_| !is_foreign));
                 if answer.skipped.len() < super::ORDERS_PER_PAGE {
@@ -89,6 +93,9 @@ pub fn account(body: &[u8], owner: Address, now: SystemTime) -> Result<ParsedAns
     }
     Ok(answer)
 }
+
+#[cfg(test)]
+mod recorded_quotes;
 
 #[cfg(test)]
 mod tests {

@@ -11,6 +11,7 @@ use crate::domain::{
     ids::{Amount, OrderUid, Timestamp},
     orderbook::{
         listing::{AppCode, Details, Intent, Listing, OrderStatus, Progress, Signer},
+        quote::{Quote, QuoteAnswer},
         signature::signed_params,
     },
     part::order::OrderKind,
@@ -44,6 +45,7 @@ pub struct Entry<'a> {
     creation_date: Field<'a>,
     signing_scheme: Field<'a>,
     signature: Field<'a>,
+    quote: Field<'a>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -123,6 +125,18 @@ impl<'a> Entry<'a> {
                     self.interactions.map(RawValue::get),
                 ),
             },
+            quote: self.quote().map_or(QuoteAnswer::Absent, QuoteAnswer::Given),
+        })
+    }
+
+    /// A quote that cannot be read counts as none, so that it does not keep the order's status from us.
+    fn quote(&self) -> Option<Quote> {
+        let quote = Self::read(self.quote?);
+        Some(Quote {
+            kind: kind(self.kind?)?,
+            sell_amount: amount(quote.sell_amount?)?,
+            buy_amount: amount(quote.buy_amount?)?,
+            fee_amount: amount(quote.fee_amount?)?,
         })
     }
 

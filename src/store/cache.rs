@@ -13,6 +13,7 @@ use crate::domain::{
     ids::{ChainId, OrderUid, Timestamp, WallTime},
     orderbook::{
         listing::{Details, Listing, Progress},
+        quote::{Quote, QuoteAnswer},
         trust::{CLOCK_TOLERANCE, Cached},
     },
     part::order::Terms,
@@ -30,9 +31,23 @@ fn cached(row: &Columns<'_>) -> Outcome<Cached> {
             }),
             None => None,
         },
+        quote: quote(row)?,
         terminal_since: row.get::<Option<_>>("terminal_since")?.or(unversioned.terminal_since),
         version: row.get::<Option<_>>("cache_version")?.unwrap_or(unversioned.version),
         ..unversioned
+    })
+}
+
+fn quote(row: &Columns<'_>) -> Outcome<QuoteAnswer> {
+    Ok(match row.get::<Option<bool>>("has_quote")? {
+        None => QuoteAnswer::Unknown,
+        Some(false) => QuoteAnswer::Absent,
+        Some(true) => QuoteAnswer::Given(Quote {
+            kind: row.get("quote_kind")?,
+            sell_amount: row.get("quote_sell_amount")?,
+            buy_amount: row.get("quote_buy_amount")?,
+            fee_amount: row.get("quote_fee_amount")?,
+        }),
     })
 }
 
@@ -43,11 +58,12 @@ pub async fn load(sql: &impl Sql, chain: ChainId, uids: &[OrderUid]) -> Result<V
         select newest.* from unnest($2::text[]) as wanted(uid), lateral (
             select order_uid, status, executed_sell_amount, executed_buy_amount, executed_fee, kind, receiver,
                    sell_amount, buy_amount, fetched_at, terminal_since, cache_version, executed_fee_token, app_code,
-                   pre_hook
+                   pre_hook, has_quote, quote_kind, quote_sell_amount, quote_buy_amount, quote_fee_amount
             from cow_cache.order_uid_cache where chain_id = $1 and order_uid = uid
             union all
             select order_uid, status, executed_sell_amount, executed_buy_amount, executed_fee, null, null,
-                   null, null, fetched_at, terminal_since, cache_version, executed_fee_token, app_code, pre_hook
+                   null, null, fetched_at, terminal_since, cache_version, executed_fee_token, app_code, pre_hook,
+                   has_quote, quote_kind, quote_sell_amount, quote_buy_amount, quote_fee_amount
             from cow_cache.composable_order where chain_id = $1 and order_uid = uid
             order by fetched_at desc, kind limit 1
         ) newest";
@@ -75,6 +91,11 @@ to_columns!(Fetched {
     + executed_fee_token = |row| row.cached.details.and_then(|details| details.fee_token),
     + app_code = |row| row.cached.details.as_ref().map(|details| details.app_code.as_str()),
     + pre_hook = |row| row.cached.details.and_then(|details| details.pre_hook),
+    + has_quote = |row| (row.cached.quote != QuoteAnswer::Unknown).then_some(row.cached.quote != QuoteAnswer::Absent),
+    + quote_kind = |row| row.cached.quote.given().map(|quote| quote.kind),
+    + quote_sell_amount = |row| row.cached.quote.given().map(|quote| quote.sell_amount),
+    + quote_buy_amount = |row| row.cached.quote.given().map(|quote| quote.buy_amount),
+    + quote_fee_amount = |row| row.cached.quote.given().map(|quote| quote.fee_amount),
     + sell_token = |row| row.listing.tokens.map(|[sold, _]| sold),
     + buy_token = |row| row.listing.tokens.map(|[_, bought]| bought),
     + kind = |row| row.listing.intent.kind,
@@ -100,7 +121,7 @@ pub async fn save(
     now: WallTime,
 ) -> Result<(), DbError> {
     const ANSWER: &str = "status, fetched_at, executed_sell_amount, executed_buy_amount, executed_fee, terminal_since, cache_version, \
-         executed_fee_token, app_code, pre_hook";
+         executed_fee_token, app_code, pre_hook, has_quote, quote_kind, quote_sell_amount, quote_buy_amount, quote_fee_amount";
     const BY_UID: &str = "kind, receiver, sell_amount, buy_amount, valid_to";
     const SIGNED: &str = "owner, generator_hash, order_type, sell_amount, buy_amount, fee_amount, valid_to, creation_date, creation_date_is_estimate, sell_token, buy_token";
     let of = |alias: &str, columns: &str| format!("{alias}.{}", columns.replace(", ", &format!(", {alias}.")));

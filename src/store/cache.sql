@@ -22,7 +22,13 @@ alter table cow_cache.order_uid_cache
     add column if not exists cache_version integer,
     add column if not exists executed_fee_token bytea,
     add column if not exists app_code text,
-    add column if not exists pre_hook bytea;
+    add column if not exists pre_hook bytea,
+    -- Null until the order has been asked about by its UID.
+    add column if not exists has_quote boolean,
+    add column if not exists quote_kind text,
+    add column if not exists quote_sell_amount text,
+    add column if not exists quote_buy_amount text,
+    add column if not exists quote_fee_amount text;
 
 create table if not exists cow_cache.composable_order (
     chain_id integer not null,
@@ -50,7 +56,13 @@ alter table cow_cache.composable_order
     add column if not exists sell_token bytea,
     add column if not exists buy_token bytea,
     add column if not exists creation_date_is_estimate boolean,
-    add column if not exists pre_hook bytea;
+    add column if not exists pre_hook bytea,
+    -- Null until the order has been asked about by its UID.
+    add column if not exists has_quote boolean,
+    add column if not exists quote_kind text,
+    add column if not exists quote_sell_amount text,
+    add column if not exists quote_buy_amount text,
+    add column if not exists quote_fee_amount text;
 create index if not exists composable_order_owner_idx on cow_cache.composable_order (chain_id, owner);
 
 create table if not exists cow_cache.owner_drain (

@@ -8,7 +8,10 @@ use super::{
     DbError, Sql,
     binary::{from_columns, params, select},
 };
-use crate::domain::ids::{Amount, EventId, OrderUid, Timestamp};
+use crate::domain::{
+    ids::{Amount, EventId, OrderUid, Timestamp},
+    orderbook::quote::Quote,
+};
 
 /// The most transactions that one line lists, so that they fit into a spreadsheet's cell.
 const MOST_TRANSACTIONS: usize = 400;
@@ -40,12 +43,13 @@ pub struct PartLine {
     pub fill_time: Option<Timestamp>,
     /// The transactions of its fills, oldest first, with spaces between them.
     pub tx_hashes: Option<String>,
+    pub quote: Option<Quote>,
 }
 
 from_columns!(PartLine {
     order_uid part_number status status_reason cause window_start sell_token buy_token sell_symbol buy_symbol
     sell_decimals buy_decimals sell_amount buy_amount executed_sell_amount executed_buy_amount executed_fee executed_fee_token
-    fee fee_symbol fill_time tx_hashes creation_date_is_estimate
+    fee fee_symbol fill_time tx_hashes creation_date_is_estimate quote
 });
 
 /// A page of the generator's parts, in the order of its schedule.
@@ -58,7 +62,7 @@ pub async fn lines(
 ) -> Result<Vec<PartLine>, DbError> {
     let query = "
         select p.*, s.symbol as sell_symbol, s.decimals as sell_decimals, b.symbol as buy_symbol, b.decimals as buy_decimals,
-               fills.*
+               fills.*, (select quote from part q where (q.chain_id, q.order_uid) = (p.chain_id, p.order_uid))
         from (select * from part_order where conditional_order_generator_id = $1 and valid_to >= $2
               and (valid_to, order_uid) > ($2, $3) and ($5::text is null or status = $5) order by valid_to, order_uid limit $4) p
         left join token s on (s.chain_id, s.address) = (p.chain_id, p.sell_token)
@@ -89,6 +93,8 @@ pub struct PartGroup {
     open: u64,
     /// The mean price of its fills over their limit: 1.01 is 1% better.
     price_over_limit: Option<f64>,
+    /// The same for the quotes of its parts that have one, whether they filled or not. Below 1, they missed the limit.
+    quote_over_limit: Option<f64>,
 }
 
 /// The generator's parts in at most `most` groups of nearly equal size.
@@ -97,11 +103,13 @@ pub async fn groups(sql: &impl Sql, id: &EventId, most: u32) -> Result<Vec<PartG
         select min(place) as first, count(*) as parts, min(opens_at) as opens_at, max(valid_to) + 1 as closes_at,
                count(*) filter (where status = 'fulfilled') as filled, count(*) filter (where status = 'expired') as expired,
                count(*) filter (where status = 'cancelled') as cancelled, count(*) filter (where status = 'open') as open,
-               avg(price_over_limit) as price_over_limit
+               avg(price_over_limit) as price_over_limit, avg(quote_over_limit) as quote_over_limit
         from (
             select row_number() over (order by valid_to) as place, coalesce(opens_at, creation_date)::bigint as opens_at, valid_to, status,
                    executed_buy_amount::float8 * sell_amount::float8 / nullif(executed_sell_amount::float8 * buy_amount::float8, 0)
-                       as price_over_limit
+                       as price_over_limit,
+                   case (quote).kind when 'sell' then quoted_amount::float8 / nullif(buy_amount::float8, 0)
+                                     else sell_amount::float8 / nullif(quoted_amount::float8, 0) end as quote_over_limit
             from part where generator_id = $1
         ) parts
         group by (place - 1) * $2 / (select greatest(max(order_count), $2) from generator_state

@@ -17,6 +17,7 @@ mod operator;
 mod orderbook;
 mod promise;
 mod providers;
+mod quotes;
 mod regressions;
 mod reorgs;
 mod simulation;

@@ -72,14 +72,18 @@ pub fn signed_orders(listings: &[Listing]) -> Vec<SignedOrder> {
 
 /// Asks about one batch of orders, and reports the answers.
 pub async fn ask(turn: &Turn, lane: Lane, orders: &[Job]) -> Result<(), RetryReason> {
-    let uids: Vec<_> = orders.iter().map(|order| order.order_uid).collect();
-    let Fetched { rows, signed_orders, unrenderable } = fetch(turn, lane, &uids).await?;
+    ask_by_uid(turn, lane, &Vec::from_iter(orders.iter().map(|order| order.order_uid))).await
+}
+
+/// The same for orders that need have no job.
+pub async fn ask_by_uid(turn: &Turn, lane: Lane, uids: &[OrderUid]) -> Result<(), RetryReason> {
+    let Fetched { rows, signed_orders, unrenderable } = fetch(turn, lane, uids).await?;
     let asked_at = turn.head.timestamp;
     let answer = |uid: OrderUid| match rows.get(&uid) {
         Some(row) => Answer::from_row(row, AnswerSource::ByUids, asked_at),
         None if unrenderable.contains(&uid) => Answer::empty(uid, AnswerSource::Unrenderable, asked_at),
         None => Answer::empty(uid, AnswerSource::ByUids, asked_at),
     };
-    turn.report(lane, Facts { answers: uids.into_iter().map(answer).collect(), signed_orders, ..Facts::default() })
+    turn.report(lane, Facts { answers: uids.iter().copied().map(answer).collect(), signed_orders, ..Facts::default() })
         .await
 }

@@ -2,6 +2,7 @@
 
 mod asking;
 mod cancellation_watcher;
+mod details;
 mod discovery_poller;
 mod flash_loans;
 mod obstacles;
@@ -14,10 +15,11 @@ mod visits;
 mod worker;
 
 pub use cancellation_watcher::CancellationWatcher;
+pub use details::OrderDetailsBackfiller;
 pub use discovery_poller::OrderDiscoveryPoller;
 pub use flash_loans::{FlashLoanOrderBackfiller, FlashLoanOrderEnricher};
 pub use obstacles::{ObstacleProber, ObstacleWatcher};
-pub use orders::{CandidateConfirmer, OrderDetailsBackfiller, OrderStatusTracker};
+pub use orders::{CandidateConfirmer, OrderStatusTracker};
 pub use owner_backfill::OwnerBackfill;
 pub use token_reader::TokenReader;
 pub use turn::BlockHandler;

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{
     asking::{ask, serve_cached},
-    turn::{BlockHandler, Next, SWEEP_SPACING, Turn, all},
+    turn::{BlockHandler, Next, Turn, all},
 };
 use crate::{
     actors::retry::RetryReason,
@@ -67,27 +67,6 @@ impl BlockHandler for OrderStatusTracker {
         let orders = self.0.take(turn, &queues).await?;
         let is_live = orders.iter().any(|order| order.is_fresh(clock::now()));
         self.0.ask_all(turn, orders, is_live, &queues).await
-    }
-}
-
-/// Asks once more about finished orders whose stored answer lacks the fee's token and the app.
-#[derive(Default)]
-pub struct OrderDetailsBackfiller;
-
-impl BlockHandler for OrderDetailsBackfiller {
-    const NAME: &'static str = "OrderDetailsBackfiller";
-    const IDLE_SPACING: Duration = SWEEP_SPACING;
-
-    async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
-        if !turn.view.has_history_of(|_| true) {
-            return Ok(Next::Wait);
-        }
-        let (db, due) = (&turn.context.db, WallTime(0)..=clock::now());
-        let orders = work::due_jobs(db, turn.chain, &[Queue::Details], due, End::Oldest, UIDS_PER_REQUEST).await?;
-        if orders.is_empty() {
-            return Ok(Next::Rest(None));
-        }
-        ask(turn, Lane::Idle, &orders).await.map(|()| Next::Again)
     }
 }
 

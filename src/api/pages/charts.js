@@ -79,27 +79,42 @@ export function timeChart(groups, obstacles, now) {
   ];
 }
 
-/** `limitPrice` is null where each part has a limit of its own. */
+const signed = (fraction) => `${fraction > 0 ? '+' : ''}${percent(fraction)}`;
+
+/** Each fill as a dot, and each quote as a line across its part's window. `limitPrice` is null where each part has a limit of its own. */
 export function priceChart(groups, limitPrice, unit) {
-  const fills = groups.filter(({ priceOverLimit }) => priceOverLimit !== null);
-  if (fills.length === 0) return h('p', { class: 'faint' }, 'Nothing has traded yet.');
-  const { place, labels } = axis(edges(fills));
-  const ratios = fills.map(({ priceOverLimit }) => priceOverLimit);
-  const [low, high] = [Math.min(1, ...ratios), Math.max(1.001, ...ratios)];
-  const y = (ratio) => PLOT.top + (PLOT.height * (high - ratio)) / (high - low);
+  const [fills, quoted] = ['priceOverLimit', 'quoteOverLimit'].map((name) => groups.filter((group) => group[name] !== null));
+  if (fills.length + quoted.length === 0) return h('p', { class: 'faint' }, 'Nothing has traded yet.');
+  const { place, labels } = axis(edges([...fills, ...quoted]));
+  const [prices, quotes] = [fills.map(({ priceOverLimit }) => priceOverLimit), quoted.map(({ quoteOverLimit }) => quoteOverLimit)];
+  const [low, high] = [Math.min(1, ...prices, ...quotes), Math.max(1, ...prices, ...quotes)];
+  const y = (ratio) => PLOT.top + (high === low ? PLOT.height : (PLOT.height * (high - ratio)) / (high - low));
   const label = (ratio) => {
     const price = limitPrice && decimal((limitPrice * ratio).toLocaleString('en-US', { useGrouping: false, maximumSignificantDigits: 15 }));
-    const gain = ratio === 1 ? 'Limit' : `${ratio > 1 ? '+' : ''}${percent(ratio - 1)}`;
+    const gain = ratio === 1 ? 'Limit' : signed(ratio - 1);
     return price ? `${gain}: ${price} ${unit}` : gain;
   };
-  const level = (ratio, name, dy) => [h('line', { x1: 0, x2: '100%', y1: y(ratio), y2: y(ratio), class: name }), h('text', { x: 0, y: y(ratio) + dy }, label(ratio))];
+  const rule = (ratio, name) => h('line', { x1: 0, x2: '100%', y1: y(ratio), y2: y(ratio), class: name });
+  const edge = (ratio, dy) => [ratio !== 1 && rule(ratio, 'grid'), h('text', { x: 0, y: y(ratio) + dy }, label(ratio))];
+  const quote = (group) =>
+    h('rect', { ...across(place(group.opensAt), place(group.closesAt), 0.4), y: y(group.quoteOverLimit) - 1.5, height: 3, class: 'quote' },
+      h('title', {}, `${nameOf(group)}, quoted at posting. ${label(group.quoteOverLimit)}`));
+  // In a group, the quotes and the fills may be those of different parts.
+  const againstQuote = ({ parts, priceOverLimit, quoteOverLimit }) =>
+    (parts === 1 && quoteOverLimit ? `, which is ${signed(priceOverLimit / quoteOverLimit - 1)} against its quote` : '');
   const dot = (group) =>
     h('circle', { cx: `${place((group.opensAt + group.closesAt) / 2)}%`, cy: y(group.priceOverLimit), r: fills.length > MOST_FOR_GAPS ? 2.5 : 4.5, class: 'fill good' },
-      h('title', {}, `${nameOf(group)}. ${label(group.priceOverLimit)}`));
-  const told = `Prices of fills, from ${label(Math.min(...ratios))} to ${label(Math.max(...ratios))}`;
+      h('title', {}, `${nameOf(group)}. ${label(group.priceOverLimit)}${againstQuote(group)}`));
+  const range = (name, ratios) => ratios.length > 0 && `${name}, from ${label(Math.min(...ratios))} to ${label(Math.max(...ratios))}`;
+  const told = [range('Prices of fills', prices), range('Quotes', quotes)].filter(Boolean).join('. ');
   return [
-    h('svg', { class: 'chart', height: PLOT.top + PLOT.height + 22, role: 'img', 'aria-label': told }, level(high, 'grid', -10), level(1, 'limit', 17), fills.map(dot)),
+    h('svg', { class: 'chart', height: PLOT.top + PLOT.height + 22, role: 'img', 'aria-label': told },
+      high > low && edge(high, -10), edge(low, 17), rule(1, 'limit'), quoted.map(quote), fills.map(dot)),
     labels,
-    areGrouped(groups) && h('p', { class: 'faint' }, 'Each dot is the mean of several parts.'),
+    h('p', { class: 'faint' },
+      fills.length > 0 ? 'Dots are fills. ' : 'Nothing has traded yet. ',
+      quoted.length > 0 && 'Bars are the market when each part was posted. ',
+      'The dashed line is the limit. ',
+      areGrouped(groups) && 'Each mark is the mean of several parts.'),
   ];
 }

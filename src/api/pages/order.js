@@ -16,7 +16,7 @@ const ORDER = `query ($chain: Float!, $id: String!, $status: String, $offset: In
   summary {
     sellToken { address symbol decimals } buyToken { address symbol decimals }
     totalParts remainingParts currentPart startsAt endsAt sellAmount minBuyAmount
-    limitPrice averagePrice surplus fees { token amount } partsWithUnknownFee appCode
+    limitPrice averagePrice quotedParts quotedPrice surplus fees { token amount } partsWithUnknownFee appCode
   }
   open: obstacles(where: { untilBlock: null }, limit: 10) { items { kind advice } }
   obstacles(orderBy: "sinceBlock", orderDirection: "desc", limit: 200) { items { kind sinceTimestamp sinceIsEstimate untilTimestamp } }
@@ -82,6 +82,7 @@ function details({ chainId, eventId, orderType, owner, resolvedOwner, hash, txHa
     ['Strike: it sells at or below', strike && `${figure(strike, STRIKE_SCALE)} ${unit}`],
     ['Limit: the worst price it accepts', price(limitPrice)],
     ['Average price', price(averagePrice)],
+    [`Quoted price of ${counted(rest.quotedParts, 'filled part')}`, price(rest.quotedPrice)],
     ['Surplus', averagePrice && amount(surplus, decodedParams?.isSellOrder === false ? sellToken : buyToken)],
     ['Fees', feesText(fees.map((fee) => amount(fee.amount, token(chainId, fee.token))), rest.partsWithUnknownFee)],
     ['Starts', time(rest.startsAt)],

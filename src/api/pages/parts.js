@@ -9,7 +9,7 @@ const UID_LENGTH = 114;
 
 export const PARTS = `partOrders(where: { status: $status }, orderBy: "sortKey", limit: ${PARTS_PAGE}, offset: $offset) { totalCount items {
   chainId orderUid partNumber status statusReason cause windowStart creationDateIsEstimate sellToken buyToken sellAmount buyAmount
-  executedSellAmount executedBuyAmount executedFee
+  executedSellAmount executedBuyAmount executedFee quotedAmount
   trades(limit: 3) { items { txHash } }
 } }`;
 const SETTLED_BY = 'query ($id: String!, $hash: String!) { trades(where: { conditionalOrderGeneratorId: $id, txHash: $hash }, limit: 100) { items { orderUid } } }';
@@ -43,20 +43,21 @@ export function currentOffset({ endedAt, summary }) {
 const isOnOrderbook = ({ status, statusReason, executedFee, trades }) =>
   executedFee !== null || trades.items.length > 0 || status === 'open' || ['posted_not_filled', 'cancelled_on_orderbook'].includes(statusReason);
 
-function row(part, place, token) {
+function row(part, place, token, isBuyOrder) {
   const { chainId, orderUid, status, trades } = part;
   const [sold, bought] = [token(chainId, part.sellToken), token(chainId, part.buyToken)];
   const hasTraded = Number(part.executedSellAmount) > 0;
   const why = whyUnfilled(part);
   const planned = (text) => h('span', { class: 'faint' }, text);
+  const quote = (unit) => part.quotedAmount !== null && h('div', { class: 'faint' }, `Quoted: ${amount(part.quotedAmount, unit)}`);
   return [
     orderUid,
     count(part.partNumber ?? place),
     [pill(PART_STATUSES[status]), why && h('div', { class: 'faint' }, why)],
     // A part without a schedule opens at its creationDate.
     [part.partNumber === null && part.creationDateIsEstimate && 'Estimated: ', time(part.windowStart)],
-    hasTraded ? amount(part.executedSellAmount, sold) : planned(amountOutOf(0, part.sellAmount, sold)),
-    hasTraded ? amount(part.executedBuyAmount, bought) : planned(amountOutOf(0, part.buyAmount, bought)),
+    [hasTraded ? amount(part.executedSellAmount, sold) : planned(amountOutOf(0, part.sellAmount, sold)), isBuyOrder && quote(sold)],
+    [hasTraded ? amount(part.executedBuyAmount, bought) : planned(amountOutOf(0, part.buyAmount, bought)), !isBuyOrder && quote(bought)],
     [copyable(orderUid), isOnOrderbook(part) && outLink(onCowExplorer(chainId, `orders/${orderUid}`), 'CoW'),
       trades.items.map(({ txHash }) => outLink(onChainExplorer(chainId, `tx/${txHash}`), 'Trade'))],
   ];
@@ -78,7 +79,7 @@ export function partsTable(order, { offset, status, marked }, token) {
     pagerAt('above'),
     items.length === 0
       ? h('p', { key: 'empty' }, totalCount ? 'This page lies past the last part.' : status ? 'No part has this status.' : 'It has no parts so far.')
-      : table(['Part', 'Status', 'Opens', 'Sold', 'Bought', 'Order'], items.map((part, index) => row(part, offset + index + 1, token)), marked),
+      : table(['Part', 'Status', 'Opens', 'Sold', 'Bought', 'Order'], items.map((part, index) => row(part, offset + index + 1, token, order.decodedParams?.isSellOrder === false)), marked),
     pagerAt('below'),
   ];
 }

@@ -20,6 +20,7 @@ use crate::{
     domain::{
         decimal::{Price, with_point},
         ids::{Amount, EventId, Timestamp},
+        part::order::{OrderKind, Terms},
     },
     store::parts::{self, PartLine},
 };
@@ -28,7 +29,8 @@ const SLICE: usize = 2_000;
 /// Amounts in whole tokens are empty where a token does not give its decimals. Those in units are always there.
 const HEADER: &str = "part,status,status_reason,cause,window_start,valid_to,sell_symbol,buy_symbol,sell_amount,min_buy_amount,\
     executed_sell_amount,executed_buy_amount,price,sell_token,buy_token,sell_units,min_buy_units,executed_sell_units,\
-    executed_buy_units,executed_fee_units,executed_fee_token,order_uid,fill_time,tx_hash,fee,fee_symbol,window_start_is_estimate\r\n";
+    executed_buy_units,executed_fee_units,executed_fee_token,order_uid,fill_time,tx_hash,fee,fee_symbol,window_start_is_estimate,\
+    quoted_amount,quoted_symbol,quoted_units,quoted_price\r\n";
 const NAME_FIELDS: &str = "orderType hash summary { sellToken { symbol } buyToken { symbol } }";
 
 /// Give a generator's parts as CSV
@@ -84,11 +86,23 @@ fn write(out: &mut Vec<u8>, line: PartLine) {
         |time: Timestamp| Some(humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(time.0)).to_string());
     let units = |amount: Option<Amount>| amount.map(|amount| amount.to_string());
     let whole = |amount, decimals: Option<u32>| Some(with_point(&units(amount)?, decimals?.into()));
-    let price = || {
-        let price = Price::new(U512::from(line.executed_buy_amount?.0), U512::from(line.executed_sell_amount?.0))?;
+    let price = |exchange: Option<(Amount, Amount)>| {
+        let price = exchange.and_then(|(sold, bought)| Price::new(U512::from(bought.0), U512::from(sold.0)))?;
         Some(price.in_whole_tokens(line.sell_decimals?.try_into().ok()?, line.buy_decimals?.try_into().ok()?))
     };
-    let price = price();
+    let terms = Terms {
+        sell_amount: line.sell_amount.unwrap_or_default(),
+        buy_amount: line.buy_amount.unwrap_or_default(),
+        ..Terms::default()
+    };
+    let quoted = line.quote.and_then(|quote| quote.amount_for(&terms));
+    let (quoted_symbol, quoted_decimals) = match line.quote.map(|quote| quote.kind) {
+        Some(OrderKind::Sell) => (line.buy_symbol.clone(), line.buy_decimals),
+        Some(OrderKind::Buy) => (line.sell_symbol.clone(), line.sell_decimals),
+        None => (None, None),
+    };
+    let quoted_price = price(line.quote.and_then(|quote| quote.exchange_for(&terms)));
+    let price = price(line.executed_sell_amount.zip(line.executed_buy_amount));
     let cells = [
         line.part_number.map(|number| number.to_string()),
         Some(line.status),
@@ -117,6 +131,10 @@ fn write(out: &mut Vec<u8>, line: PartLine) {
         line.fee,
         line.fee_symbol,
         Some((line.part_number.is_none() && line.creation_date_is_estimate).to_string()),
+        whole(quoted, quoted_decimals),
+        quoted_symbol,
+        units(quoted),
+        quoted_price,
     ];
     csv::write_line(out, cells.iter().map(|cell| cell.as_deref().unwrap_or_default()));
 }

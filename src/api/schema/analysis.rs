@@ -46,6 +46,16 @@ pub fn fill() -> Table {
         optional("blockTimestamp", BigInt, "`time` in Unix seconds."),
         optional("windowStart", BigInt, "When the order could first trade."),
         required("validTo", Int, "The last second in which it could."),
+        optional(
+            "quotedPrice",
+            BigInt,
+            "The price that the orderbook's quote at posting promised, after the network fee.",
+        ),
+        optional(
+            "versusQuoteBps",
+            BigInt,
+            "How much better than that quote it did, in basis points. Negative if worse.",
+        ),
     ];
     view("fill", "Each fill of a programmatic order or a flash loan, as a statement lists it.", columns)
 }
@@ -75,6 +85,9 @@ pub fn order_summary() -> Table {
         optional("surplus", BigInt, "Its gain over the limit: buy tokens, or for a buy order sell tokens saved."),
         optional("fees", Json, "One `{ token, amount }` for each token."),
         optional("partsWithUnknownFee", Int, "The parts that have traded and whose fee is missing from `fees`."),
+        optional("quotedParts", Int, "The filled parts that have a quote."),
+        optional("quotedPrice", BigInt, "The price that their quotes promised together, after the network fee."),
+        optional("versusQuoteBps", BigInt, "How much better than their quotes they did, in basis points."),
     ];
     view("order_summary", "Each generator with its summary.", columns)
 }

@@ -36,6 +36,11 @@ pub static EVENT_DETAILS: DataObject = DataObject {
             optional("validTo", Int, "The last second in which the part can trade. It may pass 2³¹."),
             optional("sellAmount", BigInt, "What a trade sold. For other events, what the part is to sell."),
             optional("buyAmount", BigInt, "What a trade bought. For other events, what the part is to buy."),
+            optional(
+                "quotedAmount",
+                BigInt,
+                "What the orderbook's quote promised for the whole part, if we had it by then.",
+            ),
             optional("feeAmount", BigInt, "The fee that the order was signed with, which is 0 for today's orders."),
             optional(
                 "executedFee",

@@ -44,7 +44,11 @@ static SCHEDULE_STATUS: Enumeration = Enumeration {
 };
 
 pub fn cause() -> Column {
-    optional("cause", Enum(&CAUSE), "If it expired, the kind of obstacle that lasted longest in its window.")
+    optional(
+        "cause",
+        Enum(&CAUSE),
+        "If it expired, the kind of obstacle that lasted longest in its window, or else how its quote missed its limit.",
+    )
 }
 
 fn generator(doc: &'static str) -> Relation {

@@ -78,6 +78,14 @@ fn executed() -> [Column; 4] {
     ]
 }
 
+fn quoted_amount() -> Column {
+    optional(
+        "quotedAmount",
+        BigInt,
+        "What the orderbook's quote at posting promised after the network fee: buy tokens for a sell order, and sell tokens for a buy order. Null without a quote.",
+    )
+}
+
 fn status_reason() -> Column {
     optional("statusReason", Enum(&STATUS_REASON), "Why it ended as it did. Null until it has.")
 }
@@ -98,6 +106,7 @@ pub fn discrete_order() -> Table {
         required("updatedAtBlock", BigInt, "A cursor that rises when the order changes. It never falls."),
         status_reason(),
         cause(),
+        quoted_amount(),
     ]);
     Table {
         sql: "discrete_order",
@@ -134,6 +143,7 @@ pub fn part_order() -> Table {
         status_reason(),
         required("sortKey", Text, "Sorts a generator's parts in the order of its schedule."),
         cause(),
+        quoted_amount(),
         stamp(),
     ]);
     Table {

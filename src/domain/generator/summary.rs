@@ -30,6 +30,9 @@ pub struct Figures {
     pub filled_fraction: Option<f64>,
     pub limit_price: Option<Price>,
     pub average_price: Option<Price>,
+    pub quoted_parts: u64,
+    pub quoted_price: Option<Price>,
+    pub versus_quote_bps: Option<f64>,
     pub surplus: Option<String>,
     pub fees: Vec<Fee>,
     /// Parts that have traded and whose fee is missing from `fees`, in whole or in part.
@@ -84,6 +87,7 @@ impl Figures {
         let (to_sell, to_buy) = (together(goal.sell_amount), together(goal.buy_amount));
         // Show a sum only if the token is fixed, since it could otherwise mix several tokens.
         let (sold, bought) = (goal.sell_token.map(|_| tally.sold), goal.buy_token.map(|_| tally.bought));
+        let quoted = goal.sell_token.and(goal.buy_token).map(|_| tally.quoted);
         let fixed = if goal.kind == Some(OrderKind::Buy) { bought.zip(to_buy) } else { sold.zip(to_sell) };
         let text = |amount: Option<U512>| amount.map(|amount| amount.to_string());
         let start = goal.starts_at.unwrap_or(state.block_timestamp);
@@ -103,6 +107,9 @@ impl Figures {
             filled_fraction: fixed.filter(|(_, all)| !all.is_zero()).map(|(done, all)| fraction(done, all)),
             limit_price: to_buy.zip(to_sell).and_then(|(to_buy, to_sell)| Price::new(to_buy, to_sell)),
             average_price: bought.zip(sold).and_then(|(bought, sold)| Price::new(bought, sold)),
+            quoted_parts: tally.quoted.quoted_count,
+            quoted_price: quoted.and_then(|quoted| Price::new(quoted.promised_bought, quoted.promised_sold)),
+            versus_quote_bps: quoted.and_then(|quoted| quoted.gain_in_bps()),
             surplus: surplus(&goal, tally.sold, tally.bought),
             fees: fees(state, &goal),
             parts_with_unknown_fee: tally.unknown_fee_count,

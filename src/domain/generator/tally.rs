@@ -23,6 +23,47 @@ pub struct Tally {
     pub fees: U512,
     /// Sorted by token, and without zero amounts.
     pub fees_by_token: Vec<FeeTotal>,
+    pub quoted: QuotedFills,
+}
+
+/// Sums over the filled parts that have a quote.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct QuotedFills {
+    pub quoted_count: u64,
+    /// What their quotes said that they would sell.
+    pub promised_sold: U512,
+    pub promised_bought: U512,
+    /// What they did sell.
+    pub delivered_sold: U512,
+    pub delivered_bought: U512,
+}
+
+impl QuotedFills {
+    fn of(part: &Part) -> Option<Self> {
+        let quote = part.facts.quote.filter(|_| part.state.status == Some(OrderStatus::Fulfilled))?;
+        let (sold, bought) = quote.exchange_for(&part.terms)?;
+        Some(Self {
+            quoted_count: 1,
+            promised_sold: U512::from(sold.0),
+            promised_bought: U512::from(bought.0),
+            delivered_sold: U512::from(part.state.executed_sell_amount?.0),
+            delivered_bought: U512::from(part.state.executed_buy_amount?.0),
+        })
+    }
+
+    /// How much better than their quotes they did, in hundredths of a percent, to two decimals.
+    ///
+    /// A sell order sells what was promised and a buy order buys it, so one of the two gains is always zero.
+    pub fn gain_in_bps(&self) -> Option<f64> {
+        let excess = |delivered: U512, promised: U512| {
+            let share = f64::from(delivered.abs_diff(promised)) / f64::from(promised);
+            (!promised.is_zero()).then_some(if delivered < promised { -share } else { share })
+        };
+        let gain =
+            excess(self.delivered_bought, self.promised_bought)? - excess(self.delivered_sold, self.promised_sold)?;
+        // Adding zero turns a negative zero into a plain one.
+        Some((gain * 1e6).round() / 100.0 + 0.0)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,6 +93,7 @@ impl Tally {
             fees_by_token: Vec::from_iter(
                 (!fees.is_zero()).then_some(FeeTotal { token: part.fee_token, amount: fees }),
             ),
+            quoted: QuotedFills::of(part).unwrap_or_default(),
         }
     }
 
@@ -91,6 +133,13 @@ impl Tally {
             bought: sum(self.bought, other.bought),
             fees: sum(self.fees, other.fees),
             fees_by_token,
+            quoted: QuotedFills {
+                quoted_count: count(self.quoted.quoted_count, other.quoted.quoted_count),
+                promised_sold: sum(self.quoted.promised_sold, other.quoted.promised_sold),
+                promised_bought: sum(self.quoted.promised_bought, other.quoted.promised_bought),
+                delivered_sold: sum(self.quoted.delivered_sold, other.quoted.delivered_sold),
+                delivered_bought: sum(self.quoted.delivered_bought, other.quoted.delivered_bought),
+            },
         };
     }
 }

@@ -7,7 +7,7 @@ use super::{
 use crate::domain::{
     generator::Generator,
     ids::EventId,
-    part::{Origin, Part, PartFacts, cause::Cause},
+    part::{Origin, Part, PartFacts},
 };
 
 /// Deletes the next slice: generators with their parts first, and then the other facts. Obstacles and events stay.
@@ -38,7 +38,7 @@ pub async fn wipe<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Err
 }
 
 fn kept_part(part: &Part) -> Option<KeptPart> {
-    let cause = part.cause.filter(|cause| *cause != Cause::Unobserved).or(part.facts.kept_cause);
+    let cause = part.cause.filter(|cause| cause.was_observed()).or(part.facts.kept_cause);
     let only_a_poll_saw_it = part.facts.origin == Origin::Poll;
     (cause.is_some() || only_a_poll_saw_it).then(|| KeptPart {
         terms: part.terms,

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::{
     diagnosis::{Diagnosis, GeneratorToCheck},
+    market,
     obstacle::{Findings, Observation, ObstacleKind},
     posting::{self, Mended, Posting},
 };
@@ -66,11 +67,12 @@ impl CheckHistory {
             run.is_none() && !timing.follows_closely(subject.block_number, subject.block_timestamp, head);
         let is_unchecked = self.count_failures(subject, &diagnosis);
         let ask_about = self.check_posting(subject, &mut diagnosis, timing.posting_grace);
-        let findings = diagnosis.findings;
+        let mut findings = diagnosis.findings;
         self.awaits_orderbook = ask_about.is_some() && !findings.0.contains_key(&ObstacleKind::NotPosted);
 
         // One obstacle is enough to explain why an order did not trade, even if another kind could not be judged.
         let is_conclusive = findings.any_holds() || findings.judges_all_but(None) && !diagnosis.is_uncertain;
+        market::judge(&mut findings, &subject.parts, head.timestamp);
         let (mut watched_since, mut is_unwritten) = (None, false);
         if is_conclusive {
             let since = run.map_or(head, |(since, _)| since);
@@ -141,7 +143,7 @@ impl CheckHistory {
         let stored = subject.mended;
         let at_first = if diagnosis.by_the_clock { stored } else { Mended { any_at: now, ..stored } };
         let mended = self.mended.get_or_insert(at_first);
-        let open = subject.open_obstacles.iter().map(|open| open.kind).filter(|kind| *kind != ObstacleKind::NotPosted);
+        let open = subject.open_obstacles.iter().map(|open| open.kind).filter(|kind| kind.is_the_owners());
         for kind in open.chain(findings.holding()) {
             mended.any_at = now;
             if kind.is_lack_of_funds() {

@@ -4,5 +4,6 @@ pub mod check_history;
 pub mod diagnosis;
 pub mod flaw;
 pub mod funding;
+pub mod market;
 pub mod obstacle;
 pub mod posting;

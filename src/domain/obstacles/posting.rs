@@ -15,7 +15,7 @@ const OLDEST_RESPONSE: Duration = Duration::from_secs(180);
 /// When a generator's other obstacles ended. Both are 0 if it is not known to have had any.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Mended {
-    /// The end of the last obstacle of any kind but `not_posted`.
+    /// The end of the owner's last obstacle of any kind.
     pub any_at: Timestamp,
     /// The end of the last lack of balance or allowance.
     pub funds_at: Timestamp,

@@ -3,6 +3,7 @@
 use alloy::primitives::{Address, B256};
 use serde::{Deserialize, Serialize};
 
+use super::quote::QuoteAnswer;
 use crate::domain::{
     ids::{Amount, OrderUid, Timestamp, WallTime},
     part::order::{OrderKind, Terms},
@@ -86,6 +87,7 @@ pub struct Listing {
     /// The sell token and the buy token.
     pub tokens: Option<[Address; 2]>,
     pub details: Details,
+    pub quote: QuoteAnswer,
 }
 
 impl Listing {

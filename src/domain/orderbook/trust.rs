@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use super::listing::{Details, Intent, Listing, OrderStatus, Progress};
+use super::{
+    listing::{Details, Intent, Listing, OrderStatus, Progress},
+    quote::QuoteAnswer,
+};
 use crate::domain::ids::{OrderUid, Timestamp, WallTime};
 
 const CACHE_VERSION: u32 = 1;
@@ -26,6 +29,7 @@ pub struct Cached {
     pub progress: Progress,
     pub intent: Option<Intent>,
     pub details: Option<Details>,
+    pub quote: QuoteAnswer,
     pub fetched_at: WallTime,
     pub terminal_since: Option<WallTime>,
     pub version: u32,
@@ -41,6 +45,7 @@ impl Cached {
             progress,
             intent: None,
             details: None,
+            quote: QuoteAnswer::Unknown,
             fetched_at,
             terminal_since,
             version: if lacks_fee { 0 } else { 1 },
@@ -51,10 +56,12 @@ impl Cached {
     /// as it was, so it does not replace one that was requested later.
     pub fn fetched(listing: &Listing, before: Option<&Self>, asked_at: WallTime, now: WallTime) -> Self {
         let status = listing.progress.status;
+        let quote = listing.quote.or(before.map(|before| before.quote).unwrap_or_default());
         if let Some(before) = before.filter(|before| before.fetched_at <= now)
             && !listing.progress.supersedes(asked_at, &before.progress, before.fetched_at)
         {
-            return Self { intent: Some(listing.intent), details: before.details.or(Some(listing.details)), ..*before };
+            let details = before.details.or(Some(listing.details));
+            return Self { intent: Some(listing.intent), details, quote, ..*before };
         }
         let unchanged = before.filter(|before| before.progress.status == status);
         Self {
@@ -62,6 +69,7 @@ impl Cached {
             progress: listing.progress,
             intent: Some(listing.intent),
             details: Some(listing.details),
+            quote,
             fetched_at: asked_at,
             terminal_since: status.is_terminal().then(|| unchanged.and_then(|row| row.terminal_since).unwrap_or(now)),
             version: CACHE_VERSION,
@@ -119,6 +127,7 @@ mod tests {
         let listing = Listing {
             tokens: None,
             details: Details::default(),
+            quote: QuoteAnswer::Absent,
             uid: OrderUid::new(B256::ZERO, Address::ZERO, VALID_TO),
             progress: Progress { status, executed_sell_amount: None, executed_buy_amount: None, executed_fee: None },
             intent: Intent { kind: OrderKind::Sell, receiver: None, sell_amount: zero, buy_amount: zero },

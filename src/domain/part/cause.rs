@@ -100,7 +100,7 @@ pub fn window_of(part: &Part, head_time: Timestamp) -> Range<Timestamp> {
 /// Old obstacles and spans are eventually dropped, so a cause is not computed again once its window has closed on the
 /// chain. The exceptions are a reorg that moves the closing, and a part that turns out to have been posted.
 pub fn stands(part: &Part, stored: &Part) -> bool {
-    stored.cause.is_some_and(|cause| cause != Cause::Unobserved)
+    stored.cause.is_some_and(Cause::was_observed)
         && stored.facts.closed_block.is_some()
         && stored.facts.closed_block == part.facts.closed_block
         && stored.is_posted() == part.is_posted()
@@ -122,6 +122,10 @@ impl Cause {
         let was_seen = |obstacle: &&&Obstacle| obstacle.last_seen_at.is_none_or(|time| time >= window.start);
         let total = |kind| obstacles.iter().filter(was_seen).filter(|it| it.kind == kind).map(lasted).sum::<u64>();
         let mut ranked = Vec::from_iter(ObstacleKind::ALL.iter().map(|kind| (total(*kind), *kind)));
+        // The owner's obstacles outrank the market, however briefly they held.
+        if ranked.iter().any(|(seconds, kind)| *seconds > 0 && kind.is_the_owners()) {
+            ranked.retain(|(_, kind)| !kind.is_the_markets());
+        }
         ranked.sort_by_key(|(seconds, _)| std::cmp::Reverse(*seconds));
         let ((longest, kind), (second_longest, _)) = (ranked[0], ranked[1]);
 
@@ -135,6 +139,24 @@ impl Cause {
             Self::Obstacle(kind)
         } else {
             Self::Unobserved
+        }
+    }
+
+    /// False for a cause that a later look at the window may improve on, and that can be worked out again without one.
+    pub fn was_observed(self) -> bool {
+        match self {
+            Self::NoObstacle => true,
+            Self::Unobserved => false,
+            Self::Obstacle(kind) => !kind.is_the_markets(),
+        }
+    }
+
+    /// Where no obstacle is known, a quote that missed the part's limit is the cause. That needs no watching, so it
+    /// explains parts from history too.
+    pub fn or_the_market(self, part: &Part) -> Self {
+        match self {
+            Self::Obstacle(_) => self,
+            Self::NoObstacle | Self::Unobserved => part.shortfall().map_or(self, |it| Self::Obstacle(it.kind)),
         }
     }
 
@@ -185,6 +207,12 @@ mod tests {
         assert_eq!(cause(&[(0, 900)], &held), Cause::Obstacle(Condition));
         assert_eq!(cause(&[(0, 900)], &[(Allowance, 0, 900), (Balance, 50, 900)]), Cause::Obstacle(Balance));
         assert_eq!(cause(&[(0, 900)], &[(Balance, 0, 100)]), Cause::NoObstacle);
+    }
+
+    #[test]
+    fn the_market_yields_to_the_owners_obstacles_and_to_no_others() {
+        assert_eq!(cause(&[(0, 900)], &[(Balance, 0, 110), (Price, 110, 200)]), Cause::Obstacle(Balance));
+        assert_eq!(cause(&[(0, 900)], &[(NotPosted, 0, 110), (Price, 110, 200)]), Cause::Obstacle(Price));
     }
 
     #[test]

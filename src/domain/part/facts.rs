@@ -7,7 +7,10 @@ use crate::domain::{
     chain::blocks::Block,
     facts::{Answer, AnswerSource, Invalidation, Trade},
     ids::{Amount, BlockNumber, Timestamp, WallTime},
-    orderbook::listing::{OrderStatus, Progress},
+    orderbook::{
+        listing::{OrderStatus, Progress},
+        quote::{Quote, QuoteAnswer, Shortfall},
+    },
 };
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,6 +30,9 @@ pub struct PartFacts {
     pub trusted: bool,
     /// Whether that response is a cached one without [`crate::domain::orderbook::listing::Details`].
     pub lacks_details: bool,
+    pub quote: Option<Quote>,
+    /// Whether the orderbook has given the quote, said that there is none, or no longer has the order.
+    pub quote_is_known: bool,
     /// The chain's time at the latest request to the orderbook that was answered.
     pub asked_at: Option<Timestamp>,
     /// Whether the response to that request lacked the order.
@@ -121,6 +127,11 @@ impl PartFacts {
 }
 
 impl Part {
+    /// How its quote missed its limit, if it has a quote that did.
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        self.facts.quote?.shortfall(&self.terms)
+    }
+
     /// Applies an orderbook response. Responses can arrive out of order, and the one that was requested last wins.
     pub fn apply_response(&mut self, answer: &Answer, now: WallTime) {
         self.fee_token = answer.details.and_then(|details| details.fee_token).or(self.fee_token);
@@ -128,6 +139,9 @@ impl Part {
         facts.lacks_details = (facts.lacks_details || facts.book.is_none() && answer.progress.is_some())
             && answer.details.is_none()
             && answer.route != AnswerSource::ByUids;
+        facts.quote = answer.quote.given().or(facts.quote);
+        facts.quote_is_known |=
+            answer.quote != QuoteAnswer::Unknown || answer.route == AnswerSource::ByUids && facts.book.is_some();
         // A time in the future was written under a wrong clock, and must not outrank what is fetched now.
         let fetched_at = facts.book_fetched_at.filter(|time| *time <= now.next());
         if let Some(progress) = answer.progress

@@ -14,7 +14,7 @@ pub use status::{OrderState, StatusReason};
 
 use super::{
     generator::authorisation::UnauthorisedPeriod,
-    ids::{BlockNumber, EventId, OrderUid, Timestamp},
+    ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
     orderbook::listing::OrderStatus,
     scheduling::jobs::Job,
 };
@@ -38,6 +38,8 @@ pub struct Part {
     /// `None` for a scheduled part, which has its generator's token.
     pub buy_token: Option<Address>,
     pub fee_token: Option<Address>,
+    /// What the orderbook's quote promised for it. See [`super::orderbook::quote::Quote::amount_for`].
+    pub quoted_amount: Option<Amount>,
     pub state: OrderState,
     /// Why the part did not trade. Set only while it is expired.
     pub cause: Option<Cause>,
@@ -87,6 +89,7 @@ pub fn derive(mut part: Part, parent: Parent, clock: &Clock) -> Part {
     let closed_block = part.facts.closed_block.or(trades_are_known.then_some(clock.head));
     part.facts.closed_block = closed_block.filter(|_| part.closes_at(parent) <= clock.head_time && !part.is_filled());
     part.number = parent.number;
+    part.quoted_amount = part.facts.quote.and_then(|quote| quote.amount_for(&part.terms));
     part.state = OrderState::of(&part, parent);
     part.promoted_at = part.state.status.map(|_| part.promoted_at.unwrap_or(clock.head_time));
     part

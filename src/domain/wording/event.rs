@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{
-    format::{Pair, amount, count, symbol},
+    format::{Pair, amount, count, outside_text, symbol},
     reasons::{Hindrance, obstacle_name, why_all_unfilled, why_unfilled},
 };
 use crate::domain::{generator::lifecycle::LifecycleState, ids::Amount, ledger::ChangeKind};
@@ -37,6 +37,10 @@ pub fn event_text(kind: ChangeKind, data: &Value, pair: &Pair) -> String {
         ChangeKind::PartPosted => format!("{part} was posted."),
         ChangeKind::PartTraded => format!("{part} {}.", traded(data, pair)),
         ChangeKind::FlashLoanTraded => format!("A flash-loan order {}.", traded(data, pair)),
+        // Only a cause of the market has a detail, which says by how much.
+        ChangeKind::PartExpired if let Some(detail) = field::<String>(data, "detail") => {
+            format!("{part} expired: {}.", outside_text(&detail))
+        }
         ChangeKind::PartExpired => format!("{part} expired. {}", why()).trim_end().into(),
         ChangeKind::PartCancelled => format!("{part} was cancelled. {}", why()).trim_end().into(),
         ChangeKind::ObstacleOpened => obstacle_opened(data, pair),

@@ -55,6 +55,8 @@ pub struct Progress {
     pub ends_at: Option<Timestamp>,
     pub limit_price: Option<f64>,
     pub average_price: Option<f64>,
+    pub quoted_parts: u64,
+    pub versus_quote_bps: Option<f64>,
     /// What it has traded, for each direction in which it has. Most types have only one.
     pub exchanges: Vec<Exchange>,
     /// True if it has traded in too many directions to list them all.
@@ -150,16 +152,29 @@ fn so_far(progress: &Progress) -> String {
     }
     let exchanges = Vec::from_iter(progress.exchanges.iter().map(describe_exchange)).join(", and ");
     let more = if progress.has_more_exchanges { ", among other pairs" } else { "" };
-    format!("{done}: {exchanges}{more}{}.", against_limit(progress).unwrap_or_default())
+    // The quote comes first: a usual limit lies 10% below the market, so any ordinary fill beats it by about that.
+    let comparisons = Vec::from_iter([against_quote(progress), against_limit(progress)].into_iter().flatten());
+    let comma = if comparisons.is_empty() { "" } else { ", " };
+    format!("{done}: {exchanges}{more}{comma}{}.", comparisons.join(" and "))
+}
+
+fn against_quote(progress: &Progress) -> Option<String> {
+    let gain = progress.versus_quote_bps? / 10_000.0;
+    let comparison = if gain == 0.0 { "as quoted".into() } else { format!("{} than quoted", better_or_worse(gain)) };
+    Some(if progress.quoted_parts < progress.filled_parts {
+        format!("{comparison} (for the {} with a quote)", counted(progress.quoted_parts, "part"))
+    } else {
+        comparison
+    })
+}
+
+fn better_or_worse(gain: f64) -> String {
+    format!("{} {}", percent(gain.abs()), if gain > 0.0 { "better" } else { "worse" })
 }
 
 fn against_limit(progress: &Progress) -> Option<String> {
     let gain = progress.average_price? / progress.limit_price.filter(|limit| *limit > 0.0)? - 1.0;
-    Some(if gain.abs() < 1e-9 {
-        ", at the limit".into()
-    } else {
-        format!(", {} {} than the limit", percent(gain.abs()), if gain > 0.0 { "better" } else { "worse" })
-    })
+    Some(if gain.abs() < 1e-9 { "at the limit".into() } else { format!("{} than the limit", better_or_worse(gain)) })
 }
 
 fn outlook(order: &OrderFacts, progress: &Progress, now: Timestamp) -> String {

@@ -13,7 +13,7 @@ use crate::domain::{
         ending::End,
         input::{Decoding, Rules},
         summary::Figures,
-        tally::{FeeTotal, Tally},
+        tally::{FeeTotal, QuotedFills, Tally},
         terms::OrderTerms,
         traces::{LastEvent, LastEvents, OrderTrace, TwinOrders},
     },
@@ -26,7 +26,10 @@ use crate::domain::{
         funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
         obstacle::{Obstacle, Particulars},
     },
-    orderbook::listing::{Intent, Progress},
+    orderbook::{
+        listing::{Intent, Progress},
+        quote::Quote,
+    },
     part::{
         OrderState, Part, PartFacts, Traded,
         cause::WatchedSpan,
@@ -87,9 +90,11 @@ record!(DerivedSchedule { polled needs_history plan_limit wanted_parts start cad
 record!(Revisit { from_valid_to after_uid to_valid_to });
 record!(OrderTerms { sell_token buy_token kind sell_amount buy_amount count starts_at ends_at cadence });
 record!(FeeTotal { token amount });
+record!(QuotedFills { quoted_count promised_sold promised_bought delivered_sold delivered_bought });
 record!(Tally {
     order_count settled_count fulfilled_count expired_count cancelled_count unasked_count unknown_fee_count
     awaited_trade_count sold bought fees fees_by_token
+    ..quoted: QuotedFills,
 });
 record!(FinalRefusal { reason block_number block_timestamp was_watched });
 record!(LastEvent { block_number block_timestamp valid_to });
@@ -181,13 +186,14 @@ record!(Terms { order_uid sell_amount buy_amount fee_amount kind });
 record!(Traded { sold bought fee });
 record!(Progress { status executed_sell_amount executed_buy_amount executed_fee });
 record!(OrderState { status status_reason executed_sell_amount executed_buy_amount executed_fee });
+record!(Quote { kind sell_amount buy_amount fee_amount });
 record!(PartFacts {
     origin found_block traded traded_in invalidated_in book book_fetched_at trusted lacks_details asked_at missing searched_at
-    closed_block kept_cause
+    closed_block kept_cause quote quote_is_known
 });
 to_columns!(Part {
     generator_id opens_at creation_date creation_date_is_estimate number sell_token buy_token fee_token cause promoted_at
-    updated_at_block revision
+    quoted_amount updated_at_block revision
     ..terms: Terms,
     ..state: OrderState,
     ..facts: PartFacts,
@@ -196,7 +202,7 @@ to_columns!(Part {
 });
 from_columns!(Part {
     generator_id opens_at creation_date creation_date_is_estimate number sell_token buy_token fee_token cause promoted_at
-    updated_at_block revision
+    quoted_amount updated_at_block revision
     ..terms: Terms,
     ..state: OrderState,
     ..facts: PartFacts,

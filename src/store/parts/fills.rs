@@ -46,6 +46,12 @@ pub struct Fill {
     /// Whole buy tokens for one whole sell token.
     #[schema(example = "0.00033")]
     price: Option<String>,
+    /// The price that the orderbook's quote at posting promised, after the network fee. Null without a quote.
+    #[schema(example = "0.0003296")]
+    quoted_price: Option<String>,
+    /// How much better than that quote it did, in basis points. Negative if worse.
+    #[schema(example = "12.14")]
+    versus_quote_bps: Option<String>,
     /// The whole order's fee on its first fill, and 0 on later ones. The amounts already allow for it. Null if unknown.
     #[schema(example = "0.412")]
     fee: Option<String>,
@@ -90,6 +96,7 @@ from_columns!(Position { sort_time chain_id sort_block sort_log order_uid sort_h
 from_columns!(Fill {
     time chain order_type order_uid tx_hash sell_symbol buy_symbol sell_amount buy_amount price fee fee_symbol sell_units
     buy_units fee_units sell_token buy_token fee_token chain_id owner conditional_order_generator_id part_number app_code
+    quoted_price versus_quote_bps
     ..position: Position,
 });
 
@@ -113,7 +120,7 @@ pub async fn list(sql: &impl Sql, scope: Scope, after: &Position, limit: usize) 
                select to_char(time at time zone 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"') as time, chain, order_type, tx_hash,
                       sell_symbol, buy_symbol, sell_amount::text, buy_amount::text, price::text, fee::text, fee_symbol,
                       sell_units::text, buy_units::text, fee_units::text, sell_token, buy_token, fee_token, owner,
-                      conditional_order_generator_id, part_number, app_code
+                      conditional_order_generator_id, part_number, app_code, quoted_price::text, versus_quote_bps::text
                from fill
                where (chain_id, order_uid) = (slice.chain_id, slice.order_uid)
                  and (coalesce(block_number, 0), coalesce(log_index, 0), coalesce(tx_hash, '')) = (sort_block, sort_log, sort_hash)

@@ -57,7 +57,7 @@ const CACHE_TABLES: &str =
     "select oid, relname, relowner from pg_class where relnamespace = to_regnamespace('cow_cache')
                             and relname in ('order_uid_cache', 'composable_order', 'owner_drain')";
 /// The number of columns that the three cache tables have when they are up to date.
-const CACHE_COLUMNS: u64 = 17 + 23 + 6;
+const CACHE_COLUMNS: u64 = 22 + 28 + 6;
 
 #[derive(Debug, thiserror::Error)]
 pub enum SchemaError {

@@ -61,11 +61,12 @@ pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Resul
          ) f, lateral (
              select coalesce(max(until_timestamp), 0) as any_at,
                     coalesce(max(until_timestamp) filter (where kind::text = any($3)), 0) as funds_at
-             from obstacle where chain_id = $1 and conditional_order_generator_id = wanted and kind <> 'not_posted'
+             from obstacle where chain_id = $1 and conditional_order_generator_id = wanted and kind::text = any($4)
          ) m
          where c.chain_id = $1 and c.head is distinct from null"
     );
-    select(sql, &query, params![chain, ids, Vec::from(ObstacleKind::LACK_OF_FUNDS)]).await
+    let owners_kinds = Vec::from_iter(ObstacleKind::ALL.iter().filter(|kind| kind.is_the_owners()));
+    select(sql, &query, params![chain, ids, Vec::from(ObstacleKind::LACK_OF_FUNDS), owners_kinds]).await
 }
 
 /// Adds to each subject the parts that its twins hold for it.

@@ -88,6 +88,18 @@ async fn unasked(sql: &impl Sql, generators: &str, params: Params<'_>) -> Result
     .await
 }
 
+/// The next listed orders, by UID, whose quote is not known.
+pub async fn lacking_quotes(
+    sql: &impl Sql,
+    chain: ChainId,
+    after: Option<OrderUid>,
+    limit: usize,
+) -> Result<Vec<OrderUid>, DbError> {
+    let query = "select order_uid from part where chain_id = $1 and not quote_is_known and book is distinct from null
+                 and order_uid > coalesce($2, '') order by order_uid limit $3";
+    select_column(sql, query, params![chain, after, limit]).await
+}
+
 pub async fn known_among(sql: &impl Sql, chain: ChainId, uids: &[OrderUid]) -> Result<Vec<OrderUid>, DbError> {
     let query = "select uid from unnest($2::text[]) as key(uid) where exists (select from part where chain_id = $1 and order_uid = uid offset 0)";
     select_column(sql, query, params![chain, uids]).await

@@ -6,7 +6,7 @@ use alloy::{
     primitives::{Address, address, keccak256},
     sol_types::SolValue,
 };
-use cow_indexer::devnet::{Network, Provider, Reply, Twap, account};
+use cow_indexer::devnet::{Network, Provider, Quote, Reply, Twap, account};
 use nix::sys::signal::Signal;
 
 use super::{
@@ -166,6 +166,32 @@ fn a_long_twap_opens_at_its_current_part_or_at_the_one_that_was_pasted() {
         browser.shows("tr[aria-current] td", &[part]);
         browser.holds(&in_sight("tr[aria-current]"));
     }
+    browser.assert_well_behaved();
+}
+
+#[test]
+fn the_plot_shows_fills_against_their_quotes_and_an_order_says_that_it_waits_for_its_price() {
+    let stage = Stage::starting_ago(20_000);
+    let chain = &stage.gnosis;
+    let twap = chain.create(account("alice"), Twap { part_amount: 200 * TOKEN, ..Twap::new(3, 10_000) });
+    let quote = |tokens| Quote { sell_amount: 200 * TOKEN, buy_amount: tokens * TOKEN, fee_amount: 0 };
+    chain.post_quoted(&twap.part(0), quote(125));
+    chain.fill(&twap.part(0));
+    chain.mine_at(twap.part(1).opens_at);
+    chain.post_quoted(&twap.part(1), quote(97));
+    let (_mining, indexer) = (chain.mine_every(BLOCK_PAUSE), stage.index());
+
+    let mut browser = Browser::open(&indexer);
+    browser.visit("/dashboard");
+    browser.click("tbody a");
+    let sold = "200 WXDAI for 120 COW, 4% worse than quoted and 20% better than the limit.";
+    browser.shows(".standing", &[sold, "Waiting for", "the market was 3% short of its limit when it was posted."]);
+    browser.shows("tbody", &["Quoted: 125 COW", "Quoted: 97 COW"]);
+    // From the top: the first part's quote, its fill, the limit, and the second part's quote.
+    browser.holds(
+        "(([first, second], fill, limit) => first < fill && fill < limit && limit < second)(
+             ...['.quote', '.fill', '.limit'].map((marks) => [...document.querySelectorAll(marks)].map((mark) => mark.getBBox().y)))",
+    );
     browser.assert_well_behaved();
 }
 

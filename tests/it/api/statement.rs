@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use cow_indexer::devnet::{Program, Twap, account};
+use cow_indexer::devnet::{Program, Quote, Twap, account};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -34,6 +34,8 @@ fn a_statements_sums_equal_the_summaries() {
         let order = chain.create(owner, program);
         // What it sold, what it bought, and its fees. The devnet pays 6 for 10.
         let mut sums = [0; 3];
+        // Of its quoted parts: how many, what they were promised, and what they bought.
+        let mut quoted = [0; 3];
         for part in (0..if is_twap { 3 } else { 1 }).map(|index| order.part(index)) {
             chain.mine_at(part.opens_at);
             let shares = if is_twap { vec![100; random.usize(..2)] } else { vec![random.u8(1..25); random.usize(..5)] };
@@ -42,16 +44,23 @@ fn a_statements_sums_equal_the_summaries() {
             }
             let fee = random.u64(1..1_000);
             chain.amend(&part, |entry| entry.fee = fee);
+            if is_twap && random.bool() {
+                let buy_amount = part_amount / 10 * random.u128(5..8);
+                chain.post_quoted(&part, Quote { sell_amount: part_amount, buy_amount, fee_amount: 0 });
+                quoted = [quoted[0] + 1, quoted[1] + buy_amount, quoted[2] + part_amount / 10 * 6];
+            }
             chain.in_one_block(|| shares.iter().for_each(|share| chain.fill_partly(&part, *share)));
             let percent: u128 = shares.iter().copied().map(u128::from).sum();
             let sold = if is_twap { part_amount } else { 10 * percent };
             sums = [sums[0] + sold, sums[1] + sold / 10 * 6, sums[2] + u128::from(fee)];
             filled_orders += 1;
         }
-        scripted.push((USERS[user], order, sums));
+        scripted.push((USERS[user], order, sums, quoted));
     }
     let api = stage.index();
     stage.db.shows("select count(*) from part_order where executed_fee > 0", &[&filled_orders.to_string()]);
+    let quoted_orders: u128 = scripted.iter().map(|(.., quoted)| quoted[0]).sum();
+    stage.db.shows("select count(quoted_amount) from part_order", &[&quoted_orders.to_string()]);
 
     for user in USERS {
         let path = format!("/api/statement?owner={}", hex(user).to_uppercase());
@@ -63,12 +72,22 @@ fn a_statements_sums_equal_the_summaries() {
                 .zip(["sell_units", "buy_units", "fee_units"])
                 .for_each(|(sum, name)| *sum += units(&fill[name]));
         }
-        for (_, order, sums) in scripted.iter().filter(|(of, ..)| *of == user) {
+        for (_, order, sums, [quoted_parts, promised, bought]) in scripted.iter().filter(|(of, ..)| *of == user) {
             let id = stage.db.rows(&generator(order, "event_id")).remove(0);
             let summary = get_json(&api, &format!("/api/generator/{id}/summary"));
             let summarised =
                 [&summary["executedSellAmount"], &summary["executedBuyAmount"], &summary["fees"][0]["amount"]];
             assert_eq!([stated.remove(&id).unwrap_or_default(), summarised.map(units)], [*sums; 2], "{id}");
+
+            let own = list(&statement).iter().filter(|fill| fill["conditional_order_generator_id"] == *id);
+            let gains = Vec::from_iter(own.filter_map(|fill| fill["versus_quote_bps"].as_str()));
+            assert!(gains.iter().all(|gain| ["2000", "0", "-1428.57"].contains(gain)), "{gains:?}");
+            assert_eq!(
+                [json!(gains.len()), summary["quotedParts"].clone()],
+                [0; 2].map(|_| json!(*quoted_parts as u64))
+            );
+            let gain = (*promised > 0).then(|| (*bought as f64 / *promised as f64 * 1e6 - 1e6).round() / 100.0);
+            assert_eq!(summary["versusQuoteBps"].as_f64(), gain, "{id}");
         }
         assert_eq!(stated, BTreeMap::new(), "these are not {user}'s");
 

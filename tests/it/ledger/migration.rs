@@ -21,7 +21,7 @@ const KEPT: [&str; 11] = [
     "coverage",
     "block",
 ];
-const ADDED_TO_PARTS: &str = "cause, sell_token, buy_token, resolved_owner, part_number, window_start, executed_fee_token, creation_date_is_estimate";
+const ADDED_TO_PARTS: &str = "cause, sell_token, buy_token, resolved_owner, part_number, window_start, executed_fee_token, creation_date_is_estimate, quoted_amount";
 /// Everything in the catalogue that a statement's result or its plan can depend on.
 const CATALOGUE: &str = "
     select format('%s %s %s %s', relname, relkind, reloptions, pg_get_viewdef(oid)) from pg_class where relnamespace = 'public'::regnamespace

@@ -53,6 +53,13 @@ fn summary() -> Object {
         ("filledFraction", some(TypeRef::FLOAT), "How much of the side that it fixes has traded, from 0 to 1."),
         ("limitPrice", some(TypeRef::STRING), "Its worst price, as buy tokens for one sell token, to 18 digits."),
         ("averagePrice", some(TypeRef::STRING), "The price of all its fills together, in the same way."),
+        ("quotedParts", count(), "The filled parts that the orderbook had a quote for when they were posted."),
+        ("quotedPrice", some(TypeRef::STRING), "The price that those quotes promised together, after the network fee."),
+        (
+            "versusQuoteBps",
+            some(TypeRef::FLOAT),
+            "How much better than their quotes those parts did, in basis points. Negative if worse.",
+        ),
         (
             "surplus",
             some(BIG_INT),

@@ -29,7 +29,7 @@ impl<'a> Planning<'_, 'a> {
                     SummaryPart::Token((field.name == "buyToken").into(), self.fields(&field, tokens, count)?)
                 }
                 ("fees", _) => SummaryPart::Fees(self.names(&field)?),
-                ("limitPrice" | "averagePrice", _) => SummaryPart::Price(field.name.into()),
+                ("limitPrice" | "averagePrice" | "quotedPrice", _) => SummaryPart::Price(field.name.into()),
                 ("currentPart", _) => SummaryPart::CurrentPart,
                 ("nextPartAt", _) => SummaryPart::NextPartAt,
                 ("__typename", _) => SummaryPart::TypeName,

@@ -21,7 +21,7 @@ pub const FRAGMENTS: &str = "
             sellToken { ...Token } buyToken { ...Token }
             totalParts filledParts expiredParts cancelledParts remainingParts currentPart nextPartAt startsAt endsAt
             sellAmount minBuyAmount executedSellAmount executedBuyAmount filledFraction limitPrice averagePrice surplus
-            fees { token amount } partsWithUnknownFee appCode
+            quotedParts quotedPrice versusQuoteBps fees { token amount } partsWithUnknownFee appCode
         }
         invalidReason limitHit decodedParams
         obstacles(where: { untilBlock: null }, limit: 20) { items { kind needed available detail sellToken sinceTimestamp sinceIsEstimate } }
@@ -132,6 +132,15 @@ pub struct Summary {
     pub limit_price: Option<String>,
     #[schema(example = "0.00033")]
     pub average_price: Option<String>,
+    /// The filled parts that the orderbook had a quote for when they were posted.
+    #[schema(example = 3)]
+    pub quoted_parts: u64,
+    /// The price that those quotes promised together, after the network fee.
+    #[schema(example = "0.0003296")]
+    quoted_price: Option<String>,
+    /// How much better than their quotes those parts did, in basis points. Negative if worse.
+    #[schema(example = 12.14)]
+    pub versus_quote_bps: Option<f64>,
     /// Its gain over the limit: buy tokens, or for a buy order sell tokens that were saved.
     #[schema(example = "18000000000000000")]
     surplus: Option<String>,
@@ -171,7 +180,7 @@ pub struct GeneratorSummary {
     #[schema(value_type = GeneratorState)]
     pub state: LifecycleState,
     /// Where the order stands, in plain sentences.
-    #[schema(example = json!(["Sold 3 of 6 parts: 600 USDC for 0.198 WETH, 10% better than the limit.", "Part 4 is under way."]))]
+    #[schema(example = json!(["Sold 3 of 6 parts: 600 USDC for 0.198 WETH, 0.12% better than quoted and 10% better than the limit.", "Part 4 is under way."]))]
     pub text: Vec<String>,
 }
 

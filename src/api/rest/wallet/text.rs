@@ -110,6 +110,8 @@ impl Context {
             ends_at: parsed(&summary.ends_at),
             limit_price: parsed(&summary.limit_price),
             average_price: parsed(&summary.average_price),
+            quoted_parts: summary.quoted_parts,
+            versus_quote_bps: summary.versus_quote_bps,
             has_more_exchanges: exchanges.len() > MOST_PAIRS,
             exchanges: exchanges.into_iter().take(MOST_PAIRS).collect(),
         }

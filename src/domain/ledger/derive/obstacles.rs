@@ -23,18 +23,19 @@ pub async fn derive_causes<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(
             if spans.last().is_some_and(|span| span.until < window.end && window.end <= head.timestamp) {
                 cause::reach_to(spans, head);
             }
-            if part.state.status != Some(OrderStatus::Expired) {
-                Part { cause: None, ..part }
+            let cause = if part.state.status != Some(OrderStatus::Expired) {
+                None
             } else if let Some(cause) = part.facts.kept_cause {
-                Part { cause: Some(cause), ..part }
+                Some(cause)
             } else if let Some(stored) = stored.filter(|stored| cause::stands(&part, stored)) {
-                Part { cause: stored.cause, ..part }
+                stored.cause
             } else {
                 if cause::seconds_watched(spans, &window) > 0 {
                     watched.push((uid, part.generator_id.clone(), window));
                 }
-                Part { cause: Some(Cause::Unobserved.or_keep(&part, stored)), ..part }
-            }
+                Some(Cause::Unobserved.or_keep(&part, stored))
+            };
+            Part { cause: cause.map(|cause| cause.or_the_market(&part)), ..part }
         });
     }
 
@@ -42,8 +43,14 @@ pub async fn derive_causes<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(
     for (uid, id, window) in watched {
         let spans = &rows.generators.get(&id).expect("a part has a generator").state.watched;
         let part = rows.parts.get(&uid).expect("it has just been derived");
-        let cause = Cause::of(&window, part.is_posted(), spans, &Vec::from_iter(rows.obstacles_of(&id)));
-        rows.parts.update_from_stored(&uid, |part, stored| Part { cause: Some(cause.or_keep(&part, stored)), ..part });
+        // An obstacle of the market can be that of another part, whose window overlaps this one's.
+        let own_shortfall = part.shortfall().map(|shortfall| shortfall.kind);
+        let obstacles = rows.obstacles_of(&id).filter(|it| !it.kind.is_the_markets() || Some(it.kind) == own_shortfall);
+        let cause = Cause::of(&window, part.is_posted(), spans, &Vec::from_iter(obstacles));
+        rows.parts.update_from_stored(&uid, |part, stored| Part {
+            cause: Some(cause.or_keep(&part, stored).or_the_market(&part)),
+            ..part
+        });
     }
     Ok(())
 }

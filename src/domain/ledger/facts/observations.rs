@@ -15,8 +15,11 @@ use crate::domain::{
 /// A generator opens at most this many obstacles in a day, since a token or a handler can change its answer in every
 /// block at no cost.
 const MOST_IN_A_DAY: usize = 200;
-/// For the same reason, a generator keeps at most this many obstacles.
-const MOST_KEPT: usize = 500;
+/// Those of the market are counted apart, so that they leave room for the owner's. Each part of a TWAP can open one, and
+/// parts of five minutes make 288 a day.
+const MOST_OF_THE_MARKET_IN_A_DAY: usize = 300;
+/// A generator keeps only this many obstacles.
+const MOST_KEPT: usize = MOST_IN_A_DAY + MOST_OF_THE_MARKET_IN_A_DAY;
 
 pub struct Observations;
 
@@ -101,8 +104,10 @@ fn open(rows: &mut Rows<'_>, seen: &Observation, kind: ObstacleKind, particulars
     let (id, at) = (&seen.event_id, seen.block);
     let known = Vec::from_iter(rows.obstacles_of(id));
     let recent = known.iter().filter(|other| at.timestamp.since(other.since_timestamp) < budgets::WINDOW);
+    let recent = recent.filter(|other| other.kind.is_the_markets() == kind.is_the_markets());
+    let most = if kind.is_the_markets() { MOST_OF_THE_MARKET_IN_A_DAY } else { MOST_IN_A_DAY };
     let is_overtaken = known.iter().any(|other| other.kind == kind && other.last_block() > at.number);
-    if recent.count() >= MOST_IN_A_DAY || is_overtaken {
+    if recent.count() >= most || is_overtaken {
         return false;
     }
     let closed = known.iter().filter_map(|other| Some((other.until_timestamp?, other.key())));

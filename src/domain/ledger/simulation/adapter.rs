@@ -122,6 +122,10 @@ impl Index {
         self.select(|part: &Part| part.job.filter(is_due))
     }
 
+    pub fn lacking_quotes(&self) -> Vec<OrderUid> {
+        self.select(|part: &Part| (part.facts.book.is_some() && !part.facts.quote_is_known).then(|| part.uid()))
+    }
+
     pub fn owners_to_search(&self) -> BTreeSet<Address> {
         let stale = self.select(|record: &OwnerRecord| record.stale.map(|_| record.read.owner));
         let waiting = self.states(|state| state.wants_history.then_some(state.owner));
@@ -206,6 +210,7 @@ fn part_row(part: &Part) -> Stamped<PartRow> {
         bought: part.state.executed_buy_amount.map(small),
         fee: part.state.executed_fee.map(small),
         fee_token: part.fee_token,
+        quoted: part.quoted_amount.map(small),
     };
     Stamped { row, updated_at_block: part.updated_at_block.0 }
 }

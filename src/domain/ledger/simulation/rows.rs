@@ -76,6 +76,7 @@ pub struct PartRow {
     pub bought: Option<u64>,
     pub fee: Option<u64>,
     pub fee_token: Option<Address>,
+    pub quoted: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -41,6 +41,21 @@ fn time_runs_out_only_at_the_deadline() {
 }
 
 #[test]
+fn the_quote_comes_before_the_limit_and_says_which_parts_it_covers() {
+    let sentence = |quoted_parts, bps| {
+        let mut order = twap(Trading, None);
+        order.progress = order.progress.map(|it| Progress { quoted_parts, versus_quote_bps: Some(bps), ..it });
+        order_text(&order, NOW)[0].replace("Sold 2 of 3 parts: 2 WETH for 3,960 USDC, ", "")
+    };
+    assert_eq!(sentence(2, 12.0), "0.12% better than quoted and 10% better than the limit.");
+    assert_eq!(sentence(2, 0.0), "as quoted and 10% better than the limit.");
+    assert_eq!(
+        sentence(1, -250.0),
+        "2.5% worse than quoted (for the 1 part with a quote) and 10% better than the limit."
+    );
+}
+
+#[test]
 fn an_end_that_nobody_saw_is_given_by_its_bounds() {
     assert_eq!(
         order_text(&twap(Cancelled, Some((60, 900))), NOW)[1],

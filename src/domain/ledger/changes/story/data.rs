@@ -7,7 +7,7 @@ use crate::domain::{
     generator::{Generator, summary::Figures},
     ledger::ChangeKind,
     obstacles::obstacle::Obstacle,
-    part::Part,
+    part::{Part, cause::Cause},
 };
 
 /// The fields that every event of a generator has, followed by `own`, those of its kind.
@@ -33,10 +33,13 @@ pub fn generator(generator: &Generator) -> Value {
 }
 
 pub fn part(generator: &Generator, part: &Part) -> Value {
+    let shortfall = part.shortfall().filter(|shortfall| part.cause == Some(Cause::Obstacle(shortfall.kind)));
     let own = json!({
         "status": part.state.status,
         "statusReason": part.state.status_reason,
         "cause": part.cause,
+        "detail": shortfall.map(|shortfall| shortfall.detail),
+        "quotedAmount": part.quoted_amount,
         "partNumber": part.number,
         "validTo": part.valid_to(),
         "sellToken": part.sell_token.or(generator.public.sell_token),

@@ -3,6 +3,8 @@
 
 mod data;
 
+use std::time::Duration;
+
 use serde_json::Value;
 
 use super::{
@@ -20,6 +22,9 @@ use crate::domain::{
     orderbook::listing::OrderStatus,
     part::{Part, StatusReason},
 };
+
+/// A quote that comes later than this after a part's expiry changes its cause without an event.
+const LATEST_NEWS_OF_A_QUOTE: Duration = Duration::from_secs(3_600);
 
 pub fn of(rows: &Rows<'_>, is_continuing: bool) -> Story {
     let Some(first) = rows.chain.first_head else { return Story::default() };
@@ -108,6 +113,15 @@ impl<'a> Teller<'a> {
         let part = after.or(before).expect("a change has a side");
         let is_confirmed_now = before.is_some_and(Part::awaits_trades) && !part.awaits_trades();
         if before.map(outcome) == after.map(outcome) && !is_confirmed_now || self.is_correcting(&part.generator_id) {
+            return;
+        }
+        // After an upgrade, quotes come for parts whose expiry was told long ago. A better cause for that is no news.
+        let has_gained_only_a_quote = before.zip(after).is_some_and(|(before, after)| {
+            let explained = Part { cause: before.cause.map(|cause| cause.or_the_market(after)), ..before.clone() };
+            before.facts.quote.is_none() && outcome(&explained) == outcome(after)
+        });
+        let is_long_over = self.rows.chain.head().timestamp.since(part.valid_to()) > LATEST_NEWS_OF_A_QUOTE;
+        if has_gained_only_a_quote && is_long_over && !is_confirmed_now {
             return;
         }
         let [was, is] = [before, after].map(|part| part.and_then(|part| part.state.status));

@@ -9,7 +9,10 @@ use crate::domain::{
     facts::{Answer, AnswerSource, Enrichment, Facts, OwnerRead, Pass, SignedOrder},
     ids::{OrderUid, Timestamp, WallTime},
     ledger::simulation::world::{REORG_WINDOW, World},
-    orderbook::trust::{Cached, Trust},
+    orderbook::{
+        quote::QuoteAnswer,
+        trust::{Cached, Trust},
+    },
     scheduling::jobs::Queue,
 };
 
@@ -34,6 +37,9 @@ impl Indexer {
             unanswered.extend((!is_final).then_some(job.order_uid));
         }
         let has_served = self.report(world, Facts { answers, ..Facts::default() });
+        if unanswered.is_empty() {
+            unanswered = self.index.lacking_quotes();
+        }
         let fetched = self.fetch(world, unanswered, AnswerSource::ByUids);
         self.report(world, fetched) || has_served
     }
@@ -77,10 +83,13 @@ impl Indexer {
     fn fetch(&mut self, world: &World, uids: Vec<OrderUid>, route: AnswerSource) -> Facts {
         let (now, asked_at, mut facts) = (WallTime(world.now), world.head().block.timestamp, Facts::default());
         for uid in uids {
-            let Some(listing) = world.listing(uid) else {
+            let Some(mut listing) = world.listing(uid) else {
                 facts.answers.push(Answer::empty(uid, route, asked_at));
                 continue;
             };
+            if route == AnswerSource::Account {
+                listing.quote = QuoteAnswer::Unknown;
+            }
             let row = Cached::fetched(&listing, self.cache.get(&uid), now, now);
             self.cache.insert(uid, row);
             facts.answers.push(Answer::from_row(&with_trust(world, row), route, asked_at));

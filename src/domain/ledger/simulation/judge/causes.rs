@@ -37,24 +37,16 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
         let window = Window::of(life, from, order.closes + 1);
         let was_posted = part.reason != Some(StatusReason::NeverPosted);
         let story = format_args!("{cause:?} for {from}..={}, {window:?}, {part:?} of {life}", order.closes);
-        match cause {
-            Cause::Unobserved => check!(faults, !window.was_watched(), "cause is unobserved though watched", "{story}"),
-            Cause::NoObstacle if !was_posted => {
-                faults.add("cause is no_obstacle though never posted", story.to_string())
+        let market = case.world.orderbook.market_for(*uid).and_then(|market| market.obstacle);
+        let fault = match cause {
+            // A quote that missed the limit takes the place of these two causes, and of no other.
+            Cause::NoObstacle | Cause::Unobserved if market.is_some() => Some("cause leaves the quote out"),
+            Cause::Obstacle(kind) if Some(kind) == market => {
+                window.fault_in(Cause::Unobserved, was_posted).and(window.fault_in(Cause::NoObstacle, was_posted))
             }
-            _ if window.was_watched() => check!(
-                faults,
-                window.readings().any(|held| cause == longest_in(held, was_posted)),
-                "cause is wrong",
-                "{story}"
-            ),
-            _ => check!(
-                faults,
-                window.readings().any(|held| window.bears_out(held, cause, was_posted)),
-                "cause is a guess",
-                "{story}"
-            ),
-        }
+            _ => window.fault_in(cause, was_posted),
+        };
+        fault.into_iter().for_each(|fault| faults.add(fault, story.to_string()));
     }
 }
 
@@ -85,6 +77,18 @@ impl Window {
             }
         }
         window
+    }
+
+    fn fault_in(&self, cause: Cause, was_posted: bool) -> Option<&'static str> {
+        let (is_right, fault) = match cause {
+            Cause::Unobserved => (!self.was_watched(), "cause is unobserved though watched"),
+            Cause::NoObstacle if !was_posted => (false, "cause is no_obstacle though never posted"),
+            _ if self.was_watched() => {
+                (self.readings().any(|held| cause == longest_in(held, was_posted)), "cause is wrong")
+            }
+            _ => (self.readings().any(|held| self.bears_out(held, cause, was_posted)), "cause is a guess"),
+        };
+        (!is_right).then_some(fault)
     }
 
     fn was_watched(&self) -> bool {

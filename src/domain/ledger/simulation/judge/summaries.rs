@@ -23,10 +23,17 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
         let own = case.rows.parts.iter().filter(|(_, part)| part.generator_id == *life.id);
         let parts = Vec::from_iter(own.map(|(uid, part)| (*uid, &part.row)));
         let (counts, amounts) = (counts(life, &parts, row.end.is_some()), amounts(life, &parts));
-        for (kind, field, value) in [counts, amounts, fees(life, &parts), terms(case, life, &parts)].concat() {
+        for (kind, field, value) in
+            [counts, amounts, fees(life, &parts), quotes(life, &parts), terms(case, life, &parts)].concat()
+        {
             if row.summary[field] != value {
                 faults.add(kind, format!("{field} is {}, not {value}: {life}", row.summary[field]));
             }
+        }
+
+        for (uid, part) in &parts {
+            let net = life.world.orderbook.market_for(*uid).map(|market| market.net);
+            check!(faults, part.quoted == net, "part's quotedAmount", "{part:?} was quoted {net:?}: {life}");
         }
 
         let count = |field: &str| row.summary[field].as_u64().unwrap();
@@ -92,6 +99,18 @@ fn fees(life: &Life<'_>, parts: &[(OrderUid, &PartRow)]) -> Vec<Expected> {
         expected.push(("summary's appCode", "appCode", json!(APP_CODE)));
     }
     expected
+}
+
+fn quotes(life: &Life<'_>, parts: &[(OrderUid, &PartRow)]) -> Vec<Expected> {
+    let (mut count, mut promised, mut bought) = (0, 0, 0);
+    for (uid, _) in parts.iter().filter(|(uid, _)| life.world.settled(*uid).sold() == SELL_AMOUNT) {
+        if let Some(market) = life.world.orderbook.market_for(*uid) {
+            (count, promised, bought) = (count + 1, promised + market.net, bought + life.world.settled(*uid).bought());
+        }
+    }
+    let hundredths = (bought as f64 - promised as f64) / promised as f64 * 1e6;
+    let bps = (count > 0 && life.program.shape != Shape::Perpetual).then(|| hundredths.round() / 100.0);
+    vec![("summary's quotes", "quotedParts", json!(count)), ("summary's quotes", "versusQuoteBps", json!(bps))]
 }
 
 /// What the generator set out to trade, and when.

@@ -7,7 +7,11 @@ use alloy::primitives::Address;
 use super::{BUY_AMOUNT, Order, SELL_AMOUNT, TOKENS, World, amount, small};
 use crate::domain::{
     ids::{BlockNumber, OrderUid, Timestamp},
-    orderbook::listing::{AppCode, Details, Intent, Listing, OrderStatus, Progress, Signer},
+    obstacles::obstacle::ObstacleKind,
+    orderbook::{
+        listing::{AppCode, Details, Intent, Listing, OrderStatus, Progress, Signer},
+        quote::{Quote, QuoteAnswer},
+    },
     part::order::OrderKind,
 };
 
@@ -28,9 +32,31 @@ pub struct Posted {
     pub at: u64,
 }
 
+/// A quote for [`SELL_AMOUNT`], and what follows from it for a limit of [`BUY_AMOUNT`], worked out by hand.
+#[derive(Clone, Copy)]
+pub struct Market {
+    gross: u64,
+    fee: u64,
+    pub net: u64,
+    pub obstacle: Option<ObstacleKind>,
+}
+
+const MARKETS: [Market; 5] = [
+    Market { gross: 100, fee: 20, net: 98, obstacle: None },
+    Market { gross: 20, fee: 500, net: 10, obstacle: None },
+    Market { gross: 60, fee: 0, net: 60, obstacle: None },
+    Market { gross: 9, fee: 50, net: 9, obstacle: Some(ObstacleKind::Price) },
+    Market { gross: 20, fee: 600, net: 8, obstacle: Some(ObstacleKind::TooSmall) },
+];
+
 impl Orderbook {
     pub fn lists(&self, uid: OrderUid) -> bool {
         self.orders.contains_key(&uid)
+    }
+
+    /// What the market was when the order was posted. Some orders find no solver to quote them.
+    pub fn market_for(&self, uid: OrderUid) -> Option<Market> {
+        MARKETS.get(usize::from(uid.0[0] % 6)).copied().filter(|_| self.lists(uid))
     }
 
     pub fn flash_loan_intent(&self, uid: OrderUid) -> Option<Intent> {
@@ -85,6 +111,10 @@ impl World {
                 app_code: AppCode::from(APP_CODE).unwrap(),
                 pre_hook: None,
             },
+            quote: self.orderbook.market_for(uid).map_or(QuoteAnswer::Absent, |market| {
+                let [sell_amount, buy_amount, fee_amount] = [SELL_AMOUNT, market.gross, market.fee].map(amount);
+                QuoteAnswer::Given(Quote { kind: OrderKind::Sell, sell_amount, buy_amount, fee_amount })
+            }),
         })
     }
 }
