@@ -70,7 +70,8 @@ impl ResponseError for RestError {
     fn status_code(&self) -> StatusCode {
         match self {
             Self::Parameters(_) => StatusCode::BAD_REQUEST,
-            // The statements are ours, so a refusal is no fault of the client's.
+            // The REST routes write their own SQL, so a statement that Postgres refuses is our fault and not the
+            // client's.
             Self::ApiError(ApiError::Refused(_)) => StatusCode::INTERNAL_SERVER_ERROR,
             Self::ApiError(error) => error.status_code(),
         }

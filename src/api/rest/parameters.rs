@@ -1,4 +1,4 @@
-//! Reads a REST request's parameters, and gathers all that is wrong with them.
+//! Reads a REST request's parameters. It collects every problem with them, so that one answer can list them all.
 
 use actix_web::HttpRequest;
 use alloy::primitives::Address;
@@ -27,7 +27,7 @@ impl Parameters {
         Self { query: serde_urlencoded::from_str(request.query_string()).unwrap_or_default(), issues: Vec::new() }
     }
 
-    /// For a route whose address people fill in by hand or from a form, where `from=` means no `from`.
+    /// Drops empty parameters. People fill some addresses in by hand or from a form, and there `from=` means no `from`.
     pub fn without_empty_values(mut self) -> Self {
         self.query.retain(|(_, value)| !value.trim().is_empty());
         self
@@ -98,7 +98,7 @@ impl Parameters {
         address.or_else(|| self.fault(name, "invalid_string", "it must be 0x and 40 hex digits"))
     }
 
-    /// `required` is `None` only if that is among the issues.
+    /// Returns `required`, or every problem that was found. `required` is `None` only if a problem was recorded for it.
     pub fn finish<T>(self, required: Option<T>) -> Result<T, RestError> {
         required.filter(|_| self.issues.is_empty()).ok_or(RestError::Parameters(self.issues))
     }

@@ -1,4 +1,4 @@
-//! A generator's story in sentences, a page at a time.
+//! A generator's events as sentences, a page at a time.
 
 use actix_web::{HttpRequest, web};
 use serde::Serialize;

@@ -42,7 +42,7 @@ pub fn symbol(token: Option<&TokenLabel>) -> String {
     }
 }
 
-/// Text that a stranger chose. Unicode's isolates keep right-to-left text from rearranging the words around it.
+/// Makes untrusted text safe to show. Unicode's isolates keep right-to-left text from rearranging the words around it.
 pub fn outside_text(text: &str) -> String {
     let visible = String::from_iter(text.chars().filter(|c| !is_invisible(*c)));
     if visible.is_ascii() { visible } else { format!("\u{2068}{visible}\u{2069}") }
@@ -117,7 +117,7 @@ pub fn percent(fraction: f64) -> String {
     format!("{}%", grouped(if places == 0 { &text } else { without_trailing_zeros(&text) }))
 }
 
-/// The share of something that is not complete, which must never be rounded up to 100%.
+/// Formats the share of something that is not complete. It is never rounded up to 100%.
 pub fn incomplete_share(fraction: f64) -> String {
     match fraction {
         0.999_95.. => "over 99.99%".into(),

@@ -15,7 +15,7 @@ use crate::{
 
 const KEPT_BYTES: u64 = 32 << 20;
 const LARGEST_KEPT_BYTES: usize = 2 << 20;
-/// What an entry costs beside its body.
+/// The memory that an entry uses in addition to its body.
 const ENTRY_BYTES: usize = 512;
 
 /// The state of the database that an answer shows.
@@ -23,7 +23,7 @@ const ENTRY_BYTES: usize = 512;
 struct Version {
     /// Changes with every commit of any chain.
     commits: String,
-    /// Changes with anything that this owner's answers show. It is dearer to read.
+    /// Changes with anything that this owner's answers show. It costs more to read than `commits`.
     digest: String,
 }
 
@@ -66,7 +66,8 @@ impl Answers {
             }
         }
         let _slot = api.state.query_slots.take(Weight::Unknown).await?;
-        // One snapshot, or a reorg could bring back a version whose body shows what came after it.
+        // The version and the body are read in one snapshot. Otherwise a body could be newer than its version, and
+        // would be served wrongly if a reorg brought that version back.
         let snapshot = db.begin("begin isolation level repeatable read").await?;
         let (version, mut body) = (Version::read(&snapshot, question.owner).await?, Vec::new());
         let unfinished = Listing::start(&snapshot, question, &mut body).await?;

@@ -38,7 +38,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// Writes one slice of each list, which is the whole of nearly every answer. Gives what is left to write.
+    /// Writes the first slice of each list, which completes nearly every answer. Returns the listing if more is left.
     pub async fn start(db: &impl Sql, question: Question, out: &mut Vec<u8>) -> Result<Option<Self>, DbError> {
         let mut listing = Self { question, stage: Stage::Orders, after: None, has_more: false };
         out.extend(b"{\"orders\":[");
@@ -48,7 +48,7 @@ impl Listing {
         Ok((listing.stage != Stage::Done).then_some(listing))
     }
 
-    /// Writes nothing once the answer is whole.
+    /// Writes the next slice, or nothing if the answer is complete.
     pub async fn write_slice(&mut self, db: &impl Sql, out: &mut Vec<u8>) -> Result<(), DbError> {
         if self.stage == Stage::Done {
             return Ok(());
@@ -62,7 +62,8 @@ impl Listing {
             let (columns, is_last) = (&mut (0..), index + 1 == size);
             if self.stage == Stage::Orders {
                 let fields = OrderFields::read(row, columns)?;
-                // Half of an order's text is its generator, which its neighbours share.
+                // The generator makes up half of an order's JSON, so its text is reused for the following orders that
+                // share it.
                 if generator_id != fields.generator_id {
                     (generator_id, generator) = (fields.generator_id, to_raw_value(&Generator::read(row, columns)?)?);
                 }

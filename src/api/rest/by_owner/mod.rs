@@ -57,7 +57,8 @@ pub(super) async fn by_owner(
     let (start, unfinished) = api.state.owner_answers.answer(&api, question).await?;
     let start = ResponseBody::new(&api.state.budget, start)?;
     let Some(listing) = unfinished else { return Ok(response.body(start.into_body())) };
-    // One slice's room is held to the end, so that an answer which has begun is not cut off for want of it.
+    // The memory for one slice stays reserved to the end, so that a full budget cannot cut off a response that has
+    // begun.
     let permit = api.state.budget.reserve_spare(start.bytes.len())?;
     let rest =
         stream::try_unfold((listing, api, permit), async |(mut listing, api, permit): (Listing, web::Data<Api>, _)| {

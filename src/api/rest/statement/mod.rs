@@ -1,4 +1,4 @@
-//! `/api/statement`: every fill of a user, for the books.
+//! `/api/statement`: every fill of a user, for accounting.
 
 mod period;
 
@@ -89,7 +89,7 @@ fn read_parameters(request: &HttpRequest) -> Result<(Scope, Format), RestError> 
     parameters.finish(owner.map(|owner| Scope { owner, chain, from, to }).zip(format))
 }
 
-/// A statement that lacked a chain's fills would look just like a whole one.
+/// Fails while a chain's history is being indexed, because a statement that lacked some fills would look complete.
 async fn require_history(api: &Api, scope: Scope) -> Result<(), ApiError> {
     let wanted = scope.chain.map_or_else(|| api.state.chain_ids(), |chain| vec![chain]);
     let stored = status::chains(&api.db, &wanted).await?;

@@ -1,4 +1,4 @@
-//! The answers of `summary` and `lookup`. Each is read from a GraphQL answer, with the selection that stands above it.
+//! The answers of `summary` and `lookup`. Each struct is read from a GraphQL answer, whose selection is just above it.
 
 use alloy::primitives::Address;
 use serde::{Deserialize, Serialize};

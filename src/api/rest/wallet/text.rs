@@ -1,4 +1,4 @@
-//! Gives found orders their sentences: loads what else those need, and hands it all to `domain::wording`.
+//! Writes the sentences for the orders that a lookup found. It loads the data that `domain::wording` needs for them.
 
 use std::{collections::BTreeMap, str::FromStr};
 

@@ -24,9 +24,9 @@ use judge::Verdict;
 use world::World;
 
 const SEEDS: &str = "1..40";
-/// The blocks that the live index sees or misses. Up to as many again come before it starts.
+/// The number of blocks mined after the live index starts. Up to as many again are mined before it starts.
 const STEPS: usize = 50;
-/// The share of generators that the judge may exempt, in percent. It is asserted of runs that have enough of them.
+/// The largest share of generators that the judge may exempt, in percent. Only runs with many generators check it.
 const MOST_EXEMPT: usize = 2;
 const ENOUGH_GENERATORS: usize = 1_000;
 
@@ -49,7 +49,8 @@ fn simulate(seed: u64) -> (World, Indexer, Indexer) {
         blocks_of_downtime = match (blocks_of_downtime, world.random.u8(..200)) {
             (0, 0..=3) => world.random.usize(2..20),
             (0, 4) => {
-                // A reindex forgets block hashes, so it cannot tell that what it keeps was seen on a lost branch.
+                // A reindex forgets block hashes and would not notice a later reorg of these blocks, so they are made
+                // final first.
                 world.finalise();
                 live.reindex(&world);
                 world.random.usize(1..4)

@@ -37,7 +37,7 @@ impl Indexer {
                 self.unreported_reads.insert(read.event_id.clone(), read);
                 continue;
             }
-            // The read before a change bounds the time of that change.
+            // The last unchanged read is reported with a change, because it gives the earliest time of that change.
             let differs = |last: &Authorisation| (last.authorised, last.cabinet) != (read.authorised, read.cabinet);
             authorisations.extend(self.unreported_reads.remove(&read.event_id).filter(differs));
             authorisations.push(read);

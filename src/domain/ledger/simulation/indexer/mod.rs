@@ -85,7 +85,7 @@ impl Indexer {
         self.work_a_little(world);
     }
 
-    /// As the command does it: with the indexer stopped, and to the end.
+    /// Reindexes as the command does: with the indexer stopped, and until no work is left.
     pub fn reindex(&mut self, world: &World) {
         self.write(world, Change::Reset);
         while self.continue_work(world) {}

@@ -191,7 +191,7 @@ fn periods(moments: &[Moment], replaced_at: Option<u64>) -> Vec<Period> {
     periods
 }
 
-/// Tells the story of a life, for the description of a fault.
+/// Describes a life, for the report of a fault.
 impl fmt::Display for Life<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Program { shape, root, .. } = self.program;

@@ -85,7 +85,7 @@ impl Store {
         Vec::from_iter(BTreeSet::from_iter(alive))
     }
 
-    /// Totals are only ever adjusted, so one slip would stay for good.
+    /// Recounts each generator's totals from its parts. The ledger only adjusts them, so a mistake would stay for good.
     fn check_totals(&self) {
         let (parts, mut recount) = (self.all::<Part>(), BTreeMap::<_, Tally>::new());
         parts.values().for_each(|part| recount.entry(&part.generator_id).or_default().add(Tally::of(part)));
@@ -229,7 +229,7 @@ impl Queries for Store {
         Ok(self.all::<Generator>().values().any(|generator| generator.state.has_due_work()))
     }
 
-    /// The simulation's clock never goes back.
+    /// Does nothing, because the simulation's clock never goes back.
     async fn forget_future_times(&self, _: WallTime) -> Result<(), Infallible> {
         Ok(())
     }

@@ -208,7 +208,7 @@ impl World {
         mapping
     }
 
-    /// The orderbook lacks one such order in four.
+    /// An owner takes a flash loan. The orderbook does not know one such order in four.
     fn take_flash_loan(&mut self) {
         let (adapter, valid_to) = (Address::from_word(self.unique()), self.now + 60);
         let mapping = self.map_to_a_user(adapter, AddressType::FlashLoanHelper);
