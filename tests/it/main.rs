@@ -7,6 +7,7 @@ mod cache;
 mod control;
 mod crowds;
 mod faults;
+mod guides;
 mod hard_cases;
 mod harness;
 mod hostile;

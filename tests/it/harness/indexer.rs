@@ -41,7 +41,12 @@ pub struct Launch {
 impl Launch {
     /// The binary in `folder`, with no settings but a port, an admin token and a data directory.
     pub fn new(folder: &Path) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_cow-indexer"));
+        Self::of_program(env!("CARGO_BIN_EXE_cow-indexer"), folder)
+    }
+
+    /// The same for another program, such as a shell that runs the binary.
+    pub fn of_program(program: &str, folder: &Path) -> Self {
+        let mut command = Command::new(program);
         command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).current_dir(folder);
         command.env("ADMIN_TOKEN", ADMIN_TOKEN).env("DATA_DIR", folder);
         Self { command, folder: folder.into(), port: free_port() }

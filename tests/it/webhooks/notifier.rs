@@ -1,4 +1,4 @@
-//! The notifier of `docs/webhooks.md`, run as it is written.
+//! The notifier of `docs/guides/notify.md`, run as it is written.
 
 use std::{
     fs,
@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::{launch, receiver::register};
 use crate::harness::{Database, Launch, Stage, eventually, free_port, rows};
 
-const MANUAL: &str = include_str!("../../../docs/webhooks.md");
+const MANUAL: &str = include_str!("../../../docs/guides/notify.md");
 const USERS: [&str; 5] = ["alice", "bob", "carol", "dave", "erin"];
 
 /// Dropping it kills it.
