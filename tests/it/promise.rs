@@ -1,4 +1,4 @@
-//! What programs that were written against the first release rely on. It may grow, but nothing in it may go or narrow.
+//! What programs that were written against version 0.1.0 rely on. It may grow, but nothing in it may go or narrow.
 
 use std::{collections::BTreeSet, fs, path::Path};
 
@@ -20,6 +20,7 @@ use crate::{
         ADMIN_TOKEN, Indexer, Launch, Stage, eventually, open_folder,
         tamper::{misbehave, result},
     },
+    webhooks::receiver::{Manner, Receiver, manage},
 };
 
 const GRAPHQL: &str = include_str!("../fixtures/promise/schema.graphql");
@@ -30,6 +31,7 @@ const SETTINGS: &str = include_str!("../fixtures/promise/settings.txt");
 const CONFIG_FILE: &str = include_str!("../fixtures/promise/config.toml");
 const COMMANDS: &str = include_str!("../fixtures/promise/commands.txt");
 const METRICS: &str = include_str!("../fixtures/promise/metrics.txt");
+const ANSWERS: &str = include_str!("../fixtures/promise/answers.txt");
 
 /// An interface, as short statements that can be compared.
 #[derive(Default)]
@@ -302,6 +304,8 @@ pub fn indexer_with_every_series(stage: &Stage) -> Indexer {
     let webhook = json!({ "url": format!("http://127.0.0.1:{}/nope", indexer.port) });
     send(indexer.request(Method::POST, "/admin/webhooks").bearer_auth(ADMIN_TOKEN).json(&webhook)).json(200);
 
+    chain.tamper_with_orderbook(|entries| entries.push(json!({ "order": "unreadable" })));
+
     // The next block's logs are withheld at first, for a second look to find.
     stage.db.shows("select doubtful from chain_state", &["{}"]);
     misbehave(chain, |call, answer| {
@@ -344,7 +348,16 @@ fn the_sql_names_are_kept_and_clients_may_read_them() {
          union all
          select concat(typname, ' has ', enumlabel) from pg_enum join pg_type on pg_type.oid = enumtypid",
     );
-    assert_kept(line_terms, SQL_NAMES, &names.join("\n"));
+    // The changelog names one deliberate break: the amounts that were text are numbers. `/sql` still takes them as text.
+    let is_amount =
+        |line: &&str| line.ends_with(" is text") && line.split(['.', '_', ' ']).any(|word| word == "amount");
+    let mut promised = String::from(SQL_NAMES);
+    for line in SQL_NAMES.lines().filter(is_amount) {
+        promised = promised.replace(line, &line.replace(" is text", " is numeric(78,0)"));
+        let (table, column) = line.trim_end_matches(" is text").split_once('.').unwrap();
+        run_sql(&indexer, &format!("select length({column}) from {table} where {column} like '1%'")).json(200);
+    }
+    assert_kept(line_terms, &promised, &names.join("\n"));
 
     let columns = Vec::from_iter(SQL_NAMES.lines().filter_map(|line| line.split_once(" is ")?.0.split_once('.')));
     for of_table in columns.chunk_by(|one, next| one.0 == next.0) {
@@ -392,6 +405,95 @@ fn the_metrics_and_their_labels_are_kept() {
     let stage = Stage::new();
     let (indexer, promised) = (indexer_with_every_series(&stage), metric_terms(METRICS));
     eventually(|| promised.kept_by(&metric_terms(&indexer.get("/metrics").1)));
+}
+
+/// Adds a line for each key inside `value`, and one for the type of each value that is not null.
+fn describe(lines: &mut BTreeSet<String>, place: &str, value: &Value) {
+    lines.insert(place.into());
+    match value {
+        Value::Null => {}
+        Value::Bool(_) => drop(lines.insert(format!("{place} is boolean"))),
+        Value::Number(_) => drop(lines.insert(format!("{place} is number"))),
+        Value::String(_) => drop(lines.insert(format!("{place} is string"))),
+        Value::Array(list) => list.iter().for_each(|item| describe(lines, &format!("{place}.*"), item)),
+        Value::Object(keys) => keys.iter().for_each(|(key, inner)| describe(lines, &format!("{place}.{key}"), inner)),
+    }
+}
+
+/// Has an event of every kind posted to the receiver, and gives the id of a generator that has traded.
+fn cause_every_event(stage: &Stage, receiver: &Receiver) -> String {
+    let chain = &stage.gnosis;
+    let arrives = |kind: &str| {
+        eventually(|| {
+            // Obstacles are checked only as blocks come.
+            chain.mine(1);
+            receiver.events().into_iter().find(|event| event["kind"] == kind).ok_or(format!("no {kind} has come"))
+        })
+    };
+    let (alice, bob) = (account("alice"), account("bob"));
+    let (twap, _short_twap) = (chain.create(alice, Twap::new(4, 10_000)), chain.create(bob, Twap::new(2, 5_000)));
+    chain.post(&twap.part(0));
+    arrives("part_posted");
+    chain.fill(&twap.part(0));
+    let traded = arrives("part_traded");
+    chain.flash_loan(alice);
+    arrives("flash_loan_traded");
+    chain.mine_at(twap.part(1).opens_at + 10);
+    arrives("part_expired");
+    arrives("completed");
+    chain.set_balance(alice, 0);
+    arrives("obstacle_opened");
+    chain.remove(&twap);
+    for kind in ["obstacle_closed", "part_cancelled", "cancelled"] {
+        arrives(kind);
+    }
+    chain.create(account("carol"), Twap::new(2, 10_000));
+    stage.caught_up();
+    chain.rewind(1);
+    arrives("retracted");
+    text(&traded["conditionalOrderGeneratorId"]).into()
+}
+
+/// The answers and requests that no schema describes.
+fn describe_answers() -> String {
+    let (stage, receiver, mut lines) = (Stage::new(), Receiver::start(Manner::Answers(200)), BTreeSet::new());
+    let indexer = stage.launch().env("WEBHOOKS_ALLOW_PRIVATE", "true").env("POSTING_GRACE_SECONDS", "100000").ready();
+    let mut webhooks = |method: Method, path: &str, body: Value| {
+        let (status, answer) = manage(&indexer, method.clone(), path, &body);
+        assert_eq!(status, 200, "{method} {body}: {answer}");
+        let (answer, id) = (serde_json::from_str(&answer).unwrap(), if path.is_empty() { "" } else { "/{id}" });
+        describe(&mut lines, &format!("{method} /admin/webhooks{id} body"), &answer);
+        answer
+    };
+    let (alice, bob) = (account("alice"), account("bob"));
+    let filtered = json!({ "url": receiver.url, "owners": [alice], "chainIds": [100], "kinds": ["created"] });
+    let path = format!("/{}", text(&webhooks(Method::POST, "", filtered)["id"]));
+    webhooks(Method::PATCH, &path, json!({ "addOwners": [bob], "removeOwners": [alice], "active": false }));
+    webhooks(Method::GET, &path, Value::Null);
+    webhooks(Method::GET, "", Value::Null);
+    webhooks(Method::DELETE, &path, Value::Null);
+    webhooks(Method::POST, "", json!({ "url": receiver.url }));
+
+    let generator = cause_every_event(&stage, &receiver);
+    for attempt in receiver.attempts() {
+        describe(&mut lines, &format!("webhook {} body", text(&attempt.json()["type"])), &attempt.json());
+        let own_headers = attempt.headers.keys().filter(|name| name.as_str().starts_with("webhook-"));
+        lines.extend(own_headers.map(|name| format!("webhook header {name}")));
+    }
+    for path in ["/status", "/healthz", "/sql/tables"] {
+        describe(&mut lines, &format!("GET {path} body"), &get_json(&indexer, path));
+    }
+    let statement = json!({ "sql": "select sell_amount from part_order where chain_id = $1", "params": [100] });
+    describe(&mut lines, "POST /sql body", &send(indexer.request(Method::POST, "/sql").json(&statement)).json(200));
+    let csv = indexer.get(&format!("/api/generator/{generator}/parts.csv")).1;
+    let columns = csv.lines().next().unwrap().split(',').enumerate();
+    lines.extend(columns.map(|(index, name)| format!("parts.csv column {index:02} is {name}")));
+    Vec::from_iter(lines).join("\n")
+}
+
+#[test]
+fn the_events_and_the_answers_outside_the_schemas_are_kept() {
+    assert_kept(line_terms, ANSWERS, &describe_answers());
 }
 
 /// Each case is a text in `original`, its replacement, and words of the complaint. Without those there must be none.

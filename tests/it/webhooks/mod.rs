@@ -5,7 +5,7 @@ mod faults;
 mod filters;
 mod management;
 mod notifier;
-mod receiver;
+pub mod receiver;
 mod recovery;
 mod retention;
 mod timeline;
