@@ -69,7 +69,7 @@ fn each_filter_selects_what_its_sql_does() {
         ("{ sellAmount_contains: \"2_0\" }", "sell_amount in ('270', '1250')"),
         ("{ sellAmount_not_starts_with: \"1\" }", "sell_amount = '270'"),
         ("{ sellAmount_ends_with: \"50\" }", "sell_amount = '1250'"),
-        ("{ sellAmount: \"' or true --\" }", "false"),
+        ("{ orderUid: \"' or true --\" }", "false"),
         (&format!("{{ orderUid_starts_with: \"{shouted}\" }}"), "false"),
         (&format!("{{ orderUid_starts_with_nocase: \"{shouted}\" }}"), &format!("order_uid = '{uid}'")),
         ("{ OR: [{ chainId: 100, status: fulfilled }, { status: open }] }", "chain_id = 100 and status <= 'fulfilled'"),

@@ -79,8 +79,8 @@ fn an_owner_with_more_orders_than_one_statement_reads_gets_each_once() {
     // Indexing this many would take far longer than listing them.
     let mut expected = stage.db.rows(
         "insert into part (order_uid, chain_id, generator_id, status, sell_amount, buy_amount, fee_amount, creation_date,
-                           origin, valid_to, invalidated, trusted, missing, updated_at_block, revision)
-         select md5(event_id || part), 100, event_id, 'expired', '2', '1', '0', 0, 'schedule', 0, false, true, false, 0, 0
+                           origin, valid_to, trusted, missing, updated_at_block, revision)
+         select md5(event_id || part), 100, event_id, 'expired', '2', '1', '0', 0, 'schedule', 0, true, false, 0, 0
          from conditional_order_generator, generate_series(1, 2100) part returning order_uid",
     );
     let api = stage.launch().args(&["serve"]).start();

@@ -110,7 +110,7 @@ fn parts_and_trades_name_their_tokens_and_owner() {
 fn a_subscription_since_the_future_is_refused() {
     let world = World::shared();
     let mut socket = Socket::open(&world.api);
-    socket.subscribe(r#"subscription { trades(since: "99999999999") { item { orderUid } } }"#);
+    socket.subscribe(r#"subscription { trades(where: { chainId: 100 }, since: "99999999999") { item { orderUid } } }"#);
     let refusal = socket.result()["errors"][0]["message"].to_string();
     assert!(refusal.contains("since") && refusal.contains("99999999999"), "{refusal}");
 }
