@@ -78,16 +78,3 @@ from change_log join (values
     ('token_withdrawn', 'token')
 ) as types (kind, type) using (kind)
 where withdrawn is not null;
-
--- Whoever may read the events may read the new view and the new table that holds no secret.
-do $$
-declare
-    reader text;
-begin
-    for reader in
-        select case grantee when 0 then 'public' else grantee::regrole::text end from pg_class, aclexplode(relacl)
-        where oid = 'event'::regclass and privilege_type = 'SELECT' and grantee <> relowner
-    loop
-        execute format('grant select on deletion, chain_continuity to %s', reader);
-    end loop;
-end $$;

@@ -42,8 +42,8 @@ alter table generator_state add layout text, add refusal final_refusal, add last
     add needs_schedule boolean not null default false, add needs_recount boolean not null default false,
     add is_correction boolean not null default false, add wake_at bigint;
 
--- These sums follow Tally::of in src/domain/generator/tally.rs.
-create temporary table part_sums on commit drop as
+-- These sums follow Tally::of in src/domain/generator/tally.rs. The role may lack the right to make a temporary table.
+create table part_sums as
 select generator_id, max(valid_to) as latest_valid_to,
        count(*) filter (where executed_sell_amount > 0 and (is_behind or not coalesce(executed_fee > 0 or executed_fee = 0 and trusted, false))) as unknown_fee_count,
        count(*) filter (where case when traded is not distinct from null then (book).status = 'fulfilled' or (book).executed_sell_amount > 0
@@ -73,6 +73,7 @@ update generator_state s set
     parts_to_sweep = order_count
 from conditional_order_generator g join chain_state c using (chain_id) left join part_sums p on p.generator_id = g.event_id
 where (g.chain_id, g.event_id) = (s.chain_id, s.event_id);
+drop table part_sums;
 
 alter table generator_state drop never_block, drop never_reason, drop last_part_filled_at, drop last_traded_at,
     alter goal set not null;
@@ -155,16 +156,3 @@ select event_id, chain_id, g.owner, resolved_owner, owner_address_type, handler,
        ended_at_is_estimate, ended_after, ended_by, orders_held_by
 from conditional_order_generator g
 join generator_state s using (chain_id, event_id);
-
--- Whoever could read the parts, as for a dump, can read the new tables.
-do $$
-declare
-    reader text;
-begin
-    for reader in
-        select case grantee when 0 then 'public' else grantee::regrole::text end from pg_class, aclexplode(relacl)
-        where oid = 'part'::regclass and privilege_type = 'SELECT' and grantee <> relowner
-    loop
-        execute format('grant select on kept_generator, kept_part to %s', reader);
-    end loop;
-end $$;

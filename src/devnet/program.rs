@@ -152,8 +152,8 @@ impl Generator {
         match self.program {
             Program::Twap(Twap { interval, span, start, part_amount, part_limit, .. }) => {
                 let first = if let Start::At(time) | Start::InCabinet(time) = start { time } else { self.created_at };
-                opens_at = first + index * interval;
-                data.validTo = opens_at + if span == 0 { interval } else { span } - 1;
+                opens_at = first.saturating_add(index.saturating_mul(interval));
+                data.validTo = opens_at.saturating_add(if span == 0 { interval } else { span }) - 1;
                 (data.sellAmount, data.buyAmount) =
                     (U256::from(part_amount), U256::from(part_limit.unwrap_or(part_amount / 2)));
             }

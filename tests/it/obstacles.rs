@@ -73,7 +73,7 @@ fn an_obstacle_opens_follows_the_amounts_outlasts_a_restart_and_closes() {
     assert_eq!(db.rows(&obstacles(&healthy, STATE)), [""; 0]);
     let logged =
         "select kind, data->>'kind' from event where data->>'kind' in ('balance', 'allowance') order by sequence";
-    assert_eq!(db.rows(logged), ["obstacle_opened balance", "obstacle_closed balance"]);
+    assert_eq!(db.rows(logged), ["obstacle_opened allowance", "obstacle_opened balance", "obstacle_closed balance"]);
 }
 
 #[test]

@@ -209,7 +209,7 @@ impl Rpc {
         let early = (4..12).map(|power| first.plus(4u64.pow(power)));
         let spread = (1..WIDE_SAMPLES).map(|step| first.plus(head.since(first) * step / WIDE_SAMPLES));
         let numbers: BTreeSet<_> = self.config.sources.values().copied().chain(early).chain(spread).collect();
-        let mut samples = stream::iter(numbers.range(..=head))
+        let mut samples = stream::iter(numbers.range(..=head.minus(RECENT_BLOCKS)))
             .map(|number| self.sample_block(endpoint, *number, head))
             .buffered(SAMPLES_AT_ONCE);
         while let Some(sample) = samples.next().await {

@@ -49,6 +49,9 @@ pub const VERSION: u32 = STEPS.len() as u32 + 1;
 pub const TAKE_TURN: &str = "begin; select pg_advisory_xact_lock(hashtext('cow-indexer schema'))";
 /// The version table has no key. Without this, Postgres refuses to update it when it is part of a publication.
 const MARKER_IDENTITY: &str = "alter table cow_indexer_schema replica identity full";
+/// Lets `inherit_rights.sql` tell which tables and views a migration has added.
+const NOTE_RELATIONS: &str = "select set_config('cow_indexer.relations_before', array_agg(relname)::text, true)
+                              from pg_class where relnamespace = (select oid from pg_namespace where nspname = current_schema())";
 /// Multiranges came with Postgres 14.
 const OLDEST_POSTGRES: u32 = 140_000;
 /// How often a migration is retried after a deadlock. It locks many tables, so it can collide with a running query.
@@ -196,7 +199,9 @@ async fn take_turn(db: &Db) -> Result<Tx, DbError> {
 
 async fn migrate(tx: Tx, from: u32) -> Result<(), DbError> {
     tracing::info!("migrating the database from version {from} to {}", from + 1);
+    tx.script(NOTE_RELATIONS).await?;
     tx.script(STEPS[from as usize - 1]).await?;
+    tx.script(include_str!("inherit_rights.sql")).await?;
     tx.script(&format!("{MARKER_IDENTITY}; update cow_indexer_schema set version = version + 1")).await?;
     tx.commit().await
 }

@@ -64,7 +64,8 @@ fn rows(db: &Database) -> Vec<Vec<String>> {
                 "sell_token, buy_token, resolved_owner, conditional_order_generator_id, updated_at_block, revision"
             }
             "conditional_order_generator" | "programmatic_order" => {
-                "state, sell_token, buy_token, ended_at, ended_at_is_estimate, ended_after, ended_by, orders_held_by, updated_at_block, revision"
+                "state, sell_token, buy_token, ended_at, ended_at_is_estimate, ended_after, ended_by, orders_held_by, updated_at_block, revision,
+                 app_code, sell_amount, min_buy_amount, executed_sell_amount, executed_buy_amount"
             }
             "part_order" => &format!("{ADDED_TO_PARTS}, updated_at_block, revision"),
             _ => ADDED_TO_PARTS,

@@ -3,7 +3,7 @@
 use cow_indexer::devnet::{Twap, account};
 use serde_json::{Value, json};
 
-use crate::harness::{Database, Stage};
+use crate::harness::{Database, Stage, wait_until};
 
 #[test]
 fn compare_tells_altered_rows_from_those_that_are_the_same_or_too_recent() {
@@ -41,6 +41,8 @@ fn compare_tells_altered_rows_from_those_that_are_the_same_or_too_recent() {
         .rows("update part set executed_buy_amount = 1 where status = 'fulfilled' returning order_uid")
         .remove(0);
     let shed = other_db.rows("delete from owner_mapping returning address").remove(0);
+    // The other server cannot know of these edits, so it may repeat its answers for a few seconds.
+    wait_until("both edits show", || findings()["unexplainedCount"] == 2);
     let (printed, found) = (compare(&[]), findings());
     assert!(printed.code == Some(1) && printed.stdout.contains(&uid) && printed.stdout.contains(&shed), "{printed:?}");
     assert_eq!(counts(&found, "unexplained"), json!([0, 1, 1, 0, 0]));
