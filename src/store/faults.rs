@@ -9,7 +9,8 @@ use crate::domain::ids::{ChainId, Epoch};
 /// a reindex from catching up after downtime, during which the rows are still worth serving.
 const REINDEXED: &str = "reindexed";
 /// The condition for a chain that a reindex has just emptied. Nothing else leaves a chain with stamps but no head.
-const EMPTIED: &str = "head is null and stamp > 0";
+/// A chain that never had a row has no stamps, and is known by `is_rebuilding`.
+const EMPTIED: &str = "head is null and (stamp > 0 or is_rebuilding)";
 
 #[derive(Deserialize)]
 struct Row {
