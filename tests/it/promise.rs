@@ -299,6 +299,7 @@ pub fn indexer_with_every_series(stage: &Stage) -> Indexer {
     let (chain, alice) = (&stage.gnosis, account("alice"));
     chain.fill(&chain.create(alice, Twap::new(2, 600)).part(0));
     chain.flash_loan(alice);
+    stage.forget_sockets();
     let indexer = stage.launch().env("WEBHOOKS_ALLOW_PRIVATE", "true").ready();
     assert!(run_sql(&indexer, "select 1 / 0").body.contains("division by zero"));
     let webhook = json!({ "url": format!("http://127.0.0.1:{}/nope", indexer.port) });

@@ -183,6 +183,7 @@ fn with_bloom(header: &Value, bloom: Bloom) -> Option<Value> {
 #[test]
 fn an_empty_bloom_skips_no_block() {
     let stage = Stage::new();
+    stage.forget_sockets();
     let strikes = misbehave(&stage.gnosis, |_, header| with_bloom(header, Bloom::ZERO));
     let _indexer = stage.index();
 
@@ -195,6 +196,7 @@ fn an_empty_bloom_skips_no_block() {
 #[test]
 fn a_bloom_that_promises_logs_gets_an_empty_block_read_again_before_it_is_final() {
     let stage = Stage::new();
+    stage.forget_sockets();
     let _indexer = stage.index();
     stage.db.shows("select doubtful from chain_state", &["{}"]);
     misbehave(&stage.gnosis, |call, header| match call["params"][0].get("blockHash") {

@@ -86,6 +86,13 @@ impl Stage {
         fs::write(self.config_file(), self.devnet.config_toml(networks) + more).unwrap();
     }
 
+    /// Takes the sockets out of the config file, so that every header comes from a call that a test can tamper with.
+    pub fn forget_sockets(&self) {
+        let config = fs::read_to_string(self.config_file()).unwrap();
+        let kept = Vec::from_iter(config.lines().filter(|line| !line.starts_with("ws_rpc_url")));
+        fs::write(self.config_file(), kept.join("\n")).unwrap();
+    }
+
     pub fn config_file(&self) -> PathBuf {
         self.folder.path().join("indexer.toml")
     }
