@@ -2,7 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Generator, GeneratorState, PublicColumns, authorisation::LapseCause, ending::End, input::LimitHit};
+use super::{
+    Generator, GeneratorState, PublicColumns,
+    authorisation::LapseCause,
+    ending::End,
+    input::{LARGE_INPUT_BYTES, LimitHit},
+};
 use crate::domain::ids::Timestamp;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,7 +43,7 @@ pub enum Watch {
 
 /// Computes a generator's public columns, and what is to be asked about it next. `now` is the chain's time.
 pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
-    let Generator { state, public, polling, order_type, undecodable, .. } = &mut generator;
+    let Generator { state, public, polling, order_type, undecodable, static_input, .. } = &mut generator;
     let (order_status, why) = state.status();
     if why.is_some() || public.order_status != GeneratorStatus::Active {
         polling.last_poll_result = why;
@@ -49,7 +54,9 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
         state.due.offer_parts_again();
     }
 
-    let unchecked = (state.is_unchecked && order_status == GeneratorStatus::Active).then_some(LimitHit::Unchecked);
+    // A large input would have to be sent with every check, so it gets none.
+    let is_unchecked = state.is_unchecked || static_input.len() > LARGE_INPUT_BYTES;
+    let unchecked = (is_unchecked && order_status == GeneratorStatus::Active).then_some(LimitHit::Unchecked);
     let lifecycle = state.lifecycle(order_status, now);
     let noticed_at = public.end.filter(|end| end.is_estimate() && public.state == lifecycle).map_or(now, |end| end.by);
     *public = PublicColumns {

@@ -125,7 +125,7 @@ impl CheckHistory {
         let findings = &diagnosis.findings;
         if findings.any_holds() || findings.judges_all_but(Some(ObstacleKind::NotPosted)) {
             self.failures = 0;
-            return false;
+            return diagnosis.funds_are_unknown && !findings.any_holds();
         }
         self.failures = self.failures.saturating_add((!diagnosis.is_uncertain).into());
         subject.is_unchecked || self.failures >= FAILURES_TOLERATED

@@ -233,6 +233,6 @@ pub struct Observation {
     pub watched_since: Option<Block>,
     /// An order to ask the orderbook about, because its last response is too old to rely on.
     pub ask_about: Option<OrderUid>,
-    /// Whether the generator's checks keep failing, so that it may have an obstacle that we cannot see.
+    /// Whether the generator's checks keep failing or cannot see its funds, so that it may have an obstacle that we cannot see.
     pub is_unchecked: bool,
 }

@@ -192,7 +192,7 @@ fn outlook(order: &OrderFacts, progress: &Progress, now: Timestamp) -> String {
             format!("It starts in {}.", duration(progress.starts_at.unwrap_or(now).since(now)))
         }
         LifecycleState::Trading if order.is_unchecked => {
-            "Its checks keep failing, so it is not known whether it can trade.".into()
+            "It cannot be checked, so it is not known whether it can trade.".into()
         }
         LifecycleState::Trading => under_way(progress, now),
         LifecycleState::Filled => format!("It finished{when}."),

@@ -19,10 +19,11 @@ use crate::domain::{
 
 impl Examination<'_> {
     pub(super) fn check_funds(&mut self, order: Option<&OrderData>) {
+        let Some(order) = order else { return self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS) };
         // An order that sells from Balancer's vault does not use the token's own balances.
-        let Some(order) = order.filter(|order| order.sellTokenBalance == OrderData::plain().sellTokenBalance) else {
-            return self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS);
-        };
+        if order.sellTokenBalance != OrderData::plain().sellTokenBalance {
+            return self.leave_funds_unjudged();
+        }
         let needed = order.sellAmount.saturating_add(order.feeAmount);
         let least = if order.partiallyFillable { needed.min(U256::ONE) } else { needed };
         let shortfall = |available| (available < least).then(|| Particulars::short(order.sellToken, needed, available));
@@ -38,9 +39,14 @@ impl Examination<'_> {
         // A pre-hook runs within the settlement, and may bring the funds or approve them. We cannot tell whether it
         // does.
         if self.subject.pre_hook.is_some() && self.diagnosis.findings.holding().any(ObstacleKind::is_lack_of_funds) {
-            self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS);
-            self.diagnosis.is_uncertain = true;
+            self.leave_funds_unjudged();
         }
+    }
+
+    /// Accuses the owner of no lack of funds, and claims no more than that.
+    fn leave_funds_unjudged(&mut self) {
+        self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS);
+        (self.diagnosis.is_uncertain, self.diagnosis.funds_are_unknown) = (true, true);
     }
 
     /// The holder's balance, and its allowance to the spender.

@@ -49,6 +49,8 @@ pub struct Diagnosis {
     /// True if a possible obstacle was left out because we are not sure of it. An empty result then does not show that
     /// all is well.
     pub is_uncertain: bool,
+    /// True if the order may be paid from somewhere that we cannot read: by a pre-hook, or from Balancer's vault.
+    pub funds_are_unknown: bool,
     pub calls: Vec<Call>,
     pub is_costly: bool,
 }
