@@ -134,9 +134,10 @@ pub async fn list(sql: &impl Sql, scope: Scope, after: &Position, limit: usize) 
     select(sql, query, values).await
 }
 
-/// The chains on which the past orders of one of the user's generators are still being fetched.
+/// The chains on which the past orders or trades of one of the user's generators are still being fetched.
 pub async fn chains_lacking_history(sql: &impl Sql, owner: Address) -> Result<Vec<ChainId>, DbError> {
-    let query = "select distinct chain_id from conditional_order_generator
-                 where $1 in (owner, resolved_owner) and not history_backfilled";
+    let query =
+        "select distinct chain_id from conditional_order_generator g join generator_state using (chain_id, event_id)
+                 where $1 in (g.owner, resolved_owner) and (not history_backfilled or unscanned is distinct from null)";
     select_column(sql, query, params![owner]).await
 }
