@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::Context;
 
-use super::{database::Opened, terminal::say};
+use super::{
+    database::{Opened, require_existing},
+    terminal::say,
+};
 use crate::{
     config::{Settings, find_chain},
     store::{
@@ -23,6 +26,7 @@ use crate::{
 
 pub async fn run(settings: &Settings, name: &str, yes: bool) -> anyhow::Result<ExitCode> {
     let config = find_chain(&settings.chains, name)?;
+    require_existing(&settings.database)?;
     let opened = Opened::new(&settings.database)?;
     schema::open(&opened.database).await?;
     let db = opened.database.pool(Role::Maintenance, 1);

@@ -11,7 +11,11 @@ use anyhow::{Context, ensure};
 use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 
-use super::{args::Verify, database::Opened, terminal::say};
+use super::{
+    args::Verify,
+    database::{Opened, require_existing},
+    terminal::say,
+};
 use crate::{
     actors::streams::{Batch, Reader, STREAMS},
     config::{Settings, find_chain},
@@ -46,6 +50,7 @@ pub async fn run(settings: &Settings, options: Verify) -> anyhow::Result<ExitCod
         move || *pin.lock()
     })?;
     rpc::check_chain_ids([config]).await?;
+    require_existing(&settings.database)?;
     let opened = Opened::new(&settings.database)?;
     schema::open(&opened.database).await?;
     let audit = Audit { db: opened.database.pool(Role::Maintenance, 2), reader, pin, repair: options.repair };

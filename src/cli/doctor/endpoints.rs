@@ -136,11 +136,11 @@ impl Survey {
             return None;
         };
         let age = clock::age_of(head);
-        if age > config.max_lag {
+        if age > config.allowed_lag() {
             report.stop(format!(
                 "the newest block at {variable} is {} s old, and /readyz allows {} s: let the node catch up, or use another",
                 age.as_secs(),
-                config.max_lag.as_secs()
+                config.allowed_lag().as_secs()
             ));
         }
         if stored.is_some_and(|chain| chain.paused) {

@@ -61,7 +61,7 @@ pub enum WebhookAction {
         #[arg(long)]
         active: Option<bool>,
     },
-    /// Send one a test event, and show the answer. It exits with 1 if that is not accepted
+    /// Send one a test event, and show the answer. It fails if that is not accepted
     Test { id: String },
     /// Send one its past events again
     Replay {
