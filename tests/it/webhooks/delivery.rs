@@ -61,7 +61,7 @@ fn an_event_that_keeps_failing_is_given_up_once_its_owner_is_no_longer_followed(
 }
 
 #[test]
-fn a_backfill_sends_nothing() {
+fn a_backfill_sends_nothing_but_the_obstacles_that_still_hold() {
     let stage = Stage::starting_ago(10_000);
     let (chain, db, alice) = (&stage.mainnet, &stage.db, account("alice"));
     let (lapsed, removed) = (chain.create(alice, Twap::new(3, 100)), chain.create(alice, Twap::new(2, 100_000)));
@@ -89,7 +89,8 @@ fn a_backfill_sends_nothing() {
     db.shows("select count(*) from flash_loan_order", &["1"]);
 
     let created = receiver.gets("created", &id_of(db, &chain.create(alice, Twap::new(2, 600))));
-    assert_eq!(receiver.events()[0], created);
+    let events = receiver.events();
+    assert_eq!((&events[0]["kind"], &events[1]), (&json!("obstacle_opened"), &created));
 }
 
 #[test]

@@ -131,7 +131,8 @@ fn a_pre_hook_excuses_a_lack_of_funds_and_leaves_the_time_unwatched() {
         scene.subject.pre_hook = Some(Address::repeat_byte(7));
         let diagnosis = scene.run(|_, _| None);
         assert_eq!(kinds(&diagnosis), [], "{name}");
-        assert_eq!(scene.observe(diagnosis).watched_since.is_some(), name == "safe-ready", "{name}");
+        let (seen, is_funded) = (scene.observe(diagnosis), name == "safe-ready");
+        assert_eq!((seen.watched_since.is_some(), seen.is_unchecked), (is_funded, !is_funded), "{name}");
     }
 }
 
