@@ -61,6 +61,22 @@ groups:
         annotations:
           summary: "{{ $value }} valid orders on {{ $labels.chain }} are not in the orderbook. The watch-tower may be down."
 
+      - alert: CowIndexerPosterStepsIn
+        expr: sum by (chain) (increase(cow_indexer_postings_total{outcome="posted"}[15m])) > 5
+        labels: { severity: warning }
+        annotations:
+          summary: "The backup poster keeps posting orders on {{ $labels.chain }}. The watch-tower may be down."
+
+      # Refusals are left out, because anyone can create orders that the orderbook refuses.
+      - alert: CowIndexerPostsFail
+        expr: >
+          sum by (chain) (increase(cow_indexer_postings_total{outcome=~"failed|unanswered"}[10m])) > 5
+          unless sum by (chain) (increase(cow_indexer_postings_total{outcome=~"posted|duplicate"}[10m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "No post on {{ $labels.chain }} gets through. The table `posting` has the orderbook's answers."
+
       # Not by the rate of deliveries: healthy receivers would hide a dead one.
       - alert: CowIndexerWebhooksStuck
         expr: >

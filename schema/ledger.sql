@@ -26,7 +26,10 @@ create table chain_state (
     -- Dropped from the configuration. Its rows stay.
     retired boolean not null default false,
     removal fact_removal,
-    is_rebuilding boolean not null default false
+    is_rebuilding boolean not null default false,
+    -- The backup poster's mode, and when that last changed. Only generators created since then are posted for.
+    posting_mode text not null default 'off',
+    posting_since bigint not null default 0
 ) with (fillfactor = 20);
 
 -- What keeps a chain from being ready, as its leader last said it, so that every process can tell.

@@ -68,6 +68,8 @@ metrics! {
     rpc_endpoint_healthy: Levels = "Whether an endpoint's last request went well; endpoints are numbered from 1",
     orderbook_requests: Counts = "Orderbook requests by chain, route and outcome",
     orderbook_request_seconds: Timings = "How long the orderbook took to answer",
+    postings: Counts = "Attempts of the backup poster, by chain and outcome",
+    postings_waiting: Levels = "Orders that are due to be posted, and wait for a budget or the orderbook's rate limit",
     cache_lookups: Counts = "UIDs looked up in cow_cache, by class: trusted, soft or miss",
     settlements: Counts = "Settlements of the flash-loan router",
     settlement_trades: Counts = "Trades in the flash-loan router's settlements",

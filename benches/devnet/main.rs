@@ -15,6 +15,7 @@ mod socket;
 mod basics;
 mod memory;
 mod overload;
+mod posting;
 mod scene;
 mod subscribers;
 mod summaries;
@@ -24,13 +25,14 @@ mod webhooks;
 
 type Benchmark = fn(Scale);
 
-const BENCHMARKS: [(&str, Benchmark); 6] = [
+const BENCHMARKS: [(&str, Benchmark); 7] = [
     ("basics", basics::run),
     ("summaries", summaries::run),
     ("subscribers", subscribers::run),
     ("webhooks", webhooks::run),
     ("overload", overload::run),
     ("twelve_chains", twelve_chains::run),
+    ("posting", posting::run),
 ];
 
 #[derive(Clone, Copy)]

@@ -89,6 +89,8 @@ impl ChainActor {
         let context = Arc::new(ChainContext::new(self.config.clone(), self.shared.clone(), self.lease().await)?);
         let mut faults = FaultReport::new(&context, &self.shared.registry, &self.health);
         context.lease.hold_during(resume_cursors(&context)).await?.inspect_err(|error| faults.cannot_start(error))?;
+        let posting_mode = handlers::record_posting_mode(&context);
+        context.lease.hold_during(posting_mode).await?.inspect_err(|error| faults.cannot_start(error))?;
         loop {
             let epoch = context.lease.raise_epoch().await.inspect_err(|error| faults.cannot_start(error))?;
             let requests = context.lease.requests().await?;
@@ -182,6 +184,7 @@ impl ChainActor {
         self.handler::<handlers::ObstacleProber>(&mut children, context);
         self.handler::<handlers::OrderDetailsBackfiller>(&mut children, context);
         self.handler::<handlers::TokenReader>(&mut children, context);
+        self.handler::<handlers::BackupPoster>(&mut children, context);
 
         let ticking = async {
             let mut views = context.views();

@@ -8,7 +8,11 @@ use super::{context::ChainContext, health::ActorHealth};
 use crate::{
     clock,
     domain::ids::Timestamp,
-    store::events::{self, Checked},
+    store::{
+        DbError,
+        events::{self, Checked},
+        postings,
+    },
 };
 
 /// The least time between two searches for events to readdress. A backfill commits much more often than this.
@@ -39,7 +43,13 @@ async fn delete_old_entries(context: &ChainContext, health: &ActorHealth) {
         // Use the earlier of the two clocks, so that a jump in either cannot delete entries early.
         let chain_time = context.view().head.unwrap_or_default().timestamp;
         let cutoff = chain_time.min(Timestamp::from(clock::system_time())).minus(retention);
-        match events::delete_old(&context.db, context.config.id, cutoff).await {
+        let (db, chain) = (&context.db, context.config.id);
+        let deleted = async {
+            Ok::<_, DbError>(
+                events::delete_old(db, chain, cutoff).await? | postings::delete_old(db, chain, cutoff).await?,
+            )
+        };
+        match deleted.await {
             Ok(true) => continue,
             Ok(false) => {}
             Err(error) => health.failed(error),

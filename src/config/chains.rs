@@ -11,6 +11,7 @@ use alloy::primitives::Address;
 use super::{
     ConfigError, Secret, SecretUrl, did_you_mean,
     file::{self, ChainTable, ConfigFile, Factories, NamedChain},
+    posting,
     timing::MeasuredInterval,
     variables::{Variables, parse, shown},
 };
@@ -20,6 +21,7 @@ use crate::domain::{
     generator::input::Rules,
     ids::{BlockNumber, ChainId},
     ledger::{PARTS_PER_COMMIT, Policy},
+    posting::eligibility::PostingSettings,
 };
 
 const BUILT_IN: &str = include_str!("../../config/chains.toml");
@@ -58,6 +60,7 @@ pub struct ChainConfig {
     pub max_lag: Duration,
     /// How long a valid order may go unposted before that is an obstacle.
     pub posting_grace: Duration,
+    pub posting: PostingSettings,
     pub event_retention: Option<Duration>,
     pub caps: Caps,
     pub rules: Rules,
@@ -99,6 +102,7 @@ struct Common {
     poll_seconds: Option<u32>,
     skip_flash_loans: bool,
     posting_grace: Duration,
+    posting: PostingSettings,
     event_retention: Option<Duration>,
     rules: Rules,
 }
@@ -124,6 +128,7 @@ pub fn resolve(
         poll_seconds: vars.optional("POLL_SECONDS", parse::positive)?,
         skip_flash_loans: vars.or("DISABLE_SETTLEMENT_FACTORY_CHECK", "false", parse::switch)?,
         posting_grace: Duration::from_secs(vars.or("POSTING_GRACE_SECONDS", "300", parse::positive)?.into()),
+        posting: posting::common(vars)?,
         event_retention: vars
             .optional("EVENT_RETENTION_DAYS", parse::positive)?
             .map(|days| Duration::from_hours(24 * u64::from(days))),
@@ -235,6 +240,7 @@ fn build(
     let poll_seconds = vars.optional(&format!("POLL_SECONDS_{id}"), parse::positive)?.or(common.poll_seconds);
     let poll_interval =
         poll_seconds.or(last!(poll_seconds).map(u32::from)).map(|seconds| Duration::from_secs(seconds.into()));
+    let posting = posting::of_chain(id, &common.posting, vars)?;
     let mut cap = |prefix: &str, default| vars.or(&format!("{prefix}_{id}"), default, parse::positive);
     Ok(ChainConfig {
         name: name.into(),
@@ -255,6 +261,7 @@ fn build(
         orderbook_key: common.orderbook_key.clone(),
         max_lag: max_lag.unwrap_or(common.max_lag),
         posting_grace: common.posting_grace,
+        posting,
         event_retention: common.event_retention,
         caps: Caps {
             log_range: cap("ETH_GET_LOGS_BLOCK_RANGE", "100000")?,

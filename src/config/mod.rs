@@ -6,6 +6,7 @@ mod conninfo;
 mod dotenv;
 mod file;
 mod names;
+mod posting;
 mod reload;
 mod secret;
 mod timing;

@@ -5,6 +5,7 @@ use super::*;
 use crate::domain::{
     chain::blocks::Source,
     ids::{BlockNumber, ChainId},
+    posting::eligibility::PostingMode,
 };
 
 const HANDLER: Address = address!("00000000000000000000000000000000000abcde");
@@ -388,4 +389,28 @@ fn fast_chains_are_followed_in_steps_and_an_operator_can_lengthen_them() {
     let mainnet = environment(&[]).chain("mainnet");
     mainnet.measured_interval.set(Duration::from_millis(500));
     assert_eq!(mainnet.step().as_secs(), 2);
+}
+
+#[test]
+fn posting_is_off_by_default_and_a_chain_can_have_its_own_mode() {
+    assert!(environment(&[]).load().chains.iter().all(|chain| chain.posting.mode == PostingMode::Off));
+    let setup = environment(&[("POST_ORDERS", "Dry-Run"), ("POST_ORDERS_100", "backup"), ("POST_ORDERS_1", "off")]);
+    let modes = ["base", "gnosis", "mainnet"].map(|name| setup.chain(name).posting.mode);
+    assert_eq!(modes, [PostingMode::DryRun, PostingMode::Backup, PostingMode::Off]);
+    assert!(environment(&[("POST_ORDERS", "true")]).error().contains("off, dry_run or backup"));
+}
+
+#[test]
+fn the_posters_lists_take_ids_as_they_are_pasted_and_refuse_a_broken_one() {
+    let (id, other) = ("7".repeat(75), Address::repeat_byte(0xab));
+    let skip = format!("gno:{HANDLER}, {id}\n{}", other.to_string().to_uppercase());
+    let posting =
+        environment(&[("POST_ORDERS", "backup"), ("POST_ORDERS_SKIP", &skip)]).chain("gnosis").posting.clone();
+    assert_eq!(Vec::from_iter(posting.skipped_addresses), [HANDLER, other]);
+    assert_eq!(Vec::from_iter(posting.skipped_generators.iter().map(ToString::to_string)), [id.as_str()]);
+
+    let cut_short = format!("{other},{}", &HANDLER.to_string()[..41]);
+    for (name, value) in [("POST_ORDERS_SKIP", &cut_short), ("POST_ORDERS_FOR", &id)] {
+        assert!(environment(&[(name, value)]).error().contains("is not one"), "{name}");
+    }
 }

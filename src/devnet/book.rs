@@ -73,6 +73,10 @@ pub struct Book {
 }
 
 impl Book {
+    pub fn has(&self, order: &Order) -> bool {
+        self.entries.contains_key(&order.uid)
+    }
+
     /// Posts the order, unless it is there already.
     pub fn entry(&mut self, order: &Order, time: u32) -> &mut Entry {
         self.entries.entry(order.uid).or_insert_with(|| {

@@ -15,6 +15,7 @@ use super::{
     book::{Book, BookRequest, Entry},
     ledger::{Adapter, Ledger, PollAnswer, Slot},
     node::{Node, Provider},
+    posts::Posts,
     program::{Generator, Order, Program, Start, plain_order},
 };
 use crate::domain::{chain::contracts::*, generator::merkle, part::order::Domain};
@@ -35,6 +36,7 @@ pub enum ProofLayout {
 pub(super) struct World {
     pub ledger: Ledger,
     pub book: Book,
+    pub posts: Posts,
     pub nodes: [Node; 2],
     pub before_range_read: Option<Box<dyn FnOnce() + Send>>,
     /// While set, transactions gather in one block.
@@ -60,6 +62,7 @@ impl Chain {
         let world = World {
             ledger,
             book: Book::default(),
+            posts: Posts::default(),
             nodes: Default::default(),
             before_range_read: None,
             gathering: false,

@@ -22,6 +22,8 @@ const BLOCK_SECONDS: u32 = 2;
 const NETWORKS: [Network; 2] = [Network::Mainnet, Network::Gnosis];
 /// The stuck TWAP has no funds for this long, then funds for as long, and so on.
 const DRY_SECONDS: u32 = 40;
+/// The watch-tower has dropped this owner's TWAP, so only the backup poster posts its parts.
+const DROPPED_OWNER: &str = "judy";
 const TOKEN: u128 = 10_u128.pow(18);
 /// A TWAP's limit, as a share of the market's price at its creation. CoW Swap's default protection is 10%.
 const USUAL_LIMIT: f64 = 0.9;
@@ -79,7 +81,9 @@ impl Demo {
     }
 
     pub fn config_toml(&self) -> String {
-        self.devnet.config_toml(&NETWORKS)
+        // The dropped TWAP is older than the indexer, so its owner has to be named.
+        let posting = format!("post_orders = \"backup\"\npost_orders_for = \"{}\"\n", account(DROPPED_OWNER));
+        posting + &self.devnet.config_toml(&NETWORKS)
     }
 
     /// A user whose TWAPs have parts of every status.
@@ -179,6 +183,8 @@ impl Market {
             Twap { part_amount: 100 * TOKEN, part_limit: Some(225 * TOKEN), ..Twap::new(24, 3_600) },
         );
 
+        self.create(account(DROPPED_OWNER), 120, 120);
+
         let shed = chain.build_shed(account("grace"));
         chain.set_balance(shed, 0);
         let funded = self.create(shed, 240, 30);
@@ -221,6 +227,13 @@ impl Market {
                 let Some(part) = running.twap.part_at(time).filter(|part| part.valid_to() > running.done_until) else {
                     continue;
                 };
+                if part.owner == account(DROPPED_OWNER) {
+                    if chain.is_listed(&part) {
+                        running.done_until = part.valid_to();
+                        fill_at_market(&chain, &part, time);
+                    }
+                    continue;
+                }
                 // Its UID decides each part's fate: some are never posted, and some find no solver.
                 let fate = part.uid.0[0] % 8;
                 if fate > 0 {

@@ -8,11 +8,15 @@ use alloy::{
 use super::{
     blocks::{Block, Blocks, Log},
     journal::Journal,
+    posts::signature,
     program::{CIRCLES_HANDLER, Generator, Order, SELL_AMOUNT, SELL_TOKEN},
     wallets::Reply,
 };
 use crate::domain::{
-    chain::{contracts::*, periphery::OrderNotValid},
+    chain::{
+        contracts::*,
+        periphery::{OrderNotValid, filledAmountCall},
+    },
     generator::merkle,
     ids::{ChainId, OrderUid},
 };
@@ -183,6 +187,7 @@ impl Ledger {
                 Ok(poll) => return self.poll(&poll, at),
                 Err(_) => slot_read_by(data).map(|slot| self.read(&slot, at)),
             },
+            (SETTLEMENT, _) if calls(filledAmountCall::SIGNATURE) => self.filled_amount(data, at).map(Into::into),
             (CIRCLES_HANDLER, _) if calls("SELL_TOKEN()") => Some(SELL_TOKEN.into_word()),
             (CIRCLES_HANDLER, _) if calls("SELL_AMOUNT()") => Some(U256::from(SELL_AMOUNT).into()),
             (_, Some(adapter)) if calls(FACTORYCall::SIGNATURE) => Some(adapter.factory.into_word()),
@@ -191,6 +196,12 @@ impl Ledger {
             (_, None) => return CallResult::Returned(Vec::new()),
         };
         word.map_or(CallResult::Reverted(Vec::new()), |word| CallResult::Returned(word.to_vec()))
+    }
+
+    fn filled_amount(&self, call: &[u8], at: &Block) -> Option<U256> {
+        let uid = OrderUid::from_bytes(&filledAmountCall::abi_decode(call).ok()?.orderUid)?;
+        let settled = self.settled.at(&uid, at.number).copied().unwrap_or_default();
+        Some(if settled.invalidated { U256::MAX } else { settled.sold })
     }
 
     fn aggregate(&self, calls: &[Call3], at: &Block) -> CallResult {
@@ -239,7 +250,10 @@ impl Ledger {
             Some(PollAnswer::BurnGas) => return CallResult::OutOfGas,
         };
         match order {
-            Some(order) => CallResult::Returned((order.data, Bytes::new()).abi_encode_params()),
+            Some(order) => {
+                let signature = signature(&order.data, call);
+                CallResult::Returned((order.data, signature).abi_encode_params())
+            }
             None => CallResult::Reverted(PollTryNextBlock { reason }.abi_encode()),
         }
     }

@@ -10,6 +10,7 @@ use actix_web::{
     App, HttpRequest, HttpResponse, HttpServer, Result,
     dev::ServerHandle,
     error::{ErrorBadRequest, ErrorNotFound, ErrorServiceUnavailable},
+    http::StatusCode,
     rt,
     web::{self, Data, Json, Path, Payload, Query},
 };
@@ -17,7 +18,7 @@ use alloy::primitives::Address;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Chain, chain::World, node};
+use super::{Chain, chain::World, node, posts::NewOrder};
 use crate::{
     domain::ids::OrderUid,
     orderbook::{ORDERS_PER_PAGE, UIDS_PER_REQUEST},
@@ -40,6 +41,7 @@ impl Server {
                 .app_data(web::JsonConfig::default().limit(16 << 20))
                 .route("/rpc/{chain}/{endpoint}/{key}", web::post().to(rpc))
                 .route("/heads/{chain}/{key}", web::get().to(heads))
+                .route("/book/{chain}/api/v1/orders", web::post().to(new_order))
                 .route("/book/{chain}/api/v1/orders/by_uids", web::post().to(by_uids))
                 .route("/book/{chain}/api/v1/account/{owner}/orders", web::get().to(account))
         };
@@ -109,6 +111,11 @@ async fn heads(
         }
     });
     Ok(response)
+}
+
+async fn new_order(chains: Chains, name: Path<String>, order: Json<NewOrder>) -> Result<HttpResponse> {
+    let (status, body) = find(&chains, &name)?.receive_post(order.0);
+    Ok(HttpResponse::build(StatusCode::from_u16(status).map_err(ErrorBadRequest)?).json(body))
 }
 
 async fn by_uids(chains: Chains, name: Path<String>, uids: Json<Vec<OrderUid>>) -> Result<Json<Value>> {

@@ -12,6 +12,7 @@ pub mod lookup;
 pub mod obstacles;
 pub mod orderbook;
 pub mod part;
+pub mod posting;
 pub mod scheduling;
 pub mod token;
 pub mod wording;

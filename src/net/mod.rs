@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Duration};
 pub use limiter::{Lane, Limiter};
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode, header::RETRY_AFTER};
 use rustls::crypto::CryptoProvider;
-pub use share::Share;
+pub use share::{Share, SharePermit};
 
 use crate::config::SecretUrl;
 

@@ -3,6 +3,7 @@
 mod answer;
 mod health;
 mod hooks;
+mod post;
 mod wire;
 
 use std::{fmt::Display, sync::Arc, time::Duration};
@@ -11,6 +12,7 @@ use alloy::primitives::Address;
 use answer::{ParsedAnswer, UnreadableAnswer};
 use health::{Health, OddOrder};
 use parking_lot::Mutex;
+pub use post::PostPermit;
 use reqwest::{RequestBuilder, StatusCode};
 use tokio::time::Instant;
 use wire::Unreadable;
@@ -21,7 +23,7 @@ use crate::{
     config::ChainConfig,
     domain::{ids::OrderUid, orderbook::listing::Listing},
     metrics::METRICS,
-    net::{self, Lane, Limiter, Reply, Share, faults::Faults, heartbeat},
+    net::{self, Lane, Limiter, Reply, Share, SharePermit, faults::Faults, heartbeat},
 };
 
 pub const ORDERS_PER_PAGE: usize = 1_000;
@@ -55,6 +57,7 @@ pub struct Found {
 enum ApiRoute {
     ByUids,
     Account,
+    Post,
 }
 
 pub struct Orderbook {
@@ -173,44 +176,56 @@ impl Orderbook {
         route: ApiRoute,
         request: impl Fn() -> RequestBuilder,
     ) -> Result<Vec<u8>, OrderbookError> {
-        let ChainConfig { name, orderbook_url, orderbook_key, .. } = &*self.config;
         loop {
-            let permit = self.share.acquire(lane).await;
-            let request =
-                orderbook_key.iter().fold(request(), |request, key| request.header("X-API-Key", key.expose()));
-            let started = Instant::now();
-            let reply = heartbeat::waiting(net::send(request, orderbook_url)).await;
-            METRICS.orderbook_request_seconds.observe(&[("chain", name), ("route", route.into())], started.elapsed());
-            let reply = reply.map_err(|error| OrderbookError::Failed(self.scrub(error)))?;
-            let said = || format!("HTTP {} ({})", reply.status, self.scrub(answer::excerpt(&reply.body)));
-            if reply.status == StatusCode::TOO_MANY_REQUESTS {
-                self.count(route, "rate_limited");
-                permit.refused(reply.retry_after);
-                let message = format!(
-                    "the orderbook's rate limit keeps refusing {route}: {}. Lower ORDERBOOK_RATE_LIMIT, set \
-                     ORDERBOOK_API_KEY, or stop other clients at this IP address",
-                    said()
-                );
-                self.health.lock().rate_limited(message, self.share.pause_left());
-            } else if is_from_firewall(&reply) {
-                self.count(route, "blocked");
-                permit.blocked(reply.retry_after);
-                let message = format!(
-                    "the orderbook's firewall has blocked {route}: {}. All chains wait, and try again later. If it \
-                     lasts, check ORDERBOOK_API_KEY, or lower ORDERBOOK_RATE_LIMIT",
-                    said()
-                );
-                self.health.lock().blocked(message, self.share.pause_left());
-            } else {
-                self.health.lock().let_in();
-                // Any 2xx other than 200 means that the body is partial or still to come.
-                return if reply.status == StatusCode::OK {
-                    Ok(reply.body)
-                } else {
-                    Err(OrderbookError::Failed(said()))
-                };
+            let reply = self.send_once(self.share.acquire(lane).await, route, request()).await?;
+            // Any 2xx other than 200 means that the body is partial or still to come.
+            if reply.status == StatusCode::OK {
+                return Ok(reply.body);
+            } else if !is_shut_out(&reply) {
+                return Err(OrderbookError::Failed(self.describe(&reply)));
             }
         }
+    }
+
+    /// Sends one request, and slows later ones down if the reply tells us to.
+    async fn send_once(
+        &self,
+        permit: SharePermit<'_>,
+        route: ApiRoute,
+        request: RequestBuilder,
+    ) -> Result<Reply, OrderbookError> {
+        let ChainConfig { name, orderbook_url, orderbook_key, .. } = &*self.config;
+        let request = orderbook_key.iter().fold(request, |request, key| request.header("X-API-Key", key.expose()));
+        let started = Instant::now();
+        let reply = heartbeat::waiting(net::send(request, orderbook_url)).await;
+        METRICS.orderbook_request_seconds.observe(&[("chain", name), ("route", route.into())], started.elapsed());
+        let reply = reply.map_err(|error| OrderbookError::Failed(self.scrub(error)))?;
+        if reply.status == StatusCode::TOO_MANY_REQUESTS {
+            self.count(route, "rate_limited");
+            permit.refused(reply.retry_after);
+            let message = format!(
+                "the orderbook's rate limit keeps refusing {route}: {}. Lower ORDERBOOK_RATE_LIMIT, set \
+                 ORDERBOOK_API_KEY, or stop other clients at this IP address",
+                self.describe(&reply)
+            );
+            self.health.lock().rate_limited(message, self.share.pause_left());
+        } else if is_from_firewall(&reply) {
+            self.count(route, "blocked");
+            permit.blocked(reply.retry_after);
+            let message = format!(
+                "the orderbook's firewall has blocked {route}: {}. All chains wait, and try again later. If it \
+                 lasts, check ORDERBOOK_API_KEY, or lower ORDERBOOK_RATE_LIMIT",
+                self.describe(&reply)
+            );
+            self.health.lock().blocked(message, self.share.pause_left());
+        } else {
+            self.health.lock().let_in();
+        }
+        Ok(reply)
+    }
+
+    fn describe(&self, reply: &Reply) -> String {
+        format!("HTTP {} ({})", reply.status, self.scrub(answer::excerpt(&reply.body)))
     }
 
     fn note_skipped(&self, route: ApiRoute, answer: &ParsedAnswer) {
@@ -258,6 +273,11 @@ impl OrderbookError {
             }
         }
     }
+}
+
+/// Whether the reply tells us to stay away, and so says nothing about the request.
+fn is_shut_out(reply: &Reply) -> bool {
+    reply.status == StatusCode::TOO_MANY_REQUESTS || is_from_firewall(reply)
 }
 
 /// Whether a 403 comes from the firewall. The orderbook's own refusals are JSON with an `errorType`, and concern one

@@ -111,7 +111,7 @@ pub async fn command(sql: &impl Sql, chain: ChainId, command: Command) -> Result
         Command::Resume => "paused = false",
         Command::Restart => "command = coalesce(command, 'restart')",
         Command::Reindex => "command = 'reindex'",
-        Command::Retire => "retired = true",
+        Command::Retire => "retired = true, posting_mode = 'off'",
     };
     Ok(sql.execute(&format!("update chain_state set {change} where chain_id = $1"), &[&chain]).await? > 0)
 }

@@ -13,6 +13,7 @@ pub mod labels;
 mod param;
 pub mod parts;
 mod postgres;
+pub mod postings;
 pub mod status;
 pub mod stored;
 pub mod timeline;

@@ -17,7 +17,8 @@ pub struct Entry {
     /// The entry's position, from 1 for the oldest.
     pub position: u64,
     pub total: u64,
-    pub kind: ChangeKind,
+    /// `None` for attempts of the backup poster, which are no events.
+    pub kind: Option<ChangeKind>,
     pub data: Value,
     /// `None` for a trade whose block's time is not known yet.
     pub timestamp: Option<Timestamp>,
@@ -56,7 +57,11 @@ const CANDIDATES: &str = "
     select 'part_traded', null, t.block_timestamp, coalesce(t.block_timestamp, p.window_start::bigint), order_uid, t.tx_hash,
            json_build_object('partNumber', p.part_number, 'sellToken', p.sell_token, 'buyToken', p.buy_token,
                              'sellAmount', t.sell_amount::text, 'buyAmount', t.buy_amount::text), false
-    from discrete_order p join trade t using (chain_id, order_uid) where p.conditional_order_generator_id = $1";
+    from discrete_order p join trade t using (chain_id, order_uid) where p.conditional_order_generator_id = $1
+    union all
+    select null, null, a.timestamp, a.timestamp, order_uid, null,
+           json_build_object('partNumber', p.number, 'outcome', outcome, 'httpStatus', http_status, 'errorType', error_type), false
+    from posting a left join part p using (chain_id, order_uid) where a.conditional_order_generator_id = $1";
 
 /// Up to `limit` entries before the position `before`, newest first.
 pub async fn entries(sql: &impl Sql, id: &EventId, before: u64, limit: u32) -> Result<Vec<Entry>, DbError> {
@@ -79,7 +84,8 @@ pub async fn entries(sql: &impl Sql, id: &EventId, before: u64, limit: u32) -> R
                                  sequence nulls first, order_uid, tx_hash
                     ) as place,
                     case when kind in ('part_expired', 'part_cancelled')
-                         then concat_ws(' ', kind, data ->> 'statusReason', data ->> 'cause', is_retracted) end as class
+                         then concat_ws(' ', kind, data ->> 'statusReason', data ->> 'cause', is_retracted)
+                         when kind is null then concat_ws(' ', order_uid, data) end as class
              from candidates where sequence is not null or standing_events = 0
          ),
          runs as (

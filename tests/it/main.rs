@@ -16,6 +16,7 @@ mod nodes;
 mod obstacles;
 mod operator;
 mod orderbook;
+mod posting;
 mod promise;
 mod providers;
 mod quotes;

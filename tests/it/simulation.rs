@@ -24,6 +24,11 @@ fn seeds() -> RangeInclusive<u64> {
 
 #[test]
 fn random_activity_reorgs_faults_and_restarts_leave_the_rows_of_a_cold_index() {
+    for_each_seed(simulate);
+}
+
+/// Runs a few seeds at a time, and names those that fail.
+pub fn for_each_seed(simulate: fn(u64)) {
     let (left, failed) = (Mutex::new(seeds()), Mutex::new(Vec::new()));
     let next = || left.lock().unwrap().next();
     thread::scope(|scope| {

@@ -8,7 +8,7 @@ use crate::harness::{
     rows::{PROGRESS, generator, parts},
 };
 
-pub const CHILDREN: [&str; 17] = [
+pub const CHILDREN: [&str; 18] = [
     "Follower",
     "ComposableCow",
     "CowShed",
@@ -26,6 +26,7 @@ pub const CHILDREN: [&str; 17] = [
     "ObstacleProber",
     "TokenReader",
     "OrderDetailsBackfiller",
+    "BackupPoster",
 ];
 
 /// An actor's entry in `/api/actors`, or null.

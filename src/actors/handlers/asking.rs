@@ -72,11 +72,11 @@ pub fn signed_orders(listings: &[Listing]) -> Vec<SignedOrder> {
 
 /// Asks about one batch of orders, and reports the answers.
 pub async fn ask(turn: &Turn, lane: Lane, orders: &[Job]) -> Result<(), RetryReason> {
-    ask_by_uid(turn, lane, &Vec::from_iter(orders.iter().map(|order| order.order_uid))).await
+    ask_by_uid(turn, lane, &Vec::from_iter(orders.iter().map(|order| order.order_uid))).await.map(drop)
 }
 
-/// The same for orders that need have no job.
-pub async fn ask_by_uid(turn: &Turn, lane: Lane, uids: &[OrderUid]) -> Result<(), RetryReason> {
+/// The same for orders that need have no job. Gives those that the orderbook says it does not have.
+pub async fn ask_by_uid(turn: &Turn, lane: Lane, uids: &[OrderUid]) -> Result<Vec<OrderUid>, RetryReason> {
     let Fetched { rows, signed_orders, unrenderable } = fetch(turn, lane, uids).await?;
     let asked_at = turn.head.timestamp;
     let answer = |uid: OrderUid| match rows.get(&uid) {
@@ -84,6 +84,7 @@ pub async fn ask_by_uid(turn: &Turn, lane: Lane, uids: &[OrderUid]) -> Result<()
         None if unrenderable.contains(&uid) => Answer::empty(uid, AnswerSource::Unrenderable, asked_at),
         None => Answer::empty(uid, AnswerSource::ByUids, asked_at),
     };
-    turn.report(lane, Facts { answers: uids.iter().copied().map(answer).collect(), signed_orders, ..Facts::default() })
-        .await
+    let answers = uids.iter().copied().map(answer).collect();
+    turn.report(lane, Facts { answers, signed_orders, ..Facts::default() }).await?;
+    Ok(uids.iter().copied().filter(|uid| !rows.contains_key(uid) && !unrenderable.contains(uid)).collect())
 }

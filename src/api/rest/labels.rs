@@ -41,7 +41,7 @@ schemas! {
     GeneratorStatus = of_generators("status"),
     OrderType = of_generators("orderType"),
     OrderStatus = &ORDER_STATUS,
-    EventKind = &EVENT_KIND,
+    TimelineKind = &TIMELINE_KIND,
     PartStatus = &PART_STATUS,
 }
 
@@ -49,4 +49,12 @@ pub static PART_STATUS: Enumeration = Enumeration {
     name: "partStatus",
     doc: "Where a part stands.",
     labels: || [(ORDER_STATUS.labels)(), vec![("unconfirmed", "The orderbook does not list it yet.")]].concat(),
+};
+
+static TIMELINE_KIND: Enumeration = Enumeration {
+    name: "timelineKind",
+    doc: "What an entry of the timeline tells of.",
+    labels: || {
+        [(EVENT_KIND.labels)(), vec![("posting", "The backup poster tried to post one of its orders.")]].concat()
+    },
 };

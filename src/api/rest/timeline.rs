@@ -1,16 +1,16 @@
 //! A generator's events as sentences, a page at a time.
 
 use actix_web::{HttpRequest, web};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{RestError, labels::EventKind, parameters::Parameters, wallet::chain_of};
+use super::{RestError, labels::TimelineKind, parameters::Parameters, wallet::chain_of};
 use crate::{
     api::{Api, limits, load::Weight},
     domain::{
         ids::ChainId,
         ledger::ChangeKind,
-        wording::{PartRun, event_text, run_text},
+        wording::{PartRun, PostingFacts, event_text, posting_text, run_text},
     },
     store::{
         DbError,
@@ -30,13 +30,13 @@ pub(super) struct Timeline {
     items: Vec<TimelineEntry>,
 }
 
-/// One event, or a run of parts that expired or were cancelled in the same way.
+/// One event, a run of parts that expired or were cancelled in the same way, or a run of like attempts to post one order.
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 struct TimelineEntry {
     /// Its place in the timeline, from 1 for the oldest. Give the last one of a page as `before` for the next page.
     position: u64,
-    #[schema(value_type = EventKind)]
+    #[schema(value_type = TimelineKind)]
     kind: &'static str,
     #[schema(example = "Part 3 sold 200 WXDAI for 410.5 COW.")]
     text: String,
@@ -48,7 +48,7 @@ struct TimelineEntry {
     is_retracted: bool,
     /// The kind of obstacle, if it tells of one.
     obstacle_kind: Option<String>,
-    /// The order that it tells of. Null for a run.
+    /// The order that it tells of. Null for a run of parts.
     order_uid: Option<String>,
     tx_hash: Option<String>,
 }
@@ -96,20 +96,21 @@ pub(super) async fn timeline(
 
 fn tell(entry: &Entry, chain: ChainId, labels: &TokenLabels) -> TimelineEntry {
     let Entry { kind, ref data, parts, .. } = *entry;
-    let text = match parts {
-        1 => event_text(kind, data, &labels.pair(chain, entry.sell_token, entry.buy_token)),
-        _ => run_text(kind, data, PartRun { parts, numbers: entry.first_part.zip(entry.last_part) }),
+    let text = match (kind, parts) {
+        (None, _) => PostingFacts::deserialize(data).map(|facts| posting_text(&facts, parts)).unwrap_or_default(),
+        (Some(kind), 1) => event_text(kind, data, &labels.pair(chain, entry.sell_token, entry.buy_token)),
+        (Some(kind), _) => run_text(kind, data, PartRun { parts, numbers: entry.first_part.zip(entry.last_part) }),
     };
-    let is_late_sighting = kind == ChangeKind::ObstacleOpened && data["sinceIsEstimate"] == true;
+    let is_late_sighting = kind == Some(ChangeKind::ObstacleOpened) && data["sinceIsEstimate"] == true;
     TimelineEntry {
         position: entry.position,
-        kind: kind.into(),
+        kind: kind.map_or("posting", Into::into),
         text,
         timestamp: entry.timestamp.map(|time| time.0),
         timestamp_is_estimate: data["endedAtIsEstimate"] == true || is_late_sighting,
         is_retracted: entry.is_retracted,
         obstacle_kind: data["kind"].as_str().map(String::from),
-        order_uid: entry.order_uid.filter(|_| parts == 1).map(|uid| uid.to_string()),
+        order_uid: entry.order_uid.filter(|_| parts == 1 || kind.is_none()).map(|uid| uid.to_string()),
         tx_hash: entry.tx_hash.map(|hash| hash.to_string()),
     }
 }

@@ -172,6 +172,13 @@ pub fn generator() -> Table {
                 "conditional_order_generator_id",
                 "What has happened to it since indexing began.",
             ),
+            many(
+                "postings",
+                "posting",
+                "event_id",
+                "conditional_order_generator_id",
+                "The backup poster's attempts at its orders.",
+            ),
         ],
         withdrawals: Some(&[ChangeKind::GeneratorWithdrawn]),
     }

@@ -7,6 +7,7 @@ mod events;
 mod generators;
 mod obstacles;
 mod orders;
+mod postings;
 mod timeline;
 
 use std::sync::LazyLock;
@@ -138,7 +139,7 @@ impl Table {
     }
 }
 
-pub static TABLES: LazyLock<[Table; 14]> = LazyLock::new(|| {
+pub static TABLES: LazyLock<[Table; 15]> = LazyLock::new(|| {
     [
         events::transaction(),
         generators::generator(),
@@ -154,6 +155,7 @@ pub static TABLES: LazyLock<[Table; 14]> = LazyLock::new(|| {
         obstacles::token(),
         timeline::event(),
         deletions::deletion(),
+        postings::posting(),
     ]
 });
 

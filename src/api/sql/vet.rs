@@ -32,7 +32,7 @@ const FUNCTIONS: &str = "avg count max min sum bool_and bool_or array_agg string
 /// Our enums. Other types that the parser does not know, such as `regrole`, could read the catalogues.
 const NAMED_TYPES: &str = "order_type order_status address_type discrete_order_status flash_loan_order_source \
     flash_loan_order_type flash_loan_order_kind fill_status status_reason obstacle_kind expiry_cause \
-    funding_schedule_status lifecycle_state change_kind";
+    funding_schedule_status lifecycle_state change_kind posting_outcome";
 
 const COLLATIONS: &str = "C POSIX default ucs_basic";
 

@@ -24,6 +24,9 @@ sol! {
     function domainVerifiers(address safe, bytes32 domain) returns (address);
     function isValidSignature(bytes32 digest, bytes signature) returns (bytes4);
 
+    // The settlement contract sets it to the maximum for an order that was invalidated.
+    function filledAmount(bytes orderUid) returns (uint256);
+
     function swapGuards(address owner) returns (address);
     // It returns an `OrderData`.
     function getTradeableOrder(address owner, address sender, bytes32 context, bytes staticInput, bytes offchainInput);

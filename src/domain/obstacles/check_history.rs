@@ -151,6 +151,7 @@ impl CheckHistory {
             }
         }
 
+        findings.set(ObstacleKind::Refused, posting::refusal(subject));
         if findings.any_holds() {
             findings.rule_out(&[ObstacleKind::NotPosted]);
             return None;

@@ -9,6 +9,7 @@ use super::flaw::Flaw;
 use crate::domain::{
     chain::blocks::Block,
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
+    posting::reaction::refusal_advice,
 };
 
 /// The kinds of obstacle. If two lasted equally long, the one that comes first here is the cause.
@@ -166,8 +167,12 @@ impl Obstacle {
     }
 
     pub fn advice(&self) -> &'static str {
-        let flaw = self.particulars.detail.as_deref().and_then(Flaw::from_detail);
-        flaw.map_or(self.kind.advice(), Flaw::advice)
+        let detail = self.particulars.detail.as_deref();
+        let specific = match self.kind {
+            ObstacleKind::Refused => detail.and_then(refusal_advice),
+            _ => detail.and_then(Flaw::from_detail).map(Flaw::advice),
+        };
+        specific.unwrap_or(self.kind.advice())
     }
 
     pub fn key(&self) -> ObstacleKey {

@@ -1,4 +1,4 @@
-//! When an order that could trade counts as `not_posted`.
+//! When an order that could trade counts as `not_posted` or as `refused`.
 
 use std::time::Duration;
 
@@ -7,7 +7,11 @@ use super::{
     flaw::Flaw,
     obstacle::{ObstacleKind::NotPosted, Particulars},
 };
-use crate::domain::{ids::Timestamp, part::Part};
+use crate::domain::{
+    ids::Timestamp,
+    part::Part,
+    posting::{reaction::Outcome, timing::REFUSAL_LIFETIME},
+};
 
 /// A response older than this means that the orderbook is down, and we cannot tell what it has.
 const OLDEST_RESPONSE: Duration = Duration::from_secs(180);
@@ -60,6 +64,17 @@ pub fn judge(subject: &GeneratorToCheck, part: &Part, mended: Mended, grace: Dur
         // Scale this with the grace: an operator who sets a short one wants to hear of a posting soon.
         ask_again: age > grace / 4,
     }
+}
+
+/// The particulars of `refused`, if the orderbook's last verdict was to refuse an order that still waits to be posted.
+pub fn refusal(subject: &GeneratorToCheck) -> Option<Particulars> {
+    let verdict = subject.last_verdict.as_ref().filter(|verdict| verdict.outcome == Outcome::Refused)?;
+    let (head, part) = (subject.head, subject.part(verdict.order_uid)?);
+    // Under a long step, the poster can be ahead of the head.
+    let is_current = verdict.block_number <= head.number && head.timestamp.since(verdict.timestamp) < REFUSAL_LIFETIME;
+    let still_waits = !part.is_posted() && part.facts.invalidated_in.is_none();
+    let detail = verdict.error_type.clone().or(verdict.http_status.map(|status| format!("HTTP {status}")));
+    (is_current && still_waits).then(|| Particulars { detail, ..Particulars::default() })
 }
 
 #[cfg(test)]

@@ -21,6 +21,7 @@ use crate::domain::{
     obstacles::{funding::ScheduleStatus, obstacle::ObstacleKind},
     orderbook::listing::OrderStatus,
     part::{Origin, StatusReason, cause::Cause, order::OrderKind},
+    posting::{eligibility::PostingMode, reaction::Outcome as PostingOutcome},
     scheduling::jobs::Queue,
 };
 
@@ -72,7 +73,7 @@ value!(U256 =>
 value!(
     Cause, LifecycleState, ObstacleKind, ScheduleStatus,
     AddressType, ChangeKind, FillStatus, FlashLoanType, GeneratorStatus, LapseCause, LimitHit, OrderKind, OrderStatus,
-    OrderType, Origin, Queue, RemovalCause, Source, Staleness, StatusReason, Watch =>
+    OrderType, Origin, PostingMode, PostingOutcome, Queue, RemovalCause, Source, Staleness, StatusReason, Watch =>
     |value, _, out| write!(out, "{}", fmt::from_fn(|f| value.serialize(f)))?,
     |_, raw| Self::deserialize(StrDeserializer::<serde::de::value::Error>::new(str::from_utf8(raw)?))?
 );

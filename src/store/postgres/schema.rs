@@ -21,6 +21,7 @@ const SCHEMA: &str = concat!(
     include_str!("../../../schema/ledger.sql"),
     include_str!("../../../schema/follower.sql"),
     include_str!("../../../schema/events.sql"),
+    include_str!("../../../schema/postings.sql"),
     include_str!("../../../schema/size_limits.sql"),
     include_str!("../../../schema/views.sql"),
     include_str!("../../../schema/analysis.sql"),
@@ -43,6 +44,7 @@ const STEPS: &[&str] = &[
     include_str!("../../../migrations/14_partial_trade_scans.sql"),
     include_str!("../../../migrations/15_analysis_views.sql"),
     include_str!("../../../migrations/16_quotes.sql"),
+    include_str!("../../../migrations/17_postings.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Begins a transaction that may change the schema. The lock makes processes that start together take turns.

@@ -18,6 +18,7 @@ use crate::{
     store::{
         DbError, Sql,
         binary::{from_columns, params, select, select_column},
+        postings::IS_A_VERDICT,
     },
 };
 
@@ -25,7 +26,7 @@ from_columns!(Mended { any_at funds_at });
 from_columns!(GeneratorToCheck {
     head event_id block_number block_timestamp owner resolved_owner handler salt hash static_input proof merkle_root order_type constants start
     shares_orders fulfilled_count parts schedules pulls open_obstacles last_watched is_unchecked pre_hook
-    has_unexplained_trade
+    has_unexplained_trade last_verdict
     ..mended: Mended,
 });
 
@@ -40,6 +41,8 @@ pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Resul
         "select c.head, s.*, g.*, f.schedules, m.*,
                 exists(select from owner_history where chain_id = $1 and owner = s.owner and stale = 'trade')
                     as has_unexplained_trade,
+                (select a from posting a where conditional_order_generator_id = s.event_id and {IS_A_VERDICT}
+                 order by timestamp desc limit 1) as last_verdict,
                 array(select p from part p where generator_id = s.event_id and valid_to >= (c.head).timestamp
                       order by valid_to limit {PARTS_AHEAD} + {UNPOSTED_ORDERS} * s.polled::integer) as parts,
                 array(select pull.e from unnest(f.schedules) r, lateral (

@@ -124,5 +124,5 @@ fn every_field_and_relation_of_every_table_can_be_read() {
         }
         tables += 1;
     }
-    assert_eq!(tables, 14);
+    assert_eq!(tables, 15);
 }

@@ -74,6 +74,12 @@ impl World {
         stage.db.shows("select count(*) > 0 from obstacle", &["t"]);
         stage.db.shows("select count(failed_reads) from token", &["0"]);
         stage.db.shows("select count(*) > 0 from event where chain_id = 100", &["t"]);
+        // These chains are too far behind the wall's clock for the backup poster to act.
+        stage.db.rows(
+            "insert into posting select chain_id, order_uid, 1, conditional_order_generator_id, resolved_owner,
+                    resolved_owner, window_start, 2, 'posted', 201
+             from discrete_order where chain_id = 1 and status = 'fulfilled' order by order_uid limit 1",
+        );
         Self { api, stage, twap, shed, stop_loss, flash_loan }
     }
 

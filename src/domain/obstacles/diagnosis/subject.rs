@@ -23,6 +23,7 @@ use crate::domain::{
         cause::WatchedSpan,
         order::{Domain, Schedule},
     },
+    posting::OrderbookVerdict,
 };
 
 /// How many of a schedule's next orders are searched for one that needs funds.
@@ -68,6 +69,8 @@ pub struct GeneratorToCheck {
     pub pre_hook: Option<Address>,
     /// Whether the owner has traded an order that is still to be looked up, and that may be this generator's.
     pub has_unexplained_trade: bool,
+    /// The latest verdict on one of its orders that the backup poster got.
+    pub last_verdict: Option<OrderbookVerdict>,
 }
 
 /// What is known of a generator's orders without asking its handler.

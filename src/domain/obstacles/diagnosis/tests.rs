@@ -44,6 +44,7 @@ pub(super) fn subject(vector: &Value) -> GeneratorToCheck {
         is_unchecked: false,
         pre_hook: None,
         has_unexplained_trade: false,
+        last_verdict: None,
     }
 }
 
