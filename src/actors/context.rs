@@ -6,6 +6,7 @@ use tokio::sync::{Mutex, MutexGuard, watch};
 
 use super::{
     cache::{Ask, Cache, Chain, Question},
+    clients::LeaderClients,
     registry::ActorRegistry,
     restarter::Slot,
     retry::RetryReason,
@@ -34,6 +35,7 @@ pub struct Shared {
     pub cache: Slot<Cache>,
     pub orderbook_limiter: Arc<Limiter>,
     pub registry: ActorRegistry,
+    pub clients: LeaderClients,
     pub hang_timeout: Duration,
     /// Signals a new operator command, so that leaders in this process need not wait for their next heartbeat.
     pub new_commands: watch::Sender<()>,
@@ -42,7 +44,7 @@ pub struct Shared {
 pub struct ChainContext {
     pub config: Arc<ChainConfig>,
     pub reader: Reader,
-    pub orderbook: Orderbook,
+    pub orderbook: Arc<Orderbook>,
     /// For reads. Changes to the indexed tables go through [`Self::write`].
     pub db: Db,
     pub lease: Lease,
@@ -55,9 +57,12 @@ impl ChainContext {
     pub fn new(config: Arc<ChainConfig>, shared: Shared, lease: Lease) -> anyhow::Result<Self> {
         let view = watch::Sender::<Arc<ChainView>>::default();
         let newest = view.subscribe();
+        let reader = Reader::new(config.clone(), move || newest.borrow().head.unwrap_or_default())?;
+        let orderbook = Arc::new(Orderbook::new(config.clone(), shared.orderbook_limiter.clone())?);
+        shared.clients.lend(config.id, &reader.rpc, &orderbook);
         Ok(Self {
-            reader: Reader::new(config.clone(), move || newest.borrow().head.unwrap_or_default())?,
-            orderbook: Orderbook::new(config.clone(), shared.orderbook_limiter.clone())?,
+            reader,
+            orderbook,
             db: shared.database.pool(Role::Indexer, 2),
             config,
             lease,

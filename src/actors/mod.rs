@@ -2,6 +2,7 @@
 
 mod cache;
 mod chain;
+mod clients;
 mod context;
 #[cfg(debug_assertions)]
 mod drill;

@@ -9,6 +9,7 @@ use tokio::sync::watch;
 use super::{
     cache::Cache,
     chain::ChainActor,
+    clients::LeaderClients,
     context::Shared,
     registry::ActorRegistry,
     restarter::{Place, Slot, restartable},
@@ -30,6 +31,7 @@ const FOR_EVER: usize = usize::MAX;
 pub struct Supervision {
     supervisor: Slot<Supervisor>,
     new_commands: watch::Sender<()>,
+    pub clients: LeaderClients,
 }
 
 impl Supervision {
@@ -47,12 +49,14 @@ impl Supervision {
             cache: Slot::new(registry.register(None, "Cache")),
             orderbook_limiter: Arc::new(Limiter::new(orderbook::IN_FLIGHT)),
             registry: registry.clone(),
+            clients: LeaderClients::default(),
             hang_timeout: settings.hang_timeout,
             new_commands: watch::Sender::new(()),
         };
         let (hang_timeout, new_commands) = (settings.hang_timeout, shared.new_commands.clone());
+        let clients = shared.clients.clone();
         let build = move || Supervisor { shared: shared.clone(), settings: settings.clone(), chains: BTreeMap::new() };
-        (Self { supervisor: slot.clone(), new_commands }, slot.supervise(Place::Here, hang_timeout, 1, build))
+        (Self { supervisor: slot.clone(), new_commands, clients }, slot.supervise(Place::Here, hang_timeout, 1, build))
     }
 
     /// Tells this process's chains that an operator's command has been stored.

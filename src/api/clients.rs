@@ -40,6 +40,7 @@ struct Allowance {
     /// Each request moves this forward by its share of a minute. Requests are refused once it is a minute ahead of the
     /// clock.
     spent_until: Mutex<Instant>,
+    preflights_spent_until: Mutex<Instant>,
     requests: Arc<Semaphore>,
     streams: Arc<Semaphore>,
 }
@@ -55,7 +56,9 @@ impl Clients {
         let (Known { allowances: known, swept_at }, now) = (&mut *self.0.lock(), Instant::now());
         if swept_at.is_none_or(|at| now - at > MINUTE) {
             let in_flight = |it: &Allowance| Arc::strong_count(&it.requests) + Arc::strong_count(&it.streams) > 2;
-            known.retain(|_, it| in_flight(it) || *it.spent_until.lock() > now);
+            known.retain(|_, it| {
+                in_flight(it) || *it.spent_until.lock() > now || *it.preflights_spent_until.lock() > now
+            });
             *swept_at = Some(now);
         }
         // An IPv6 client usually controls a whole /64, so count that as one.
@@ -63,6 +66,7 @@ impl Clients {
         let key = if known.len() < MOST_CLIENTS || known.contains_key(&network) { network } else { IpNet::default() };
         let fresh = || Allowance {
             spent_until: now.into(),
+            preflights_spent_until: now.into(),
             requests: Semaphore::new(limits::CLIENT_REQUESTS).into(),
             streams: Semaphore::new(limits::CLIENT_STREAMS).into(),
         };
@@ -72,19 +76,35 @@ impl Clients {
 
 impl Client {
     pub fn count_request(&self) -> Result<(), ApiError> {
-        let (mut spent_until, now) = (self.allowance.spent_until.lock(), Instant::now());
-        let next = (*spent_until).max(now) + MINUTE / self.requests_a_minute;
-        if let Some(wait) = (next - now).checked_sub(MINUTE).filter(|wait| !wait.is_zero()) {
+        spend(&self.allowance.spent_until, self.requests_a_minute).map_err(|wait| {
             let limit = format!("a client's requests a minute, which is {}", self.requests_a_minute);
-            return Err(ApiError::OverClientLimit { limit, wait });
-        }
-        *spent_until = next;
-        Ok(())
+            ApiError::OverClientLimit { limit, wait }
+        })
+    }
+
+    /// `budget` is the server's preflights a minute. One client gets a quarter of it.
+    pub fn count_preflight(&self, budget: u32) -> Result<(), ApiError> {
+        let share = budget.div_ceil(4);
+        spend(&self.allowance.preflights_spent_until, share).map_err(|wait| ApiError::OverClientLimit {
+            limit: format!("a client's preflights a minute, which is {share}"),
+            wait,
+        })
     }
 
     pub fn begin_statement(&self) -> Result<OwnedSemaphorePermit, ApiError> {
         place(&self.allowance.requests, "requests in flight", limits::CLIENT_REQUESTS)
     }
+}
+
+/// Takes one from an allowance of `a_minute`, or fails with the time until it has one again.
+pub fn spend(spent_until: &Mutex<Instant>, a_minute: u32) -> Result<(), Duration> {
+    let (mut spent_until, now) = (spent_until.lock(), Instant::now());
+    let next = (*spent_until).max(now) + MINUTE / a_minute;
+    if let Some(wait) = (next - now).checked_sub(MINUTE).filter(|wait| !wait.is_zero()) {
+        return Err(wait);
+    }
+    *spent_until = next;
+    Ok(())
 }
 
 fn place(places: &Arc<Semaphore>, what: &str, most: usize) -> Result<OwnedSemaphorePermit, ApiError> {

@@ -11,7 +11,7 @@ use super::{
     limits,
     load::{Budget, QuerySlots},
     progress::Forecasts,
-    rest::OwnerAnswers,
+    rest::{OwnerAnswers, Preflights},
 };
 use crate::{
     actors::{ActorRegistry, ReloadReport, Supervision},
@@ -42,6 +42,7 @@ pub struct State {
     pub(super) clients: Clients,
     pub(super) forecasts: Forecasts,
     pub(super) owner_answers: OwnerAnswers,
+    pub(super) preflights: Preflights,
     pub(super) started_at: std::time::SystemTime,
     /// Whether `/ready` has passed once. After that, only a reindex makes it fail.
     pub(super) was_ready: AtomicBool,
@@ -83,6 +84,7 @@ impl State {
             supervision,
             graphql: Engine::new()?,
             owner_answers: OwnerAnswers::default(),
+            preflights: Preflights::default(),
             started_at: std::time::SystemTime::now(),
             was_ready: false.into(),
             reindexes: Default::default(),

@@ -16,6 +16,8 @@ pub struct Access {
     pub trusted_proxies: Vec<IpNet>,
     pub api_keys: Vec<Secret>,
     pub sql_enabled: bool,
+    /// Preflights a minute, over all clients.
+    pub preflight_rate_limit: u32,
 }
 
 impl Access {
@@ -31,6 +33,7 @@ impl Access {
                 .secret("API_KEYS", shown::nothing, |text| parse::list(text, parse::token))?
                 .unwrap_or_default(),
             sql_enabled: vars.or("SQL_ENABLED", "true", parse::switch)?,
+            preflight_rate_limit: vars.or("PREFLIGHT_RATE_LIMIT", "60", parse::positive)?,
         })
     }
 }

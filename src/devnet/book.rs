@@ -67,6 +67,8 @@ pub struct Book {
     pub down: bool,
     pub tamper: Option<Tamper>,
     pub requests: VecDeque<BookRequest>,
+    /// The hashes whose documents a script has set. `None` for one that nobody uploaded.
+    pub documents: HashMap<B256, Option<Value>>,
     entries: HashMap<OrderUid, Entry>,
     /// Oldest first.
     by_owner: HashMap<Address, Vec<OrderUid>>,

@@ -310,6 +310,11 @@ impl Chain {
         change(book.entry(order, ledger.head().time));
     }
 
+    /// Sets the app data document under a hash, or with `None` takes it away. Every hash has an empty one at first.
+    pub fn set_app_data(&self, hash: B256, document: Option<Value>) {
+        self.world.lock().book.documents.insert(hash, document);
+    }
+
     /// While it is down, the orderbook answers everything with a 503.
     pub fn set_orderbook_down(&self, down: bool) {
         self.world.lock().book.down = down;

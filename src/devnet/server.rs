@@ -14,7 +14,7 @@ use actix_web::{
     rt,
     web::{self, Data, Json, Path, Payload, Query},
 };
-use alloy::primitives::Address;
+use alloy::primitives::{Address, B256};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -44,6 +44,7 @@ impl Server {
                 .route("/book/{chain}/api/v1/orders", web::post().to(new_order))
                 .route("/book/{chain}/api/v1/orders/by_uids", web::post().to(by_uids))
                 .route("/book/{chain}/api/v1/account/{owner}/orders", web::get().to(account))
+                .route("/book/{chain}/api/v1/app_data/{hash}", web::get().to(app_data))
         };
         let (report, started) = mpsc::channel();
         let thread = thread::Builder::new().name("devnet".into()).spawn(move || {
@@ -124,6 +125,16 @@ async fn by_uids(chains: Chains, name: Path<String>, uids: Json<Vec<OrderUid>>) 
     }
     let World { ledger, book, .. } = &mut *find(&chains, &name)?.world.lock();
     book.by_uids(ledger, &uids).map(Json).ok_or_else(|| ErrorServiceUnavailable("down"))
+}
+
+async fn app_data(chains: Chains, path: Path<(String, B256)>) -> Result<Json<Value>> {
+    let book = &find(&chains, &path.0)?.world.lock().book;
+    if book.down {
+        return Err(ErrorServiceUnavailable("down"));
+    }
+    let document = book.documents.get(&path.1).cloned().unwrap_or(Some(json!({})));
+    let document = document.ok_or_else(|| ErrorNotFound("full app data not found"))?;
+    Ok(Json(json!({ "fullAppData": document.to_string() })))
 }
 
 #[derive(Deserialize)]

@@ -11,7 +11,7 @@ use super::{
     program::{BUY_TOKEN, SELL_TOKEN},
 };
 use crate::domain::{
-    chain::{contracts::COMPOSABLE_COW, periphery::*},
+    chain::{contracts::COMPOSABLE_COW, periphery::*, setup::supportsInterfaceCall},
     part::order::Domain,
 };
 
@@ -145,6 +145,7 @@ impl Ledger {
             getThresholdCall::SELECTOR => U256::ONE.abi_encode(),
             domainVerifiersCall::SELECTOR => COMPOSABLE_COW.abi_encode(),
             swapGuardsCall::SELECTOR => Address::ZERO.abi_encode(),
+            supportsInterfaceCall::SELECTOR => true.abi_encode(),
             _ => return None,
         }))
     }

@@ -13,6 +13,7 @@ pub mod obstacles;
 pub mod orderbook;
 pub mod part;
 pub mod posting;
+pub mod preflight;
 pub mod scheduling;
 pub mod token;
 pub mod wording;

@@ -40,6 +40,13 @@ pub fn pre_hook(app_data: Option<&str>, interactions: Option<&str>) -> Option<Ad
     wrappers.first().or(sole_hook).or(interactions.pre.first()).map(|call| call.target)
 }
 
+/// Every contract that an app data document has a solver call before the trade.
+pub fn pre_hooks(app_data: &str) -> Vec<Address> {
+    let Metadata { hooks, wrappers } =
+        serde_json::from_str(app_data).map(|data: AppData| data.metadata).unwrap_or_default();
+    wrappers.iter().chain(&hooks.pre).map(|call| call.target).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};

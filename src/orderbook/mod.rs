@@ -1,6 +1,7 @@
 //! The client for CoW's orderbook. A request that fails is always an error, never an empty result.
 
 mod answer;
+mod app_data;
 mod health;
 mod hooks;
 mod post;

@@ -14,6 +14,7 @@ mod param;
 pub mod parts;
 mod postgres;
 pub mod postings;
+pub mod preflight;
 pub mod status;
 pub mod stored;
 pub mod timeline;

@@ -40,7 +40,7 @@ pub struct Batch {
 /// Gives streams access to a chain's logs and contracts.
 pub struct Reader {
     pub config: Arc<ChainConfig>,
-    pub rpc: Rpc,
+    pub rpc: Arc<Rpc>,
     /// A recent block to read contracts at.
     pin: Box<dyn Fn() -> Block + Send + Sync>,
     pub(super) constants: tokio::sync::Mutex<HashMap<Address, Vec<B256>>>,
@@ -50,7 +50,7 @@ pub struct Reader {
 impl Reader {
     pub fn new(config: Arc<ChainConfig>, pin: impl Fn() -> Block + Send + Sync + 'static) -> anyhow::Result<Self> {
         Ok(Self {
-            rpc: Rpc::new(config.clone())?,
+            rpc: Rpc::new(config.clone())?.into(),
             config,
             pin: Box::new(pin),
             constants: Default::default(),

@@ -5,10 +5,10 @@ const PASSING_FAILURES = ['SERVICE_UNAVAILABLE', 'TOO_MANY_REQUESTS'];
 /** The server has read the request and will not have it, so asking again is no use. */
 export class Refusal extends Error {}
 
-async function request(path, options) {
+async function request(path, options, patience = PATIENCE_MS) {
   let reply, text;
   try {
-    reply = await fetch(path, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+    reply = await fetch(path, { ...options, signal: AbortSignal.timeout(patience) });
     text = await reply.text();
   } catch (error) {
     throw new Error(error.name === 'TimeoutError' ? 'the server does not answer' : 'the server cannot be reached');
@@ -16,15 +16,19 @@ async function request(path, options) {
   const type = reply.headers.get('content-type') ?? '';
   // A proxy in front of the server answers with a whole page of HTML, which is no use in a sentence.
   const body = type.startsWith('application/json') ? JSON.parse(text) : { message: type.startsWith('text/plain') ? text : undefined };
-  if (!reply.ok) throw new Error(body.errors?.[0].message ?? body.message ?? `the server answered ${reply.status} ${reply.statusText}`.trim());
+  const issues = body.error?.issues?.map(({ path, message }) => `${path}: ${message}`).join('; ');
+  if (!reply.ok) throw new Error(body.errors?.[0].message ?? issues ?? body.message ?? `the server answered ${reply.status} ${reply.statusText}`.trim());
   return body;
 }
 
 export const rest = (path) => request(`/api/${path}`);
 
+const asJson = (body) => ({ method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify(body) });
+
+export const post = (path, body, patience) => request(`/api/${path}`, asJson(body), patience);
+
 export async function graphql(query, variables = {}) {
-  const options = { method: 'POST', headers: { 'content-type': 'application/json' }, body: JSON.stringify({ query, variables }) };
-  const { data, errors } = await request('/graphql', options);
+  const { data, errors } = await request('/graphql', asJson({ query, variables }));
   if (!errors) return data;
   const [{ message, extensions }] = errors;
   throw PASSING_FAILURES.includes(extensions?.code) ? new Error(message) : new Refusal(message);

@@ -7,8 +7,9 @@ import { listView } from './list.js';
 import { keepCurrent } from './live.js';
 import { operatorView } from './operator.js';
 import { orderView } from './order.js';
+import { preflightView } from './preflight.js';
 
-const VIEWS = { operator: operatorView, order: orderView, 'flash-loan': flashLoanView };
+const VIEWS = { operator: operatorView, order: orderView, preflight: preflightView, 'flash-loan': flashLoanView };
 const COPIED_MS = 1500;
 
 const [main, health, search] = ['view', 'health', 'search'].map((id) => document.getElementById(id));
@@ -20,7 +21,7 @@ let onArrival = null;
 
 async function view(name, path, chains) {
   try {
-    return await (VIEWS[name] ?? listView)({ path, parameters: new URLSearchParams(location.search), chains, visit });
+    return await (VIEWS[name] ?? listView)({ path, parameters: new URLSearchParams(location.search), chains, visit, refresh });
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     return { title: 'Not found', content: h('p', { key: 'refusal', class: 'card', role: 'alert' }, `Sorry, ${error.message}.`) };
@@ -128,7 +129,7 @@ document.addEventListener('click', (event) => {
   go(link.getAttribute('href'), showStart);
   showSearchText();
 });
-main.addEventListener('change', ({ target }) => go(withParameters({ [target.name]: target.value, offset: null, loans: null }), () => {}));
+main.addEventListener('change', ({ target }) => target.form || go(withParameters({ [target.name]: target.value, offset: null, loans: null }), () => {}));
 search.addEventListener('submit', (event) => {
   event.preventDefault();
   const q = search.elements.q.value.trim();

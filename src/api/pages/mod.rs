@@ -19,11 +19,11 @@ macro_rules! assets {
 
 const ASSETS: &[(&str, &str)] = assets!(
     "style.css" "api.js" "dom.js" "format.js" "words.js" "live.js" "explorer.js" "health.js" "list.js"
-    "order.js" "filters.js" "charts.js" "parts.js" "timeline.js" "flash-loan.js" "operator.js" "console.js"
+    "order.js" "filters.js" "charts.js" "parts.js" "timeline.js" "flash-loan.js" "operator.js" "preflight.js" "console.js"
 );
 
 pub fn routes(app: &mut web::ServiceConfig) {
-    let views = ["", "/operator", "/order/{chain}/{id}", "/flash-loan/{chain}/{uid}"];
+    let views = ["", "/operator", "/preflight", "/order/{chain}/{id}", "/flash-loan/{chain}/{uid}"];
     for view in views {
         app.route(&format!("/dashboard{view}"), read().to(async || page(include_str!("explorer.html"))));
     }

@@ -5,6 +5,7 @@ import { card, facts, foldedCard, h, offsetIn, pill, withParameters } from './do
 import { chainIdIn, chosen, idOfPartIn } from './filters.js';
 import { amount, copyable, counted, decimal, figure, inLocalTime, outLink, pairName, symbol, time } from './format.js';
 import { PARTS, PART_STATUS_OPTIONS, currentOffset, findParts, partsTable } from './parts.js';
+import { fundingLine } from './preflight.js';
 import { TIMELINE_PAGE, timeline } from './timeline.js';
 import { STATES, chainName, notFound, onChainExplorer, onCowExplorer, typeName } from './words.js';
 
@@ -100,7 +101,7 @@ function details({ chainId, eventId, orderType, owner, resolvedOwner, hash, txHa
   ]);
 }
 
-export async function orderView({ path: [chain = '', id = ''], parameters, chains, visit }) {
+export async function orderView({ path: [chain = '', id = ''], parameters, chains, visit, refresh }) {
   const status = chosen(parameters, 'status', PART_STATUS_OPTIONS);
   if (status && status !== parameters.get('status')) return { redirect: withParameters({ status }) };
   const key = { chain: chainIdIn(chain), id };
@@ -120,6 +121,7 @@ export async function orderView({ path: [chain = '', id = ''], parameters, chain
       h('h1', { key: 'title' }, title, ' ', pill(STATES[order.state]), ' ', h('span', { class: 'faint' }, chainName(order.chainId))),
       h('section', { key: 'standing', class: `card standing ${STATES[order.state][1]}` },
         text.map((sentence) => h('p', { class: 'sentence' }, inLocalTime(sentence))),
+        fundingLine(order, [stamp.state, stamp.summary?.remainingParts], refresh),
         order.ordersHeldBy && h('p', { key: 'twin' }, h('a', { href: `/dashboard/order/${order.chainId}/${order.ordersHeldBy}` }, 'Go to the order that has the fills')),
         order.open.items.map(({ kind, advice }) => h('p', { key: kind, class: 'advice' }, advice))),
       groups.length > 0 && h('div', { key: 'charts', class: 'columns' },

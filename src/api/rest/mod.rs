@@ -6,6 +6,7 @@ mod chart;
 mod labels;
 mod parameters;
 mod parts_csv;
+mod preflight;
 mod statement;
 mod summaries;
 mod timeline;
@@ -14,6 +15,7 @@ mod wallet;
 use actix_web::{HttpResponse, ResponseError, http::StatusCode, web};
 pub use by_owner::Answers as OwnerAnswers;
 use parameters::Issue;
+pub use preflight::Preflights;
 use serde_json::json;
 use utoipa::OpenApi;
 use utoipa_swagger_ui::{Config, SwaggerUi};
@@ -27,6 +29,7 @@ use crate::store::DbError;
     servers((url = "/api")),
     paths(
         by_owner::by_owner, wallet::lookup, wallet::summary, parts_csv::parts_csv, chart::chart, timeline::timeline,
+        preflight::preflight,
         summaries::execution_summary, statement::statement, chains::chains, summaries::sync_progress, summaries::actors
     )
 )]
@@ -43,6 +46,7 @@ pub fn routes(app: &mut web::ServiceConfig) {
         .route("/api/generator/{eventId}/chart", read().to(chart::chart))
         .route("/api/generator/{eventId}/timeline", read().to(timeline::timeline))
         .route("/api/lookup", read().to(wallet::lookup))
+        .route("/api/preflight", web::post().to(preflight::preflight))
         .route("/api/statement", read().to(statement::statement))
         .route("/api/chains", read().to(chains::chains))
         .route("/api/sync-progress", read().to(summaries::sync_progress))

@@ -17,6 +17,13 @@ pub struct Issue {
     path: [&'static str; 1],
 }
 
+impl RestError {
+    /// For a request with a single fault.
+    pub(super) fn parameter(name: &'static str, message: impl Into<String>) -> Self {
+        Self::Parameters(vec![Issue { code: "custom", message: message.into(), path: [name] }])
+    }
+}
+
 pub struct Parameters {
     query: Vec<(String, String)>,
     issues: Vec<Issue>,
@@ -24,7 +31,11 @@ pub struct Parameters {
 
 impl Parameters {
     pub fn of(request: &HttpRequest) -> Self {
-        Self { query: serde_urlencoded::from_str(request.query_string()).unwrap_or_default(), issues: Vec::new() }
+        Self::of_pairs(serde_urlencoded::from_str(request.query_string()).unwrap_or_default())
+    }
+
+    pub fn of_pairs(query: Vec<(String, String)>) -> Self {
+        Self { query, issues: Vec::new() }
     }
 
     /// Drops empty parameters. People fill some addresses in by hand or from a form, and there `from=` means no `from`.

@@ -68,6 +68,10 @@ sol! {
 
     function getTradeableOrderWithSignature(address owner, Params params, bytes offchainInput, bytes32[] proof)
         returns (OrderData order, bytes signature);
+    function create(Params params, bool dispatch);
+    function createWithContext(Params params, address factory, bytes data, bool dispatch);
+    // A swap guard's.
+    function verify(OrderData order, bytes32 context, Params params, bytes offchainInput) returns (bool);
     function singleOrders(address owner, bytes32 hash) returns (bool);
     function cabinet(address owner, bytes32 key) returns (bytes32);
     function roots(address owner) returns (bytes32);

@@ -5,3 +5,4 @@ pub mod contracts;
 pub mod events;
 pub mod interval;
 pub mod periphery;
+pub mod setup;

@@ -1,6 +1,6 @@
 //! Discrete orders and their UIDs.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use alloy::{
     primitives::{Address, B256, Keccak256, U256, keccak256},
@@ -186,6 +186,21 @@ impl Schedule {
 
     pub fn first_valid_to(&self) -> Timestamp {
         Timestamp(self.first.validTo.into())
+    }
+
+    /// The indexes of the orders whose windows have not closed.
+    pub fn unclosed(&self, now: Timestamp) -> Range<u32> {
+        let closed = match self.cadence() {
+            Some(cadence) => cadence.opened(self.first_valid_to(), now.previous()),
+            None => (self.first_valid_to() < now).into(),
+        };
+        closed..self.count
+    }
+
+    /// Whether one of its windows closes at this time.
+    pub fn closes_at(&self, valid_to: Timestamp) -> bool {
+        let first = self.first_valid_to();
+        self.cadence().map_or(first == valid_to, |cadence| cadence.index(first, valid_to).is_some())
     }
 
     /// The order that the schedule would yield if one of its windows closed at `valid_to`.

@@ -146,6 +146,13 @@ pub fn duration(duration: Duration) -> String {
     counted(seconds / size, unit)
 }
 
+/// In the largest unit that divides it, so 5,400 seconds are "90 minutes".
+pub fn exact_duration(seconds: u64) -> String {
+    let units = [("day", 86_400), ("hour", 3_600), ("minute", 60)];
+    let (unit, size) = units.into_iter().find(|(_, size)| seconds.is_multiple_of(*size)).unwrap_or(("second", 1));
+    counted(seconds / size, unit)
+}
+
 #[cfg(test)]
 pub mod tests {
     use super::*;

@@ -120,7 +120,7 @@ fn describe_exchange(Exchange { pair, sold, bought }: &Exchange) -> String {
     format!("{} for {}", amount(*sold, pair.sell.as_ref()), amount(*bought, pair.buy.as_ref()))
 }
 
-fn describe_trigger(trigger: &Trigger, pair: &Pair) -> String {
+pub(super) fn describe_trigger(trigger: &Trigger, pair: &Pair) -> String {
     match trigger {
         Trigger::Strike(strike) => format!(
             "It sells only while its oracles price one {} at {}{} {} or less.",

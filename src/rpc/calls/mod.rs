@@ -3,3 +3,4 @@
 pub mod code;
 pub mod gas_burners;
 pub mod multicall;
+mod on_request;

@@ -9,6 +9,7 @@ mod limits;
 mod lookup;
 mod manual;
 mod paging;
+mod preflight;
 mod public;
 mod rest;
 mod schema;

@@ -26,6 +26,9 @@ use crate::domain::{
 
 /// The storage slot of a Safe's fallback handler: the hash of `fallback_manager.handler.address`.
 const HANDLER_SLOT: B256 = b256!("6c9a6c4a39284e37ed1cf53d337577d14212a4870fb976a4366c693b939918d5");
+/// Asks a Safe for its fallback handler. [`stored_handler`] reads the answer.
+pub const FALLBACK_HANDLER_READ: getStorageAtCall =
+    getStorageAtCall { slot: U256::from_be_bytes(HANDLER_SLOT.0), words: U256::ONE };
 
 /// What the owner does with a call that it does not know.
 #[derive(Clone, Copy, PartialEq)]
@@ -66,9 +69,7 @@ impl Examination<'_> {
 
     /// The Safe's fallback handler. Zero if it has none, or will not say.
     fn fallback_handler(&mut self) -> Option<Address> {
-        let call = getStorageAtCall { slot: HANDLER_SLOT.into(), words: U256::ONE };
-        let stored = self.reads.ask(self.subject.owner, &call)?.value::<getStorageAtCall>();
-        Some(stored.and_then(|word| B256::try_from(&word[..]).ok()).map(Address::from_word).unwrap_or_default())
+        self.reads.ask(self.subject.owner, &FALLBACK_HANDLER_READ).map(stored_handler)
     }
 
     /// Whether an owner other than a Safe refuses the order's signature. `None` if we cannot tell.
@@ -126,6 +127,12 @@ impl<'a> Examination<'a> {
     fn present(&mut self, order: &OrderData, signature: Bytes) -> Option<&'a CallOutcome> {
         self.reads.ask(self.subject.owner, &isValidSignatureCall { digest: self.uid(order).digest(), signature })
     }
+}
+
+/// Zero if the Safe has none, or will not say.
+pub fn stored_handler(answer: &CallOutcome) -> Address {
+    let stored = answer.value::<getStorageAtCall>();
+    stored.and_then(|word| B256::try_from(&word[..]).ok()).map(Address::from_word).unwrap_or_default()
 }
 
 fn accepts(answer: &CallOutcome) -> bool {

@@ -19,6 +19,7 @@ use crate::domain::{
 
 impl Examination<'_> {
     pub(super) fn check_funds(&mut self, order: Option<&OrderData>) {
+        self.diagnosis.next_order = order.cloned();
         let Some(order) = order else { return self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS) };
         // An order that sells from Balancer's vault does not use the token's own balances.
         if order.sellTokenBalance != OrderData::plain().sellTokenBalance {

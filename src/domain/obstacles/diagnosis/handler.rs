@@ -82,6 +82,10 @@ impl<'a> Examination<'a> {
     }
 
     pub(super) fn ask_handler(&mut self) -> Option<Option<OrderData>> {
+        self.call_handler().map(yielded_order)
+    }
+
+    pub(super) fn call_handler(&mut self) -> Option<&'a CallOutcome> {
         let subject = self.subject;
         let call = getTradeableOrderCall {
             owner: subject.owner,
@@ -90,10 +94,14 @@ impl<'a> Examination<'a> {
             staticInput: subject.static_input.clone(),
             offchainInput: self.offchain_input.clone(),
         };
-        Some(match self.reads.ask(subject.handler, &call)? {
-            CallOutcome::Returned(data) => OrderData::abi_decode_with_config(data, LIKE_SOLIDITY).ok(),
-            _ => None,
-        })
+        self.reads.ask(subject.handler, &call)
+    }
+}
+
+pub(super) fn yielded_order(answer: &CallOutcome) -> Option<OrderData> {
+    match answer {
+        CallOutcome::Returned(data) => OrderData::abi_decode_with_config(data, LIKE_SOLIDITY).ok(),
+        _ => None,
     }
 }
 
@@ -102,7 +110,7 @@ pub(super) fn is<E: SolError>(revert: &[u8]) -> bool {
 }
 
 /// The reason in a revert. It is decoded as bytes, since a handler need not keep to UTF-8.
-fn reason(revert: &[u8]) -> Option<String> {
+pub(super) fn reason(revert: &[u8]) -> Option<String> {
     let (selector, arguments) = revert.split_first_chunk::<4>()?;
     let text = match *selector {
         OrderNotValid::SELECTOR | PollTryNextBlock::SELECTOR | Revert::SELECTOR => Bytes::abi_decode(arguments).ok()?,

@@ -5,6 +5,7 @@
 //! unjudged.
 
 mod account;
+mod ahead;
 mod funds;
 mod handler;
 mod reads;
@@ -15,9 +16,10 @@ mod scripted_tests;
 #[cfg(test)]
 mod tests;
 
+pub use account::{FALLBACK_HANDLER_READ, stored_handler};
+pub use ahead::{diagnose_ahead, diagnose_planned};
 use alloy::{primitives::Bytes, sol_types::SolValue};
-use reads::Reads;
-pub use reads::{Answers, Call};
+pub use reads::{Answers, Call, Reads};
 
 pub use subject::{GeneratorToCheck, MOST_FUNDERS, PARTS_AHEAD};
 use subject::{PROBE_BUY_AMOUNT, Prospect};
@@ -42,6 +44,8 @@ pub struct Diagnosis {
     pub findings: Findings,
     /// The order that a poll gave, if one was made.
     pub tradeable: Option<OrderUid>,
+    /// The next order that needs funds, if that is known.
+    pub next_order: Option<OrderData>,
     /// When the generator's next order opens, as far as that is known.
     pub opens_at: Timestamp,
     pub valid_to: Option<Timestamp>,
@@ -56,20 +60,9 @@ pub struct Diagnosis {
 }
 
 pub fn diagnose(subject: &GeneratorToCheck, domain: Domain, answers: &Answers) -> Diagnosis {
-    let mut exam = Examination {
-        subject,
-        domain,
-        reads: Reads::new(answers),
-        uids: Vec::new(),
-        needs_input: false,
-        offchain_input: Bytes::new(),
-        diagnosis: Diagnosis::default(),
-    };
+    let mut exam = Examination::new(subject, domain, answers);
     exam.run();
-    if subject.has_unexplained_trade {
-        exam.postpone_what_a_fill_explains();
-    }
-    Diagnosis { calls: exam.reads.calls, is_costly: exam.reads.is_costly, ..exam.diagnosis }
+    exam.finish()
 }
 
 struct Examination<'a> {
@@ -84,7 +77,26 @@ struct Examination<'a> {
     diagnosis: Diagnosis,
 }
 
-impl Examination<'_> {
+impl<'a> Examination<'a> {
+    fn new(subject: &'a GeneratorToCheck, domain: Domain, answers: &'a Answers) -> Self {
+        Self {
+            subject,
+            domain,
+            reads: Reads::new(answers),
+            uids: Vec::new(),
+            needs_input: false,
+            offchain_input: Bytes::new(),
+            diagnosis: Diagnosis::default(),
+        }
+    }
+
+    fn finish(mut self) -> Diagnosis {
+        if self.subject.has_unexplained_trade {
+            self.postpone_what_a_fill_explains();
+        }
+        Diagnosis { calls: self.reads.calls, is_costly: self.reads.is_costly, ..self.diagnosis }
+    }
+
     fn run(&mut self) {
         let (subject, prospect) = (self.subject, self.subject.prospect(self.domain));
         let known = match &prospect {

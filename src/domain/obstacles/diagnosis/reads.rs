@@ -19,6 +19,10 @@ pub struct Call {
 }
 
 impl Call {
+    pub fn new(target: Address, call: &impl SolCall) -> Self {
+        Self { target, data: call.abi_encode().into() }
+    }
+
     /// A generous estimate of the call's gas. Only calls that run a handler have much data, because they carry its
     /// input.
     pub fn gas(&self) -> u64 {
@@ -29,7 +33,7 @@ impl Call {
 /// The result of each call, or `None` if the node did not answer it.
 pub type Answers = HashMap<Call, Option<CallOutcome>>;
 
-pub(super) struct Reads<'a> {
+pub struct Reads<'a> {
     answers: &'a Answers,
     pub calls: Vec<Call>,
     /// Whether a call failed or gave a huge result, and so may have harmed the other calls in its request.
@@ -43,17 +47,22 @@ impl<'a> Reads<'a> {
 
     /// The call's return or revert. `None` if it failed, or has not been made yet.
     pub fn ask(&mut self, target: Address, call: &impl SolCall) -> Option<&'a CallOutcome> {
-        let call = Call { target, data: call.abi_encode().into() };
+        let call = Call::new(target, call);
         let answer = self.answers.get(&call);
-        if !self.calls.contains(&call) {
-            self.calls.push(call);
-        }
+        self.note(call);
         let usable = answer?.as_ref().filter(|outcome| match outcome {
             CallOutcome::Returned(data) | CallOutcome::Reverted(data) => data.len() <= LARGE_ANSWER_BYTES,
             CallOutcome::Exhausted => false,
         });
         self.is_costly |= usable.is_none();
         usable
+    }
+
+    /// Adds a call to those that were looked for.
+    pub fn note(&mut self, call: Call) {
+        if !self.calls.contains(&call) {
+            self.calls.push(call);
+        }
     }
 
     pub fn value<C: SolCall>(&mut self, target: Address, call: &C) -> Option<C::Return> {

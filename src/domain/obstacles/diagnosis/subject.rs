@@ -137,11 +137,7 @@ impl GeneratorToCheck {
 
     /// The indexes of the first few orders whose windows have not closed.
     fn upcoming(&self, schedule: &Schedule) -> Range<u32> {
-        let (first_valid_to, now) = (schedule.first_valid_to(), self.head.timestamp);
-        let closed = match schedule.cadence() {
-            Some(cadence) => cadence.opened(first_valid_to, now.previous()),
-            None => (first_valid_to < now).into(),
-        };
+        let closed = schedule.unclosed(self.head.timestamp).start;
         closed..schedule.count().min(closed.saturating_add(PARTS_AHEAD))
     }
 
