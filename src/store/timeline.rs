@@ -10,6 +10,8 @@ use super::{
 use crate::domain::{
     ids::{EventId, OrderUid, Timestamp},
     ledger::ChangeKind,
+    orderbook::quote::Shortfall,
+    part::Part,
 };
 
 /// An event, or a run of parts that ended in the same way. A run has the values of its newest event.
@@ -30,11 +32,14 @@ pub struct Entry {
     pub parts: u64,
     pub first_part: Option<u64>,
     pub last_part: Option<u64>,
+    /// For a part that expired, how its quote missed its limit.
+    pub shortfall: Option<Shortfall>,
 }
 
 from_columns!(Entry {
     position total kind timestamp order_uid tx_hash is_retracted sell_token buy_token parts first_part last_part
     + data = |columns| serde_json::from_str(&columns.get::<String>("data")?)?,
+    + shortfall = |columns| columns.get::<Option<Part>>("expired_part")?.and_then(|part| part.shortfall()),
 });
 
 /// Selects entries from both events and rows, in one shape. `sort_time` stands in for a trade's missing time.
@@ -95,7 +100,9 @@ pub async fn entries(sql: &impl Sql, id: &EventId, before: u64, limit: u32) -> R
              group by class, case when class is null then place else place - rank end
          )
          select page.*, e.kind, coalesce(e.data::text, 'null') as data, e.timestamp, e.order_uid, e.tx_hash, e.is_retracted,
-                coalesce(e.data ->> 'sellToken', g.sell_token) as sell_token, coalesce(e.data ->> 'buyToken', g.buy_token) as buy_token
+                coalesce(e.data ->> 'sellToken', g.sell_token) as sell_token, coalesce(e.data ->> 'buyToken', g.buy_token) as buy_token,
+                (select p from part p where e.kind = 'part_expired' and (p.chain_id, p.order_uid) = (g.chain_id, e.order_uid))
+                    as expired_part
          from (select * from runs where position < $2 order by position desc limit $3) page
          join shown e using (place) cross join generator g
          order by position desc"

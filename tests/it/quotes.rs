@@ -104,6 +104,8 @@ fn an_upgraded_index_is_ready_without_its_quotes_and_fetches_them_when_it_can() 
     chain.set_orderbook_down(false);
     db.shows(&parts(&twap, "quoted_amount, cause"), &["480 -", "480 price"]);
     db.shows("select quoted_parts, versus_quote_bps from order_summary", &["1 2500.0"]);
+    let timeline = format!("/api/generator/{}/timeline", db.rows(&generator(&twap, "event_id"))[0]);
+    indexer.answers(&timeline, 200, "Part 2 expired: the market was 4% short of its limit when it was posted.");
 }
 
 #[test]

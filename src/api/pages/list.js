@@ -69,11 +69,12 @@ function progress({ filledParts, totalParts, endsAt, sellToken, sellAmount, exec
 
 function generatorRow(generator, part, token) {
   const { chainId, eventId, orderType, state, resolvedOwner, creationDate, obstacles, summary } = generator;
-  const hindrances = state === 'blocked' && obstacles.items.filter(({ kind }) => !isWaiting(kind)).map(({ kind }) => OBSTACLES[kind]);
+  const explainsState = ({ kind }) => state === (isWaiting(kind) ? 'waiting' : 'blocked');
+  const hindrances = obstacles.items.filter(explainsState).map(({ kind }) => OBSTACLES[kind]);
   return [
     eventId,
     orderLink(addressOf(generator, part), typeName(orderType), pairName(generator, token)),
-    [pill(STATES[state]), hindrances && h('div', { class: 'faint' }, hindrances.join(', '))],
+    [pill(STATES[state]), hindrances.length > 0 && h('div', { class: 'faint' }, hindrances.join(', '))],
     summary && progress(summary), owner(resolvedOwner), chainName(chainId), time(creationDate),
   ];
 }

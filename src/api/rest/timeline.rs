@@ -95,7 +95,12 @@ pub(super) async fn timeline(
 }
 
 fn tell(entry: &Entry, chain: ChainId, labels: &TokenLabels) -> TimelineEntry {
-    let Entry { kind, ref data, parts, .. } = *entry;
+    let (kind, parts, mut data) = (entry.kind, entry.parts, entry.data.clone());
+    // An entry that is made from a row has no detail yet.
+    if let Some(shortfall) = entry.shortfall.as_ref().filter(|it| data["cause"] == <&str>::from(it.kind)) {
+        data["detail"] = shortfall.detail.as_str().into();
+    }
+    let data = &data;
     let text = match (kind, parts) {
         (None, _) => PostingFacts::deserialize(data).map(|facts| posting_text(&facts, parts)).unwrap_or_default(),
         (Some(kind), 1) => event_text(kind, data, &labels.pair(chain, entry.sell_token, entry.buy_token)),
