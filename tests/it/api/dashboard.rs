@@ -189,7 +189,7 @@ fn the_plot_shows_fills_against_their_quotes_and_an_order_says_that_it_waits_for
     browser.shows("tbody", &["Quoted: 125 COW", "Quoted: 97 COW"]);
     // From the top: the first part's quote, its fill, the limit, and the second part's quote.
     browser.holds(
-        "(([first, second], fill, limit) => first < fill && fill < limit && limit < second)(
+        "(([first, second], [fill], [limit]) => first < fill && fill < limit && limit < second)(
              ...['.quote', '.fill', '.limit'].map((marks) => [...document.querySelectorAll(marks)].map((mark) => mark.getBBox().y)))",
     );
     browser.assert_well_behaved();
