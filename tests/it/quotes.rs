@@ -27,10 +27,12 @@ fn a_part_outside_the_market_waits_until_it_fills_or_closes_and_yields_to_the_ow
     let _mining = chain.mine_every(Duration::from_millis(100));
     let twap = chain.create(account("alice"), Twap::new(3, 100_000));
     chain.post_quoted(&twap.part(0), quote(500, 30));
+    chain.mine(20);
     let _indexer = stage.index();
     let (state, short) = (generator(&twap, "state"), "price the market was 3% short of its limit when it was posted");
     db.shows(OPEN_OBSTACLES, &[short]);
     db.shows(&state, &["waiting"]);
+    assert_eq!(db.rows("select since_is_estimate from obstacle"), ["t"]);
 
     chain.set_balance(twap.owner, 0);
     db.shows(OPEN_OBSTACLES, &["balance -"]);

@@ -113,7 +113,7 @@ export function priceChart(groups, limitPrice, unit) {
     labels,
     h('p', { class: 'faint' },
       fills.length > 0 ? 'Dots are fills. ' : 'Nothing has traded yet. ',
-      quoted.length > 0 && 'Bars are the market when each part was posted. ',
+      quoted.length > 0 && 'Bars are quotes at posting. ',
       'The dashed line is the limit. ',
       areGrouped(groups) && 'Each mark is the mean of several parts.'),
   ];

@@ -72,7 +72,12 @@ impl CheckHistory {
 
         // One obstacle is enough to explain why an order did not trade, even if another kind could not be judged.
         let is_conclusive = findings.any_holds() || findings.judges_all_but(None) && !diagnosis.is_uncertain;
-        market::judge(&mut findings, &subject.parts, head.timestamp);
+        // The quote of an order that was posted before our first check can reach us some checks later.
+        let first_check = run.map_or(head, |(first, _)| first);
+        let missed_its_start = market::judge(&mut findings, &subject.parts, head.timestamp)
+            .is_some_and(|part| part.available_at() < first_check.timestamp)
+            && !timing.follows_closely(subject.block_number, subject.block_timestamp, first_check);
+        let follows_a_gap = follows_a_gap || missed_its_start;
         let (mut watched_since, mut is_unwritten) = (None, false);
         if is_conclusive {
             let since = run.map_or(head, |(since, _)| since);

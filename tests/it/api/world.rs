@@ -66,6 +66,7 @@ impl World {
         gnosis.mine(1);
         // History writes no events.
         gnosis.fill_partly(&stop_loss, 40);
+        stage.db.shows("select count(*) from trade", &["4"]);
         stage.db.shows(
             "select status, count(*), count(executed_fee) from part_order group by 1 order by 1",
             &["cancelled 2 0", "expired 2 1", "fulfilled 3 3", "open 2 2", "unconfirmed 4 0"],
