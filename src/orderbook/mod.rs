@@ -106,7 +106,10 @@ impl Orderbook {
             let message = format!("order {uid} cannot be read in the orderbook's by_uids: {}. {cure}", self.scrub(why));
             Some(OddOrder { uid, message, is_reported })
         });
-        self.health.lock().orders_answered(uids, odd.collect());
+        // Idle work only completes orders that we have already, so one that cannot be read must not hold readiness.
+        if lane != Lane::Idle {
+            self.health.lock().orders_answered(uids, odd.collect());
+        }
         Ok(found)
     }
 

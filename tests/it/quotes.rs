@@ -111,6 +111,25 @@ fn an_upgraded_index_is_ready_without_its_quotes_and_fetches_them_when_it_can() 
 }
 
 #[test]
+fn an_order_whose_quote_cannot_be_fetched_holds_up_neither_readiness_nor_the_others() {
+    let stage = Stage::starting_ago(20_000);
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let twap = chain.create(account("alice"), Twap::new(600, 10));
+    (0..600).for_each(|index| chain.post_quoted(&twap.part(index), quote(550, 0)));
+    chain.mine_at(chain.now() + 19_000);
+    let odd = twap.part(7).uid();
+    // Only `by_uids` wraps its orders, so the owner's history still has this one whole.
+    chain.tamper_with_orderbook(move |entries| {
+        let orders = entries.iter_mut().filter_map(|entry| entry.get_mut("order"));
+        orders.filter(|order| order["uid"] == *odd).for_each(|order| order["status"] = "parked".into());
+    });
+
+    let indexer = stage.index();
+    db.shows("select count(quoted_amount) from part_order", &["599"]);
+    assert_eq!(indexer.get("/readyz").0, 200);
+}
+
+#[test]
 fn the_summary_the_views_and_the_files_hold_sell_and_buy_orders_against_their_quotes() {
     let stage = Stage::starting_ago(2_000);
     let (chain, db) = (&stage.gnosis, &stage.db);
