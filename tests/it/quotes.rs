@@ -63,6 +63,8 @@ fn quotes_of_history_come_after_readiness_explain_its_parts_and_outlast_a_reinde
     let quotes = [Some(quote(400, 0)), Some(quote(550, 100)), Some(quote(550, 0)), None];
     (0..PARTS).for_each(|index| chain.amend(&twap.part(index), |entry| entry.quote = quotes[index as usize % 4]));
     chain.mine_at(chain.now() + 19_000);
+    // A check within a few blocks of the creation would count as having watched all the time between.
+    chain.mine(20);
 
     let indexer = stage.index();
     let causes = "select cause, quoted_amount, count(*) from part_order group by 1, 2 order by 1, 2";
