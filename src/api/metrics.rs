@@ -17,8 +17,9 @@ use crate::{
     domain::{chain::blocks::Block, obstacles::obstacle::ObstacleKind},
     metrics::{Labels, METRICS, labels},
     store::{
-        DbError, schema,
-        status::{self, ChainStatus},
+        DbError,
+        read::status::{self, ChainStatus},
+        schema,
         work::{self, OpenObstacles},
     },
 };

@@ -14,8 +14,9 @@ use super::{Api, ApiError, text};
 use crate::{
     VERSION,
     store::{
-        DbError, schema,
-        status::{self, ChainStatus},
+        DbError,
+        read::status::{self, ChainStatus},
+        schema,
     },
 };
 

@@ -15,7 +15,7 @@ use crate::{
     },
     store::{
         Db, DbError,
-        status::{self, ChainStatus},
+        read::status::{self, ChainStatus},
     },
 };
 

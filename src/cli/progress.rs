@@ -12,7 +12,7 @@ use crate::{
     api::{Progress, State, why_not_ready},
     store::{
         Database, Role,
-        status::{self, ChainStatus},
+        read::status::{self, ChainStatus},
     },
 };
 

@@ -20,7 +20,8 @@ use crate::{
         commit::{self, Change},
         cursors,
         lease::{HEARTBEAT, Lease},
-        schema, status,
+        read::status,
+        schema,
     },
 };
 

@@ -32,7 +32,9 @@ use crate::{
     store::{
         Db, Role, chain,
         commit::{self, Change},
-        cursors, schema, stored, work,
+        cursors,
+        read::stored,
+        schema, work,
     },
 };
 

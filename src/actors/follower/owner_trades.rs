@@ -23,7 +23,7 @@ use crate::{
     },
     net::Lane,
     rpc::{Portion, Query, Scan},
-    store::{chain::ChainView, status, trade_scans, work},
+    store::{chain::ChainView, read::status, trade_scans, work},
 };
 
 /// The least time between two searches for work, since commits come far more often than such work does.

@@ -16,7 +16,7 @@ use crate::{
     },
     net::Lane,
     store::{
-        status,
+        read::status,
         work::{self, End},
     },
 };

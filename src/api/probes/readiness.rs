@@ -8,7 +8,7 @@ use crate::{
     store::{
         Db, DbError,
         faults::{self, ChainFaults},
-        status::{self, ChainStatus},
+        read::status::{self, ChainStatus},
     },
 };
 

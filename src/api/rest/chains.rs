@@ -10,7 +10,7 @@ use crate::{
     clock,
     domain::{chain::blocks::Block, ids::ChainId},
     rpc,
-    store::status,
+    store::read::status,
 };
 
 #[derive(Serialize, ToSchema)]

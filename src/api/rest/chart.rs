@@ -5,7 +5,7 @@ use actix_web::{HttpRequest, web};
 use super::{RestError, parameters::Parameters};
 use crate::{
     api::{Api, load::Weight},
-    store::parts::{self, PartGroup},
+    store::read::parts::{self, PartGroup},
 };
 
 const MOST_GROUPS: u32 = 120;

@@ -22,7 +22,7 @@ use crate::{
         ids::{Amount, EventId, Timestamp},
         part::order::{OrderKind, Terms},
     },
-    store::parts::{self, PartLine},
+    store::read::parts::{self, PartLine},
 };
 
 const SLICE: usize = 2_000;

@@ -12,7 +12,7 @@ use crate::{
     api::{Api, load::Weight},
     store::{
         Sql,
-        status::{self, ChainStatus},
+        read::status::{self, ChainStatus},
     },
 };
 

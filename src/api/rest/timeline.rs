@@ -14,8 +14,10 @@ use crate::{
     },
     store::{
         DbError,
-        labels::TokenLabels,
-        timeline::{self, Entry},
+        read::{
+            labels::TokenLabels,
+            timeline::{self, Entry},
+        },
     },
 };
 

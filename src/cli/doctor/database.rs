@@ -10,8 +10,8 @@ use crate::{
     store::{
         Database, PrivatePostgres, Role, TooFewConnections,
         inspect::{self, Inspection, Namespace},
+        read::status::{self, ChainStatus},
         schema::{self, SchemaError},
-        status::{self, ChainStatus},
     },
 };
 

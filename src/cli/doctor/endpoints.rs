@@ -15,7 +15,7 @@ use crate::{
         self, MonthlyCalls,
         survey::{Abilities, EndpointSurvey, Finding, History, Limit, SocketSurvey},
     },
-    store::status::ChainStatus,
+    store::read::status::ChainStatus,
 };
 
 const LONG_BACKFILL: Duration = Duration::from_secs(86_400);

@@ -26,8 +26,9 @@ use crate::{
     store::{
         DbError,
         chain::{self, ChainView},
-        labels::TokenLabels,
-        preflight as stored, work,
+        preflight as stored,
+        read::labels::TokenLabels,
+        work,
     },
 };
 

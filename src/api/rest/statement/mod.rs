@@ -13,7 +13,7 @@ use crate::{
         Api, ApiError, csv,
         load::{ResponseBody, Weight, paced},
     },
-    store::{
+    store::read::{
         parts::fills::{self, Fill, Position, Scope},
         status::{self, ChainStatus},
     },

@@ -12,7 +12,7 @@ use crate::{
     },
     store::{
         Db, DbError,
-        labels::{self, TokenLabels, TradedPair},
+        read::labels::{self, TokenLabels, TradedPair},
     },
 };
 

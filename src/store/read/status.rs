@@ -2,15 +2,17 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use super::{
-    DbError, Sql,
-    binary::{from_columns, params, select, select_column},
-    chain::{CHAINS, ChainView},
-};
-use crate::domain::{
-    ids::{ChainId, WallTime},
-    ledger::ChainRecord,
-    scheduling::forecast::Backlog,
+use crate::{
+    domain::{
+        ids::{ChainId, WallTime},
+        ledger::ChainRecord,
+        scheduling::forecast::Backlog,
+    },
+    store::{
+        DbError, Sql,
+        binary::{from_columns, params, select, select_column},
+        chain::{CHAINS, ChainView},
+    },
 };
 
 const SHORTEST_SILENCE: Duration = Duration::from_secs(30);

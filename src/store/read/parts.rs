@@ -4,13 +4,15 @@ pub mod fills;
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    DbError, Sql,
-    binary::{from_columns, params, select},
-};
-use crate::domain::{
-    ids::{Amount, EventId, OrderUid, Timestamp},
-    orderbook::quote::Quote,
+use crate::{
+    domain::{
+        ids::{Amount, EventId, OrderUid, Timestamp},
+        orderbook::quote::Quote,
+    },
+    store::{
+        DbError, Sql,
+        binary::{from_columns, params, select},
+    },
 };
 
 /// The most transactions that one line lists, so that they fit into a spreadsheet's cell.

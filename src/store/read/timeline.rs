@@ -3,15 +3,17 @@
 use alloy::primitives::{Address, B256};
 use serde_json::Value;
 
-use super::{
-    DbError, Sql,
-    binary::{from_columns, params, select},
-};
-use crate::domain::{
-    ids::{EventId, OrderUid, Timestamp},
-    ledger::ChangeKind,
-    orderbook::quote::Shortfall,
-    part::Part,
+use crate::{
+    domain::{
+        ids::{EventId, OrderUid, Timestamp},
+        ledger::ChangeKind,
+        orderbook::quote::Shortfall,
+        part::Part,
+    },
+    store::{
+        DbError, Sql,
+        binary::{from_columns, params, select},
+    },
 };
 
 /// An event, or a run of parts that ended in the same way. A run has the values of its newest event.

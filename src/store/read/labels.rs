@@ -4,13 +4,15 @@ use std::collections::BTreeMap;
 
 use alloy::primitives::{Address, U512};
 
-use super::{
-    DbError, Sql,
-    binary::{from_columns, params, select, select_with},
-};
-use crate::domain::{
-    ids::{ChainId, EventId, Timestamp},
-    wording::{Pair, TokenLabel},
+use crate::{
+    domain::{
+        ids::{ChainId, EventId, Timestamp},
+        wording::{Pair, TokenLabel},
+    },
+    store::{
+        DbError, Sql,
+        binary::{from_columns, params, select, select_with},
+    },
 };
 
 pub struct TokenLabels(BTreeMap<(ChainId, Address), TokenLabel>);

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 
 use alloy::primitives::Address;
 
-use super::{
-    DbError, Sql,
-    binary::{Columns, params, select, select_column, select_with},
-    db::Params,
-    work::CREATIONS,
-};
-use crate::domain::{
-    chain::blocks::BlockRange,
-    facts::{Facts, Trade},
-    ids::{BlockNumber, ChainId, OrderUid},
+use crate::{
+    domain::{
+        chain::blocks::BlockRange,
+        facts::{Facts, Trade},
+        ids::{BlockNumber, ChainId, OrderUid},
+    },
+    store::{
+        DbError, Sql,
+        binary::{Columns, params, select, select_column, select_with},
+        db::Params,
+        work::CREATIONS,
+    },
 };
 
 pub async fn events(sql: &impl Sql, chain: ChainId, range: BlockRange) -> Result<Facts, DbError> {
