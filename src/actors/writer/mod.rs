@@ -1,19 +1,18 @@
 //! The only writer of the indexed tables. Each chain has one transaction at a time, and chains run concurrently.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-    time::Duration,
-};
+mod queue;
 
-use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, Message, ResponseFuture, WrapFuture};
-use tokio::sync::{oneshot, watch};
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use actix::{Actor, ActorFutureExt, AsyncContext, Context, Handler, ResponseFuture, WrapFuture};
+pub use queue::Write;
+use queue::{ChainWrites, Outcome, PendingWrite};
+use tokio::sync::oneshot;
 
 use super::restarter::restartable;
 use crate::{
     clock,
-    config::ChainConfig,
-    domain::ids::{ChainId, Epoch},
+    domain::ids::ChainId,
     net::Lane,
     store::{
         Database, Db, DbError, Role,
@@ -23,83 +22,10 @@ use crate::{
 };
 
 const CONNECTIONS: usize = 12;
-/// Queued writes are merged into one transaction up to this many facts. The limit keeps the tip from waiting long.
-const MERGED_FACTS: usize = 1_500;
-/// Merged writes also have at most this many bytes of generators' input.
-const MERGED_BYTES: usize = 2 << 20;
 /// The wait before a failed commit of leftover work is retried. The writer retries it itself, because no actor sent it.
 const BACKGROUND_RETRY: Duration = Duration::from_secs(2);
 /// After this many written rows, we check whether the planner's statistics are out of date.
 const ROWS_PER_ANALYZE: usize = 500;
-
-type Outcome = Result<u64, WriteError>;
-
-/// A change to commit. The reply is the number of new events.
-#[derive(Message)]
-#[rtype(result = "Outcome")]
-pub struct Write {
-    pub config: Arc<ChainConfig>,
-    pub epoch: Epoch,
-    pub lane: Lane,
-    pub change: Change,
-    /// The writer publishes the chain's view here after each commit, so that views arrive in commit order.
-    pub view: watch::Sender<Arc<ChainView>>,
-}
-
-impl Write {
-    fn is_scan(&self) -> bool {
-        matches!(&self.change, Change::Facts(facts) if !facts.covered.is_empty())
-    }
-}
-
-struct PendingWrite {
-    write: Write,
-    replies: Vec<oneshot::Sender<Outcome>>,
-}
-
-#[derive(Default)]
-struct ChainWrites {
-    busy: bool,
-    live: VecDeque<PendingWrite>,
-    backlog: VecDeque<PendingWrite>,
-    /// True while a failed commit of leftover work waits for its retry.
-    is_resting: bool,
-    /// When both queues have work they take turns, so that a busy tip cannot starve history.
-    live_went_last: bool,
-}
-
-impl ChainWrites {
-    /// Queues a commit for the work that earlier commits left over, unless one is already queued.
-    fn go_on(&mut self, sequel: Write) {
-        let is_same =
-            |job: &PendingWrite| matches!(job.write.change, Change::Continue) && job.write.epoch == sequel.epoch;
-        if !self.is_resting && !self.backlog.iter().any(is_same) {
-            self.backlog.push_back(PendingWrite { write: sequel, replies: Vec::new() });
-        }
-    }
-
-    fn next(&mut self) -> Option<PendingWrite> {
-        let live = !self.live.is_empty() && (!self.live_went_last || self.backlog.is_empty());
-        self.live_went_last = live;
-        let queue = if live { &mut self.live } else { &mut self.backlog };
-        let mut job = queue.pop_front()?;
-        while let Change::Facts(facts) = &mut job.write.change {
-            let fits = |other: &mut PendingWrite| {
-                other.write.epoch == job.write.epoch
-                    && matches!(&other.write.change, Change::Facts(more) if facts.count() + more.count() <= MERGED_FACTS
-                        && facts.input_bytes() + more.input_bytes() <= MERGED_BYTES)
-            };
-            let Some(PendingWrite { write: Write { change: Change::Facts(more), .. }, replies }) =
-                queue.pop_front_if(fits)
-            else {
-                break;
-            };
-            facts.append(*more);
-            job.replies.extend(replies);
-        }
-        Some(job)
-    }
-}
 
 pub struct DbWriter {
     db: Db,
@@ -211,31 +137,5 @@ impl Handler<Write> for DbWriter {
         Box::pin(async {
             outcome.await.unwrap_or_else(|_| Err(DbError::Unavailable("the writer is being rebuilt".into()).into()))
         })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::config::{Settings, Sources};
-
-    #[test]
-    fn the_tip_and_history_take_turns_while_both_wait() {
-        let folder = tempfile::tempdir().unwrap();
-        let settings = Settings::load(&Sources { folder: folder.path().into(), ..Sources::default() }).unwrap();
-        let jobs = |lane: Lane, count: usize| -> VecDeque<PendingWrite> {
-            let job = |_| {
-                let (config, view) = (settings.chains[0].clone(), watch::Sender::default());
-                let write = Write { config, epoch: Epoch(1), lane, change: Change::Continue, view };
-                PendingWrite { write, replies: Vec::new() }
-            };
-            (0..count).map(job).collect()
-        };
-        let mut queue =
-            ChainWrites { live: jobs(Lane::Live, 4), backlog: jobs(Lane::Backlog, 2), ..ChainWrites::default() };
-
-        let lanes: Vec<_> = std::iter::from_fn(|| queue.next()).map(|job| job.write.lane).collect();
-
-        assert_eq!(lanes, [Lane::Live, Lane::Backlog, Lane::Live, Lane::Backlog, Lane::Live, Lane::Live]);
     }
 }
