@@ -10,7 +10,7 @@ use anyhow::Context;
 
 use super::{
     database::{Opened, require_existing},
-    terminal::say,
+    terminal::{read_yes, say},
 };
 use crate::{
     config::{Settings, find_chain},
@@ -44,8 +44,7 @@ pub async fn run(settings: &Settings, name: &str, yes: bool) -> anyhow::Result<E
             database.schema,
             database.place()
         );
-        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+        if !read_yes()? {
             say("Nothing was changed.");
             return Ok(ExitCode::FAILURE);
         }

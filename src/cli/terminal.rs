@@ -53,3 +53,9 @@ impl Write for Terminal {
 pub fn say(line: impl Display) {
     let _ = writeln!(io::stdout(), "{line}");
 }
+
+/// Reads the answer to a yes-or-no question from standard input. Anything but "y" or "yes" is a no.
+pub fn read_yes() -> io::Result<bool> {
+    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}

@@ -65,7 +65,7 @@ pub async fn run(settings: &Settings, options: Verify) -> anyhow::Result<ExitCod
         .map(|source| view.coverage.complete_up_to(*source, head.number))
         .min()
         .unwrap_or_default();
-    let first = config.sources.values().min().copied().max(options.from).unwrap_or_default();
+    let first = config.first_block().max(options.from.unwrap_or_default());
     let whole = BlockRange::new(first, options.to.map_or(indexed_to, |to| to.min(indexed_to)));
     let whole = whole.with_context(|| {
         format!("none of those blocks is indexed: {} is complete up to block {indexed_to}", config.name)

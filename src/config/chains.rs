@@ -88,6 +88,11 @@ impl ChainConfig {
         self.sources.get(&source).is_some_and(|first| *first <= block)
     }
 
+    /// The lowest block from which any source is indexed.
+    pub fn first_block(&self) -> BlockNumber {
+        self.sources.values().min().copied().unwrap_or_default()
+    }
+
     pub fn rpc_variable(&self) -> String {
         format!("{}_RPC_URL", self.name.to_uppercase())
     }

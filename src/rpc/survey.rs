@@ -143,7 +143,7 @@ impl Rpc {
     }
 
     async fn history(&self, endpoint: &Endpoint, head: BlockNumber) -> Result<History, RpcError> {
-        let sample = match self.sample(endpoint, self.first_indexed(), head).await? {
+        let sample = match self.sample(endpoint, self.config.first_block(), head).await? {
             Sample::Quiet => self.sample_widely(endpoint, head).await?,
             sample => sample,
         };

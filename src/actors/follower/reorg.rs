@@ -54,10 +54,7 @@ impl Following {
         }
         let ancestor = match ancestor {
             Some(ancestor) => ancestor,
-            None => {
-                let first_indexed = config.sources.values().min().copied().unwrap_or_default();
-                rpc.proven_block(first_indexed.min(lowest_lost.number).minus(1)).await?
-            }
+            None => rpc.proven_block(config.first_block().min(lowest_lost.number).minus(1)).await?,
         };
 
         let epoch = self.context.lease.raise_epoch().await?;

@@ -14,7 +14,7 @@ use url::Url;
 
 use super::{
     remote::{Remote, text},
-    terminal::say,
+    terminal::{read_yes, say},
 };
 use crate::config::{Settings, find_chain};
 
@@ -108,8 +108,7 @@ fn confirm_deletion(webhook: &Value) -> anyhow::Result<()> {
         format!("{} has a backlog of {}, which would never be delivered", text(&webhook["id"]), webhook["backlog"]);
     ensure!(io::stdin().is_terminal(), "{warning}: add --yes to delete it all the same");
     eprint!("{warning}.\nDelete it? [y/N] ");
-    let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-    if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+    if !read_yes()? {
         bail!("nothing was changed");
     }
     Ok(())

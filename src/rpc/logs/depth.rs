@@ -146,7 +146,7 @@ impl Rpc {
             return Err(lacks(from));
         }
         let (sample, sampled_from) = match self.sample(endpoint, first, head).await? {
-            Sample::Quiet => (self.sample_widely(endpoint, head).await?, first.min(self.first_indexed())),
+            Sample::Quiet => (self.sample_widely(endpoint, head).await?, first.min(self.config.first_block())),
             sample => (sample, first),
         };
         let (from, proof) = match sample {
@@ -178,10 +178,6 @@ impl Rpc {
         Ok(proof)
     }
 
-    pub(in crate::rpc) fn first_indexed(&self) -> BlockNumber {
-        self.config.sources.values().min().copied().unwrap_or_default()
-    }
-
     /// Looks for logs in a block at or soon after `first`.
     pub(in crate::rpc) async fn sample(
         &self,
@@ -205,7 +201,7 @@ impl Rpc {
         endpoint: &Endpoint,
         head: BlockNumber,
     ) -> Result<Sample, RpcError> {
-        let first = self.first_indexed();
+        let first = self.config.first_block();
         let early = (4..12).map(|power| first.plus(4u64.pow(power)));
         let spread = (1..WIDE_SAMPLES).map(|step| first.plus(head.since(first) * step / WIDE_SAMPLES));
         let numbers: BTreeSet<_> = self.config.sources.values().copied().chain(early).chain(spread).collect();

@@ -57,8 +57,7 @@ async fn follow(config: &Arc<ChainConfig>) -> anyhow::Result<()> {
 
 async fn read_history(config: &Arc<ChainConfig>) -> anyhow::Result<()> {
     let (reader, head) = connect(config).await?;
-    let first = config.sources.values().min().copied().unwrap_or_default();
-    if let Some(history) = BlockRange::new(first, head.number) {
+    if let Some(history) = BlockRange::new(config.first_block(), head.number) {
         let scan = Scan { lane: Lane::Backlog, anchor: head, second_opinion: false };
         reader.rpc.logs(scan, &reader.everything(), history.split(OLD_BLOCKS).0).await?;
     }
