@@ -14,7 +14,7 @@ use super::{
     follower::Follower,
     handlers::{self, BlockHandler, Tick, Worker},
     health::{ActorHealth, ActorState},
-    restarter::{Place, Restartable, Slot, restartable},
+    restarter::{Placement, Restartable, Slot, restartable},
     retry::backoff,
     stream_actor::StreamActor,
     streams::STREAMS,
@@ -212,15 +212,15 @@ impl ChainActor {
         slot: &Slot<A>,
         build: impl Fn() -> A + Clone + Send + 'static,
     ) {
-        children
-            .restarters
-            .push(slot.clone().supervise(Place::Here, self.shared.hang_timeout, CHILD_TOLERANCE, build).boxed_local());
+        children.restarters.push(
+            slot.clone().supervise(Placement::Here, self.shared.hang_timeout, CHILD_TOLERANCE, build).boxed_local(),
+        );
     }
 
     fn handler<H: BlockHandler>(&self, children: &mut Children, context: &Arc<ChainContext>) {
         let slot = self.slot(H::NAME);
         let (context, health) = (context.clone(), slot.health.clone());
         self.supervise(children, &slot, move || Worker::<H>::new(context.clone(), health.clone()));
-        children.tickers.push(Box::new(move || slot.hint(Tick)));
+        children.tickers.push(Box::new(move || slot.try_send(Tick)));
     }
 }

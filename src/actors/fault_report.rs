@@ -20,14 +20,14 @@ pub struct FaultReport<'a> {
     registry: &'a ActorRegistry,
     health: &'a ActorHealth,
     /// The current faults' messages, by subject.
-    standing: BTreeMap<String, String>,
+    active: BTreeMap<String, String>,
     is_stored: bool,
     is_reindexed: bool,
 }
 
 impl<'a> FaultReport<'a> {
     pub fn new(context: &'a ChainContext, registry: &'a ActorRegistry, health: &'a ActorHealth) -> Self {
-        Self { context, registry, health, standing: BTreeMap::new(), is_stored: false, is_reindexed: false }
+        Self { context, registry, health, active: BTreeMap::new(), is_stored: false, is_reindexed: false }
     }
 
     /// Clears the faults left by an earlier leader, or by this one before a pause.
@@ -50,8 +50,8 @@ impl<'a> FaultReport<'a> {
         let mut changed_at = Instant::now();
         loop {
             let (found, view) = (self.gather(), self.context.view());
-            let reworded = changed_at.elapsed() >= REWORDING_INTERVAL && found != self.standing;
-            if reworded || !found.keys().eq(self.standing.keys()) {
+            let reworded = changed_at.elapsed() >= REWORDING_INTERVAL && found != self.active;
+            if reworded || !found.keys().eq(self.active.keys()) {
                 changed_at = Instant::now();
                 self.log_changes(&found);
                 self.set(found);
@@ -74,7 +74,7 @@ impl<'a> FaultReport<'a> {
     /// Stores the faults if they have changed. If that fails, the next call tries again.
     pub async fn store(&mut self, epoch: Epoch) {
         if !self.is_stored {
-            let messages: Vec<_> = self.standing.values().cloned().collect();
+            let messages: Vec<_> = self.active.values().cloned().collect();
             match faults::replace(&self.context.db, self.context.config.id, epoch, &messages).await {
                 Ok(stored) => self.is_stored = stored,
                 Err(error) => tracing::debug!(chain = self.context.config.name, %error, "faults could not be stored"),
@@ -85,8 +85,8 @@ impl<'a> FaultReport<'a> {
     fn gather(&self) -> BTreeMap<String, String> {
         let mut found = BTreeMap::new();
         for (server, faults) in [("rpc", &self.context.rpc().faults), ("orderbook", &self.context.orderbook.faults)] {
-            let standing = faults.standing_by_subject().into_iter();
-            found.extend(standing.map(|(subject, message)| (format!("{server} {subject}"), one_line(&message))));
+            let active = faults.active_by_subject().into_iter();
+            found.extend(active.map(|(subject, message)| (format!("{server} {subject}"), one_line(&message))));
         }
         if let Some((actor, said)) = self.registry.database_fault(&self.context.config.name) {
             let message = format!("the database keeps failing {actor}: {said}. Postgres's own log has the statement");
@@ -100,17 +100,17 @@ impl<'a> FaultReport<'a> {
 
     fn log_changes(&self, found: &BTreeMap<String, String>) {
         let chain = &self.context.config.name;
-        for (_, message) in found.iter().filter(|(subject, _)| !self.standing.contains_key(*subject)) {
+        for (_, message) in found.iter().filter(|(subject, _)| !self.active.contains_key(*subject)) {
             tracing::warn!(chain, "not ready: {message}");
         }
-        for (_, message) in self.standing.iter().filter(|(subject, _)| !found.contains_key(*subject)) {
+        for (_, message) in self.active.iter().filter(|(subject, _)| !found.contains_key(*subject)) {
             tracing::info!(chain, was = message, "a fault is over");
         }
     }
 
-    fn set(&mut self, standing: BTreeMap<String, String>) {
-        *self.health.faults.lock() = standing.values().cloned().collect();
-        (self.standing, self.is_stored) = (standing, false);
+    fn set(&mut self, active: BTreeMap<String, String>) {
+        *self.health.faults.lock() = active.values().cloned().collect();
+        (self.active, self.is_stored) = (active, false);
     }
 }
 

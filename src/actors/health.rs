@@ -66,7 +66,7 @@ pub struct ActorHealth {
     pub(super) report: Mutex<ActorReport>,
     backlog: Mutex<u64>,
     logged_at: Mutex<Option<Instant>>,
-    last_words: Mutex<Option<LastWords>>,
+    stop_reason: Mutex<Option<StopReason>>,
     database_failures: Mutex<Option<Failures>>,
     /// For a chain that this process leads, its current faults. They are kept here too, since the database may be down.
     pub(super) faults: Mutex<Vec<String>>,
@@ -75,7 +75,7 @@ pub struct ActorHealth {
     pub drills: Mutex<Option<actix::Recipient<super::drill::Drill>>>,
 }
 
-enum LastWords {
+enum StopReason {
     Failure(String),
     AskedToRestart,
 }
@@ -91,7 +91,7 @@ struct Failures {
 impl Failures {
     /// Whether the series is still going on. An actor may do several things, so one success does not end it: the
     /// failing work must also have had time to be retried.
-    fn go_on(&self) -> bool {
+    fn is_ongoing(&self) -> bool {
         !self.worked_since || self.last.elapsed() < RETRY_WITHIN
     }
 }
@@ -114,7 +114,7 @@ impl ActorHealth {
             report: report.into(),
             backlog: 0.into(),
             logged_at: None.into(),
-            last_words: None.into(),
+            stop_reason: None.into(),
             database_failures: None.into(),
             faults: Mutex::default(),
             heartbeat: Heartbeat::default(),
@@ -138,7 +138,7 @@ impl ActorHealth {
     }
 
     /// Records that the actor was started or rebuilt.
-    pub fn born(&self) {
+    pub fn started(&self) {
         *self.database_failures.lock() = None;
         let mut report = self.report.lock();
         report.restarts += u64::from(report.state != ActorState::Starting);
@@ -164,7 +164,7 @@ impl ActorHealth {
     pub fn failed(&self, error: impl Display + Any) {
         if let Some(RetryReason::Database(error)) = (&error as &dyn Any).downcast_ref() {
             let (mut failures, now) = (self.database_failures.lock(), Instant::now());
-            let first = failures.take().filter(Failures::go_on).map_or(now, |failures| failures.first);
+            let first = failures.take().filter(Failures::is_ongoing).map_or(now, |failures| failures.first);
             *failures = Some(Failures { first, last: now, message: error.to_string(), worked_since: false });
         }
         let (error, mut report) = (format!("{error:#}"), self.report.lock());
@@ -181,29 +181,29 @@ impl ActorHealth {
     /// The database's error, if it has kept failing this actor's work.
     pub(super) fn database_fault(&self) -> Option<String> {
         let failures = self.database_failures.lock();
-        let lasting = failures.as_ref().filter(|run| run.go_on() && run.last - run.first >= PATIENCE);
+        let lasting = failures.as_ref().filter(|run| run.is_ongoing() && run.last - run.first >= PATIENCE);
         lasting.map(|run| run.message.clone())
     }
 
     /// Records why the actor is about to stop.
     pub fn stopping(&self, reason: impl Display) {
-        *self.last_words.lock() = Some(LastWords::Failure(format!("{reason:#}")));
+        *self.stop_reason.lock() = Some(StopReason::Failure(format!("{reason:#}")));
     }
 
     /// Records that the actor is about to stop because an operator asked, so that it is not logged as a failure.
     pub fn stopping_on_request(&self) {
-        *self.last_words.lock() = Some(LastWords::AskedToRestart);
+        *self.stop_reason.lock() = Some(StopReason::AskedToRestart);
     }
 
     pub fn died(&self, cause: &str) {
-        let last_words = self.last_words.lock().take();
+        let stop_reason = self.stop_reason.lock().take();
         let mut report = self.report.lock();
         report.state = ActorState::Restarting;
-        let cause = match last_words {
-            Some(LastWords::AskedToRestart) => {
+        let cause = match stop_reason {
+            Some(StopReason::AskedToRestart) => {
                 return tracing::info!(chain = report.chain, "restarting, as an operator asked");
             }
-            Some(LastWords::Failure(reason)) => format!("{cause}: {reason}"),
+            Some(StopReason::Failure(reason)) => format!("{cause}: {reason}"),
             None => cause.to_owned(),
         };
         tracing::error!(chain = report.chain, actor = report.name, cause, "an actor is being rebuilt");

@@ -76,7 +76,7 @@ impl<A: Actor> Clone for Slot<A> {
 }
 
 #[derive(Clone, Copy)]
-pub enum Place {
+pub enum Placement {
     /// On the restarter's thread.
     Here,
     /// On its own thread. When the actor ends, so do the thread and every task and connection on it.
@@ -105,7 +105,7 @@ impl<A: Restartable> Slot<A> {
     }
 
     /// Sends a message without waiting. It is dropped if the actor is being rebuilt or its mailbox is full.
-    pub fn hint<M>(&self, message: M)
+    pub fn try_send<M>(&self, message: M)
     where
         M: Message<Result = ()> + Send + 'static,
         A: Handler<M>,
@@ -119,7 +119,7 @@ impl<A: Restartable> Slot<A> {
     /// `tolerance` times in a row. Dropping this future ends the actor.
     pub async fn supervise(
         self,
-        place: Place,
+        placement: Placement,
         hang_timeout: Duration,
         tolerance: usize,
         build: impl Fn() -> A + Clone + Send + 'static,
@@ -127,11 +127,11 @@ impl<A: Restartable> Slot<A> {
         let waits = || backoff(Duration::from_millis(100), Duration::from_secs(20)).take(tolerance.saturating_sub(1));
         let mut left = waits();
         loop {
-            let born = Instant::now();
-            let cause = self.live_once(place, hang_timeout, build.clone()).await;
+            let started_at = Instant::now();
+            let cause = self.run_once(placement, hang_timeout, build.clone()).await;
             self.address.send_replace(None);
             self.health.died(&cause);
-            if born.elapsed() > HEALTHY_AFTER {
+            if started_at.elapsed() > HEALTHY_AFTER {
                 left = waits();
             }
             let Some(wait) = left.next() else {
@@ -141,9 +141,9 @@ impl<A: Restartable> Slot<A> {
         }
     }
 
-    async fn live_once(
+    async fn run_once(
         &self,
-        place: Place,
+        placement: Placement,
         hang_timeout: Duration,
         build: impl FnOnce() -> A + Send + 'static,
     ) -> String {
@@ -163,13 +163,13 @@ impl<A: Restartable> Slot<A> {
             };
             let _ = report_exit.send(cause);
         };
-        self.health.born();
-        let _home = match place {
-            Place::Here => Home::Task(actix::spawn(life())),
-            Place::OwnThread => {
+        self.health.started();
+        let _host = match placement {
+            Placement::Here => Host::Task(actix::spawn(life())),
+            Placement::OwnThread => {
                 let arbiter = Arbiter::new();
                 arbiter.spawn_fn(move || drop(actix::spawn(life())));
-                Home::Thread(arbiter)
+                Host::Thread(arbiter)
             }
         };
         #[cfg(debug_assertions)]
@@ -192,12 +192,12 @@ impl<A: Restartable> Slot<A> {
     }
 }
 
-enum Home {
+enum Host {
     Task(tokio::task::JoinHandle<()>),
     Thread(Arbiter),
 }
 
-impl Drop for Home {
+impl Drop for Host {
     fn drop(&mut self) {
         match self {
             Self::Task(task) => task.abort(),
@@ -243,7 +243,7 @@ mod tests {
         fn started(&mut self, ctx: &mut Context<Self>) {
             let hangs = self.hangs;
             let second = async move { if hangs { pending().await } else { heartbeat::waiting(pending::<()>()).await } };
-            let loops = join(heartbeat::apart(heartbeat::waiting(pending::<()>())), heartbeat::apart(second));
+            let loops = join(heartbeat::isolated(heartbeat::waiting(pending::<()>())), heartbeat::isolated(second));
             ctx.spawn(loops.map(drop).into_actor(self));
         }
     }
@@ -252,7 +252,7 @@ mod tests {
     async fn a_loop_that_waits_hides_no_loop_that_hangs() {
         for (hangs, expected) in [(false, None), (true, Some("TwoLoops keeps failing: it hung for 3 s"))] {
             let slot = Slot::new(ActorRegistry::default().register(None, "TwoLoops"));
-            let keeping = slot.supervise(Place::Here, Duration::from_secs(3), 1, move || TwoLoops { hangs });
+            let keeping = slot.supervise(Placement::Here, Duration::from_secs(3), 1, move || TwoLoops { hangs });
             let cause = tokio::task::LocalSet::new().run_until(timeout(Duration::from_secs(60), keeping)).await;
             assert_eq!(cause.ok().as_deref(), expected);
         }

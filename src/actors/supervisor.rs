@@ -12,7 +12,7 @@ use super::{
     clients::LeaderClients,
     context::Shared,
     registry::ActorRegistry,
-    restarter::{Place, Slot, restartable},
+    restarter::{Placement, Slot, restartable},
     retry::Rebuilding,
     webhook_sender::WebhookSender,
     writer::DbWriter,
@@ -56,7 +56,10 @@ impl Supervision {
         let (hang_timeout, new_commands) = (settings.hang_timeout, shared.new_commands.clone());
         let clients = shared.clients.clone();
         let build = move || Supervisor { shared: shared.clone(), settings: settings.clone(), chains: BTreeMap::new() };
-        (Self { supervisor: slot.clone(), new_commands, clients }, slot.supervise(Place::Here, hang_timeout, 1, build))
+        (
+            Self { supervisor: slot.clone(), new_commands, clients },
+            slot.supervise(Placement::Here, hang_timeout, 1, build),
+        )
     }
 
     /// Tells this process's chains that an operator's command has been stored.
@@ -103,12 +106,15 @@ impl Actor for Supervisor {
         let webhooks = Slot::new(self.shared.registry.register(None, "WebhookSender"));
         let (health, allows_private) = (webhooks.health.clone(), self.settings.webhooks_allow_private);
         let sender = move || WebhookSender::new(for_webhooks.clone(), allows_private, health.clone());
-        self.supervise(ctx, webhooks.supervise(Place::OwnThread, hang_timeout, FOR_EVER, sender));
+        self.supervise(ctx, webhooks.supervise(Placement::OwnThread, hang_timeout, FOR_EVER, sender));
         self.supervise(
             ctx,
-            writer.supervise(Place::OwnThread, hang_timeout, FOR_EVER, move || DbWriter::new(&database)),
+            writer.supervise(Placement::OwnThread, hang_timeout, FOR_EVER, move || DbWriter::new(&database)),
         );
-        self.supervise(ctx, cache.supervise(Place::OwnThread, hang_timeout, FOR_EVER, move || Cache::new(&for_cache)));
+        self.supervise(
+            ctx,
+            cache.supervise(Placement::OwnThread, hang_timeout, FOR_EVER, move || Cache::new(&for_cache)),
+        );
         self.apply_settings(ctx);
     }
 }
@@ -125,7 +131,7 @@ impl Supervisor {
         let slot = Slot::new(shared.registry.register(Some(&config.name), "ChainActor"));
         let (health, hang_timeout, for_actor) = (slot.health.clone(), shared.hang_timeout, config.clone());
         let build = move || ChainActor::new(for_actor.clone(), shared.clone(), health.clone());
-        let restarter = self.supervise(ctx, slot.supervise(Place::OwnThread, hang_timeout, FOR_EVER, build));
+        let restarter = self.supervise(ctx, slot.supervise(Placement::OwnThread, hang_timeout, FOR_EVER, build));
         self.chains.insert(config.name.clone(), (config, restarter));
     }
 

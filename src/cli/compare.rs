@@ -15,7 +15,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use report::Report;
 use server::{Chain, Server};
 use table::{Rows, TABLES, Table};
-use verdict::{Difference, Setting};
+use verdict::{Comparison, Difference};
 
 use super::{args::Compare, remote::Remote, terminal::Terminal};
 use crate::config::Settings;
@@ -32,9 +32,9 @@ pub async fn run(settings: &Settings, terminal: &Terminal, options: Compare) -> 
 
     for chain in &our_chains {
         let Some(other) = their_chains.iter().find(|other| other.id == chain.id) else { continue };
-        let setting = Setting::new(chain, other, options.recent, theirs.is_reference);
+        let comparison = Comparison::new(chain, other, options.recent, theirs.is_reference);
         for table in &TABLES {
-            let walk = Walk { ours: &ours, theirs: &theirs, chain, table, setting };
+            let walk = Walk { ours: &ours, theirs: &theirs, chain, table, comparison };
             walk.run(&mut report, progress_bar(terminal, chain, table)).await?;
         }
     }
@@ -63,7 +63,7 @@ struct Walk<'a> {
     theirs: &'a Server,
     chain: &'a Chain,
     table: &'static Table,
-    setting: Setting,
+    comparison: Comparison,
 }
 
 impl Walk<'_> {
@@ -109,7 +109,7 @@ impl Walk<'_> {
             let generator = [&ours, &theirs].into_iter().find_map(|row| generators.get(&self.table.generator_of(row)?));
             let generator = generator.cloned().unwrap_or_default();
             let difference = Difference { table: self.table, key, ours, theirs, generator };
-            bar.suspend(|| report.add(&difference, difference.verdict(self.setting)));
+            bar.suspend(|| report.add(&difference, difference.verdict(self.comparison)));
         }
         Ok(())
     }

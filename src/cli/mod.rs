@@ -59,7 +59,7 @@ pub fn main() -> ExitCode {
             Some(Command::Status(options)) => return status::run(&settings, options).await,
             Some(Command::Lookup { text, url }) => return lookup::run(&settings, url, &text).await,
             Some(Command::Reload { url }) => remote::reload(&settings, url).await?,
-            Some(Command::Chain { action, name, url }) => remote::steer(&settings, url, action, &name).await?,
+            Some(Command::Chain { action, name, url }) => remote::command_chain(&settings, url, action, &name).await?,
             Some(Command::Webhook { action, url }) => webhook::run(&settings, url, action).await?,
             Some(Command::Reindex { chain, yes }) => return reindex::run(&settings, &chain, yes).await,
             Some(Command::Backup { file }) => backup::back_up(&settings.database, &file).await?,

@@ -87,7 +87,7 @@ async fn json_of(response: Response) -> anyhow::Result<Value> {
     Ok(response.json().await.map_err(Error::without_url)?)
 }
 
-pub async fn steer(settings: &Settings, url: Option<Url>, action: Action, name: &str) -> anyhow::Result<()> {
+pub async fn command_chain(settings: &Settings, url: Option<Url>, action: Action, name: &str) -> anyhow::Result<()> {
     let answer = Remote::new(settings, url)?.admin(Method::POST, &format!("chains/{name}/{action}"), None).await?;
     say(format!("{} is {}", text(&answer["chain"]), text(&answer["result"])));
     Ok(())

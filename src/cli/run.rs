@@ -24,7 +24,7 @@ use crate::{
     store::schema,
 };
 
-const LAST_CALL: Duration = Duration::from_millis(300);
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(300);
 /// Each socket and live stream is an open file, and the usual limit of 1,024 is lower than our limits on those.
 const OPEN_FILES: u64 = 65_536;
 
@@ -51,7 +51,7 @@ pub async fn run(
     if indexes {
         settings.require_a_chain()?;
     }
-    introduce(&settings, indexes);
+    log_start(&settings, indexes);
     if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
         tracing::warn!(%error, "the limit on open files could not be raised");
     }
@@ -77,7 +77,7 @@ pub async fn run(
     let (supervision, actors) =
         indexes.then(|| Supervision::start(settings.clone(), database.clone(), &registry)).unzip();
     let state = Arc::new(State::new(settings, sources, database.clone(), registry, supervision)?);
-    let door = TcpStream::from(OwnedFd::from(listener.try_clone()?));
+    let listening_socket = TcpStream::from(OwnedFd::from(listener.try_clone()?));
     let server = api::serve(listener, state.clone())?;
     let (handle, mut server) = (server.handle(), actix::spawn(server));
     tracing::info!("listening on http://{address}");
@@ -91,11 +91,11 @@ pub async fn run(
     };
     let progress =
         OptionFuture::from(indexes.then(|| progress::report(&state, &database, &terminal, || on_ready(address))));
-    let chores = async { tokio::join!(state.follow_commits(), opened.keep_alive(), reloads, progress) };
+    let background = async { tokio::join!(state.follow_commits(), opened.keep_alive(), reloads, progress) };
     // When this ends the actors are dropped, so a standby can take over the chains while our requests finish.
     let outcome = tokio::select! {
         _ = stop => Ok(()),
-        _ = chores => Ok(()),
+        _ = background => Ok(()),
         Some(cause) = OptionFuture::from(actors) => Err(anyhow!(cause)),
         ended = &mut server => return Err(anyhow!("the HTTP server stopped: {ended:?}")),
     };
@@ -103,14 +103,14 @@ pub async fn run(
     state.closing.send_replace(true);
     // On stopping, actix drops connections that it has accepted but not yet read from. So close the port first, which
     // also sends new connections to any process that shares it, and give the last ones a moment to send their request.
-    let _ = door.shutdown(Shutdown::Both);
+    let _ = listening_socket.shutdown(Shutdown::Both);
     handle.pause().await;
-    tokio::time::sleep(LAST_CALL).await;
+    tokio::time::sleep(SHUTDOWN_GRACE).await;
     handle.stop(true).await;
     outcome
 }
 
-fn introduce(settings: &Settings, indexes: bool) {
+fn log_start(settings: &Settings, indexes: bool) {
     let (schema, database) = (&settings.database.schema, settings.database.place());
     tracing::info!(version = VERSION, schema, database, "cow-indexer is starting");
     for chain in settings.active_chains().filter(|_| indexes) {

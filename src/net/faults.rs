@@ -18,7 +18,7 @@ pub struct Faults {
 struct Fault {
     message: String,
     counts_from: Instant,
-    lapses_at: Option<Instant>,
+    expires_at: Option<Instant>,
     raised: bool,
 }
 
@@ -41,13 +41,13 @@ impl Faults {
         }
         let own = if raised { now } else { now + PATIENCE };
         let counts_from = earlier.map_or(own, |earlier| earlier.min(own));
-        faults.insert(subject.into(), Fault { message, counts_from, lapses_at: None, raised });
+        faults.insert(subject.into(), Fault { message, counts_from, expires_at: None, raised });
     }
 
     /// Ends the fault at this time unless it is recorded again, for a subject that may never be tried again.
-    pub fn lapse_at(&self, subject: &str, time: Instant) {
+    pub fn expire_at(&self, subject: &str, time: Instant) {
         if let Some(fault) = self.current().get_mut(subject) {
-            fault.lapses_at = Some(time);
+            fault.expires_at = Some(time);
         }
     }
 
@@ -58,7 +58,7 @@ impl Faults {
 
     fn current(&self) -> MutexGuard<'_, BTreeMap<String, Fault>> {
         let (mut faults, now) = (self.by_subject.lock(), Instant::now());
-        faults.retain(|_, fault| fault.lapses_at.is_none_or(|time| time > now));
+        faults.retain(|_, fault| fault.expires_at.is_none_or(|time| time > now));
         faults
     }
 
@@ -67,15 +67,15 @@ impl Faults {
     }
 
     #[cfg(test)]
-    pub fn standing(&self) -> Vec<String> {
-        self.standing_by_subject().into_values().collect()
+    pub fn active(&self) -> Vec<String> {
+        self.active_by_subject().into_values().collect()
     }
 
     /// The faults that are being reported. Each of them keeps the chain from being ready.
-    pub fn standing_by_subject(&self) -> BTreeMap<String, String> {
+    pub fn active_by_subject(&self) -> BTreeMap<String, String> {
         let (faults, now) = (self.current(), Instant::now());
-        let standing = faults.iter().filter(|(_, fault)| fault.counts_from <= now);
-        standing.map(|(subject, fault)| (subject.clone(), fault.message.clone())).collect()
+        let active = faults.iter().filter(|(_, fault)| fault.counts_from <= now);
+        active.map(|(subject, fault)| (subject.clone(), fault.message.clone())).collect()
     }
 
     /// Forgets failures, but keeps raised faults. After a pause nothing has been tried, so we don't know that the

@@ -16,7 +16,7 @@ pub struct Heartbeat(Arc<Beats>);
 
 struct Beats {
     last: Mutex<Instant>,
-    /// The heartbeats of the work that runs [`apart`] inside this one. Each is dropped when its work ends.
+    /// The heartbeats of the work that runs [`isolated`] inside this one. Each is dropped when its work ends.
     parts: Mutex<Vec<Weak<Beats>>>,
     whole: Option<Heartbeat>,
 }
@@ -51,7 +51,7 @@ impl Heartbeat {
         self.0.last.lock().elapsed()
     }
 
-    /// The longest silence among the pieces of work that run [`apart`].
+    /// The longest silence among the pieces of work that run [`isolated`].
     pub fn part_silent_for(&self) -> Duration {
         let parts = Vec::from_iter(self.0.parts.lock().iter().filter_map(Weak::upgrade).map(Self));
         parts.iter().map(|part| part.silent_for().max(part.part_silent_for())).max().unwrap_or_default()
@@ -64,7 +64,7 @@ impl Heartbeat {
 }
 
 /// Gives `work` a heartbeat of its own, so that the actor's other loops cannot hide a hang in it.
-pub fn apart<F: Future>(work: F) -> impl Future<Output = F::Output> {
+pub fn isolated<F: Future>(work: F) -> impl Future<Output = F::Output> {
     // An `async fn` holds a future that it is given several times over. Nested, that overflows a thread's stack.
     let work = Box::pin(work);
     async { Heartbeat::within(CURRENT.try_with(Heartbeat::clone).ok()).scope(work).await }
@@ -73,7 +73,7 @@ pub fn apart<F: Future>(work: F) -> impl Future<Output = F::Output> {
 /// Awaits `wait` and sends heartbeats meanwhile. Use it only for something that has its own time limit, or that depends
 /// on a supervised actor.
 pub fn waiting<F: Future>(wait: F) -> impl Future<Output = F::Output> {
-    // Boxed for the same reason as in `apart`.
+    // Boxed for the same reason as in `isolated`.
     let mut wait = Box::pin(wait);
     async move {
         loop {

@@ -42,10 +42,10 @@ const IDLE_GUESS: f64 = 20.0;
 const LONGEST_PAUSE: Duration = Duration::from_secs(600);
 const LONGEST_GUESSED_PAUSE: Duration = Duration::from_secs(60);
 /// Only the first refusals in a row lower the rate. Later ones are not about our pace, and lengthen the pause instead.
-const TELLING_REFUSALS: u32 = 3;
+const REFUSALS_THAT_LOWER_RATE: u32 = 3;
 /// Firewalls count refused requests, so in a long run of refusals the pause grows to this, even if the server asks for
 /// less.
-const LONGEST_STRETCHED_PAUSE: Duration = Duration::from_secs(16);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(16);
 /// The pause after a firewall has blocked us. It doubles while the block lasts.
 const FIRST_BLOCKED_PAUSE: Duration = Duration::from_secs(10);
 const MOST_BLOCKED_DOUBLINGS: u32 = 4;
@@ -242,9 +242,9 @@ impl Permit<'_> {
         let doubled = |times: u32| Duration::from_secs(1 << times.min(6));
         let guessed = doubled(state.refusals_in_a_row).min(LONGEST_GUESSED_PAUSE);
         let mut pause = retry_after.map_or(guessed, |asked| asked.clamp(Duration::from_millis(200), LONGEST_PAUSE));
-        match state.refusals_in_a_row.checked_sub(TELLING_REFUSALS) {
+        match state.refusals_in_a_row.checked_sub(REFUSALS_THAT_LOWER_RATE) {
             None => state.learn_rate(self.calls, now),
-            Some(beyond) => pause = pause.max(doubled(beyond).min(LONGEST_STRETCHED_PAUSE)),
+            Some(beyond) => pause = pause.max(doubled(beyond).min(LONGEST_BACKOFF)),
         }
         state.refusals_in_a_row = state.refusals_in_a_row.saturating_add(1);
         state.pause(pause, now);

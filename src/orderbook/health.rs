@@ -14,9 +14,9 @@ use crate::{
 };
 
 /// How long a failed request's fault lasts. A request that is still needed is repeated within seconds.
-const REQUEST_LAPSE: Duration = Duration::from_secs(30);
+const REQUEST_FAULT_LIFETIME: Duration = Duration::from_secs(30);
 /// How long an unreadable order's fault lasts. An order that awaits a response is asked about at least once a minute.
-const ORDER_LAPSE: Duration = Duration::from_secs(150);
+const ORDER_FAULT_LIFETIME: Duration = Duration::from_secs(150);
 /// An `error` entry holds up readiness only briefly, since it can last for ever and no operator can fix it.
 const REPORTED_ERROR_HOLD: Duration = Duration::from_secs(15);
 const MOST_CASES: usize = 10_000;
@@ -37,12 +37,12 @@ impl Health {
     /// Records that we were rate-limited, and will wait for `pause`.
     pub fn rate_limited(&self, message: String, pause: Duration) {
         self.faults.failed(SHUT_OUT, message);
-        self.faults.lapse_at(SHUT_OUT, Instant::now() + pause + REQUEST_LAPSE);
+        self.faults.expire_at(SHUT_OUT, Instant::now() + pause + REQUEST_FAULT_LIFETIME);
     }
 
     pub fn blocked(&self, message: String, pause: Duration) {
         self.faults.raise(SHUT_OUT, message);
-        self.faults.lapse_at(SHUT_OUT, Instant::now() + pause + REQUEST_LAPSE);
+        self.faults.expire_at(SHUT_OUT, Instant::now() + pause + REQUEST_FAULT_LIFETIME);
     }
 
     pub fn let_in(&self) {
@@ -51,7 +51,7 @@ impl Health {
 
     pub fn route_failed(&self, route: ApiRoute, message: String) {
         self.faults.failed(route.into(), message);
-        self.faults.lapse_at(route.into(), Instant::now() + REQUEST_LAPSE);
+        self.faults.expire_at(route.into(), Instant::now() + REQUEST_FAULT_LIFETIME);
     }
 
     pub fn route_worked(&self, route: ApiRoute) {
@@ -72,9 +72,9 @@ impl Health {
     /// whose page always fails.
     pub fn page_failed(&mut self, owner: Address, message: String, is_unreadable: bool) {
         let page_read_at = self.page_read_at;
-        self.owners.meet(owner, message, REQUEST_LAPSE, |first| {
+        self.owners.meet(owner, message, REQUEST_FAULT_LIFETIME, |first| {
             let fails_alone = first.elapsed() >= PATIENCE && page_read_at > Some(first);
-            (is_unreadable || fails_alone).then(|| Instant::now() + REQUEST_LAPSE)
+            (is_unreadable || fails_alone).then(|| Instant::now() + REQUEST_FAULT_LIFETIME)
         });
         self.owners.publish(&self.faults, "owners");
     }
@@ -85,8 +85,8 @@ impl Health {
             self.orders.0.remove(uid);
         }
         for OddOrder { uid, message, is_reported } in odd {
-            self.orders.meet(uid, message, 4 * ORDER_LAPSE, |first| {
-                Some(if is_reported { first + REPORTED_ERROR_HOLD } else { Instant::now() + ORDER_LAPSE })
+            self.orders.meet(uid, message, 4 * ORDER_FAULT_LIFETIME, |first| {
+                Some(if is_reported { first + REPORTED_ERROR_HOLD } else { Instant::now() + ORDER_FAULT_LIFETIME })
             });
         }
         self.orders.publish(&self.faults, "orders");
@@ -136,7 +136,7 @@ impl<K: Ord> Cases<K> {
             count => format!(" ({count} more {subject} fail too)"),
         };
         faults.raise(subject, format!("{}{others}", first.message));
-        faults.lapse_at(subject, until);
+        faults.expire_at(subject, until);
     }
 }
 
@@ -160,11 +160,11 @@ mod tests {
             for minute in 0..60 {
                 health.orders_answered(&[uid], vec![OddOrder { uid, message: "odd".into(), is_reported }]);
                 health.orders_answered(&[], Vec::new());
-                assert_eq!(faults.standing().is_empty(), is_reported && minute > 0);
+                assert_eq!(faults.active().is_empty(), is_reported && minute > 0);
                 advance(Duration::from_secs(60)).await;
             }
             health.orders_answered(&[uid], Vec::new());
-            assert!(faults.standing().is_empty());
+            assert!(faults.active().is_empty());
         }
     }
 
@@ -172,9 +172,9 @@ mod tests {
     fn an_order_that_a_page_lists_is_unreadable_no_longer() {
         let ((mut health, faults), uid) = (health(), OrderUid::new(B256::ZERO, Address::ZERO, 1));
         health.orders_answered(&[uid], vec![OddOrder { uid, message: "odd".into(), is_reported: false }]);
-        assert_eq!(faults.standing(), ["odd"]);
+        assert_eq!(faults.active(), ["odd"]);
         health.page_read(Address::ZERO, [uid]);
-        assert!(faults.standing().is_empty());
+        assert!(faults.active().is_empty());
     }
 
     #[tokio::test(start_paused = true)]
@@ -182,11 +182,11 @@ mod tests {
         let (health, faults) = health();
         health.route_failed(ApiRoute::Account, "down".into());
         advance(PATIENCE).await;
-        assert_eq!(faults.standing(), ["down"]);
-        advance(REQUEST_LAPSE).await;
-        assert!(faults.standing().is_empty());
+        assert_eq!(faults.active(), ["down"]);
+        advance(REQUEST_FAULT_LIFETIME).await;
+        assert!(faults.active().is_empty());
         health.route_failed(ApiRoute::Account, "down again".into());
-        assert!(faults.standing().is_empty());
+        assert!(faults.active().is_empty());
     }
 
     #[tokio::test(start_paused = true)]
@@ -197,8 +197,8 @@ mod tests {
             advance(PATIENCE).await;
             health.page_read(Address::repeat_byte(1), []);
         }
-        assert_eq!(faults.standing(), ["HTTP 500"]);
+        assert_eq!(faults.active(), ["HTTP 500"]);
         health.page_read(Address::ZERO, []);
-        assert!(faults.standing().is_empty());
+        assert!(faults.active().is_empty());
     }
 }

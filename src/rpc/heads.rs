@@ -41,7 +41,7 @@ impl Rpc {
 
     /// Records that the preferred endpoint has this block, when the block was announced by a socket.
     pub fn note_head(&self, number: BlockNumber) {
-        let endpoint = self.usual();
+        let endpoint = self.preferred();
         if endpoint.state().head < number {
             endpoint.showed_head(number);
         }
@@ -60,11 +60,12 @@ impl Rpc {
             let tolerated = if is_frozen { 1 } else { spread.max(1) };
             match head.map(|head| head.block()) {
                 Ok(head) if head.number.0.abs_diff(best.number.0) > tolerated => {
-                    let said = format!(
+                    let message = format!(
                         "it is behind or astray: its head is block {}, and the most recent is {}",
                         head.number, best.number
                     );
-                    endpoint.rest(&endpoint.error(crate::rpc::transport::wire::GET_BLOCK, Cause::NotYet, &said), true);
+                    endpoint
+                        .rest(&endpoint.error(crate::rpc::transport::wire::GET_BLOCK, Cause::NotYet, &message), true);
                 }
                 Ok(_) => endpoint.state().resting_until = tokio::time::Instant::now(),
                 Err(error) => endpoint.rest(&error, true),
@@ -82,7 +83,7 @@ impl Rpc {
     pub async fn finalized(&self, head: BlockNumber) -> BlockNumber {
         let by_depth = head.minus(self.config.finality_depth());
         let tagged =
-            self.ask::<Header>(self.usual(), Lane::Backlog, &Call::header(BlockNumberOrTag::Finalized), 0).await;
+            self.ask::<Header>(self.preferred(), Lane::Backlog, &Call::header(BlockNumberOrTag::Finalized), 0).await;
         let tagged = tagged.ok().map(|header| header.block().number);
         tagged.filter(|number| (BlockNumber(1)..=head).contains(number)).unwrap_or(by_depth)
     }

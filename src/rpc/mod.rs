@@ -71,7 +71,7 @@ impl Rpc {
 
     /// The calls per second that the preferred endpoint allows. `None` until it has rate-limited us.
     pub fn rate(&self) -> Option<f64> {
-        self.usual().rate()
+        self.preferred().rate()
     }
 
     /// Lets a loop report the RPC failures that keep the chain's rows from being correct or up to date.
@@ -94,20 +94,20 @@ impl Rpc {
     }
 
     /// Blames the preferred endpoint for a head that does not fit the stored chain.
-    pub fn blame_head(&self, cause: Cause, said: &str) -> RpcError {
-        self.blame(transport::wire::GET_BLOCK, cause, said)
+    pub fn blame_head(&self, cause: Cause, message: &str) -> RpcError {
+        self.blame(transport::wire::GET_BLOCK, cause, message)
     }
 
     /// Blames the preferred endpoint for a call result that the contract cannot have given.
-    pub fn blame_call(&self, said: &str) -> RpcError {
-        self.blame(transport::wire::CALL, Cause::Other, said)
+    pub fn blame_call(&self, message: &str) -> RpcError {
+        self.blame(transport::wire::CALL, Cause::Other, message)
     }
 
     /// Builds the error for a response that proved wrong after its request had ended, and fails over to the next
     /// endpoint.
-    fn blame(&self, method: &'static str, cause: Cause, said: &str) -> RpcError {
-        let endpoint = self.usual();
-        let error = endpoint.error(method, cause, said);
+    fn blame(&self, method: &'static str, cause: Cause, message: &str) -> RpcError {
+        let endpoint = self.preferred();
+        let error = endpoint.error(method, cause, message);
         endpoint.failed(&error);
         error
     }

@@ -7,7 +7,7 @@ use futures_util::future::join_all;
 
 use super::{
     Call, Cause, Endpoint, Filter, Header, Rpc, RpcError,
-    logs::{depth::Sample, span::Span},
+    logs::{depth::Sample, range_limit::RangeLimit},
     transport::{socket, wire::Logs},
 };
 use crate::{
@@ -135,7 +135,8 @@ impl Rpc {
 
     /// Measures the time between blocks and stores it in the chain's config, as the follower does.
     async fn measure_interval(&self, endpoint: &Endpoint, head: Block) -> Result<(), RpcError> {
-        let earlier: Header = self.insist(endpoint, &Call::header_at(head.number.minus(INTERVAL_SAMPLE))).await?;
+        let earlier: Header =
+            self.ask_with_retries(endpoint, &Call::header_at(head.number.minus(INTERVAL_SAMPLE))).await?;
         if let Some(interval) = mean_interval(earlier.block(), head) {
             self.config.measured_interval.set(interval);
         }
@@ -148,7 +149,7 @@ impl Rpc {
             sample => sample,
         };
         Ok(match sample {
-            Sample::Has(..) => History::Whole,
+            Sample::VerifiedHistory(..) => History::Whole,
             Sample::Lacks(block) => History::From(self.oldest_logs(endpoint, block, head).await?),
             Sample::Quiet => History::Unknown,
         })
@@ -158,21 +159,21 @@ impl Rpc {
         let events = vec![ConditionalOrderCreated::SIGNATURE_HASH];
         let filter = Filter { addresses: vec![COMPOSABLE_COW], events, subjects: Vec::new() }.matching_nothing();
         let widest = u64::from(self.config.caps.log_range).min(head.0).max(1);
-        let mut span = Span::new(widest);
-        while !span.is_settled() {
-            let width = span.take(widest);
+        let mut limit = RangeLimit::new(widest);
+        while !limit.is_settled() {
+            let width = limit.take(widest);
             let call = filter.in_range(BlockRange { first: head.plus(1).minus(width), last: head });
             match self.ask::<Logs>(endpoint, Lane::Live, &call, 0).await {
-                Ok(_) => span.answered(width),
+                Ok(_) => limit.answered(width),
                 Err(error) if error.cause == Cause::RateLimited => {}
-                Err(error) if width > 1 => _ = span.refused(width, error.cause),
+                Err(error) if width > 1 => _ = limit.refused(width, error.cause),
                 Err(error) => return Err(error),
             }
         }
-        Ok(if span.width() == widest {
+        Ok(if limit.width() == widest {
             Limit::AtLeast(self.config.caps.log_range.into())
         } else {
-            Limit::At(span.width())
+            Limit::At(limit.width())
         })
     }
 
@@ -189,7 +190,7 @@ impl Rpc {
     async fn log_timestamps(&self, endpoint: &Endpoint, head: BlockNumber) -> Result<Option<bool>, RpcError> {
         for width in [1, 10, 1_000] {
             let call = Filter::default().in_range(BlockRange { first: head.plus(1).minus(width), last: head });
-            if let Some(log) = self.insist::<Logs>(endpoint, &call).await?.logs.first() {
+            if let Some(log) = self.ask_with_retries::<Logs>(endpoint, &call).await?.logs.first() {
                 return Ok(Some(log.timestamp.is_some()));
             }
         }

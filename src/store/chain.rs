@@ -49,7 +49,7 @@ impl ChainView {
 
     /// Whether there may be new work since the view `earlier`. A new head alone does not count, once history is
     /// complete.
-    pub fn has_news_since(&self, earlier: &Self) -> bool {
+    pub fn has_work_since(&self, earlier: &Self) -> bool {
         !earlier.has_history_of(|_| true)
             || (self.epoch, self.work_made, self.history_end) != (earlier.epoch, earlier.work_made, earlier.history_end)
     }

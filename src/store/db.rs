@@ -18,7 +18,7 @@ use tokio::{
 use tokio_postgres::{Row, error::SqlState};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::{Database, Param, Role, param::Bound, postgres::connect::CARRIER};
+use super::{Database, Param, Role, param::Bound, postgres::connect::POOL_RUNTIME};
 use crate::{metrics::METRICS, net::heartbeat};
 
 /// Bounds each connection's cache of prepared statements, since API clients can produce any number of different ones.
@@ -46,8 +46,8 @@ impl From<tokio_postgres::Error> for DbError {
         };
         let (code, message) = (cause.code().clone(), cause.message().to_owned());
         // Connection trouble, a conflict such as with a standby's replay, a lack of resources, or a shutdown.
-        let passing = ["08", "40", "53", "57P"].iter().any(|class| code.code().starts_with(class));
-        if passing { Self::Unavailable(message) } else { Self::Refused { code, message } }
+        let is_transient = ["08", "40", "53", "57P"].iter().any(|class| code.code().starts_with(class));
+        if is_transient { Self::Unavailable(message) } else { Self::Refused { code, message } }
     }
 }
 
@@ -131,13 +131,13 @@ impl Db {
     }
 
     pub async fn begin(&self, statement: &str) -> Result<Tx, DbError> {
-        let tx = self.lease().await?;
+        let tx = self.connection().await?;
         tx.script(statement).await?;
         Ok(tx)
     }
 
     /// Takes a connection from the pool without beginning a transaction.
-    pub async fn lease(&self) -> Result<Tx, DbError> {
+    pub async fn connection(&self) -> Result<Tx, DbError> {
         self.limited(async {
             self.database.server.refuse_transaction_pooler().await?;
             let turn = self.turns.clone().acquire_owned().await.expect("it is never closed");
@@ -150,7 +150,7 @@ impl Db {
                 PoolError::Timeout(_) => DbError::no_answer(),
                 other => DbError::Unavailable(other.to_string()),
             })?;
-            Ok(Tx { client: Some(client), db: self.clone(), is_bloated: false.into(), _turn: turn })
+            Ok(Tx { client: Some(client), db: self.clone(), has_large_buffer: false.into(), _turn: turn })
         })
         .await
     }
@@ -202,7 +202,7 @@ impl DbError {
 
 impl Sql for Db {
     async fn query(&self, sql: &str, params: Params<'_>) -> Result<(Vec<Row>, u64), DbError> {
-        self.lease().await?.query_once(sql, params).await
+        self.connection().await?.query_once(sql, params).await
     }
 }
 
@@ -210,7 +210,7 @@ impl Sql for Db {
 pub struct Tx {
     client: Option<Object>,
     db: Db,
-    is_bloated: AtomicBool,
+    has_large_buffer: AtomicBool,
     _turn: OwnedSemaphorePermit,
 }
 
@@ -241,11 +241,11 @@ impl Tx {
 
     fn give_back(&mut self) {
         let client = self.client.take();
-        drop(client.filter(|_| *self.is_bloated.get_mut()).map(Object::take));
+        drop(client.filter(|_| *self.has_large_buffer.get_mut()).map(Object::take));
     }
 
     fn note_size(&self, row: &Row) {
-        self.is_bloated.fetch_or(row.raw_size_bytes() > LARGEST_BUFFER_BYTES, Ordering::Relaxed);
+        self.has_large_buffer.fetch_or(row.raw_size_bytes() > LARGEST_BUFFER_BYTES, Ordering::Relaxed);
     }
 
     pub async fn script(&self, sql: &str) -> Result<(), DbError> {
@@ -313,7 +313,7 @@ impl Drop for Tx {
     fn drop(&mut self) {
         if let Some(client) = self.client.take() {
             let tls = self.db.database.server.tls.connector.clone();
-            CARRIER.spawn(Abandoned(Some(client)).wind_up(tls, *self.is_bloated.get_mut()));
+            POOL_RUNTIME.spawn(Abandoned(Some(client)).clean_up(tls, *self.has_large_buffer.get_mut()));
         }
     }
 }
@@ -325,10 +325,10 @@ impl Abandoned {
     /// Rolls back, or cancels the running statement, before the connection's place in the pool is freed. Postgres keeps
     /// running a statement after its client has gone, so API clients that hang up could otherwise run any number at
     /// once.
-    async fn wind_up(mut self, tls: MakeRustlsConnect, is_bloated: bool) {
+    async fn clean_up(mut self, tls: MakeRustlsConnect, has_large_buffer: bool) {
         let Some(client) = &self.0 else { return };
         if let Ok(Ok(())) = timeout(Duration::from_millis(100), client.batch_execute("rollback")).await {
-            self.0.take_if(|_| !is_bloated);
+            self.0.take_if(|_| !has_large_buffer);
             return;
         }
         let cancel = async {

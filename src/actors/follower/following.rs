@@ -115,9 +115,9 @@ impl Following {
     }
 
     /// Waits until there may be new work, for a loop that found none in the view `seen`.
-    pub async fn await_news(&self, seen: &ChainView) {
+    pub async fn await_work(&self, seen: &ChainView) {
         let mut views = self.context.views();
-        let _ = tokio::time::timeout(LONGEST_REST, views.wait_for(|view| view.has_news_since(seen))).await;
+        let _ = tokio::time::timeout(LONGEST_REST, views.wait_for(|view| view.has_work_since(seen))).await;
     }
 
     pub fn all_sources(&self) -> Vec<Source> {
@@ -128,7 +128,7 @@ impl Following {
     /// if the node caused the failure.
     pub async fn attempt<T>(&self, work: impl Future<Output = Result<T, RetryReason>>) -> Result<T, Option<RpcError>> {
         let counted = self.health.work();
-        let value = heartbeat::apart(work).await.map_err(|reason| self.note_failure(reason))?;
+        let value = heartbeat::isolated(work).await.map_err(|reason| self.note_failure(reason))?;
         counted.done();
         Ok(value)
     }

@@ -84,8 +84,8 @@ impl Following {
         let (mut views, mut retries, reporter) = (self.context.views(), waits(), self.context.rpc().reporter());
         // Limits the weight of the logs that are decoded and committed at once. A log's calls, facts and rows take many
         // times its own size.
-        let room = &Semaphore::new(COMMIT_WEIGHT);
-        let (mut running, mut taken, mut chunks, mut reach) =
+        let weight_permits = &Semaphore::new(COMMIT_WEIGHT);
+        let (mut running, mut taken, mut chunks, mut max_width) =
             (FuturesUnordered::new(), BlockSet::default(), 0, u64::MAX);
         // The blocks whose scan failed. The failure is cleared once none of them is missing any more.
         let mut failed = BlockSet::default();
@@ -106,13 +106,13 @@ impl Following {
             let mut free = missing;
             taken.ranges().chain(pruned.map(|(range, _)| range)).for_each(|range| free.remove(range));
             while (running.len() < RUNS_AT_ONCE || chunks < CHUNKS_AT_ONCE && !is_busy)
-                && let Some(run) = self.next_run(group, &view, &mut free, reach)
+                && let Some(run) = self.next_run(group, &view, &mut free, max_width)
             {
                 run.chunks.iter().for_each(|chunk| taken.insert(chunk.range));
                 chunks += run.chunks.len();
                 running.push(async move {
                     rest(delay).await;
-                    let results = heartbeat::apart(self.index_run(group, &run, room)).await;
+                    let results = heartbeat::isolated(self.index_run(group, &run, weight_permits)).await;
                     run.chunks.into_iter().map(|chunk| chunk.range).zip(results)
                 });
             }
@@ -129,7 +129,7 @@ impl Following {
                     Ok(weight) => {
                         is_busy = weight > BUSY_CHUNK_WEIGHT;
                         failed.remove(range);
-                        reach = if is_busy { range.count() / 2 } else { reach.saturating_mul(2).max(1) };
+                        max_width = if is_busy { range.count() / 2 } else { max_width.saturating_mul(2).max(1) };
                     }
                     Err(Some(error)) => {
                         reporter.failed(&error);
@@ -165,9 +165,9 @@ impl Following {
     }
 
     /// Takes the run's blocks out of `free`. The newest go first, since they hold the orders that people look for.
-    fn next_run(&self, group: Group, view: &ChainView, free: &mut BlockSet, reach: u64) -> Option<Run> {
+    fn next_run(&self, group: Group, view: &ChainView, free: &mut BlockSet, max_width: u64) -> Option<Run> {
         let head = view.head?;
-        let widths = Vec::from_iter(self.context.rpc().next_widths().into_iter().map(|width| width.min(reach)));
+        let widths = Vec::from_iter(self.context.rpc().next_widths().into_iter().map(|width| width.min(max_width)));
         let mut newest = free.highest(widths.iter().fold(0, |sum, width| sum.saturating_add(*width)), widths.len());
         // Trades are fetched by owner, and an owner is known only once every earlier generator is.
         if group == Group::Trades
@@ -195,7 +195,12 @@ impl Following {
 
     /// Indexes a run. For each chunk it returns the weight of its logs, or an error that is `Some` if the node caused
     /// it.
-    async fn index_run(&self, group: Group, run: &Run, room: &Semaphore) -> Vec<Result<usize, Option<RpcError>>> {
+    async fn index_run(
+        &self,
+        group: Group,
+        run: &Run,
+        weight_permits: &Semaphore,
+    ) -> Vec<Result<usize, Option<RpcError>>> {
         let fetching = self.health.work();
         let filters = match try_join_all(run.chunks.iter().map(|chunk| self.filter(group, chunk))).await {
             Ok(filters) => filters,
@@ -228,7 +233,8 @@ impl Following {
                 let commit = self.attempt(async move {
                     let logs = logs?;
                     let weight = weight(&logs);
-                    let _room = heartbeat::waiting(room.acquire_many(weight.min(COMMIT_WEIGHT) as u32)).await;
+                    let _permit =
+                        heartbeat::waiting(weight_permits.acquire_many(weight.min(COMMIT_WEIGHT) as u32)).await;
                     self.index(run.epoch, group.lane(), &run.chunks[chunk].sources, range, logs, owners).await?;
                     Ok(weight)
                 });

@@ -66,7 +66,7 @@ impl Following {
             let seen = self.context.view();
             match self.attempt(self.complete_next_partial_scan()).await {
                 Ok(PartialScans::Progressed) => {}
-                Ok(PartialScans::NoneLeft) => drop(tokio::join!(self.await_news(&seen), rest(BACKGROUND_PAUSE))),
+                Ok(PartialScans::NoneLeft) => drop(tokio::join!(self.await_work(&seen), rest(BACKGROUND_PAUSE))),
                 Ok(PartialScans::MustWait) | Err(_) => rest(BACKGROUND_PAUSE).await,
             }
         }
@@ -103,7 +103,7 @@ impl Following {
             let seen = self.context.view();
             match self.attempt_or_report(&reporter, self.scan_next_owners()).await {
                 Some(true) => {}
-                Some(false) => drop(tokio::join!(self.await_news(&seen), rest(PAUSE))),
+                Some(false) => drop(tokio::join!(self.await_work(&seen), rest(PAUSE))),
                 None => rest(PAUSE).await,
             }
         }

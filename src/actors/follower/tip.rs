@@ -57,7 +57,7 @@ impl Following {
             let (work, asked_at) = (self.health.work(), Instant::now());
             // Compare endpoints at the start too, since one can be stale from the beginning.
             let compare = pace.suspects_freeze(self) || since == Since::Start || reporter.is_failing();
-            match heartbeat::apart(self.step(compare, &mut since, &mut false_tip)).await {
+            match heartbeat::isolated(self.step(compare, &mut since, &mut false_tip)).await {
                 Ok(new_blocks) => {
                     work.done();
                     reporter.clear();

@@ -28,7 +28,7 @@ impl Following {
             if more != Some(true) {
                 tokio::time::sleep(PAUSE).await;
                 if more.is_some() {
-                    self.await_news(&seen).await;
+                    self.await_work(&seen).await;
                 }
             }
         }

@@ -83,7 +83,7 @@ impl BlockHandler for CancellationWatcher {
         {
             let to_visit = turn.choose(Among::Active, &mut self.visitor).await?;
             if to_visit.is_crowded {
-                watched.extend(self.of_a_crowd(turn, created, &to_visit.ids).await?);
+                watched.extend(self.watched_in_crowd(turn, created, &to_visit.ids).await?);
             } else {
                 let since_last = self.checked.map_or(0, |(_, last, _)| turn.head.number.since(last.number));
                 let owed = (to_visit.ids.len() as u64 * since_last.min(ROUND_BLOCKS)).div_ceil(ROUND_BLOCKS);
@@ -102,7 +102,7 @@ impl BlockHandler for CancellationWatcher {
 }
 
 impl CancellationWatcher {
-    async fn of_a_crowd(
+    async fn watched_in_crowd(
         &mut self,
         turn: &Turn,
         created: BlockRange,

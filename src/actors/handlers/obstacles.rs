@@ -161,7 +161,7 @@ async fn ask(
     }
     let results = requests
         .iter()
-        .map(|request| turn.context.rpc().call_strangers(lane(class), at, request, class == CostClass::Costly));
+        .map(|request| turn.context.rpc().call_untrusted(lane(class), at, request, class == CostClass::Costly));
     let results = futures_util::future::try_join_all(results).await?;
     answers.extend(calls.into_iter().zip(results.into_iter().flatten().map(Result::ok)));
     Ok(())

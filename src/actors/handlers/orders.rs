@@ -46,7 +46,7 @@ impl BlockHandler for CandidateConfirmer {
         let from_history = match turn.view.has_history_of(|source| source == Source::ComposableCow) {
             true => unasked(turn, room_for_history).await?,
             false => {
-                work::unasked_of_living(&turn.context.db, turn.chain, turn.head.timestamp, room_for_history).await?
+                work::unasked_of_running(&turn.context.db, turn.chain, turn.head.timestamp, room_for_history).await?
             }
         };
         orders.truncate(room(turn) - from_history.len());

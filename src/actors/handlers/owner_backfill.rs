@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// After a request for an owner's page fails, that owner is skipped for this long, so that it holds up nobody else.
-const SIT_OUT: Duration = Duration::from_secs(5);
+const SKIP_AFTER_FAILURE: Duration = Duration::from_secs(5);
 const ROTATION_INTERVAL: Duration = Duration::from_secs(10);
 /// The rotation skips an owner whose history was requested within this time.
 const ROTATION_REST: Duration = Duration::from_secs(60);
@@ -83,7 +83,7 @@ impl BlockHandler for OwnerBackfill {
 impl OwnerBackfill {
     async fn choose(&mut self, turn: &Turn) -> Result<Vec<WantedOwner>, RetryReason> {
         let (context, db, chain) = (&turn.context, &turn.context.db, turn.chain);
-        self.failed_at.retain(|_, at| at.elapsed() < SIT_OUT);
+        self.failed_at.retain(|_, at| at.elapsed() < SKIP_AFTER_FAILURE);
         let room = turn.room(context.config.caps.owners, 1);
         let limit = room + self.failed_at.len();
         let because = |reason| move |record| WantedOwner { reason, record };

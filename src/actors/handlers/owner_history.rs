@@ -63,7 +63,7 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
     let (context, mut read) = (&turn.context, wanted.record.read.clone());
     let needs = OwnerNeeds::of(turn, read.owner).await?;
     let must_ask = wanted.record.stale.is_some() || wanted.reason == Reason::Rotation;
-    if settle(turn, lane, &read, &needs).await? && !must_ask {
+    if answer_from_cache(turn, lane, &read, &needs).await? && !must_ask {
         return Ok(());
     }
     let may_be_cached = wanted.reason == Reason::ManyOrders && read.running.is_none();
@@ -104,12 +104,12 @@ pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<()
     pass.next_offset += page.entries.saturating_sub(OVERLAP) as u64;
     (read.running, read.finished) = if is_last { (None, Some(pass)) } else { (Some(pass), read.finished) };
 
-    let mut facts = take_in(turn, &pass, page, asked_at).await?;
+    let mut facts = cache_page(turn, &pass, page, asked_at).await?;
     context.cache(SetDrain(read.owner, drain_after(drain, &pass, is_last))).await?;
     facts.owner_reads.push(read.clone());
     turn.report(lane, facts).await?;
     if is_last {
-        settle(turn, lane, &read, &OwnerNeeds::of(turn, read.owner).await?).await?;
+        answer_from_cache(turn, lane, &read, &OwnerNeeds::of(turn, read.owner).await?).await?;
     }
     Ok(())
 }
@@ -167,7 +167,7 @@ async fn drop_unrelated(turn: &Turn, owner: Address, listings: &mut Vec<Listing>
 }
 
 /// Caches a page and turns it into facts: a response for each UID, and any new orders of polled generators.
-async fn take_in(turn: &Turn, pass: &Pass, page: Found, asked_at: WallTime) -> Result<Facts, RetryReason> {
+async fn cache_page(turn: &Turn, pass: &Pass, page: Found, asked_at: WallTime) -> Result<Facts, RetryReason> {
     let Found { listings, unrenderable, .. } = page;
     let signed_orders = signed_orders(&listings);
     let rows = turn.context.cache(Remember { listings, from_account: true, asked_at }).await?;
@@ -180,7 +180,7 @@ async fn take_in(turn: &Turn, pass: &Pass, page: Found, asked_at: WallTime) -> R
 
 /// Answers from the cache for the generators and orders that the last finished pass covers. Returns true if there were
 /// any.
-async fn settle(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -> Result<bool, RetryReason> {
+async fn answer_from_cache(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &OwnerNeeds) -> Result<bool, RetryReason> {
     let Some(pass) = read.finished else { return Ok(false) };
     let generators: Vec<_> =
         needs.generators.iter().filter(|generator| generator.block_number <= pass.began_block).collect();

@@ -176,7 +176,7 @@ async fn offers_at(turn: &Turn, block: Block, orders: &[&Unposted]) -> Result<Ha
         calls.push(ContractCall::new(SETTLEMENT, &filled_call(order.order_uid)));
     }
     let (results, domain) =
-        (turn.context.rpc().call_strangers(Lane::Live, block, &calls, false).await?, Domain::of(turn.chain));
+        (turn.context.rpc().call_untrusted(Lane::Live, block, &calls, false).await?, Domain::of(turn.chain));
     let offers = uids.into_iter().zip(results.chunks(2)).filter_map(|(uid, pair)| match pair {
         [Ok(offered), Ok(filled)] => Some((uid, Offer::of(uid, domain, offered, filled)?)),
         _ => None,

@@ -67,7 +67,7 @@ impl<H: BlockHandler> Worker<H> {
             && clock::now() < *until
             // Also bound the rest by the monotonic clock, in case the other was set back.
             && self.idle_since.is_some_and(|since| since.elapsed() < LONGEST_REST)
-            && !view.has_news_since(seen)
+            && !view.has_work_since(seen)
             && (*next != Next::AwaitBlock || view.head == seen.head)
         {
             return;

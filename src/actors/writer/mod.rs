@@ -62,11 +62,11 @@ impl DbWriter {
         let (db, for_write, is_background) = (self.db.clone(), config.clone(), matches!(change, Change::Continue));
         let transaction = async move { commit::write(&db, &for_write, epoch, &change, clock::system_time()).await };
         ctx.spawn(transaction.into_actor(self).map(move |result, writer, ctx| {
-            let sequel = Write { config, epoch, lane: Lane::Bulk, change: Change::Continue, view };
+            let continuation = Write { config, epoch, lane: Lane::Bulk, change: Change::Continue, view };
             let outcome = match result {
-                Ok(committed) => Ok(writer.committed(committed, is_background, sequel, ctx)),
+                Ok(committed) => Ok(writer.committed(committed, is_background, continuation, ctx)),
                 Err(WriteError::Database(error)) if is_background => {
-                    writer.retry_later(&error, sequel, ctx);
+                    writer.retry_later(&error, continuation, ctx);
                     Err(error.into())
                 }
                 Err(error) => Err(error),
@@ -79,20 +79,26 @@ impl DbWriter {
 
     /// Schedules the retry, and puts the error in the chain's view. The leader reports it from there to the log and the
     /// probes.
-    fn retry_later(&mut self, error: &DbError, sequel: Write, ctx: &mut Context<Self>) {
-        let chain = sequel.config.id;
-        sequel.view.send_modify(|view| Arc::make_mut(view).background_failure = Some(error.to_string()));
+    fn retry_later(&mut self, error: &DbError, continuation: Write, ctx: &mut Context<Self>) {
+        let chain = continuation.config.id;
+        continuation.view.send_modify(|view| Arc::make_mut(view).background_failure = Some(error.to_string()));
         self.queues.entry(chain).or_default().is_resting = true;
         ctx.run_later(BACKGROUND_RETRY, move |writer, ctx| {
             let queue = writer.queues.entry(chain).or_default();
             queue.is_resting = false;
-            queue.go_on(sequel);
+            queue.queue_continuation(continuation);
             writer.run_next(chain, ctx);
         });
     }
 
-    fn committed(&mut self, committed: Committed, is_background: bool, sequel: Write, ctx: &mut Context<Self>) -> u64 {
-        sequel.view.send_if_modified(|view| {
+    fn committed(
+        &mut self,
+        committed: Committed,
+        is_background: bool,
+        continuation: Write,
+        ctx: &mut Context<Self>,
+    ) -> u64 {
+        continuation.view.send_if_modified(|view| {
             let new = ChainView {
                 work_made: view.work_made + u64::from(committed.has_new_work),
                 background_failure: view
@@ -104,7 +110,7 @@ impl DbWriter {
             *std::mem::replace(view, Arc::new(new)) != **view
         });
         if committed.is_unfinished {
-            self.queues.entry(sequel.config.id).or_default().go_on(sequel);
+            self.queues.entry(continuation.config.id).or_default().queue_continuation(continuation);
         }
 
         self.unanalyzed_rows += committed.rows_written;

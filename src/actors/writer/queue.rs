@@ -59,11 +59,11 @@ pub struct ChainWrites {
 
 impl ChainWrites {
     /// Queues a commit for the work that earlier commits left over, unless one is already queued.
-    pub fn go_on(&mut self, sequel: Write) {
+    pub fn queue_continuation(&mut self, continuation: Write) {
         let is_same =
-            |job: &PendingWrite| matches!(job.write.change, Change::Continue) && job.write.epoch == sequel.epoch;
+            |job: &PendingWrite| matches!(job.write.change, Change::Continue) && job.write.epoch == continuation.epoch;
         if !self.is_resting && !self.backlog.iter().any(is_same) {
-            self.backlog.push_back(PendingWrite { write: sequel, replies: Vec::new() });
+            self.backlog.push_back(PendingWrite { write: continuation, replies: Vec::new() });
         }
     }
 

@@ -23,7 +23,8 @@ use crate::{
 };
 
 pub fn routes(app: &mut web::ServiceConfig) {
-    app.route("/admin/chains/{name}/{action}", web::post().to(steer)).route("/admin/reload", web::post().to(reload));
+    app.route("/admin/chains/{name}/{action}", web::post().to(command_chain))
+        .route("/admin/reload", web::post().to(reload));
     app.configure(webhooks::routes);
     #[cfg(debug_assertions)]
     app.route("/admin/drill", web::post().to(drill));
@@ -67,7 +68,11 @@ struct ChainCommandResult {
     params(("name" = String, Path, description = "The chain's name or id."), ("action" = Action, Path)),
     responses((status = 200, description = "What was done.", body = ChainCommandResult))
 )]
-async fn steer(api: web::Data<Api>, request: HttpRequest, path: web::Path<(String, Action)>) -> Result<HttpResponse> {
+async fn command_chain(
+    api: web::Data<Api>,
+    request: HttpRequest,
+    path: web::Path<(String, Action)>,
+) -> Result<HttpResponse> {
     authorise(&api, &request)?;
     let (settings, (name, action)) = (api.state.settings(), path.into_inner());
     let supervision = api

@@ -7,7 +7,7 @@ use super::{Action, ChainCommandResult, webhooks};
 use crate::api::schema::{Column, DataObject, EVENT_DETAILS, EVENT_PROGRESS, Kind, Table};
 
 #[derive(OpenApi)]
-#[openapi(paths(super::steer, super::reload), components(schemas(Action, ChainCommandResult)))]
+#[openapi(paths(super::command_chain, super::reload), components(schemas(Action, ChainCommandResult)))]
 struct Document;
 
 /// The fields of GraphQL's `event` that a delivery leaves out. It has the tokens under `tokens`.

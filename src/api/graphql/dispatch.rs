@@ -63,17 +63,17 @@ impl Newest {
     }
 }
 
-/// A range of commits that may concern a subscription. Any earlier commit that concerned it was in an earlier span.
+/// A range of commits that may concern a subscription. Any earlier commit that concerned it was in an earlier range.
 #[derive(Clone, Copy)]
-pub struct Span {
+pub struct CommitRange {
     pub after: Commit,
     pub up_to: Commit,
 }
 
 #[derive(Default)]
 struct Mailbox {
-    spans: Mutex<BTreeMap<ChainId, Span>>,
-    has_mail: Notify,
+    ranges: Mutex<BTreeMap<ChainId, CommitRange>>,
+    has_ranges: Notify,
 }
 
 /// A column and a value that wake a subscription. `None` wakes it for every row.
@@ -107,12 +107,12 @@ fn wake_keys(conditions: &[Condition<'static>]) -> Option<Vec<(&'static Column, 
         }
         _ => None,
     };
-    let vagueness = |(column, _): &(&Column, _)| ROUTING_FIELDS.iter().position(|field| *field == column.field);
+    let rank = |(column, _): &(&Column, _)| ROUTING_FIELDS.iter().position(|field| *field == column.field);
     let usable = conditions
         .iter()
         .filter_map(of_one)
         .filter(|wake_keys: &Vec<_>| (1..=MOST_WAKE_KEYS).contains(&wake_keys.len()));
-    usable.min_by_key(|wake_keys| wake_keys.iter().map(vagueness).max())
+    usable.min_by_key(|wake_keys| wake_keys.iter().map(rank).max())
 }
 
 /// A `from … where` clause that gives the deleted rows of `table` as `t`, from their entries `d` in the change log.
@@ -164,10 +164,10 @@ impl Dispatcher {
                     continue;
                 }
                 let changed = match after {
-                    Some(after) => changed_routes(db, table, chain_id, Span { after, up_to }).await?,
+                    Some(after) => changed_routes(db, table, chain_id, CommitRange { after, up_to }).await?,
                     None => None,
                 };
-                self.wake(table, changed, chain_id, Span { after: after.unwrap_or_default(), up_to });
+                self.wake(table, changed, chain_id, CommitRange { after: after.unwrap_or_default(), up_to });
             }
             dispatched.insert(chain_id, up_to);
         }
@@ -175,7 +175,7 @@ impl Dispatcher {
     }
 
     /// Wakes the table's subscriptions that have one of `wake_keys`, or all of them if that is `None`.
-    fn wake(&self, table: &Table, wake_keys: Option<Vec<WakeKey>>, chain: ChainId, span: Span) {
+    fn wake(&self, table: &Table, wake_keys: Option<Vec<WakeKey>>, chain: ChainId, range: CommitRange) {
         let tables = self.0.lock();
         let Some(subscribers) = tables.get(table.sql) else { return };
         let concerned: Vec<_> = match wake_keys {
@@ -183,18 +183,18 @@ impl Dispatcher {
             None => subscribers.values().collect(),
         };
         for mailbox in concerned.into_iter().flat_map(HashMap::values) {
-            mailbox.spans.lock().entry(chain).or_insert(span).up_to = span.up_to;
-            mailbox.has_mail.notify_one();
+            mailbox.ranges.lock().entry(chain).or_insert(range).up_to = range.up_to;
+            mailbox.has_ranges.notify_one();
         }
     }
 }
 
-/// The wake keys of the rows that changed in `span`. `None` if there are too many to list.
+/// The wake keys of the rows that changed in `range`. `None` if there are too many to list.
 async fn changed_routes(
     db: &Db,
     table: &'static Table,
     chain: ChainId,
-    span: Span,
+    range: CommitRange,
 ) -> Result<Option<Vec<WakeKey>>, DbError> {
     let columns = Vec::from_iter(ROUTING_FIELDS.iter().filter_map(|field| Some(table.column(field)?.sql.as_str())));
     let values = Vec::from_iter(columns.iter().map(|column| format!("t.{column}"))).join(", ");
@@ -209,7 +209,7 @@ async fn changed_routes(
     let query =
         Vec::from_iter([live].into_iter().chain(withdrawn(table).map(|rows| changed(rows, "d")))).join(" union all ");
     let rows: Vec<Vec<Option<String>>> =
-        db.json(&query, &[&chain, &span.after.stamp, &span.after.revision, &span.up_to.revision]).await?;
+        db.json(&query, &[&chain, &range.after.stamp, &range.after.revision, &range.up_to.revision]).await?;
     if rows.len() >= MOST_CHANGES {
         return Ok(None);
     }
@@ -222,13 +222,13 @@ async fn changed_routes(
 }
 
 impl Registration {
-    /// Takes the spans that have arrived since the last call.
-    pub fn take_spans(&self) -> BTreeMap<ChainId, Span> {
-        std::mem::take(&mut self.mailbox.spans.lock())
+    /// Takes the ranges that have arrived since the last call.
+    pub fn take_ranges(&self) -> BTreeMap<ChainId, CommitRange> {
+        std::mem::take(&mut self.mailbox.ranges.lock())
     }
 
     pub async fn woken(&self) {
-        self.mailbox.has_mail.notified().await;
+        self.mailbox.has_ranges.notified().await;
     }
 }
 

@@ -7,7 +7,7 @@ use async_graphql::{Request, Response, ServerError, Value, Variables, parser::ty
 use super::{
     error::Failure,
     parse::{Document, Operation, Selected},
-    plan::{self, Budget, Planned, Planning, Size},
+    plan::{self, LimitUsage, Planned, Planning, Size},
     render::Renderer,
     sql::{Fields, Slots, Statement, bounded},
 };
@@ -110,7 +110,7 @@ async fn plan<'a>(
     root: &[Selected<'a>],
     introspected: &Value,
 ) -> Result<plan::Fields<Planned>, Failure> {
-    let (mut planning, mut fields) = (Planning { operation, budget: &mut Budget::default() }, Vec::new());
+    let (mut planning, mut fields) = (Planning { operation, usage: &mut LimitUsage::default() }, Vec::new());
     for field in root {
         let planned = if let Some(table) = TABLES.iter().find(|table| table.plural == field.name) {
             planning.page(field, table, None, 1)?
@@ -130,7 +130,7 @@ async fn plan<'a>(
         };
         fields.push((field.key.into(), planned));
     }
-    planning.budget.check_rows().map(|()| fields)
+    planning.usage.check_rows().map(|()| fields)
 }
 
 struct Query<'a> {
@@ -164,7 +164,7 @@ impl Query<'_> {
         let state = &self.api.state;
         let mut slot = state.query_slots.take(weight).await?;
         let mut permit = state.budget.reserve(if weight == Weight::Heavy { most_bytes } else { 0 })?;
-        let (connection, params) = (self.api.db.lease().await?, self.statement.params(&[&most_bytes]));
+        let (connection, params) = (self.api.db.connection().await?, self.statement.params(&[&most_bytes]));
         let started = Instant::now();
         let (rows, _) = slot.run(connection.query_once(&self.sql, &params)).await.ok_or(Failure::TooLarge)??;
         let was_quick = started.elapsed() < QUICK;

@@ -37,7 +37,7 @@ pub async fn why_not_ready(state: &State, db: &Db, chains: &[ChainStatus]) -> Re
     let (stored, mut reasons) = (faults::read(db).await?, Vec::new());
     let mut unindexed = unindexed(state, chains, &stored);
     for chain in chains {
-        reasons.extend(obstacles(state, chain, &stored));
+        reasons.extend(faults_of(state, chain, &stored));
         reasons.extend(unindexed.extract_if(.., |reason| reason.chain.as_ref() == Some(&chain.name)));
         reasons.extend(lag(state, chain));
         if chain.view.head.is_some() && chain.view.has_history_of(|_| true) {
@@ -51,7 +51,7 @@ pub async fn why_not_ready(state: &State, db: &Db, chains: &[ChainStatus]) -> Re
 /// The reasons for which `/ready` fails, until it has passed once.
 pub async fn why_not_indexed(state: &State, db: &Db) -> Result<Vec<Reason>, DbError> {
     let (chains, stored) = (status::chains(db, &state.chain_ids()).await?, faults::read(db).await?);
-    Ok(with_obstacles(state, &chains, &stored, unindexed(state, &chains, &stored)))
+    Ok(with_faults(state, &chains, &stored, unindexed(state, &chains, &stored)))
 }
 
 /// The reasons for which `/ready` fails after it has passed once: chains that a reindex has emptied and not yet
@@ -64,18 +64,18 @@ pub async fn reindexes(state: &State, db: &Db) -> Result<Vec<Reason>, DbError> {
     let mut chains = status::chains(db, &state.chain_ids()).await?;
     chains.retain(|chain| stored.is_reindexed(chain.chain_id));
     let reasons = chains.iter().filter_map(|chain| missing_history(state, chain, &stored)).collect();
-    Ok(with_obstacles(state, &chains, &stored, reasons))
+    Ok(with_faults(state, &chains, &stored, reasons))
 }
 
 /// Prepends the faults and pauses of the chains that `reasons` name.
-fn with_obstacles(state: &State, chains: &[ChainStatus], stored: &ChainFaults, reasons: Vec<Reason>) -> Vec<Reason> {
+fn with_faults(state: &State, chains: &[ChainStatus], stored: &ChainFaults, reasons: Vec<Reason>) -> Vec<Reason> {
     let named = chains.iter().filter(|chain| reasons.iter().any(|reason| reason.chain.as_ref() == Some(&chain.name)));
-    let mut all: Vec<_> = named.flat_map(|chain| obstacles(state, chain, stored)).collect();
+    let mut all: Vec<_> = named.flat_map(|chain| faults_of(state, chain, stored)).collect();
     all.extend(reasons);
     all
 }
 
-fn obstacles(state: &State, chain: &ChainStatus, stored: &ChainFaults) -> Vec<Reason> {
+fn faults_of(state: &State, chain: &ChainStatus, stored: &ChainFaults) -> Vec<Reason> {
     let name = &chain.name;
     let own = state.actors.faults(name);
     let mut texts = if own.is_empty() { stored.messages(chain.chain_id) } else { own };

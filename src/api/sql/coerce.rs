@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 use sqlparser::ast::{BinaryOperator, DataType, Expr, InTarget};
 
 use super::{
-    scope::{Facts, Relation, Scope},
+    scope::{Relation, Scope, ValueInfo},
     syntax::{arguments, is_call_of, name_of, own_expr, parameter_index, quoted, string_mut, without_brackets, wrap},
 };
 use crate::api::schema::Kind;
@@ -31,22 +31,22 @@ pub fn long_hex_to_lower_case(expr: &mut Expr, params: &mut [Json]) {
 
 /// Adapts `expr` to its operands' columns: constants compared with hex are lowercased, and amounts used as text are
 /// cast. `operands` are in source order.
-pub fn for_columns(expr: &mut Expr, operands: &[Facts], params: &mut [Json]) {
-    let is_hex = |facts: &Facts| matches!(facts.kind, Some(Kind::Hex | Kind::Uid));
-    let is_amount = |facts: &Facts| matches!(facts.kind, Some(Kind::Amount));
+pub fn for_columns(expr: &mut Expr, operands: &[ValueInfo], params: &mut [Json]) {
+    let is_hex = |info: &ValueInfo| matches!(info.kind, Some(Kind::Hex | Kind::Uid));
+    let is_amount = |info: &ValueInfo| matches!(info.kind, Some(Kind::Amount));
     if operands.iter().any(is_hex) {
         for operand in compared(expr) {
             change_constant(operand, params, &|text| text.make_ascii_lowercase());
         }
     }
     if operands.iter().any(is_amount) {
-        let has_text = operands.iter().any(|facts| matches!(facts.kind, Some(Kind::Text)));
+        let has_text = operands.iter().any(|info| matches!(info.kind, Some(Kind::Text)));
         let as_text = if has_text || compared(expr).iter().any(|operand| is_text(operand)) {
             compared(expr)
         } else {
             used_as_text(expr)
         };
-        for (operand, _) in as_text.into_iter().zip(operands).filter(|(_, facts)| is_amount(facts)) {
+        for (operand, _) in as_text.into_iter().zip(operands).filter(|(_, info)| is_amount(info)) {
             wrap(operand, "(it)::text");
         }
     }
@@ -73,7 +73,7 @@ fn row_with_amounts_as_text(relation: &Relation) -> Option<Expr> {
     let (row, mut columns, mut names, mut has_amount) = (quoted(&relation.name), Vec::new(), Vec::new(), false);
     for column in &relation.columns {
         let name = quoted(column.name.as_ref().filter(|name| !names.contains(name))?);
-        let is_amount = matches!(column.facts.kind, Some(Kind::Amount));
+        let is_amount = matches!(column.info.kind, Some(Kind::Amount));
         columns.push(format!("{row}.{name}{}", if is_amount { "::text" } else { "" }));
         names.extend(&column.name);
         has_amount |= is_amount;

@@ -16,7 +16,7 @@ use super::{
     coerce::JSON_FUNCTIONS,
     cost::Cost,
     expression::Place,
-    scope::{Facts, Scope, find},
+    scope::{Scope, ValueInfo, find},
     syntax::{arguments, is_among, is_call_of, own_expr, own_query, wrap},
 };
 use crate::api::limits;
@@ -42,11 +42,11 @@ pub enum Growth {
 }
 
 impl Growth {
-    pub fn of(expr: &Expr, operands: &[Facts]) -> Option<Self> {
+    pub fn of(expr: &Expr, operands: &[ValueInfo]) -> Option<Self> {
         use BinaryOperator::*;
         let is_literal = |expr: &Expr| matches!(expr, Expr::Value(it) if matches!(it.value, Value::Number(..)));
         // `kind` alone does not prove a plain column, since a union or `coalesce` takes the kind of its first.
-        let is_column = |facts: &Facts| facts.kind.is_some() && facts.cost.terms <= 4;
+        let is_column = |info: &ValueInfo| info.kind.is_some() && info.cost.terms <= 4;
         match expr {
             Expr::BinaryOp { op: StringConcat, .. } => Some(Self::Text),
             Expr::BinaryOp { op: PGExp, .. } => Some(Self::Digits),

@@ -5,7 +5,7 @@ use sqlparser::ast::{Expr, Value};
 
 use super::{
     cost::Cost,
-    scope::Facts,
+    scope::ValueInfo,
     syntax::{parameter_index, string_mut, wrap},
     vet::is_regular_expression_match,
 };
@@ -22,7 +22,7 @@ fn text_of(value: &mut Value, params: &[Json]) -> String {
     string_mut(value).cloned().unwrap_or_else(|| value.to_string())
 }
 
-pub fn examine(value: &mut Value, params: &[Json]) -> Result<Facts, String> {
+pub fn examine(value: &mut Value, params: &[Json]) -> Result<ValueInfo, String> {
     let text = text_of(value, params);
     // `1e100000` is eight characters here and 100,001 digits in Postgres. It may also be inside an array or JSON.
     let mut words = text.split(|c: char| !(c.is_ascii_alphanumeric() || "+-._".contains(c)));
@@ -30,7 +30,7 @@ pub fn examine(value: &mut Value, params: &[Json]) -> Result<Facts, String> {
         return Err(format!("over the limit on a number's exponent, which is 999: {number:.40}"));
     }
     let is_built = text.len() > limits::SQL_OPERAND_BYTES;
-    Ok(Facts { cost: Cost::terms((text.len() / BYTES_PER_TERM) as u64), is_built, ..Facts::default() })
+    Ok(ValueInfo { cost: Cost::terms((text.len() / BYTES_PER_TERM) as u64), is_built, ..ValueInfo::default() })
 }
 
 fn has_long_exponent(word: &str) -> bool {

@@ -1,4 +1,4 @@
-//! Walks one expression from its leaves up, and works out the [`Facts`] of each part from those of its operands.
+//! Walks one expression from its leaves up, and works out the [`ValueInfo`] of each part from those of its operands.
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
@@ -13,7 +13,7 @@ use super::{
     constants,
     cost::Cost,
     resolve::Resolver,
-    scope::Facts,
+    scope::ValueInfo,
     syntax::{is_call_of, own_query, quote, without_brackets},
     vet::not_allowed,
 };
@@ -32,16 +32,16 @@ pub enum Place {
 }
 
 impl Resolver<'_> {
-    pub fn expression(&mut self, expr: &mut Expr, place: Place) -> Result<Facts, String> {
-        Ok(Facts::either(&self.walk(expr, place)?))
+    pub fn expression(&mut self, expr: &mut Expr, place: Place) -> Result<ValueInfo, String> {
+        Ok(ValueInfo::either(&self.walk(expr, place)?))
     }
 
     /// The cost of all the expressions in a clause.
     pub fn expressions(&mut self, clause: &mut impl VisitMut) -> Result<Cost, String> {
-        Ok(Facts::combining(&self.walk(clause, Place::Other)?).cost)
+        Ok(ValueInfo::combining(&self.walk(clause, Place::Other)?).cost)
     }
 
-    fn walk(&mut self, node: &mut impl VisitMut, place: Place) -> Result<Vec<Facts>, String> {
+    fn walk(&mut self, node: &mut impl VisitMut, place: Place) -> Result<Vec<ValueInfo>, String> {
         let root = Parent { place_of_operands: place, operands: Vec::new() };
         let mut walk = Walk { resolver: self, parents: vec![root], subquery: None };
         match node.visit(&mut walk) {
@@ -54,7 +54,7 @@ impl Resolver<'_> {
 /// An expression whose operands are being walked.
 struct Parent {
     place_of_operands: Place,
-    operands: Vec<Facts>,
+    operands: Vec<ValueInfo>,
 }
 
 struct Walk<'w, 'a> {
@@ -69,9 +69,9 @@ impl VisitorMut for Walk<'_, '_> {
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<String> {
         let output = self.resolver.query(query).map_or_else(Break, Continue)?;
-        let columns = Vec::from_iter(output.columns.iter().map(|column| column.facts));
-        let facts = Facts { cost: output.cost + Cost::buffers(1), ..Facts::either(&columns) };
-        self.parent().operands.push(facts);
+        let columns = Vec::from_iter(output.columns.iter().map(|column| column.info));
+        let info = ValueInfo { cost: output.cost + Cost::buffers(1), ..ValueInfo::either(&columns) };
+        self.parent().operands.push(info);
         self.subquery = Some(std::mem::replace(query, *own_query("select")));
         Continue(())
     }
@@ -101,8 +101,8 @@ impl VisitorMut for Walk<'_, '_> {
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<String> {
         let operands = self.parents.pop().expect("it was pushed on entering").operands;
         let place = self.parent().place_of_operands;
-        let facts = self.finish(expr, &operands, place).map_or_else(Break, Continue)?;
-        self.parent().operands.push(facts);
+        let info = self.finish(expr, &operands, place).map_or_else(Break, Continue)?;
+        self.parent().operands.push(info);
         Continue(())
     }
 }
@@ -113,9 +113,9 @@ impl Walk<'_, '_> {
     }
 
     /// Checks and rewrites `expr`, whose `operands` are done.
-    fn finish(&mut self, expr: &mut Expr, operands: &[Facts], place: Place) -> Result<Facts, String> {
+    fn finish(&mut self, expr: &mut Expr, operands: &[ValueInfo], place: Place) -> Result<ValueInfo, String> {
         let Resolver { scope, params, size_limits, .. } = &mut *self.resolver;
-        let mut facts = match expr {
+        let mut info = match expr {
             Expr::Identifier(name) => scope.bare(&quote(name))?,
             Expr::CompoundIdentifier(names) => match &mut names[..] {
                 [relation, star] if *star == Ident::new("*") => scope.relation(&quote(relation))?.whole_row(),
@@ -124,14 +124,14 @@ impl Walk<'_, '_> {
             },
             Expr::Value(value) => constants::examine(&mut value.value, params)?,
             Expr::TypedString(typed) => constants::examine(&mut typed.value.value, params)?,
-            Expr::Nested(_) | Expr::Subquery(_) => Facts::either(operands),
+            Expr::Nested(_) | Expr::Subquery(_) => ValueInfo::either(operands),
             _ if is_call_of(expr, "min max coalesce") => {
-                Facts { kind: operands.first().and_then(|first| first.kind), ..Facts::combining(operands) }
+                ValueInfo { kind: operands.first().and_then(|first| first.kind), ..ValueInfo::combining(operands) }
             }
-            _ => Facts::combining(operands),
+            _ => ValueInfo::combining(operands),
         };
-        facts.cost += own_cost(expr, operands);
-        facts.row_depth = row_depth(expr, facts.row_depth)?;
+        info.cost += own_cost(expr, operands);
+        info.row_depth = row_depth(expr, info.row_depth)?;
 
         constants::require_simple_pattern(expr, params)?;
         if place != Place::Answer {
@@ -141,25 +141,25 @@ impl Walk<'_, '_> {
 
         let growth = Growth::of(expr, operands);
         // The size check that will wrap it adds two terms: a call and a constant.
-        facts.cost += Cost::terms(if growth.is_some() { 2 } else { 0 });
-        facts.is_built = match growth {
+        info.cost += Cost::terms(if growth.is_some() { 2 } else { 0 });
+        info.is_built = match growth {
             Some(growth) => growth != Growth::Digits,
-            None => facts.is_built && !confine::is_always_small(expr),
+            None => info.is_built && !confine::is_always_small(expr),
         };
-        facts.cost.copies = facts.cost.copies.saturating_add(facts.is_built.into());
+        info.cost.copies = info.cost.copies.saturating_add(info.is_built.into());
         // A value that the statement builds has a limit of its own.
-        facts.is_long &= growth.is_none() && !confine::is_always_small(expr);
-        facts.cost.long_values = facts.cost.long_values.saturating_add(facts.is_long.into());
+        info.is_long &= growth.is_none() && !confine::is_always_small(expr);
+        info.cost.long_values = info.cost.long_values.saturating_add(info.is_long.into());
         if let Some(limits) = size_limits {
             confine::keep_subquery_small(expr, place, scope);
-            limits.check(expr, growth, facts.is_built && place == Place::CostlyOperand);
+            limits.check(expr, growth, info.is_built && place == Place::CostlyOperand);
         }
-        Ok(facts)
+        Ok(info)
     }
 }
 
 /// What `expr` costs besides one use of each operand.
-fn own_cost(expr: &Expr, operands: &[Facts]) -> Cost {
+fn own_cost(expr: &Expr, operands: &[ValueInfo]) -> Cost {
     let first = operands.first().map(|operand| operand.cost).unwrap_or_default();
     let extra = match expr {
         // Postgres rewrites these as several comparisons, each with a copy of the left side.

@@ -15,7 +15,7 @@ use super::{
     confine::SizeLimits,
     cost::Cost,
     expression::Place,
-    scope::{Column, Facts, Level, Scope, find, require_few},
+    scope::{Column, Level, Scope, ValueInfo, find, require_few},
     syntax::{name_of, own_query, quote, quoted, unqualified, without_brackets},
     vet::not_allowed,
 };
@@ -81,7 +81,7 @@ impl<'a> Resolver<'a> {
                 self.has_intersect_or_except |= *op != SetOperator::Union;
                 let (mut left, right) = (self.body(left)?, self.body(right)?);
                 for (column, other) in left.columns.iter_mut().zip(right.columns) {
-                    column.facts = Facts::either(&[column.facts, other.facts]);
+                    column.info = ValueInfo::either(&[column.info, other.info]);
                 }
                 let cost = left.cost + right.cost + Cost { set_operations: 1, ..Cost::buffers(1) };
                 Ok(Output { from: Level::of(None, left.columns.clone()), columns: left.columns, cost })
@@ -89,10 +89,10 @@ impl<'a> Resolver<'a> {
             SetExpr::Values(values) => {
                 let mut columns: Vec<Column> = Vec::new();
                 for (index, cell) in values.rows.iter_mut().flat_map(|row| row.content.iter_mut().enumerate()) {
-                    let facts = self.expression(cell, Place::Other)?;
+                    let info = self.expression(cell, Place::Other)?;
                     match columns.get_mut(index) {
-                        Some(column) => column.facts = Facts::either(&[column.facts, facts]),
-                        None => columns.push(Column { name: Some(format!("column{}", index + 1)), facts }),
+                        Some(column) => column.info = ValueInfo::either(&[column.info, info]),
+                        None => columns.push(Column { name: Some(format!("column{}", index + 1)), info }),
                     }
                 }
                 let cost = Cost::tables(1) + cost_of(&columns);
@@ -153,9 +153,9 @@ impl<'a> Resolver<'a> {
         }
         let place = if self.depth == 1 { Place::Answer } else { Place::Other };
         match item {
-            SelectItem::UnnamedExpr(expr) => Ok(vec![Column { name: None, facts: self.expression(expr, place)? }]),
+            SelectItem::UnnamedExpr(expr) => Ok(vec![Column { name: None, info: self.expression(expr, place)? }]),
             SelectItem::ExprWithAlias { expr, alias } => {
-                Ok(vec![Column { name: Some(quote(alias)), facts: self.expression(expr, place)? }])
+                Ok(vec![Column { name: Some(quote(alias)), info: self.expression(expr, place)? }])
             }
             SelectItem::Wildcard(_) => Ok(from.columns.clone()),
             SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) => {
@@ -171,7 +171,7 @@ impl<'a> Resolver<'a> {
         for key in keys {
             cost += match key {
                 Expr::Identifier(name) if is_output_column(&name_of(name), columns) => {
-                    self.scope.column(&quote(name)).map(|input| input.facts.cost).unwrap_or_default()
+                    self.scope.column(&quote(name)).map(|input| input.info.cost).unwrap_or_default()
                 }
                 Expr::Nested(inner) => self.keys([&mut **inner], columns)?,
                 Expr::Tuple(members) => self.keys(members.iter_mut(), columns)?,
@@ -224,11 +224,11 @@ impl<'a> Resolver<'a> {
                 let table = self.catalog.table(&own_name).ok_or_else(|| not_allowed(format!("the table {name}")))?;
                 let columns = Vec::from_iter(table.columns.iter().map(|(name, kind)| Column {
                     name: Some(name.clone()),
-                    facts: Facts {
+                    info: ValueInfo {
                         cost: Cost::terms(1),
                         kind: Some(*kind),
                         is_long: table.long_columns.contains(&name.as_str()),
-                        ..Facts::default()
+                        ..ValueInfo::default()
                     },
                 }));
                 *cost += Cost::tables(table.tables) + cost_of(&columns);
@@ -262,7 +262,7 @@ fn is_output_column(name: &str, columns: &[Column]) -> bool {
 }
 
 fn cost_of(columns: &[Column]) -> Cost {
-    columns.iter().map(|column| column.facts.cost).sum()
+    columns.iter().map(|column| column.info.cost).sum()
 }
 
 fn quote_unqualified(name: &mut ObjectName) -> Result<String, String> {

@@ -8,7 +8,7 @@ const MOST_COLUMNS: usize = 1_664;
 
 /// What is known about the value of an expression.
 #[derive(Clone, Copy, Default)]
-pub struct Facts {
+pub struct ValueInfo {
     /// The cost of each use of the value.
     pub cost: Cost,
     /// Set if it is a published column.
@@ -21,7 +21,7 @@ pub struct Facts {
     pub row_depth: u8,
 }
 
-impl Facts {
+impl ValueInfo {
     /// For a value that is computed from all of `inputs`.
     pub fn combining(inputs: &[Self]) -> Self {
         Self {
@@ -43,7 +43,7 @@ impl Facts {
 pub struct Column {
     /// `None` for one that a statement cannot refer to, such as `1 + 1` without an alias.
     pub name: Option<String>,
-    pub facts: Facts,
+    pub info: ValueInfo,
 }
 
 pub fn find<'a>(columns: &'a [Column], name: &str) -> Option<&'a Column> {
@@ -66,9 +66,9 @@ pub struct Relation {
 }
 
 impl Relation {
-    pub fn whole_row(&self) -> Facts {
-        let row = Facts::combining(&Vec::from_iter(self.columns.iter().map(|column| column.facts)));
-        Facts { row_depth: row.row_depth.saturating_add(1), ..row }
+    pub fn whole_row(&self) -> ValueInfo {
+        let row = ValueInfo::combining(&Vec::from_iter(self.columns.iter().map(|column| column.info)));
+        ValueInfo { row_depth: row.row_depth.saturating_add(1), ..row }
     }
 }
 
@@ -100,9 +100,9 @@ impl Level {
             let mut sides = Vec::new();
             for side in [&mut self, &mut right] {
                 let index = side.columns.iter().position(|column| column.name.as_ref() == Some(name));
-                sides.push(side.columns.remove(index.ok_or_else(|| no_such_column(name))?).facts);
+                sides.push(side.columns.remove(index.ok_or_else(|| no_such_column(name))?).info);
             }
-            merged.push(Column { name: Some(name.clone()), facts: Facts::either(&sides) });
+            merged.push(Column { name: Some(name.clone()), info: ValueInfo::either(&sides) });
         }
         Self::of(None, merged).beside(self)?.beside(right)
     }
@@ -123,16 +123,16 @@ impl Scope {
     }
 
     /// A name by itself is a column, or else a relation's whole row.
-    pub fn bare(&self, name: &str) -> Result<Facts, String> {
-        let column = self.column(name).map(|column| column.facts);
+    pub fn bare(&self, name: &str) -> Result<ValueInfo, String> {
+        let column = self.column(name).map(|column| column.info);
         column.or_else(|| self.relation(name).ok().map(Relation::whole_row)).ok_or_else(|| no_such_column(name))
     }
 
     /// Resolves `t.f`, which must be a column. Otherwise Postgres would read it as a call of the function `f` on the
     /// row.
-    pub fn qualified(&self, relation: &str, name: &str) -> Result<Facts, String> {
+    pub fn qualified(&self, relation: &str, name: &str) -> Result<ValueInfo, String> {
         let column = find(&self.relation(relation)?.columns, name);
-        column.map(|column| column.facts).ok_or_else(|| no_such_column(&format!("{relation}.{name}")))
+        column.map(|column| column.info).ok_or_else(|| no_such_column(&format!("{relation}.{name}")))
     }
 }
 

@@ -14,7 +14,7 @@ const LONGEST_WAIT_SECONDS: u64 = 120;
 pub struct Server {
     remote: Remote,
     /// Whether to pause after each request for as long as it took, so that the server is busy at most half of the time.
-    is_spared: bool,
+    is_throttled: bool,
     /// Whether it is the TypeScript indexer, and not a cow-indexer.
     pub is_reference: bool,
 }
@@ -27,8 +27,8 @@ pub struct Chain {
 }
 
 impl Server {
-    pub async fn open(remote: Remote, is_spared: bool) -> anyhow::Result<Self> {
-        let mut server = Self { remote, is_spared, is_reference: false };
+    pub async fn open(remote: Remote, is_throttled: bool) -> anyhow::Result<Self> {
+        let mut server = Self { remote, is_throttled, is_reference: false };
         server.is_reference = server.ask(r#"{ __type(name: "trade") { name } }"#, json!({})).await?["__type"].is_null();
         let readiness = server.remote.send(Method::GET, "ready", None).await?;
         let origin = server.remote.origin();
@@ -67,7 +67,7 @@ impl Server {
             if let Some(error) = answer.pointer("/errors/0/message") {
                 bail!("{origin} refused a query: {:.300}", error.to_string());
             }
-            if self.is_spared {
+            if self.is_throttled {
                 tokio::time::sleep(started.elapsed()).await;
             }
             return Some(answer["data"].take()).filter(Value::is_object).with_context(not_graphql);

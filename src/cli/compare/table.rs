@@ -11,7 +11,7 @@ const PAGE: usize = 500;
 pub const EXECUTED: [&str; 3] = ["executedSellAmount", "executedBuyAmount", "executedFee"];
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Subject {
+pub enum RowKind {
     Transaction,
     Generator,
     Order,
@@ -27,7 +27,7 @@ struct Source {
 }
 
 pub struct Table {
-    pub subject: Subject,
+    pub kind: RowKind,
     pub name: &'static str,
     key: &'static str,
     /// An order that is a candidate on one side can be a discrete order on the other, so those count as one table.
@@ -41,7 +41,7 @@ const TOTALS_CONTEXT: &str =
 
 pub static TABLES: [Table; 5] = [
     Table {
-        subject: Subject::Generator,
+        kind: RowKind::Generator,
         name: "generators",
         key: "eventId",
         sources: &[Source {
@@ -52,7 +52,7 @@ pub static TABLES: [Table; 5] = [
         context: [TOTALS_CONTEXT, TOTALS_CONTEXT],
     },
     Table {
-        subject: Subject::Order,
+        kind: RowKind::Order,
         name: "orders",
         key: "orderUid",
         sources: &[
@@ -72,14 +72,14 @@ pub static TABLES: [Table; 5] = [
         ],
     },
     Table {
-        subject: Subject::Mapping,
+        kind: RowKind::Mapping,
         name: "owner mappings",
         key: "address",
         sources: &[Source { name: "ownerMapping", fields: "owner addressType txHash blockNumber resolutionDepth" }],
         context: ["", ""],
     },
     Table {
-        subject: Subject::FlashLoan,
+        kind: RowKind::FlashLoan,
         name: "flash loans",
         key: "orderUid",
         sources: &[Source {
@@ -90,7 +90,7 @@ pub static TABLES: [Table; 5] = [
         context: ["", ""],
     },
     Table {
-        subject: Subject::Transaction,
+        kind: RowKind::Transaction,
         name: "transactions",
         key: "hash",
         sources: &[Source { name: "transaction", fields: "blockNumber blockTimestamp" }],
@@ -110,7 +110,7 @@ impl Table {
     }
 
     pub fn generator_of(&self, row: &Value) -> Option<String> {
-        let field = if self.subject == Subject::Generator { "eventId" } else { "conditionalOrderGeneratorId" };
+        let field = if self.kind == RowKind::Generator { "eventId" } else { "conditionalOrderGeneratorId" };
         row[field].as_str().map(str::to_owned)
     }
 

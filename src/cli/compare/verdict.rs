@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{
     server::Chain,
-    table::{EXECUTED, Subject, Table},
+    table::{EXECUTED, RowKind, Table},
 };
 
 const ZERO_ADDRESS: &str = "0x0000000000000000000000000000000000000000";
@@ -57,7 +57,7 @@ pub enum Verdict {
 
 /// What the rules need to know about the two servers, for one chain.
 #[derive(Clone, Copy)]
-pub struct Setting {
+pub struct Comparison {
     /// Whatever happened from this time on, or above this block, may not have reached both sides.
     recent_since: u64,
     common_block: u64,
@@ -66,7 +66,7 @@ pub struct Setting {
     is_reference: bool,
 }
 
-impl Setting {
+impl Comparison {
     pub fn new(ours: &Chain, theirs: &Chain, recent_seconds: u64, is_reference: bool) -> Self {
         Self {
             recent_since: ours.head_time.min(theirs.head_time).saturating_sub(recent_seconds),
@@ -96,17 +96,17 @@ impl Difference {
         self.table.differing_fields(&self.ours, &self.theirs)
     }
 
-    pub fn verdict(&self, setting: Setting) -> Verdict {
+    pub fn verdict(&self, comparison: Comparison) -> Verdict {
         if self.is_one_sided() {
-            let rule = self.explain_absence(setting.is_reference).map(Verdict::Deliberate);
-            return rule.unwrap_or(if self.is_recent(setting) { Verdict::Recent } else { Verdict::Unexplained });
+            let rule = self.explain_absence(comparison.is_reference).map(Verdict::Deliberate);
+            return rule.unwrap_or(if self.is_recent(comparison) { Verdict::Recent } else { Verdict::Unexplained });
         }
         // If no field differs any more, one side has caught up since the first reading.
         let (mut first_rule, mut has_recent) = (None, false);
         for field in self.fields() {
-            match self.explain_field(field, setting.is_reference) {
+            match self.explain_field(field, comparison.is_reference) {
                 Some(rule) => first_rule = first_rule.or(Some(rule)),
-                None if CHANGING.split_whitespace().any(|it| it == field) && self.is_recent(setting) => {
+                None if CHANGING.split_whitespace().any(|it| it == field) && self.is_recent(comparison) => {
                     has_recent = true
                 }
                 None => return Verdict::Unexplained,
@@ -115,19 +115,19 @@ impl Difference {
         first_rule.filter(|_| !has_recent).map_or(Verdict::Recent, Verdict::Deliberate)
     }
 
-    fn is_recent(&self, setting: Setting) -> bool {
+    fn is_recent(&self, comparison: Comparison) -> bool {
         let row = if self.ours.is_null() { &self.theirs } else { &self.ours };
         // An event id begins with the time of its block.
         let created_at = self.table.generator_of(row).and_then(|id| id.get(..10)?.parse().ok());
         let closed_at =
-            number(&row["validTo"]).filter(|time| self.table.subject == Subject::Order && *time <= setting.now);
+            number(&row["validTo"]).filter(|time| self.table.kind == RowKind::Order && *time <= comparison.now);
         let last_event_at = number(&self.generator["events"]["items"][0]["timestamp"]);
         // An event says nothing about those of the generator's orders whose windows had closed before it.
         let last_event_at = last_event_at.filter(|_| closed_at.is_none());
         let times =
             [created_at, closed_at, last_event_at, number(&row["blockTimestamp"]), number(&row["creationDate"])];
-        times.into_iter().flatten().any(|time| time >= setting.recent_since)
-            || number(&row["blockNumber"]).is_some_and(|block| block > setting.common_block)
+        times.into_iter().flatten().any(|time| time >= comparison.recent_since)
+            || number(&row["blockNumber"]).is_some_and(|block| block > comparison.common_block)
     }
 
     fn is_polled(&self) -> bool {
@@ -151,7 +151,7 @@ impl Difference {
 
     fn explain_absence(&self, is_reference: bool) -> Option<Deliberate> {
         let (generator, only_ours, is_order) =
-            (&self.generator, self.theirs.is_null(), self.table.subject == Subject::Order);
+            (&self.generator, self.theirs.is_null(), self.table.kind == RowKind::Order);
         let row = if only_ours { &self.ours } else { &self.theirs };
         // Only polling shows an order that nobody posted.
         let was_never_posted =
@@ -184,42 +184,42 @@ impl Difference {
         let either_way = |one: &str, other: &str| {
             [(ours, theirs), (theirs, ours)].iter().any(|(a, b)| a[field] == one && b[field] == other)
         };
-        let (rule, applies) = match (self.table.subject, field) {
-            (Subject::Generator, "additionalData") if [ours, theirs].into_iter().all(totals_match_parts) => {
+        let (rule, applies) = match (self.table.kind, field) {
+            (RowKind::Generator, "additionalData") if [ours, theirs].into_iter().all(totals_match_parts) => {
                 (Deliberate::Totals, true)
             }
             // A removal has no event, so an indexer that came later can only estimate which parts it cut off.
-            (Subject::Order, "status") if either_way("cancelled", "expired") => {
+            (RowKind::Order, "status") if either_way("cancelled", "expired") => {
                 (Deliberate::Watching, self.last_poll_starts_with("cancelled:"))
             }
             // A polled order is dated by when it was found, or else by when it was posted.
-            (Subject::Order, "creationDate") => (Deliberate::Watching, self.is_polled()),
+            (RowKind::Order, "creationDate") => (Deliberate::Watching, self.is_polled()),
             _ if !is_reference => return None,
-            (Subject::Generator, "resolvedOwner" | "ownerAddressType") => (
+            (RowKind::Generator, "resolvedOwner" | "ownerAddressType") => (
                 Deliberate::LaterMapping,
                 theirs["resolvedOwner"] == theirs["owner"] && !ours["ownerAddressType"].is_null(),
             ),
-            (Subject::Generator, "orderType" | "decodedParams" | "decodeError") => {
+            (RowKind::Generator, "orderType" | "decodedParams" | "decodeError") => {
                 (Deliberate::MoreHandlers, theirs["orderType"] == "Unknown" && ours["orderType"] != "Unknown")
             }
-            (Subject::Generator, "status") if ours["status"] == "Completed" => (
+            (RowKind::Generator, "status") if ours["status"] == "Completed" => (
                 Deliberate::Completed,
                 self.last_poll_starts_with("precompute:") || self.last_poll_starts_with("pollNever"),
             ),
-            (Subject::Generator, "status") if ours["status"] == "Cancelled" => {
+            (RowKind::Generator, "status") if ours["status"] == "Cancelled" => {
                 (Deliberate::Removals, self.last_poll_starts_with("cancelled:"))
             }
-            (Subject::Generator, "status") => (Deliberate::Uids, self.has_wrong_uids_in_the_reference()),
-            (Subject::Order, "conditionalOrderGeneratorId") => {
+            (RowKind::Generator, "status") => (Deliberate::Uids, self.has_wrong_uids_in_the_reference()),
+            (RowKind::Order, "conditionalOrderGeneratorId") => {
                 // A UID holds its owner's address.
                 let their_owner =
                     theirs["conditionalOrderGenerator"]["owner"].as_str().and_then(|owner| owner.get(2..));
                 (Deliberate::SameParams, their_owner.is_some_and(|owner| !self.key.contains(owner)))
             }
-            (Subject::Order, "status") if ours["statusReason"] == "parent_removed" => {
+            (RowKind::Order, "status") if ours["statusReason"] == "parent_removed" => {
                 (Deliberate::Removals, theirs["status"].is_null() || theirs["status"] == "open")
             }
-            (Subject::Order, _) if field == "status" || EXECUTED.contains(&field) => {
+            (RowKind::Order, _) if field == "status" || EXECUTED.contains(&field) => {
                 let traded = sum(items(&ours["trades"]), "buyAmount");
                 (
                     Deliberate::Fills,

@@ -72,7 +72,7 @@ impl Rpc {
     /// Returns `None` if the caller must fall back to `eth_getCode`. If the endpoint refuses creation code, we remember
     /// that and don't count it as a failure.
     async fn starts_in_one_call(&self, route: Routing, at: Block, addresses: &[Address]) -> Option<Vec<Bytes>> {
-        if addresses.len() < FEWEST_AT_ONCE || !self.usual().state().limits.runs_our_code {
+        if addresses.len() < FEWEST_AT_ONCE || !self.preferred().state().limits.runs_creation_code {
             return None;
         }
         let call = Call::creation(program(addresses), at.hash);
@@ -83,11 +83,11 @@ impl Rpc {
                 false => Err(endpoint.error(CALL, Cause::Unreadable, "its answer is unreadable")),
             });
             match answer {
-                Err(error) if error.cause == Cause::RateLimited || failures == 0 && is_passing(error.cause) => {
+                Err(error) if error.cause == Cause::RateLimited || failures == 0 && is_transient(error.cause) => {
                     Err(error)
                 }
                 Err(_) => {
-                    endpoint.state().limits.runs_our_code = false;
+                    endpoint.state().limits.runs_creation_code = false;
                     Ok(None)
                 }
                 Ok(answer) => Ok(Some(answer)),
@@ -99,6 +99,6 @@ impl Rpc {
     }
 }
 
-fn is_passing(cause: Cause) -> bool {
+fn is_transient(cause: Cause) -> bool {
     matches!(cause, Cause::NotYet | Cause::TimedOut | Cause::Unreachable)
 }

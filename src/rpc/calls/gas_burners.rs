@@ -18,17 +18,18 @@ const REPEATS: usize = 3;
 impl Rpc {
     /// Like `call_each`, but reports a call that burns all its gas as `Exhausted`. The search costs extra requests, so
     /// it runs only if a batch has failed or the caller expects a gas burner (`is_expected`).
-    pub async fn call_strangers(
+    pub async fn call_untrusted(
         &self,
         lane: Lane,
         at: Block,
         calls: &[ContractCall],
         is_expected: bool,
     ) -> Result<Vec<CallResult>, RpcError> {
-        let (mut results, has_sunk) = self.call_by_halving(lane, at, calls).await?;
-        let is_wordless = |place: &usize| results[*place].as_ref().ok() == Some(&CallOutcome::Reverted(Bytes::new()));
-        let suspects = Vec::from_iter((0..calls.len()).filter(is_wordless));
-        let mut pieces = Vec::from_iter((is_expected || has_sunk).then_some(&suspects[..]));
+        let (mut results, was_split) = self.call_by_halving(lane, at, calls).await?;
+        let is_empty_revert =
+            |place: &usize| results[*place].as_ref().ok() == Some(&CallOutcome::Reverted(Bytes::new()));
+        let suspects = Vec::from_iter((0..calls.len()).filter(is_empty_revert));
+        let mut pieces = Vec::from_iter((is_expected || was_split).then_some(&suspects[..]));
         while let Some(piece) = pieces.pop().filter(|piece| !piece.is_empty()) {
             let repeated = piece.iter().flat_map(|place| std::iter::repeat_n(calls[*place].clone(), REPEATS));
             let repeated = Vec::from_iter(repeated);

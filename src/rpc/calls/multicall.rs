@@ -41,7 +41,7 @@ const LITTLE_GAS: u64 = 5_000_000;
 /// A handler that still has work retries well within this time, so an older failure no longer matters.
 const ABANDONED_AFTER: Duration = Duration::from_secs(20);
 /// How long a handler waits for another handler's calls, so that both can go in one request.
-const WAIT_FOR_COMPANY: Duration = Duration::from_millis(40);
+const SHARING_WINDOW: Duration = Duration::from_millis(40);
 const SHARED_PATIENCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
@@ -130,7 +130,7 @@ impl Rpc {
         at: Block,
         calls: &[ContractCall],
     ) -> Result<(Vec<CallResult>, bool), RpcError> {
-        let (mut results, mut has_sunk) = (Vec::with_capacity(calls.len()), false);
+        let (mut results, mut was_split) = (Vec::with_capacity(calls.len()), false);
         let mut pieces = vec![calls];
         // To learn the endpoint's cap on results, keep the last refusal that may have been about size, and the size of
         // the largest result that it did give.
@@ -158,7 +158,7 @@ impl Rpc {
                 self.aggregate(lane, at, &[], None).await?;
             }
             if piece.len() > 1 {
-                has_sunk = true;
+                was_split = true;
                 pieces.extend(piece.chunks(piece.len().div_ceil(2)).rev());
                 if !matches!(error.cause, Cause::Execution | Cause::TimedOut) {
                     size_refusal = Some(error);
@@ -182,7 +182,7 @@ impl Rpc {
                 self.endpoints[origin.endpoint - 1].state().limits.result_bytes = limit;
             }
         }
-        Ok((results, has_sunk))
+        Ok((results, was_split))
     }
 
     /// Retries a call that may be slow on purpose. With little gas it fails quickly on every node, which shows that the
@@ -236,7 +236,7 @@ impl Rpc {
         }
         let (outcomes, mut answer) = oneshot::channel();
         *self.calls.waiting.lock() = Some(WaitingCalls { at, calls: calls.to_vec(), outcomes });
-        if let Ok(outcomes) = timeout(WAIT_FOR_COMPANY, &mut answer).await {
+        if let Ok(outcomes) = timeout(SHARING_WINDOW, &mut answer).await {
             return outcomes.ok();
         }
         self.calls.waiting.lock().take_if(|waiting| waiting.at == at);
@@ -286,7 +286,7 @@ impl Rpc {
 
     /// How many of the calls fit into one request, given the limits on request and result size. Always at least one.
     pub(in crate::rpc) fn fitting(&self, calls: &[ContractCall]) -> usize {
-        let most_answered = self.usual().state().limits.result_bytes;
+        let most_answered = self.preferred().state().limits.result_bytes;
         let (sizes, mut sent, mut answered) = (self.calls.answer_bytes.lock(), 0, 0);
         let fits = |call: &&ContractCall| {
             sent += call.data.len() + MEMBER_OVERHEAD;

@@ -65,7 +65,7 @@ impl OldLog {
 }
 
 pub enum Sample {
-    Has(OldLog),
+    VerifiedHistory(OldLog),
     /// The endpoint lacks the logs of this block.
     Lacks(BlockNumber),
     /// None of the sampled blocks has any log.
@@ -74,12 +74,12 @@ pub enum Sample {
 
 #[derive(Default)]
 pub struct Depth {
-    has: Option<Has>,
+    has: Option<VerifiedHistory>,
     /// If the endpoint is pruned: the block where its logs begin, and when that was last checked.
     pruned: Option<(BlockNumber, Instant)>,
 }
 
-struct Has {
+struct VerifiedHistory {
     from: BlockNumber,
     proof: Option<OldLog>,
     since: Instant,
@@ -137,9 +137,9 @@ impl Rpc {
             return Ok(has.proof);
         }
         let lacks = |from: BlockNumber| {
-            let said =
+            let message =
                 format!("it is pruned: it lacks the logs of older history, and has them from about block {from}");
-            endpoint.error(GET_LOGS, Cause::Pruned(Some(from)), &said)
+            endpoint.error(GET_LOGS, Cause::Pruned(Some(from)), &message)
         };
         let known = depth.pruned.filter(|(from, _)| first < *from);
         if let Some((from, _)) = known.filter(|(_, checked)| checked.elapsed() < PRUNED_LIFETIME) {
@@ -150,7 +150,7 @@ impl Rpc {
             sample => (sample, first),
         };
         let (from, proof) = match sample {
-            Sample::Has(log) => (sampled_from, Some(log)),
+            Sample::VerifiedHistory(log) => (sampled_from, Some(log)),
             Sample::Quiet => (sampled_from, None),
             Sample::Lacks(block) => {
                 let from = match known {
@@ -173,7 +173,7 @@ impl Rpc {
                 (from, None)
             }
         };
-        depth.has = Some(Has { from, proof, since: Instant::now(), misses: 0 });
+        depth.has = Some(VerifiedHistory { from, proof, since: Instant::now(), misses: 0 });
         depth.pruned.take_if(|(pruned_below, _)| from < *pruned_below);
         Ok(proof)
     }
@@ -222,7 +222,7 @@ impl Rpc {
         number: BlockNumber,
         head: BlockNumber,
     ) -> Result<Sample, RpcError> {
-        let header = match self.insist::<Header>(endpoint, &Call::header_at(number)).await {
+        let header = match self.ask_with_retries::<Header>(endpoint, &Call::header_at(number)).await {
             Err(error) if error.cause == Cause::NotYet && head.since(number) >= RECENT_BLOCKS => {
                 self.find_old_header(endpoint, number, head, error).await
             }
@@ -274,12 +274,13 @@ impl Rpc {
             return Ok(Sample::Quiet);
         }
         // Some providers refuse a filter without an address. Then we judge by the receipts alone.
-        let logs = match self.insist::<Logs>(endpoint, &Filter::default().in_block(header.block().hash)).await {
+        let logs = match self.ask_with_retries::<Logs>(endpoint, &Filter::default().in_block(header.block().hash)).await
+        {
             Ok(answer) => Some(answer.logs),
             Err(error) if error.cause.is_lasting() || error.cause == Cause::RateLimited => return Err(error),
             Err(_) => None,
         };
-        let has = |logs: &[Log]| OldLog::among(logs).map_or(Sample::Quiet, Sample::Has);
+        let has = |logs: &[Log]| OldLog::among(logs).map_or(Sample::Quiet, Sample::VerifiedHistory);
         // A pruned node may keep the logs of one chosen contract, as reth does for deposits.
         if let Some(logs @ [first, ..]) = logs.as_deref()
             && (logs.iter().any(|log| log.address != first.address) || header.bloom_exceeds(logs) != Some(true))
@@ -320,7 +321,7 @@ impl Rpc {
                 continue;
             }
             match self.sample(endpoint, middle, head).await {
-                Ok(Sample::Has(_)) => has = middle,
+                Ok(Sample::VerifiedHistory(_)) => has = middle,
                 Ok(Sample::Lacks(_) | Sample::Quiet) | Err(RpcError { cause: Cause::NotYet, .. }) => lacks = middle,
                 Err(error) => return Err(error),
             }

@@ -3,8 +3,8 @@
 pub mod depth;
 pub mod estimate;
 pub mod filter;
+pub mod range_limit;
 pub mod ranges;
 pub mod single_blocks;
-pub mod span;
 pub mod weight;
 pub mod witness;

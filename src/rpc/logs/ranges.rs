@@ -6,7 +6,7 @@ use std::{collections::VecDeque, sync::atomic::Ordering::Relaxed, time::Duration
 use alloy::primitives::B256;
 
 use super::weight::weight;
-use super::{single_blocks::Asked, witness::Witnessed};
+use super::{single_blocks::ListKind, witness::Witnessed};
 use crate::{
     domain::chain::{
         blocks::{Block, BlockRange},
@@ -64,7 +64,7 @@ struct Piece<'a> {
     subjects: &'a [B256],
     failures: u32,
     /// The most pieces that may go in one request with this one, including it. It shrinks when a batch fails.
-    company: usize,
+    most_in_request: usize,
 }
 
 /// A fetch in progress. It splits its queries into pieces, and hands over their logs as portions.
@@ -96,8 +96,8 @@ impl Rpc {
     pub fn next_widths(&self) -> Vec<u64> {
         let endpoint = self.history_source();
         let count = ranges_at_once(endpoint);
-        let span = &endpoint.state().span;
-        span.trial().into_iter().chain(std::iter::repeat(span.width())).take(count).collect()
+        let limit = &endpoint.state().range_limit;
+        limit.trial().into_iter().chain(std::iter::repeat(limit.width())).take(count).collect()
     }
 
     /// The most owners that one request for historical logs can filter by.
@@ -108,8 +108,8 @@ impl Rpc {
     /// The endpoint's limit on a range, and the cost of scanning `blocks` with it. `None` until the limit is known.
     pub fn estimate(&self, blocks: u64) -> Option<(u64, Estimate)> {
         let endpoint = self.history_source();
-        let (rate, span) = (endpoint.rate(), &endpoint.state().span);
-        span.is_settled().then(|| (span.width(), Estimate::of_blocks(blocks, span.width(), rate)))
+        let (rate, limit) = (endpoint.rate(), &endpoint.state().range_limit);
+        limit.is_settled().then(|| (limit.width(), Estimate::of_blocks(blocks, limit.width(), rate)))
     }
 
     /// All the logs of `range` at once. Where they may be many, use [`Self::fetch_logs`].
@@ -129,7 +129,7 @@ impl Rpc {
             range: *range,
             subjects: &filter.subjects,
             failures: 0,
-            company: usize::MAX,
+            most_in_request: usize::MAX,
         };
         Fetch {
             rpc: self,
@@ -191,7 +191,7 @@ impl<'a> Fetch<'a> {
                 found.filter(|log| piece.range.contains(log.block_number) && filter.matches(log)).cloned().collect(),
             );
             if found.len() > *length {
-                self.rpc.note_cut(endpoint, Asked::ByRange, *length);
+                self.rpc.note_cut(endpoint, ListKind::ByRange, *length);
             }
         }
         self.doubted.retain(|(_, doubted, _)| {
@@ -238,15 +238,18 @@ impl<'a> Fetch<'a> {
             Err(error) => return self.give_up(next.query, error),
         };
         let is_proven = || {
-            let span = &endpoint.state().span;
-            span.is_proven(next.range.count().min(span.width()))
+            let limit = &endpoint.state().range_limit;
+            limit.is_proven(next.range.count().min(limit.width()))
         };
-        let mut span_test = None;
+        let mut width_trial = None;
         if scan.lane != Lane::Live && !is_proven() {
-            span_test = Some(heartbeat::waiting(endpoint.span_test.lock()).await).filter(|_| !is_proven());
+            width_trial = Some(heartbeat::waiting(endpoint.width_trial.lock()).await).filter(|_| !is_proven());
         }
 
-        if self.drops_wide_queries && is_proven() && next.range.count() > MOST_PIECES * endpoint.state().span.width() {
+        if self.drops_wide_queries
+            && is_proven()
+            && next.range.count() > MOST_PIECES * endpoint.state().range_limit.width()
+        {
             rpc.history_source.store(endpoint.number - 1, Relaxed);
             (self.remaining[next.query], self.results[next.query]) = (None, Ok(Vec::new()));
             return self.pieces.retain(|piece| piece.query != next.query);
@@ -268,7 +271,7 @@ impl<'a> Fetch<'a> {
             }
             Err(error) => again = self.failed_together(endpoint, group, error).await,
         }
-        drop(span_test);
+        drop(width_trial);
 
         let failures = again.iter().map(|piece| piece.failures).max().filter(|failures| *failures > next.failures);
         again.into_iter().rev().for_each(|piece| self.pieces.push_front(piece));
@@ -286,8 +289,9 @@ impl<'a> Fetch<'a> {
         let state = &mut *endpoint.state();
         while let Some(piece) = self.pieces.pop_front() {
             let wanted = piece.range.count();
-            let width = if group.is_empty() { state.span.take(wanted) } else { wanted.min(state.span.width()) };
-            room = room.min(if state.span.is_proven(width) { piece.company } else { 1 });
+            let width =
+                if group.is_empty() { state.range_limit.take(wanted) } else { wanted.min(state.range_limit.width()) };
+            room = room.min(if state.range_limit.is_proven(width) { piece.most_in_request } else { 1 });
             let is_older = group.first().is_some_and(|first| piece.range.first < first.range.first);
             if group.len() >= room || is_older {
                 self.pieces.push_front(piece);
@@ -309,7 +313,7 @@ impl<'a> Fetch<'a> {
         let (state, mut count) = (&mut *endpoint.state(), 0);
         for (piece, list) in group.iter().zip(&witnessed.lists) {
             let Some(Ok(list)) = list else { continue };
-            state.span.answered(piece.range.count());
+            state.range_limit.answered(piece.range.count());
             state.limits.lists_by_range.saw(list.sent);
             count += weight(&list.logs);
             if self.scan.lane != Lane::Live && !self.scan.second_opinion {
@@ -327,10 +331,10 @@ impl<'a> Fetch<'a> {
     /// Keeps the list of logs. If it may be truncated, returns smaller pieces to fetch instead.
     async fn accept(&mut self, endpoint: &'a Endpoint, piece: Piece<'a>, mut list: Logs) -> Vec<Piece<'a>> {
         list.logs.retain(|log| piece.range.contains(log.block_number));
-        let logs = if list.logs.is_empty() || !endpoint.lists(Asked::ByRange, |lists| lists.may_be_cut(list.sent)) {
+        let logs = if list.logs.is_empty() || !endpoint.lists(ListKind::ByRange, |lists| lists.may_be_cut(list.sent)) {
             Ok(list.logs)
         } else if piece.range.count() == 1 {
-            self.rpc.complete(endpoint, Asked::ByRange, &self.filter(&piece), list).await
+            self.rpc.complete(endpoint, ListKind::ByRange, &self.filter(&piece), list).await
         } else {
             self.doubted.push((endpoint, piece, list.sent));
             return shorter_lists(piece.range, &list.logs).map(|range| Piece { range, ..piece }).collect();
@@ -378,8 +382,8 @@ impl<'a> Fetch<'a> {
         if matches!(error.cause, Cause::TimedOut | Cause::TooManyResults { .. }) {
             endpoint.state().ranges_at_once = group.len() / 2;
         }
-        let company = group.len().div_ceil(4);
-        group.into_iter().map(|piece| Piece { company, ..piece }).collect()
+        let most_in_request = group.len().div_ceil(4);
+        group.into_iter().map(|piece| Piece { most_in_request, ..piece }).collect()
     }
 
     /// Handles an error about one piece, and returns the pieces to send instead. `witnessed` says whether the node is
@@ -413,7 +417,7 @@ impl<'a> Fetch<'a> {
             _ => return self.retry(endpoint, vec![piece], error),
         };
         if width > 1 {
-            if endpoint.state().span.refused(width, cause) {
+            if endpoint.state().range_limit.refused(width, cause) {
                 return vec![piece];
             }
             let (first, rest) = piece.range.split(fitting.filter(|fitting| *fitting < width).unwrap_or(width / 2));
@@ -427,7 +431,7 @@ impl<'a> Fetch<'a> {
         if let Err(error) = logs {
             endpoint.rest(&error, true);
             if self.results[piece.query].is_err() {
-                endpoint.state().span.forget_if_unproven();
+                endpoint.state().range_limit.forget_if_unproven();
             }
         }
         again

@@ -16,7 +16,7 @@ use crate::{
         Call, Cause, Endpoint, Filter, Header, Routing, Rpc, RpcError,
         transport::{
             limits::ListLengths,
-            wire::{GET_LOGS, Logs, Receipt, is_spoilt},
+            wire::{GET_LOGS, Logs, Receipt, is_corrupt},
         },
     },
 };
@@ -25,27 +25,27 @@ use crate::{
 const WIDER_SAMPLES: [u64; 2] = [1, 10];
 
 #[derive(Clone, Copy)]
-pub enum Asked {
+pub enum ListKind {
     ByRange,
     ByHash,
 }
 
 impl Endpoint {
-    pub fn lists<T>(&self, asked: Asked, with: impl FnOnce(&mut ListLengths) -> T) -> T {
+    pub fn lists<T>(&self, asked: ListKind, with: impl FnOnce(&mut ListLengths) -> T) -> T {
         let limits = &mut self.state().limits;
         with(match asked {
-            Asked::ByRange => &mut limits.lists_by_range,
-            Asked::ByHash => &mut limits.lists_by_hash,
+            ListKind::ByRange => &mut limits.lists_by_range,
+            ListKind::ByHash => &mut limits.lists_by_hash,
         })
     }
 
     /// Keeps the logs that were asked for, and fails if one of them cannot be decoded.
     pub fn readable(&self, filter: &Filter, mut logs: Vec<Log>) -> Result<Vec<Log>, RpcError> {
         logs.retain(|log| filter.addresses.contains(&log.address));
-        match logs.iter().find(|log| is_spoilt(log)) {
+        match logs.iter().find(|log| is_corrupt(log)) {
             Some(log) => {
-                let said = format!("log {} of block {} is unreadable", log.log_index, log.block_number);
-                Err(self.error(GET_LOGS, Cause::Unreadable, &said))
+                let message = format!("log {} of block {} is unreadable", log.log_index, log.block_number);
+                Err(self.error(GET_LOGS, Cause::Unreadable, &message))
             }
             None => Ok(logs),
         }
@@ -70,23 +70,25 @@ impl Rpc {
             Err(error) if may_be_about_size(error.cause) => Vec::from_iter(blocks.iter().map(|_| None)),
             Err(error) => return Err(error),
         };
-        lists.iter().flatten().for_each(|list| endpoint.lists(Asked::ByHash, |lists| lists.saw(list.sent)));
+        lists.iter().flatten().for_each(|list| endpoint.lists(ListKind::ByHash, |lists| lists.saw(list.sent)));
 
         let mut logs = Vec::new();
         for (block, list) in blocks.iter().zip(lists) {
-            let list = list.filter(|list| !endpoint.lists(Asked::ByHash, |lists| lists.may_be_cut(list.sent)));
+            let list = list.filter(|list| !endpoint.lists(ListKind::ByHash, |lists| lists.may_be_cut(list.sent)));
             logs.extend(match list.map(|list| endpoint.readable(filter, list.logs)) {
                 Some(Ok(list)) => list,
                 _ => {
-                    self.send(route, 1, async |endpoint, _| self.careful_logs(endpoint, lane, filter, *block).await)
-                        .await?
+                    self.send(route, 1, async |endpoint, _| {
+                        self.complete_logs_of_block(endpoint, lane, filter, *block).await
+                    })
+                    .await?
                 }
             });
         }
         Ok(in_order(logs))
     }
 
-    async fn careful_logs(
+    async fn complete_logs_of_block(
         &self,
         endpoint: &Endpoint,
         lane: Lane,
@@ -94,8 +96,8 @@ impl Rpc {
         block: Block,
     ) -> Result<Vec<Log>, RpcError> {
         let logs = match self.ask::<Logs>(endpoint, lane, &filter.in_block(block.hash), 0).await {
-            Ok(list) if endpoint.lists(Asked::ByHash, |lists| lists.may_be_cut(list.sent)) => {
-                self.complete(endpoint, Asked::ByHash, filter, list).await?
+            Ok(list) if endpoint.lists(ListKind::ByHash, |lists| lists.may_be_cut(list.sent)) => {
+                self.complete(endpoint, ListKind::ByHash, filter, list).await?
             }
             Ok(list) => list.logs,
             Err(error) if may_be_about_size(error.cause) => {
@@ -119,7 +121,8 @@ impl Rpc {
         let from_receipts = async {
             self.ask::<Logs>(endpoint, Lane::Live, &filter.matching_nothing().in_range(BlockRange::single(number)), 0)
                 .await?;
-            let header = self.insist(endpoint, &hash.map_or(Call::header_at(number), Call::header_of)).await?;
+            let header =
+                self.ask_with_retries(endpoint, &hash.map_or(Call::header_at(number), Call::header_of)).await?;
             self.receipt_logs(endpoint, &header).await
         };
         let logs = from_receipts.await.map_err(|_| refusal)?;
@@ -130,12 +133,12 @@ impl Rpc {
     pub(in crate::rpc) async fn complete(
         &self,
         endpoint: &Endpoint,
-        asked: Asked,
+        asked: ListKind,
         filter: &Filter,
         list: Logs,
     ) -> Result<Vec<Log>, RpcError> {
         let Some(&Log { block_hash, block_number, .. }) = list.logs.first() else { return Ok(Vec::new()) };
-        let header = self.insist(endpoint, &Call::header_of(block_hash)).await?;
+        let header = self.ask_with_retries(endpoint, &Call::header_of(block_hash)).await?;
         if let Ok(all) = self.receipt_logs(endpoint, &header).await {
             let all: Vec<_> = all.into_iter().filter(|log| filter.matches(log)).collect();
             if all.len() <= list.logs.len() {
@@ -150,10 +153,10 @@ impl Rpc {
         for width in WIDER_SAMPLES {
             let blocks = BlockRange { first: block_number.plus(1).minus(width), last: block_number };
             let call = match (asked, width) {
-                (Asked::ByHash, 1) => Filter::default().in_block(block_hash),
+                (ListKind::ByHash, 1) => Filter::default().in_block(block_hash),
                 _ => Filter::default().in_range(blocks),
             };
-            match self.insist::<Logs>(endpoint, &call).await {
+            match self.ask_with_retries::<Logs>(endpoint, &call).await {
                 Ok(wider) if wider.sent > list.sent => {
                     let own = wider.logs.into_iter().filter(|log| log.block_hash == block_hash && filter.matches(log));
                     return Ok(std::cmp::max_by_key(own.collect(), list.logs, Vec::len));
@@ -168,11 +171,11 @@ impl Rpc {
         if !looks_cut {
             return Ok(list.logs);
         }
-        let said = format!("its list of the logs of block {block_number} seems cut short at {}", list.sent);
-        Err(endpoint.error(GET_LOGS, Cause::CutShort, &said))
+        let message = format!("its list of the logs of block {block_number} seems cut short at {}", list.sent);
+        Err(endpoint.error(GET_LOGS, Cause::CutShort, &message))
     }
 
-    pub(in crate::rpc) fn note_cut(&self, endpoint: &Endpoint, asked: Asked, length: usize) {
+    pub(in crate::rpc) fn note_cut(&self, endpoint: &Endpoint, asked: ListKind, length: usize) {
         if endpoint.lists(asked, |lists| lists.was_cut(length)) {
             let (chain, endpoint) = (&self.config.name, endpoint.number);
             tracing::warn!(
@@ -191,10 +194,10 @@ impl Rpc {
         header: &Header,
     ) -> Result<Vec<Log>, RpcError> {
         let (block, call) = (header.block(), Call::receipts(header.block().hash));
-        let receipts: Vec<Receipt> = self.insist(endpoint, &call).await?;
+        let receipts: Vec<Receipt> = self.ask_with_retries(endpoint, &call).await?;
         if receipts.len() < header.transaction_count().unwrap_or(1) {
-            let said = format!("it lacks receipts of block {}", block.number);
-            return Err(endpoint.error(call.method, Cause::Pruned(None), &said));
+            let message = format!("it lacks receipts of block {}", block.number);
+            return Err(endpoint.error(call.method, Cause::Pruned(None), &message));
         }
         let logs = receipts.into_iter().flat_map(|receipt| receipt.logs.logs);
         Ok(logs.map(|log| Log { timestamp: Some(block.timestamp), ..log }).collect())
@@ -205,24 +208,24 @@ impl Rpc {
     pub async fn whole_block(&self, number: BlockNumber) -> Result<Vec<Log>, RpcError> {
         let hash = self.proven_block(number).await?.hash;
         let request = async |endpoint: &Endpoint, _| {
-            let header: Header = self.insist(endpoint, &Call::header_of(hash)).await?;
+            let header: Header = self.ask_with_retries(endpoint, &Call::header_of(hash)).await?;
             if header.transaction_count() == Some(0) && header.bloom_exceeds(&[]) != Some(true) {
                 return Ok(Vec::new());
             }
             let no_receipts = match self.receipt_logs(endpoint, &header).await {
                 Ok(logs) if !logs.is_empty() || header.bloom_exceeds(&[]) != Some(true) => return Ok(logs),
                 Ok(_) => "its receipts hold no logs".into(),
-                Err(error) => error.said,
+                Err(error) => error.message,
             };
-            let list: Logs = self.insist(endpoint, &Filter::default().in_block(hash)).await?;
-            let may_be_cut = endpoint.lists(Asked::ByHash, |lists| lists.looks_cut(list.sent));
+            let list: Logs = self.ask_with_retries(endpoint, &Filter::default().in_block(hash)).await?;
+            let may_be_cut = endpoint.lists(ListKind::ByHash, |lists| lists.looks_cut(list.sent));
             if !list.logs.is_empty() && !may_be_cut && header.bloom_exceeds(&list.logs) == Some(false) {
                 return Ok(list.logs);
             }
-            let said = format!(
+            let message = format!(
                 "it cannot show that it has all the logs of block {number}, so it may be pruned ({no_receipts})"
             );
-            Err(endpoint.error(GET_LOGS, Cause::Pruned(None), &said))
+            Err(endpoint.error(GET_LOGS, Cause::Pruned(None), &message))
         };
         Ok(in_order(self.send(Routing { attempts: 1, ..Routing::new(Lane::Backlog) }, 1, request).await?))
     }

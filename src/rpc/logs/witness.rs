@@ -34,7 +34,7 @@ const CHAIN_SAMPLES: usize = 2;
 const GOOD_WITNESSES: u32 = 16;
 const BAD_WITNESSES: u32 = 100;
 /// Bounds the memory of concurrent requests: once their logs weigh this much, later lists are dropped.
-const MOST_WEIGHT_APART: usize = 20_000;
+const MOST_UNBATCHED_WEIGHT: usize = 20_000;
 const STALE_NODE_MEMORY: Duration = Duration::from_secs(60);
 
 /// What is known of the nodes behind one URL.
@@ -72,7 +72,7 @@ impl Witness {
     }
 
     async fn judge(self, endpoint: &Endpoint, answer: RawResult) -> Result<(), RpcError> {
-        let said = match self {
+        let message = match self {
             Self::Anchor(anchor) => match endpoint.decode::<Header>(self.call().method, answer) {
                 Ok(header) if header.block() == anchor => return Ok(()),
                 Ok(_) => {
@@ -96,7 +96,7 @@ impl Witness {
                 format!("a node behind it is pruned: it lacks logs of block {} that another has", log.number)
             }
         };
-        Err(endpoint.error(GET_LOGS, Cause::NotYet, &said))
+        Err(endpoint.error(GET_LOGS, Cause::NotYet, &message))
     }
 }
 
@@ -120,7 +120,7 @@ impl Rpc {
         let witnesses = Vec::from_iter([Witness::Anchor(scan.anchor)].into_iter().chain(old_log.map(Witness::OldLog)));
         if endpoint.witnessed_batch_size().is_none() {
             return Ok(Witnessed {
-                lists: self.apart(endpoint, scan, &witnesses, &requests, failures).await?,
+                lists: self.fetch_without_batch(endpoint, scan, &witnesses, &requests, failures).await?,
                 took: None,
             });
         }
@@ -138,7 +138,7 @@ impl Rpc {
 
     /// Fetches from an endpoint that takes no batches. A witness may then reach another node than the request did, so
     /// we also sample the nodes behind the URL.
-    async fn apart(
+    async fn fetch_without_batch(
         &self,
         endpoint: &Endpoint,
         scan: Scan,
@@ -161,7 +161,7 @@ impl Rpc {
             };
             let before = received.replace(received.get() + list.as_ref().map_or(0, |list| weight(&list.logs)));
             // The first list is always kept, so that the fetch makes progress.
-            (index == 0 || before < MOST_WEIGHT_APART).then_some(list)
+            (index == 0 || before < MOST_UNBATCHED_WEIGHT).then_some(list)
         }))
         .await;
         let checked = |last: &BlockNumber| stale_at.is_some_and(|head| head < *last);

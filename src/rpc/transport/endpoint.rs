@@ -20,7 +20,7 @@ use crate::{
     net::{self, Lane, Limiter, TransportError, heartbeat},
     rpc::{
         Cause, RpcError, cost,
-        logs::{depth::Depth, span::Span, witness::Backends},
+        logs::{depth::Depth, range_limit::RangeLimit, witness::Backends},
     },
 };
 
@@ -47,7 +47,7 @@ pub struct Endpoint {
     state: Mutex<EndpointState>,
     /// Held while an untested width is being tried, so that concurrent fetches wait for the result instead of all being
     /// refused.
-    pub span_test: tokio::sync::Mutex<()>,
+    pub width_trial: tokio::sync::Mutex<()>,
     pub backends_test: tokio::sync::Mutex<()>,
     pub depth: tokio::sync::Mutex<Depth>,
 }
@@ -58,7 +58,7 @@ pub struct EndpointState {
     pub head: BlockNumber,
     /// When the endpoint first reported that head.
     pub head_since: Instant,
-    pub span: Span,
+    pub range_limit: RangeLimit,
     /// How many ranges go in one batch. It shrinks when responses are slow or large.
     pub ranges_at_once: usize,
     pub limits: Limits,
@@ -74,7 +74,7 @@ impl Endpoint {
             chain_checked: false,
             head: BlockNumber(0),
             head_since: Instant::now(),
-            span: Span::new(config.caps.log_range.into()),
+            range_limit: RangeLimit::new(config.caps.log_range.into()),
             ranges_at_once: LARGEST_BATCH / 4,
             limits: Limits::new(),
             backends: Backends::default(),
@@ -89,7 +89,7 @@ impl Endpoint {
             url,
             limiter: Limiter::new(IN_FLIGHT),
             state: Mutex::new(state),
-            span_test: Default::default(),
+            width_trial: Default::default(),
             backends_test: Default::default(),
             depth: Default::default(),
         }
@@ -161,13 +161,13 @@ impl Endpoint {
             .set(&[("chain", &self.config.name), ("endpoint", &self.number.to_string())], healthy.into());
     }
 
-    /// Builds an error. `said` may quote the server, so the URL's secrets are removed from it.
-    pub fn error(&self, method: &'static str, cause: Cause, said: &str) -> RpcError {
+    /// Builds an error. `message` may quote the server, so the URL's secrets are removed from it.
+    pub fn error(&self, method: &'static str, cause: Cause, message: &str) -> RpcError {
         if cause == Cause::Unreadable {
             METRICS.unreadable_answers.add(&[("chain", &self.config.name), ("server", "rpc")], 1);
         }
         let origin = Origin { method, endpoint: self.number, variable: self.variable.clone() };
-        RpcError { cause, origin: Some(origin), said: self.url.scrub(said) }
+        RpcError { cause, origin: Some(origin), message: self.url.scrub(message) }
     }
 
     pub fn decode<T: DeserializeOwned>(&self, method: &'static str, answer: RawResult) -> Result<T, RpcError> {

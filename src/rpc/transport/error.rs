@@ -83,12 +83,12 @@ pub struct RpcError {
     /// `None` if no single request failed, but the responses to several contradict each other.
     pub origin: Option<Origin>,
     /// The message, with secrets removed.
-    pub(in crate::rpc) said: String,
+    pub(in crate::rpc) message: String,
 }
 
 impl RpcError {
-    pub fn new(cause: Cause, said: impl Into<String>) -> Self {
-        Self { cause, origin: None, said: said.into() }
+    pub fn new(cause: Cause, message: impl Into<String>) -> Self {
+        Self { cause, origin: None, message: message.into() }
     }
 
     pub fn not_yet(why: &str) -> Self {
@@ -98,8 +98,8 @@ impl RpcError {
 
 impl fmt::Display for RpcError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(Origin { method, endpoint, variable }) = &self.origin else { return f.write_str(&self.said) };
-        let said = self.said.trim_end_matches(['.', ' ']);
-        write!(f, "{method} failed on endpoint {endpoint} of {variable}: {said}. {}", self.cause.cure())
+        let Some(Origin { method, endpoint, variable }) = &self.origin else { return f.write_str(&self.message) };
+        let message = self.message.trim_end_matches(['.', ' ']);
+        write!(f, "{method} failed on endpoint {endpoint} of {variable}: {message}. {}", self.cause.cure())
     }
 }

@@ -118,13 +118,13 @@ mod tests {
         let [request, work] = [Kind::Request, Kind::Work].map(|kind| failures.reporter(kind));
         request.failed(&error);
         work.failed(&error);
-        assert!(faults.standing_by_subject().is_empty());
+        assert!(faults.active_by_subject().is_empty());
 
         tokio::time::sleep(PATIENCE).await;
         failures.answered("eth_getLogs");
-        assert_eq!(faults.standing_by_subject()["eth_getLogs"], error.to_string());
+        assert_eq!(faults.active_by_subject()["eth_getLogs"], error.to_string());
 
         drop(work);
-        assert!(faults.standing_by_subject().is_empty());
+        assert!(faults.active_by_subject().is_empty());
     }
 }

@@ -21,7 +21,7 @@ pub struct Limits {
     /// The largest result that an `eth_call` may have, in bytes.
     pub result_bytes: usize,
     /// Whether the endpoint runs creation code in an `eth_call`.
-    pub runs_our_code: bool,
+    pub runs_creation_code: bool,
     pub lists_by_range: ListLengths,
     pub lists_by_hash: ListLengths,
 }
@@ -34,7 +34,7 @@ impl Limits {
             batch: LARGEST_BATCH,
             largest_batch_answered: 1,
             result_bytes: usize::MAX,
-            runs_our_code: true,
+            runs_creation_code: true,
             lists_by_range: ListLengths::default(),
             lists_by_hash: ListLengths::default(),
         }
@@ -99,12 +99,12 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn state_limits_expire_and_a_silent_cap_is_remembered() {
-        let mut limits = Limits { topics: 10, result_bytes: 5_000, runs_our_code: false, ..Limits::new() };
+        let mut limits = Limits { topics: 10, result_bytes: 5_000, runs_creation_code: false, ..Limits::new() };
         limits.batch_refused(LARGEST_BATCH, Some(3));
         limits.lists_by_range.was_cut(7);
         let in_force = |limits: &mut Limits| {
             limits.forget_if_old();
-            (limits.topics, limits.batch, limits.result_bytes, limits.runs_our_code)
+            (limits.topics, limits.batch, limits.result_bytes, limits.runs_creation_code)
         };
 
         tokio::time::advance(LIFETIME / 2).await;

@@ -48,10 +48,10 @@ pub fn read(endpoint: &Endpoint, reply: &Reply, calls: &[Call]) -> Result<Vec<Ra
                 _ if status == 504 || status == 408 => Cause::TimedOut,
                 _ if reply.status.is_success() => {
                     // Count it as unreadable in the metrics, but retry as for a gateway that gave up.
-                    let said = format!("its answer is unreadable, as it is not JSON-RPC: {text}");
+                    let message = format!("its answer is unreadable, as it is not JSON-RPC: {text}");
                     return Err(RpcError {
                         cause: Cause::Unreachable,
-                        ..endpoint.error(method, Cause::Unreadable, &said)
+                        ..endpoint.error(method, Cause::Unreadable, &message)
                     });
                 }
                 _ => Cause::Unreachable,
@@ -77,10 +77,10 @@ fn refusal(endpoint: &Endpoint, method: &'static str, status: u16, error: &Value
         Value::String(text) => text.clone(),
         other => other.to_string(),
     };
-    let said = format!("{} {}", plain(error.get("message").unwrap_or(error)), plain(&error["data"]));
-    let cause = classify(status, error["code"].as_i64(), &said);
+    let message = format!("{} {}", plain(error.get("message").unwrap_or(error)), plain(&error["data"]));
+    let cause = classify(status, error["code"].as_i64(), &message);
     let status = if status == 200 { String::new() } else { format!("HTTP {status}, ") };
-    endpoint.error(method, cause, &format!("{status}{said}"))
+    endpoint.error(method, cause, &format!("{status}{message}"))
 }
 
 #[cfg(test)]

@@ -58,7 +58,7 @@ impl Rpc {
         order
     }
 
-    pub(in crate::rpc) fn usual(&self) -> &Endpoint {
+    pub(in crate::rpc) fn preferred(&self) -> &Endpoint {
         self.ranked(false)[0]
     }
 
@@ -78,8 +78,8 @@ impl Rpc {
             return Ok(());
         }
         // Set the message directly: scrubbing would remove the chain's name if the URL contains it.
-        let said = format!("it answers with chain id {found}, but {name} is chain {id}");
-        Err(RpcError { said, ..endpoint.error(Call::chain_id().method, Cause::WrongChain, "") })
+        let message = format!("it answers with chain id {found}, but {name} is chain {id}");
+        Err(RpcError { message, ..endpoint.error(Call::chain_id().method, Cause::WrongChain, "") })
     }
 
     pub(in crate::rpc) async fn number(&self, endpoint: &Endpoint, call: Call) -> Result<u64, RpcError> {
@@ -131,7 +131,7 @@ impl Rpc {
 
     /// Asks one endpoint, and retries after transient failures. It uses the live lane, because other work waits for the
     /// checks that call it.
-    pub(in crate::rpc) async fn insist<T: DeserializeOwned>(
+    pub(in crate::rpc) async fn ask_with_retries<T: DeserializeOwned>(
         &self,
         endpoint: &Endpoint,
         call: &Call,
@@ -163,8 +163,8 @@ impl Rpc {
         let head = BlockNumber(self.number(endpoint, Call::block_number()).await?);
         endpoint.showed_head(head);
         if head < needed {
-            let said = format!("it is behind: its head is block {head}, and we need block {needed}");
-            return Err(endpoint.error(Call::block_number().method, Cause::NotYet, &said));
+            let message = format!("it is behind: its head is block {head}, and we need block {needed}");
+            return Err(endpoint.error(Call::block_number().method, Cause::NotYet, &message));
         }
         Ok(())
     }

@@ -243,17 +243,17 @@ impl WireLog {
 
 /// Whether the log was corrupted on its way to us. The contracts that we follow encode their own events, so a real one
 /// always decodes.
-pub fn is_spoilt(log: &Log) -> bool {
-    fn spoilt<E: alloy::sol_types::SolEvent>(log: &Log) -> bool {
+pub fn is_corrupt(log: &Log) -> bool {
+    fn corrupt<E: alloy::sol_types::SolEvent>(log: &Log) -> bool {
         log.is::<E>() && log.decode::<E>().is_none()
     }
     log.topics.is_empty()
-        || spoilt::<ConditionalOrderCreated>(log)
-        || spoilt::<MerkleRootSet>(log)
-        || spoilt::<COWShedBuilt>(log)
-        || spoilt::<Trade>(log)
-        || spoilt::<OrderInvalidated>(log)
-        || spoilt::<Settlement>(log)
+        || corrupt::<ConditionalOrderCreated>(log)
+        || corrupt::<MerkleRootSet>(log)
+        || corrupt::<COWShedBuilt>(log)
+        || corrupt::<Trade>(log)
+        || corrupt::<OrderInvalidated>(log)
+        || corrupt::<Settlement>(log)
 }
 
 #[cfg(test)]

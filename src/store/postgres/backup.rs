@@ -137,7 +137,7 @@ impl<'a> Backup<'a> {
 
         let restores_cache = found.cache.tables == 0;
         let mut before =
-            format!("{}; set client_min_messages = warning; set search_path = \"{name}\";", schema::TAKE_TURN);
+            format!("{}; set client_min_messages = warning; set search_path = \"{name}\";", schema::LOCK_SCHEMA);
         for namespace in [&found.own, &found.cache].into_iter().filter(|namespace| !namespace.exists) {
             before += &format!("create schema \"{}\";", namespace.name);
         }

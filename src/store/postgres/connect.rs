@@ -47,7 +47,7 @@ const STANDARD_SETTINGS: &str = "
     where current_setting(name, true) is not null";
 
 /// The runtime that drives the pooled connections. They are shared, so they must outlive the thread that opened each.
-pub(in crate::store) static CARRIER: LazyLock<Runtime> = LazyLock::new(|| {
+pub(in crate::store) static POOL_RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(1).thread_name("postgres").enable_all().build().expect("a thread can be started")
 });
@@ -109,7 +109,7 @@ impl Database {
         database.make_room_for(0)?;
 
         let pools = Arc::downgrade(&database.pools);
-        CARRIER.spawn(async move {
+        POOL_RUNTIME.spawn(async move {
             loop {
                 tokio::time::sleep(IDLE_LIFE / 3).await;
                 let Some(pools) = pools.upgrade() else { return };
@@ -175,16 +175,20 @@ impl Database {
         let still_good = Hook::sync_fn(move |_, used| {
             if server.failed_over_since(used.created) { Err(HookError::message("a failover")) } else { Ok(()) }
         });
-        Pool::builder(Manager::from_connect(Config::new(), OnCarrier(self.server.clone()), ManagerConfig::default()))
-            .max_size(size)
-            // Reuse the most recent connection, so that the others become idle and are closed.
-            .queue_mode(QueueMode::Lifo)
-            .runtime(deadpool_postgres::Runtime::Tokio1)
-            .create_timeout(Some(self.server.connect_timeout))
-            .post_create(set_up)
-            .pre_recycle(still_good)
-            .build()
-            .expect("building fails only without a runtime")
+        Pool::builder(Manager::from_connect(
+            Config::new(),
+            OnPoolRuntime(self.server.clone()),
+            ManagerConfig::default(),
+        ))
+        .max_size(size)
+        // Reuse the most recent connection, so that the others become idle and are closed.
+        .queue_mode(QueueMode::Lifo)
+        .runtime(deadpool_postgres::Runtime::Tokio1)
+        .create_timeout(Some(self.server.connect_timeout))
+        .post_create(set_up)
+        .pre_recycle(still_good)
+        .build()
+        .expect("building fails only without a runtime")
     }
 
     /// Opens a connection outside the pools, for a lock or for `LISTEN`, and returns it with a receiver for its
@@ -212,20 +216,20 @@ fn server_at(url: &Secret) -> anyhow::Result<Server> {
     info.and_then(Server::new).context("DATABASE_URL cannot be used")
 }
 
-struct OnCarrier(Arc<Server>);
+struct OnPoolRuntime(Arc<Server>);
 
-impl Connect for OnCarrier {
-    /// Registers the socket with [`CARRIER`], but connects on the caller's thread. Hashing the password is slow, and
+impl Connect for OnPoolRuntime {
+    /// Registers the socket with [`POOL_RUNTIME`], but connects on the caller's thread. Hashing the password is slow, and
     /// would otherwise hold up every other connection.
     fn connect(&self, _: &Config) -> BoxFuture<'_, Result<(Client, JoinHandle<()>), tokio_postgres::Error>> {
         Box::pin(async {
             let mut connecting = pin!(self.0.connect());
-            let on_carrier = poll_fn(|cx| {
-                let _entered = CARRIER.enter();
+            let on_pool_runtime = poll_fn(|cx| {
+                let _entered = POOL_RUNTIME.enter();
                 connecting.as_mut().poll(cx)
             });
-            let (client, connection) = on_carrier.await?;
-            Ok((client, CARRIER.spawn(async { drop(connection.await) })))
+            let (client, connection) = on_pool_runtime.await?;
+            Ok((client, POOL_RUNTIME.spawn(async { drop(connection.await) })))
         })
     }
 }

@@ -21,7 +21,7 @@ pub const HEARTBEAT: Duration = Duration::from_secs(1);
 /// The lock on webhook delivery uses a chain id that no real chain has.
 const WEBHOOKS: ChainId = ChainId(0);
 const PATIENCE: Duration = Duration::from_secs(10);
-const FITNESS: &str =
+const VALIDITY: &str =
     "current_setting('transaction_read_only')::boolean as read_only, (select version from cow_indexer_schema)";
 
 /// A connection that holds a lock or is trying to get it. Dropping it closes the connection, which frees the lock.
@@ -59,12 +59,12 @@ impl Lease {
 
     /// Tries to take the lock. For the process that already holds it, this serves as the heartbeat.
     pub async fn try_lock(&self) -> Result<bool, DbError> {
-        let try_lock = format!("select pg_try_advisory_lock(hashtext($1), $2), {FITNESS}");
+        let try_lock = format!("select pg_try_advisory_lock(hashtext($1), $2), {VALIDITY}");
         let lock = limited(PATIENCE, async {
             Ok(self.client.query_one(&try_lock, &[&self.database.schema, &self.id()]).await?)
         })
         .await?;
-        self.require_fitness(&lock)?;
+        self.require_valid(&lock)?;
         Ok(lock.try_get(0)?)
     }
 
@@ -103,12 +103,12 @@ impl Lease {
 
     /// Reads the operator's commands. This serves as the heartbeat, so an error means that the lock may be lost.
     pub async fn requests(&self) -> Result<OperatorRequests, DbError> {
-        let query = format!("select paused, command, {FITNESS} from chain_state where chain_id = {}", self.chain);
+        let query = format!("select paused, command, {VALIDITY} from chain_state where chain_id = {}", self.chain);
         let rows = limited(PATIENCE, async { Ok(self.client.query_typed(&query, &[]).await?) }).await?;
         let Some(row) = rows.first() else {
             return Ok(OperatorRequests { restart: true, ..OperatorRequests::default() });
         };
-        self.require_fitness(row)?;
+        self.require_valid(row)?;
         let command: Option<&str> = row.try_get(1)?;
         Ok(OperatorRequests {
             paused: row.try_get(0)?,
@@ -135,7 +135,7 @@ impl Lease {
 
     /// Fails if the lock should be given up. On a server that is no longer the primary it excludes nobody, and on a
     /// schema that a newer version has migrated it would exclude that version.
-    fn require_fitness(&self, row: &Row) -> Result<(), DbError> {
+    fn require_valid(&self, row: &Row) -> Result<(), DbError> {
         if row.try_get("read_only")? {
             return Err(self.database.server.found_read_only());
         }

@@ -48,7 +48,7 @@ const STEPS: &[&str] = &[
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Begins a transaction that may change the schema. The lock makes processes that start together take turns.
-pub const TAKE_TURN: &str = "begin; select pg_advisory_xact_lock(hashtext('cow-indexer schema'))";
+pub const LOCK_SCHEMA: &str = "begin; select pg_advisory_xact_lock(hashtext('cow-indexer schema'))";
 /// The version table has no key. Without this, Postgres refuses to update it when it is part of a publication.
 const MARKER_IDENTITY: &str = "alter table cow_indexer_schema replica identity full";
 /// Lets `inherit_rights.sql` tell which tables and views a migration has added.
@@ -153,7 +153,7 @@ pub async fn prepare(database: &Database) -> Result<(), SchemaError> {
     refuse_if_unfit(database).await?;
     let (db, schema, mut deadlocks) = (database.pool(Role::Maintenance, 1), &database.schema, 0);
     loop {
-        let tx = take_turn(&db).await?;
+        let tx = lock_schema(&db).await?;
         match check_version(&tx, schema).await {
             Err(SchemaError::Older(_, version)) => {
                 match migrate(tx, version).await {
@@ -195,8 +195,8 @@ async fn refuse_if_unfit(database: &Database) -> Result<(), SchemaError> {
     Ok(())
 }
 
-async fn take_turn(db: &Db) -> Result<Tx, DbError> {
-    db.begin(TAKE_TURN).await
+async fn lock_schema(db: &Db) -> Result<Tx, DbError> {
+    db.begin(LOCK_SCHEMA).await
 }
 
 async fn migrate(tx: Tx, from: u32) -> Result<(), DbError> {
@@ -209,7 +209,7 @@ async fn migrate(tx: Tx, from: u32) -> Result<(), DbError> {
 }
 
 async fn create(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
-    claim_schema(tx, schema).await?;
+    ensure_schema(tx, schema).await?;
     let marker = format!(
         "create table cow_indexer_schema (version integer not null); {MARKER_IDENTITY};
          insert into cow_indexer_schema values ({VERSION});"
@@ -224,7 +224,7 @@ async fn create(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
 
 /// Makes sure that the schema exists and that we may create tables in it. `create schema if not exists` won't do,
 /// because it needs the right to create schemas even when this one exists.
-async fn claim_schema(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
+async fn ensure_schema(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
     let exists = "select from pg_namespace where nspname = $1";
     let cure = if tx.execute(exists, params![schema]).await? == 0 {
         "select format('create schema %I authorization %I;', $1::text, current_user)
@@ -260,7 +260,7 @@ async fn prepare_cache(tx: &Tx) -> Result<(), SchemaError> {
         "select from ({CACHE_TABLES}) t join pg_attribute on attrelid = t.oid where attnum > 0 and not attisdropped"
     );
     if tx.execute(&columns, &[]).await? < CACHE_COLUMNS {
-        claim_schema(tx, "cow_cache").await?;
+        ensure_schema(tx, "cow_cache").await?;
         let not_owned = format!(
             "select format('alter table %I.%I owner to %I;', $1::text, relname, current_user) from ({CACHE_TABLES}) t
              where not pg_has_role(relowner, 'usage')"

@@ -62,7 +62,7 @@ pub async fn unasked_of(sql: &impl Sql, chain: ChainId, owners: &[Address], limi
 }
 
 /// Like `unasked_of`, for the generators that can still trade at `now`.
-pub async fn unasked_of_living(
+pub async fn unasked_of_running(
     sql: &impl Sql,
     chain: ChainId,
     now: Timestamp,

@@ -4,10 +4,10 @@ use async_graphql::{Pos, Value};
 use serde_json::Value as Json;
 
 use super::{
-    budget::Budget,
     event::DetailPart,
     filter::{Condition, conditions},
     summary::SummaryPart,
+    usage::LimitUsage,
     window::Window,
 };
 use crate::{
@@ -78,7 +78,7 @@ pub enum PagePart<T> {
 /// Plans the selected fields. In each method, `count` is the most parent rows that the whole response can have.
 pub struct Planning<'p, 'a> {
     pub operation: &'p Operation<'a>,
-    pub budget: &'p mut Budget,
+    pub usage: &'p mut LimitUsage,
 }
 
 impl<'a> Planning<'_, 'a> {
@@ -154,7 +154,7 @@ impl<'a> Planning<'_, 'a> {
                 number @ Value::Number(_) if integer(&number).is_none() => Json::Null,
                 value => parameter(column, &value)?,
             };
-            key.push((column, self.budget.count_value(value)?));
+            key.push((column, self.usage.count_value(value)?));
         }
         Ok(Planned::Row(Row { table, choice: RowChoice::ByKey(key), fields: self.fields(field, table, 1)? }))
     }
@@ -185,7 +185,7 @@ impl<'a> Planning<'_, 'a> {
         let selects = |name| selected.iter().any(|part| part.name == name);
         let has_rows = selects("items") || selects("pageInfo");
         let items = count.saturating_mul(window.limit.max(1));
-        self.budget.count_rows(if has_rows { items } else { count });
+        self.usage.count_rows(if has_rows { items } else { count });
 
         let mut parts = Fields::new();
         for part in &selected {
@@ -199,9 +199,9 @@ impl<'a> Planning<'_, 'a> {
         }
 
         let filter = self.operation.argument(field, "where")?.filter(|_| has_rows || selects("totalCount"));
-        let conditions = conditions(table, &filter.unwrap_or_default(), self.budget)?;
+        let conditions = conditions(table, &filter.unwrap_or_default(), self.usage)?;
         for value in window.cursor.iter_mut().filter(|_| has_rows) {
-            *value = self.budget.count_value(value.take())?;
+            *value = self.usage.count_value(value.take())?;
         }
         Ok(Planned::Page(Box::new(Page { table, relation, conditions, window, parts })))
     }

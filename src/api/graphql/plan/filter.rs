@@ -3,7 +3,7 @@
 use async_graphql::Value;
 use serde_json::Value as Json;
 
-use super::budget::Budget;
+use super::usage::LimitUsage;
 use crate::{
     api::{
         graphql::{
@@ -29,7 +29,7 @@ pub enum Condition<'t> {
 }
 
 /// Reads a filter as a list of conditions, all of which a row must meet.
-pub fn conditions<'t>(table: &'t Table, filter: &Value, budget: &mut Budget) -> Result<Vec<Condition<'t>>, Failure> {
+pub fn conditions<'t>(table: &'t Table, filter: &Value, usage: &mut LimitUsage) -> Result<Vec<Condition<'t>>, Failure> {
     let entries = match filter {
         Value::Null => return Ok(Vec::new()),
         Value::Object(entries) => entries,
@@ -37,18 +37,18 @@ pub fn conditions<'t>(table: &'t Table, filter: &Value, budget: &mut Budget) -> 
     };
     let mut all = Vec::new();
     for (key, value) in entries {
-        budget.count_condition()?;
+        usage.count_condition()?;
         let group = match key.as_str() {
             "AND" => Condition::All,
             "OR" => Condition::Any,
             _ => {
-                all.extend(comparison(table, key, value, budget)?);
+                all.extend(comparison(table, key, value, usage)?);
                 continue;
             }
         };
         let mut members = Vec::new();
         for member in as_list(value) {
-            let inner = conditions(table, member, budget)?;
+            let inner = conditions(table, member, usage)?;
             members.extend((!inner.is_empty()).then_some(Condition::All(inner)));
         }
         all.extend((!members.is_empty()).then(|| group(members)));
@@ -60,7 +60,7 @@ fn comparison<'t>(
     table: &'t Table,
     key: &str,
     value: &Value,
-    budget: &mut Budget,
+    usage: &mut LimitUsage,
 ) -> Result<Option<Condition<'t>>, Failure> {
     let (field, suffix) = key.split_at(key.find('_').unwrap_or(key.len()));
     let found = table
@@ -79,7 +79,7 @@ fn comparison<'t>(
             format!("{before}{}{after}", text.as_str().unwrap_or_default()).into()
         }
     };
-    Ok(Some(Condition::Compare(column, operator, budget.count_value(operand)?)))
+    Ok(Some(Condition::Compare(column, operator, usage.count_value(operand)?)))
 }
 
 /// A single value stands for a list of one.

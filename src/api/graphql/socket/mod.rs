@@ -5,7 +5,7 @@
 //! cannot close a socket with a reason.
 
 mod operations;
-mod outlet;
+mod sender;
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
@@ -23,7 +23,7 @@ use async_graphql::{
 };
 use futures_util::{StreamExt, stream};
 use operations::Operations;
-use outlet::{Outlet, SendError};
+use sender::{PacedSender, SendError};
 use serde_json::{Value, json};
 use tokio::{
     sync::{Notify, mpsc, watch},
@@ -51,9 +51,9 @@ pub fn open(api: web::Data<Api>, request: &HttpRequest, payload: web::Payload) -
     let (mut response, session, messages) = actix_ws::handle(request, payload)?;
     response.headers_mut().insert(SEC_WEBSOCKET_PROTOCOL, HeaderValue::from_static(protocol.sec_websocket_protocol()));
     let (taken, client) = (watch::Sender::new(()), request.extensions().get::<Client>().cloned());
-    let outlet = Outlet { session: session.clone(), taken: taken.subscribe() };
+    let sender = PacedSender { session: session.clone(), taken: taken.subscribe() };
     actix_web::rt::spawn(async move {
-        let reason = serve(Arc::clone(&api), client, protocol, outlet, messages).await;
+        let reason = serve(Arc::clone(&api), client, protocol, sender, messages).await;
         let _ = timeout(CLOSE_PATIENCE, session.close(reason)).await;
         drop(place);
     });
@@ -72,14 +72,14 @@ async fn serve(
     api: Arc<Api>,
     client: Option<Client>,
     protocol: WebSocketProtocols,
-    outlet: Outlet,
+    sender: PacedSender,
     messages: MessageStream,
 ) -> Option<CloseReason> {
     let ((requests, inbox), initialised) = (mpsc::channel(4), Arc::new(Notify::new()));
-    let (mut closing, pongs) = (api.state.closing.subscribe(), outlet.session.clone());
+    let (mut closing, pongs) = (api.state.closing.subscribe(), sender.session.clone());
     tokio::select! {
         reason = read(messages, pongs, requests) => reason,
-        reason = write(Operations::new(api, client), protocol, inbox, outlet, initialised.clone()) => reason,
+        reason = write(Operations::new(api, client), protocol, inbox, sender, initialised.clone()) => reason,
         Err(_) = timeout(limits::SOCKET_INIT, initialised.notified()) => {
             reason(INIT_TIMED_OUT, format!("no connection_init came within {:?}", limits::SOCKET_INIT))
         }
@@ -113,7 +113,7 @@ async fn write(
     operations: Operations,
     protocol: WebSocketProtocols,
     mut inbox: mpsc::Receiver<web::Bytes>,
-    mut outlet: Outlet,
+    mut sender: PacedSender,
     initialised: Arc<Notify>,
 ) -> Option<CloseReason> {
     let requests = stream::poll_fn(move |cx| inbox.poll_recv(cx));
@@ -127,13 +127,13 @@ async fn write(
             return reason(CloseCode::Policy, format!("over the limit on unanswered operations, which is {most}"));
         }
         let sent = match timeout(PING_INTERVAL, replies.next()).await {
-            Err(_) => outlet.ping().await,
+            Err(_) => sender.ping().await,
             Ok(Some(WsMessage::Text(text))) => {
                 // `outgoing` holds the message's memory permit until it is sent.
                 let mut outgoing = operations.take_outgoing();
                 match outgoing.failure.take() {
-                    Some(failure) => outlet.send(error_message(&text, failure, protocol)).await,
-                    None => outlet.send(text).await,
+                    Some(failure) => sender.send(error_message(&text, failure, protocol)).await,
+                    None => sender.send(text).await,
                 }
             }
             Ok(Some(WsMessage::Close(_, text))) if text.starts_with("recursion limit") => {

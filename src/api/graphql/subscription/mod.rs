@@ -44,7 +44,7 @@ pub struct Subscription {
     /// For each chain, the position from which its changes are read next.
     cursors: BTreeMap<ChainId, Cursor>,
     /// For each chain with unread changes, the commit up to which they must be read.
-    owed: BTreeMap<ChainId, Commit>,
+    unread: BTreeMap<ChainId, Commit>,
     /// The last page that was read, with the indexes of its changes that are still to be sent.
     page: Option<(Arc<Page>, VecDeque<usize>)>,
     /// Set if the subscriber wants to hear of rows that leave its filter.
@@ -60,11 +60,11 @@ impl Subscription {
         chains.retain(|chain| plan.only_chain.is_none_or(|only| only == chain.chain_id));
         plan.since.map_or(Ok(()), |since| check_since(since, &chains))?;
 
-        let (mut cursors, mut owed) = (BTreeMap::new(), BTreeMap::new());
+        let (mut cursors, mut unread) = (BTreeMap::new(), BTreeMap::new());
         for Newest { chain_id, commit, .. } in chains {
             let since = plan.since.filter(|since| *since <= commit.stamp);
             cursors.insert(chain_id, since.map_or(Cursor::after(commit), Cursor::at));
-            owed.extend(since.map(|_| (chain_id, commit)));
+            unread.extend(since.map(|_| (chain_id, commit)));
         }
         let matching = match plan.since {
             _ if plan.watched.is_empty() => None,
@@ -74,7 +74,7 @@ impl Subscription {
         };
         let only_chain = plan.only_chain;
         let (feed, root) = Feed::new(plan);
-        Ok(Self { api, registration, feed, root, only_chain, cursors, owed, page: None, matching })
+        Ok(Self { api, registration, feed, root, only_chain, cursors, unread, page: None, matching })
     }
 
     /// Waits for the next change. It keeps retrying while the database is unavailable or the server is busy.
@@ -107,17 +107,17 @@ impl Subscription {
             return Ok(Some(Data { json, errors, permit, commits: None }));
         }
         self.page = None;
-        self.take_mail();
-        if self.owed.is_empty() {
+        self.note_new_commits();
+        if self.unread.is_empty() {
             self.registration.woken().await;
             return Ok(None);
         }
         // Read the chain with the fewest unread commits first, so that a long catch-up on one chain delays no other.
         let left = |(chain, up_to): &(&ChainId, &Commit)| up_to.revision.saturating_sub(self.cursors[chain].revision);
-        let Some((&chain, &up_to)) = self.owed.iter().min_by_key(left) else { return Ok(None) };
+        let Some((&chain, &up_to)) = self.unread.iter().min_by_key(left) else { return Ok(None) };
         let page = self.feed.fetch(&self.api, chain, &self.cursors[&chain], up_to).await?;
         if page.last_of_full.is_none() {
-            self.owed.remove(&chain);
+            self.unread.remove(&chain);
         }
         self.cursors.insert(chain, page.last_of_full.clone().unwrap_or(Cursor::after(up_to)));
         let is_wanted =
@@ -127,18 +127,18 @@ impl Subscription {
         Ok(None)
     }
 
-    fn take_mail(&mut self) {
-        for (chain, span) in self.registration.take_spans() {
+    fn note_new_commits(&mut self) {
+        for (chain, range) in self.registration.take_ranges() {
             let cursor = self.cursors.entry(chain).or_default();
-            if self.only_chain.is_some_and(|only| only != chain) || cursor.revision > span.up_to.revision {
+            if self.only_chain.is_some_and(|only| only != chain) || cursor.revision > range.up_to.revision {
                 continue;
             }
-            // Skip to the start of the span. Subscriptions that were up to date then have the same cursor, and can
+            // Skip to the start of the range. Subscriptions that were up to date then have the same cursor, and can
             // share a statement.
-            if !self.owed.contains_key(&chain) && cursor.revision <= span.after.revision {
-                *cursor = Cursor::after(span.after);
+            if !self.unread.contains_key(&chain) && cursor.revision <= range.after.revision {
+                *cursor = Cursor::after(range.after);
             }
-            self.owed.entry(chain).and_modify(|owed| *owed = span.up_to.max(*owed)).or_insert(span.up_to);
+            self.unread.entry(chain).and_modify(|unread| *unread = range.up_to.max(*unread)).or_insert(range.up_to);
         }
     }
 }

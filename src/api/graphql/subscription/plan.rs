@@ -8,7 +8,7 @@ use crate::{
             dispatch::ROUTING_FIELDS,
             error::Failure,
             parse::{Document, Operation, parameter},
-            plan::{Budget, Condition, Fields, Planned, Planning, conditions},
+            plan::{Condition, Fields, LimitUsage, Planned, Planning, conditions},
         },
         schema::{TABLES, Table},
     },
@@ -39,12 +39,12 @@ pub struct Plan {
 
 impl Plan {
     pub fn of(request: &Request, document: &Document) -> Result<Self, Failure> {
-        let (operation, mut budget) = (Operation::new(document, &request.variables)?, Budget::default());
+        let (operation, mut usage) = (Operation::new(document, &request.variables)?, LimitUsage::default());
         let (root, not_one) = (operation.root()?, || Failure::invalid("a subscription selects exactly one field"));
         let [field] = &root[..] else { return Err(not_one()) };
         let table = TABLES.iter().find(|table| table.plural == field.name).ok_or_else(not_one)?;
 
-        let (mut planning, mut parts) = (Planning { operation: &operation, budget: &mut budget }, Fields::new());
+        let (mut planning, mut parts) = (Planning { operation: &operation, usage: &mut usage }, Fields::new());
         for part in operation.inside(field)? {
             let planned = match part.name {
                 "item" => ChangePart::Item(planning.fields(&part, table, CHANGES_AT_ONCE)?),
@@ -55,7 +55,7 @@ impl Plan {
             };
             parts.push((part.key.into(), planned));
         }
-        budget.check_rows()?;
+        usage.check_rows()?;
 
         let mut filter = operation.argument(field, "where")?.unwrap_or_default();
         let mut from_filter = None;
@@ -71,7 +71,7 @@ impl Plan {
         let since = operation.argument(field, "since")?.or(from_filter).zip(table.column("updatedAtBlock"));
         let since = since.map(block).transpose()?;
 
-        let all = flattened(conditions(table, &filter, &mut budget)?);
+        let all = flattened(conditions(table, &filter, &mut usage)?);
         let only_chain = all.iter().find_map(named_chain);
         let selects_matches = parts.iter().any(|(_, part)| matches!(part, ChangePart::Matches));
         let (conditions, watched) = all.into_iter().partition(|condition| !selects_matches || is_fixed(condition));

@@ -21,18 +21,18 @@ pub struct TooFewConnections {
 /// The size of each role's pool, after reserving a connection for each chain's lock and the dedicated ones.
 pub fn shares(allowed: usize, chains: usize) -> Result<BTreeMap<Role, usize>, TooFewConnections> {
     // Each role, with its weight and the most connections that it can use.
-    let claims = [
+    let demands = [
         (Role::Api, 5, 16),
         (Role::Writer, 5, chains + 1),
         (Role::Indexer, 4, if chains == 0 { 1 } else { 2 * chains + 4 }),
         (Role::Sql, 2, 4),
         (Role::Feed, 1, 4),
     ];
-    let needed = chains + DEDICATED + claims.len();
+    let needed = chains + DEDICATED + demands.len();
     let spare = allowed.checked_sub(needed).ok_or(TooFewConnections { allowed, needed, chains })?;
-    let mut shares = BTreeMap::from(claims.map(|(role, ..)| (role, 1)));
+    let mut shares = BTreeMap::from(demands.map(|(role, ..)| (role, 1)));
     for _ in 0..spare {
-        let wanting = claims.iter().filter(|(role, _, most)| shares[role] < *most);
+        let wanting = demands.iter().filter(|(role, _, most)| shares[role] < *most);
         let Some((neediest, ..)) = wanting.min_by_key(|(role, weight, _)| 100 * shares[role] / weight) else { break };
         *shares.entry(*neediest).or_default() += 1;
     }

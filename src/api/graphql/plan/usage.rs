@@ -5,13 +5,13 @@ use serde_json::Value as Json;
 use crate::api::{graphql::error::Failure, limits};
 
 #[derive(Default)]
-pub struct Budget {
+pub struct LimitUsage {
     value_bytes: usize,
     conditions: usize,
     rows: u64,
 }
 
-impl Budget {
+impl LimitUsage {
     /// Counts a filter's value against the limit, and returns it.
     pub fn count_value(&mut self, value: Json) -> Result<Json, Failure> {
         let length = |value: &Json| value.as_str().map_or(8, str::len);

@@ -13,13 +13,13 @@ pub enum SendError {
 }
 
 /// Gives actix-ws one small frame at a time. Left alone, it would queue dozens of messages of any size.
-pub struct Outlet {
+pub struct PacedSender {
     pub session: Session,
     /// Changes whenever the connection has taken a frame.
     pub taken: watch::Receiver<()>,
 }
 
-impl Outlet {
+impl PacedSender {
     pub async fn send(&mut self, text: String) -> Result<(), SendError> {
         timeout(limits::READING_TIME, self.send_in_frames(text)).await.map_err(|_| SendError::TooSlow)?
     }

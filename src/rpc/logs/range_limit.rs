@@ -10,7 +10,7 @@ const SETTLED: u32 = 300;
 const REFUSALS_TO_DOUBT: u32 = 12;
 
 #[derive(Debug)]
-pub struct Span {
+pub struct RangeLimit {
     ceiling: u64,
     width: u64,
     widest_answered: u64,
@@ -19,7 +19,7 @@ pub struct Span {
     refusals: u32,
 }
 
-impl Span {
+impl RangeLimit {
     pub fn new(ceiling: u64) -> Self {
         let ceiling = ceiling.max(1);
         Self { ceiling, width: ceiling, widest_answered: 0, narrowest_refused: None, answers: 0, refusals: 0 }
@@ -113,16 +113,16 @@ mod tests {
     use super::*;
 
     /// Counts the requests needed to scan a thousand times `cap` blocks.
-    fn requests(span: &mut Span, cap: u64, cause: Cause) -> u64 {
+    fn requests(limit: &mut RangeLimit, cap: u64, cause: Cause) -> u64 {
         let (mut left, mut count) = (1_000 * cap, 0);
         while left > 0 {
-            let width = span.take(left);
+            let width = limit.take(left);
             count += 1;
             if width <= cap {
-                span.answered(width);
+                limit.answered(width);
                 left -= width;
             } else {
-                span.refused(width, cause);
+                limit.refused(width, cause);
             }
         }
         count
@@ -135,7 +135,7 @@ mod tests {
             let causes =
                 [Cause::RangeTooWide(Some(cap)), Cause::RangeTooWide(None), Cause::Unreachable, Cause::TimedOut];
             for cause in causes.into_iter().chain([None, Some(cap), Some(25), Some(20_000)].map(results)) {
-                let count = requests(&mut Span::new(100_000), cap, cause);
+                let count = requests(&mut RangeLimit::new(100_000), cap, cause);
                 assert!(count <= 1_100, "{count} requests for {cap}, {cause:?}");
             }
         }
@@ -143,18 +143,18 @@ mod tests {
 
     #[test]
     fn a_cap_is_followed_down_and_up() {
-        let mut span = Span::new(100_000);
+        let mut limit = RangeLimit::new(100_000);
         for cap in [50_000, 1_000, 60_000] {
-            requests(&mut span, cap, Cause::Other);
-            assert!((cap * 9 / 10..=cap).contains(&span.width()), "{cap}: {span:?}");
+            requests(&mut limit, cap, Cause::Other);
+            assert!((cap * 9 / 10..=cap).contains(&limit.width()), "{cap}: {limit:?}");
         }
     }
 
     #[test]
     fn one_busy_stretch_narrows_no_other() {
-        let mut span = Span::new(100_000);
-        span.answered(100_000);
-        assert!(!span.refused(100_000, Cause::TooManyResults { fitting: Some(5), named: None }));
-        assert_eq!(span.width(), 100_000);
+        let mut limit = RangeLimit::new(100_000);
+        limit.answered(100_000);
+        assert!(!limit.refused(100_000, Cause::TooManyResults { fitting: Some(5), named: None }));
+        assert_eq!(limit.width(), 100_000);
     }
 }
