@@ -1,6 +1,6 @@
 -- The change log, and the webhooks that deliver it.
 
--- See src/domain/ledger/changes/log.rs.
+-- See src/domain/ledger/log.rs.
 create table change_log (
     chain_id integer not null,
     sequence bigint not null,

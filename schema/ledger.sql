@@ -226,7 +226,7 @@ create index on part (chain_id, closed_block) where closed_block is not null;
 create index on part (chain_id, found_block) where found_block is not null;
 create index part_lacking_quote on part (chain_id, order_uid) where not quote_is_known and book is distinct from null;
 
--- See Job in src/domain/scheduling/jobs.rs.
+-- See Job in src/domain/part/job.rs.
 create table part_job (
     chain_id integer not null,
     order_uid text collate "C" not null,
@@ -284,7 +284,7 @@ create table invalidation (
 create index on invalidation (chain_id, block_number);
 create index invalidation_untimed on invalidation (chain_id, block_number) where block_timestamp is null;
 
--- See OwnerRecord in src/domain/ledger/records.rs.
+-- See OwnerRecord in src/domain/orderbook/owner_history.rs.
 create table owner_history (
     chain_id integer not null,
     owner text collate "C" not null,

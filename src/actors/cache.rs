@@ -11,10 +11,10 @@ use crate::{
     clock,
     config::ChainConfig,
     domain::{
-        chain::events::type_of,
-        facts::SignedOrder,
+        generator::order_types::type_of,
         ids::{ChainId, OrderUid, Timestamp, WallTime},
         orderbook::{
+            answers::SignedOrder,
             listing::Listing,
             trust::{Cached, Trust},
         },

@@ -14,7 +14,7 @@ use crate::{
     VERSION,
     actors::ActorReport,
     clock,
-    domain::{chain::blocks::Block, obstacles::obstacle::ObstacleKind},
+    domain::{chain::blocks::Block, obstacle_kind::ObstacleKind},
     metrics::{Labels, METRICS, labels},
     store::{
         DbError,

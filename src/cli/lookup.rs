@@ -12,8 +12,9 @@ use super::{
 use crate::{
     config::Settings,
     domain::{
+        format::{self, TokenLabel},
         ids::Timestamp,
-        wording::{self, TokenLabel},
+        wording,
     },
 };
 
@@ -73,7 +74,7 @@ async fn print_parts(remote: &Remote, generator: &Value) -> anyhow::Result<()> {
         say(format!("\n  {:>4}  {:<26}{:<13}OUTCOME", "PART", "OPENS", "STATUS"));
     }
     for part in parts {
-        let opens = text(&part["windowStart"]).parse().map_or("-".into(), |time| wording::time(Timestamp(time)));
+        let opens = text(&part["windowStart"]).parse().map_or("-".into(), |time| format::time(Timestamp(time)));
         let (number, status) = (text(&part["partNumber"]), text(&part["status"]));
         say(format!("  {number:>4}  {opens:<26}{status:<13}{}", outcome(part, &generator["summary"])).trim_end());
     }
@@ -89,7 +90,7 @@ fn outcome(part: &Value, summary: &Value) -> String {
     let amount = |field: &str, token: &str| {
         let known = ["sellToken", "buyToken"].iter().map(|side| &summary[side]).find(|it| it["address"] == part[token]);
         let label: Option<TokenLabel> = known.and_then(|token| from_value(token.clone()).ok());
-        Some(wording::amount(part[field].as_str().filter(|digits| *digits != "0")?.parse().ok()?, label.as_ref()))
+        Some(format::amount(part[field].as_str().filter(|digits| *digits != "0")?.parse().ok()?, label.as_ref()))
     };
     let traded = amount("executedSellAmount", "sellToken").zip(amount("executedBuyAmount", "buyToken"));
     let why = (part["status"] == "expired" || part["status"] == "cancelled").then(|| {

@@ -23,8 +23,9 @@ use crate::{
         chain::{
             blocks::{Block, BlockRange, BlockSet, Source},
             contracts::FLASH_LOAN_ROUTER,
+            events::Trade,
         },
-        facts::{Facts, Trade},
+        facts::Facts,
         ids::{BlockNumber, OrderUid},
     },
     net::Lane,

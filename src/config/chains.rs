@@ -16,9 +16,8 @@ use super::{
     variables::{Variables, parse, shown},
 };
 use crate::domain::{
-    chain::{blocks::Source, events::Handlers},
-    facts::FlashLoanType,
-    generator::input::Rules,
+    chain::{blocks::Source, events::FlashLoanType},
+    generator::{input::Rules, order_types::Handlers},
     ids::{BlockNumber, ChainId},
     ledger::{PARTS_PER_COMMIT, Policy},
     posting::eligibility::PostingSettings,

@@ -8,7 +8,7 @@ use toml::{Spanned, Value};
 
 use super::{ConfigError, did_you_mean, read_text, variables::Given};
 use crate::domain::{
-    facts::FlashLoanType,
+    chain::events::FlashLoanType,
     generator::order_types::OrderType,
     ids::{BlockNumber, ChainId},
 };

@@ -15,7 +15,7 @@ use super::{ledger::Ledger, program::Order};
 use crate::domain::{
     chain::contracts::{Payload, safeSignatureCall},
     ids::OrderUid,
-    part::order::{OrderKind, TYPE_HASH},
+    order::{OrderKind, TYPE_HASH},
 };
 
 const REQUESTS_REMEMBERED: usize = 2_000;

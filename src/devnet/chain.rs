@@ -18,7 +18,7 @@ use super::{
     posts::Posts,
     program::{Generator, Order, Program, Start, plain_order},
 };
-use crate::domain::{chain::contracts::*, generator::merkle, part::order::Domain};
+use crate::domain::{chain::contracts::*, generator::merkle, order::Domain};
 
 const SHED_FACTORY: Address = address!("221c28ec177cf7da6f837dfd0052ba8f265fb4ca");
 const ADAPTER_FACTORY: Address = address!("decc46a4b09162f5369c5c80383aaa9159bcf192");

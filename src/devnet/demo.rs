@@ -14,7 +14,7 @@ use super::{
 };
 use crate::domain::{
     chain::contracts::{OrderData, PollTryNextBlock},
-    part::order::Domain,
+    order::Domain,
 };
 
 const HISTORY_SECONDS: u32 = 3_600;

@@ -21,7 +21,7 @@ use super::{
 use crate::domain::{
     chain::contracts::{COMPOSABLE_COW, OrderData, Payload, getTradeableOrderWithSignatureCall},
     ids::Amount,
-    part::order::{Domain, OrderKind},
+    order::{Domain, OrderKind},
 };
 
 const POSTS_REMEMBERED: usize = 5_000;

@@ -10,7 +10,7 @@ use alloy::{
 use crate::domain::{
     chain::contracts::{OrderData, Params},
     ids::OrderUid,
-    part::order::{Domain, OrderKind},
+    order::{Domain, OrderKind},
 };
 
 /// The TWAP handler's address on every chain.

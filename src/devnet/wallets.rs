@@ -12,7 +12,7 @@ use super::{
 };
 use crate::domain::{
     chain::{contracts::COMPOSABLE_COW, periphery::*, setup::supportsInterfaceCall},
-    part::order::Domain,
+    order::Domain,
 };
 
 const POLLER: Address = address!("d8088f0d57db91ac6404fb3a9723a890100a6bb3");

@@ -12,14 +12,16 @@ use proptest::{
 
 use super::{
     chain::{
+        call::CallOutcome,
         contracts::{MerkleRootSet, Proof},
-        events::{self, Handlers, Log},
+        events::Log,
     },
+    decode,
     generator::{
         input::DecodedInput,
         merkle,
-        order_types::{Input, OrderType},
-        poll::{CallOutcome, NextPoll, Polled, Verdict},
+        order_types::{Handlers, Input, OrderType},
+        poll::{NextPoll, Polled, Verdict},
     },
     ids::{BlockNumber, ChainId, Timestamp},
     orderbook::signature::signed_params,
@@ -159,9 +161,9 @@ proptest! {
     #[test]
     fn any_log_is_at_most_one_event(log in damaged_log()) {
         let logs = [log];
-        let mut facts = events::generators(ChainId(1), &Handlers::new(), &logs);
-        facts.append(events::sheds(&logs));
-        facts.append(events::trades(&logs));
+        let mut facts = decode::generators(ChainId(1), &Handlers::new(), &logs);
+        facts.append(decode::sheds(&logs));
+        facts.append(decode::trades(&logs));
         let single_orders = facts.creations.iter().filter(|creation| creation.merkle_root.is_none()).count();
         let others = facts.roots.len() + facts.mappings.len() + facts.trades.len() + facts.invalidations.len();
         prop_assert!(single_orders + others <= 1);

@@ -7,8 +7,7 @@ use alloy::{
 use serde_json::{Map, Value};
 
 use super::{
-    chain::periphery::decimalsCall,
-    generator::poll::CallOutcome,
+    chain::{call::CallOutcome, periphery::decimalsCall},
     ids::{BlockNumber, ChainId},
 };
 

@@ -11,21 +11,22 @@ use serde_json::{Value, json};
 
 use super::{
     chain::{
+        call::CallOutcome,
         contracts::{Params, getTradeableOrderWithSignatureCall},
-        events::{self, Log},
+        events::{AddressType, Log},
     },
-    facts::{AddressType, Creation, Facts},
+    decode,
+    facts::Facts,
     generator::{
+        facts::Creation,
         input::{DecodedInput, Rules},
         order_types::{Input, OrderType},
-        poll::{CallOutcome, Verdict},
+        poll::Verdict,
     },
     ids::{BlockNumber, ChainId, EventId, OrderUid, Timestamp},
+    order::{Domain, Terms},
     orderbook::{listing::OrderStatus, signature::signed_params},
-    part::{
-        Clock, OrderState, Parent, Part, StatusReason,
-        order::{Domain, Terms},
-    },
+    part::{Clock, OrderState, Parent, Part, StatusReason},
 };
 
 pub const RULES: Rules = Rules { max_precomputed_parts: 100_000, read_all_histories: false };
@@ -70,7 +71,7 @@ fn facts_of(chain: ChainId, event: &Value) -> Facts {
     let handlers = named.flat_map(|(name, addresses)| {
         list(addresses).iter().map(|address| (read(address), OrderType::named(name).unwrap()))
     });
-    events::generators(chain, &handlers.collect(), &[log(&event["log"], &event["blockTimestamp"])])
+    decode::generators(chain, &handlers.collect(), &[log(&event["log"], &event["blockTimestamp"])])
 }
 
 /// One generator as recorded, and what we made of its log.
@@ -319,7 +320,7 @@ fn terms(recorded: &Value) -> Terms {
 #[test]
 fn a_shed_is_mapped_to_its_user() {
     for shed in vectors("cowshed") {
-        let [mapping] = events::sheds([&log(&shed["log"], &shed["blockTimestamp"])]).mappings.try_into().unwrap();
+        let [mapping] = decode::sheds([&log(&shed["log"], &shed["blockTimestamp"])]).mappings.try_into().unwrap();
         assert_eq!(
             (mapping.address, mapping.owner, mapping.address_type),
             (read(&shed["shed"]), read(&shed["user"]), AddressType::CowshedProxy)
@@ -328,7 +329,7 @@ fn a_shed_is_mapped_to_its_user() {
 }
 
 fn settlement_facts(step: &Value) -> Facts {
-    events::trades(&list(&step["logs"]).iter().map(|entry| log(entry, &step["timestamp"])).collect::<Vec<_>>())
+    decode::trades(&list(&step["logs"]).iter().map(|entry| log(entry, &step["timestamp"])).collect::<Vec<_>>())
 }
 
 #[test]

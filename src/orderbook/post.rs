@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{ApiRoute, Orderbook, answer::excerpt, is_shut_out};
 use crate::{
     domain::{
-        generator::poll::printable,
+        chain::call::printable,
         ids::OrderUid,
         posting::{offer::Offer, reaction::PostAnswer},
     },
@@ -94,7 +94,7 @@ mod tests {
     use crate::domain::{
         chain::contracts::OrderData,
         ids::ChainId,
-        part::order::{Domain, OrderKind},
+        order::{Domain, OrderKind},
         posting::reaction::{Outcome, refusal_advice},
     };
 

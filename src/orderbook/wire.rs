@@ -9,12 +9,12 @@ use serde_json::value::RawValue;
 use super::hooks;
 use crate::domain::{
     ids::{Amount, OrderUid, Timestamp},
+    order::OrderKind,
     orderbook::{
         listing::{AppCode, Details, Intent, Listing, OrderStatus, Progress, Signer},
         quote::{Quote, QuoteAnswer},
         signature::signed_params,
     },
-    part::order::OrderKind,
     token::is_invisible,
 };
 

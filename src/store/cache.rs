@@ -8,15 +8,15 @@ use super::{
     commit::records::intent,
 };
 use crate::domain::{
-    facts::SignedOrder,
     generator::order_types::OrderType,
     ids::{ChainId, OrderUid, Timestamp, WallTime},
+    order::Terms,
     orderbook::{
+        answers::SignedOrder,
         listing::{Details, Listing, Progress},
         quote::{Quote, QuoteAnswer},
         trust::{CLOCK_TOLERANCE, Cached},
     },
-    part::order::Terms,
 };
 
 fn cached(row: &Columns<'_>) -> Outcome<Cached> {

@@ -6,8 +6,9 @@ use serde_json::{Value, json};
 
 use crate::{
     domain::{
+        format::{Pair, TokenLabel},
         ids::WallTime,
-        wording::{Pair, TokenLabel, event_text},
+        wording::event_text,
     },
     store::webhooks::{WebhookId, queue::QueuedEvent},
 };

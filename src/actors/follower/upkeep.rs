@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::following::Following;
 use crate::{
     actors::{retry::RetryReason, streams::add_constants},
-    domain::{chain::events::type_of, facts::Facts},
+    domain::{facts::Facts, generator::order_types::type_of},
     net::Lane,
     store::work,
 };

@@ -10,10 +10,14 @@ use crate::{
     },
     clock,
     domain::{
-        facts::{Answer, AnswerSource, Facts, SignedOrder},
+        facts::Facts,
         ids::OrderUid,
-        orderbook::{listing::Listing, trust::Trust},
-        scheduling::jobs::{Job, Queue},
+        orderbook::{
+            answers::{Answer, AnswerSource, SignedOrder},
+            listing::Listing,
+            trust::Trust,
+        },
+        part::job::{Job, Queue},
     },
     net::Lane,
 };

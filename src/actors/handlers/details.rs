@@ -12,7 +12,7 @@ use crate::{
     domain::{
         ids::{OrderUid, WallTime},
         orderbook::listing::UIDS_PER_REQUEST,
-        scheduling::jobs::Queue,
+        part::job::Queue,
     },
     net::Lane,
     store::{

@@ -17,16 +17,18 @@ use crate::{
     domain::{
         chain::{
             blocks::BlockRange,
+            call::CallOutcome,
             contracts::{COMPOSABLE_COW, Params, getTradeableOrderWithSignatureCall},
         },
-        facts::{Facts, Poll},
+        facts::Facts,
         generator::{
+            facts::Poll,
             input::LimitHit,
             order_types::OrderType,
-            poll::{CallOutcome, NextPoll, Polled, Verdict},
+            poll::{NextPoll, Polled, Verdict},
         },
         ids::{BlockNumber, EventId},
-        part::order::Domain,
+        order::Domain,
         scheduling::priority::{DuePoll, choose_polls},
     },
     net::Lane,

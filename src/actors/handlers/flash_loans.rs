@@ -11,8 +11,8 @@ use crate::{
     clock,
     domain::{
         chain::blocks::Source,
-        facts::{Enrichment, Facts},
-        orderbook::{listing::UIDS_PER_REQUEST, trust::Trust},
+        facts::Facts,
+        orderbook::{answers::Enrichment, listing::UIDS_PER_REQUEST, trust::Trust},
     },
     net::Lane,
     store::work::{self, Unenriched},

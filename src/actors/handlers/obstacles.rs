@@ -22,7 +22,7 @@ use crate::{
             check_history::Timing,
             diagnosis::{Answers, Call, Diagnosis, GeneratorToCheck, diagnose},
         },
-        part::order::Domain,
+        order::Domain,
         scheduling::checks::{CostClass, Entry},
     },
     net::Lane,

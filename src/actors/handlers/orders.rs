@@ -13,10 +13,8 @@ use crate::{
         chain::blocks::Source,
         ids::WallTime,
         orderbook::listing::UIDS_PER_REQUEST,
-        scheduling::{
-            jobs::{Job, Queue},
-            priority::rank_jobs,
-        },
+        part::job::{Job, Queue},
+        scheduling::priority::rank_jobs,
     },
     net::Lane,
     store::work::{self, End},

@@ -16,10 +16,8 @@ use crate::{
     domain::{
         chain::blocks::Source,
         orderbook::listing::UIDS_PER_REQUEST,
-        scheduling::{
-            jobs::Queue,
-            priority::{Reason, WantedOwner, rank_owners},
-        },
+        part::job::Queue,
+        scheduling::priority::{Reason, WantedOwner, rank_owners},
     },
     net::Lane,
     store::work,

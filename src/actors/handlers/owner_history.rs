@@ -18,13 +18,15 @@ use crate::{
     },
     clock,
     domain::{
-        facts::{Answer, AnswerSource, Facts, OwnerRead, Pass},
+        facts::Facts,
         ids::{BlockNumber, Timestamp, WallTime},
-        orderbook::listing::Listing,
-        scheduling::{
-            jobs::{Job, Queue},
-            priority::{Reason, WantedOwner},
+        orderbook::{
+            answers::{Answer, AnswerSource},
+            listing::Listing,
+            owner_history::{OwnerRead, Pass},
         },
+        part::job::{Job, Queue},
+        scheduling::priority::{Reason, WantedOwner},
     },
     net::Lane,
     orderbook::{Found, ORDERS_PER_PAGE},

@@ -23,7 +23,7 @@ use crate::{
             contracts::{COMPOSABLE_COW, Params, SETTLEMENT},
         },
         ids::{OrderUid, Timestamp},
-        part::order::Domain,
+        order::Domain,
         posting::{
             Unposted,
             eligibility::{PostingMode, Scope},

@@ -13,11 +13,12 @@ use crate::{
     domain::{
         chain::{
             blocks::{Block, Source},
+            call::CallOutcome,
             contracts::{COMPOSABLE_COW, ConditionalOrderCreated, MerkleRootSet},
-            events,
         },
-        facts::{Creation, Facts},
-        generator::poll::CallOutcome,
+        decode,
+        facts::Facts,
+        generator::facts::Creation,
     },
     net::{Lane, heartbeat},
     rpc::{ContractCall, RpcError},
@@ -38,7 +39,7 @@ impl Stream for ComposableCow {
     fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {
         Box::pin(async {
             let logs: Vec<_> = batch.logs.iter().filter(|log| log.address == COMPOSABLE_COW).cloned().collect();
-            let mut facts = events::generators(reader.config.id, &reader.config.handlers, &logs);
+            let mut facts = decode::generators(reader.config.id, &reader.config.handlers, &logs);
             add_constants(reader, batch.lane, reader.pin(&logs), &mut facts.creations).await?;
             Ok(facts)
         })

@@ -9,11 +9,8 @@ use futures_util::future::LocalBoxFuture;
 use super::reader::{Batch, Reader, Stream};
 use crate::{
     domain::{
-        chain::{
-            blocks::Source,
-            contracts::COWShedBuilt,
-            events::{self, Log},
-        },
+        chain::{blocks::Source, contracts::COWShedBuilt, events::Log},
+        decode,
         facts::Facts,
     },
     rpc::RpcError,
@@ -33,6 +30,6 @@ impl Stream for CowShed {
 
     fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {
         let ours = |log: &&Log| reader.config.indexes(Source::ShedFactory(log.address), log.block_number);
-        Box::pin(std::future::ready(Ok(events::sheds(batch.logs.iter().filter(ours)))))
+        Box::pin(std::future::ready(Ok(decode::sheds(batch.logs.iter().filter(ours)))))
     }
 }

@@ -14,8 +14,8 @@ use crate::{
             events::Log,
             periphery::{Pulled, ScheduleRegistered, ScheduleRevoked},
         },
+        decode,
         facts::Facts,
-        obstacles::funding,
     },
     rpc::RpcError,
 };
@@ -34,6 +34,6 @@ impl Stream for FundingPoller {
 
     fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {
         let ours = |log: &&Log| reader.config.indexes(Source::Poller(log.address), log.block_number);
-        Box::pin(std::future::ready(Ok(funding::facts(batch.logs.iter().filter(ours)))))
+        Box::pin(std::future::ready(Ok(decode::funding(batch.logs.iter().filter(ours)))))
     }
 }

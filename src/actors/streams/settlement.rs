@@ -16,11 +16,11 @@ use crate::{
     domain::{
         chain::{
             blocks::{Block, Source},
+            call::CallOutcome,
             contracts::{self, FACTORYCall, FLASH_LOAN_ROUTER, SETTLEMENT, Trade, clone_target, ownerCall},
-            events::Log,
+            events::{AddressType, FlashLoan, FlashLoanType, Log, Mapping},
         },
-        facts::{AddressType, Facts, FlashLoan, FlashLoanType, Mapping},
-        generator::poll::CallOutcome,
+        facts::Facts,
         ids::{Amount, OrderUid},
     },
     metrics::METRICS,

@@ -12,8 +12,8 @@ use crate::{
         chain::{
             blocks::Source,
             contracts::{OrderInvalidated, SETTLEMENT, Trade},
-            events,
         },
+        decode,
         facts::Facts,
     },
     rpc::RpcError,
@@ -31,6 +31,6 @@ impl Stream for Trades {
     }
 
     fn read<'a>(&self, _: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {
-        Box::pin(std::future::ready(Ok(events::trades(batch.logs.iter().filter(|log| log.address == SETTLEMENT)))))
+        Box::pin(std::future::ready(Ok(decode::trades(batch.logs.iter().filter(|log| log.address == SETTLEMENT)))))
     }
 }

@@ -20,7 +20,7 @@ use crate::{
     domain::{
         decimal::{Price, with_point},
         ids::{Amount, EventId, Timestamp},
-        part::order::{OrderKind, Terms},
+        order::{OrderKind, Terms},
     },
     store::read::parts::{self, PartLine},
 };

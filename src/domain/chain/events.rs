@@ -1,21 +1,13 @@
-//! Turns logs into facts.
-
-use std::collections::BTreeMap;
+//! Logs, and the chain events that are not about generators: mappings, flash loans, trades and invalidations.
 
 use alloy::{
     primitives::{Address, B256, Bytes},
     sol_types::SolEvent,
 };
+use serde::{Deserialize, Serialize};
 
-use super::{
-    blocks::Block,
-    contracts::{self, COWShedBuilt, ConditionalOrderCreated, LIKE_SOLIDITY, MerkleRootSet, OrderInvalidated, Params},
-};
-use crate::domain::{
-    facts::{AddressType, Creation, Facts, Invalidation, Mapping, RootSet, Trade},
-    generator::{input::LimitHit, merkle, order_types::OrderType},
-    ids::{Amount, BlockNumber, ChainId, EventId, OrderUid, Timestamp},
-};
+use super::{blocks::Block, contracts::LIKE_SOLIDITY};
+use crate::domain::ids::{Amount, BlockNumber, OrderUid, Timestamp};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Log {
@@ -44,108 +36,82 @@ impl Log {
     }
 }
 
-pub type Handlers = BTreeMap<Address, OrderType>;
-
-pub fn type_of(handlers: &Handlers, handler: Address) -> OrderType {
-    handlers.get(&handler).copied().unwrap_or(OrderType::UNKNOWN)
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AddressType {
+    CowshedProxy,
+    FlashLoanHelper,
 }
 
-/// Turns ComposableCoW's logs into facts. The logs must be sorted and have timestamps. The caller fills in the
-/// handlers' constants.
-pub fn generators(chain: ChainId, handlers: &Handlers, logs: &[Log]) -> Facts {
-    let mut facts = Facts::default();
-    let same_position =
-        |a: &Log, b: &Log| (a.block_number, a.tx_index, a.log_index) == (b.block_number, b.tx_index, b.log_index);
-    // Some providers give different logs the same index, so number those to keep their ids distinct.
-    for (twin, log) in logs.chunk_by(same_position).flat_map(|twins| twins.iter().enumerate()) {
-        let Some(block) = log.block() else { continue };
-        let id = EventId::new(chain, block.number, block.timestamp, log.tx_index, log.log_index);
-        let id = if twin == 0 { id } else { id.member(merkle::MAX_LEAVES + twin) };
-        let creation = |event_id, owner, params: Params| Creation {
-            event_id,
-            owner,
-            hash: params.hash(),
-            handler: params.handler,
-            salt: params.salt,
-            static_input: params.staticInput,
-            order_type: type_of(handlers, params.handler),
-            constants: Vec::new(),
-            merkle_root: None,
-            proof: Vec::new(),
-            event_limit: None,
-            tx_hash: log.tx_hash,
-            block_number: block.number,
-            block_timestamp: block.timestamp,
-        };
-        if let Some(event) = log.decode::<ConditionalOrderCreated>() {
-            facts.creations.push(creation(id, event.owner, event.params));
-        } else if let Some(MerkleRootSet { owner, root, proof }) = log.decode() {
-            let published = merkle::published(root, &proof);
-            facts.creations.extend(published.leaves.into_iter().map(|(index, leaf)| Creation {
-                merkle_root: Some(root),
-                proof: leaf.proof,
-                event_limit: published.truncated.then_some(LimitHit::MerkleLeaves),
-                ..creation(id.member(index), owner, leaf.params)
-            }));
-            facts.roots.push(RootSet {
-                event_id: id,
-                owner,
-                root,
-                block_number: block.number,
-                block_timestamp: block.timestamp,
-            });
-        }
-        facts.blocks.push(block);
+impl AddressType {
+    /// 0 if an event names the user, and 1 if the contract has to be asked.
+    pub fn resolution_depth(self) -> u32 {
+        (self == Self::FlashLoanHelper).into()
     }
-    facts
 }
 
-/// Turns the shed factories' logs into facts. The logs must have timestamps.
-pub fn sheds<'a>(logs: impl IntoIterator<Item = &'a Log>) -> Facts {
-    let mut facts = Facts::default();
-    for log in logs {
-        let (Some(built), Some(block)) = (log.decode::<COWShedBuilt>(), log.block()) else { continue };
-        facts.blocks.push(block);
-        facts.mappings.push(Mapping {
-            address: built.shed,
-            owner: built.user,
-            address_type: AddressType::CowshedProxy,
-            tx_hash: log.tx_hash,
-            block_number: block.number,
-            block_timestamp: block.timestamp,
-        });
-    }
-    facts
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mapping {
+    pub address: Address,
+    pub owner: Address,
+    pub address_type: AddressType,
+    pub tx_hash: B256,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
 }
 
-/// Turns the settlement contract's logs into facts.
-pub fn trades<'a>(logs: impl IntoIterator<Item = &'a Log>) -> Facts {
-    let mut facts = Facts::default();
-    for log in logs {
-        if let Some(trade) = log.decode::<contracts::Trade>()
-            && let Some(order_uid) = OrderUid::from_bytes(&trade.orderUid)
-        {
-            facts.trades.push(Trade {
-                order_uid,
-                tx_hash: log.tx_hash,
-                block_number: log.block_number,
-                block_hash: log.block_hash,
-                block_timestamp: log.timestamp,
-                log_index: log.log_index,
-                sell_amount: Amount(trade.sellAmount),
-                buy_amount: Amount(trade.buyAmount),
-                fee_amount: Amount(trade.feeAmount),
-            });
-        } else if let Some(event) = log.decode::<OrderInvalidated>()
-            && let Some(order_uid) = OrderUid::from_bytes(&event.orderUid)
-        {
-            facts.invalidations.push(Invalidation {
-                order_uid,
-                block_number: log.block_number,
-                block_hash: log.block_hash,
-                block_timestamp: log.timestamp,
-            });
-        }
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::EnumString, strum::VariantNames,
+)]
+#[strum(ascii_case_insensitive)]
+pub enum FlashLoanType {
+    RepayWithCollateral,
+    CollateralSwap,
+    DebtSwap,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct FlashLoan {
+    pub order_uid: OrderUid,
+    pub adapter: Address,
+    pub owner: Option<Address>,
+    pub r#type: Option<FlashLoanType>,
+    pub sell_token: Address,
+    pub buy_token: Address,
+    pub executed_sell_amount: Amount,
+    pub executed_buy_amount: Amount,
+    pub fee_amount: Amount,
+    pub valid_to: Timestamp,
+    pub tx_hash: B256,
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Trade {
+    pub order_uid: OrderUid,
+    pub tx_hash: B256,
+    pub block_number: BlockNumber,
+    pub block_hash: B256,
+    pub block_timestamp: Option<Timestamp>,
+    pub log_index: u64,
+    pub sell_amount: Amount,
+    pub buy_amount: Amount,
+    pub fee_amount: Amount,
+}
+
+impl Trade {
+    /// Identifies the trade among the order's trades. The log index alone is not enough, because some providers repeat
+    /// it.
+    pub fn log(&self) -> (BlockNumber, u64, B256) {
+        (self.block_number, self.log_index, self.tx_hash)
     }
-    facts
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Invalidation {
+    pub order_uid: OrderUid,
+    pub block_number: BlockNumber,
+    pub block_hash: B256,
+    pub block_timestamp: Option<Timestamp>,
 }

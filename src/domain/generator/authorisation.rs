@@ -4,13 +4,13 @@
 //! without any log, and we piece its history together from reads of the contract and from its orders.
 
 use alloy::primitives::{B256, U256};
-use serde::{Deserialize, Serialize};
 
+use super::facts::{Authorisation, RootSet};
 use crate::domain::{
     chain::blocks::Block,
-    facts::{Authorisation, RootSet},
     ids::{Amount, BlockNumber, EventId, Timestamp},
-    part::order::Cadence,
+    order::Cadence,
+    unauthorised::{LapseCause, UnauthorisedPeriod},
 };
 
 /// An owner can change an order in every block. Only this many of the latest changes are remembered.
@@ -45,35 +45,6 @@ pub struct ObservedOrders {
 impl ObservedOrders {
     fn spans(&self, change: Timestamp) -> bool {
         self.first_at < change && change <= self.last_at
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum LapseCause {
-    Removed,
-    CreatedAgain,
-    RootReplaced,
-    /// The generator continued under another start time.
-    Restarted,
-}
-
-/// A time without authorisation. If no event marks its beginning, we only know that it began between `after` and `by`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct UnauthorisedPeriod {
-    pub cause: LapseCause,
-    /// The generator counts as authorised up to and including this time.
-    pub after: Timestamp,
-    /// The generator was no longer authorised at this time.
-    pub by: Timestamp,
-    /// When the generator was authorised again, if it was.
-    pub until: Option<Timestamp>,
-}
-
-impl UnauthorisedPeriod {
-    /// Whether a window that closes at `valid_to` closes within this period.
-    pub fn cuts(&self, valid_to: Timestamp) -> bool {
-        valid_to > self.after && self.until.is_none_or(|until| valid_to < until)
     }
 }
 

@@ -1,6 +1,8 @@
 //! The work that is still to be done for a generator. It is stored, so that it can be spread over many commits.
 
-use super::{GeneratorState, traces::TwinOrders};
+use serde::{Deserialize, Serialize};
+
+use super::traces::TwinOrders;
 use crate::domain::ids::{OrderUid, Timestamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -48,12 +50,17 @@ impl DueWork {
     }
 }
 
-impl GeneratorState {
-    pub fn has_due_work(&self) -> bool {
-        let due = &self.due;
-        due.needs_schedule
-            || due.needs_recount
-            || due.revisit.is_some()
-            || due.written_parts < self.outline.total_parts()
-    }
+/// How soon the contract is to be asked whether a generator is authorised.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Watch {
+    /// The generator's authorisation has never been read.
+    First,
+    /// The generator is active, or something suggests that it has come back.
+    Often,
+    /// The generator was removed, and its owner could create it again without an event.
+    Removed,
+    /// The generator ran out, and its owner could restart it without an event. These are many, so they have their own
+    /// rotation.
+    Finished,
 }

@@ -4,21 +4,13 @@ use std::time::Duration;
 
 use super::{
     GeneratorState, GeneratorStatus,
-    authorisation::{LapseCause, UnauthorisedPeriod},
-    lifecycle::LifecycleState,
+    outcome::{End, LifecycleState},
     traces::LastEvents,
 };
-use crate::domain::ids::Timestamp;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct End {
-    /// The time to show. It lies within the bounds.
-    pub at: Timestamp,
-    /// The earliest time at which the generator can have ended.
-    pub after: Timestamp,
-    /// The latest time at which the generator can have ended.
-    pub by: Timestamp,
-}
+use crate::domain::{
+    ids::Timestamp,
+    unauthorised::{LapseCause, UnauthorisedPeriod},
+};
 
 impl End {
     pub fn is_estimate(self) -> bool {
@@ -251,8 +243,9 @@ impl<'a> Ends<'a> {
 mod tests {
     use super::*;
     use crate::domain::{
-        facts::Authorisation,
-        generator::{DerivedSchedule, FinalRefusal, PartRange, terms::OrderTerms, traces::LastEvent},
+        generator::{
+            DerivedSchedule, FinalRefusal, PartRange, facts::Authorisation, terms::OrderTerms, traces::LastEvent,
+        },
         ids::{BlockNumber, EventId},
     };
 

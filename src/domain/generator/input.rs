@@ -7,7 +7,7 @@ use super::{
     order_types::{Input, OrderType, Orders},
     terms::OrderTerms,
 };
-use crate::domain::{ids::Timestamp, part::order::Schedule};
+use crate::domain::{ids::Timestamp, order::Schedule};
 
 /// An input above this size is polled less often, because every poll sends all of it to the node.
 pub const LARGE_INPUT_BYTES: usize = 8 << 10;

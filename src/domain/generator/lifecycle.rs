@@ -1,25 +1,9 @@
 //! A generator's `state`: the one word that a wallet shows for it.
 
 use alloy::primitives::U512;
-use serde::{Deserialize, Serialize};
 
-use super::{GeneratorState, GeneratorStatus};
+use super::{GeneratorState, GeneratorStatus, outcome::LifecycleState};
 use crate::domain::ids::Timestamp;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum LifecycleState {
-    Invalid,
-    Filled,
-    Cancelled,
-    PartiallyFilled,
-    Expired,
-    Blocked,
-    Scheduled,
-    Waiting,
-    #[default]
-    Trading,
-}
 
 impl GeneratorState {
     /// The generator's state. Where several apply, the first in [`LifecycleState`] wins. `now` is the chain's time.
@@ -113,12 +97,9 @@ mod tests {
 
     use super::{GeneratorStatus::*, *};
     use crate::domain::{
-        generator::{
-            DerivedSchedule, PartRange,
-            authorisation::{LapseCause, UnauthorisedPeriod},
-            terms::OrderTerms,
-        },
+        generator::{DerivedSchedule, PartRange, terms::OrderTerms},
         ids::Amount,
+        unauthorised::{LapseCause, UnauthorisedPeriod},
     };
 
     fn removed_after(time: u64) -> Vec<UnauthorisedPeriod> {

@@ -2,13 +2,17 @@
 
 pub mod authorisation;
 pub mod budgets;
+mod derive_schedule;
 pub mod due;
-pub mod ending;
+mod ending;
+pub mod facts;
 pub mod input;
-pub mod lifecycle;
+mod lifecycle;
 pub mod merkle;
 pub mod news;
+mod order_notes;
 pub mod order_types;
+pub mod outcome;
 pub mod poll;
 pub mod schedule;
 mod status;
@@ -18,23 +22,25 @@ pub mod terms;
 pub mod traces;
 
 use alloy::primitives::{Address, B256, Bytes, U512};
+use authorisation::Authorisations;
+use due::DueWork;
+pub use due::Watch;
+use facts::Creation;
+use input::{Decoding, LARGE_INPUT_BYTES, LimitHit};
+use order_types::OrderType;
+use outcome::{End, LifecycleState};
+pub use outcome::{FillStatus, GeneratorStatus};
 pub use schedule::{DerivedSchedule, PartRange};
 use serde_json::{Map, Value};
-pub use status::{FillStatus, GeneratorStatus, Watch, derive};
+pub use status::derive;
+use tally::Tally;
+use terms::OrderTerms;
+use traces::{LastEvents, TwinOrders};
 
 use super::{
-    chain::blocks::{Block, BlockRange},
-    facts::{AddressType, Creation},
-    generator::{
-        authorisation::Authorisations,
-        due::DueWork,
-        ending::End,
-        input::{Decoding, LARGE_INPUT_BYTES, LimitHit},
-        lifecycle::LifecycleState,
-        order_types::OrderType,
-        tally::Tally,
-        terms::OrderTerms,
-        traces::{LastEvents, TwinOrders},
+    chain::{
+        blocks::{Block, BlockRange},
+        events::AddressType,
     },
     ids::{BlockNumber, EventId, Timestamp},
     orderbook::listing::Details,
@@ -293,5 +299,15 @@ impl GeneratorState {
             self.unscanned.map(|range| range.last),
         ];
         observed.into_iter().flatten().max().unwrap_or(self.block_number)
+    }
+}
+
+impl GeneratorState {
+    pub fn has_due_work(&self) -> bool {
+        let due = &self.due;
+        due.needs_schedule
+            || due.needs_recount
+            || due.revisit.is_some()
+            || due.written_parts < self.outline.total_parts()
     }
 }

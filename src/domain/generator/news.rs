@@ -3,12 +3,12 @@
 
 use std::time::Duration;
 
-use super::{
-    Generator, GeneratorState, Watch,
-    authorisation::{LapseCause, UnauthorisedPeriod},
-    lifecycle::LifecycleState,
+use super::{Generator, GeneratorState, Watch, outcome::LifecycleState};
+use crate::domain::{
+    chain::blocks::Block,
+    part::Clock,
+    unauthorised::{LapseCause, UnauthorisedPeriod},
 };
-use crate::domain::{chain::blocks::Block, part::Clock};
 
 /// How long the event for an end waits for details that cannot change the outcome, such as the status of the last part.
 const PATIENCE: Duration = Duration::from_secs(300);

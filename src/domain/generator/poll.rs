@@ -2,52 +2,26 @@
 
 use alloy::{
     primitives::{Bytes, U256},
-    sol_types::{SolCall, SolError, SolValue},
+    sol_types::{SolError, SolValue},
 };
 
 use super::input::{LARGE_INPUT_BYTES, LimitHit};
 use crate::domain::{
-    chain::contracts::{
-        LIKE_SOLIDITY, OrderData, PollNever, PollTryAtBlock, PollTryAtEpoch, ProofNotAuthed, SingleOrderNotAuthed,
-        getTradeableOrderWithSignatureCall,
+    chain::{
+        call::{CallOutcome, printable},
+        contracts::{
+            OrderData, PollNever, PollTryAtBlock, PollTryAtEpoch, ProofNotAuthed, SingleOrderNotAuthed,
+            getTradeableOrderWithSignatureCall,
+        },
     },
     ids::{BlockNumber, Timestamp},
 };
 
-const MAX_REASON_CHARS: usize = 256;
 /// Caps a handler's hint at a value that fits Postgres's integers, and that no chain will reach.
 const FAR_AWAY: u64 = 1 << 53;
 /// The blocks between polls of a generator that is expensive to poll.
 const SLOW_LANE_BLOCKS: u64 = 50;
 const LONGEST_BACKOFF_BLOCKS: u64 = 10_000;
-
-/// How one contract call ended.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CallOutcome {
-    Returned(Bytes),
-    Reverted(Bytes),
-    /// Even when sent alone, the call runs out of gas or its result is too large. A timeout is an error, not an
-    /// outcome.
-    Exhausted,
-}
-
-impl CallOutcome {
-    /// The bytes that the contract returned or reverted with.
-    pub fn data(&self) -> &[u8] {
-        match self {
-            Self::Returned(data) | Self::Reverted(data) => data,
-            Self::Exhausted => &[],
-        }
-    }
-
-    /// Decodes the return value of `C`. `None` if the call failed or returned something else.
-    pub fn value<C: SolCall>(&self) -> Option<C::Return> {
-        match self {
-            Self::Returned(data) => C::abi_decode_returns_with_config(data, LIKE_SOLIDITY).ok(),
-            Self::Reverted(_) | Self::Exhausted => None,
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
@@ -84,11 +58,6 @@ impl Verdict {
             _ => return None,
         })
     }
-}
-
-pub fn printable(reason: &[u8]) -> String {
-    let visible = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
-    String::from_utf8_lossy(reason).chars().take(MAX_REASON_CHARS).map(visible).collect()
 }
 
 /// The scheduling columns after a poll.

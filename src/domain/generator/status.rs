@@ -1,45 +1,12 @@
 //! A generator's status, and the other columns that follow from its schedule and its totals.
 
-use serde::{Deserialize, Serialize};
-
 use super::{
     Generator, GeneratorState, PublicColumns,
-    authorisation::LapseCause,
-    ending::End,
+    due::Watch,
     input::{LARGE_INPUT_BYTES, LimitHit},
+    outcome::{End, FillStatus, GeneratorStatus},
 };
-use crate::domain::ids::Timestamp;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum GeneratorStatus {
-    #[default]
-    Active,
-    Cancelled,
-    Completed,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum FillStatus {
-    None,
-    Partial,
-    Full,
-}
-
-/// How soon the contract is to be asked whether a generator is authorised.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Watch {
-    /// The generator's authorisation has never been read.
-    First,
-    /// The generator is active, or something suggests that it has come back.
-    Often,
-    /// The generator was removed, and its owner could create it again without an event.
-    Removed,
-    /// The generator ran out, and its owner could restart it without an event. These are many, so they have their own
-    /// rotation.
-    Finished,
-}
+use crate::domain::{ids::Timestamp, unauthorised::LapseCause};
 
 /// Computes a generator's public columns, and what is to be asked about it next. `now` is the chain's time.
 pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
@@ -183,10 +150,11 @@ impl GeneratorState {
 mod tests {
     use super::{GeneratorStatus::*, *};
     use crate::domain::{
-        facts::Authorisation,
-        generator::{DerivedSchedule, PartRange, tally::Tally, terms::OrderTerms, traces::TwinOrders},
+        generator::{
+            DerivedSchedule, PartRange, facts::Authorisation, tally::Tally, terms::OrderTerms, traces::TwinOrders,
+        },
         ids::{BlockNumber, EventId},
-        part::order::Cadence,
+        order::Cadence,
     };
 
     /// Two parts, the last of which closes at 500.

@@ -9,7 +9,7 @@ use super::{GeneratorState, GeneratorStatus, terms::OrderTerms};
 use crate::domain::{
     decimal::{Price, U1024},
     ids::{Amount, Timestamp},
-    part::order::{Cadence, OrderKind},
+    order::{Cadence, OrderKind},
 };
 
 /// The stored figures. They have the names that clients see and, except for the prices, the same form.

@@ -2,7 +2,11 @@
 
 use alloy::primitives::{Address, U512};
 
-use crate::domain::{ids::Amount, orderbook::listing::OrderStatus, part::Part, scheduling::jobs::Queue};
+use crate::domain::{
+    ids::Amount,
+    orderbook::listing::OrderStatus,
+    part::{Part, job::Queue},
+};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Tally {

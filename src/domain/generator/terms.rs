@@ -5,7 +5,7 @@ use serde_json::{Map, Value};
 
 use crate::domain::{
     ids::{Amount, Timestamp},
-    part::order::{Cadence, OrderKind, Schedule},
+    order::{Cadence, OrderKind, Schedule},
 };
 
 /// The terms from a generator's input. A field is `None` if the order type does not fix it. Amounts are those of one

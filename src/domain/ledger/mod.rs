@@ -9,6 +9,8 @@ mod changes;
 mod derive;
 mod facts;
 mod loaded;
+mod log;
+mod policy;
 mod records;
 mod reindex;
 mod rows;
@@ -16,24 +18,22 @@ mod rows;
 mod simulation;
 mod store;
 
-use std::{collections::BTreeMap, time::Duration};
-
 pub use chain::{BlockChanges, ChainRecord, Removal, RemovalCause};
-pub use changes::{ChangeKind, EventKey, LogEntry, LoggedRow, PastEvent};
-pub use facts::Store;
+pub use log::{ChangeKind, EventKey, LogEntry, LoggedRow, PastEvent};
+pub use policy::{PARTS_PER_COMMIT, Policy};
 pub use records::*;
+pub use rows::Outcome;
 use rows::{Evidence, Rows, UnmatchedOrder};
 pub use store::*;
 
 use super::{
-    chain::blocks::{Block, BlockRange, Source},
-    facts::{Facts, Trade},
-    generator::input::Rules,
-    ids::{BlockNumber, ChainId, EventId, OrderUid, WallTime},
+    chain::{
+        blocks::{Block, BlockRange},
+        events::Trade,
+    },
+    facts::Facts,
+    ids::{EventId, OrderUid, WallTime},
 };
-
-/// Bounds a commit, so that the tip never waits long for one of history.
-pub const PARTS_PER_COMMIT: usize = 3_000;
 
 #[derive(Debug)]
 pub enum Change {
@@ -54,41 +54,6 @@ impl From<Facts> for Change {
     fn from(facts: Facts) -> Self {
         Self::Facts(Box::new(facts))
     }
-}
-
-/// The part of a chain's configuration that the rules depend on.
-#[derive(Clone, Copy)]
-pub struct Policy<'a> {
-    pub chain: ChainId,
-    pub rules: Rules,
-    pub sources: &'a BTreeMap<Source, BlockNumber>,
-    pub finality_blocks: u64,
-    pub reorg_window: Duration,
-    /// How many parts one commit may write, revisit or remove. Other records are limited in proportion.
-    pub parts_per_commit: usize,
-}
-
-impl Policy<'_> {
-    /// How many generators one commit takes up, beyond those that its facts name.
-    fn generators_per_commit(&self) -> usize {
-        self.parts_per_commit.div_ceil(10)
-    }
-}
-
-pub struct Outcome {
-    pub chain: ChainRecord,
-    /// False if an earlier removal was still under way. The commit then continued that, and the change must be sent
-    /// again.
-    pub took_the_change: bool,
-    /// Whether work is left, so that a [`Change::Continue`] must follow.
-    pub is_unfinished: bool,
-    /// Whether the block handlers may have something new to do.
-    pub has_new_work: bool,
-    /// Whether some public column may have changed, even if no cursor has moved.
-    pub shows: bool,
-    /// The number of chain events that were not stored before.
-    pub new_events: u64,
-    pub rows_written: usize,
 }
 
 /// Applies one change. The caller must hold the chain's lock, and run this inside a transaction.
@@ -120,7 +85,9 @@ pub async fn commit<S: Store>(
     let is_continuing = matches!(change, Change::Continue);
     let is_wiping = rows.chain.removal.as_ref().is_some_and(|removal| removal.cause == RemovalCause::Reindex);
     if is_wiping {
-        reindex::wipe(store, &mut rows).await?;
+        if !reindex::wipe_generators(store, &mut rows).await? {
+            facts::remove(store, &mut rows).await?;
+        }
     } else {
         facts::remove(store, &mut rows).await?;
         if is_continuing && rows.chain.removal.is_none() {

@@ -1,23 +1,27 @@
 //! Each kind of record that the ledger stores, with its key and the ways to find it.
 
 use alloy::primitives::{Address, B256};
-use serde::{Deserialize, Serialize};
 
-use super::store::{InBlock, Record};
+use super::{
+    Table,
+    store::{InBlock, Record},
+};
 use crate::domain::{
-    chain::blocks::{BlockRange, BlockSet},
-    facts::{FlashLoan, Invalidation, Mapping, OwnerRead, RootSet, Trade},
-    generator::{FinalRefusal, Generator, authorisation::AuthorisationPeriod, due::Revisit},
+    chain::{
+        blocks::{BlockRange, BlockSet},
+        events::{FlashLoan, Invalidation, Mapping, Trade},
+    },
+    generator::{FinalRefusal, Generator, authorisation::AuthorisationPeriod, due::Revisit, facts::RootSet},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
     obstacles::{
         funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
         obstacle::{Obstacle, ObstacleKey},
     },
-    orderbook::listing::Intent,
+    order::Terms,
+    orderbook::{listing::Intent, owner_history::OwnerRecord},
     part::{
         Part,
         cause::{Cause, WatchedSpan},
-        order::Terms,
     },
     token::Token,
 };
@@ -198,34 +202,6 @@ pub struct FlashLoanJob {
     pub due_at: WallTime,
 }
 
-/// How far an owner's orders have been read from the orderbook.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct OwnerRecord {
-    pub read: OwnerRead,
-    /// Why the owner's newer orders must be read again.
-    pub stale: Option<Staleness>,
-    /// Only a pass that begins at this block or later clears `stale`.
-    pub stale_block: Option<BlockNumber>,
-    pub tried_at: Option<WallTime>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Staleness {
-    /// The owner's generators were not polled for a time.
-    Gap,
-    /// The owner has traded an order that we do not know.
-    Trade,
-}
-
-impl OwnerRecord {
-    /// The newest block that this record depends on.
-    pub fn last_block(&self) -> BlockNumber {
-        let passes = [self.read.running, self.read.finished].into_iter().flatten();
-        passes.map(|pass| pass.began_block).chain(self.stale_block).max().unwrap_or_default()
-    }
-}
-
 /// What was observed of a generator and cannot be read again, kept through a reindex.
 #[derive(Clone, Debug, PartialEq)]
 pub struct KeptGenerator {
@@ -247,4 +223,30 @@ pub struct KeptPart {
     pub buy_token: Option<Address>,
     pub found_block: Option<BlockNumber>,
     pub cause: Option<Cause>,
+}
+
+macro_rules! tables {
+    ($($record:ty,)*) => {
+        /// A database that has every table of the ledger.
+        pub trait Store: $(Table<$record> +)* Sized {}
+
+        impl<S: $(Table<$record> +)* Sized> Store for S {}
+    };
+}
+
+tables! {
+    Generator,
+    Part,
+    OrderEvents,
+    RootSet,
+    Mapping,
+    Transaction,
+    FlashLoanRecord,
+    OwnerRecord,
+    Obstacle,
+    FundingSchedule,
+    FundingEvent,
+    Token,
+    KeptGenerator,
+    KeptPart,
 }

@@ -2,7 +2,7 @@
 //! its rows return.
 
 use super::{
-    Any, GeneratorFilter, KeptGenerator, KeptPart, ObstacleFilter, PartFilter, Store, facts, loaded::Loaded, rows::Rows,
+    Any, GeneratorFilter, KeptGenerator, KeptPart, ObstacleFilter, PartFilter, Store, loaded::Loaded, rows::Rows,
 };
 use crate::domain::{
     generator::Generator,
@@ -10,12 +10,12 @@ use crate::domain::{
     part::{Origin, Part, PartFacts},
 };
 
-/// Deletes the next slice: generators with their parts first, and then the other facts. Obstacles and events stay.
-pub async fn wipe<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+/// Deletes the next slice of generators and their parts. Returns false if none was left. Obstacles and events stay.
+pub async fn wipe_generators<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<bool, S::Error> {
     let (most_generators, most_parts) = (rows.policy.generators_per_commit(), rows.policy.parts_per_commit);
     let ids = rows.generators.select(store, &GeneratorFilter::After(EventId::default()), most_generators).await?;
     if ids.is_empty() {
-        return facts::remove(store, rows).await;
+        return Ok(false);
     }
 
     let uids = rows.parts.select(store, &PartFilter::Of(ids.clone()), most_parts).await?;
@@ -26,7 +26,7 @@ pub async fn wipe<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Err
     kept_parts.save(store).await?;
     uids.iter().for_each(|uid| rows.parts.delete(uid));
     if uids.len() == most_parts {
-        return Ok(());
+        return Ok(true);
     }
 
     let mut kept_generators = Loaded::<KeptGenerator>::default();
@@ -34,7 +34,7 @@ pub async fn wipe<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Err
     rows.generators.iter().for_each(|generator| kept_generators.insert(kept_generator(generator)));
     kept_generators.save(store).await?;
     ids.iter().for_each(|id| rows.generators.delete(id));
-    Ok(())
+    Ok(true)
 }
 
 fn kept_part(part: &Part) -> Option<KeptPart> {

@@ -6,17 +6,18 @@ use alloy::primitives::{Address, B256};
 
 use super::{
     BlockChanges, ChainRecord, EventKey, FlashLoanRecord, GeneratorFilter, KeptGenerator, ObstacleFilter,
-    OrderEventFilter, OrderEvents, OrderName, Outcome, Policy, Store, loaded::Loaded,
+    OrderEventFilter, OrderEvents, OrderName, Policy, Store, loaded::Loaded,
 };
 use crate::domain::{
     chain::blocks::Block,
-    facts::{Answer, AnswerSource, SignedOrder},
     generator::{Generator, GeneratorState},
     ids::{BlockNumber, EventId, OrderUid, Timestamp, WallTime},
+    obstacle_kind::ObstacleKind,
     obstacles::{
         funding::FundingSchedule,
-        obstacle::{Obstacle, ObstacleKey, ObstacleKind},
+        obstacle::{Obstacle, ObstacleKey},
     },
+    orderbook::answers::{Answer, AnswerSource, SignedOrder},
     part::Part,
     token::Token,
 };
@@ -309,4 +310,20 @@ impl<'a> Rows<'a> {
         let shows = shows || rows_written > 0;
         Outcome { chain: self.chain, took_the_change, is_unfinished, has_new_work, shows, new_events, rows_written }
     }
+}
+
+pub struct Outcome {
+    pub chain: ChainRecord,
+    /// False if an earlier removal was still under way. The commit then continued that, and the change must be sent
+    /// again.
+    pub took_the_change: bool,
+    /// Whether work is left, so that a [`Change::Continue`] must follow.
+    pub is_unfinished: bool,
+    /// Whether the block handlers may have something new to do.
+    pub has_new_work: bool,
+    /// Whether some public column may have changed, even if no cursor has moved.
+    pub shows: bool,
+    /// The number of chain events that were not stored before.
+    pub new_events: u64,
+    pub rows_written: usize,
 }

@@ -6,7 +6,7 @@ use alloy::primitives::Address;
 
 use super::{
     chain::{BlockChanges, ChainRecord},
-    changes::{EventKey, LogEntry, PastEvent},
+    log::{EventKey, LogEntry, PastEvent},
 };
 use crate::domain::{
     chain::blocks::BlockRange,

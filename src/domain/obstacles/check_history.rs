@@ -7,12 +7,13 @@ use std::time::Duration;
 use super::{
     diagnosis::{Diagnosis, GeneratorToCheck},
     market,
-    obstacle::{Findings, Observation, ObstacleKind},
-    posting::{self, Mended, Posting},
+    obstacle::{Findings, Mended, Observation},
+    posting::{self, Posting},
 };
 use crate::domain::{
     chain::blocks::Block,
     ids::{BlockNumber, EventId, OrderUid, Timestamp},
+    obstacle_kind::ObstacleKind,
 };
 
 /// Two checks have no gap between them if they are at most this many blocks apart, or this many seconds.

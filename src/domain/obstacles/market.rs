@@ -1,7 +1,7 @@
 //! When a posted order counts as held up by the market.
 
-use super::obstacle::{Findings, ObstacleKind, Particulars};
-use crate::domain::{ids::Timestamp, orderbook::listing::OrderStatus, part::Part};
+use super::obstacle::{Findings, Particulars};
+use crate::domain::{ids::Timestamp, obstacle_kind::ObstacleKind, orderbook::listing::OrderStatus, part::Part};
 
 /// Adds the findings on `price` and `too_small` to all the others. `parts` are those of one generator. Returns the part
 /// that is held up, if one is.

@@ -2,6 +2,7 @@
 
 pub mod check_history;
 pub mod diagnosis;
+pub mod expiry;
 pub mod flaw;
 pub mod funding;
 pub mod market;

@@ -5,25 +5,17 @@ use std::time::Duration;
 use super::{
     diagnosis::GeneratorToCheck,
     flaw::Flaw,
-    obstacle::{ObstacleKind::NotPosted, Particulars},
+    obstacle::{Mended, Particulars},
 };
 use crate::domain::{
     ids::Timestamp,
+    obstacle_kind::ObstacleKind::NotPosted,
     part::Part,
     posting::{reaction::Outcome, timing::REFUSAL_LIFETIME},
 };
 
 /// A response older than this means that the orderbook is down, and we cannot tell what it has.
 const OLDEST_RESPONSE: Duration = Duration::from_secs(180);
-
-/// When a generator's other obstacles ended. Both are 0 if it is not known to have had any.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Mended {
-    /// The end of the owner's last obstacle of any kind.
-    pub any_at: Timestamp,
-    /// The end of the last lack of balance or allowance.
-    pub funds_at: Timestamp,
-}
 
 /// The time by which a working watch-tower would have posted an order.
 ///

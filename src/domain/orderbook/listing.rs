@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::quote::QuoteAnswer;
 use crate::domain::{
     ids::{Amount, OrderUid, Timestamp, WallTime},
-    part::order::{OrderKind, Terms},
+    order::{OrderKind, Terms},
 };
 
 /// The most UIDs that the orderbook accepts in one `by_uids` request.

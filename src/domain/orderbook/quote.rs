@@ -6,10 +6,10 @@ use alloy::primitives::{U256, ruint::UintTryFrom};
 
 use crate::domain::{
     decimal::U1024,
+    format::{incomplete_share, percent},
     ids::Amount,
-    obstacles::obstacle::ObstacleKind,
-    part::order::{OrderKind, Terms},
-    wording::{incomplete_share, percent},
+    obstacle_kind::ObstacleKind,
+    order::{OrderKind, Terms},
 };
 
 /// An order that misses the market is too small if its fee is over one part in this many, or 5%, of what it sells.

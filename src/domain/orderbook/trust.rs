@@ -113,7 +113,7 @@ mod tests {
     use alloy::primitives::{Address, B256};
 
     use super::*;
-    use crate::domain::{ids::Amount, part::order::OrderKind};
+    use crate::domain::{ids::Amount, order::OrderKind};
 
     const WINDOW: Duration = Duration::from_secs(300);
     const VALID_TO: u32 = 10_000;

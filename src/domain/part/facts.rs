@@ -2,14 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Part, cause::Cause};
+use super::cause::Cause;
 use crate::domain::{
-    chain::blocks::Block,
-    facts::{Answer, AnswerSource, Invalidation, Trade},
+    chain::{
+        blocks::Block,
+        events::{Invalidation, Trade},
+    },
     ids::{Amount, BlockNumber, Timestamp, WallTime},
     orderbook::{
         listing::{OrderStatus, Progress},
-        quote::{Quote, QuoteAnswer, Shortfall},
+        quote::Quote,
     },
 };
 
@@ -123,45 +125,5 @@ impl PartFacts {
             None => book.status == OrderStatus::Fulfilled || book.executed_sell_amount.is_some_and(|a| !a.is_zero()),
             Some(traded) => book.executed_buy_amount > Some(traded.bought),
         }
-    }
-}
-
-impl Part {
-    /// How its quote missed its limit, if it has a quote that did.
-    pub fn shortfall(&self) -> Option<Shortfall> {
-        self.facts.quote?.shortfall(&self.terms)
-    }
-
-    /// Applies an orderbook response. Responses can arrive out of order, and the one that was requested last wins.
-    pub fn apply_response(&mut self, answer: &Answer, now: WallTime) {
-        self.fee_token = answer.details.and_then(|details| details.fee_token).or(self.fee_token);
-        let (valid_to, facts) = (self.valid_to(), &mut self.facts);
-        facts.lacks_details = (facts.lacks_details || facts.book.is_none() && answer.progress.is_some())
-            && answer.details.is_none()
-            && answer.route != AnswerSource::ByUids;
-        facts.quote = answer.quote.given().or(facts.quote);
-        facts.quote_is_known |=
-            answer.quote != QuoteAnswer::Unknown || answer.route == AnswerSource::ByUids && facts.book.is_some();
-        // A time in the future was written under a wrong clock, and must not outrank what is fetched now.
-        let fetched_at = facts.book_fetched_at.filter(|time| *time <= now.next());
-        if let Some(progress) = answer.progress
-            && Some(answer.fetched_at) >= fetched_at
-            && facts.book.zip(fetched_at).is_none_or(|(book, time)| progress.supersedes(answer.fetched_at, &book, time))
-        {
-            (facts.book, facts.book_fetched_at) = (Some(progress), Some(answer.fetched_at));
-            facts.trusted = answer.trusted;
-        }
-        let lacks_the_order = answer.progress.is_none();
-        match answer.route {
-            // The response had the order but was too old to keep. Don't record it as one that lacked the order.
-            _ if !lacks_the_order && facts.book.is_none() => return,
-            AnswerSource::Cache | AnswerSource::Unrenderable => return,
-            AnswerSource::ByUids => facts.missing = lacks_the_order,
-            AnswerSource::Account => {
-                facts.missing = lacks_the_order || facts.missing && facts.was_asked_since(valid_to.next());
-                facts.searched_at = facts.searched_at.max(Some(answer.asked_at));
-            }
-        }
-        facts.asked_at = facts.asked_at.max(Some(answer.asked_at));
     }
 }

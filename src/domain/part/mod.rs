@@ -3,24 +3,27 @@
 
 pub mod cause;
 mod facts;
-pub mod order;
+pub mod job;
+mod state;
 mod status;
 #[cfg(test)]
 pub mod tests;
 
-use alloy::primitives::Address;
+use alloy::primitives::{Address, B256};
+use cause::Cause;
 pub use facts::{Origin, PartFacts, Traded};
-pub use status::{OrderState, StatusReason};
+use job::Job;
+pub use state::{OrderState, StatusReason};
 
 use super::{
-    generator::authorisation::UnauthorisedPeriod,
-    ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
-    orderbook::listing::OrderStatus,
-    scheduling::jobs::Job,
-};
-use crate::domain::part::{
-    cause::Cause,
+    ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
     order::{OrderKind, Terms},
+    orderbook::{
+        answers::{Answer, AnswerSource, SignedOrder},
+        listing::OrderStatus,
+        quote::{QuoteAnswer, Shortfall},
+    },
+    unauthorised::UnauthorisedPeriod,
 };
 
 /// A part's row. Clients see every field but `facts` and `job`, so a change of any other gives the part a new cursor.
@@ -160,5 +163,53 @@ impl Part {
     /// The part as clients see it, without its cursor.
     pub fn shown(&self) -> Self {
         Self { facts: PartFacts::default(), job: None, updated_at_block: BlockNumber(0), revision: 0, ..self.clone() }
+    }
+}
+
+impl SignedOrder {
+    /// A listed part, whose signature names `hash`.
+    pub fn of(part: &Part, hash: B256) -> Self {
+        let (created_at, created_at_is_estimate) = (part.creation_date, part.creation_date_is_estimate);
+        Self { terms: part.terms, hash, created_at, created_at_is_estimate, tokens: None }
+    }
+}
+
+impl Part {
+    /// How its quote missed its limit, if it has a quote that did.
+    pub fn shortfall(&self) -> Option<Shortfall> {
+        self.facts.quote?.shortfall(&self.terms)
+    }
+
+    /// Applies an orderbook response. Responses can arrive out of order, and the one that was requested last wins.
+    pub fn apply_response(&mut self, answer: &Answer, now: WallTime) {
+        self.fee_token = answer.details.and_then(|details| details.fee_token).or(self.fee_token);
+        let (valid_to, facts) = (self.valid_to(), &mut self.facts);
+        facts.lacks_details = (facts.lacks_details || facts.book.is_none() && answer.progress.is_some())
+            && answer.details.is_none()
+            && answer.route != AnswerSource::ByUids;
+        facts.quote = answer.quote.given().or(facts.quote);
+        facts.quote_is_known |=
+            answer.quote != QuoteAnswer::Unknown || answer.route == AnswerSource::ByUids && facts.book.is_some();
+        // A time in the future was written under a wrong clock, and must not outrank what is fetched now.
+        let fetched_at = facts.book_fetched_at.filter(|time| *time <= now.next());
+        if let Some(progress) = answer.progress
+            && Some(answer.fetched_at) >= fetched_at
+            && facts.book.zip(fetched_at).is_none_or(|(book, time)| progress.supersedes(answer.fetched_at, &book, time))
+        {
+            (facts.book, facts.book_fetched_at) = (Some(progress), Some(answer.fetched_at));
+            facts.trusted = answer.trusted;
+        }
+        let lacks_the_order = answer.progress.is_none();
+        match answer.route {
+            // The response had the order but was too old to keep. Don't record it as one that lacked the order.
+            _ if !lacks_the_order && facts.book.is_none() => return,
+            AnswerSource::Cache | AnswerSource::Unrenderable => return,
+            AnswerSource::ByUids => facts.missing = lacks_the_order,
+            AnswerSource::Account => {
+                facts.missing = lacks_the_order || facts.missing && facts.was_asked_since(valid_to.next());
+                facts.searched_at = facts.searched_at.max(Some(answer.asked_at));
+            }
+        }
+        facts.asked_at = facts.asked_at.max(Some(answer.asked_at));
     }
 }

@@ -1,31 +1,10 @@
 //! A part's status and executed amounts. Where the chain and the orderbook disagree, the chain wins.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Parent, Part};
-use crate::domain::{ids::Amount, orderbook::listing::OrderStatus};
-
-/// Every field is `None` for a candidate.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct OrderState {
-    pub status: Option<OrderStatus>,
-    pub status_reason: Option<StatusReason>,
-    pub executed_sell_amount: Option<Amount>,
-    pub executed_buy_amount: Option<Amount>,
-    pub executed_fee: Option<Amount>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum StatusReason {
-    Filled,
-    PartiallyFilled,
-    NeverPosted,
-    PostedNotFilled,
-    ParentRemoved,
-    Invalidated,
-    CancelledOnOrderbook,
-}
+use super::{
+    Parent, Part,
+    state::{OrderState, StatusReason},
+};
+use crate::domain::orderbook::listing::OrderStatus;
 
 impl OrderState {
     pub(super) fn of(part: &Part, parent: Parent) -> Self {

@@ -2,9 +2,9 @@ use alloy::primitives::{B256, U256};
 
 use super::{StatusReason::*, *};
 use crate::domain::{
-    generator::authorisation::LapseCause,
     ids::Amount,
     orderbook::listing::{OrderStatus::*, Progress},
+    unauthorised::LapseCause,
 };
 
 pub fn amount(value: u64) -> Amount {

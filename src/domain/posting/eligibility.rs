@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Unposted;
 use crate::domain::{
-    chain::events::Handlers,
-    generator::order_types::OrderType,
+    generator::order_types::{Handlers, OrderType},
     ids::{EventId, Timestamp},
 };
 

@@ -4,12 +4,12 @@ use alloy::primitives::{Address, B256, Bytes};
 
 use crate::domain::{
     chain::{
+        call::CallOutcome,
         contracts::{OrderData, Params, getTradeableOrderWithSignatureCall},
         periphery::filledAmountCall,
     },
-    generator::poll::CallOutcome,
     ids::OrderUid,
-    part::order::Domain,
+    order::Domain,
 };
 
 /// An order as ComposableCoW offers it, ready to be posted.

@@ -166,8 +166,7 @@ mod tests {
 
     use super::*;
     use crate::domain::{
-        chain::events::Handlers,
-        generator::order_types::OrderType,
+        generator::order_types::{Handlers, OrderType},
         posting::eligibility::{PostingMode, PostingSettings},
     };
 

@@ -9,12 +9,12 @@ use alloy::{
 
 use crate::domain::{
     chain::{
+        call::CallOutcome,
         contracts::COMPOSABLE_COW,
         periphery::{VAULT_RELAYER, allowanceCall, domainVerifiersCall, getThresholdCall, swapGuardsCall},
     },
-    generator::poll::CallOutcome,
     obstacles::diagnosis::{Answers, Call, FALLBACK_HANDLER_READ, Reads, stored_handler},
-    part::order::Domain,
+    order::Domain,
 };
 
 #[derive(Clone, Debug, Default, PartialEq)]

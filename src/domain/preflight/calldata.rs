@@ -15,7 +15,7 @@ use crate::domain::{
             setFallbackHandlerCall, setSwapGuardCall,
         },
     },
-    part::order::Domain,
+    order::Domain,
 };
 
 pub const MOST_CALLS: usize = 100;

@@ -10,16 +10,16 @@ use alloy::{
 use super::{Finding, plan::Plan};
 use crate::domain::{
     chain::{
+        call::CallOutcome,
         contracts::{COMPOSABLE_COW, SETTLEMENT, singleOrdersCall},
         periphery::{balanceOfCall, decimalsCall, filledAmountCall, getTradeableOrderCall, symbolCall},
         setup::supportsInterfaceCall,
     },
-    generator::poll::CallOutcome,
+    format::TokenLabel,
     ids::ChainId,
     obstacles::diagnosis::{GeneratorToCheck, Reads},
-    part::order::{Domain, OrderKind},
+    order::{Domain, OrderKind},
     token::{self, Metadata, NATIVE_COIN},
-    wording::TokenLabel,
 };
 
 const ORACLE_FIELDS: [&str; 2] = ["sellTokenPriceOracle", "buyTokenPriceOracle"];

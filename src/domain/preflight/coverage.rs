@@ -14,10 +14,8 @@ use crate::domain::{
         diagnosis::{GeneratorToCheck, Reads},
         obstacle::Particulars,
     },
-    part::{
-        Traded,
-        order::{Domain, OrderKind},
-    },
+    order::{Domain, OrderKind},
+    part::Traded,
 };
 
 /// Amounts of the sell token.

@@ -26,14 +26,15 @@ pub use report::{Check, Finding, FindingKind, Report, Unchecked, Verdict};
 
 use super::{
     chain::{contracts::OrderData, setup::getValueCall},
+    format::outside_text,
     ids::{Amount, Timestamp},
+    obstacle_kind::ObstacleKind,
     obstacles::{
         diagnosis::{Answers, Call, Diagnosis, GeneratorToCheck, Reads, diagnose_ahead, diagnose_planned},
         flaw::Flaw,
-        obstacle::ObstacleKind,
     },
-    part::{Part, order::Domain},
-    wording::outside_text,
+    order::Domain,
+    part::Part,
 };
 
 /// A stop-loss's handler gives this reason only after it has found both oracles sound. Waiting for it is the order's job.

@@ -12,8 +12,8 @@ use crate::domain::{
     },
     ids::Timestamp,
     obstacles::{diagnosis::GeneratorToCheck, flaw::Flaw},
+    order::Schedule,
     orderbook::listing::OrderStatus,
-    part::order::Schedule,
 };
 
 /// The fields in which polled types give the longest time for which one of their orders is valid.

@@ -4,12 +4,10 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::domain::{
+    format::TokenLabel,
     generator::terms::OrderTerms,
-    obstacles::{
-        flaw::Flaw,
-        obstacle::{ObstacleKind, Particulars},
-    },
-    wording::TokenLabel,
+    obstacle_kind::ObstacleKind,
+    obstacles::{flaw::Flaw, obstacle::Particulars},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, strum::VariantArray)]

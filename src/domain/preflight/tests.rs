@@ -15,11 +15,12 @@ use super::*;
 use crate::domain::{
     chain::{
         blocks::Block,
+        call::CallOutcome,
         contracts::{COMPOSABLE_COW, Params, singleOrdersCall},
         periphery::*,
         setup::*,
     },
-    generator::{order_types::OrderType, poll::CallOutcome},
+    generator::order_types::OrderType,
     ids::ChainId,
 };
 

@@ -5,13 +5,14 @@ use std::{cmp::Reverse, collections::HashMap, time::Duration};
 use alloy::primitives::Address;
 
 use crate::domain::{
-    facts::{Authorisation, Pass},
-    generator::{PartRange, authorisation::AuthorisationPeriod},
+    generator::{PartRange, authorisation::AuthorisationPeriod, facts::Authorisation},
     ids::{BlockNumber, EventId, Timestamp, WallTime},
-    ledger::{OwnerRecord, Staleness},
-    orderbook::listing::UIDS_PER_REQUEST,
-    part::order::Cadence,
-    scheduling::jobs::{Job, Queue},
+    order::Cadence,
+    orderbook::{
+        listing::UIDS_PER_REQUEST,
+        owner_history::{OwnerRecord, Pass, Staleness},
+    },
+    part::job::{Job, Queue},
 };
 
 /// The most generators in one turn that are expensive to poll.

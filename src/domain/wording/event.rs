@@ -4,11 +4,13 @@ use alloy::primitives::U512;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::{
+use super::reasons::{Hindrance, obstacle_name, why_all_unfilled, why_unfilled};
+use crate::domain::{
     format::{Pair, amount, count, outside_text, symbol},
-    reasons::{Hindrance, obstacle_name, why_all_unfilled, why_unfilled},
+    generator::outcome::LifecycleState,
+    ids::Amount,
+    ledger::ChangeKind,
 };
-use crate::domain::{generator::lifecycle::LifecycleState, ids::Amount, ledger::ChangeKind};
 
 /// Parts that ended in the same way, one after another.
 #[derive(Clone, Copy, Debug)]
@@ -116,7 +118,7 @@ mod tests {
     use serde_json::json;
 
     use super::{ChangeKind::*, *};
-    use crate::domain::wording::format::tests::token;
+    use crate::domain::format::tests::token;
 
     fn text(kind: ChangeKind, data: Value) -> String {
         event_text(kind, &data, &Pair { sell: Some(token("USDC", 6)), buy: Some(token("COW", 2)) })

@@ -1,14 +1,12 @@
 //! Plain English sentences about orders and events. The explorer, webhooks and the command line all show these.
 
 mod event;
-mod format;
 mod order;
 mod plan;
 mod posting;
 mod reasons;
 
 pub use event::{PartRun, event_text, run_text};
-pub use format::{Pair, TokenLabel, amount, incomplete_share, outside_text, percent, time};
 pub use order::{Ending, Exchange, OpenObstacle, OrderFacts, Progress, Trigger, flash_loan_text, order_text};
 pub use plan::plan_text;
 pub use posting::{PostingFacts, posting_text};

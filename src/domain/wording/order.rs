@@ -2,16 +2,14 @@
 
 use alloy::primitives::{I256, U512};
 
-use super::{
+use super::reasons::Hindrance;
+use crate::domain::{
+    decimal::with_point,
     format::{
         Pair, TokenLabel, amount, count, counted, duration, incomplete_share, outside_text, percent, shortened, symbol,
         time,
     },
-    reasons::Hindrance,
-};
-use crate::domain::{
-    decimal::with_point,
-    generator::lifecycle::LifecycleState,
+    generator::outcome::LifecycleState,
     ids::{EventId, Timestamp},
 };
 

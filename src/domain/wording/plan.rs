@@ -3,12 +3,13 @@
 use alloy::primitives::{Address, U512};
 use serde_json::{Map, Value};
 
-use super::{
-    Pair, TokenLabel, Trigger,
-    format::{amount, counted, exact_duration, symbol, time},
-    order::describe_trigger,
+use super::{Trigger, order::describe_trigger};
+use crate::domain::{
+    format::{Pair, TokenLabel, amount, counted, exact_duration, symbol, time},
+    generator::terms::OrderTerms,
+    ids::Amount,
+    order::OrderKind,
 };
-use crate::domain::{generator::terms::OrderTerms, ids::Amount, part::order::OrderKind};
 
 /// `params` are its decoded parameters, and `label` names a token.
 pub fn plan_text(

@@ -2,8 +2,10 @@
 
 use serde::Deserialize;
 
-use super::format::{count, outside_text};
-use crate::domain::posting::reaction::Outcome;
+use crate::domain::{
+    format::{count, outside_text},
+    posting::reaction::Outcome,
+};
 
 /// An attempt, under the names that the API gives its fields.
 #[derive(Debug, Deserialize)]

@@ -3,10 +3,11 @@
 use alloy::primitives::U512;
 use serde::Deserialize;
 
-use super::format::{TokenLabel, amounts_apart, outside_text};
 use crate::domain::{
+    format::{TokenLabel, amounts_apart, outside_text},
     ids::Amount,
-    obstacles::{flaw::Flaw, obstacle::ObstacleKind},
+    obstacle_kind::ObstacleKind,
+    obstacles::flaw::Flaw,
     part::{StatusReason, cause::Cause},
 };
 

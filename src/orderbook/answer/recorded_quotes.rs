@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::{account, by_uids};
 use crate::domain::{
     ids::OrderUid,
-    obstacles::obstacle::ObstacleKind,
+    obstacle_kind::ObstacleKind,
     orderbook::{listing::Listing, quote::QuoteAnswer},
     vectors::{list, read, vectors},
 };

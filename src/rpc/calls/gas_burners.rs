@@ -7,7 +7,7 @@ use alloy::primitives::Bytes;
 
 use super::multicall::CallResult;
 use crate::{
-    domain::{chain::blocks::Block, generator::poll::CallOutcome},
+    domain::chain::{blocks::Block, call::CallOutcome},
     net::Lane,
     rpc::{Cause, ContractCall, Rpc, RpcError},
 };

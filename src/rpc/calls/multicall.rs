@@ -13,12 +13,10 @@ use tokio::{
 };
 
 use crate::{
-    domain::{
-        chain::{
-            blocks::Block,
-            contracts::{Call3, MULTICALL, Outcome, aggregate3Call, getChainIdCall},
-        },
-        generator::poll::CallOutcome,
+    domain::chain::{
+        blocks::Block,
+        call::CallOutcome,
+        contracts::{Call3, MULTICALL, Outcome, aggregate3Call, getChainIdCall},
     },
     net::{Lane, heartbeat},
     rpc::{

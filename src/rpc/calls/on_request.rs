@@ -3,7 +3,7 @@
 use alloy::rpc::types::BlockNumberOrTag;
 
 use crate::{
-    domain::{chain::blocks::Block, generator::poll::CallOutcome},
+    domain::chain::{blocks::Block, call::CallOutcome},
     net::Lane,
     rpc::{Call, ContractCall, Header, Routing, Rpc, RpcError},
 };

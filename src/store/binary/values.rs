@@ -10,19 +10,23 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type};
 
 use super::{Binary, Decode, Encode, Outcome};
 use crate::domain::{
-    chain::blocks::{BlockRange, BlockSet, Source},
-    facts::{AddressType, FlashLoanType},
+    chain::{
+        blocks::{BlockRange, BlockSet, Source},
+        events::{AddressType, FlashLoanType},
+    },
     generator::{
-        FillStatus, GeneratorStatus, Watch, authorisation::LapseCause, input::LimitHit, lifecycle::LifecycleState,
-        order_types::OrderType, summary::Figures,
+        FillStatus, GeneratorStatus, Watch, input::LimitHit, order_types::OrderType, outcome::LifecycleState,
+        summary::Figures,
     },
     ids::{Amount, BlockNumber, ChainId, Epoch, EventId, OrderUid, Timestamp, WallTime},
-    ledger::{ChangeKind, EventKey, RemovalCause, Staleness},
-    obstacles::{funding::ScheduleStatus, obstacle::ObstacleKind},
-    orderbook::listing::OrderStatus,
-    part::{Origin, StatusReason, cause::Cause, order::OrderKind},
+    ledger::{ChangeKind, EventKey, RemovalCause},
+    obstacle_kind::ObstacleKind,
+    obstacles::funding::ScheduleStatus,
+    order::OrderKind,
+    orderbook::{listing::OrderStatus, owner_history::Staleness},
+    part::{Origin, StatusReason, cause::Cause, job::Queue},
     posting::{eligibility::PostingMode, reaction::Outcome as PostingOutcome},
-    scheduling::jobs::Queue,
+    unauthorised::LapseCause,
 };
 
 /// Postgres stores a `numeric` as digits in this base.

@@ -11,8 +11,7 @@ use super::{
 };
 use crate::{
     domain::{
-        facts::Creation,
-        generator::{Generator, GeneratorState, INPUT_AT_HAND, input::Decoding},
+        generator::{Generator, GeneratorState, INPUT_AT_HAND, facts::Creation, input::Decoding},
         ids::{BlockNumber, EventId},
         ledger::{Edit, GeneratorFilter, Table},
     },

@@ -8,6 +8,7 @@ pub(super) mod records;
 mod rows;
 mod tables;
 
+pub use crate::domain::ledger::Change;
 use std::time::SystemTime;
 
 use super::{
@@ -17,11 +18,10 @@ use super::{
     db::Tx,
     feed::{self, Changed},
 };
-pub use crate::domain::ledger::Change;
 use crate::{
     config::ChainConfig,
     domain::{
-        facts::Trade,
+        chain::events::Trade,
         ids::{ChainId, Epoch, EventId, OrderUid},
         ledger::{self, ChainRecord, Outcome, RemovalCause},
     },

@@ -8,12 +8,14 @@ use super::{
 };
 use crate::{
     domain::{
-        facts::{Invalidation, Trade},
+        chain::events::{Invalidation, Trade},
         generator::due::Revisit,
         ids::{BlockNumber, EventId, OrderUid},
         ledger::{Edit, OrderEventFilter, OrderEvents, PartFilter, StampedTrade, Table},
-        part::Part,
-        scheduling::jobs::{Job, Queue},
+        part::{
+            Part,
+            job::{Job, Queue},
+        },
     },
     store::{
         DbError,

@@ -2,43 +2,50 @@
 
 use alloy::primitives::B256;
 
-use crate::domain::{
-    chain::blocks::{Block, BlockRange, Coverage, KeptBlock, SourceCoverage},
-    facts::{Creation, FlashLoan, Invalidation, Mapping, OwnerRead, Pass, RootSet, Trade},
-    generator::{
-        DerivedSchedule, FinalRefusal, Generator, GeneratorState, PartRange, Polling, PublicColumns,
-        authorisation::{AuthorisationPeriod, Authorisations, ObservedOrders, UnauthorisedPeriod},
-        budgets::{self, Usage},
-        due::{DueWork, Revisit},
-        ending::End,
-        input::{Decoding, Rules},
-        summary::Figures,
-        tally::{FeeTotal, QuotedFills, Tally},
-        terms::OrderTerms,
-        traces::{LastEvent, LastEvents, OrderTrace, TwinOrders},
-    },
-    ids::Timestamp,
-    ledger::{
-        ChainRecord, FlashLoanJob, FlashLoanRecord, KeptGenerator, KeptPart, LogEntry, LoggedRow, OwnerRecord,
-        PastEvent, Removal, StampedTrade, Transaction,
-    },
-    obstacles::{
-        funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
-        obstacle::{Obstacle, Particulars},
-    },
-    orderbook::{
-        listing::{Intent, Progress},
-        quote::Quote,
-    },
-    part::{
-        OrderState, Part, PartFacts, Traded,
-        cause::WatchedSpan,
+use crate::{
+    domain::{
+        chain::{
+            blocks::{Block, BlockRange, Coverage, KeptBlock, SourceCoverage},
+            events::{FlashLoan, Invalidation, Mapping, Trade},
+        },
+        generator::{
+            DerivedSchedule, FinalRefusal, Generator, GeneratorState, PartRange, Polling, PublicColumns,
+            authorisation::{AuthorisationPeriod, Authorisations, ObservedOrders},
+            budgets::{self, Usage},
+            due::{DueWork, Revisit},
+            facts::{Creation, RootSet},
+            input::{Decoding, Rules},
+            outcome::End,
+            summary::Figures,
+            tally::{FeeTotal, QuotedFills, Tally},
+            terms::OrderTerms,
+            traces::{LastEvent, LastEvents, OrderTrace, TwinOrders},
+        },
+        ids::Timestamp,
+        ledger::{
+            ChainRecord, FlashLoanJob, FlashLoanRecord, KeptGenerator, KeptPart, LogEntry, LoggedRow, PastEvent,
+            Removal, StampedTrade, Transaction,
+        },
+        obstacles::{
+            funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
+            obstacle::{Obstacle, Particulars},
+        },
         order::{Cadence, Terms},
+        orderbook::{
+            listing::{Intent, Progress},
+            owner_history::{OwnerRead, OwnerRecord, Pass},
+            quote::Quote,
+        },
+        part::{
+            OrderState, Part, PartFacts, Traded,
+            cause::WatchedSpan,
+            job::{Job, Queue},
+        },
+        token::{Metadata, Token},
+        unauthorised::UnauthorisedPeriod,
     },
-    scheduling::jobs::{Job, Queue},
-    token::{Metadata, Token},
+    store::binary::{Columns, Outcome, from_columns, record, to_columns},
 };
-use crate::store::binary::{Columns, Outcome, from_columns, record, to_columns};
 
 record!(Block { number hash timestamp });
 record!(KeptBlock { holds_facts ..block: Block, });

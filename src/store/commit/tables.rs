@@ -10,17 +10,21 @@ use super::{
 };
 use crate::{
     domain::{
-        chain::blocks::{BlockRange, BlockSet},
-        facts::{Mapping, RootSet},
+        chain::{
+            blocks::{BlockRange, BlockSet},
+            events::Mapping,
+        },
+        generator::facts::RootSet,
         ids::{Amount, BlockNumber, EventId, OrderUid},
         ledger::{
-            Any, Edit, FlashLoanRecord, FundingEventFilter, KeptGenerator, KeptPart, ObstacleFilter, OwnerRecord,
-            Record, RestingOn, RootFilter, ScheduleFilter, Table, Transaction,
+            Any, Edit, FlashLoanRecord, FundingEventFilter, KeptGenerator, KeptPart, ObstacleFilter, Record, RestingOn,
+            RootFilter, ScheduleFilter, Table, Transaction,
         },
         obstacles::{
             funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
             obstacle::{Obstacle, ObstacleKey},
         },
+        orderbook::owner_history::OwnerRecord,
         token::Token,
     },
     store::{

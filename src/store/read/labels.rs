@@ -6,8 +6,8 @@ use alloy::primitives::{Address, U512};
 
 use crate::{
     domain::{
+        format::{Pair, TokenLabel},
         ids::{ChainId, EventId, Timestamp},
-        wording::{Pair, TokenLabel},
     },
     store::{
         DbError, Sql,

@@ -6,8 +6,8 @@ use alloy::primitives::Address;
 
 use crate::{
     domain::{
-        chain::blocks::BlockRange,
-        facts::{Facts, Trade},
+        chain::{blocks::BlockRange, events::Trade},
+        facts::Facts,
         ids::{BlockNumber, ChainId, OrderUid},
     },
     store::{

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::{FOLLOWED_CHAINS, IS_RETRACTED, MATCHES_FILTER, RETRACTS_A_SENT_EVENT, WebhookId};
 use crate::{
     domain::{
+        format::TokenLabel,
         ids::{BlockNumber, ChainId, EventId, OrderUid, Timestamp, WallTime},
         ledger::ChangeKind,
-        wording::TokenLabel,
     },
     store::{DbError, Sql},
 };

@@ -7,12 +7,12 @@ use alloy::primitives::{Address, B256, Bytes};
 
 use crate::{
     domain::{
-        chain::{blocks::BlockRange, events::Handlers},
-        facts::Creation,
+        chain::blocks::BlockRange,
         generator::{
             Watch,
+            facts::Creation,
             input::{LARGE_INPUT_BYTES, LimitHit},
-            order_types::OrderType,
+            order_types::{Handlers, OrderType},
         },
         ids::{ChainId, EventId, Timestamp},
         scheduling::{

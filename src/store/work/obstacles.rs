@@ -8,12 +8,13 @@ use crate::{
     domain::{
         generator::budgets::UNPOSTED_ORDERS,
         ids::{ChainId, EventId},
+        obstacle_kind::ObstacleKind,
         obstacles::{
             diagnosis::{GeneratorToCheck, MOST_FUNDERS, PARTS_AHEAD},
-            obstacle::ObstacleKind,
-            posting::Mended,
+            obstacle::Mended,
         },
-        part::{Part, order::Domain},
+        order::Domain,
+        part::Part,
     },
     store::{
         DbError, Sql,

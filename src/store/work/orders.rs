@@ -7,8 +7,10 @@ use alloy::primitives::Address;
 use crate::{
     domain::{
         ids::{BlockNumber, ChainId, OrderUid, Timestamp, WallTime},
-        part::Part,
-        scheduling::jobs::{Job, Queue},
+        part::{
+            Part,
+            job::{Job, Queue},
+        },
     },
     store::{
         DbError, Sql,

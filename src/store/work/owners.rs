@@ -6,8 +6,9 @@ use crate::{
     domain::{
         chain::blocks::BlockRange,
         ids::{BlockNumber, ChainId, EventId, WallTime},
-        ledger::OwnerRecord,
-        scheduling::{jobs::Queue, priority::UnaskedOwner},
+        orderbook::owner_history::OwnerRecord,
+        part::job::Queue,
+        scheduling::priority::UnaskedOwner,
     },
     store::{
         DbError, Sql,

@@ -11,7 +11,7 @@ use crate::{
         plan::DetailPart,
         sql::{Fields, type_name},
     },
-    domain::wording::{Pair, event_text},
+    domain::{format::Pair, wording::event_text},
 };
 
 impl<'s> Renderer<'s> {

@@ -18,7 +18,7 @@ fn join(relation: &Relation, parent: &str, alias: &str) -> String {
     format!("{alias}.chain_id = {parent}.chain_id and {alias}.{} = {parent}.{}", relation.theirs, relation.ours)
 }
 
-/// The token in a column of the row `alias`, as `wording::TokenLabel` reads it.
+/// The token in a column of the row `alias`, as `format::TokenLabel` reads it.
 fn token_label(alias: &str, column: &str) -> String {
     format!(
         "(select json_build_object('address', address, 'symbol', symbol, 'decimals', decimals)

@@ -21,8 +21,7 @@ use crate::{
     },
     config::ChainConfig,
     domain::{
-        chain::blocks::Block,
-        generator::poll::CallOutcome,
+        chain::{blocks::Block, call::CallOutcome},
         ids::ChainId,
         obstacles::diagnosis::{Answers, Call},
         preflight::{AppData, Case, NoReads, Report, assess},

@@ -10,7 +10,7 @@ use crate::{
         chain::contracts::Params,
         generator::input::LARGE_INPUT_BYTES,
         ids::{ChainId, EventId},
-        part::order::Domain,
+        order::Domain,
         preflight::Creation,
         token::is_invisible,
     },

@@ -12,10 +12,11 @@ use utoipa::{
 use crate::{
     api::rest::labels::OrderType,
     domain::{
+        format::TokenLabel,
         generator::order_types,
         ids::Amount,
         preflight::{Case, Check, Finding, FindingKind, Report, Unchecked, Verdict},
-        wording::{TokenLabel, plan_text},
+        wording::plan_text,
     },
 };
 

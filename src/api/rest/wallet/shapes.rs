@@ -5,11 +5,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use crate::api::rest::labels::{GeneratorState, GeneratorStatus, OrderType};
-use crate::domain::{
-    generator::lifecycle::LifecycleState,
-    ids::{ChainId, EventId},
-    wording::Hindrance,
+use crate::{
+    api::rest::labels::{GeneratorState, GeneratorStatus, OrderType},
+    domain::{
+        generator::outcome::LifecycleState,
+        ids::{ChainId, EventId},
+        wording::Hindrance,
+    },
 };
 
 pub const FRAGMENTS: &str = "

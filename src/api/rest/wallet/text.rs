@@ -7,8 +7,9 @@ use alloy::primitives::{Address, U512};
 use super::shapes::{FoundFlashLoan, FoundGenerator, Summary};
 use crate::{
     domain::{
+        format::Pair,
         ids::{ChainId, Timestamp},
-        wording::{Ending, Exchange, OpenObstacle, OrderFacts, Pair, Progress, Trigger, flash_loan_text, order_text},
+        wording::{Ending, Exchange, OpenObstacle, OrderFacts, Progress, Trigger, flash_loan_text, order_text},
     },
     store::{
         Db, DbError,

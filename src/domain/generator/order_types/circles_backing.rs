@@ -2,11 +2,8 @@
 
 use alloy::primitives::{Address, U256};
 
-use crate::domain::{
-    chain::contracts::OrderData,
-    generator::order_types::{Decoded, Definition, Input, Orders, Param},
-    part::order::Schedule,
-};
+use super::{Decoded, Definition, Input, Orders, Param};
+use crate::domain::{chain::contracts::OrderData, order::Schedule};
 
 pub const DEFINITION: Definition =
     Definition { constants: &["SELL_TOKEN()", "SELL_AMOUNT()"], ..Definition::decoded("CirclesBackingOrder", decode) };

@@ -1,9 +1,9 @@
 //! One order, which becomes tradeable when a price reaches its strike.
 
+use super::{Decoded, Definition, Input, Param};
 use crate::domain::{
     chain::contracts::OrderData,
-    generator::order_types::{Decoded, Definition, Input, Param},
-    part::order::{OrderKind, Schedule},
+    order::{OrderKind, Schedule},
 };
 
 pub const DEFINITION: Definition = Definition::decoded("StopLoss", decode);

@@ -2,12 +2,8 @@
 
 use alloy::primitives::U256;
 
-use crate::domain::{
-    chain::contracts::OrderData,
-    generator::order_types::{Decoded, Definition, Input, Orders, Param},
-    ids::Timestamp,
-    part::order::Schedule,
-};
+use super::{Decoded, Definition, Input, Orders, Param};
+use crate::domain::{chain::contracts::OrderData, ids::Timestamp, order::Schedule};
 
 const LONGEST_INTERVAL_SECONDS: u32 = 365 * 86_400;
 

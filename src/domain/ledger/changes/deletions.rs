@@ -1,9 +1,13 @@
 //! A notice for each public row that this commit deletes, so that subscribers can drop it too.
 
-use super::{ChangeKind, LogEntry, LoggedRow};
 use crate::domain::{
-    facts::Trade,
-    ledger::{OrderEvents, Record, loaded::Loaded, rows::Rows},
+    chain::events::Trade,
+    ledger::{
+        OrderEvents, Record,
+        loaded::Loaded,
+        log::{ChangeKind, LogEntry, LoggedRow},
+        rows::Rows,
+    },
     part::Part,
 };
 

@@ -9,11 +9,13 @@ use std::{
 
 use serde_json::json;
 
-use super::{ChangeKind, Event, EventKey, LogEntry, PastEvent};
 use crate::domain::{
     chain::blocks::Block,
     ids::{EventId, OrderUid, Timestamp},
-    ledger::Store,
+    ledger::{
+        Store,
+        log::{ChangeKind, Event, EventKey, LogEntry, PastEvent},
+    },
 };
 
 /// The fields of an event's `data` that state its outcome. If one of them changes, the event is retracted and written

@@ -4,10 +4,7 @@
 mod cursors;
 mod deletions;
 mod events;
-mod log;
 mod story;
-
-pub use log::{ChangeKind, Event, EventKey, LogEntry, LoggedRow, PastEvent};
 
 use super::{Store, rows::Rows};
 

@@ -6,10 +6,8 @@ use crate::domain::{
     generator::{Generator, GeneratorState, traces::OrderTrace},
     ids::{BlockNumber, EventId, Timestamp},
     ledger::{GeneratorFilter, Store, rows::Rows},
-    part::{
-        Origin, Part,
-        order::{Domain, Schedule},
-    },
+    order::{Domain, Schedule},
+    part::{Origin, Part},
 };
 
 /// An owner can create any number of twins, so only this many of the newest offer their parts again.

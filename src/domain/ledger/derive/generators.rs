@@ -10,7 +10,8 @@ use crate::domain::{
         news::{self, Knowledge},
     },
     ids::EventId,
-    ledger::{OwnerRecord, Store, loaded::Loaded, rows::Rows},
+    ledger::{Store, loaded::Loaded, rows::Rows},
+    orderbook::owner_history::OwnerRecord,
 };
 
 pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {

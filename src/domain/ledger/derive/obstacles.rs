@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::domain::{
     ids::EventId,
     ledger::{ObstacleFilter, Store, rows::Rows},
-    obstacles::obstacle::Obstacle,
+    obstacles::{expiry, obstacle::Obstacle},
     orderbook::listing::OrderStatus,
     part::{
         Part,
@@ -19,7 +19,7 @@ pub async fn derive_causes<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(
     for uid in rows.parts.edited_keys() {
         rows.parts.update_from_stored(&uid, |part, stored| {
             let spans = &mut rows.generators.edit(&part.generator_id).expect("a part has a generator").state.watched;
-            let window = cause::window_of(&part, head.timestamp);
+            let window = expiry::window_of(&part, head.timestamp);
             if spans.last().is_some_and(|span| span.until < window.end && window.end <= head.timestamp) {
                 cause::reach_to(spans, head);
             }
@@ -27,7 +27,7 @@ pub async fn derive_causes<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(
                 None
             } else if let Some(cause) = part.facts.kept_cause {
                 Some(cause)
-            } else if let Some(stored) = stored.filter(|stored| cause::stands(&part, stored)) {
+            } else if let Some(stored) = stored.filter(|stored| expiry::stands(&part, stored)) {
                 stored.cause
             } else {
                 if cause::seconds_watched(spans, &window) > 0 {

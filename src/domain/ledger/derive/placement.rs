@@ -6,18 +6,16 @@ use alloy::primitives::Address;
 
 use super::assignment::{assign, scheduled_part};
 use crate::domain::{
-    facts::SignedOrder,
     generator::Generator,
     ids::{BlockNumber, EventId},
     ledger::{
-        GeneratorFilter, OrderName, Staleness, Store,
+        GeneratorFilter, OrderName, Store,
         facts::mark_stale,
         rows::{Evidence, Rows, UnmatchedOrder, UnplacedOrders},
     },
-    part::{
-        Origin, Part, PartFacts,
-        order::{Domain, Schedule},
-    },
+    order::{Domain, Schedule},
+    orderbook::{answers::SignedOrder, owner_history::Staleness},
+    part::{Origin, Part, PartFacts},
 };
 
 /// An unknown order that has traded is tried against this many of its owner's newest generators.

@@ -6,11 +6,12 @@ use std::collections::BTreeMap;
 use super::assignment::scheduled_part;
 use crate::domain::{
     chain::blocks::BlockRange,
-    facts::SignedOrder,
     generator::{Generator, due::Revisit},
     ids::{EventId, OrderUid},
     ledger::{PartFilter, Store, rows::Rows},
-    part::{Origin, Part, order::Domain},
+    order::Domain,
+    orderbook::answers::SignedOrder,
+    part::{Origin, Part},
 };
 
 /// In a commit of facts, one generator gets at most a twelfth of the parts. Later commits write the rest.

@@ -2,11 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use super::{FactKind, Removed, Store, mark_stale};
+use super::{
+    kind::{FactKind, Removed},
+    mark_stale,
+};
 use crate::domain::{
-    facts::{Authorisation, Facts},
-    generator::Generator,
-    ledger::{GeneratorFilter, Removal, RemovalCause, Staleness, rows::Rows},
+    facts::Facts,
+    generator::{Generator, facts::Authorisation},
+    ledger::{GeneratorFilter, Removal, RemovalCause, Store, rows::Rows},
+    orderbook::owner_history::Staleness,
 };
 
 pub struct Authorisations;

@@ -1,10 +1,14 @@
 //! New heads, and which blocks have been read.
 
-use super::{FactKind, Removed, Store, mark_stale, observations};
+use super::{
+    kind::{FactKind, Removed},
+    mark_stale, observations,
+};
 use crate::domain::{
     chain::blocks::Source,
     facts::{Covered, Facts, Head, Recheck},
-    ledger::{Removal, Staleness, rows::Rows},
+    ledger::{Removal, Store, rows::Rows},
+    orderbook::owner_history::Staleness,
 };
 
 pub struct Heads;

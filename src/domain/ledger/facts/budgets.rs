@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 
 use alloy::primitives::Address;
 
-use super::Store;
 use crate::domain::{
     generator::{
         Generator,
@@ -12,7 +11,7 @@ use crate::domain::{
         input::{LimitHit, Rules},
     },
     ids::EventId,
-    ledger::{TimeSpan, rows::Rows},
+    ledger::{Store, TimeSpan, rows::Rows},
 };
 
 /// The spans of creation times in which a change can move a generator over or under a budget.

@@ -2,13 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{FactKind, Removed, Store, budgets, funding, mappings, roots};
+use super::{
+    budgets, funding,
+    kind::{FactKind, Removed},
+    mappings, roots,
+};
 use crate::domain::{
     chain::blocks::{BlockRange, Source},
-    facts::{Creation, Facts},
-    generator::Generator,
+    facts::Facts,
+    generator::{Generator, facts::Creation},
     ids::EventId,
-    ledger::{GeneratorFilter, ObstacleFilter, OrderName, PartFilter, Removal, reindex, rows::Rows},
+    ledger::{GeneratorFilter, ObstacleFilter, OrderName, PartFilter, Removal, Store, reindex, rows::Rows},
     token,
 };
 

@@ -1,10 +1,11 @@
 //! Flash-loan orders, and what the orderbook adds to them.
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
-    facts::{Enrichment, Facts},
+    facts::Facts,
     ids::{Timestamp, WallTime},
-    ledger::{FlashLoanJob, FlashLoanRecord, Removal, rows::Rows},
+    ledger::{FlashLoanJob, FlashLoanRecord, Removal, Store, rows::Rows},
+    orderbook::answers::Enrichment,
 };
 
 /// How many responses may lack a flash-loan order before we give up on it.

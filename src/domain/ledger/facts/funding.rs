@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
     chain::blocks::BlockRange,
     facts::Facts,
     ids::Amount,
-    ledger::{FundingEventFilter, OrderName, Removal, ScheduleFilter, loaded::Loaded, rows::Rows},
+    ledger::{FundingEventFilter, OrderName, Removal, ScheduleFilter, Store, loaded::Loaded, rows::Rows},
     obstacles::funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
 };
 

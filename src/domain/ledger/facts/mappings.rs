@@ -2,11 +2,12 @@
 
 use alloy::primitives::Address;
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
-    facts::{Facts, Mapping},
+    chain::events::Mapping,
+    facts::Facts,
     ids::EventId,
-    ledger::{GeneratorFilter, Removal, loaded::Loaded, rows::Rows},
+    ledger::{GeneratorFilter, Removal, Store, loaded::Loaded, rows::Rows},
 };
 
 pub struct Mappings;

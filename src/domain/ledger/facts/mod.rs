@@ -6,6 +6,7 @@ mod budgets;
 mod creations;
 mod flash_loans;
 mod funding;
+mod kind;
 mod mappings;
 mod observations;
 mod owners;
@@ -16,43 +17,11 @@ mod tokens;
 mod trades;
 mod transactions;
 
+use kind::{FactKind, Removed};
 pub(super) use owners::mark_stale;
 
-use super::{
-    FlashLoanRecord, GeneratorFilter, KeptGenerator, KeptPart, OrderEvents, OwnerRecord, Removal, Table, Transaction,
-    rows::Rows,
-};
-use crate::domain::{
-    facts::{Facts, Mapping, RootSet},
-    generator::Generator,
-    obstacles::{
-        funding::{FundingEvent, FundingSchedule},
-        obstacle::Obstacle,
-    },
-    part::Part,
-    token::Token,
-};
-
-/// One kind of fact, with how to record it and how to remove it.
-trait FactKind {
-    async fn record<S: Store>(store: &S, facts: &Facts, rows: &mut Rows<'_>) -> Result<(), S::Error>;
-
-    /// Removes about as many facts as one commit may. The next call must be able to find the rest.
-    async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error>;
-}
-
-#[derive(PartialEq)]
-enum Removed {
-    All,
-    /// The limit was reached, so more may be left.
-    Some,
-}
-
-impl Removed {
-    fn up_to(count: usize, limit: usize) -> Self {
-        if count < limit { Self::All } else { Self::Some }
-    }
-}
+use super::{GeneratorFilter, Store, rows::Rows};
+use crate::domain::facts::Facts;
 
 /// Makes `record` and `remove` from one list, so that no kind can be in one and missing from the other.
 macro_rules! fact_kinds {
@@ -91,32 +60,6 @@ fact_kinds! {
     funding::Funding,
     observations::Observations,
     tokens::TokenReads,
-}
-
-macro_rules! tables {
-    ($($record:ty,)*) => {
-        /// A database that has every table of the ledger.
-        pub trait Store: $(Table<$record> +)* Sized {}
-
-        impl<S: $(Table<$record> +)* Sized> Store for S {}
-    };
-}
-
-tables! {
-    Generator,
-    Part,
-    OrderEvents,
-    RootSet,
-    Mapping,
-    Transaction,
-    FlashLoanRecord,
-    OwnerRecord,
-    Obstacle,
-    FundingSchedule,
-    FundingEvent,
-    Token,
-    KeptGenerator,
-    KeptPart,
 }
 
 /// Takes the next slice of a pass over all generators, which recomputes each one's user, roots and budgets. Such a pass

@@ -1,15 +1,18 @@
 //! What checks for obstacles found: each opens or closes obstacles, and adds to the time that a generator was watched.
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
     chain::blocks::Block,
     facts::Facts,
     generator::{Generator, budgets},
     ids::EventId,
-    ledger::{ObstacleFilter, Removal, RemovalCause, rows::Rows},
-    obstacles::obstacle::{Observation, Obstacle, ObstacleKey, ObstacleKind, Particulars},
-    part::cause,
-    scheduling::jobs::Queue,
+    ledger::{ObstacleFilter, Removal, RemovalCause, Store, rows::Rows},
+    obstacle_kind::ObstacleKind,
+    obstacles::{
+        expiry,
+        obstacle::{Observation, Obstacle, ObstacleKey, Particulars},
+    },
+    part::{cause, job::Queue},
 };
 
 /// A generator opens at most this many obstacles in a day, since a token or a handler can change its answer in every
@@ -137,7 +140,7 @@ fn record_watching(generator: &mut Generator, first: Block, last: Block, head: B
     cause::reach_to(&mut state.watched, head);
     if has_ended {
         // The orderbook can expire a generator's last order before the head reaches its `validTo`.
-        state.due.revisit_between(news_from, head.timestamp.plus(cause::LONGEST_HEAD_LAG));
+        state.due.revisit_between(news_from, head.timestamp.plus(expiry::LONGEST_HEAD_LAG));
     } else if news_from < head.timestamp {
         state.due.revisit_between(news_from, head.timestamp.previous());
     }

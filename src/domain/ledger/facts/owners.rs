@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use alloy::primitives::Address;
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
     chain::blocks::Block,
-    facts::{Facts, OwnerRead},
+    facts::Facts,
     ids::BlockNumber,
-    ledger::{OwnerRecord, Removal, RemovalCause, RestingOn, Staleness, loaded::Loaded, rows::Rows},
+    ledger::{Removal, RemovalCause, RestingOn, Store, loaded::Loaded, rows::Rows},
+    orderbook::owner_history::{OwnerRead, OwnerRecord, Staleness},
 };
 
 pub struct OwnerHistories;

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
-    facts::{Facts, Poll},
-    generator::{FinalRefusal, Generator, budgets, input::LimitHit},
+    facts::Facts,
+    generator::{FinalRefusal, Generator, budgets, facts::Poll, input::LimitHit},
     ids::EventId,
-    ledger::{PartFilter, Removal, RemovalCause, Table, rows::Rows},
+    ledger::{PartFilter, Removal, RemovalCause, Store, Table, rows::Rows},
     part::{Origin, Part, PartFacts},
 };
 

@@ -1,9 +1,9 @@
 //! What the orderbook said of orders.
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
     facts::Facts,
-    ledger::{Removal, rows::Rows},
+    ledger::{Removal, Store, rows::Rows},
 };
 
 pub struct Responses;

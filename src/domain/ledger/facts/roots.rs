@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 
 use alloy::primitives::{Address, B256};
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
-    facts::{Facts, RootSet},
+    facts::Facts,
+    generator::facts::RootSet,
     ids::{EventId, Timestamp},
-    ledger::{GeneratorFilter, Removal, RootFilter, Table, loaded::Loaded, rows::Rows},
+    ledger::{GeneratorFilter, Removal, RootFilter, Store, Table, loaded::Loaded, rows::Rows},
 };
 
 /// An owner can set any number of roots, so only this many of the newest are read.

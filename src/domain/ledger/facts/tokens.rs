@@ -1,9 +1,9 @@
 //! What tokens say about themselves.
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
     facts::Facts,
-    ledger::{Removal, RemovalCause, RestingOn, rows::Rows},
+    ledger::{Removal, RemovalCause, RestingOn, Store, rows::Rows},
     token::TokenRead,
 };
 

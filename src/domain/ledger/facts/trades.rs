@@ -2,15 +2,19 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
-    chain::blocks::{Block, BlockRange},
-    facts::{Facts, Invalidation, OwnerScan, SignedOrder, Trade},
+    chain::{
+        blocks::{Block, BlockRange},
+        events::{Invalidation, Trade},
+    },
+    facts::{Facts, OwnerScan},
     ids::{BlockNumber, OrderUid},
     ledger::{
-        OrderEventFilter, OrderEvents, Removal, StampedTrade,
+        OrderEventFilter, OrderEvents, Removal, StampedTrade, Store,
         rows::{Evidence, Rows, UnmatchedOrder},
     },
+    orderbook::answers::SignedOrder,
     part::Origin,
 };
 

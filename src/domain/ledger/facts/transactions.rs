@@ -1,9 +1,9 @@
 //! The transactions of creations, mappings and flash loans.
 
-use super::{FactKind, Removed, Store};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
     facts::Facts,
-    ledger::{Removal, Transaction, loaded::Loaded, rows::Rows},
+    ledger::{Removal, Store, Transaction, loaded::Loaded, rows::Rows},
 };
 
 pub struct Transactions;

@@ -15,13 +15,14 @@ use crate::domain::{
     chain::blocks::{Block, BlockRange, Coverage, Source},
     generator::{Generator, GeneratorState, Watch, input::Rules, summary::Figures},
     ids::{BlockNumber, EventId, OrderUid, WallTime},
-    ledger::{Change, FlashLoanRecord, LogEntry, OrderEvents, OwnerRecord, Policy, Record},
+    ledger::{Change, FlashLoanRecord, LogEntry, OrderEvents, Policy, Record},
     obstacles::obstacle::Obstacle,
-    part::Part,
-    scheduling::{
-        jobs::{Job, Queue},
-        priority::LastCheck,
+    orderbook::owner_history::OwnerRecord,
+    part::{
+        Part,
+        job::{Job, Queue},
     },
+    scheduling::priority::LastCheck,
 };
 
 #[derive(Default)]

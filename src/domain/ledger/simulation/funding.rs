@@ -7,15 +7,13 @@ use serde_json::Value;
 
 use super::store::Store;
 use crate::domain::{
-    chain::{
-        blocks::Block,
-        events::{self, Handlers, Log},
-    },
+    chain::{blocks::Block, events::Log},
+    decode,
     facts::Facts,
-    generator::Generator,
+    generator::{Generator, order_types::Handlers},
     ids::{Amount, BlockNumber, ChainId, WallTime},
     ledger::{Change, PARTS_PER_COMMIT, Policy},
-    obstacles::funding::{self, FundingSchedule, ScheduleStatus},
+    obstacles::funding::{FundingSchedule, ScheduleStatus},
     vectors::{RULES, list, log, read, vectors},
 };
 
@@ -39,8 +37,8 @@ fn facts(steps: &[Value], place: usize) -> Facts {
         ..log(recorded, &steps[place]["timestamp"])
     };
     let logs = Vec::from_iter(list(&steps[place]["logs"]).iter().enumerate().map(at));
-    let mut facts = funding::facts(&logs);
-    facts.append(events::generators(ChainId(100), &Handlers::new(), &logs));
+    let mut facts = decode::funding(&logs);
+    facts.append(decode::generators(ChainId(100), &Handlers::new(), &logs));
     facts
 }
 

@@ -2,20 +2,20 @@
 
 use std::{collections::BTreeMap, ops::Deref};
 
+pub use crate::domain::{
+    generator::{GeneratorStatus, outcome::LifecycleState as State},
+    ledger::ChangeKind as EventKind,
+    obstacle_kind::ObstacleKind,
+    orderbook::listing::OrderStatus,
+    part::{StatusReason, cause::Cause},
+};
 use alloy::primitives::Address;
 use serde_json::Value;
 
 use crate::domain::{
-    facts::{FlashLoan, Trade},
+    chain::events::{FlashLoan, Trade},
     ids::{EventId, OrderUid},
     orderbook::listing::Intent,
-};
-pub use crate::domain::{
-    generator::{GeneratorStatus, lifecycle::LifecycleState as State},
-    ledger::ChangeKind as EventKind,
-    obstacles::obstacle::ObstacleKind,
-    orderbook::listing::OrderStatus,
-    part::{StatusReason, cause::Cause},
 };
 
 #[derive(Clone, Debug, Default)]

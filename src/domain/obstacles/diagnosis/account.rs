@@ -7,21 +7,19 @@ use alloy::{
 
 use super::{
     Examination,
-    handler::{is, is_about_the_schedule},
+    reverts::{is, is_about_the_schedule},
 };
 use crate::domain::{
     chain::{
+        call::CallOutcome,
         contracts::{COMPOSABLE_COW, OrderData, Payload, getTradeableOrderWithSignatureCall},
         periphery::{
             InvalidFallbackHandler, SwapGuardRestricted, domainVerifiersCall, getStorageAtCall, getThresholdCall,
             isValidSignatureCall,
         },
     },
-    generator::poll::CallOutcome,
-    obstacles::obstacle::{
-        ObstacleKind::{DomainVerifier, FallbackHandler, Signature},
-        Particulars,
-    },
+    obstacle_kind::ObstacleKind::{DomainVerifier, FallbackHandler, Signature},
+    obstacles::obstacle::Particulars,
 };
 
 /// The storage slot of a Safe's fallback handler: the hash of `fallback_manager.handler.address`.

@@ -6,7 +6,8 @@ use alloy::primitives::{Address, B256};
 
 use super::{
     Answers, Diagnosis, Examination, GeneratorToCheck,
-    handler::{is_about_the_schedule, reason, yielded_order},
+    handler::yielded_order,
+    reverts::{is_about_the_schedule, reason},
     subject::Prospect,
 };
 use crate::domain::{
@@ -14,11 +15,9 @@ use crate::domain::{
         contracts::{COMPOSABLE_COW, verifyCall},
         periphery::swapGuardsCall,
     },
-    obstacles::obstacle::{
-        ObstacleKind::{Condition, SwapGuard},
-        Particulars,
-    },
-    part::order::Domain,
+    obstacle_kind::ObstacleKind::{Condition, SwapGuard},
+    obstacles::obstacle::Particulars,
+    order::Domain,
 };
 
 /// The obstacles that a generator would have if it were created now.

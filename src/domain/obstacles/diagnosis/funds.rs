@@ -8,13 +8,8 @@ use crate::domain::{
         contracts::OrderData,
         periphery::{VAULT_RELAYER, allowanceCall, balanceOfCall},
     },
-    obstacles::{
-        funding::FundingSchedule,
-        obstacle::{
-            ObstacleKind::{self, Allowance, Balance, FunderAllowance, FunderBalance},
-            Particulars,
-        },
-    },
+    obstacle_kind::ObstacleKind::{self, Allowance, Balance, FunderAllowance, FunderBalance},
+    obstacles::{funding::FundingSchedule, obstacle::Particulars},
 };
 
 impl Examination<'_> {

@@ -1,28 +1,25 @@
 //! Whether the handler yields an order, and the owner's guard lets it through.
 
 use alloy::{
-    primitives::{Address, B256, Bytes, U256},
-    sol_types::{Revert, SolError, SolValue},
+    primitives::{Address, B256},
+    sol_types::SolValue,
 };
 
-use super::{Examination, account::Fallback};
+use super::{
+    Examination,
+    account::Fallback,
+    reverts::{is, is_about_the_schedule, reason},
+};
 use crate::domain::{
     chain::{
-        contracts::{
-            COMPOSABLE_COW, LIKE_SOLIDITY, OrderData, PollTryAtBlock, PollTryAtEpoch, PollTryNextBlock,
-            getTradeableOrderWithSignatureCall,
-        },
-        periphery::{InterfaceNotSupported, InvalidFallbackHandler, OrderNotValid, getTradeableOrderCall},
+        call::CallOutcome,
+        contracts::{COMPOSABLE_COW, LIKE_SOLIDITY, OrderData, getTradeableOrderWithSignatureCall},
+        periphery::{InterfaceNotSupported, InvalidFallbackHandler, getTradeableOrderCall},
     },
-    generator::poll::{CallOutcome, Verdict, printable},
-    obstacles::obstacle::{
-        ObstacleKind::{Condition, SwapGuard},
-        Particulars,
-    },
+    generator::poll::Verdict,
+    obstacle_kind::ObstacleKind::{Condition, SwapGuard},
+    obstacles::obstacle::Particulars,
 };
-
-const SCHEDULE_REASONS: [&str; 5] =
-    ["before twap start", "not within span", "after twap finish", "order expired", "too early"];
 
 impl<'a> Examination<'a> {
     pub(super) fn poll(&mut self) -> Option<&'a CallOutcome> {
@@ -103,23 +100,4 @@ pub(super) fn yielded_order(answer: &CallOutcome) -> Option<OrderData> {
         CallOutcome::Returned(data) => OrderData::abi_decode_with_config(data, LIKE_SOLIDITY).ok(),
         _ => None,
     }
-}
-
-pub(super) fn is<E: SolError>(revert: &[u8]) -> bool {
-    revert.starts_with(&E::SELECTOR)
-}
-
-/// The reason in a revert. It is decoded as bytes, since a handler need not keep to UTF-8.
-pub(super) fn reason(revert: &[u8]) -> Option<String> {
-    let (selector, arguments) = revert.split_first_chunk::<4>()?;
-    let text = match *selector {
-        OrderNotValid::SELECTOR | PollTryNextBlock::SELECTOR | Revert::SELECTOR => Bytes::abi_decode(arguments).ok()?,
-        PollTryAtEpoch::SELECTOR | PollTryAtBlock::SELECTOR => <(U256, Bytes)>::abi_decode_params(arguments).ok()?.1,
-        _ => return None,
-    };
-    Some(printable(&text))
-}
-
-pub(super) fn is_about_the_schedule(revert: &[u8]) -> bool {
-    reason(revert).is_some_and(|reason| SCHEDULE_REASONS.contains(&reason.as_str()))
 }

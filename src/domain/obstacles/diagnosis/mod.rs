@@ -9,6 +9,7 @@ mod ahead;
 mod funds;
 mod handler;
 mod reads;
+mod reverts;
 mod subject;
 
 #[cfg(test)]
@@ -20,13 +21,12 @@ pub use account::{FALLBACK_HANDLER_READ, stored_handler};
 pub use ahead::{diagnose_ahead, diagnose_planned};
 use alloy::{primitives::Bytes, sol_types::SolValue};
 pub use reads::{Answers, Call, Reads};
-
 pub use subject::{GeneratorToCheck, MOST_FUNDERS, PARTS_AHEAD};
 use subject::{PROBE_BUY_AMOUNT, Prospect};
 
 use super::{
     flaw::Flaw,
-    obstacle::{Findings, ObstacleKind, Particulars},
+    obstacle::{Findings, Particulars},
 };
 use crate::domain::{
     chain::{
@@ -35,7 +35,8 @@ use crate::domain::{
     },
     generator::poll::Verdict,
     ids::{OrderUid, Timestamp},
-    part::order::Domain,
+    obstacle_kind::ObstacleKind,
+    order::Domain,
 };
 
 #[derive(Debug, Default)]

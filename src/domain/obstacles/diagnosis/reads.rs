@@ -7,7 +7,7 @@ use alloy::{
     sol_types::SolCall,
 };
 
-use crate::domain::generator::{input::LARGE_INPUT_BYTES, poll::CallOutcome};
+use crate::domain::{chain::call::CallOutcome, generator::input::LARGE_INPUT_BYTES};
 
 /// A larger result counts as a failure, since an honest one holds little more than the generator's input.
 const LARGE_ANSWER_BYTES: usize = 2 * LARGE_INPUT_BYTES;

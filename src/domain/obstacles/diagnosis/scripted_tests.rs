@@ -10,15 +10,19 @@ use serde_json::Value;
 
 use super::{Answers, Call, Diagnosis, GeneratorToCheck, diagnose, tests::subject};
 use crate::domain::{
-    chain::contracts::{OrderData, getTradeableOrderWithSignatureCall as Poll},
-    chain::periphery::*,
-    generator::{order_types::OrderType, poll::CallOutcome},
+    chain::{
+        call::CallOutcome,
+        contracts::{OrderData, getTradeableOrderWithSignatureCall as Poll},
+        periphery::*,
+    },
+    generator::order_types::OrderType,
     ids::ChainId,
+    obstacle_kind::ObstacleKind::{self, *},
     obstacles::{
         check_history::{CheckHistory, Timing},
-        obstacle::{Observation, Obstacle, ObstacleKind, ObstacleKind::*, Particulars},
+        obstacle::{Observation, Obstacle, Particulars},
     },
-    part::order::Domain,
+    order::Domain,
     vectors::{read, vectors},
 };
 

@@ -12,17 +12,14 @@ use crate::domain::{
     },
     generator::order_types::{Input, OrderType, Orders},
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
+    obstacle_kind::ObstacleKind,
     obstacles::{
         funding::{FundingEvent, FundingSchedule},
-        obstacle::{Obstacle, ObstacleKind},
-        posting::Mended,
+        obstacle::{Mended, Obstacle},
     },
+    order::{Domain, Schedule},
     orderbook::listing::OrderStatus,
-    part::{
-        Origin, Part,
-        cause::WatchedSpan,
-        order::{Domain, Schedule},
-    },
+    part::{Origin, Part, cause::WatchedSpan},
     posting::OrderbookVerdict,
 };
 

@@ -5,11 +5,11 @@ use serde_json::Value;
 
 use super::{Answers, Call, Diagnosis, GeneratorToCheck, diagnose};
 use crate::domain::{
-    chain::blocks::Block,
-    generator::{order_types::OrderType, poll::CallOutcome},
+    chain::{blocks::Block, call::CallOutcome},
+    generator::order_types::OrderType,
     ids::{ChainId, EventId, Timestamp},
-    obstacles::obstacle::ObstacleKind,
-    part::order::Domain,
+    obstacle_kind::ObstacleKind,
+    order::Domain,
     vectors::{read, vectors},
 };
 

@@ -3,10 +3,11 @@
 use super::*;
 use crate::domain::{
     chain::contracts::{SETTLEMENT, verifyCall},
+    format::TokenLabel,
     ids::{BlockNumber, EventId},
     obstacles::funding::{FundingSchedule, LogPosition, ScheduleId},
     part::Traded,
-    wording::{TokenLabel, plan_text},
+    wording::plan_text,
 };
 
 const FUNDER: Address = Address::repeat_byte(0xf0);

@@ -1,7 +1,7 @@
 use alloy::primitives::U256;
 
 use super::{LifecycleState::*, *};
-use crate::domain::{ids::Amount, obstacles::obstacle::ObstacleKind, wording::format::tests::token};
+use crate::domain::{format::tests::token, ids::Amount, obstacle_kind::ObstacleKind};
 
 const NOW: Timestamp = Timestamp(1_000);
 

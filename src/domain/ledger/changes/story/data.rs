@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::domain::{
-    facts::{FlashLoan, Trade},
+    chain::events::{FlashLoan, Trade},
     generator::{Generator, summary::Figures},
     ledger::ChangeKind,
     obstacles::obstacle::Obstacle,

@@ -8,16 +8,18 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{
-    ChangeKind, Event, EventKey,
     deletions::deleted,
     events::{EmitPolicy, PendingEvent, Story},
 };
 use crate::domain::{
-    chain::blocks::Block,
-    facts::Trade,
-    generator::{Generator, GeneratorStatus, authorisation::AuthorisationPeriod, lifecycle::LifecycleState},
+    chain::{blocks::Block, events::Trade},
+    generator::{Generator, GeneratorStatus, authorisation::AuthorisationPeriod, outcome::LifecycleState},
     ids::{EventId, OrderUid},
-    ledger::{OrderEvents, rows::Rows},
+    ledger::{
+        OrderEvents,
+        log::{ChangeKind, Event, EventKey},
+        rows::Rows,
+    },
     obstacles::obstacle::Obstacle,
     orderbook::listing::OrderStatus,
     part::{Part, StatusReason},

@@ -3,11 +3,15 @@
 use super::Indexer;
 use crate::domain::{
     chain::blocks::Source,
-    facts::{Authorisation, Facts, Poll},
-    generator::poll::NextPoll,
+    facts::Facts,
+    generator::{
+        facts::{Authorisation, Poll},
+        poll::NextPoll,
+    },
     ids::EventId,
     ledger::simulation::world::{Shape, TOKENS, World, amount},
-    obstacles::obstacle::{Findings, Observation, ObstacleKind, Particulars},
+    obstacle_kind::ObstacleKind,
+    obstacles::obstacle::{Findings, Observation, Particulars},
 };
 
 impl Indexer {

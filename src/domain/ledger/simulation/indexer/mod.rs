@@ -13,7 +13,8 @@ use fastrand::Rng;
 use super::{adapter::Index, judge::Client, trace, world::World};
 use crate::domain::{
     chain::blocks::{Block, BlockRange},
-    facts::{Authorisation, Facts},
+    facts::Facts,
+    generator::facts::Authorisation,
     ids::{EventId, OrderUid, WallTime},
     ledger::Change,
     orderbook::trust::Cached,

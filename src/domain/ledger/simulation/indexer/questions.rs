@@ -6,14 +6,16 @@ use alloy::primitives::Address;
 
 use super::Indexer;
 use crate::domain::{
-    facts::{Answer, AnswerSource, Enrichment, Facts, OwnerRead, Pass, SignedOrder},
+    facts::Facts,
     ids::{OrderUid, Timestamp, WallTime},
     ledger::simulation::world::{REORG_WINDOW, World},
     orderbook::{
+        answers::{Answer, AnswerSource, Enrichment, SignedOrder},
+        owner_history::{OwnerRead, Pass},
         quote::QuoteAnswer,
         trust::{Cached, Trust},
     },
-    scheduling::jobs::Queue,
+    part::job::Queue,
 };
 
 impl Indexer {

@@ -5,19 +5,18 @@ use std::cmp::Reverse;
 use super::Store;
 use crate::domain::{
     chain::blocks::{BlockRange, BlockSet},
-    facts::RootSet,
-    generator::Generator,
+    generator::{Generator, facts::RootSet},
     ids::BlockNumber,
     ledger::{
-        Any, FundingEventFilter, GeneratorFilter, InBlock, ObstacleFilter, OrderEventFilter, OrderEvents, OwnerRecord,
-        PartFilter, RestingOn, RootFilter, ScheduleFilter,
+        Any, FundingEventFilter, GeneratorFilter, InBlock, ObstacleFilter, OrderEventFilter, OrderEvents, PartFilter,
+        RestingOn, RootFilter, ScheduleFilter,
     },
     obstacles::{
         funding::{FundingEvent, FundingSchedule, ScheduleId},
         obstacle::Obstacle,
     },
-    part::Part,
-    scheduling::jobs::Queue,
+    orderbook::owner_history::OwnerRecord,
+    part::{Part, job::Queue},
     token::Token,
 };
 

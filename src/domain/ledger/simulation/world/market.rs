@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{BUY_AMOUNT, Order, SELL_AMOUNT, Shape, World, amount, orderbook::Posted};
-use crate::domain::{facts::Trade, obstacles::obstacle::ObstacleKind};
+use crate::domain::{chain::events::Trade, obstacle_kind::ObstacleKind};
 
 /// An open order that nobody has posted after this many seconds has the obstacle `not_posted`.
 const POSTING_GRACE: u64 = 7;

@@ -13,10 +13,10 @@ pub use orderbook::{APP_CODE, Orderbook, fee_for, fee_token};
 pub use program::{BUY_AMOUNT, MOST_PRECOMPUTED_PARTS, Order, Program, SELL_AMOUNT, Shape, TOKENS};
 
 use crate::domain::{
-    chain::blocks::Block,
-    facts::{Facts, Trade},
+    chain::{blocks::Block, events::Trade},
+    facts::Facts,
     ids::{Amount, BlockNumber, ChainId, EventId, OrderUid, Timestamp},
-    obstacles::obstacle::ObstacleKind,
+    obstacle_kind::ObstacleKind,
 };
 
 pub const CHAIN: ChainId = ChainId(100);

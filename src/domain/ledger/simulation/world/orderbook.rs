@@ -7,12 +7,12 @@ use alloy::primitives::Address;
 use super::{BUY_AMOUNT, Order, SELL_AMOUNT, TOKENS, World, amount, small};
 use crate::domain::{
     ids::{BlockNumber, OrderUid, Timestamp},
-    obstacles::obstacle::ObstacleKind,
+    obstacle_kind::ObstacleKind,
+    order::OrderKind,
     orderbook::{
         listing::{AppCode, Details, Intent, Listing, OrderStatus, Progress, Signer},
         quote::{Quote, QuoteAnswer},
     },
-    part::order::OrderKind,
 };
 
 pub const APP_CODE: &str = "Simulation";

@@ -6,10 +6,13 @@ use alloy::primitives::{Address, B256};
 
 use super::{CHAIN, MOST_PRECOMPUTED_PARTS, Mined, Program, Shape, TOKENS, World, amount};
 use crate::domain::{
-    chain::blocks::Block,
-    facts::{AddressType, Creation, FlashLoan, FlashLoanType, Invalidation, Mapping, RootSet},
+    chain::{
+        blocks::Block,
+        events::{AddressType, FlashLoan, FlashLoanType, Invalidation, Mapping},
+    },
+    generator::facts::{Creation, RootSet},
     ids::{EventId, OrderUid, Timestamp},
-    obstacles::obstacle::ObstacleKind,
+    obstacle_kind::ObstacleKind,
 };
 
 const OWNERS: u8 = 5;

@@ -12,7 +12,7 @@ use crate::domain::{
     chain::contracts::{OrderData, Params},
     generator::order_types::OrderType,
     ids::OrderUid,
-    part::order::{Domain, Terms},
+    order::{Domain, Terms},
 };
 
 /// Every order sells this much of the first token, for at least `BUY_AMOUNT` of the second.

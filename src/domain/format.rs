@@ -5,7 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use alloy::primitives::{Address, U512};
 use serde::Deserialize;
 
-use crate::domain::{decimal::with_point, ids::Timestamp, token::is_invisible};
+use super::{decimal::with_point, ids::Timestamp, token::is_invisible};
 
 const SIGNIFICANT_DIGITS: usize = 6;
 const MOST_SYMBOL_CHARS: usize = 20;

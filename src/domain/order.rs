@@ -8,7 +8,7 @@ use alloy::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::domain::{
+use super::{
     chain::contracts::{OrderData, SETTLEMENT},
     ids::{Amount, ChainId, OrderUid, Timestamp},
 };

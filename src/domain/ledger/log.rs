@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::domain::{
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp},
-    obstacles::obstacle::ObstacleKind,
+    obstacle_kind::ObstacleKind,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, strum::IntoStaticStr)]
