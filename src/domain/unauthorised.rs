@@ -6,7 +6,7 @@ use super::ids::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum LapseCause {
+pub enum UnauthorisedCause {
     Removed,
     CreatedAgain,
     RootReplaced,
@@ -17,7 +17,7 @@ pub enum LapseCause {
 /// A time without authorisation. If no event marks its beginning, we only know that it began between `after` and `by`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UnauthorisedPeriod {
-    pub cause: LapseCause,
+    pub cause: UnauthorisedCause,
     /// The generator counts as authorised up to and including this time.
     pub after: Timestamp,
     /// The generator was no longer authorised at this time.

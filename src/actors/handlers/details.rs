@@ -17,7 +17,7 @@ use crate::{
     net::Lane,
     store::{
         read::status,
-        work::{self, End},
+        work::{self, QueueEnd},
     },
 };
 
@@ -45,7 +45,7 @@ impl BlockHandler for OrderDetailsBackfiller {
         }
         let (db, now) = (&turn.context.db, clock::now());
         let due = WallTime(0)..=now;
-        let orders = work::due_jobs(db, turn.chain, &[Queue::Details], due, End::Oldest, UIDS_PER_REQUEST).await?;
+        let orders = work::due_jobs(db, turn.chain, &[Queue::Details], due, QueueEnd::Oldest, UIDS_PER_REQUEST).await?;
         if !orders.is_empty() {
             return ask(turn, Lane::Idle, &orders).await.map(|()| Next::Again);
         }

@@ -17,7 +17,7 @@ use crate::{
         scheduling::priority::rank_jobs,
     },
     net::Lane,
-    store::work::{self, End},
+    store::work::{self, QueueEnd},
 };
 
 /// Orders that are due this soon may fill the spare room of a request.
@@ -82,10 +82,10 @@ impl DueOrders {
     async fn take(&mut self, turn: &Turn, queues: &[Queue]) -> Result<Vec<Job>, RetryReason> {
         let (room, now) = (room(turn), clock::now());
         let from = async |end| work::due_jobs(&turn.context.db, turn.chain, queues, WallTime(0)..=now, end, room).await;
-        let mut jobs = from(End::Oldest).await?;
+        let mut jobs = from(QueueEnd::Oldest).await?;
         // In a long queue, read the newest jobs too, so that new orders do not wait behind a backlog.
         if jobs.len() >= room {
-            jobs.extend(from(End::Newest).await?);
+            jobs.extend(from(QueueEnd::Newest).await?);
         }
         let (mut jobs, mut quiet): (Vec<_>, Vec<_>) = rank_jobs(jobs).into_iter().partition(|job| !job.is_quiet(now));
         if now >= self.quiet_rest_until && !quiet.is_empty() {
@@ -102,7 +102,7 @@ impl DueOrders {
         let (db, now) = (&turn.context.db, clock::now());
         if due.is_empty() {
             let later = now.next()..=WallTime(i64::MAX.unsigned_abs());
-            let next = work::due_jobs(db, turn.chain, queues, later, End::Oldest, 1).await?;
+            let next = work::due_jobs(db, turn.chain, queues, later, QueueEnd::Oldest, 1).await?;
             let quiet = Some(self.quiet_rest_until).filter(|time| *time > now);
             return Ok(Next::Rest(next.iter().filter_map(|job| job.due_at).chain(quiet).min()));
         }
@@ -112,7 +112,7 @@ impl DueOrders {
         let spare = orders.len().next_multiple_of(UIDS_PER_REQUEST) - orders.len();
         if spare > 0 {
             let mut early =
-                work::due_jobs(db, turn.chain, queues, now.next()..=now.plus(EARLY), End::Oldest, spare).await?;
+                work::due_jobs(db, turn.chain, queues, now.next()..=now.plus(EARLY), QueueEnd::Oldest, spare).await?;
             early.retain(|job| orders.iter().all(|order| order.order_uid != job.order_uid));
             early.truncate(spare);
             orders.extend(serve_cached(turn, lane, early).await?);

@@ -108,13 +108,13 @@ fn tell(entry: &Entry, chain: ChainId, labels: &TokenLabels) -> TimelineEntry {
         (Some(kind), 1) => event_text(kind, data, &labels.pair(chain, entry.sell_token, entry.buy_token)),
         (Some(kind), _) => run_text(kind, data, PartRun { parts, numbers: entry.first_part.zip(entry.last_part) }),
     };
-    let is_late_sighting = kind == Some(ChangeKind::ObstacleOpened) && data["sinceIsEstimate"] == true;
+    let was_noticed_late = kind == Some(ChangeKind::ObstacleOpened) && data["sinceIsEstimate"] == true;
     TimelineEntry {
         position: entry.position,
         kind: kind.map_or("posting", Into::into),
         text,
         timestamp: entry.timestamp.map(|time| time.0),
-        timestamp_is_estimate: data["endedAtIsEstimate"] == true || is_late_sighting,
+        timestamp_is_estimate: data["endedAtIsEstimate"] == true || was_noticed_late,
         is_retracted: entry.is_retracted,
         obstacle_kind: data["kind"].as_str().map(String::from),
         order_uid: entry.order_uid.filter(|_| parts == 1 || kind.is_none()).map(|uid| uid.to_string()),

@@ -10,7 +10,7 @@ use crate::domain::{
     chain::blocks::Block,
     ids::{Amount, BlockNumber, EventId, Timestamp},
     order::Cadence,
-    unauthorised::{LapseCause, UnauthorisedPeriod},
+    unauthorised::{UnauthorisedCause, UnauthorisedPeriod},
 };
 
 /// An owner can change an order in every block. Only this many of the latest changes are remembered.
@@ -61,10 +61,10 @@ pub struct Start {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Authorisations {
-    pub stretches: Vec<AuthorisationPeriod>,
-    pub sightings: Vec<ObservedOrders>,
+    pub periods: Vec<AuthorisationPeriod>,
+    pub observed_orders: Vec<ObservedOrders>,
     /// For a Merkle leaf, the periods in which its owner had set another root.
-    pub root_lapses: Vec<UnauthorisedPeriod>,
+    pub other_root_periods: Vec<UnauthorisedPeriod>,
     /// When an event created the same order again. From then on, the contract's state describes the newer generator.
     pub replaced_at: Option<Timestamp>,
 }
@@ -73,10 +73,10 @@ impl Authorisations {
     /// Records a read of the contract. One that is older than the latest is ignored.
     pub fn record(&mut self, read: &Authorisation) {
         let Authorisation { authorised, cabinet, block_number, block_timestamp, .. } = *read;
-        match self.stretches.last_mut() {
+        match self.periods.last_mut() {
             Some(last) if block_number < last.last_block => {}
             Some(last) if last.agrees_with(read) => (last.last_block, last.last_at) = (block_number, block_timestamp),
-            _ => self.stretches.push(AuthorisationPeriod {
+            _ => self.periods.push(AuthorisationPeriod {
                 authorised,
                 start: cabinet,
                 first_block: block_number,
@@ -85,21 +85,21 @@ impl Authorisations {
                 last_at: block_timestamp,
             }),
         }
-        keep_latest(&mut self.stretches);
+        keep_latest(&mut self.periods);
     }
 
     /// Forgets the reads above `ancestor`. A state that was read both before the fork and after it also held at the
     /// fork.
     pub fn rewind_to(&mut self, ancestor: Block) {
-        self.stretches.retain(|stretch| stretch.first_block <= ancestor.number);
-        if let Some(last) = self.stretches.last_mut().filter(|last| last.last_block > ancestor.number) {
+        self.periods.retain(|period| period.first_block <= ancestor.number);
+        if let Some(last) = self.periods.last_mut().filter(|last| last.last_block > ancestor.number) {
             (last.last_block, last.last_at) = (ancestor.number, ancestor.timestamp);
         }
     }
 
     /// Records an order that opened at `time` and was posted or filled. With a `cadence`, orders join the same run only
     /// if one start time can yield them all.
-    pub fn sight(&mut self, time: Timestamp, cadence: Option<Cadence>) {
+    pub fn observe_order(&mut self, time: Timestamp, cadence: Option<Cadence>) {
         let changes = Vec::from_iter(self.changes());
         let widened = |seen: &ObservedOrders| ObservedOrders {
             first_at: seen.first_at.min(time),
@@ -110,38 +110,38 @@ impl Authorisations {
             let in_step = |cadence: Cadence| [time, last_at].iter().all(|at| cadence.index(first_at, *at).is_some());
             cadence.is_none_or(in_step) && !changes.iter().any(|change| wider.spans(*change))
         };
-        match self.sightings.iter_mut().find(takes) {
+        match self.observed_orders.iter_mut().find(takes) {
             Some(seen) => *seen = widened(seen),
-            None => self.sightings.push(ObservedOrders { first_at: time, last_at: time }),
+            None => self.observed_orders.push(ObservedOrders { first_at: time, last_at: time }),
         }
-        self.sightings.sort_by_key(|seen| seen.first_at);
-        keep_latest(&mut self.sightings);
+        self.observed_orders.sort_by_key(|seen| seen.first_at);
+        keep_latest(&mut self.observed_orders);
     }
 
     /// The times at which a removal or a new start took effect. Orders on either side of one must not be in the same
     /// run.
     fn changes(&self) -> impl Iterator<Item = Timestamp> {
-        let earlier_reads = [Timestamp(0)].into_iter().chain(self.stretches.iter().map(|stretch| stretch.last_at));
-        self.stretches.iter().zip(earlier_reads).filter_map(|(stretch, earlier_read)| match stretch.start {
-            _ if !stretch.authorised => Some(stretch.first_at.next()),
+        let earlier_reads = [Timestamp(0)].into_iter().chain(self.periods.iter().map(|period| period.last_at));
+        self.periods.iter().zip(earlier_reads).filter_map(|(period, earlier_read)| match period.start {
+            _ if !period.authorised => Some(period.first_at.next()),
             start => Some(Timestamp(start?.0.saturating_to()).max(earlier_read.next())),
         })
     }
 
     /// Whether a read has shown a change in the middle of what was taken for one run of orders.
-    pub fn has_sighting_to_split(&self) -> bool {
-        self.changes().any(|change| self.sightings.iter().any(|seen| seen.spans(change)))
+    pub fn has_observed_orders_to_split(&self) -> bool {
+        self.changes().any(|change| self.observed_orders.iter().any(|seen| seen.spans(change)))
     }
 
     /// Works out when a Merkle leaf was under another root than its `own`. `roots` are all that its owner has set, in
     /// order.
     pub fn follow_roots<'a>(&mut self, leaf: &EventId, own: B256, roots: impl IntoIterator<Item = &'a RootSet>) {
-        self.root_lapses.clear();
+        self.other_root_periods.clear();
         for RootSet { root, block_timestamp: by, .. } in roots.into_iter().filter(|set| set.event_id > *leaf) {
-            match self.root_lapses.last_mut().filter(|lapse| lapse.until.is_none()) {
+            match self.other_root_periods.last_mut().filter(|unauthorised| unauthorised.until.is_none()) {
                 Some(open) if *root == own => open.until = Some(*by),
-                None if *root != own => self.root_lapses.push(UnauthorisedPeriod {
-                    cause: LapseCause::RootReplaced,
+                None if *root != own => self.other_root_periods.push(UnauthorisedPeriod {
+                    cause: UnauthorisedCause::RootReplaced,
                     after: by.previous(),
                     by: *by,
                     until: None,
@@ -149,80 +149,87 @@ impl Authorisations {
                 _ => {}
             }
         }
-        keep_latest(&mut self.root_lapses);
+        keep_latest(&mut self.other_root_periods);
     }
 
     /// The periods that describe this generator, and not a later creation of the same order.
-    fn own_stretches(&self) -> impl Iterator<Item = AuthorisationPeriod> + Clone {
+    fn own_periods(&self) -> impl Iterator<Item = AuthorisationPeriod> + Clone {
         let end = self.replaced_at.unwrap_or(Timestamp(u64::MAX));
-        let own = self.stretches.iter().filter(move |stretch| stretch.first_at < end);
-        own.map(move |stretch| AuthorisationPeriod { last_at: stretch.last_at.min(end.previous()), ..*stretch })
+        let own = self.periods.iter().filter(move |period| period.first_at < end);
+        own.map(move |period| AuthorisationPeriod { last_at: period.last_at.min(end.previous()), ..*period })
     }
 
     /// The time of the latest read that found the generator authorised.
     pub fn authorised_at(&self) -> Option<Timestamp> {
-        self.own_stretches().filter(|stretch| stretch.authorised).map(|stretch| stretch.last_at).last()
+        self.own_periods().filter(|period| period.authorised).map(|period| period.last_at).last()
     }
 
     /// Whether the removal was seen exactly, because the generator was also read in the block before it.
     pub fn saw_removal(&self) -> bool {
-        let reads = Vec::from_iter(self.own_stretches());
+        let reads = Vec::from_iter(self.own_periods());
         matches!(reads[..], [.., before, gone] if !gone.authorised && before.last_block.plus(1) == gone.first_block)
     }
 
     /// The block of the latest read that found it authorised. A period that continues past a later creation does not
     /// count.
     pub fn authorised_in(&self) -> Option<BlockNumber> {
-        let is_own = |stretch: &&AuthorisationPeriod| self.replaced_at.is_none_or(|end| stretch.last_at < end);
-        self.stretches.iter().filter(is_own).rfind(|stretch| stretch.authorised).map(|stretch| stretch.last_block)
+        let is_own = |period: &&AuthorisationPeriod| self.replaced_at.is_none_or(|end| period.last_at < end);
+        self.periods.iter().filter(is_own).rfind(|period| period.authorised).map(|period| period.last_block)
     }
 
     pub fn starts_read(&self) -> impl Iterator<Item = Amount> {
-        self.own_stretches().filter_map(|stretch| stretch.start)
+        self.own_periods().filter_map(|period| period.start)
     }
 
     /// The periods without authorisation, in order of time. Only the last can have no end.
-    pub fn lapses(&self, created_at: Timestamp) -> Vec<UnauthorisedPeriod> {
-        let mut lapses = self.root_lapses.clone();
-        let nexts = self.own_stretches().skip(1).map(Some).chain([None]);
-        for (gone, next) in self.own_stretches().zip(nexts).filter(|(stretch, _)| !stretch.authorised) {
+    pub fn unauthorised_periods(&self, created_at: Timestamp) -> Vec<UnauthorisedPeriod> {
+        let mut unauthorised_periods = self.other_root_periods.clone();
+        let nexts = self.own_periods().skip(1).map(Some).chain([None]);
+        for (gone, next) in self.own_periods().zip(nexts).filter(|(period, _)| !period.authorised) {
             // A change of root already explains this read, and its event gives a more exact time.
-            if self.root_lapses.iter().any(|lapse| lapse.cuts(gone.first_at)) {
+            if self.other_root_periods.iter().any(|unauthorised| unauthorised.cuts(gone.first_at)) {
                 continue;
             }
-            let returned = self.sighting_times().filter(|time| *time > gone.last_at);
+            let returned = self.observed_times().filter(|time| *time > gone.last_at);
             let until = next.map(|next| returned.fold(next.first_at, Timestamp::min));
-            lapses.push(self.lapse(LapseCause::Removed, created_at, (gone.first_at, Some(gone.first_block)), until));
+            unauthorised_periods.push(self.unauthorised(
+                UnauthorisedCause::Removed,
+                created_at,
+                (gone.first_at, Some(gone.first_block)),
+                until,
+            ));
         }
         if let Some(by) = self.replaced_at {
-            lapses.iter_mut().for_each(|lapse| lapse.until = lapse.until.filter(|until| *until < by));
-            lapses.push(self.lapse(LapseCause::CreatedAgain, created_at, (by, None), None));
+            unauthorised_periods
+                .iter_mut()
+                .for_each(|unauthorised| unauthorised.until = unauthorised.until.filter(|until| *until < by));
+            unauthorised_periods.push(self.unauthorised(UnauthorisedCause::CreatedAgain, created_at, (by, None), None));
         }
-        lapses.sort_by_key(|lapse| lapse.by);
-        let last = lapses.iter().position(|lapse| lapse.until.is_none());
-        lapses.truncate(last.map_or(usize::MAX, |last| last + 1));
-        lapses
+        unauthorised_periods.sort_by_key(|unauthorised| unauthorised.by);
+        let last = unauthorised_periods.iter().position(|unauthorised| unauthorised.until.is_none());
+        unauthorised_periods.truncate(last.map_or(usize::MAX, |last| last + 1));
+        unauthorised_periods
     }
 
-    fn sighting_times(&self) -> impl Iterator<Item = Timestamp> {
-        self.sightings.iter().flat_map(|seen| [seen.first_at, seen.last_at])
+    fn observed_times(&self) -> impl Iterator<Item = Timestamp> {
+        self.observed_orders.iter().flat_map(|seen| [seen.first_at, seen.last_at])
     }
 
     /// Builds the period for a loss of authorisation that was found at `by`. It is assumed to begin just after the last
     /// sign of life. If the block before `found_in` was read too, the time is exact.
-    fn lapse(
+    fn unauthorised(
         &self,
-        cause: LapseCause,
+        cause: UnauthorisedCause,
         created_at: Timestamp,
         (by, found_in): (Timestamp, Option<BlockNumber>),
         until: Option<Timestamp>,
     ) -> UnauthorisedPeriod {
-        if self.own_stretches().any(|read| read.authorised && Some(read.last_block.plus(1)) == found_in) {
+        if self.own_periods().any(|read| read.authorised && Some(read.last_block.plus(1)) == found_in) {
             return UnauthorisedPeriod { cause, after: by.previous(), by, until };
         }
-        let reads = self.own_stretches().filter(|stretch| stretch.authorised && stretch.first_at <= by);
-        let orders = self.sighting_times().filter(|time| *time <= by || until.is_none());
-        let last_sign = reads.map(|stretch| stretch.last_at).chain(orders).fold(created_at, Timestamp::max);
+        let reads = self.own_periods().filter(|period| period.authorised && period.first_at <= by);
+        let orders = self.observed_times().filter(|time| *time <= by || until.is_none());
+        let last_sign = reads.map(|period| period.last_at).chain(orders).fold(created_at, Timestamp::max);
         UnauthorisedPeriod { cause, after: last_sign.min(by.previous()), by, until }
     }
 
@@ -230,8 +237,8 @@ impl Authorisations {
     /// reads count.
     pub fn starts(&self, created_at: Timestamp, cadence: Option<Cadence>) -> Vec<Start> {
         let mut starts = Vec::new();
-        let nexts = self.own_stretches().skip(1).map(Some).chain([None]);
-        for (read, next) in self.own_stretches().zip(nexts) {
+        let nexts = self.own_periods().skip(1).map(Some).chain([None]);
+        for (read, next) in self.own_periods().zip(nexts) {
             // Nothing changes between two blocks, so if the next block was read, this start held until just before it.
             let next = next.filter(|next| next.first_block == read.last_block.plus(1));
             let last_seen = next.map_or(read.last_at, |next| next.first_at.previous().max(read.last_at));
@@ -242,7 +249,7 @@ impl Authorisations {
         // A new start can be a whole number of intervals after the old one. An order that both yield counts for the
         // later.
         let read = starts.clone();
-        for (seen, cadence) in self.sightings.iter().filter_map(|seen| Some((seen, cadence?))) {
+        for (seen, cadence) in self.observed_orders.iter().filter_map(|seen| Some((seen, cadence?))) {
             let mut first_seen = seen.first_at;
             while first_seen <= seen.last_at {
                 let known = read.iter().rev().chain(starts.iter().rev());
@@ -283,10 +290,10 @@ mod tests {
     const CADENCE: Option<Cadence> = Some(Cadence { interval_seconds: 100, open_seconds: 99, count: 4 });
 
     /// Each read is its time, and the start that it found or `None` for a removal.
-    fn history(reads: &[(u64, Option<u64>)], orders: &[u64]) -> Authorisations {
-        let mut history = Authorisations::default();
+    fn authorisations(reads: &[(u64, Option<u64>)], orders: &[u64]) -> Authorisations {
+        let mut authorisations = Authorisations::default();
         for &(time, start) in reads {
-            history.record(&Authorisation {
+            authorisations.record(&Authorisation {
                 event_id: EventId::default(),
                 authorised: start.is_some(),
                 cabinet: start.map(|start| Amount(U256::from(start))),
@@ -294,39 +301,44 @@ mod tests {
                 block_timestamp: Timestamp(time),
             });
         }
-        orders.iter().for_each(|time| history.sight(Timestamp(*time), CADENCE));
-        history
+        orders.iter().for_each(|time| authorisations.observe_order(Timestamp(*time), CADENCE));
+        authorisations
     }
 
-    fn cut(history: &Authorisations, closings: [u64; 3]) -> [bool; 3] {
-        closings.map(|valid_to| history.lapses(CREATED).iter().any(|lapse| lapse.cuts(Timestamp(valid_to))))
+    fn cut(authorisations: &Authorisations, closings: [u64; 3]) -> [bool; 3] {
+        closings.map(|valid_to| {
+            authorisations
+                .unauthorised_periods(CREATED)
+                .iter()
+                .any(|unauthorised| unauthorised.cuts(Timestamp(valid_to)))
+        })
     }
 
-    fn starts(history: &Authorisations) -> Vec<(u64, bool)> {
-        history.starts(CREATED, CADENCE).iter().map(|start| (start.time.to(), start.inferred)).collect()
+    fn starts(authorisations: &Authorisations) -> Vec<(u64, bool)> {
+        authorisations.starts(CREATED, CADENCE).iter().map(|start| (start.time.to(), start.inferred)).collect()
     }
 
     #[test]
     fn a_removal_found_in_history_lies_just_after_the_last_order() {
-        assert_eq!(cut(&history(&[(9_000, None)], &[300]), [299, 399, 499]), [false, true, true]);
+        assert_eq!(cut(&authorisations(&[(9_000, None)], &[300]), [299, 399, 499]), [false, true, true]);
     }
 
     #[test]
-    fn a_return_ends_a_lapse_and_keeps_its_beginning() {
-        let back = history(&[(250, None), (350, Some(100))], &[200, 400]);
+    fn a_return_ends_the_unauthorised_period_and_keeps_its_beginning() {
+        let back = authorisations(&[(250, None), (350, Some(100))], &[200, 400]);
         assert_eq!(cut(&back, [199, 299, 399]), [false, true, false]);
     }
 
     #[test]
     fn orders_give_the_start_that_no_read_saw() {
-        assert_eq!(starts(&history(&[(9_000, None)], &[737, 537])), [(537, true)]);
-        assert_eq!(starts(&history(&[(9_000, Some(537))], &[200, 637])), [(100, false), (537, false)]);
-        assert_eq!(starts(&history(&[(9_000, Some(537))], &[])), [(537, false)]);
+        assert_eq!(starts(&authorisations(&[(9_000, None)], &[737, 537])), [(537, true)]);
+        assert_eq!(starts(&authorisations(&[(9_000, Some(537))], &[200, 637])), [(100, false), (537, false)]);
+        assert_eq!(starts(&authorisations(&[(9_000, Some(537))], &[])), [(537, false)]);
     }
 
     #[test]
     fn a_restart_in_step_with_the_old_start_keeps_its_own_orders() {
-        let restarted = history(&[(100, Some(100)), (310, Some(300))], &[100, 400]);
+        let restarted = authorisations(&[(100, Some(100)), (310, Some(300))], &[100, 400]);
         let seen = restarted.starts(CREATED, CADENCE).into_iter().map(|start| (start.time.to(), start.last_seen.0));
         assert_eq!(Vec::<(u64, u64)>::from_iter(seen), [(100, 100), (300, 400)]);
     }
@@ -334,7 +346,7 @@ mod tests {
     #[test]
     fn an_owner_who_changes_an_order_without_end_cannot_grow_its_record() {
         let reads: Vec<_> = (0..1_000).map(|time| (time, Some(time))).collect();
-        let restless = history(&reads, &Vec::from_iter(0..1_000));
-        assert_eq!((restless.stretches.len(), restless.sightings.len()), (MOST_CHANGES, MOST_CHANGES));
+        let restless = authorisations(&reads, &Vec::from_iter(0..1_000));
+        assert_eq!((restless.periods.len(), restless.observed_orders.len()), (MOST_CHANGES, MOST_CHANGES));
     }
 }

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::domain::{
     ids::Timestamp,
-    unauthorised::{LapseCause, UnauthorisedPeriod},
+    unauthorised::{UnauthorisedCause, UnauthorisedPeriod},
 };
 
 impl End {
@@ -41,11 +41,11 @@ impl End {
             return None;
         }
         let ends = Ends::new(state, noticed_at);
-        let removal = state.outline.ending().filter(|_| state.refusal.is_none());
+        let removal = state.schedule.ending().filter(|_| state.refusal.is_none());
         let mut end = if is_filled || state.last_part_has_traded() {
             ends.by_last_fill()
         } else {
-            match (ends.by_itself(status, now), removal.map(|lapse| ends.by_its_owner(lapse, now))) {
+            match (ends.by_itself(status, now), removal.map(|unauthorised| ends.by_its_owner(unauthorised, now))) {
                 // If it ran under a start that was never read, it may have run out at any time up to its removal.
                 (own, Some(removal)) if ends.may_have_unread_start(own, removal) => {
                     let guess = own.filter(|_| lifecycle != LifecycleState::Cancelled).unwrap_or(removal).at;
@@ -63,7 +63,8 @@ impl End {
                 (own, removal) => own.or(removal)?,
             }
         };
-        let may_be_gone = removal.map_or(state.lacks_a_read_since(end.by), |lapse| !state.is_dated(lapse));
+        let may_be_gone =
+            removal.map_or(state.lacks_a_read_since(end.by), |unauthorised| !state.is_dated(unauthorised));
         if state.shares_orders && may_be_gone {
             // Its orders may have been posted and filled for its twin, so only a read shows that it was running.
             end.after = end.after.min(ends.last_read);
@@ -78,27 +79,29 @@ impl GeneratorState {
     /// Whether a removal before `time` could have gone unnoticed. A handler's refusal rules that out, since only an
     /// authorised generator's handler is called.
     pub(super) fn lacks_a_read_since(&self, time: Timestamp) -> bool {
-        self.outline.ending().is_none() && self.refusal.is_none() && self.history.authorised_at() < Some(time)
+        self.schedule.ending().is_none() && self.refusal.is_none() && self.authorisations.authorised_at() < Some(time)
     }
 
     /// Whether we know exactly when this loss of authorisation began, from an event or from a read in the block before.
-    fn is_dated(&self, lapse: UnauthorisedPeriod) -> bool {
-        match lapse.cause {
-            LapseCause::RootReplaced => true,
-            LapseCause::Removed => self.history.saw_removal(),
+    fn is_dated(&self, unauthorised: UnauthorisedPeriod) -> bool {
+        match unauthorised.cause {
+            UnauthorisedCause::RootReplaced => true,
+            UnauthorisedCause::Removed => self.authorisations.saw_removal(),
             // It may have been removed before it was created again.
-            LapseCause::CreatedAgain | LapseCause::Restarted => lapse.after.next() == lapse.by,
+            UnauthorisedCause::CreatedAgain | UnauthorisedCause::Restarted => {
+                unauthorised.after.next() == unauthorised.by
+            }
         }
     }
 
     /// Whether the invalidation of its last order had already left the generator nothing to trade before this period
     /// began.
-    pub(super) fn was_spent_before(&self, lapse: UnauthorisedPeriod) -> bool {
+    pub(super) fn was_spent_before(&self, unauthorised: UnauthorisedPeriod) -> bool {
         let ends = Ends::new(self, Timestamp::NEVER);
-        let invalidation = ends.events.last_invalidation.filter(|event| event.valid_to == self.outline.last_valid_to);
+        let invalidation = ends.events.last_invalidation.filter(|event| event.valid_to == self.schedule.last_valid_to);
         invalidation
             .and_then(|event| event.block_timestamp)
-            .is_some_and(|at| ends.by_invalidation(at).by <= lapse.after)
+            .is_some_and(|at| ends.by_invalidation(at).by <= unauthorised.after)
     }
 }
 
@@ -119,11 +122,11 @@ impl<'a> Ends<'a> {
         let traded_at = events.last_trade.and_then(|trade| trade.block_timestamp);
         // If the block before a removal was read, the generator was authorised right up to the removal.
         let watched_until = state
-            .outline
+            .schedule
             .ending()
-            .filter(|lapse| lapse.cause == LapseCause::Removed && state.is_dated(*lapse))
-            .map(|lapse| lapse.after);
-        let last_read = watched_until.or(state.history.authorised_at()).unwrap_or(state.block_timestamp);
+            .filter(|unauthorised| unauthorised.cause == UnauthorisedCause::Removed && state.is_dated(*unauthorised))
+            .map(|unauthorised| unauthorised.after);
+        let last_read = watched_until.or(state.authorisations.authorised_at()).unwrap_or(state.block_timestamp);
         Self { state, events, last_sign_of_life: traded_at.unwrap_or(state.block_timestamp), last_read, noticed_at }
     }
 
@@ -134,14 +137,14 @@ impl<'a> Ends<'a> {
     }
 
     fn estimate_within_its_windows(&self) -> End {
-        let last_second = self.state.deadline().unwrap_or(self.state.outline.last_valid_to);
+        let last_second = self.state.deadline().unwrap_or(self.state.schedule.last_valid_to);
         self.estimate(self.last_sign_of_life, self.noticed_at.min(last_second))
     }
 
     /// Whether the generator may have run under a start that we never read. A removal clears the cabinet, so only an
     /// earlier read can show which start was in force, or that there was no restart.
     fn may_have_unread_start(&self, own: Option<End>, removal: End) -> bool {
-        let (start, last_start_read) = (self.state.outline.start, self.state.history.starts_read().last());
+        let (start, last_start_read) = (self.state.schedule.start, self.state.authorisations.starts_read().last());
         let ran_out_unread = own.is_some_and(|own| self.last_read < own.by && own.by < removal.by);
         start.is_some() && (last_start_read != start || ran_out_unread)
     }
@@ -149,7 +152,7 @@ impl<'a> Ends<'a> {
     /// The earliest that a schedule with an unknown start can have run out: when its last window would open if it had
     /// started at its creation.
     fn earliest_natural_end(&self) -> Timestamp {
-        let last_opening = self.state.goal.cadence.map(|cadence| cadence.last_opening(self.state.block_timestamp));
+        let last_opening = self.state.terms.cadence.map(|cadence| cadence.last_opening(self.state.block_timestamp));
         last_opening.unwrap_or_default().max(self.last_sign_of_life)
     }
 
@@ -161,7 +164,7 @@ impl<'a> Ends<'a> {
 
     /// When the generator ended, or would have ended, without a removal by its owner.
     fn by_itself(&self, status: GeneratorStatus, now: Timestamp) -> Option<End> {
-        let (state, last_valid_to) = (self.state, self.state.outline.last_valid_to);
+        let (state, last_valid_to) = (self.state, self.state.schedule.last_valid_to);
         if let Some(refusal) = &state.refusal {
             let end = match refusal.was_watched {
                 true => End::exactly(refusal.block_timestamp),
@@ -175,20 +178,20 @@ impl<'a> Ends<'a> {
         }
         // A removed TWAP may have been restarted unseen, so the start that we know does not tell when it would have
         // ended.
-        let was_spent = state.outline.ending().is_some_and(|lapse| state.was_spent_before(lapse));
+        let was_spent = state.schedule.ending().is_some_and(|unauthorised| state.was_spent_before(unauthorised));
         let was_cut_short = status == GeneratorStatus::Cancelled && !was_spent;
-        if state.outline.is_refused() || was_cut_short && state.outline.start.is_some() {
+        if state.schedule.is_refused() || was_cut_short && state.schedule.start.is_some() {
             return None;
         }
-        let is_single = state.goal.cadence.is_none();
+        let is_single = state.terms.cadence.is_none();
         let own = match self.events.last_invalidation.filter(|event| event.valid_to == last_valid_to) {
             Some(event) => {
                 event.block_timestamp.map_or_else(|| self.estimate_within_its_windows(), |at| self.by_invalidation(at))
             }
             // Only the orderbook says that its last order was cancelled, and it does not say when.
-            None if state.outline.ending().is_none()
+            None if state.schedule.ending().is_none()
                 && state.tally.cancelled_count > 0
-                && state.outline.cut(last_valid_to).is_none()
+                && state.schedule.cut(last_valid_to).is_none()
                 && (is_single || now <= last_valid_to) =>
             {
                 self.estimate_within_its_windows()
@@ -201,8 +204,8 @@ impl<'a> Ends<'a> {
     /// The end of a generator whose last order is invalidated. `time` is that of its latest invalidation. If that came
     /// before the last window, the generator ran until the previous part was over.
     fn by_invalidation(&self, time: Timestamp) -> End {
-        let (state, last_valid_to) = (self.state, self.state.outline.last_valid_to);
-        let interval = state.goal.cadence.map(|cadence| Duration::from_secs(cadence.interval_seconds.into()));
+        let (state, last_valid_to) = (self.state, self.state.schedule.last_valid_to);
+        let interval = state.terms.cadence.map(|cadence| Duration::from_secs(cadence.interval_seconds.into()));
         let Some(previous_close) = interval.map(|interval| last_valid_to.minus(interval)).filter(|at| time < *at)
         else {
             return End::exactly(time.min(last_valid_to));
@@ -218,23 +221,26 @@ impl<'a> Ends<'a> {
         }
     }
 
-    fn by_its_owner(&self, lapse: UnauthorisedPeriod, now: Timestamp) -> End {
-        let (state, history) = (self.state, &self.state.history);
-        let last_order = history.sightings.iter().map(|seen| seen.last_at).fold(self.last_sign_of_life, Timestamp::max);
-        if lapse.cause == LapseCause::Removed && last_order > lapse.by && !state.shares_orders {
+    fn by_its_owner(&self, unauthorised: UnauthorisedPeriod, now: Timestamp) -> End {
+        let (state, authorisations) = (self.state, &self.state.authorisations);
+        let last_order =
+            authorisations.observed_orders.iter().map(|seen| seen.last_at).fold(self.last_sign_of_life, Timestamp::max);
+        if unauthorised.cause == UnauthorisedCause::Removed && last_order > unauthorised.by && !state.shares_orders {
             // It came back, had an order and was removed again, all between two reads.
-            let read_at = history.stretches.last().map(|last| last.last_at).filter(|at| *at >= last_order);
-            return self.estimate(last_order, read_at.or(history.replaced_at).unwrap_or(now));
+            let read_at = authorisations.periods.last().map(|last| last.last_at).filter(|at| *at >= last_order);
+            return self.estimate(last_order, read_at.or(authorisations.replaced_at).unwrap_or(now));
         }
         // If it was never read while authorised, its handler may have refused for good long before.
         let may_have_given_up =
-            state.outline.polled && state.goal.ends_at.is_none() && history.authorised_at().is_none();
-        let after = lapse.after.max(self.last_sign_of_life);
-        match lapse.cause {
-            _ if state.is_dated(lapse) && may_have_given_up => End::between(last_order, lapse.by, lapse.by),
-            _ if state.is_dated(lapse) => End::exactly(lapse.by),
-            LapseCause::Removed => self.estimate(after, lapse.by),
-            _ => End::between(after, lapse.by, lapse.by),
+            state.schedule.polled && state.terms.ends_at.is_none() && authorisations.authorised_at().is_none();
+        let after = unauthorised.after.max(self.last_sign_of_life);
+        match unauthorised.cause {
+            _ if state.is_dated(unauthorised) && may_have_given_up => {
+                End::between(last_order, unauthorised.by, unauthorised.by)
+            }
+            _ if state.is_dated(unauthorised) => End::exactly(unauthorised.by),
+            UnauthorisedCause::Removed => self.estimate(after, unauthorised.by),
+            _ => End::between(after, unauthorised.by, unauthorised.by),
         }
     }
 }
@@ -255,15 +261,26 @@ mod tests {
         for &(time, authorised) in reads {
             let (block_number, block_timestamp) = (BlockNumber(time / 10), Timestamp(time));
             let event_id = EventId::default();
-            state.history.record(&Authorisation { event_id, authorised, cabinet: None, block_number, block_timestamp });
+            state.authorisations.record(&Authorisation {
+                event_id,
+                authorised,
+                cabinet: None,
+                block_number,
+                block_timestamp,
+            });
         }
-        state.outline = DerivedSchedule {
-            segments: vec![PartRange { first_valid_to: Timestamp(5_000), count: 1, inferred: false, superseded: None }],
+        state.schedule = DerivedSchedule {
+            part_ranges: vec![PartRange {
+                first_valid_to: Timestamp(5_000),
+                count: 1,
+                inferred: false,
+                superseded: None,
+            }],
             last_valid_to: Timestamp(5_000),
-            lapses: state.history.lapses(state.block_timestamp),
+            unauthorised_periods: state.authorisations.unauthorised_periods(state.block_timestamp),
             ..DerivedSchedule::default()
         };
-        state.goal = OrderTerms { count: Some(1), ..OrderTerms::default() };
+        state.terms = OrderTerms { count: Some(1), ..OrderTerms::default() };
         state.tally.order_count = 1;
         state
     }

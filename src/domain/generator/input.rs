@@ -55,26 +55,26 @@ pub struct DecodedInput {
     /// No order of this generator can trade later than this.
     pub alive_until: Timestamp,
     pub schedule: Option<Schedule>,
-    pub goal: OrderTerms,
+    pub terms: OrderTerms,
 }
 
 impl DecodedInput {
     /// Decodes the input. `flood` is the budget that this generator exceeds, if any.
     pub fn new(order_type: OrderType, input: &Input<'_>, flood: Option<LimitHit>, rules: Rules) -> Self {
-        let mut plan = Self::default();
+        let mut decoded_input = Self::default();
         let orders = match order_type.0.decode.map(|decode| decode(input)) {
             None => Orders::Polled,
             Some(None) => {
-                plan.decoding.decode_error = Some("invalid_static_input");
+                decoded_input.decoding.decode_error = Some("invalid_static_input");
                 Orders::Rejected("invalid static input")
             }
             Some(Some(decoded)) => {
-                plan.decoding.decoded_params = Some(decoded.params);
-                plan.uses_cabinet = decoded.uses_cabinet;
+                decoded_input.decoding.decoded_params = Some(decoded.params);
+                decoded_input.uses_cabinet = decoded.uses_cabinet;
                 decoded.orders
             }
         };
-        plan.finding(orders, order_type, input, flood, rules)
+        decoded_input.finding(orders, order_type, input, flood, rules)
     }
 
     /// The result for an input that is known to decode, but was loaded only in part because it is large.
@@ -90,33 +90,33 @@ impl DecodedInput {
         flood: Option<LimitHit>,
         rules: Rules,
     ) -> Self {
-        let mut plan = self;
-        plan.goal = match &orders {
+        let mut decoded_input = self;
+        decoded_input.terms = match &orders {
             Orders::Precomputed(schedule) => OrderTerms::of_schedule(schedule),
-            _ => plan.decoding.decoded_params.as_ref().map(OrderTerms::of_params).unwrap_or_default(),
+            _ => decoded_input.decoding.decoded_params.as_ref().map(OrderTerms::of_params).unwrap_or_default(),
         };
         match orders {
-            Orders::Rejected(reason) => plan.decoding.invalid_reason = Some(reason),
+            Orders::Rejected(reason) => decoded_input.decoding.invalid_reason = Some(reason),
             Orders::Polled => {
                 let large = input.static_input.len() > LARGE_INPUT_BYTES;
-                plan.plan_limit =
+                decoded_input.plan_limit =
                     flood.filter(|flood| *flood == LimitHit::OwnerGenerators).or(large.then_some(LimitHit::InputSize));
-                plan.polled = true;
-                plan.alive_until = Timestamp::NEVER;
+                decoded_input.polled = true;
+                decoded_input.alive_until = Timestamp::NEVER;
             }
             Orders::Precomputed(schedule) => {
                 let too_many = schedule.count() > rules.max_precomputed_parts;
-                plan.wanted_parts = if too_many { 0 } else { schedule.count() };
-                plan.plan_limit = too_many.then_some(LimitHit::TooManyParts).or(flood);
-                plan.polled = plan.plan_limit.is_some();
-                plan.alive_until = schedule.last_valid_to();
-                if !plan.polled {
-                    plan.total_parts = schedule.count();
-                    plan.schedule = Some(*schedule);
+                decoded_input.wanted_parts = if too_many { 0 } else { schedule.count() };
+                decoded_input.plan_limit = too_many.then_some(LimitHit::TooManyParts).or(flood);
+                decoded_input.polled = decoded_input.plan_limit.is_some();
+                decoded_input.alive_until = schedule.last_valid_to();
+                if !decoded_input.polled {
+                    decoded_input.total_parts = schedule.count();
+                    decoded_input.schedule = Some(*schedule);
                 }
             }
         }
-        plan.needs_history = plan.polled && (order_type.0.reads_history || rules.read_all_histories);
-        plan
+        decoded_input.needs_history = decoded_input.polled && (order_type.0.reads_history || rules.read_all_histories);
+        decoded_input
     }
 }

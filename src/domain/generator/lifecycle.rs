@@ -10,8 +10,8 @@ impl GeneratorState {
     pub fn lifecycle(&self, status: GeneratorStatus, now: Timestamp) -> LifecycleState {
         use LifecycleState::*;
         let has_ended = self.has_ended(status, now);
-        let sold_all = self.goal.sell_amount.is_some_and(|all| !all.is_zero() && self.tally.sold >= U512::from(all.0));
-        if self.outline.is_refused() {
+        let sold_all = self.terms.sell_amount.is_some_and(|all| !all.is_zero() && self.tally.sold >= U512::from(all.0));
+        if self.schedule.is_refused() {
             Invalid
         } else if self.planned_parts().is_some_and(|planned| self.fulfilled_count() >= planned)
             || has_ended && self.deadline().is_some() && sold_all
@@ -23,7 +23,7 @@ impl GeneratorState {
             if self.has_traded() { PartiallyFilled } else { Expired }
         } else if self.is_blocked {
             Blocked
-        } else if self.goal.starts_at > Some(now) && self.outline.segments.len() <= 1 {
+        } else if self.terms.starts_at > Some(now) && self.schedule.part_ranges.len() <= 1 {
             Scheduled
         } else if self.is_obstructed {
             Waiting
@@ -36,9 +36,9 @@ impl GeneratorState {
     /// active.
     pub(super) fn has_ended(&self, status: GeneratorStatus, now: Timestamp) -> bool {
         let last_invalidation = self.last_events.merged(self.twin_orders.last_events).last_invalidation;
-        let rest_is_invalidated = last_invalidation.is_some_and(|event| event.valid_to == self.outline.last_valid_to)
+        let rest_is_invalidated = last_invalidation.is_some_and(|event| event.valid_to == self.schedule.last_valid_to)
             && self.expanded
-            && !self.outline.polled
+            && !self.schedule.polled
             && self.tally.ended_count() == self.tally.order_count
             && self.twin_orders.settled_count == self.twin_orders.order_count;
         status != GeneratorStatus::Active
@@ -56,11 +56,11 @@ impl GeneratorState {
         // Invalidating a stop-loss's one order is a way to cancel it.
         let order_count = self.tally.order_count + self.twin_orders.order_count;
         let cancelled_count = self.tally.cancelled_count + self.twin_orders.invalidated_count;
-        let all_are_cancelled = !self.outline.polled && order_count > 0 && cancelled_count == order_count;
-        let was_cut_short = self.outline.ending().is_some_and(|ending| match self.deadline() {
+        let all_are_cancelled = !self.schedule.polled && order_count > 0 && cancelled_count == order_count;
+        let was_cut_short = self.schedule.ending().is_some_and(|ending| match self.deadline() {
             Some(deadline) => ending.after < deadline,
             None if self.was_spent_before(ending) => false,
-            None => status == GeneratorStatus::Cancelled || ending.by <= self.outline.last_valid_to,
+            None => status == GeneratorStatus::Cancelled || ending.by <= self.schedule.last_valid_to,
         });
         was_cut_short || all_are_cancelled
     }
@@ -68,12 +68,12 @@ impl GeneratorState {
     /// The last second of a polled generator whose input has an end time. A GoodAfterTime's handler keeps offering its
     /// order after that, so its status stays active.
     pub fn deadline(&self) -> Option<Timestamp> {
-        self.goal.ends_at.filter(|_| self.goal.count.is_none())
+        self.terms.ends_at.filter(|_| self.terms.count.is_none())
     }
 
     /// The total number of orders, if that is fixed. It includes the parts under earlier start times.
     pub fn planned_parts(&self) -> Option<u64> {
-        Some(self.goal.count?.max(self.outline.total_parts()).into())
+        Some(self.terms.count?.max(self.schedule.total_parts()).into())
     }
 
     pub(super) fn fulfilled_count(&self) -> u64 {
@@ -87,7 +87,7 @@ impl GeneratorState {
     /// Whether the last part of a repeating schedule has traded. Parts are fill-or-kill, so that ends the generator.
     pub(super) fn last_part_has_traded(&self) -> bool {
         let last_trade = self.last_events.merged(self.twin_orders.last_events).last_trade;
-        self.goal.cadence.is_some() && last_trade.is_some_and(|trade| trade.valid_to == self.outline.last_valid_to)
+        self.terms.cadence.is_some() && last_trade.is_some_and(|trade| trade.valid_to == self.schedule.last_valid_to)
     }
 }
 
@@ -99,12 +99,12 @@ mod tests {
     use crate::domain::{
         generator::{DerivedSchedule, PartRange, terms::OrderTerms},
         ids::Amount,
-        unauthorised::{LapseCause, UnauthorisedPeriod},
+        unauthorised::{UnauthorisedCause, UnauthorisedPeriod},
     };
 
     fn removed_after(time: u64) -> Vec<UnauthorisedPeriod> {
         vec![UnauthorisedPeriod {
-            cause: LapseCause::Removed,
+            cause: UnauthorisedCause::Removed,
             after: Timestamp(time),
             by: Timestamp(time + 1),
             until: None,
@@ -113,15 +113,15 @@ mod tests {
 
     #[test]
     fn the_first_state_that_applies_wins() {
-        let segment = PartRange { first_valid_to: Timestamp(199), count: 2, inferred: false, superseded: None };
+        let part_range = PartRange { first_valid_to: Timestamp(199), count: 2, inferred: false, superseded: None };
         let mut twap = GeneratorState {
-            outline: DerivedSchedule { segments: vec![segment], ..DerivedSchedule::default() },
-            goal: OrderTerms { count: Some(2), starts_at: Some(Timestamp(100)), ..OrderTerms::default() },
+            schedule: DerivedSchedule { part_ranges: vec![part_range], ..DerivedSchedule::default() },
+            terms: OrderTerms { count: Some(2), starts_at: Some(Timestamp(100)), ..OrderTerms::default() },
             ..GeneratorState::default()
         };
         let states = |twap: &GeneratorState| {
             let mut removed = twap.clone();
-            removed.outline.lapses = removed_after(150);
+            removed.schedule.unauthorised_periods = removed_after(150);
             let moments = [(twap, Active, 99), (twap, Active, 100), (twap, Completed, 400), (&removed, Cancelled, 400)];
             format!("{:?}", moments.map(|(twap, status, time)| twap.lifecycle(status, Timestamp(time))))
         };
@@ -132,22 +132,22 @@ mod tests {
         assert_eq!(states(&twap), "[Blocked, Blocked, PartiallyFilled, Cancelled]");
         twap.tally.fulfilled_count = 2;
         assert_eq!(states(&twap), "[Filled, Filled, Filled, Filled]");
-        twap.outline.segments.clear();
+        twap.schedule.part_ranges.clear();
         assert_eq!(states(&twap), "[Invalid, Invalid, Invalid, Invalid]");
     }
 
     #[test]
     fn a_polled_order_ends_at_its_deadline_and_a_later_removal_changes_nothing() {
         use LifecycleState as State;
-        let goal = OrderTerms {
+        let terms = OrderTerms {
             sell_amount: Some(Amount(U256::from(10))),
             ends_at: Some(Timestamp(100)),
             ..OrderTerms::default()
         };
-        let state = |sold: u64, lapses: Vec<UnauthorisedPeriod>, time| {
-            let status = if lapses.is_empty() { Active } else { Cancelled };
-            let outline = DerivedSchedule { polled: true, lapses, ..DerivedSchedule::default() };
-            let mut order = GeneratorState { outline, goal, ..GeneratorState::default() };
+        let state = |sold: u64, unauthorised_periods: Vec<UnauthorisedPeriod>, time| {
+            let status = if unauthorised_periods.is_empty() { Active } else { Cancelled };
+            let schedule = DerivedSchedule { polled: true, unauthorised_periods, ..DerivedSchedule::default() };
+            let mut order = GeneratorState { schedule, terms, ..GeneratorState::default() };
             order.tally.sold = U512::from(sold);
             order.lifecycle(status, Timestamp(time))
         };

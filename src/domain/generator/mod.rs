@@ -51,7 +51,7 @@ use super::{
 };
 
 /// How many bytes of the input a loaded record holds. That is just enough to tell that an input is large.
-pub const INPUT_AT_HAND: usize = LARGE_INPUT_BYTES + 1;
+pub const LOADED_INPUT_BYTES: usize = LARGE_INPUT_BYTES + 1;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Generator {
@@ -59,7 +59,7 @@ pub struct Generator {
     pub hash: B256,
     pub merkle_root: Option<B256>,
     pub order_type: OrderType,
-    /// The input, cut to at most [`INPUT_AT_HAND`] bytes.
+    /// The input, cut to at most [`LOADED_INPUT_BYTES`] bytes.
     pub static_input: Bytes,
     pub undecodable: bool,
     pub state: GeneratorState,
@@ -81,7 +81,7 @@ pub struct GeneratorState {
     pub block_timestamp: Timestamp,
     /// What the handler's constant functions return, for a type whose orders depend on them.
     pub constants: Vec<B256>,
-    pub history: Authorisations,
+    pub authorisations: Authorisations,
     /// Set once the handler has said that it will never yield an order again.
     pub refusal: Option<FinalRefusal>,
     /// The limit that the creation event ran into.
@@ -103,8 +103,8 @@ pub struct GeneratorState {
     /// A contract that the generator's orders call before they trade, according to the orderbook.
     pub pre_hook: Option<Address>,
 
-    pub outline: DerivedSchedule,
-    pub goal: OrderTerms,
+    pub schedule: DerivedSchedule,
+    pub terms: OrderTerms,
     /// Whether every part of the schedule has been written.
     pub expanded: bool,
     /// Counts and sums over the parts that this generator holds.
@@ -195,7 +195,7 @@ impl Generator {
             hash: creation.hash,
             merkle_root: creation.merkle_root,
             order_type: creation.order_type,
-            static_input: Bytes(creation.static_input.0.slice(..creation.static_input.len().min(INPUT_AT_HAND))),
+            static_input: Bytes(creation.static_input.0.slice(..creation.static_input.len().min(LOADED_INPUT_BYTES))),
             undecodable: false,
             state,
             public: PublicColumns { resolved_owner: Some(creation.owner), ..PublicColumns::default() },
@@ -222,7 +222,7 @@ impl Generator {
     /// Forgets what was observed above `ancestor`, after a reorg.
     pub fn rewind_to(&mut self, ancestor: Block) {
         let Self { state, polling, .. } = self;
-        state.history.rewind_to(ancestor);
+        state.authorisations.rewind_to(ancestor);
         cause::rewind_to(&mut state.watched, ancestor);
         state.refusal.take_if(|refusal| refusal.block_number > ancestor.number);
         state.check_after = state.check_after.map(|time| time.min(ancestor.timestamp));
@@ -249,11 +249,11 @@ impl Generator {
 impl GeneratorState {
     pub fn parent_of(&self, valid_to: Timestamp) -> Parent {
         // An order that is shared, or that opened before this creation, can have traded for an older generator.
-        let opened_earlier = self.outline.cadence.is_some_and(|it| it.opening(valid_to) < self.block_timestamp);
+        let opened_earlier = self.schedule.cadence.is_some_and(|it| it.opening(valid_to) < self.block_timestamp);
         Parent {
             trades_since: if self.shares_orders || opened_earlier { BlockNumber(0) } else { self.block_number },
-            number: self.outline.number_of(valid_to).or_else(|| self.goal.number_of(valid_to)),
-            cut: self.outline.cut(valid_to),
+            number: self.schedule.number_of(valid_to).or_else(|| self.terms.number_of(valid_to)),
+            cut: self.schedule.cut(valid_to),
             lacks_trades: self.unscanned.is_some(),
         }
     }
@@ -264,9 +264,10 @@ impl GeneratorState {
     /// still authorised, and the newest. `spent_in` is the block that filled or invalidated the order. A generator
     /// created after that block is too late.
     pub fn ownership_rank(&self, valid_to: Timestamp, spent_in: Option<BlockNumber>) -> (bool, bool, bool, &EventId) {
-        let sure = self.outline.polled || self.outline.segment_of(valid_to).is_some_and(|segment| !segment.inferred);
+        let sure = self.schedule.polled
+            || self.schedule.part_range_of(valid_to).is_some_and(|part_range| !part_range.inferred);
         let is_in_time = self.block_timestamp <= valid_to && spent_in.is_none_or(|block| self.block_number <= block);
-        (sure, is_in_time, self.outline.cut(valid_to).is_none(), &self.event_id)
+        (sure, is_in_time, self.schedule.cut(valid_to).is_none(), &self.event_id)
     }
 
     /// Keeps the app code and the pre-hook of one order, which we take to be the same for all of the generator's
@@ -280,20 +281,20 @@ impl GeneratorState {
 
     /// Asks for a read of the contract after `time`, unless there has already been one.
     pub fn check_again_after(&mut self, time: Timestamp) {
-        if self.history.stretches.last().is_some_and(|last| last.last_at <= time) {
+        if self.authorisations.periods.last().is_some_and(|last| last.last_at <= time) {
             self.check_after = self.check_after.max(Some(time));
         }
     }
 
     /// The block at which the generator was found removed, if it has not come back.
     pub fn removed_block(&self) -> Option<BlockNumber> {
-        self.history.stretches.last().filter(|last| !last.authorised).map(|last| last.first_block)
+        self.authorisations.periods.last().filter(|last| !last.authorised).map(|last| last.first_block)
     }
 
     /// The newest block that any of its observations rests on. A reorg below that block must rewind them.
     pub fn last_block(&self) -> BlockNumber {
         let observed = [
-            self.history.stretches.last().map(|last| last.last_block),
+            self.authorisations.periods.last().map(|last| last.last_block),
             self.watched.last().map(|span| span.last_block),
             self.refusal.as_ref().map(|refusal| refusal.block_number),
             self.unscanned.map(|range| range.last),
@@ -308,6 +309,6 @@ impl GeneratorState {
         due.needs_schedule
             || due.needs_recount
             || due.revisit.is_some()
-            || due.written_parts < self.outline.total_parts()
+            || due.written_parts < self.schedule.total_parts()
     }
 }

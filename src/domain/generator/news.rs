@@ -7,7 +7,7 @@ use super::{Generator, GeneratorState, Watch, outcome::LifecycleState};
 use crate::domain::{
     chain::blocks::Block,
     part::Clock,
-    unauthorised::{LapseCause, UnauthorisedPeriod},
+    unauthorised::{UnauthorisedCause, UnauthorisedPeriod},
 };
 
 /// How long the event for an end waits for details that cannot change the outcome, such as the status of the last part.
@@ -15,7 +15,7 @@ const PATIENCE: Duration = Duration::from_secs(300);
 
 /// How much of the chain and the orderbook has been read.
 #[derive(Clone, Copy)]
-pub struct Knowledge {
+pub struct IndexProgress {
     /// The head when indexing first began. Whatever happened up to it is history.
     pub first_head: Option<Block>,
     pub clock: Clock,
@@ -29,7 +29,7 @@ pub struct Knowledge {
 }
 
 /// Decides whether to announce the end of a generator that has just been derived. `before` is its stored record.
-pub fn follow(mut generator: Generator, before: Option<&Generator>, known: &Knowledge) -> Generator {
+pub fn follow(mut generator: Generator, before: Option<&Generator>, known: &IndexProgress) -> Generator {
     let (has_ended, now) = (generator.public.end.is_some(), known.clock.head_time);
     let had_ended = before.is_some_and(|before| before.public.end.is_some());
     // If the new end is after the old one's latest bound, the generator ran again in between, and this is another end.
@@ -41,13 +41,13 @@ pub fn follow(mut generator: Generator, before: Option<&Generator>, known: &Know
     let awaited_since = generator.state.awaits_outcome_since.take();
 
     if !has_ended {
-        let is_back = had_ended && generator.state.history.stretches.len() > 1;
+        let is_back = had_ended && generator.state.authorisations.periods.len() > 1;
         generator.state.is_followed |= known.has_all_history && (is_back || past_is_known(&generator));
     } else if !generator.state.end_is_announced && known.first_head.is_some_and(|first| end_is_news(&generator, first))
     {
         let since = awaited_since.unwrap_or(now);
         let is_ready = outcome_is_certain(&generator, known)
-            && (story_is_complete(&generator.state, known) || now.since(since) >= PATIENCE);
+            && (parts_are_announced(&generator.state, known) || now.since(since) >= PATIENCE);
         let state = &mut generator.state;
         if is_ready {
             (state.end_is_announced, state.is_followed) = (true, true);
@@ -60,7 +60,7 @@ pub fn follow(mut generator: Generator, before: Option<&Generator>, known: &Know
 
 fn past_is_known(Generator { state, polling, .. }: &Generator) -> bool {
     let was_asked =
-        !state.history.stretches.is_empty() && (!state.outline.polled || polling.next_check_block.is_some());
+        !state.authorisations.periods.is_empty() && (!state.schedule.polled || polling.next_check_block.is_some());
     was_asked && state.expanded && state.tally.unasked_count == 0 && !state.wants_history && state.unscanned.is_none()
 }
 
@@ -69,14 +69,14 @@ fn end_is_news(Generator { state, public, .. }: &Generator, first: Block) -> boo
         || state.block_number > first.number
         || public.end.is_some_and(|end| end.after > first.timestamp)
         || public.state == LifecycleState::Cancelled
-            && state.outline.ending().is_some_and(|lapse| state.saw_begin(lapse, first))
+            && state.schedule.ending().is_some_and(|unauthorised| state.saw_begin(unauthorised, first))
 }
 
 /// Whether the outcome can no longer change. A trade that is not indexed yet could turn `expired` into `filled`, and so
 /// could an order that polling has missed.
-fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &Knowledge) -> bool {
+fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &IndexProgress) -> bool {
     // An order that it shares, or that opened before its creation, may have traded before the generator existed.
-    let reaches_back = state.shares_orders || state.goal.starts_at.is_some_and(|start| start < state.block_timestamp);
+    let reaches_back = state.shares_orders || state.terms.starts_at.is_some_and(|start| start < state.block_timestamp);
     let has_all_trades =
         if reaches_back { known.has_every_trade } else { state.block_number >= known.clock.trades_from };
     let may_lack_orders = public.state != LifecycleState::Cancelled && lacks_owners_orders(state, known);
@@ -91,7 +91,7 @@ fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &Knowl
 }
 
 /// Whether every event of the generator's parts has been written, so that the event for its end comes last.
-fn story_is_complete(state: &GeneratorState, known: &Knowledge) -> bool {
+fn parts_are_announced(state: &GeneratorState, known: &IndexProgress) -> bool {
     let last_events = [state.last_events.last_trade, state.last_events.last_invalidation];
     state.tally.ended_count() == state.tally.order_count
         && state.tally.awaited_trade_count == 0
@@ -99,19 +99,21 @@ fn story_is_complete(state: &GeneratorState, known: &Knowledge) -> bool {
         && !lacks_owners_orders(state, known)
 }
 
-fn lacks_owners_orders(state: &GeneratorState, known: &Knowledge) -> bool {
-    state.wants_history || state.outline.needs_history && known.owner_is_stale
+fn lacks_owners_orders(state: &GeneratorState, known: &IndexProgress) -> bool {
+    state.wants_history || state.schedule.needs_history && known.owner_is_stale
 }
 
 impl GeneratorState {
     /// Whether this loss of authorisation began after the `first` head. What a first read finds may have been so for
     /// years.
-    pub fn saw_begin(&self, lapse: UnauthorisedPeriod, first: Block) -> bool {
-        let is_dated = match lapse.cause {
-            LapseCause::Removed => self.history.authorised_at().is_some(),
-            LapseCause::Restarted => self.history.starts_read().count() > 1 || lapse.after >= first.timestamp,
-            LapseCause::CreatedAgain | LapseCause::RootReplaced => true,
+    pub fn saw_begin(&self, unauthorised: UnauthorisedPeriod, first: Block) -> bool {
+        let is_dated = match unauthorised.cause {
+            UnauthorisedCause::Removed => self.authorisations.authorised_at().is_some(),
+            UnauthorisedCause::Restarted => {
+                self.authorisations.starts_read().count() > 1 || unauthorised.after >= first.timestamp
+            }
+            UnauthorisedCause::CreatedAgain | UnauthorisedCause::RootReplaced => true,
         };
-        self.block_number > first.number || is_dated && lapse.by > first.timestamp
+        self.block_number > first.number || is_dated && unauthorised.by > first.timestamp
     }
 }

@@ -21,8 +21,8 @@ pub struct DerivedSchedule {
     pub cadence: Option<Cadence>,
     /// The parts under each start time. The last range is that of the start in force, unless the contract refuses that
     /// start.
-    pub segments: Vec<PartRange>,
-    pub lapses: Vec<UnauthorisedPeriod>,
+    pub part_ranges: Vec<PartRange>,
+    pub unauthorised_periods: Vec<UnauthorisedPeriod>,
     /// When the last window under the start in force closes.
     pub last_valid_to: Timestamp,
     /// No order of the generator can trade later than this, under any start.
@@ -42,17 +42,17 @@ pub struct PartRange {
 
 impl DerivedSchedule {
     pub fn total_parts(&self) -> u32 {
-        self.segments.iter().fold(0, |total, segment| total.saturating_add(segment.count))
+        self.part_ranges.iter().fold(0, |total, part_range| total.saturating_add(part_range.count))
     }
 
     /// Whether the contract would refuse the generator's parameters, or could not decode them.
     pub fn is_refused(&self) -> bool {
-        !self.polled && self.segments.last().is_none_or(|last| last.superseded.is_some())
+        !self.polled && self.part_ranges.last().is_none_or(|last| last.superseded.is_some())
     }
 
     /// The loss of authorisation from which the generator has not come back, if there is one.
     pub fn ending(&self) -> Option<UnauthorisedPeriod> {
-        self.lapses.last().copied().filter(|lapse| lapse.until.is_none())
+        self.unauthorised_periods.last().copied().filter(|unauthorised| unauthorised.until.is_none())
     }
 
     /// The cadence, if the start comes from the cabinet. The start can then change, and orders are evidence of what it
@@ -63,35 +63,41 @@ impl DerivedSchedule {
 
     /// The `validTo` of each precomputed order, skipping the first `place` of them.
     pub fn closings(&self, mut place: u32) -> impl Iterator<Item = Timestamp> {
-        self.segments.iter().flat_map(move |segment| {
-            let (skipped, first) = (place.min(segment.count), segment.first_valid_to);
+        self.part_ranges.iter().flat_map(move |part_range| {
+            let (skipped, first) = (place.min(part_range.count), part_range.first_valid_to);
             place -= skipped;
-            (skipped..segment.count).map(move |index| self.cadence.map_or(first, |cadence| cadence.after(first, index)))
+            (skipped..part_range.count)
+                .map(move |index| self.cadence.map_or(first, |cadence| cadence.after(first, index)))
         })
     }
 
-    pub fn segment_of(&self, valid_to: Timestamp) -> Option<&PartRange> {
-        self.segments.iter().rev().find(|segment| self.index_in(segment, valid_to).is_some())
+    pub fn part_range_of(&self, valid_to: Timestamp) -> Option<&PartRange> {
+        self.part_ranges.iter().rev().find(|part_range| self.index_in(part_range, valid_to).is_some())
     }
 
-    fn index_in(&self, segment: &PartRange, valid_to: Timestamp) -> Option<u32> {
+    fn index_in(&self, part_range: &PartRange, valid_to: Timestamp) -> Option<u32> {
         match self.cadence {
-            Some(cadence) => Cadence { count: segment.count, ..cadence }.index(segment.first_valid_to, valid_to),
-            None => (segment.first_valid_to == valid_to).then_some(0),
+            Some(cadence) => Cadence { count: part_range.count, ..cadence }.index(part_range.first_valid_to, valid_to),
+            None => (part_range.first_valid_to == valid_to).then_some(0),
         }
     }
 
     /// The number of the part that closes at `valid_to`. Numbers start at 1, and continue through restarts.
     pub(super) fn number_of(&self, valid_to: Timestamp) -> Option<u32> {
-        self.segments.iter().enumerate().rev().find_map(|(place, segment)| {
-            let first = self.index_in(segment, valid_to)? + 1;
-            Some(self.segments[..place].iter().fold(first, |number, earlier| number.saturating_add(earlier.count)))
+        self.part_ranges.iter().enumerate().rev().find_map(|(place, part_range)| {
+            let first = self.index_in(part_range, valid_to)? + 1;
+            Some(self.part_ranges[..place].iter().fold(first, |number, earlier| number.saturating_add(earlier.count)))
         })
     }
 
     /// The period without authorisation in which the window that ends at `valid_to` closes, if there is one.
     pub fn cut(&self, valid_to: Timestamp) -> Option<UnauthorisedPeriod> {
-        let restart = self.segment_of(valid_to).and_then(|segment| segment.superseded);
-        self.lapses.iter().copied().chain(restart).filter(|lapse| lapse.cuts(valid_to)).min_by_key(|lapse| lapse.by)
+        let restart = self.part_range_of(valid_to).and_then(|part_range| part_range.superseded);
+        self.unauthorised_periods
+            .iter()
+            .copied()
+            .chain(restart)
+            .filter(|unauthorised| unauthorised.cuts(valid_to))
+            .min_by_key(|unauthorised| unauthorised.by)
     }
 }

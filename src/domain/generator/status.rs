@@ -6,7 +6,7 @@ use super::{
     input::{LARGE_INPUT_BYTES, LimitHit},
     outcome::{End, FillStatus, GeneratorStatus},
 };
-use crate::domain::{ids::Timestamp, unauthorised::LapseCause};
+use crate::domain::{ids::Timestamp, unauthorised::UnauthorisedCause};
 
 /// Computes a generator's public columns, and what is to be asked about it next. `now` is the chain's time.
 pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
@@ -15,7 +15,7 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
     if why.is_some() || public.order_status != GeneratorStatus::Active {
         polling.last_poll_result = why;
     }
-    polling.history_backfilled = state.history_read || !state.outline.needs_history;
+    polling.history_backfilled = state.history_read || !state.schedule.needs_history;
     if order_status != public.order_status && state.twin_orders.order_count > 0 {
         // A long schedule's counts of its twin's orders are not updated at every fill, so refresh them now.
         state.due.offer_parts_again();
@@ -29,11 +29,11 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
     *public = PublicColumns {
         order_status,
         fill_status: state.fill_status().filter(|_| !*undecodable || order_type.has_totals()),
-        all_candidates_known: !*undecodable && !state.outline.polled && state.expanded,
-        limit_hit: state.poll_limit.or(state.outline.plan_limit).or(state.event_limit).or(unchecked),
+        all_candidates_known: !*undecodable && !state.schedule.polled && state.expanded,
+        limit_hit: state.poll_limit.or(state.schedule.plan_limit).or(state.event_limit).or(unchecked),
         state: lifecycle,
-        sell_token: state.goal.sell_token,
-        buy_token: state.goal.buy_token,
+        sell_token: state.terms.sell_token,
+        buy_token: state.terms.buy_token,
         end: End::of(state, order_status, lifecycle, noticed_at, now),
         orders_held_by: state.twin_orders.holder.clone(),
         ..public.clone()
@@ -45,15 +45,16 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
         state.check_again_after(end.by.previous());
     }
     // An order that is newer than the last read means that the generator came back, so read it again.
-    let was_removed = state.outline.ending().is_some_and(|lapse| lapse.cause == LapseCause::Removed);
-    if let Some(end) = public.end.filter(|_| was_removed && state.history.replaced_at.is_none()) {
+    let was_removed =
+        state.schedule.ending().is_some_and(|unauthorised| unauthorised.cause == UnauthorisedCause::Removed);
+    if let Some(end) = public.end.filter(|_| was_removed && state.authorisations.replaced_at.is_none()) {
         state.check_again_after(end.after.previous());
     }
     state.missed_windows = state.count_missed_windows(now);
     state.watch = state.next_watch(order_status, unconfirmed_end.is_some());
     // Search the history only after the parts were asked about by UID, which is cheaper and may settle the start.
     let doubt_remains = state.start_is_in_doubt() && state.expanded && state.tally.unasked_count == 0;
-    state.wants_history = !state.history_read && (state.outline.needs_history || doubt_remains);
+    state.wants_history = !state.history_read && (state.schedule.needs_history || doubt_remains);
     state.due.wake_at = state.next_change_by_the_clock(now).filter(|_| order_status == GeneratorStatus::Active);
     generator
 }
@@ -62,12 +63,13 @@ impl GeneratorState {
     /// The status and, unless it is `Active`, the `lastPollResult` that explains it.
     pub fn status(&self) -> (GeneratorStatus, Option<String>) {
         use GeneratorStatus::{Active, Cancelled, Completed};
-        let (polled, last_valid_to, ending) = (self.outline.polled, self.outline.last_valid_to, self.outline.ending());
-        let total_parts = u64::from(self.outline.total_parts());
+        let (polled, last_valid_to, ending) =
+            (self.schedule.polled, self.schedule.last_valid_to, self.schedule.ending());
+        let total_parts = u64::from(self.schedule.total_parts());
         let has_last_window = last_valid_to != Timestamp::NEVER && (polled || total_parts > 0);
         let outlasted_it = match ending {
             Some(ending) => ending.after >= last_valid_to,
-            None => self.history.authorised_at().is_some_and(|time| time > last_valid_to),
+            None => self.authorisations.authorised_at().is_some_and(|time| time > last_valid_to),
         };
         let order_count = self.tally.order_count + self.twin_orders.order_count;
         let settled_count = self.tally.settled_count + self.twin_orders.settled_count;
@@ -81,10 +83,10 @@ impl GeneratorState {
             (Completed, "precompute:lastWindowClosed".into())
         } else if let Some(ending) = ending {
             let why = match ending.cause {
-                LapseCause::Removed if polled => "cancelled:SingleOrderNotAuthed",
-                LapseCause::Removed => "cancelled:removeMapping",
-                LapseCause::CreatedAgain | LapseCause::Restarted => "cancelled:createdAgain",
-                LapseCause::RootReplaced => "cancelled:rootReplaced",
+                UnauthorisedCause::Removed if polled => "cancelled:SingleOrderNotAuthed",
+                UnauthorisedCause::Removed => "cancelled:removeMapping",
+                UnauthorisedCause::CreatedAgain | UnauthorisedCause::Restarted => "cancelled:createdAgain",
+                UnauthorisedCause::RootReplaced => "cancelled:rootReplaced",
             };
             (Cancelled, why.into())
         } else {
@@ -94,8 +96,8 @@ impl GeneratorState {
     }
 
     fn fill_status(&self) -> Option<FillStatus> {
-        let total_parts = self.outline.total_parts();
-        if self.outline.polled {
+        let total_parts = self.schedule.total_parts();
+        if self.schedule.polled {
             None
         } else if total_parts > 0 && self.fulfilled_count() >= total_parts.into() {
             Some(FillStatus::Full)
@@ -107,14 +109,14 @@ impl GeneratorState {
     }
 
     fn next_watch(&self, status: GeneratorStatus, has_unconfirmed_end: bool) -> Option<Watch> {
-        let can_return = match self.outline.ending().map(|ending| ending.cause) {
-            _ if self.refusal.is_some() || self.history.replaced_at.is_some() => false,
-            Some(cause) => cause == LapseCause::Removed,
-            None => self.outline.start.is_some(),
+        let can_return = match self.schedule.ending().map(|ending| ending.cause) {
+            _ if self.refusal.is_some() || self.authorisations.replaced_at.is_some() => false,
+            Some(cause) => cause == UnauthorisedCause::Removed,
+            None => self.schedule.start.is_some(),
         };
         match status == GeneratorStatus::Active {
             false if !can_return && !has_unconfirmed_end => None,
-            _ if self.history.stretches.is_empty() => Some(Watch::First),
+            _ if self.authorisations.periods.is_empty() => Some(Watch::First),
             false if self.check_after.is_none() && status == GeneratorStatus::Cancelled => Some(Watch::Removed),
             false if self.check_after.is_none() => Some(Watch::Finished),
             _ => Some(Watch::Often),
@@ -124,10 +126,11 @@ impl GeneratorState {
     /// A schedule that is too long to precompute has parts only for the orders that were found. Its other windows are
     /// counted as they close, up to the last time at which it is known to have been authorised.
     fn count_missed_windows(&self, now: Timestamp) -> u64 {
-        let Some((cadence, start)) = self.goal.cadence.zip(self.goal.starts_at).filter(|_| self.outline.polled) else {
+        let Some((cadence, start)) = self.terms.cadence.zip(self.terms.starts_at).filter(|_| self.schedule.polled)
+        else {
             return 0;
         };
-        let until = self.outline.ending().map_or(now.previous(), |ending| ending.after);
+        let until = self.schedule.ending().map_or(now.previous(), |ending| ending.after);
         let closed_windows = u64::from(cadence.opened(cadence.closing(start), until));
         let has_later_order = self.tally.order_count > 0 && self.latest_valid_to > until;
         closed_windows.saturating_sub(self.tally.order_count - u64::from(has_later_order))
@@ -136,12 +139,12 @@ impl GeneratorState {
     /// The next time at which the state or the summary changes without a new fact. A precomputed generator's windows
     /// are left out, because its parts wake it.
     fn next_change_by_the_clock(&self, now: Timestamp) -> Option<Timestamp> {
-        let windows = self.goal.cadence.zip(self.goal.starts_at).filter(|_| self.outline.polled);
+        let windows = self.terms.cadence.zip(self.terms.starts_at).filter(|_| self.schedule.polled);
         let next_close = windows.map(|(cadence, start)| {
             let first_close = cadence.closing(start).next();
             cadence.after(first_close, cadence.opened(first_close, now))
         });
-        let times = [self.goal.starts_at, self.deadline().map(Timestamp::next), next_close];
+        let times = [self.terms.starts_at, self.deadline().map(Timestamp::next), next_close];
         times.into_iter().flatten().filter(|time| *time > now).min()
     }
 }
@@ -163,12 +166,23 @@ mod tests {
         for &(time, authorised) in reads {
             let (block_number, block_timestamp) = (BlockNumber(time), Timestamp(time));
             let event_id = EventId::default();
-            state.history.record(&Authorisation { event_id, authorised, cabinet: None, block_number, block_timestamp });
+            state.authorisations.record(&Authorisation {
+                event_id,
+                authorised,
+                cabinet: None,
+                block_number,
+                block_timestamp,
+            });
         }
-        state.outline = DerivedSchedule {
-            segments: vec![PartRange { first_valid_to: Timestamp(400), count: 2, inferred: false, superseded: None }],
+        state.schedule = DerivedSchedule {
+            part_ranges: vec![PartRange {
+                first_valid_to: Timestamp(400),
+                count: 2,
+                inferred: false,
+                superseded: None,
+            }],
             last_valid_to: Timestamp(500),
-            lapses: state.history.lapses(Timestamp(0)),
+            unauthorised_periods: state.authorisations.unauthorised_periods(Timestamp(0)),
             ..DerivedSchedule::default()
         };
         state.tally = Tally { order_count, settled_count, ..Tally::default() };
@@ -199,8 +213,8 @@ mod tests {
     fn a_polled_schedule_counts_its_closed_windows_that_have_no_order() {
         let cadence = Some(Cadence { interval_seconds: 100, open_seconds: 99, count: 1_000 });
         let state = GeneratorState {
-            goal: OrderTerms { cadence, starts_at: Some(Timestamp(1_000)), ..OrderTerms::default() },
-            outline: DerivedSchedule { polled: true, ..DerivedSchedule::default() },
+            terms: OrderTerms { cadence, starts_at: Some(Timestamp(1_000)), ..OrderTerms::default() },
+            schedule: DerivedSchedule { polled: true, ..DerivedSchedule::default() },
             tally: Tally { order_count: 2, ..Tally::default() },
             latest_valid_to: Timestamp(1_599),
             ..GeneratorState::default()

@@ -71,27 +71,28 @@ impl Windows {
 
 impl Figures {
     pub fn of(state: &GeneratorState) -> Self {
-        let (goal, tally, (status, _)) = (state.goal, &state.tally, state.status());
+        let (terms, tally, (status, _)) = (state.terms, &state.tally, state.status());
         // Count the parts that are not written or polled yet too. They end in the same way as their generator.
-        let is_all_written = state.expanded && !state.outline.polled;
+        let is_all_written = state.expanded && !state.schedule.polled;
         let planned = state.planned_parts();
         let unwritten =
             planned.filter(|_| !is_all_written).map_or(0, |planned| planned.saturating_sub(tally.order_count));
         let missed = state.missed_windows.min(unwritten);
-        let ended_as = |ending| if state.outline.polled && status == ending { unwritten - missed } else { 0 };
+        let ended_as = |ending| if state.schedule.polled && status == ending { unwritten - missed } else { 0 };
         let total_parts = tally.order_count + unwritten;
         let expired_parts = tally.expired_count + missed + ended_as(GeneratorStatus::Completed);
         let cancelled_parts = tally.cancelled_count + ended_as(GeneratorStatus::Cancelled);
 
         let together = |each: Option<Amount>| Some(U512::from(each?.0) * U512::from(planned.unwrap_or(1)));
-        let (to_sell, to_buy) = (together(goal.sell_amount), together(goal.buy_amount));
+        let (to_sell, to_buy) = (together(terms.sell_amount), together(terms.buy_amount));
         // Show a sum only if the token is fixed, since it could otherwise mix several tokens.
-        let (sold, bought) = (goal.sell_token.map(|_| tally.sold), goal.buy_token.map(|_| tally.bought));
-        let quoted = goal.sell_token.and(goal.buy_token).map(|_| tally.quoted);
-        let fixed = if goal.kind == Some(OrderKind::Buy) { bought.zip(to_buy) } else { sold.zip(to_sell) };
+        let (sold, bought) = (terms.sell_token.map(|_| tally.sold), terms.buy_token.map(|_| tally.bought));
+        let quoted = terms.sell_token.and(terms.buy_token).map(|_| tally.quoted);
+        let fixed = if terms.kind == Some(OrderKind::Buy) { bought.zip(to_buy) } else { sold.zip(to_sell) };
         let text = |amount: Option<U512>| amount.map(|amount| amount.to_string());
-        let start = goal.starts_at.unwrap_or(state.block_timestamp);
-        let first_opening = state.outline.segments.first().zip(goal.cadence).map(|(s, c)| c.opening(s.first_valid_to));
+        let start = terms.starts_at.unwrap_or(state.block_timestamp);
+        let first_opening =
+            state.schedule.part_ranges.first().zip(terms.cadence).map(|(s, c)| c.opening(s.first_valid_to));
         Self {
             total_parts,
             filled_parts: tally.fulfilled_count,
@@ -99,7 +100,7 @@ impl Figures {
             cancelled_parts,
             remaining_parts: total_parts.saturating_sub(tally.fulfilled_count + expired_parts + cancelled_parts),
             starts_at: first_opening.unwrap_or(start).to_string(),
-            ends_at: goal.ends_at.map(|time| time.to_string()),
+            ends_at: terms.ends_at.map(|time| time.to_string()),
             sell_amount: text(to_sell),
             min_buy_amount: text(to_buy),
             executed_sell_amount: text(sold),
@@ -110,11 +111,11 @@ impl Figures {
             quoted_parts: tally.quoted.quoted_count,
             quoted_price: quoted.and_then(|quoted| Price::new(quoted.promised_bought, quoted.promised_sold)),
             versus_quote_bps: quoted.and_then(|quoted| quoted.gain_in_bps()),
-            surplus: surplus(&goal, tally.sold, tally.bought),
-            fees: fees(state, &goal),
+            surplus: surplus(&terms, tally.sold, tally.bought),
+            fees: fees(state, &terms),
             parts_with_unknown_fee: tally.unknown_fee_count,
             app_code: state.app_code.clone(),
-            windows: windows(state, &goal, start).filter(|_| status == GeneratorStatus::Active),
+            windows: windows(state, &terms, start).filter(|_| status == GeneratorStatus::Active),
         }
     }
 }
@@ -124,10 +125,10 @@ fn fraction(done: U512, all: U512) -> f64 {
 }
 
 /// The gain over the limit price. The limit is rounded as the settlement contract rounds it, in the owner's favour.
-fn surplus(goal: &OrderTerms, sold: U512, bought: U512) -> Option<String> {
-    let [to_sell, to_buy] = [goal.sell_amount?, goal.buy_amount?].map(|amount| U1024::from(amount.0));
+fn surplus(terms: &OrderTerms, sold: U512, bought: U512) -> Option<String> {
+    let [to_sell, to_buy] = [terms.sell_amount?, terms.buy_amount?].map(|amount| U1024::from(amount.0));
     let [sold, bought] = [sold, bought].map(U1024::from);
-    let (more, less) = match goal.kind? {
+    let (more, less) = match terms.kind? {
         OrderKind::Sell => (bought, (!to_sell.is_zero()).then(|| (sold * to_buy).div_ceil(to_sell))?),
         OrderKind::Buy => ((bought * to_sell).checked_div(to_buy)?, sold),
     };
@@ -135,21 +136,21 @@ fn surplus(goal: &OrderTerms, sold: U512, bought: U512) -> Option<String> {
 }
 
 /// The fees by token. A fee whose token the orderbook does not name is in the sell token.
-fn fees(state: &GeneratorState, goal: &OrderTerms) -> Vec<Fee> {
+fn fees(state: &GeneratorState, terms: &OrderTerms) -> Vec<Fee> {
     let mut totals = BTreeMap::<Address, U512>::new();
     for fee in &state.tally.fees_by_token {
-        if let Some(token) = fee.token.or(goal.sell_token) {
+        if let Some(token) = fee.token.or(terms.sell_token) {
             *totals.entry(token).or_default() += fee.amount;
         }
     }
     totals.into_iter().map(|(token, amount)| Fee { token, amount: amount.to_string() }).collect()
 }
 
-fn windows(state: &GeneratorState, goal: &OrderTerms, start: Timestamp) -> Option<Windows> {
-    let count = goal.count?;
-    let open_seconds = goal.ends_at?.0.checked_sub(start.0)?.try_into().ok()?;
-    let cadence = goal.cadence.unwrap_or(Cadence { interval_seconds: u32::MAX, open_seconds, count });
-    Some(Windows { start, cadence, earlier: state.outline.total_parts().saturating_sub(count) })
+fn windows(state: &GeneratorState, terms: &OrderTerms, start: Timestamp) -> Option<Windows> {
+    let count = terms.count?;
+    let open_seconds = terms.ends_at?.0.checked_sub(start.0)?.try_into().ok()?;
+    let cadence = terms.cadence.unwrap_or(Cadence { interval_seconds: u32::MAX, open_seconds, count });
+    Some(Windows { start, cadence, earlier: state.schedule.total_parts().saturating_sub(count) })
 }
 
 #[cfg(test)]

@@ -97,7 +97,7 @@ impl EventKey {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
-    pub claim: EventKey,
+    pub key: EventKey,
     pub owner: Address,
     pub resolved_owner: Option<Address>,
     pub tx_hash: Option<B256>,
@@ -110,7 +110,7 @@ pub struct Event {
 /// An event that is in the log already.
 #[derive(Clone, Debug)]
 pub struct PastEvent {
-    pub claim: EventKey,
+    pub key: EventKey,
     pub sequence: u64,
     pub kind: ChangeKind,
     pub generator_id: Option<EventId>,

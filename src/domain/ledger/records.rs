@@ -207,7 +207,7 @@ pub struct FlashLoanJob {
 pub struct KeptGenerator {
     pub event_id: EventId,
     pub hash: B256,
-    pub stretches: Vec<AuthorisationPeriod>,
+    pub periods: Vec<AuthorisationPeriod>,
     pub watched: Vec<WatchedSpan>,
     pub refusal: Option<FinalRefusal>,
     pub is_followed: bool,

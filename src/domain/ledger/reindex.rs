@@ -62,7 +62,7 @@ fn kept_generator(Generator { state, hash, .. }: &Generator) -> KeptGenerator {
     KeptGenerator {
         event_id: state.event_id.clone(),
         hash: *hash,
-        stretches: state.history.stretches.clone(),
+        periods: state.authorisations.periods.clone(),
         watched: state.watched.clone(),
         refusal: state.refusal.clone(),
         is_followed: state.is_followed,
@@ -80,7 +80,7 @@ pub async fn restore_generators<S: Store>(store: &S, ids: &[EventId], rows: &mut
         let Some((kept, generator)) = kept.get(id).zip(rows.generators.edit(id)) else { continue };
         if kept.hash == generator.hash {
             let state = &mut generator.state;
-            (state.history.stretches, state.watched) = (kept.stretches.clone(), kept.watched.clone());
+            (state.authorisations.periods, state.watched) = (kept.periods.clone(), kept.watched.clone());
             (state.refusal, state.is_followed) = (kept.refusal.clone(), kept.is_followed);
             generator.rewind_to(rows.chain.head());
         }

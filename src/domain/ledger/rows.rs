@@ -98,7 +98,7 @@ pub enum Evidence {
 pub struct Report {
     pub new_events: u64,
     pub has_new_work: bool,
-    pub shows: bool,
+    pub has_visible_change: bool,
     rows_written: usize,
 }
 
@@ -170,7 +170,7 @@ impl<'a> Rows<'a> {
         }
         let mut known = store.known_owners(&Vec::from_iter(owners)).await?;
         for Generator { state, .. } in self.generators.iter() {
-            *known.entry(state.owner).or_default() |= state.outline.needs_history;
+            *known.entry(state.owner).or_default() |= state.schedule.needs_history;
         }
         Ok(known)
     }
@@ -306,9 +306,17 @@ impl<'a> Rows<'a> {
     }
 
     pub fn into_outcome(self, took_the_change: bool, is_unfinished: bool) -> Outcome {
-        let Report { new_events, has_new_work, shows, rows_written } = self.report;
-        let shows = shows || rows_written > 0;
-        Outcome { chain: self.chain, took_the_change, is_unfinished, has_new_work, shows, new_events, rows_written }
+        let Report { new_events, has_new_work, has_visible_change, rows_written } = self.report;
+        let has_visible_change = has_visible_change || rows_written > 0;
+        Outcome {
+            chain: self.chain,
+            took_the_change,
+            is_unfinished,
+            has_new_work,
+            has_visible_change,
+            new_events,
+            rows_written,
+        }
     }
 }
 
@@ -322,7 +330,7 @@ pub struct Outcome {
     /// Whether the block handlers may have something new to do.
     pub has_new_work: bool,
     /// Whether some public column may have changed, even if no cursor has moved.
-    pub shows: bool,
+    pub has_visible_change: bool,
     /// The number of chain events that were not stored before.
     pub new_events: u64,
     pub rows_written: usize,

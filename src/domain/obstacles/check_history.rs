@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{
     diagnosis::{Diagnosis, GeneratorToCheck},
     market,
-    obstacle::{Findings, Mended, Observation},
+    obstacle::{Findings, Observation, ObstacleEnds},
     posting::{self, Posting},
 };
 use crate::domain::{
@@ -47,7 +47,7 @@ pub struct CheckHistory {
     /// The first and the last block of the latest run of conclusive checks.
     watched: Option<(Block, Block)>,
     /// When the generator's obstacles last ended. `None` before the first check.
-    mended: Option<Mended>,
+    mended: Option<ObstacleEnds>,
     /// How many checks in a row a failed call has left inconclusive.
     failures: u8,
     /// Whether the orderbook has been asked about the generator's order, so that the next block may bring its response.
@@ -147,7 +147,7 @@ impl CheckHistory {
         let (findings, now) = (&mut diagnosis.findings, subject.head.timestamp);
         // Time alone decides when a TWAP's part becomes valid. Any other order may have become valid just now.
         let stored = subject.mended;
-        let at_first = if diagnosis.by_the_clock { stored } else { Mended { any_at: now, ..stored } };
+        let at_first = if diagnosis.by_the_clock { stored } else { ObstacleEnds { any_at: now, ..stored } };
         let mended = self.mended.get_or_insert(at_first);
         let open = subject.open_obstacles.iter().map(|open| open.kind).filter(|kind| kind.is_the_owners());
         for kind in open.chain(findings.holding()) {

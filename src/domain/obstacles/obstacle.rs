@@ -163,7 +163,7 @@ pub struct Observation {
 
 /// When a generator's other obstacles ended. Both are 0 if it is not known to have had any.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Mended {
+pub struct ObstacleEnds {
     /// The end of the owner's last obstacle of any kind.
     pub any_at: Timestamp,
     /// The end of the last lack of balance or allowance.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{
     diagnosis::GeneratorToCheck,
     flaw::Flaw,
-    obstacle::{Mended, Particulars},
+    obstacle::{ObstacleEnds, Particulars},
 };
 use crate::domain::{
     ids::Timestamp,
@@ -22,7 +22,7 @@ const OLDEST_RESPONSE: Duration = Duration::from_secs(180);
 /// The grace is at most half of the order's window, so that the obstacle opens while the order can still be posted.
 /// A watch-tower that was refused for lack of funds waits 10 minutes before it tries again, which is twice the default
 /// grace, whatever the window.
-pub fn overdue_at(available_at: Timestamp, valid_to: Timestamp, mended: Mended, grace: Duration) -> Timestamp {
+pub fn overdue_at(available_at: Timestamp, valid_to: Timestamp, mended: ObstacleEnds, grace: Duration) -> Timestamp {
     let window = valid_to.next().since(available_at);
     let after_opening = available_at.max(mended.any_at).plus(grace.min(window / 2));
     if mended.funds_at == Timestamp(0) { after_opening } else { after_opening.max(mended.funds_at.plus(grace * 2)) }
@@ -39,7 +39,7 @@ pub enum Posting {
 }
 
 /// Judges whether `part` was posted in time. It is the generator's current order, and has no other obstacle.
-pub fn judge(subject: &GeneratorToCheck, part: &Part, mended: Mended, grace: Duration) -> Posting {
+pub fn judge(subject: &GeneratorToCheck, part: &Part, mended: ObstacleEnds, grace: Duration) -> Posting {
     let (now, available_at) = (subject.head.timestamp, part.available_at());
     // After a restart, an obstacle that is already open for this order does not get a second grace period.
     let is_reported = subject.open_obstacle(NotPosted).is_some_and(|open| open.since_timestamp >= available_at);
@@ -75,7 +75,7 @@ mod tests {
 
     /// For an order that opens at 10,000, under the default grace.
     fn overdue(window: u64, any_at: u64, funds_at: u64) -> u64 {
-        let mended = Mended { any_at: Timestamp(any_at), funds_at: Timestamp(funds_at) };
+        let mended = ObstacleEnds { any_at: Timestamp(any_at), funds_at: Timestamp(funds_at) };
         overdue_at(Timestamp(10_000), Timestamp(9_999 + window), mended, Duration::from_secs(300)).0
     }
 

@@ -118,12 +118,12 @@ impl Part {
 
     /// The first second in which the part can no longer trade.
     pub fn closes_at(&self, parent: Parent) -> Timestamp {
-        parent.cut.map_or(Timestamp::NEVER, |lapse| lapse.by).min(self.valid_to().next())
+        parent.cut.map_or(Timestamp::NEVER, |unauthorised| unauthorised.by).min(self.valid_to().next())
     }
 
     /// Whether the generator lost its authorisation before the part's window opened.
     pub fn never_opens(&self, parent: Parent) -> bool {
-        parent.cut.is_some_and(|lapse| lapse.by < self.opens())
+        parent.cut.is_some_and(|unauthorised| unauthorised.by < self.opens())
     }
 
     pub fn is_posted(&self) -> bool {

@@ -38,7 +38,7 @@ fn status(part: &Part, parent: Parent, has_traded: bool) -> Option<(OrderStatus,
     let (is_closed, never_opens) = (part.facts.closed_block.is_some(), part.never_opens(parent));
     let is_known_unposted = is_closed && part.facts.was_asked_since(part.closes_at(parent)) || never_opens;
     // The orderbook never learns of a removal, so it calls such an order expired once `validTo` has passed.
-    let was_surely_cut_short = parent.cut.is_some_and(|lapse| lapse.by <= part.valid_to());
+    let was_surely_cut_short = parent.cut.is_some_and(|unauthorised| unauthorised.by <= part.valid_to());
 
     Some(match part.facts.book.map(|book| book.status) {
         _ if part.is_filled() => (Fulfilled, Some(Filled)),

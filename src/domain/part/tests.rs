@@ -4,7 +4,7 @@ use super::{StatusReason::*, *};
 use crate::domain::{
     ids::Amount,
     orderbook::listing::{OrderStatus::*, Progress},
-    unauthorised::LapseCause,
+    unauthorised::UnauthorisedCause,
 };
 
 pub fn amount(value: u64) -> Amount {
@@ -62,9 +62,13 @@ fn outcome(facts: PartFacts, clock: Clock) -> Option<(OrderStatus, Option<Status
 }
 
 fn removed_by(time: u64) -> Parent {
-    let lapse =
-        UnauthorisedPeriod { cause: LapseCause::Removed, after: Timestamp(1_400), by: Timestamp(time), until: None };
-    Parent { cut: Some(lapse), ..Parent::default() }
+    let unauthorised = UnauthorisedPeriod {
+        cause: UnauthorisedCause::Removed,
+        after: Timestamp(1_400),
+        by: Timestamp(time),
+        until: None,
+    };
+    Parent { cut: Some(unauthorised), ..Parent::default() }
 }
 
 #[test]

@@ -54,18 +54,18 @@ pub fn choose_polls(mut due: Vec<DuePoll>, limit: usize) -> Vec<EventId> {
 
 /// What is stored about a generator's authorisation, for deciding whether a new read is worth storing.
 pub struct LastCheck {
-    pub stretch: Option<AuthorisationPeriod>,
+    pub period: Option<AuthorisationPeriod>,
     pub check_after: Option<Timestamp>,
     pub last_valid_to: Timestamp,
     /// The generator's precomputed orders under its current start time.
-    pub segment: Option<PartRange>,
+    pub part_range: Option<PartRange>,
     pub cadence: Option<Cadence>,
 }
 
 impl LastCheck {
     /// Whether `read` must be stored. Most reads find the same as the last one, and need not be.
     pub fn is_outdated_by(&self, read: &Authorisation, is_active: bool) -> bool {
-        let Some(last) = self.stretch.filter(|last| last.agrees_with(read)) else { return true };
+        let Some(last) = self.period.filter(|last| last.agrees_with(read)) else { return true };
         let time = read.block_timestamp;
         let overdue = read.block_number.since(last.last_block) >= RECORD_EVERY_BLOCKS;
         // Store a read after each window closes. Otherwise a later removal would seem to have cut that window short.
@@ -76,7 +76,7 @@ impl LastCheck {
 
     /// How many of its windows have closed before `time`.
     fn closed(&self, time: Timestamp) -> Option<u32> {
-        Some(self.cadence?.opened(self.segment?.first_valid_to, time.previous()))
+        Some(self.cadence?.opened(self.part_range?.first_valid_to, time.previous()))
     }
 }
 

@@ -151,7 +151,7 @@ mod tests {
     }
 
     #[test]
-    fn one_busy_stretch_narrows_no_other() {
+    fn one_busy_range_narrows_no_other() {
         let mut limit = RangeLimit::new(100_000);
         limit.answered(100_000);
         assert!(!limit.refused(100_000, Cause::TooManyResults { fitting: Some(5), named: None }));

@@ -41,13 +41,23 @@ pub trait FromColumns: Sized {
     fn from_columns(columns: &Columns<'_>) -> Outcome<Self>;
 }
 
-/// Maps a struct to columns. List the plain fields first. Then `..field: Type,` spreads a nested struct over its own
+macro_rules! column_name {
+    ($field:ident) => {
+        stringify!($field)
+    };
+    ($field:ident $column:literal) => {
+        $column
+    };
+}
+
+/// Maps a struct to columns. List the plain fields first, as `field = "column"` where the two names differ.
+/// Then `..field: Type,` spreads a nested struct over its own
 /// columns, and `+ name = |this| value,` adds a computed column.
 macro_rules! to_columns {
-    ($kind:ty { $($field:ident)* $(..$nested:ident: $inner:ty,)* $(+ $name:ident = |$this:ident| $value:expr,)* }) => {
+    ($kind:ty { $($field:ident $(= $column:literal)?)* $(..$nested:ident: $inner:ty,)* $(+ $name:ident = |$this:ident| $value:expr,)* }) => {
         impl $crate::store::binary::ToColumns for $kind {
             fn columns() -> Vec<&'static str> {
-                let own = vec![$(stringify!($field),)* $(stringify!($name),)*];
+                let own = vec![$($crate::store::binary::column_name!($field $($column)?),)* $(stringify!($name),)*];
                 [own, $(<$inner>::columns(),)*].concat()
             }
 
@@ -59,7 +69,7 @@ macro_rules! to_columns {
             ) -> Option<$crate::store::binary::Outcome<tokio_postgres::types::IsNull>> {
                 use $crate::store::binary::Encode;
                 match name {
-                    $(stringify!($field) => Some(Encode::encode(&self.$field, kind, out)),)*
+                    $($crate::store::binary::column_name!($field $($column)?) => Some(Encode::encode(&self.$field, kind, out)),)*
                     $(stringify!($name) => Some({ let $this = self; Encode::encode(&$value, kind, out) }),)*
                     _ => None $(.or_else(|| self.$nested.encode_column(name, kind, out)))*,
                 }
@@ -81,11 +91,11 @@ macro_rules! to_columns {
 /// Builds a struct from columns. The syntax is that of `to_columns!`, except that `+` computes a field from the
 /// columns.
 macro_rules! from_columns {
-    ($kind:ty { $($field:ident)* $(..$nested:ident: $inner:ty,)* $(+ $name:ident = |$columns:pat_param| $value:expr,)* }) => {
+    ($kind:ty { $($field:ident $(= $column:literal)?)* $(..$nested:ident: $inner:ty,)* $(+ $name:ident = |$columns:pat_param| $value:expr,)* }) => {
         impl $crate::store::binary::FromColumns for $kind {
             fn from_columns(columns: &$crate::store::binary::Columns<'_>) -> $crate::store::binary::Outcome<Self> {
                 Ok(Self {
-                    $($field: columns.get(stringify!($field))?,)*
+                    $($field: columns.get($crate::store::binary::column_name!($field $($column)?))?,)*
                     $($nested: <$inner as $crate::store::binary::FromColumns>::from_columns(columns)?,)*
                     $($name: { let $columns = columns; $value },)*
                 })
@@ -102,13 +112,13 @@ macro_rules! from_columns {
 
 /// `to_columns!` and `from_columns!` together. Computed columns are written but not read.
 macro_rules! record {
-    ($kind:ty { $($field:ident)* $(..$nested:ident: $inner:ty,)* $(+ $name:ident = |$this:ident| $value:expr,)* }) => {
-        $crate::store::binary::to_columns!($kind { $($field)* $(..$nested: $inner,)* $(+ $name = |$this| $value,)* });
-        $crate::store::binary::from_columns!($kind { $($field)* $(..$nested: $inner,)* });
+    ($kind:ty { $($field:ident $(= $column:literal)?)* $(..$nested:ident: $inner:ty,)* $(+ $name:ident = |$this:ident| $value:expr,)* }) => {
+        $crate::store::binary::to_columns!($kind { $($field $(= $column)?)* $(..$nested: $inner,)* $(+ $name = |$this| $value,)* });
+        $crate::store::binary::from_columns!($kind { $($field $(= $column)?)* $(..$nested: $inner,)* });
     };
 }
 
-pub(super) use {from_columns, record, to_columns};
+pub(super) use {column_name, from_columns, record, to_columns};
 
 /// Columns that the record lacks are null.
 pub fn encode_composite(record: &impl ToColumns, kind: &Type, out: &mut BytesMut) -> Outcome<IsNull> {

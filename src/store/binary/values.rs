@@ -26,7 +26,7 @@ use crate::domain::{
     orderbook::{listing::OrderStatus, owner_history::Staleness},
     part::{Origin, StatusReason, cause::Cause, job::Queue},
     posting::{eligibility::PostingMode, reaction::Outcome as PostingOutcome},
-    unauthorised::LapseCause,
+    unauthorised::UnauthorisedCause,
 };
 
 /// Postgres stores a `numeric` as digits in this base.
@@ -76,7 +76,7 @@ value!(U256 =>
     |kind, raw| Self::uint_try_from(U512::decode(kind, raw)?).map_err(|_| "it passes 256 bits")?);
 value!(
     Cause, LifecycleState, ObstacleKind, ScheduleStatus,
-    AddressType, ChangeKind, FillStatus, FlashLoanType, GeneratorStatus, LapseCause, LimitHit, OrderKind, OrderStatus,
+    AddressType, ChangeKind, FillStatus, FlashLoanType, GeneratorStatus, UnauthorisedCause, LimitHit, OrderKind, OrderStatus,
     OrderType, Origin, PostingMode, PostingOutcome, Queue, RemovalCause, Source, Staleness, StatusReason, Watch =>
     |value, _, out| write!(out, "{}", fmt::from_fn(|f| value.serialize(f)))?,
     |_, raw| Self::deserialize(StrDeserializer::<serde::de::value::Error>::new(str::from_utf8(raw)?))?

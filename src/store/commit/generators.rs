@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     domain::{
-        generator::{Generator, GeneratorState, INPUT_AT_HAND, facts::Creation, input::Decoding},
+        generator::{Generator, GeneratorState, LOADED_INPUT_BYTES, facts::Creation, input::Decoding},
         ids::{BlockNumber, EventId},
         ledger::{Edit, GeneratorFilter, Table},
     },
@@ -169,7 +169,7 @@ impl Postgres<'_> {
         let query = format!(
             "select s.*, g.* from ({states}) s, lateral (
                  select handler, hash, merkle_root, coalesce(s.layout, order_type::text) as order_type,
-                        left(static_input, 2 + 2 * {INPUT_AT_HAND}) as static_input, decode_error is not null as undecodable,
+                        left(static_input, 2 + 2 * {LOADED_INPUT_BYTES}) as static_input, decode_error is not null as undecodable,
                         resolved_owner, owner_address_type, order_status, fill_status, all_candidates_known, limit_hit, state,
                         sell_token, buy_token, ended_at, ended_after, ended_by, orders_held_by, updated_at_block, revision,
                         last_check_block, last_poll_result, next_check_block, next_check_timestamp, consecutive_try_next_block,

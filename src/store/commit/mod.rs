@@ -126,7 +126,7 @@ async fn apply(
     }
     let changed = match outcome.chain.revision > chain.revision {
         true => Changed::StampedRows,
-        false if outcome.shows => Changed::Rows,
+        false if outcome.has_visible_change => Changed::Rows,
         false => Changed::Nothing,
     };
     feed::announce(tx, changed).await?;

@@ -78,22 +78,22 @@ to_columns!(LogEntry {
         Some(LoggedRow::Trade { block_number, .. }) => Some(block_number),
         _ => entry.event.as_ref().map(|event| event.block_number),
     },
-    + claim = |entry| entry.event.as_ref().map(|event| &event.claim),
+    + claim = |entry| entry.event.as_ref().map(|event| &event.key),
     + owner = |entry| entry.event.as_ref().map(|event| event.owner),
     + resolved_owner = |entry| entry.event.as_ref().and_then(|event| event.resolved_owner),
     + timestamp = |entry| entry.event.as_ref().map(|event| event.timestamp),
     + data = |entry| entry.event.as_ref().map(|event| &event.data),
     + retracts = |entry| entry.event.as_ref().and_then(|event| event.retracts),
 });
-from_columns!(PastEvent { claim sequence kind generator_id order_uid owner resolved_owner data });
+from_columns!(PastEvent { key = "claim" sequence kind generator_id order_uid owner resolved_owner data });
 
 record!(AuthorisationPeriod { authorised start first_block first_at last_block last_at });
 record!(ObservedOrders { first_at last_at });
 record!(UnauthorisedPeriod { cause after by until });
-record!(Authorisations { stretches sightings root_lapses replaced_at });
+record!(Authorisations { periods = "stretches" observed_orders = "sightings" other_root_periods = "root_lapses" replaced_at });
 record!(Cadence { interval_seconds open_seconds count });
 record!(PartRange { first_valid_to count inferred superseded });
-record!(DerivedSchedule { polled needs_history plan_limit wanted_parts start cadence segments lapses last_valid_to alive_until });
+record!(DerivedSchedule { polled needs_history plan_limit wanted_parts start cadence part_ranges = "segments" unauthorised_periods = "lapses" last_valid_to alive_until });
 record!(Revisit { from_valid_to after_uid to_valid_to });
 record!(OrderTerms { sell_token buy_token kind sell_amount buy_amount count starts_at ends_at cadence });
 record!(FeeTotal { token amount });
@@ -117,10 +117,10 @@ from_columns!(DueWork {
 });
 to_columns!(GeneratorState {
     event_id owner block_number block_timestamp constants refusal event_limit poll_limit owner_limit over_chain_budget
-    history_read unscanned watched is_unchecked app_code pre_hook goal expanded latest_valid_to shares_orders missed_windows
+    history_read unscanned watched is_unchecked app_code pre_hook terms = "goal" expanded latest_valid_to shares_orders missed_windows
     is_obstructed is_blocked is_followed end_is_announced awaits_outcome_since watch check_after wants_history
-    ..history: Authorisations,
-    ..outline: DerivedSchedule,
+    ..authorisations: Authorisations,
+    ..schedule: DerivedSchedule,
     ..tally: Tally,
     ..last_events: LastEvents,
     ..due: DueWork,
@@ -129,15 +129,15 @@ to_columns!(GeneratorState {
     + untimed_block = |state| state.last_events.last_trade.filter(|it| it.block_timestamp.is_none()).map(|it| it.block_number),
     + last_block = |state| state.last_block(),
     + removed_block = |state| state.removed_block(),
-    + parts_to_sweep = |state| state.has_due_work().then(|| state.outline.total_parts()),
-    + counts_against_chain = |state| budgets::counts_against_chain(state.outline.wanted_parts),
+    + parts_to_sweep = |state| state.has_due_work().then(|| state.schedule.total_parts()),
+    + counts_against_chain = |state| budgets::counts_against_chain(state.schedule.wanted_parts),
 });
 from_columns!(GeneratorState {
     event_id owner block_number block_timestamp constants refusal event_limit poll_limit owner_limit over_chain_budget
-    history_read unscanned watched is_unchecked app_code pre_hook goal expanded latest_valid_to shares_orders missed_windows
+    history_read unscanned watched is_unchecked app_code pre_hook terms = "goal" expanded latest_valid_to shares_orders missed_windows
     is_obstructed is_blocked is_followed end_is_announced awaits_outcome_since watch check_after wants_history
-    ..history: Authorisations,
-    ..outline: DerivedSchedule,
+    ..authorisations: Authorisations,
+    ..schedule: DerivedSchedule,
     ..tally: Tally,
     ..last_events: LastEvents,
     ..due: DueWork,
@@ -184,7 +184,7 @@ from_columns!(Creation {
     block_number block_timestamp
 });
 from_columns!(OrderTrace { generator_id order_uid posted_at traded_in invalidated_in });
-record!(KeptGenerator { event_id hash stretches watched refusal is_followed });
+record!(KeptGenerator { event_id hash periods = "stretches" watched refusal is_followed });
 record!(KeptPart { generator_id creation_date sell_token buy_token found_block cause ..terms: Terms, });
 from_columns!(Usage { event_id owner block_timestamp wanted_parts owner_limit over_chain_budget });
 record!(RootSet { event_id owner root block_number block_timestamp });

@@ -163,7 +163,7 @@ pub struct Watched {
     pub last_check: LastCheck,
 }
 
-from_columns!(LastCheck { stretch check_after last_valid_to segment cadence });
+from_columns!(LastCheck { period = "stretch" check_after last_valid_to part_range = "segment" cadence });
 from_columns!(Watched { event_id owner hash merkle_root uses_cabinet is_active ..last_check: LastCheck, });
 
 /// Selects [`Watched`] from the rows of `generator_state` that `source` gives, if their block is between `$2` and `$3`.

@@ -11,7 +11,7 @@ use crate::{
         obstacle_kind::ObstacleKind,
         obstacles::{
             diagnosis::{GeneratorToCheck, MOST_FUNDERS, PARTS_AHEAD},
-            obstacle::Mended,
+            obstacle::ObstacleEnds,
         },
         order::Domain,
         part::Part,
@@ -23,12 +23,12 @@ use crate::{
     },
 };
 
-from_columns!(Mended { any_at funds_at });
+from_columns!(ObstacleEnds { any_at funds_at });
 from_columns!(GeneratorToCheck {
     head event_id block_number block_timestamp owner resolved_owner handler salt hash static_input proof merkle_root order_type constants start
     shares_orders fulfilled_count parts schedules pulls open_obstacles last_watched is_unchecked pre_hook
     has_unexplained_trade last_verdict
-    ..mended: Mended,
+    ..mended: ObstacleEnds,
 });
 
 /// Loads the generators to check. It is one statement, so that everything is as of the head that it returns. Each kind

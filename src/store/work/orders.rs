@@ -20,7 +20,7 @@ use crate::{
 };
 
 #[derive(Clone, Copy)]
-pub enum End {
+pub enum QueueEnd {
     Oldest,
     Newest,
 }
@@ -31,13 +31,13 @@ pub async fn due_jobs(
     chain: ChainId,
     queues: &[Queue],
     within: RangeInclusive<WallTime>,
-    end: End,
+    end: QueueEnd,
     limit: usize,
 ) -> Result<Vec<Job>, DbError> {
     let query = format!(
         "select j.* from unnest($2::text[]) as key(queue), lateral (
              select * from part_job where chain_id = $1 and queue = key.queue and due_at between $3 and $4 order by due_at {} limit $5) j",
-        if let End::Newest = end { "desc" } else { "" }
+        if let QueueEnd::Newest = end { "desc" } else { "" }
     );
     select(sql, &query, params![chain, queues, within.start(), within.end(), limit]).await
 }

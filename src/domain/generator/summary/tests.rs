@@ -15,13 +15,13 @@ fn amount(random: &mut fastrand::Rng) -> U256 {
     (bits >> [0_usize, 0, 60, 180, 230][random.usize(..5)]).max(U256::from(100))
 }
 
-fn part(random: &mut fastrand::Rng, goal: &OrderTerms) -> Part {
+fn part(random: &mut fastrand::Rng, terms: &OrderTerms) -> Part {
     use OrderStatus::*;
     let status =
         [None, Some(Open), Some(Fulfilled), Some(Fulfilled), Some(Expired), Some(Cancelled)][random.usize(..6)];
-    let (sell, buy) = (goal.sell_amount.unwrap().0, goal.buy_amount.unwrap().0);
+    let (sell, buy) = (terms.sell_amount.unwrap().0, terms.buy_amount.unwrap().0);
     let better = U256::from(random.u8(..50));
-    let (sold, bought) = match goal.kind {
+    let (sold, bought) = match terms.kind {
         Some(OrderKind::Buy) => (sell - better, buy),
         _ => (sell, buy.saturating_add(better)),
     };
@@ -51,7 +51,7 @@ fn figures_that_were_adjusted_part_by_part_equal_a_recount() {
         let random = &mut fastrand::Rng::with_seed(seed);
         let (count, kind) = (random.u32(1..12), if random.bool() { OrderKind::Sell } else { OrderKind::Buy });
         let (sell, buy) = (amount(random), amount(random));
-        let goal = OrderTerms {
+        let terms = OrderTerms {
             sell_token: Some(TOKENS[0]),
             buy_token: Some(TOKENS[1]),
             kind: Some(kind),
@@ -60,13 +60,13 @@ fn figures_that_were_adjusted_part_by_part_equal_a_recount() {
             count: Some(count),
             ..OrderTerms::default()
         };
-        let mut state = GeneratorState { goal, expanded: true, ..GeneratorState::default() };
+        let mut state = GeneratorState { terms, expanded: true, ..GeneratorState::default() };
         let mut parts = vec![Part::default(); count as usize];
         parts.iter().for_each(|part| state.tally.add(Tally::of(part)));
         for _ in 0..30 {
             let changing = &mut parts[random.usize(..count as usize)];
             state.tally.subtract(Tally::of(changing));
-            *changing = part(random, &goal);
+            *changing = part(random, &terms);
             state.tally.add(Tally::of(changing));
         }
 

@@ -25,7 +25,7 @@ const GENERATOR_OUTCOME: &[&str] = &["state"];
 
 /// The events that a commit has made true, and the keys of those that it has made false.
 #[derive(Default)]
-pub struct Story {
+pub struct EventChanges {
     pub now_true: Vec<PendingEvent>,
     pub now_false: Vec<EventKey>,
 }
@@ -59,11 +59,11 @@ pub enum EmitPolicy {
 
 /// Returns the entries to append: the retractions, newest first, and then the new events in the order in which they
 /// happened.
-pub async fn reconcile<S: Store>(store: &S, story: Story, head: Block) -> Result<Vec<LogEntry>, S::Error> {
-    let Story { mut now_true, now_false } = story;
+pub async fn reconcile<S: Store>(store: &S, found: EventChanges, head: Block) -> Result<Vec<LogEntry>, S::Error> {
+    let EventChanges { mut now_true, now_false } = found;
     let mut keys = now_false.clone();
     for pending in &now_true {
-        keys.push(pending.event.claim.clone());
+        keys.push(pending.event.key.clone());
         keys.extend(if let EmitPolicy::After(key) | EmitPolicy::AgainAfter(key) = &pending.policy {
             Some(key.clone())
         } else {
@@ -74,20 +74,21 @@ pub async fn reconcile<S: Store>(store: &S, story: Story, head: Block) -> Result
         return Ok(Vec::new());
     }
     let past = store.last_events(&keys).await?.into_iter().filter(|past| past.kind != ChangeKind::Retracted);
-    let standing = BTreeMap::from_iter(past.map(|past| (past.claim.clone(), past)));
+    let standing = BTreeMap::from_iter(past.map(|past| (past.key.clone(), past)));
 
     let mut untrue = BTreeSet::from_iter(now_false);
     now_true.retain(|pending| match &pending.policy {
-        EmitPolicy::AgainAfter(late) => standing.contains_key(&pending.event.claim) && !standing.contains_key(late),
+        EmitPolicy::AgainAfter(late) => standing.contains_key(&pending.event.key) && !standing.contains_key(late),
         _ => true,
     });
     let overtaken = now_true.iter().filter(|pending| matches!(pending.policy, EmitPolicy::AgainAfter(_)));
-    let overtaken = BTreeSet::from_iter(overtaken.map(|pending| pending.event.claim.clone()));
+    let overtaken = BTreeSet::from_iter(overtaken.map(|pending| pending.event.key.clone()));
     now_true.retain(|pending| {
-        let key = &pending.event.claim;
-        let is_told = !overtaken.contains(key) && standing.get(key).is_some_and(|past| has_same_outcome(past, pending));
-        let _ = if is_told { untrue.remove(key) } else { untrue.insert(key.clone()) };
-        !is_told
+        let key = &pending.event.key;
+        let is_logged =
+            !overtaken.contains(key) && standing.get(key).is_some_and(|past| has_same_outcome(past, pending));
+        let _ = if is_logged { untrue.remove(key) } else { untrue.insert(key.clone()) };
+        !is_logged
     });
     let mut untrue = Vec::from_iter(untrue.iter().filter_map(|key| standing.get(key)));
     untrue.sort_by_key(|past| Reverse(past.sequence));
@@ -95,17 +96,17 @@ pub async fn reconcile<S: Store>(store: &S, story: Story, head: Block) -> Result
         BTreeSet::from_iter(untrue.iter().map(|past| subject(past.kind, &past.generator_id, past.order_uid)));
     let mut entries = Vec::from_iter(untrue.into_iter().map(|past| retraction(past, head)));
 
-    now_true.sort_by_key(place_in_the_story);
-    let mut told = BTreeSet::new();
+    now_true.sort_by_key(sort_key);
+    let mut logged = BTreeSet::new();
     for PendingEvent { kind, generator_id, order_uid, event, policy, .. } in now_true {
         let has_retraction = retracted.contains(&subject(kind, &generator_id, order_uid));
         let is_emitted = match policy {
             EmitPolicy::Always | EmitPolicy::AgainAfter(_) => true,
             EmitPolicy::AfterRetraction => has_retraction,
             EmitPolicy::UnlessRetraction => !has_retraction,
-            EmitPolicy::After(earlier) => standing.contains_key(&earlier) || told.contains(&earlier),
+            EmitPolicy::After(earlier) => standing.contains_key(&earlier) || logged.contains(&earlier),
         };
-        if is_emitted && told.insert(event.claim.clone()) {
+        if is_emitted && logged.insert(event.key.clone()) {
             entries.push(LogEntry { event: Some(event), ..LogEntry::new(kind, generator_id, order_uid) });
         }
     }
@@ -133,7 +134,7 @@ fn subject(
 
 /// The sort key of an event. A generator's creation comes first and its end last, whatever their times. Parts that end
 /// together are sorted by `validTo`.
-fn place_in_the_story(pending: &PendingEvent) -> impl Ord + use<> {
+fn sort_key(pending: &PendingEvent) -> impl Ord + use<> {
     let phase = match pending.kind {
         ChangeKind::Created => 0,
         ChangeKind::Completed | ChangeKind::Cancelled => 2,
@@ -144,7 +145,7 @@ fn place_in_the_story(pending: &PendingEvent) -> impl Ord + use<> {
 
 fn retraction(past: &PastEvent, head: Block) -> LogEntry {
     let event = Event {
-        claim: past.claim.clone(),
+        key: past.key.clone(),
         owner: past.owner,
         resolved_owner: past.resolved_owner,
         tx_hash: None,

@@ -4,7 +4,7 @@
 mod cursors;
 mod deletions;
 mod events;
-mod story;
+mod find_events;
 
 use super::{Store, rows::Rows};
 
@@ -15,7 +15,7 @@ pub async fn publish<S: Store>(store: &S, rows: &mut Rows<'_>, is_continuing: bo
     let has_changed_rows = cursors::stamp_changed_rows(store, rows, cursor).await?;
 
     let mut entries = deletions::notices(rows);
-    entries.extend(events::reconcile(store, story::of(rows, is_continuing), rows.chain.head()).await?);
+    entries.extend(events::reconcile(store, find_events::of(rows, is_continuing), rows.chain.head()).await?);
     for entry in &mut entries {
         rows.chain.sequence += 1;
         (entry.sequence, entry.recorded_at) = (rows.chain.sequence, rows.chain.head().timestamp);

@@ -23,7 +23,7 @@ pub fn scheduled_part(
     Some(Part {
         terms: schedule.order_until(valid_to)?.terms(domain, state.owner),
         generator_id: state.event_id.clone(),
-        opens_at: state.outline.cadence.map(|cadence| cadence.opening(valid_to)),
+        opens_at: state.schedule.cadence.map(|cadence| cadence.opening(valid_to)),
         creation_date: state.block_timestamp,
         ..Part::default()
     })
@@ -73,11 +73,11 @@ fn resolve_shared_uid(
         // Copy the app code, because the orderbook may never be asked about the order again.
         state.app_code = state.app_code.take().or(app_code.filter(|_| order.posted_at.is_some()));
         state.shares_orders = true;
-        state.twin_orders.holder.take_if(|id| state.outline.polled && id == loser);
+        state.twin_orders.holder.take_if(|id| state.schedule.polled && id == loser);
     }
     if let Some(Generator { state, .. }) = rows.generators.edit(loser) {
         state.shares_orders = true;
-        if state.outline.polled && state.outline.cut(valid_to).is_none() {
+        if state.schedule.polled && state.schedule.cut(valid_to).is_none() {
             // A polled generator makes no pass over a schedule, so record its twin here.
             state.twin_orders.holder = Some(winner.clone());
         }
@@ -112,7 +112,7 @@ pub async fn reoffer_shared_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> 
     for id in load_twins(store, rows, Vec::from_iter(owners)).await? {
         let state = &mut rows.generators.edit(&id).expect("it was chosen from those that exist").state;
         state.due.offer_parts_again();
-        state.history_read &= !state.outline.polled;
+        state.history_read &= !state.schedule.polled;
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use crate::domain::{
     chain::blocks::{BlockRange, Source},
     generator::{
         self,
-        news::{self, Knowledge},
+        news::{self, IndexProgress},
     },
     ids::EventId,
     ledger::{Store, loaded::Loaded, rows::Rows},
@@ -56,7 +56,7 @@ async fn add_event_times<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventI
 async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) -> Result<(), S::Error> {
     let generators = ids.iter().filter_map(|id| rows.generators.get(id));
     let ended_polled =
-        generators.filter(|generator| generator.public.end.is_some() && generator.state.outline.needs_history);
+        generators.filter(|generator| generator.public.end.is_some() && generator.state.schedule.needs_history);
     let mut owners = Loaded::<OwnerRecord>::default();
     owners.load(store, ended_polled.map(|generator| generator.state.owner)).await?;
 
@@ -72,7 +72,7 @@ async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) 
             news::follow(
                 generator,
                 before,
-                &Knowledge { first_head, clock, has_all_history, has_every_trade, is_replanning, owner_is_stale },
+                &IndexProgress { first_head, clock, has_all_history, has_every_trade, is_replanning, owner_is_stale },
             )
         });
     }

@@ -53,20 +53,20 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
 fn is_unfounded(part: &Part, generator: &GeneratorState) -> bool {
     !part.is_posted()
         && match part.facts.origin {
-            Origin::Schedule => generator.outline.segment_of(part.valid_to()).is_none(),
-            Origin::Poll => !generator.outline.polled,
+            Origin::Schedule => generator.schedule.part_range_of(part.valid_to()).is_none(),
+            Origin::Poll => !generator.schedule.polled,
             Origin::Orderbook => false,
         }
 }
 
 /// Asks for a new read of the contract if the part shows that the stored reads are not enough.
 fn note_part(generator: &mut GeneratorState, part: &Part, has_new_trade: bool, clock: &Clock) {
-    let (outline, valid_to) = (&generator.outline, part.valid_to());
-    let current = outline.segments.last().filter(|current| !current.inferred);
-    let is_unexpected = outline.ending().is_some() || !outline.polled && outline.segment_of(valid_to) != current;
+    let (schedule, valid_to) = (&generator.schedule, part.valid_to());
+    let current = schedule.part_ranges.last().filter(|current| !current.inferred);
+    let is_unexpected = schedule.ending().is_some() || !schedule.polled && schedule.part_range_of(valid_to) != current;
     // Only a read after a window has closed shows that a later removal did not cut it short. The watcher knows those
     // times from a schedule, but a polled generator has none.
-    let has_closed_unscheduled = outline.polled && valid_to < clock.head_time && outline.ending().is_none();
+    let has_closed_unscheduled = schedule.polled && valid_to < clock.head_time && schedule.ending().is_none();
     if has_new_trade && is_unexpected {
         // An unexpected fill means that the owner has changed something.
         generator.check_again_after(clock.head_time.previous());
@@ -107,12 +107,12 @@ async fn follow_twins<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S:
     for id in assignment::load_twins(store, rows, latest_changed.keys().copied().collect()).await? {
         let twin = rows.generators.get(&id).expect("it was chosen from those that exist");
         let Generator { state, .. } = twin;
-        let is_worth_it = state.outline.total_parts() <= MOST_PARTS_TO_FOLLOW_A_TWIN
+        let is_worth_it = state.schedule.total_parts() <= MOST_PARTS_TO_FOLLOW_A_TWIN
             || !twin.is_active()
-            || latest_changed[&state.owner] >= state.outline.last_valid_to;
+            || latest_changed[&state.owner] >= state.schedule.last_valid_to;
         // Skip a generator that is taking parts in the middle of its own pass, or it would start again with every
         // slice.
-        let is_taking = takers.contains(&id) && state.due.written_parts < state.outline.total_parts();
+        let is_taking = takers.contains(&id) && state.due.written_parts < state.schedule.total_parts();
         if is_worth_it && !is_taking && state.may_have_twin_orders() {
             rows.generators.edit(&id).into_iter().for_each(|twin| twin.state.due.offer_parts_again());
         }

@@ -23,7 +23,7 @@ const MOST_ADOPTERS: usize = 500;
 
 pub async fn place<S: Store>(store: &S, rows: &mut Rows<'_>, mut offers: Vec<Part>) -> Result<(), S::Error> {
     let UnplacedOrders { polled, signed, mut unmatched, responses } = std::mem::take(&mut rows.unplaced);
-    let is_polled = |id| rows.generators.get(id).is_some_and(|generator| generator.state.outline.polled);
+    let is_polled = |id| rows.generators.get(id).is_some_and(|generator| generator.state.schedule.polled);
     offers.extend(polled.iter().filter(|part| is_polled(&part.generator_id)).cloned());
     offers.extend(offer_signed_orders(store, rows, signed, &mut unmatched).await?);
     assign(store, rows, offers).await?;
@@ -48,12 +48,12 @@ async fn offer_signed_orders<S: Store>(
 ) -> Result<Vec<Part>, S::Error> {
     orders.retain(|order| {
         let holder = rows.parts.get(&order.terms.order_uid).and_then(|part| rows.generators.get(&part.generator_id));
-        holder.is_none_or(|holder| holder.hash != order.hash || holder.state.outline.polled)
+        holder.is_none_or(|holder| holder.hash != order.hash || holder.state.schedule.polled)
     });
     rows.load_named(store, orders.iter().map(|order| (order.terms.order_uid.owner(), order.hash))).await?;
     rows.load_order_events(store, &Vec::from_iter(orders.iter().map(|order| order.terms.order_uid))).await?;
     let mut polled = BTreeMap::<OrderName, Vec<&Generator>>::new();
-    for generator in rows.generators.iter().filter(|generator| generator.state.outline.polled) {
+    for generator in rows.generators.iter().filter(|generator| generator.state.schedule.polled) {
         polled.entry((generator.state.owner, generator.hash)).or_default().push(generator);
     }
 
@@ -101,9 +101,9 @@ pub async fn adopt<S: Store>(store: &S, rows: &mut Rows<'_>, orders: &[Unmatched
     }
     let mut adopters = BTreeMap::<Address, Vec<(&Generator, Schedule)>>::new();
     adopters.extend(orders.iter().map(|order| (order.uid.owner(), Vec::new())));
-    for generator in rows.generators.iter().filter(|generator| generator.state.outline.movable_cadence().is_some()) {
+    for generator in rows.generators.iter().filter(|generator| generator.state.schedule.movable_cadence().is_some()) {
         if let Some(own) = adopters.get_mut(&generator.state.owner) {
-            own.extend(generator.plan_from_creation(rows.policy.rules).schedule.map(|schedule| (generator, schedule)));
+            own.extend(generator.input_from_creation(rows.policy.rules).schedule.map(|schedule| (generator, schedule)));
         }
     }
 
@@ -127,9 +127,9 @@ pub async fn adopt<S: Store>(store: &S, rows: &mut Rows<'_>, orders: &[Unmatched
 /// starts yield the order, then one whose start was never read, then the newest.
 fn adoption_rank<'g>(order: &UnmatchedOrder, generator: &'g Generator) -> Option<(bool, bool, &'g EventId)> {
     let (state, valid_to) = (&generator.state, order.uid.valid_to());
-    let cadence = state.outline.movable_cadence()?;
+    let cadence = state.schedule.movable_cadence()?;
     let opens_at = cadence.opening(valid_to);
-    let is_known = state.outline.segment_of(valid_to).is_some_and(|segment| !segment.inferred)
+    let is_known = state.schedule.part_range_of(valid_to).is_some_and(|part_range| !part_range.inferred)
         || cadence.index(state.block_timestamp, opens_at).is_some();
     let fits = match order.evidence {
         Evidence::Traded { block_number, .. } => state.block_number <= block_number,
@@ -141,8 +141,8 @@ fn adoption_rank<'g>(order: &UnmatchedOrder, generator: &'g Generator) -> Option
         }
     };
     let is_in_its_life =
-        state.block_timestamp <= valid_to && state.history.replaced_at.is_none_or(|end| opens_at <= end);
-    (fits && is_in_its_life).then(|| (is_known, state.history.starts_read().next().is_none(), &state.event_id))
+        state.block_timestamp <= valid_to && state.authorisations.replaced_at.is_none_or(|end| opens_at <= end);
+    (fits && is_in_its_life).then(|| (is_known, state.authorisations.starts_read().next().is_none(), &state.event_id))
 }
 
 /// Has the owner's history read again after a new trade of an unknown order, which polling may have missed. Trades from

@@ -20,14 +20,14 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     for id in rows.generators.edited_keys() {
         let stored = rows.generators.stored(&id).map(|stored| stored.state.removed_block());
         let Some(generator) = rows.generators.edit(&id).filter(|it| it.state.due.needs_schedule) else { continue };
-        let (outline, plan) = DerivedSchedule::derive(generator, rows.policy.rules);
-        if outline.start != generator.state.outline.start && outline.start.is_some() {
-            generator.new_decoding = Some(plan.decoding);
+        let (schedule, decoded_input) = DerivedSchedule::derive(generator, rows.policy.rules);
+        if schedule.start != generator.state.schedule.start && schedule.start.is_some() {
+            generator.new_decoding = Some(decoded_input.decoding);
         }
         let state = &mut generator.state;
-        (state.goal, state.due.needs_schedule) = (plan.goal, false);
-        if outline != state.outline {
-            let old = state.adopt(outline);
+        (state.terms, state.due.needs_schedule) = (decoded_input.terms, false);
+        if schedule != state.schedule {
+            let old = state.adopt(schedule);
             rows.owners_to_reoffer.extend(state.shares_orders.then_some(state.owner));
             if let Some(removed_block) = stored {
                 state.unscanned = unscanned_blocks(state, &old, removed_block, &rows.chain).or(state.unscanned);
@@ -82,9 +82,10 @@ fn unscanned_blocks(
     was_removed_in: Option<BlockNumber>,
     chain: &ChainRecord,
 ) -> Option<BlockRange> {
-    let (new, history_end) = (&state.outline, chain.history_end());
-    let first_opening = |segment: &PartRange| new.cadence.map_or(Timestamp(0), |c| c.opening(segment.first_valid_to));
-    let reaches_back = new.segments.last().is_none_or(|current| first_opening(current) <= history_end.timestamp);
+    let (new, history_end) = (&state.schedule, chain.history_end());
+    let first_opening =
+        |part_range: &PartRange| new.cadence.map_or(Timestamp(0), |c| c.opening(part_range.first_valid_to));
+    let reaches_back = new.part_ranges.last().is_none_or(|current| first_opening(current) <= history_end.timestamp);
     let lives_longer = new.alive_until > old.alive_until && old.alive_until < history_end.timestamp && reaches_back;
     let returned_after = was_removed_in.filter(|_| state.removed_block().is_none());
 

@@ -21,11 +21,11 @@ const SHARE_OF_ONE: usize = 12;
 pub struct Slice {
     /// The next parts of the due generators' schedules.
     pub scheduled: Vec<Part>,
-    pub passes: Vec<Pass>,
+    pub passes: Vec<SchedulePass>,
 }
 
 /// How far one generator's pass over its schedule gets in this commit.
-pub struct Pass {
+pub struct SchedulePass {
     id: EventId,
     uids: Vec<OrderUid>,
     written_parts: u32,
@@ -40,7 +40,7 @@ pub async fn take<S: Store>(store: &S, rows: &mut Rows<'_>, is_continuing: bool)
     let is_lost = |block| removal.is_some_and(|removal| removal.blocks.overlaps(BlockRange::single(block)));
     let due = rows.generators.edits().filter_map(|(_, after)| Some(&after?.state));
     let due = due.filter(|state| state.has_due_work() && !is_lost(state.block_number));
-    let mut due = Vec::from_iter(due.map(|state| (state.outline.total_parts(), state.event_id.clone())));
+    let mut due = Vec::from_iter(due.map(|state| (state.schedule.total_parts(), state.event_id.clone())));
     due.sort();
 
     let (domain, mut slice, mut revisits) = (Domain::of(rows.policy.chain), Slice::default(), Vec::new());
@@ -49,13 +49,13 @@ pub async fn take<S: Store>(store: &S, rows: &mut Rows<'_>, is_continuing: bool)
         let written_parts = generator.state.due.written_parts;
         let count = (total_parts.saturating_sub(written_parts) as usize).min(room).min(most_of_one);
         if count > 0 {
-            let schedule = generator.plan_from_creation(rows.policy.rules).schedule;
-            let closings = generator.state.outline.closings(written_parts).take(count);
+            let schedule = generator.input_from_creation(rows.policy.rules).schedule;
+            let closings = generator.state.schedule.closings(written_parts).take(count);
             let part = |valid_to| scheduled_part(&generator.state, schedule.as_ref()?, valid_to, domain);
             let parts = Vec::from_iter(closings.filter_map(part));
             let (uids, written_parts) = (parts.iter().map(Part::uid).collect(), written_parts + count as u32);
             generator.state.due.written_parts = written_parts;
-            slice.passes.push(Pass { id: id.clone(), uids, written_parts });
+            slice.passes.push(SchedulePass { id: id.clone(), uids, written_parts });
             slice.scheduled.extend(parts);
         }
         room -= count;
@@ -95,7 +95,7 @@ async fn revisit<S: Store>(
             state.due.restamps_parts = last.is_some();
         }
         // The orders of a polled generator that has been created again may now belong to the later creation.
-        if state.outline.polled && state.history.replaced_at.is_some() {
+        if state.schedule.polled && state.authorisations.replaced_at.is_some() {
             let parts = uids.iter().filter_map(|uid| rows.parts.get(uid));
             let listed = parts.filter(|part| part.facts.origin == Origin::Orderbook);
             rows.unplaced.signed.extend(listed.map(|part| SignedOrder::of(part, *hash)));
@@ -105,8 +105,8 @@ async fn revisit<S: Store>(
 }
 
 /// Records, for each pass, the parts of this slice that went to another generator.
-pub fn note_twin_orders(rows: &mut Rows<'_>, passes: &[Pass]) {
-    for Pass { id, uids, written_parts } in passes {
+pub fn note_twin_orders(rows: &mut Rows<'_>, passes: &[SchedulePass]) {
+    for SchedulePass { id, uids, written_parts } in passes {
         // Skip a pass that has been restarted meanwhile, since it will reach these parts again.
         let generator = rows.generators.edit(id).filter(|it| it.state.due.written_parts == *written_parts);
         let Some(Generator { state, .. }) = generator else { continue };
@@ -115,7 +115,7 @@ pub fn note_twin_orders(rows: &mut Rows<'_>, passes: &[Pass]) {
                 state.due.twin_orders_so_far.add(part);
             }
         }
-        if *written_parts >= state.outline.total_parts() {
+        if *written_parts >= state.schedule.total_parts() {
             (state.twin_orders, state.expanded) = (std::mem::take(&mut state.due.twin_orders_so_far), true);
         }
     }

@@ -25,8 +25,9 @@ impl FactKind for Authorisations {
             let Some(generator) = generator.filter(|it| it.state.block_number <= read.block_number) else { continue };
             // Polling stops at a removal, so orders around one can be missed. Have the owner's history read again.
             let state = &generator.state;
-            let has_flipped = state.history.stretches.last().is_some_and(|last| last.authorised != read.authorised);
-            if has_flipped && state.outline.needs_history {
+            let has_flipped =
+                state.authorisations.periods.last().is_some_and(|last| last.authorised != read.authorised);
+            if has_flipped && state.schedule.needs_history {
                 unpolled_owners.insert(state.owner, rows.chain.head().number);
             }
             record_read(generator, read);
@@ -50,13 +51,13 @@ impl FactKind for Authorisations {
 
 fn record_read(generator: &mut Generator, read: &Authorisation) {
     // For a polled generator, these columns describe its latest poll instead.
-    if generator.is_active() && !generator.state.outline.polled {
+    if generator.is_active() && !generator.state.schedule.polled {
         generator.polling.last_check_block = Some(read.block_number);
         generator.polling.last_poll_result = Some("sweep:stillAuthorized".into());
     }
     let state = &mut generator.state;
-    state.history.record(read);
+    state.authorisations.record(read);
     state.check_after = state.check_after.filter(|after| read.block_timestamp <= *after);
-    state.due.needs_recount |= state.history.has_sighting_to_split();
+    state.due.needs_recount |= state.authorisations.has_observed_orders_to_split();
     state.due.needs_schedule = true;
 }

@@ -65,7 +65,7 @@ fn usage_of(generator: &Generator, rules: Rules) -> Usage {
         event_id: state.event_id.clone(),
         owner: state.owner,
         block_timestamp: state.block_timestamp,
-        wanted_parts: generator.plan_from_creation(rules).wanted_parts,
+        wanted_parts: generator.input_from_creation(rules).wanted_parts,
         owner_limit: state.owner_limit,
         over_chain_budget: state.over_chain_budget,
     }

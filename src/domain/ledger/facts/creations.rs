@@ -103,9 +103,10 @@ fn note_replacements(names: &BTreeSet<OrderName>, rows: &mut Rows<'_>) {
         let state = &generator.state;
         let replaced_at =
             next_created_at.insert((state.owner, generator.hash, generator.merkle_root), state.block_timestamp);
-        changed.extend((state.history.replaced_at != replaced_at).then(|| (state.event_id.clone(), replaced_at)));
+        changed
+            .extend((state.authorisations.replaced_at != replaced_at).then(|| (state.event_id.clone(), replaced_at)));
     }
     for (id, replaced_at) in changed {
-        rows.edit_schedule_facts(&id, |state| state.history.replaced_at = replaced_at);
+        rows.edit_schedule_facts(&id, |state| state.authorisations.replaced_at = replaced_at);
     }
 }

@@ -40,7 +40,7 @@ async fn follow<S: Store>(store: &S, addresses: Vec<Address>, rows: &mut Rows<'_
     if addresses.is_empty() {
         return Ok(());
     }
-    rows.report.shows = true;
+    rows.report.has_visible_change = true;
     let ids = rows.select_affected(store, &GeneratorFilter::OwnedBy(addresses)).await?;
     resolve_owners(store, &ids, rows).await
 }

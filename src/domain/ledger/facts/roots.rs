@@ -68,7 +68,7 @@ async fn follow_changed<S: Store>(store: &S, changed: &[RootSet], rows: &mut Row
     let ids = rows.select_affected(store, &GeneratorFilter::Leaves(changed_at.keys().copied().collect())).await?;
     for id in &ids {
         // Setting a root can also set the start time of its leaves.
-        if let Some(leaf) = rows.generators.edit(id).filter(|leaf| leaf.state.outline.start.is_some())
+        if let Some(leaf) = rows.generators.edit(id).filter(|leaf| leaf.state.schedule.start.is_some())
             && let Some(root) = leaf.merkle_root
         {
             leaf.state.check_again_after(changed_at[&(leaf.state.owner, root)].previous());
@@ -83,7 +83,7 @@ pub async fn follow<S: Store>(store: &S, ids: &[EventId], rows: &mut Rows<'_>) -
     let leaves = Vec::from_iter(ids.iter().filter_map(leaf));
     let roots = roots_of(store, leaves.iter().map(|(_, owner, _)| *owner)).await?;
     for (id, owner, root) in leaves {
-        rows.edit_schedule_facts(id, |state| state.history.follow_roots(id, root, &roots[&owner]));
+        rows.edit_schedule_facts(id, |state| state.authorisations.follow_roots(id, root, &roots[&owner]));
     }
     Ok(())
 }

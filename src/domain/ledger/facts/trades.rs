@@ -102,7 +102,7 @@ async fn record_events<S: Store>(
 fn offer_again_if_spent_earlier(uid: &OrderUid, rows: &mut Rows<'_>) {
     let Some(part) = rows.parts.get(uid).filter(|part| part.facts.origin == Origin::Orderbook) else { return };
     let holder = rows.generators.get(&part.generator_id).expect("a part has a generator");
-    if holder.state.outline.polled && part.spent_in().is_some_and(|block| block < holder.state.block_number) {
+    if holder.state.schedule.polled && part.spent_in().is_some_and(|block| block < holder.state.block_number) {
         rows.unplaced.signed.push(SignedOrder::of(part, holder.hash));
     }
 }

@@ -23,14 +23,14 @@ impl FactKind for Transactions {
                 transactions.insert(Transaction { hash, block_number, block_timestamp });
             }
         }
-        rows.report.shows |= transactions.save(store).await? > 0;
+        rows.report.has_visible_change |= transactions.save(store).await? > 0;
         Ok(())
     }
 
     async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
         let (mut transactions, limit) = (Loaded::<Transaction>::default(), rows.policy.parts_per_commit);
         let lost = transactions.delete_in(store, &removal.blocks, limit).await?;
-        rows.report.shows |= transactions.save(store).await? > 0;
+        rows.report.has_visible_change |= transactions.save(store).await? > 0;
         Ok(Removed::up_to(lost.len(), limit))
     }
 }

@@ -98,20 +98,20 @@ impl Index {
 
     pub fn to_read(&self) -> Vec<ToRead> {
         self.select(|generator: &Generator| {
-            let GeneratorState { event_id, history, outline, check_after, watch, .. } = &generator.state;
+            let GeneratorState { event_id, authorisations, schedule, check_after, watch, .. } = &generator.state;
             let last_check = LastCheck {
-                stretch: history.stretches.last().copied(),
+                period: authorisations.periods.last().copied(),
                 check_after: *check_after,
-                last_valid_to: outline.last_valid_to,
-                segment: outline.segments.last().copied(),
-                cadence: outline.cadence,
+                last_valid_to: schedule.last_valid_to,
+                part_range: schedule.part_ranges.last().copied(),
+                cadence: schedule.cadence,
             };
             watch.map(|_| ToRead { id: event_id.clone(), is_active: generator.is_active(), last_check })
         })
     }
 
     pub fn to_poll(&self) -> Vec<EventId> {
-        self.select(|it: &Generator| (it.is_active() && it.state.outline.polled).then(|| it.id().clone()))
+        self.select(|it: &Generator| (it.is_active() && it.state.schedule.polled).then(|| it.id().clone()))
     }
 
     pub fn to_check_for_obstacles(&self) -> Vec<EventId> {
@@ -135,7 +135,7 @@ impl Index {
 
     /// The owners whose history is read now and then, with no particular reason.
     pub fn owners_in_rotation(&self) -> BTreeSet<Address> {
-        let is_polled = |state: &GeneratorState| state.watch == Some(Watch::Often) && state.outline.needs_history;
+        let is_polled = |state: &GeneratorState| state.watch == Some(Watch::Often) && state.schedule.needs_history;
         self.states(|state| is_polled(state).then_some(state.owner)).into_iter().collect()
     }
 

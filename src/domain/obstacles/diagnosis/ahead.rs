@@ -8,7 +8,7 @@ use super::{
     Answers, Diagnosis, Examination, GeneratorToCheck,
     handler::yielded_order,
     reverts::{is_about_the_schedule, reason},
-    subject::Prospect,
+    subject::NextOrders,
 };
 use crate::domain::{
     chain::{
@@ -39,10 +39,10 @@ pub fn diagnose_ahead(subject: &GeneratorToCheck, domain: Domain, answers: &Answ
 
 impl Examination<'_> {
     fn run_before_creation(&mut self) {
-        let known = match self.subject.prospect(self.domain) {
-            Prospect::Known(known) => Some(known),
-            Prospect::Polled => None,
-            Prospect::Over | Prospect::Rejected => return,
+        let known = match self.subject.next_orders(self.domain) {
+            NextOrders::Known(known) => Some(known),
+            NextOrders::Polled => None,
+            NextOrders::Over | NextOrders::Rejected => return,
         };
         self.needs_input = known.as_ref().is_some_and(|known| known.needs_input);
         self.supply_input();

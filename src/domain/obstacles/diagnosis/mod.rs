@@ -22,7 +22,7 @@ pub use ahead::{diagnose_ahead, diagnose_planned};
 use alloy::{primitives::Bytes, sol_types::SolValue};
 pub use reads::{Answers, Call, Reads};
 pub use subject::{GeneratorToCheck, MOST_FUNDERS, PARTS_AHEAD};
-use subject::{PROBE_BUY_AMOUNT, Prospect};
+use subject::{NextOrders, PROBE_BUY_AMOUNT};
 
 use super::{
     flaw::Flaw,
@@ -99,16 +99,16 @@ impl<'a> Examination<'a> {
     }
 
     fn run(&mut self) {
-        let (subject, prospect) = (self.subject, self.subject.prospect(self.domain));
-        let known = match &prospect {
-            Prospect::Known(known) => Some(&**known),
-            Prospect::Polled => None,
-            Prospect::Over | Prospect::Rejected => {
+        let (subject, next_orders) = (self.subject, self.subject.next_orders(self.domain));
+        let known = match &next_orders {
+            NextOrders::Known(known) => Some(&**known),
+            NextOrders::Polled => None,
+            NextOrders::Over | NextOrders::Rejected => {
                 self.diagnosis.opens_at = Timestamp::NEVER;
                 None
             }
         };
-        if matches!(prospect, Prospect::Over) {
+        if matches!(next_orders, NextOrders::Over) {
             return self.diagnosis.findings.rule_out(ObstacleKind::ALL);
         }
         self.uids = known.map(|known| known.uids.clone()).unwrap_or_default();

@@ -15,7 +15,7 @@ use crate::domain::{
     obstacle_kind::ObstacleKind,
     obstacles::{
         funding::{FundingEvent, FundingSchedule},
-        obstacle::{Mended, Obstacle},
+        obstacle::{Obstacle, ObstacleEnds},
     },
     order::{Domain, Schedule},
     orderbook::listing::OrderStatus,
@@ -60,7 +60,7 @@ pub struct GeneratorToCheck {
     pub pulls: Vec<FundingEvent>,
     pub open_obstacles: Vec<Obstacle>,
     pub last_watched: Option<WatchedSpan>,
-    pub mended: Mended,
+    pub mended: ObstacleEnds,
     pub is_unchecked: bool,
     /// The contract that the orders call before they trade, unless that is a funding poller whose schedules we index.
     pub pre_hook: Option<Address>,
@@ -71,7 +71,7 @@ pub struct GeneratorToCheck {
 }
 
 /// What is known of a generator's orders without asking its handler.
-pub(super) enum Prospect {
+pub(super) enum NextOrders {
     /// The generator has no order left.
     Over,
     /// The contract will never accept the generator's input.
@@ -138,11 +138,11 @@ impl GeneratorToCheck {
         closed..schedule.count().min(closed.saturating_add(PARTS_AHEAD))
     }
 
-    pub(super) fn prospect(&self, domain: Domain) -> Prospect {
-        let Some(decode) = self.order_type.0.decode else { return Prospect::Polled };
-        let Some(decoded) = decode(&self.input()) else { return Prospect::Rejected };
+    pub(super) fn next_orders(&self, domain: Domain) -> NextOrders {
+        let Some(decode) = self.order_type.0.decode else { return NextOrders::Polled };
+        let Some(decoded) = decode(&self.input()) else { return NextOrders::Rejected };
         match decoded.orders {
-            Orders::Rejected(_) => Prospect::Rejected,
+            Orders::Rejected(_) => NextOrders::Rejected,
             Orders::Precomputed(schedule) => self.next_of(&schedule, domain),
             Orders::Polled if self.order_type.needs_posters_input() => {
                 let is_left = |known: &KnownOrders| {
@@ -150,22 +150,22 @@ impl GeneratorToCheck {
                 };
                 sole_order(&decoded.params)
                     .filter(is_left)
-                    .map_or(Prospect::Over, |known| Prospect::Known(known.into()))
+                    .map_or(NextOrders::Over, |known| NextOrders::Known(known.into()))
             }
-            Orders::Polled => Prospect::Polled,
+            Orders::Polled => NextOrders::Polled,
         }
     }
 
-    fn next_of(&self, schedule: &Schedule, domain: Domain) -> Prospect {
+    fn next_of(&self, schedule: &Schedule, domain: Domain) -> NextOrders {
         let upcoming = self.upcoming(schedule);
         let mut orders = upcoming.clone().map(|index| schedule.part(index));
         let Some((due, opens_at)) = orders.find(|(order, _)| self.needs_funds(self.scheduled_uid(order, domain)))
         else {
-            return Prospect::Over;
+            return NextOrders::Over;
         };
         let current = schedule.part(upcoming.start).0;
         let uids = [&current, &due].map(|order| (order.clone(), self.scheduled_uid(order, domain))).into();
-        Prospect::Known(Box::new(KnownOrders {
+        NextOrders::Known(Box::new(KnownOrders {
             current,
             uids,
             due,

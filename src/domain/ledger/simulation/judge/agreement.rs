@@ -5,8 +5,14 @@ use super::{Case, Faults};
 pub fn judge(live: &Case<'_>, cold: &Case<'_>, faults: &mut Faults) {
     for life in live.judged_lives().filter(|life| !cold.life(life.id).has_false_witness) {
         let [one, other] = [live, cold].map(|case| &case.rows.generators[life.id]);
-        let story = format_args!("{:?} {:?} live, {:?} {:?} cold: {life}", one.state, one.end, other.state, other.end);
-        check!(faults, one.end.is_some() == other.end.is_some(), "live and cold differ on whether it ended", "{story}");
+        let description =
+            format_args!("{:?} {:?} live, {:?} {:?} cold: {life}", one.state, one.end, other.state, other.end);
+        check!(
+            faults,
+            one.end.is_some() == other.end.is_some(),
+            "live and cold differ on whether it ended",
+            "{description}"
+        );
 
         // A return or a restart can leave no trace for the cold index to find.
         if life.periods.len() > 1 || life.possible_endings().len() > 1 {
@@ -14,10 +20,10 @@ pub fn judge(live: &Case<'_>, cold: &Case<'_>, faults: &mut Faults) {
         }
         if let Some((one, other)) = one.end.zip(other.end) {
             let overlap = one.after.max(other.after) <= one.by.min(other.by);
-            check!(faults, overlap, "live and cold differ on when it ended", "{story}");
+            check!(faults, overlap, "live and cold differ on when it ended", "{description}");
         }
         if [one, other].iter().all(|row| row.end.is_none_or(|end| !end.is_estimate)) {
-            check!(faults, one.state == other.state, "live and cold differ on the state", "{story}");
+            check!(faults, one.state == other.state, "live and cold differ on the state", "{description}");
         }
         let was_never_cut = life.periods[0].cut_at.is_none();
         if was_never_cut && life.program.is_precomputed() && !life.has_twin && !life.program.is_invalid() {

@@ -36,7 +36,7 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
         let from = order.opens.max(if life.program.is_precomputed() { life.created_at() } else { part.creation_date });
         let window = Window::of(life, from, order.closes + 1);
         let was_posted = part.reason != Some(StatusReason::NeverPosted);
-        let story = format_args!("{cause:?} for {from}..={}, {window:?}, {part:?} of {life}", order.closes);
+        let description = format_args!("{cause:?} for {from}..={}, {window:?}, {part:?} of {life}", order.closes);
         let market = case.world.orderbook.market_for(*uid).and_then(|market| market.obstacle);
         let fault = match cause {
             // A quote that missed the limit takes the place of these two causes, and of no other.
@@ -46,7 +46,7 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
             }
             _ => window.fault_in(cause, was_posted),
         };
-        fault.into_iter().for_each(|fault| faults.add(fault, story.to_string()));
+        fault.into_iter().for_each(|fault| faults.add(fault, description.to_string()));
     }
 }
 

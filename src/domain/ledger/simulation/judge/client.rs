@@ -53,11 +53,11 @@ impl Client {
         // Telling that takes every life, so it is left until it matters.
         let is_misled =
             || lives(world, diary, &index.rows()).iter().any(|own| own.id == life.id && own.has_false_witness);
-        let story = format_args!(
+        let description = format_args!(
             "{state:?} at {} (estimate: {is_estimate}), told at {}, but truly {endings:?}: {life}",
             event.timestamp, world.now
         );
-        check!(self.faults, is_possible || is_misled(), "wrong outcome announced", "{story}");
+        check!(self.faults, is_possible || is_misled(), "wrong outcome announced", "{description}");
     }
 
     fn judge_announced_expiry(&mut self, world: &World, event: &EventRow) {

@@ -1,4 +1,4 @@
-//! Replays the timeline as a receiver would. The events that stand must give the rows, in the order of the story.
+//! Replays the timeline as a receiver would. The events that stand must give the rows, and come in a possible order.
 
 use std::collections::BTreeMap;
 
@@ -66,14 +66,14 @@ fn kinds(events: &[&EventRow]) -> Vec<EventKind> {
 
 fn judge_generator(case: &Case<'_>, life: &Life<'_>, events: &[&EventRow], first_head: Block, faults: &mut Faults) {
     let (row, told) = (&case.rows.generators[life.id], kinds(events));
-    let story =
+    let description =
         format_args!("{told:?} for {:?} {:?}, first head at {}: {life}", row.state, row.end, first_head.timestamp);
     if life.moments[0].block.number > first_head.number {
-        check!(faults, told.first() == Some(&Created), "created is missing, or not the first event", "{story}");
+        check!(faults, told.first() == Some(&Created), "created is missing, or not the first event", "{description}");
     }
     let milestones = Vec::from_iter(told.iter().filter(|kind| matches!(kind, Created | Completed | Cancelled)));
     let alternate = milestones.array_windows().all(|[one, next]| (**one == Created) != (**next == Created));
-    check!(faults, alternate, "created or ended twice in a row", "{story}");
+    check!(faults, alternate, "created or ended twice in a row", "{description}");
     if life.program.is_invalid() {
         return;
     }
@@ -81,16 +81,21 @@ fn judge_generator(case: &Case<'_>, life: &Life<'_>, events: &[&EventRow], first
     let last = events.iter().rposition(|event| matches!(event.kind, Created | Completed | Cancelled));
     match (row.end, last.filter(|last| told[*last] != Created)) {
         (None, None) => {}
-        (None, Some(_)) => faults.add("an end stands for an active generator", story.to_string()),
+        (None, Some(_)) => faults.add("an end stands for an active generator", description.to_string()),
         (Some(end), None) => {
             let may_be_history = last.is_none() && end.after <= first_head.timestamp.0;
-            check!(faults, may_be_history, "the end was never announced", "{story}");
+            check!(faults, may_be_history, "the end was never announced", "{description}");
         }
         (Some(_), Some(last)) => {
             let state = &events[last].data["state"];
-            check!(faults, *state == json!(row.state), "the announced state is not the row's", "{state}: {story}");
+            check!(
+                faults,
+                *state == json!(row.state),
+                "the announced state is not the row's",
+                "{state}: {description}"
+            );
             let is_right_kind = (told[last] == Cancelled) == (row.state == State::Cancelled);
-            check!(faults, is_right_kind, "the kind of the last event does not fit the state", "{story}");
+            check!(faults, is_right_kind, "the kind of the last event does not fit the state", "{description}");
             // An order can pass to a twin after its trade was told.
             let is_own = |uid| case.rows.parts.get(&uid).is_some_and(|part| part.generator_id == *life.id);
             let mut late_trades = events[last..].iter().filter(|event| event.kind == PartTraded);
@@ -98,7 +103,7 @@ fn judge_generator(case: &Case<'_>, life: &Life<'_>, events: &[&EventRow], first
                 faults,
                 !late_trades.any(|event| event.order_uid.is_some_and(is_own)),
                 "a trade is announced after the end",
-                "{story}"
+                "{description}"
             );
         }
     }
@@ -122,13 +127,14 @@ fn judge_trades(case: &Case<'_>, uid: OrderUid, events: &[&EventRow], first_head
 
 fn judge_part(case: &Case<'_>, uid: OrderUid, part: &PartRow, events: &[&EventRow], first: Block, faults: &mut Faults) {
     let (life, told) = (case.life(&part.generator_id), kinds(events));
-    let story = format_args!("{told:?} for {} {part:?}, first head at {}: {life}", uid.valid_to(), first.timestamp);
+    let description =
+        format_args!("{told:?} for {} {part:?}, first head at {}: {life}", uid.valid_to(), first.timestamp);
     let posted = case.world.orderbook.orders.get(&uid);
     let times_posted = told.iter().filter(|kind| **kind == PartPosted).count();
     let is_known = posted.is_some() || case.world.settled(uid).sold() > 0;
-    check!(faults, times_posted <= usize::from(is_known), "part_posted is untrue or repeated", "{story}");
+    check!(faults, times_posted <= usize::from(is_known), "part_posted is untrue or repeated", "{description}");
     if part.status == Some(OrderStatus::Open) && posted.is_some_and(|posted| posted.at > first.timestamp.0) {
-        check!(faults, times_posted > 0, "part_posted is missing", "{story}");
+        check!(faults, times_posted > 0, "part_posted is missing", "{description}");
     }
 
     let ends = Vec::from_iter(events.iter().filter(|event| matches!(event.kind, PartExpired | PartCancelled)));
@@ -145,22 +151,22 @@ fn judge_part(case: &Case<'_>, uid: OrderUid, part: &PartRow, events: &[&EventRo
                 }
                 Some(_) => uid.valid_to() >= first.timestamp && uid.valid_to().0 >= life.created_at(),
             };
-            check!(faults, !is_owed, "a part's end was never announced", "{story}");
+            check!(faults, !is_owed, "a part's end was never announced", "{description}");
         }
         [end] => {
             let kind = if part.status == Some(OrderStatus::Expired) { PartExpired } else { PartCancelled };
             let is_true = end.kind == kind && end.data["statusReason"] == json!(part.reason);
-            check!(faults, is_true, "a part's announced end is not the row's", "{}: {story}", end.data);
+            check!(faults, is_true, "a part's announced end is not the row's", "{}: {description}", end.data);
             check!(
                 faults,
                 !is_true || end.data["cause"] == json!(part.cause),
                 "announced cause",
-                "{}: {story}",
+                "{}: {description}",
                 end.data
             );
-            check!(faults, told.last() == Some(&end.kind), "a part has events after its end", "{story}");
+            check!(faults, told.last() == Some(&end.kind), "a part has events after its end", "{description}");
         }
-        _ => faults.add("a part's end is announced twice", story.to_string()),
+        _ => faults.add("a part's end is announced twice", description.to_string()),
     }
 }
 

@@ -29,9 +29,9 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
 }
 
 fn judge_active(life: &Life<'_>, row: &GeneratorRow, faults: &mut Faults) {
-    let story = format_args!("{:?} {:?} {:?}: {life}", row.status, row.state, row.end);
+    let description = format_args!("{:?} {:?} {:?}: {life}", row.status, row.state, row.end);
     if row.end.is_some() || row.status != GeneratorStatus::Active {
-        return faults.add("ended though it can trade", story.to_string());
+        return faults.add("ended though it can trade", description.to_string());
     }
     let obstacles = life.world.head().obstacles.iter().filter(|(program, _)| *program == life.place);
     let kinds = Vec::from_iter(obstacles.map(|(_, kind)| *kind));
@@ -47,15 +47,15 @@ fn judge_active(life: &Life<'_>, row: &GeneratorRow, faults: &mut Faults) {
         // After a restart it has begun already if it keeps any earlier part.
         () => vec![State::Scheduled, started],
     };
-    check!(faults, allowed.contains(&row.state), "state of an active generator", "not {allowed:?}: {story}");
+    check!(faults, allowed.contains(&row.state), "state of an active generator", "not {allowed:?}: {description}");
 }
 
 fn judge_ended(life: &Life<'_>, row: &GeneratorRow, endings: &[Ending], faults: &mut Faults) {
-    let story = format!("{:?} {:?} {:?}, but truly {endings:?}: {life}", row.status, row.state, row.end);
-    let Some(end) = row.end else { return faults.add("active though it has ended", story) };
+    let description = format!("{:?} {:?} {:?}, but truly {endings:?}: {life}", row.status, row.state, row.end);
+    let Some(end) = row.end else { return faults.add("active though it has ended", description) };
     let complaints: Option<Vec<_>> = endings.iter().map(|ending| complaint(ending, row.state, end)).collect();
     if let Some(kind) = complaints.and_then(|kinds| kinds.last().copied()) {
-        faults.add(kind, story.clone());
+        faults.add(kind, description.clone());
     }
 
     // The status is the reference's, which calls a generator completed once all of its orders are over.
@@ -68,7 +68,7 @@ fn judge_ended(life: &Life<'_>, row: &GeneratorRow, endings: &[Ending], faults: 
         GeneratorStatus::Cancelled => !is_authorised,
         GeneratorStatus::Completed => true,
     };
-    check!(faults, is_right, "status of an ended generator", "{story}");
+    check!(faults, is_right, "status of an ended generator", "{description}");
 }
 
 /// `None` if this ending bears out what the row says.

@@ -18,29 +18,29 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
                 let covering = own
                     .iter()
                     .filter(|((.., since), row)| *since <= block && row.until_block.is_none_or(|until| block < until));
-                let (count, story) = (covering.count(), format_args!("{kind:?} in block {block}: {life}"));
+                let (count, description) = (covering.count(), format_args!("{kind:?} in block {block}: {life}"));
                 if holds(kind, block) {
                     // An order that runs out before the next block closes its obstacles in this one.
                     let ends_here = end.is_some_and(|end| Some(end.at) < time_of(block + 1));
-                    check!(faults, count > 0 || ends_here, "obstacle is missing", "{story}");
-                    check!(faults, count < 2, "obstacle is listed twice", "{story}");
+                    check!(faults, count > 0 || ends_here, "obstacle is missing", "{description}");
+                    check!(faults, count < 2, "obstacle is listed twice", "{description}");
                 } else {
-                    check!(faults, count == 0, "obstacle is listed where none held", "{story}");
+                    check!(faults, count == 0, "obstacle is listed where none held", "{description}");
                 }
             }
         }
 
         for ((_, kind, since), row) in rows {
-            let story = format_args!("{kind:?} since block {since}, {:?}: {life}", row.row);
+            let description = format_args!("{kind:?} since block {since}, {:?}: {life}", row.row);
             let is_timed = time_of(*since) == Some(row.since) && row.until_block.and_then(time_of) == row.until;
-            check!(faults, is_timed && checks.contains(since), "obstacle's times", "{story}");
-            check!(faults, row.until.is_some() || end.is_none(), "obstacle outlives its generator", "{story}");
+            check!(faults, is_timed && checks.contains(since), "obstacle's times", "{description}");
+            check!(faults, row.until.is_some() || end.is_none(), "obstacle outlives its generator", "{description}");
             if let Some(until) = row.until_block.filter(|_| is_timed) {
                 let last = life.moments[life.moments.len() - 1].block.number.0;
                 let has_stopped = until > last
                     || end.is_some_and(|end| Some(end.at) < time_of(until + 1))
                     || (*since..=until).any(|block| !holds(*kind, block));
-                check!(faults, has_stopped, "obstacle is closed though it holds", "{story}");
+                check!(faults, has_stopped, "obstacle is closed though it holds", "{description}");
             }
         }
     }

@@ -29,13 +29,18 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
             continue;
         };
         let allowed = allowed_reasons(case, &order);
-        let story = format_args!("{}..={} {part:?} of {holder}", order.opens, order.closes);
-        check!(faults, allowed.contains(&part.reason), "part's statusReason", "not {allowed:?}: {story}");
+        let description = format_args!("{}..={} {part:?} of {holder}", order.opens, order.closes);
+        check!(faults, allowed.contains(&part.reason), "part's statusReason", "not {allowed:?}: {description}");
         let is_known = case.world.orderbook.lists(*uid) || case.world.settled(*uid).sold() > 0;
         let status = part.reason.map(status_for).or(is_known.then_some(OrderStatus::Open));
-        check!(faults, part.status == status, "part's status", "not {status:?}: {story}");
+        check!(faults, part.status == status, "part's status", "not {status:?}: {description}");
         let number = holder.number_of(&order);
-        check!(faults, number.is_none_or(|number| number == part.number), "part's number", "not {number:?}: {story}");
+        check!(
+            faults,
+            number.is_none_or(|number| number == part.number),
+            "part's number",
+            "not {number:?}: {description}"
+        );
     }
 }
 

@@ -80,9 +80,9 @@ impl Selects<Generator> for GeneratorFilter {
                 for_each(&newest, owners, limit, |g, owner| g.state.owner == *owner && g.state.shares_orders)
             }
             Self::WithDynamicStart(keys) => for_each(&newest, keys, limit, |g, (owner, block)| {
-                g.state.owner == *owner && g.state.block_number <= *block && g.state.outline.start.is_some()
+                g.state.owner == *owner && g.state.block_number <= *block && g.state.schedule.start.is_some()
             }),
-            Self::Due => first(&sorted(all, |g| g.state.outline.total_parts()), limit, |g| g.state.has_due_work()),
+            Self::Due => first(&sorted(all, |g| g.state.schedule.total_parts()), limit, |g| g.state.has_due_work()),
             Self::WakingBy(time) => first(&sorted(all, |g| g.state.due.wake_at), limit, |g| {
                 g.state.due.wake_at.is_some_and(|at| at <= *time)
             }),

@@ -79,7 +79,7 @@ impl Store {
         let alive = self.states(|state| {
             let is_alive = state.block_number <= range.last
                 && state.removed_block().is_none_or(|block| block >= range.first)
-                && state.outline.alive_until >= time;
+                && state.schedule.alive_until >= time;
             is_alive.then_some(state.owner)
         });
         Vec::from_iter(BTreeSet::from_iter(alive))
@@ -131,7 +131,7 @@ impl Queries for Store {
     type Error = Infallible;
 
     async fn known_owners(&self, owners: &[Address]) -> Result<BTreeMap<Address, bool>, Infallible> {
-        let mut found = self.states(|it| owners.contains(&it.owner).then_some((it.owner, it.outline.needs_history)));
+        let mut found = self.states(|it| owners.contains(&it.owner).then_some((it.owner, it.schedule.needs_history)));
         found.sort();
         Ok(found.into_iter().collect())
     }
@@ -142,7 +142,7 @@ impl Queries for Store {
 
     async fn owners_of_active_polled(&self) -> Result<Vec<Address>, Infallible> {
         let is_active = |state: &GeneratorState| matches!(state.watch, Some(Watch::First | Watch::Often));
-        Ok(self.states(|state| (is_active(state) && state.outline.needs_history).then_some(state.owner)))
+        Ok(self.states(|state| (is_active(state) && state.schedule.needs_history).then_some(state.owner)))
     }
 
     async fn usages(
@@ -152,7 +152,7 @@ impl Queries for Store {
     ) -> Result<Vec<Usage>, Infallible> {
         Ok(self.states(|state| {
             let GeneratorState { owner, block_timestamp, owner_limit, over_chain_budget, .. } = *state;
-            let (event_id, wanted_parts) = (state.event_id.clone(), state.outline.wanted_parts);
+            let (event_id, wanted_parts) = (state.event_id.clone(), state.schedule.wanted_parts);
             let spans = [owners.get(&owner).copied(), chain.filter(|_| budgets::counts_against_chain(wanted_parts))];
             let is_wanted = spans.into_iter().flatten().any(|(first, last)| (first..=last).contains(&block_timestamp));
             is_wanted.then_some(Usage {
@@ -185,10 +185,9 @@ impl Queries for Store {
     async fn last_events(&self, keys: &[EventKey]) -> Result<Vec<PastEvent>, Infallible> {
         let (log, keys) = (self.log.borrow(), BTreeSet::from_iter(keys));
         let events = log.iter().filter_map(|entry| Some((entry, entry.event.as_ref()?)));
-        let last =
-            BTreeMap::from_iter(events.filter(|(_, it)| keys.contains(&it.claim)).map(|both| (&both.1.claim, both)));
+        let last = BTreeMap::from_iter(events.filter(|(_, it)| keys.contains(&it.key)).map(|both| (&both.1.key, both)));
         let past = last.into_values().map(|(entry, event)| PastEvent {
-            claim: event.claim.clone(),
+            key: event.key.clone(),
             sequence: entry.sequence,
             kind: entry.kind,
             generator_id: entry.generator_id.clone(),
@@ -202,7 +201,7 @@ impl Queries for Store {
 
     async fn orphaned_events(&self, limit: usize) -> Result<Vec<EventKey>, Infallible> {
         let log = self.log.borrow();
-        let last = BTreeMap::from_iter(log.iter().filter_map(|entry| Some((&entry.event.as_ref()?.claim, entry))));
+        let last = BTreeMap::from_iter(log.iter().filter_map(|entry| Some((&entry.event.as_ref()?.key, entry))));
         let is_orphaned = |entry: &LogEntry| {
             let (block, uid) = (entry.event.as_ref().unwrap().block_number, entry.order_uid.unwrap_or_default());
             match entry.kind {

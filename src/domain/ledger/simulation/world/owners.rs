@@ -49,11 +49,11 @@ impl World {
 
     fn new_program(&mut self, owner: Address, root: Option<B256>) -> usize {
         // Some outlast the run, so that there are active generators to judge.
-        let stretch = if self.one_in(4) { 8 } else { 1 };
-        let (interval, parts) = (self.random.u64(20..60) * stretch, self.random.u64(2..6));
-        let window = if self.random.bool() { interval } else { 15 * stretch };
-        let start = self.now + self.random.u64(..30) * stretch * stretch;
-        let lifetime = self.random.u64(20..200) * stretch;
+        let period = if self.one_in(4) { 8 } else { 1 };
+        let (interval, parts) = (self.random.u64(20..60) * period, self.random.u64(2..6));
+        let window = if self.random.bool() { interval } else { 15 * period };
+        let start = self.now + self.random.u64(..30) * period * period;
+        let lifetime = self.random.u64(20..200) * period;
         let shape = match self.random.u8(..32) {
             0..=3 => Shape::StopLoss { valid_to: self.now + lifetime },
             4..=7 => Shape::Perpetual,

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{
     deletions::deleted,
-    events::{EmitPolicy, PendingEvent, Story},
+    events::{EmitPolicy, EventChanges, PendingEvent},
 };
 use crate::domain::{
     chain::{blocks::Block, events::Trade},
@@ -28,27 +28,27 @@ use crate::domain::{
 /// A quote that comes later than this after a part's expiry changes its cause without an event.
 const LATEST_NEWS_OF_A_QUOTE: Duration = Duration::from_secs(3_600);
 
-pub fn of(rows: &Rows<'_>, is_continuing: bool) -> Story {
-    let Some(first) = rows.chain.first_head else { return Story::default() };
-    let mut teller = Teller { rows, first, is_continuing, story: Story::default() };
-    rows.order_events.changes().for_each(|(before, after)| teller.trades(before, after));
-    rows.parts.changes().for_each(|(before, after)| teller.part(before, after));
-    rows.generators.changes().for_each(|(before, after)| teller.generator(before, after));
-    rows.obstacles.changes().for_each(|(before, after)| teller.obstacle(before, after));
-    teller.flash_loans();
-    teller.story.now_false.extend(rows.orphaned_events.iter().cloned());
-    teller.story
+pub fn of(rows: &Rows<'_>, is_continuing: bool) -> EventChanges {
+    let Some(first) = rows.chain.first_head else { return EventChanges::default() };
+    let mut finder = EventFinder { rows, first, is_continuing, found: EventChanges::default() };
+    rows.order_events.changes().for_each(|(before, after)| finder.trades(before, after));
+    rows.parts.changes().for_each(|(before, after)| finder.part(before, after));
+    rows.generators.changes().for_each(|(before, after)| finder.generator(before, after));
+    rows.obstacles.changes().for_each(|(before, after)| finder.obstacle(before, after));
+    finder.flash_loans();
+    finder.found.now_false.extend(rows.orphaned_events.iter().cloned());
+    finder.found
 }
 
-struct Teller<'a> {
+struct EventFinder<'a> {
     rows: &'a Rows<'a>,
     /// The head when indexing first began. Whatever happened up to it is history.
     first: Block,
     is_continuing: bool,
-    story: Story,
+    found: EventChanges,
 }
 
-impl<'a> Teller<'a> {
+impl<'a> EventFinder<'a> {
     /// An event dated at the head. Callers overwrite the fields that they know better.
     fn pending(
         &self,
@@ -59,7 +59,7 @@ impl<'a> Teller<'a> {
     ) -> PendingEvent {
         let (head, id) = (self.rows.chain.head(), generator.id());
         let event = Event {
-            claim: order_uid.map_or_else(|| EventKey::new(kind, id), |uid| EventKey::new(kind, uid)),
+            key: order_uid.map_or_else(|| EventKey::new(kind, id), |uid| EventKey::new(kind, uid)),
             owner: generator.state.owner,
             resolved_owner: generator.public.resolved_owner,
             tx_hash: None,
@@ -82,27 +82,27 @@ impl<'a> Teller<'a> {
     }
 
     fn trades<'e>(&mut self, before: Option<&'e OrderEvents>, after: Option<&'e OrderEvents>) {
-        self.story.now_false.extend(OrderEvents::only_public_in(before, after).map(trade_key));
+        self.found.now_false.extend(OrderEvents::only_public_in(before, after).map(trade_key));
         // A trade whose log had no time gets its event once the time has been fetched.
         let timed = |side| {
             OrderEvents::public_trades(side).iter().filter_map(|it| Some((&it.trade, it.trade.block_timestamp?)))
         };
-        let new = timed(after).filter(|(trade, _)| timed(before).all(|(told, _)| told.log() != trade.log()));
+        let new = timed(after).filter(|(trade, _)| timed(before).all(|(logged, _)| logged.log() != trade.log()));
         for (trade, time) in new.filter(|(trade, _)| trade.block_number > self.first.number) {
             let part = self.rows.parts.get(&trade.order_uid).expect("a public trade has a part");
             let (holder, uid) = (self.holder(part), Some(part.uid()));
             let mut traded = self.pending(ChangeKind::PartTraded, holder, uid, data::trade(holder, part, trade));
             traded.happened_at = time;
             let event = &mut traded.event;
-            (event.claim, event.tx_hash) = (trade_key(trade), Some(trade.tx_hash));
+            (event.key, event.tx_hash) = (trade_key(trade), Some(trade.tx_hash));
             (event.block_number, event.timestamp) = (trade.block_number, time);
-            self.story.now_true.push(traded);
+            self.found.now_true.push(traded);
 
             // A trade can be found after the end of its part or generator was announced. Those events must then be
             // repeated after it.
             let part_end = part_ending(part).map(|kind| self.part_event(kind, part));
             for end in part_end.into_iter().chain(self.end_event(holder)) {
-                self.story.now_true.push(PendingEvent { policy: EmitPolicy::AgainAfter(trade_key(trade)), ..end });
+                self.found.now_true.push(PendingEvent { policy: EmitPolicy::AgainAfter(trade_key(trade)), ..end });
             }
         }
     }
@@ -129,14 +129,14 @@ impl<'a> Teller<'a> {
         let [was, is] = [before, after].map(|part| part.and_then(|part| part.state.status));
         let is_no_order_now = was.is_some() && is.is_none();
         let untrue = before.and_then(part_ending).into_iter().chain(is_no_order_now.then_some(ChangeKind::PartPosted));
-        self.story.now_false.extend(untrue.map(|kind| EventKey::new(kind, part.uid())));
+        self.found.now_false.extend(untrue.map(|kind| EventKey::new(kind, part.uid())));
 
         if is.is_some() && part.valid_to() >= self.first.timestamp && !self.is_about_to_end(part) {
             // Retract any other kind of end. One from before a reindex still stands, although the new record does not
             // know of it.
             let ends = [ChangeKind::PartExpired, ChangeKind::PartCancelled].into_iter();
             let others = ends.filter(|kind| Some(*kind) != part_ending(part));
-            self.story.now_false.extend(others.map(|kind| EventKey::new(kind, part.uid())));
+            self.found.now_false.extend(others.map(|kind| EventKey::new(kind, part.uid())));
         }
 
         let opening = (is == Some(OrderStatus::Open)).then_some(ChangeKind::PartPosted);
@@ -148,7 +148,7 @@ impl<'a> Teller<'a> {
         // Skip new parts from history. They are many, and have no event that could need retracting.
         if is_news || was.is_some() {
             let policy = if is_news { EmitPolicy::Always } else { EmitPolicy::AfterRetraction };
-            self.story.now_true.push(PendingEvent { policy, ..self.part_event(kind, part) });
+            self.found.now_true.push(PendingEvent { policy, ..self.part_event(kind, part) });
         }
     }
 
@@ -193,7 +193,7 @@ impl<'a> Teller<'a> {
             // A generator can be created with windows in the past, which nobody was waiting on.
             (ChangeKind::PartExpired, _) => closed_since && part.valid_to() >= holder.block_timestamp,
             (_, Some(StatusReason::ParentRemoved)) => {
-                holder.outline.cut(part.valid_to()).is_some_and(|lapse| holder.saw_begin(lapse, first))
+                holder.schedule.cut(part.valid_to()).is_some_and(|unauthorised| holder.saw_begin(unauthorised, first))
             }
             (_, Some(StatusReason::Invalidated)) => part.facts.invalidated_in > Some(first.number),
             _ => opened_since || was_asked_about && closed_since,
@@ -212,12 +212,12 @@ impl<'a> Teller<'a> {
             // Retract both kinds of end. After a reindex or an upgrade, the standing event may be of the other kind.
             let kinds = [ChangeKind::Completed, ChangeKind::Cancelled].into_iter();
             let kinds = kinds.chain(after.is_none().then_some(ChangeKind::Created));
-            self.story.now_false.extend(kinds.map(|kind| EventKey::new(kind, generator.id())));
+            self.found.now_false.extend(kinds.map(|kind| EventKey::new(kind, generator.id())));
         }
-        let last_kept = after.and_then(|after| after.state.history.stretches.last()).map(|last| last.first_block);
-        let stretches = before.into_iter().flat_map(|before| &before.state.history.stretches);
-        let lost = stretches.filter(|stretch| Some(stretch.first_block) > last_kept);
-        self.story.now_false.extend(lost.map(|stretch| return_key(generator.id(), stretch)));
+        let last_kept = after.and_then(|after| after.state.authorisations.periods.last()).map(|last| last.first_block);
+        let periods = before.into_iter().flat_map(|before| &before.state.authorisations.periods);
+        let lost = periods.filter(|period| Some(period.first_block) > last_kept);
+        self.found.now_false.extend(lost.map(|period| return_key(generator.id(), period)));
         if after.is_none() {
             return;
         }
@@ -236,14 +236,14 @@ impl<'a> Teller<'a> {
         // The owner has brought the generator back. If its end was history, there is no retraction to say so, so
         // announce it again.
         let had_ended = before.is_some_and(|it| it.public.end.is_some() && it.state.awaits_outcome_since.is_none());
-        if let Some(stretch) = state.history.stretches.last().filter(|_| had_ended && public.end.is_none())
+        if let Some(period) = state.authorisations.periods.last().filter(|_| had_ended && public.end.is_none())
             && (is_recent || state.is_followed)
         {
             let mut again = PendingEvent { policy: EmitPolicy::UnlessRetraction, ..pending(ChangeKind::Created) };
-            again.event.claim = return_key(generator.id(), stretch);
+            again.event.key = return_key(generator.id(), period);
             now_true.push(again);
         }
-        self.story.now_true.extend(now_true);
+        self.found.now_true.extend(now_true);
     }
 
     fn obstacle(&mut self, before: Option<&Obstacle>, after: Option<&Obstacle>) {
@@ -255,18 +255,18 @@ impl<'a> Teller<'a> {
         let closed = [before, after].map(|side| side.and_then(|it| it.until_block.zip(it.until_timestamp)));
         for (kind, moments) in [(ChangeKind::ObstacleOpened, opened), (ChangeKind::ObstacleClosed, closed)] {
             match moments {
-                [Some(_), None] => self.story.now_false.push(obstacle_key(kind, obstacle)),
+                [Some(_), None] => self.found.now_false.push(obstacle_key(kind, obstacle)),
                 [None, Some(moment)] if !self.is_correcting(&obstacle.generator_id) => {
                     let generator =
                         self.rows.generators.get(&obstacle.generator_id).expect("an obstacle has a generator");
                     let mut pending = self.pending(kind, generator, None, data::obstacle(generator, obstacle, kind));
-                    pending.event.claim = obstacle_key(kind, obstacle);
+                    pending.event.key = obstacle_key(kind, obstacle);
                     (pending.event.block_number, pending.event.timestamp) = moment;
                     pending.happened_at = pending.event.timestamp;
                     if kind == ChangeKind::ObstacleClosed {
                         pending.policy = EmitPolicy::After(obstacle_key(ChangeKind::ObstacleOpened, obstacle));
                     }
-                    self.story.now_true.push(pending);
+                    self.found.now_true.push(pending);
                 }
                 _ => {}
             }
@@ -275,13 +275,13 @@ impl<'a> Teller<'a> {
 
     fn flash_loans(&mut self) {
         let kind = ChangeKind::FlashLoanTraded;
-        self.story
+        self.found
             .now_false
             .extend(deleted(&self.rows.flash_loans).map(|gone| EventKey::new(kind, gone.loan.order_uid)));
         let new = self.rows.flash_loans.edits().filter_map(|(before, after)| after.filter(|_| before.is_none()));
         for loan in new.map(|record| &record.loan).filter(|loan| loan.block_number > self.first.number) {
             let event = Event {
-                claim: EventKey::new(kind, loan.order_uid),
+                key: EventKey::new(kind, loan.order_uid),
                 owner: loan.adapter,
                 resolved_owner: loan.owner,
                 tx_hash: Some(loan.tx_hash),
@@ -291,7 +291,7 @@ impl<'a> Teller<'a> {
                 retracts: None,
             };
             let (order_uid, happened_at, policy) = (Some(loan.order_uid), loan.block_timestamp, EmitPolicy::Always);
-            self.story.now_true.push(PendingEvent { kind, generator_id: None, order_uid, event, happened_at, policy });
+            self.found.now_true.push(PendingEvent { kind, generator_id: None, order_uid, event, happened_at, policy });
         }
     }
 }
@@ -321,8 +321,8 @@ fn trade_key(trade: &Trade) -> EventKey {
 
 /// The key of a generator's return. It names the read that found the return, so a reorg that loses the read retracts
 /// the event.
-fn return_key(id: &EventId, stretch: &AuthorisationPeriod) -> EventKey {
-    EventKey::new(ChangeKind::Created, format_args!("{id} again {}", stretch.first_block))
+fn return_key(id: &EventId, period: &AuthorisationPeriod) -> EventKey {
+    EventKey::new(ChangeKind::Created, format_args!("{id} again {}", period.first_block))
 }
 
 fn obstacle_key(kind: ChangeKind, obstacle: &Obstacle) -> EventKey {

@@ -76,7 +76,7 @@ pub fn obstacle(generator: &Generator, obstacle: &Obstacle, kind: ChangeKind) ->
     });
     if kind == ChangeKind::ObstacleClosed {
         // A check can find the last window closed before a read of the contract has confirmed the end.
-        let last_second = generator.state.deadline().unwrap_or(generator.state.outline.last_valid_to);
+        let last_second = generator.state.deadline().unwrap_or(generator.state.schedule.last_valid_to);
         let is_mended = generator.is_running() && obstacle.until_timestamp <= Some(last_second);
         own["reason"] = json!(if is_mended { "mended" } else { "order_ended" });
     }
