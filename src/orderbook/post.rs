@@ -19,7 +19,7 @@ use crate::{
 const TIMEOUT: Duration = Duration::from_secs(20);
 const LONGEST_ERROR_TYPE: usize = 64;
 
-/// The right to send one post at once.
+/// Lets the holder send one post without further waiting.
 pub struct PostPermit<'a>(SharePermit<'a>);
 
 impl Orderbook {

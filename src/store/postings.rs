@@ -38,7 +38,7 @@ pub async fn change_mode(sql: &impl Sql, chain: ChainId, mode: PostingMode, at: 
     sql.execute(statement, params![chain, mode, at]).await.map(drop)
 }
 
-/// `None` if the stored mode is another.
+/// When the chain was switched to `mode`. `None` if its stored mode is a different one.
 pub async fn turned_on_at(sql: &impl Sql, chain: ChainId, mode: PostingMode) -> Result<Option<Timestamp>, DbError> {
     let query = "select posting_since from chain_state where chain_id = $1 and posting_mode = $2";
     Ok(select_column(sql, query, params![chain, mode]).await?.pop())

@@ -50,7 +50,7 @@ const SECONDS_PER_TURN: usize = 10;
 const MOST_PER_TURN: usize = 55;
 /// Fewer than a chain may have in flight, so that slow posts leave room for its other live requests.
 const POSTS_IN_FLIGHT: usize = 6;
-/// A post rests on answers of the orderbook and the contracts that are at most this old.
+/// An order is posted only if the answers of the orderbook and the contracts about it are at most this old.
 const OLDEST_CHECK: Duration = Duration::from_secs(30);
 const HEAD_WAIT: Duration = Duration::from_secs(3);
 
@@ -184,7 +184,7 @@ async fn offers_at(turn: &Turn, block: Block, orders: &[&Unposted]) -> Result<Ha
     Ok(offers.collect())
 }
 
-/// What the posts of one turn rest on.
+/// The checks that all the posts of one turn rely on.
 #[derive(Clone, Copy)]
 struct Batch<'a> {
     turn: &'a Turn,
@@ -197,7 +197,7 @@ struct Batch<'a> {
 struct Begun<'a> {
     offer: Offer,
     attempt: u32,
-    /// A dry run has none.
+    /// `None` in a dry run, which sends nothing.
     permit: Option<PostPermit<'a>>,
 }
 

@@ -24,7 +24,7 @@ pub enum PostingMode {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PostingSettings {
     pub mode: PostingMode,
-    /// How long a watch-tower gets first.
+    /// How long the poster waits, so that a watch-tower can post the order first.
     pub delay: Duration,
     /// Owners whose older generators and Merkle leaves may be posted too.
     pub named_owners: BTreeSet<Address>,
@@ -51,7 +51,7 @@ impl PostableType {
     }
 }
 
-/// All that decides whether a generator is posted for.
+/// The settings and facts that decide whether a generator's orders may be posted.
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub settings: &'a PostingSettings,

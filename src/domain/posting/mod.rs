@@ -26,7 +26,7 @@ pub struct Unposted {
     pub resolved_owner: Address,
     pub handler: Address,
     pub is_merkle_leaf: bool,
-    /// An order of its generator has been filled, which dust never is.
+    /// An order of its generator has been filled. That shows a real user, because dust orders never fill.
     pub has_traded: bool,
     /// The orderbook's last verdict on an order of its generator was a refusal, and a recent one.
     pub was_refused: bool,

@@ -30,7 +30,7 @@ pub fn filled_call(uid: OrderUid) -> filledAmountCall {
 }
 
 impl Offer {
-    /// From the outcomes of the two calls. `None` unless the contracts offer exactly the order `uid`, and it is unspent.
+    /// Reads the two calls' outcomes. `None` unless the contracts offer exactly the order `uid`, and it is unspent.
     ///
     /// The index already leaves out orders that were filled or invalidated up to our head. `filled` adds the blocks
     /// since then, which under a long step are many.

@@ -1,4 +1,4 @@
-//! Which orders one turn of the poster takes on, within the budgets.
+//! Chooses the orders for one turn of the poster, within the budgets.
 //!
 //! Anyone can create orders that will never trade. Three things keep those from crowding out real orders, and from
 //! getting us blocked:
@@ -52,9 +52,9 @@ pub struct Planner {
 
 #[derive(Clone, Copy, Default)]
 struct Note {
-    /// The first of an unbroken run of calls that offered the order.
+    /// The time since which every call has offered the order.
     offered_since: Option<Timestamp>,
-    /// How often in a row it was taken on and could not be posted.
+    /// How many turns in a row chose the order and could not post it.
     misses: u32,
     rest_until: Timestamp,
 }
@@ -99,7 +99,7 @@ impl Planner {
             if !doubtful.is_empty() || to_watch.iter().any(|order| self.note_of(order).misses > 0) {
                 self.doubtful_rest_until = now.plus(DOUBTFUL_SPACING);
             }
-            // The longest waiting go first. They leave half of their owner's budget to its other orders.
+            // The doubtful orders that have waited longest go first. They may use only half of their owner's budget.
             doubtful.sort_by_key(|(ready_at, _)| *ready_at);
             let affordable = doubtful.iter().filter(|(_, order)| budget.spend(order, POSTS_PER_OWNER / 2));
             to_post.extend(affordable.take(DOUBTFUL_AT_ONCE).map(|(_, order)| *order));

@@ -14,9 +14,9 @@ pub enum Outcome {
     /// No answer has been recorded, so the orderbook may or may not have the order.
     Unanswered,
     Posted,
-    /// Someone else posted it first, which is as good.
+    /// Someone else posted the order first, which counts as a success.
     Duplicate,
-    /// A passing fault, which says nothing about the order.
+    /// A temporary failure, which says nothing about the order.
     Failed,
     Refused,
 }
