@@ -11,7 +11,7 @@ use crate::{domain::ids::ChainId, orderbook::Orderbook, rpc::Rpc};
 
 type Lent = (Weak<Rpc>, Weak<Orderbook>);
 
-/// An entry lapses when its chain's actors stop.
+/// The clients of each chain. An entry is gone once its chain's actors have stopped.
 #[derive(Clone, Default)]
 pub struct LeaderClients(Arc<Mutex<BTreeMap<ChainId, Lent>>>);
 

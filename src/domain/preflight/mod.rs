@@ -45,7 +45,7 @@ pub struct Assessment {
     pub report: Report,
     /// The calls that the report rests on, whether or not they have been made.
     pub calls: Vec<Call>,
-    /// The same for the app data document, by its hash.
+    /// The hash of the app data document that the report depends on, whether or not it has been fetched.
     pub app_data: Option<B256>,
 }
 
@@ -80,9 +80,9 @@ struct Preflight<'a> {
     /// `None` for an order that exists.
     creation: Option<&'a Creation>,
     domain: Domain,
-    /// The case's, with the start and the pre-hook that are found on the way.
+    /// The case's subject, with the start and the pre-hook that the assessment has found.
     subject: GeneratorToCheck,
-    /// As they will be after the batch.
+    /// The contracts' answers as they will be after the batch.
     answers: &'a Answers,
     reads: Reads<'a>,
     app_data: Option<B256>,
@@ -138,7 +138,7 @@ impl<'a> Preflight<'a> {
         self.siblings().find(|sibling| sibling.hash == self.subject.hash)
     }
 
-    /// What the orderbook has accepted can trade, whatever we believe of its rules.
+    /// Whether the orderbook has accepted the order. If so, our own idea of the orderbook's rules is not applied.
     fn is_posted(&self) -> bool {
         self.subject.parts.iter().any(Part::is_posted)
     }
@@ -171,7 +171,7 @@ impl<'a> Preflight<'a> {
         Plan::of(&self.subject)
     }
 
-    /// A reason for which nothing else is worth checking.
+    /// A finding that rules the order out, so that nothing else is worth checking.
     fn refusal(&self, plan: &Plan) -> Option<Finding> {
         if self.subject.handler.is_zero() {
             return Some(Finding::invalid("the order has no handler", "The owner can name the handler of its type."));
@@ -289,7 +289,7 @@ impl<'a> Preflight<'a> {
         diagnosis
     }
 
-    /// A handler's refusal can pass, as a stale oracle's does, so it is no finding. But it is no promise either.
+    /// A handler's refusal can be temporary, as with a stale oracle. So it leaves the handler unchecked, not at fault.
     fn check_handler(&mut self, plan: &Plan, diagnosis: &Diagnosis) {
         let why = match diagnosis.findings.0.get(&ObstacleKind::Condition) {
             None => Some(self.why_unread().into()),

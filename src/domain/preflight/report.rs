@@ -40,7 +40,7 @@ impl FindingKind {
         own.into_iter().chain(obstacles).chain([Self::Underfunded, Self::AppDataUnknown]).collect()
     }
 
-    /// Whether only another order can mend it.
+    /// Whether the fault is in the order itself, so that only a new order can fix it.
     fn lies_in_the_order(self) -> bool {
         matches!(self, Self::Invalid | Self::WindowTooShort | Self::ValidityTooLong | Self::Duplicate)
     }

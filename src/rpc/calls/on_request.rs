@@ -8,7 +8,7 @@ use crate::{
     rpc::{Call, ContractCall, Header, Routing, Rpc, RpcError},
 };
 
-/// For one request. Honest contracts need well under a fifth of it.
+/// The gas limit of one request. Honest contracts need well under a fifth of it.
 const GAS: u64 = 5_000_000;
 
 impl Rpc {
@@ -22,7 +22,7 @@ impl Rpc {
     /// Fails as a whole if one of the calls uses up the gas.
     pub async fn call_when_idle(&self, at: Block, calls: &[ContractCall]) -> Result<Vec<CallOutcome>, RpcError> {
         // A call that burns its gas leaves a 64th of it. That starves the next calls, which then seem to revert, but is
-        // enough to finish the request. So every call is sent twice, and a second burn sinks the request.
+        // enough to finish the request. So every call is sent twice, and a second burn fails the request.
         let mut outcomes = self.aggregate(Lane::Idle, at, &[calls, calls].concat(), Some(GAS)).await?;
         outcomes.truncate(calls.len());
         Ok(outcomes)

@@ -157,7 +157,7 @@ impl Loader<'_> {
         Ok(self.case(subject, stage, no_reads))
     }
 
-    /// For the tokens that were not read.
+    /// Adds the stored labels of the tokens that were not read from the chain.
     async fn add_stored_labels(&self, report: &mut Report) -> Result<(), RestError> {
         let (chain, unread) = (self.config.id, report.tokens.iter_mut().filter(|token| token.decimals.is_none()));
         let unread = Vec::from_iter(unread);

@@ -41,18 +41,18 @@ const ORDERBOOK_PATIENCE: Duration = Duration::from_secs(4);
 const MOST_ROUNDS: usize = 8;
 const CACHED_CALL_BYTES: u64 = 8 << 20;
 const CACHED_DOCUMENT_BYTES: u64 = 1 << 20;
-/// What a cache's entry takes beside its contents.
+/// The memory that a cache entry uses in addition to its contents.
 const ENTRY_BYTES: usize = 256;
 
 /// What the preflights of one process share.
 pub struct Preflights {
     spent_until: Mutex<Instant>,
     turns: Semaphore,
-    /// By the block's hash, so an entry is never stale.
+    /// The outcomes of calls. The key has the block's hash, so an entry is never stale.
     outcomes: Cache<(B256, Call), CallOutcome>,
     /// Only documents that were found. One that is missing may be uploaded at any moment.
     documents: Cache<(ChainId, B256), AppData>,
-    /// For the chains that this process does not lead.
+    /// Clients for the chains that this process does not lead.
     own_clients: Mutex<BTreeMap<ChainId, (Arc<ChainConfig>, Clients)>>,
     own_limiter: Arc<Limiter>,
 }
@@ -63,7 +63,7 @@ struct Clients {
     orderbook: Arc<Orderbook>,
 }
 
-/// One check's leave to ask.
+/// One check's permission to ask the node and the orderbook.
 pub struct Session<'a> {
     shared: &'a Preflights,
     clients: Clients,
