@@ -12,6 +12,7 @@ use crate::{
     scene::{Scene, TWAPS_PER_OWNER},
 };
 
+const GNOSIS_BLOCK_TIME: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(600);
 
 pub fn run(scale: Scale) {
@@ -36,7 +37,7 @@ pub fn run(scale: Scale) {
 
     let (started, mut posts) = (Instant::now(), Vec::new());
     chain.mine_at(opens_at);
-    let _mining = chain.mine_every(Duration::from_secs(1));
+    let _mining = chain.mine_every(GNOSIS_BLOCK_TIME);
     while posts.len() < parts {
         assert!(started.elapsed() < PATIENCE, "only {} were posted", posts.len());
         thread::sleep(Duration::from_millis(20));
@@ -44,7 +45,7 @@ pub fn run(scale: Scale) {
     }
     let (first, took) = (posts[0].at - started, posts[parts - 1].at - started);
     let others = chain.take_orderbook_requests().len();
-    assert!(posts.iter().all(|post| post.status == 201));
+    assert!(posts.iter().all(|post| post.status == 201), "a part was refused, or posted twice");
 
     let allowed = f64::from(requests_a_minute) / 60.0 * took.as_secs_f64();
     let share = |requests: usize| 100.0 * requests as f64 / allowed;

@@ -47,6 +47,8 @@ pub struct ChainContext {
     pub orderbook: Arc<Orderbook>,
     /// For reads. Changes to the indexed tables go through [`Self::write`].
     pub db: Db,
+    /// The backup poster's own turns at the same pool. Each post waits for a write, which must not queue behind sweeps.
+    pub posting_db: Db,
     pub lease: Lease,
     visits: Mutex<Visits>,
     shared: Shared,
@@ -64,6 +66,7 @@ impl ChainContext {
             reader,
             orderbook,
             db: shared.database.pool(Role::Indexer, 2),
+            posting_db: shared.database.pool(Role::Indexer, 2),
             config,
             lease,
             visits: Mutex::default(),

@@ -45,6 +45,7 @@ pub struct Posts {
     received: VecDeque<Post>,
     /// By owner, the status and the `errorType` that its posts get.
     errors: HashMap<Address, (u16, &'static str)>,
+    pub holds_answers: bool,
 }
 
 #[derive(Deserialize)]
@@ -79,6 +80,11 @@ impl Chain {
     /// Ends [`Self::fail_posts`] for all owners.
     pub fn stop_failing_posts(&self) {
         self.world.lock().posts.errors.clear();
+    }
+
+    /// While this is set, the orderbook deals with posts as usual and keeps their answers back.
+    pub fn hold_answers_to_posts(&self, holds: bool) {
+        self.world.lock().posts.holds_answers = holds;
     }
 
     /// Whether the orderbook has the order.

@@ -4,6 +4,7 @@ use std::{
     net::{SocketAddr, TcpListener},
     sync::mpsc,
     thread::{self, JoinHandle},
+    time::Duration,
 };
 
 use actix_web::{
@@ -115,7 +116,11 @@ async fn heads(
 }
 
 async fn new_order(chains: Chains, name: Path<String>, order: Json<NewOrder>) -> Result<HttpResponse> {
-    let (status, body) = find(&chains, &name)?.receive_post(order.0);
+    let chain = find(&chains, &name)?;
+    let (status, body) = chain.receive_post(order.0);
+    while chain.world.lock().posts.holds_answers {
+        rt::time::sleep(Duration::from_millis(20)).await;
+    }
     Ok(HttpResponse::build(StatusCode::from_u16(status).map_err(ErrorBadRequest)?).json(body))
 }
 

@@ -67,7 +67,7 @@ impl BlockHandler for BackupPoster {
     const IDLE_SPACING: Duration = SWEEP_SPACING;
 
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
-        let (db, config, now) = (&turn.context.db, &turn.context.config, now_at(turn.head));
+        let (db, config, now) = (&turn.context.posting_db, &turn.context.config, now_at(turn.head));
         self.gauge.get_or_insert_with(|| start_metrics(&config.name));
         if config.posting.mode == PostingMode::Off {
             return Ok(Next::Rest(None));
@@ -163,7 +163,7 @@ fn now_at(newest: Block) -> Timestamp {
 /// Those of the orders that the contracts offer at `block`.
 async fn offers_at(turn: &Turn, block: Block, orders: &[&Unposted]) -> Result<HashMap<OrderUid, Offer>, RetryReason> {
     let ids = Vec::from_iter(orders.iter().map(|order| order.event_id.clone()));
-    let generators = work::pollable(&turn.context.db, turn.chain, &ids).await?;
+    let generators = work::pollable(&turn.context.posting_db, turn.chain, &ids).await?;
     let (mut uids, mut calls) = (Vec::new(), Vec::new());
     for order in orders {
         let Some(generator) = generators.iter().find(|generator| generator.event_id == order.event_id) else {
@@ -223,7 +223,7 @@ impl<'a> Batch<'a> {
         }
         let new =
             NewAttempt { order, timestamp: now_at(self.newest_block()), block_number: self.block.number, outcome };
-        let attempt = postings::begin(&context.db, *chain, view.epoch, new).await?.ok_or(RetryReason::Stale)?;
+        let attempt = postings::begin(&context.posting_db, *chain, view.epoch, new).await?.ok_or(RetryReason::Stale)?;
         Ok(Some(Begun { offer, attempt, permit }))
     }
 
@@ -239,7 +239,7 @@ impl<'a> Batch<'a> {
         let error_type = answer.as_ref().and_then(|answer| answer.error_type.as_deref());
         tracing::info!(chain = name, uid = %offer.uid, attempt, outcome = label, error_type, "attempt to post an order");
         if let Some(answer) = &answer {
-            postings::finish(&context.db, *chain, (offer.uid, attempt), outcome, answer).await?;
+            postings::finish(&context.posting_db, *chain, (offer.uid, attempt), outcome, answer).await?;
         }
         Ok((offer.uid, outcome))
     }
@@ -248,7 +248,7 @@ impl<'a> Batch<'a> {
 /// Records the chain's mode if it has changed. A leader does this before anything else, even on a paused chain.
 pub async fn record_posting_mode(context: &ChainContext) -> Result<(), DbError> {
     let (chain, mode) = (context.config.id, context.config.posting.mode);
-    if postings::mode(&context.db, chain).await? == mode {
+    if postings::mode(&context.posting_db, chain).await? == mode {
         return Ok(());
     }
     // The node's head keeps a clock of ours that is behind from making old generators seem new.
@@ -256,7 +256,7 @@ pub async fn record_posting_mode(context: &ChainContext) -> Result<(), DbError> 
     let after_the_head = latest.map(|header| header.block().timestamp.next()).unwrap_or_default();
     let now = Timestamp::from(clock::system_time()).max(after_the_head);
     tracing::info!(chain = context.config.name, ?mode, since = %now, "the backup poster's mode has changed");
-    postings::change_mode(&context.db, chain, mode, now).await
+    postings::change_mode(&context.posting_db, chain, mode, now).await
 }
 
 /// Every series starts at zero, so that Prometheus sees the first attempt as an increase.

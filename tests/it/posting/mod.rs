@@ -249,6 +249,30 @@ fn a_passing_fault_is_tried_again_and_a_duplicate_is_a_success() {
 }
 
 #[test]
+fn a_post_in_flight_at_a_kill_is_on_record_and_the_next_leader_sends_only_what_is_missing() {
+    let stage = stage_ahead_of_the_wall();
+    let (chain, db, leader, _standby) = (&stage.gnosis, &stage.db, launch(&stage).ready(), launch(&stage).start());
+    let [taken, lost] = ["alice", "bob"].map(|name| chain.create(account(name), long_twap()).part(0));
+    chain.fail_posts(lost.owner, 500, "InternalServerError");
+    chain.hold_answers_to_posts(true);
+    chain.mine_at(chain.now() + 120);
+    let mut arrived = 0;
+    wait_until("both posts have arrived", || {
+        arrived += chain.take_posts().len();
+        arrived == 2
+    });
+    drop(leader);
+
+    chain.stop_failing_posts();
+    chain.hold_answers_to_posts(false);
+    chain.mine_at(chain.now() + 6);
+    db.shows(&attempts(&lost, "outcome"), &["unanswered", "posted"]);
+    db.shows(&order(&taken, "status"), &["open"]);
+    assert_eq!(db.rows(&attempts(&taken, "outcome")), ["unanswered"]);
+    assert_sent(chain, &[&lost]);
+}
+
+#[test]
 fn nothing_is_posted_on_an_unreadable_answer_or_while_the_chain_is_paused() {
     let stage = stage_ahead_of_the_wall();
     let (chain, indexer) = (&stage.gnosis, launch(&stage).ready());

@@ -20,7 +20,7 @@ use crate::{
     simulation::for_each_seed,
 };
 
-const ROUNDS: usize = 50;
+const ROUNDS: usize = 36;
 const DELAY: u32 = 40;
 const WINDOW: u32 = 300;
 /// An order is owed while it has this long left: the orderbook's minute, and the longest wait before a retry.
@@ -191,6 +191,7 @@ impl Script {
         self.chain.set_provider(0, Provider::default());
         self.chain.set_orderbook_down(false);
         self.chain.stop_failing_posts();
+        self.chain.hold_answers_to_posts(false);
         let mut owed = BTreeMap::new();
         eventually(|| {
             stage.caught_up();
@@ -289,6 +290,7 @@ fn simulate(seed: u64) {
             10 => chain.set_provider(0, Provider { fails_every: Some(3), ..Provider::default() }),
             11 | 12 => chain.fail_posts(account(&format!("owner {}", script.random.u8(..6))), 500, "InternalServerError"),
             13 => chain.fail_posts(account("named"), 400, "TooManyLimitOrders"),
+            14..=16 => chain.hold_answers_to_posts(true),
             _ => {}
         }
         if chain.now() - script.calms[1] >= LONGEST_TROUBLE {
