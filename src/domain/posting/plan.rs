@@ -99,9 +99,11 @@ impl Planner {
             if !doubtful.is_empty() || to_watch.iter().any(|order| self.note_of(order).misses > 0) {
                 self.doubtful_rest_until = now.plus(DOUBTFUL_SPACING);
             }
-            // The doubtful orders that have waited longest go first. They may use only half of their owner's budget.
+            // The doubtful orders that have waited longest go first. A retry may use only half of its owner's budget.
             doubtful.sort_by_key(|(ready_at, _)| *ready_at);
-            let affordable = doubtful.iter().filter(|(_, order)| budget.spend(order, POSTS_PER_OWNER / 2));
+            let limit =
+                |order: &Unposted| if order.last_attempt.is_some() { POSTS_PER_OWNER / 2 } else { POSTS_PER_OWNER };
+            let affordable = doubtful.iter().filter(|(_, order)| budget.spend(order, limit(order)));
             to_post.extend(affordable.take(DOUBTFUL_AT_ONCE).map(|(_, order)| *order));
         }
         to_watch.sort_by_key(|order| self.note_of(order).rest_until);
@@ -167,7 +169,11 @@ mod tests {
     use super::*;
     use crate::domain::{
         generator::order_types::{Handlers, OrderType},
-        posting::eligibility::{PostingMode, PostingSettings},
+        posting::{
+            Attempt,
+            eligibility::{PostingMode, PostingSettings},
+            reaction::Outcome,
+        },
     };
 
     const TWAP: Address = Address::repeat_byte(0xaa);
@@ -232,6 +238,15 @@ mod tests {
         assert_eq!((2_000..2_060).map(|now| plan(&mut planner, &orders, &[], now).to_post.len()).sum::<usize>(), 60);
         orders.push(part(900, 9_000));
         assert_eq!(deadlines(&orders, &[], 2_000), [9_000, 3_000, 3_000, 3_000, 3_000, 3_000]);
+    }
+
+    #[test]
+    fn a_retry_of_a_refusal_leaves_half_of_the_owners_budget_and_a_new_part_need_not() {
+        let last_attempt = Some(Attempt { attempt: 1, timestamp: Timestamp(1_500), outcome: Outcome::Refused });
+        let retry = Unposted { was_refused: true, last_attempt, ..part(1, 3_000) };
+        let orders = [retry, Unposted { was_refused: true, ..part(1, 4_000) }];
+        assert_eq!(deadlines(&orders, &[(1, 5)], 2_000), [4_000, 3_000]);
+        assert_eq!(deadlines(&orders, &[(1, 10)], 2_000), [4_000]);
     }
 
     #[test]
