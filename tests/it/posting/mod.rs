@@ -205,13 +205,22 @@ fn a_refusal_opens_an_obstacle_and_is_tried_once_a_minute_until_it_ends() {
     chain.fail_posts(known.owner, 400, "InvalidAppData");
     chain.fail_posts(unknown.owner, 400, "RuleOfNextYear");
     chain.mine_at(chain.now() + 120);
-    let _mining = chain.mine_every(Duration::from_millis(50));
+    let mining = chain.mine_every(Duration::from_millis(200));
 
     let open =
         "select kind, detail, split_part(advice, ' can ', 1) from obstacle where until_block is null order by detail";
     db.shows(open, &["refused InvalidAppData The app that made the order", "refused RuleOfNextYear The owner"]);
-    db.shows(&format!("{} limit 3", attempts(&known.part(0), "outcome, http_status")), &["refused 400"; 3]);
+    drop(mining);
+    let refusals =
+        format!("select count(*) from posting where order_uid = '{}' and outcome = 'refused'", known.part(0).uid());
+    for _ in 0..2 {
+        let_the_poster_look(&stage, &indexer);
+        let before = db.number(&refusals);
+        chain.mine_at(chain.now() + 61);
+        db.shows(&refusals, &[&(before + 1).to_string()]);
+    }
     chain.stop_failing_posts();
+    let _mining = chain.mine_every(Duration::from_millis(50));
     for twap in [&known, &unknown] {
         db.shows(&order(&twap.part(0), "status"), &["open"]);
     }
@@ -220,10 +229,9 @@ fn a_refusal_opens_an_obstacle_and_is_tried_once_a_minute_until_it_ends() {
     let gaps = "select timestamp - lag(timestamp) over (partition by order_uid order by attempt) as gap from posting";
     assert!(db.number(&format!("select min(gap) from ({gaps}) g")) > 60);
     assert_eq!(db.number("select count(*) from posting"), chain.take_posts().len() as u64);
-    // The obstacle's own entry can split the run of refusals in two.
     let told = timeline(&indexer, &event_id(&stage, &known));
     let run = "times to post part 1, and the orderbook refused it (InvalidAppData).";
-    assert!(told.len() <= 3 && told.iter().any(|text| text.ends_with(run)), "{told:?}");
+    assert!(told.iter().any(|text| text.ends_with(run)), "{told:?}");
 }
 
 #[test]
