@@ -168,30 +168,28 @@ impl Rpc {
         if lists.iter().zip(requests).any(|(list, (_, last))| matches!(list, Some(Ok(_))) && !checked(last)) {
             // The stale node lacks only later blocks. It may fail the witness although it had these, so allow retries.
             let attempts = if stale_at.is_some() { GOOD_WITNESSES } else { 1 };
-            let mut verdict = Ok(());
-            for _ in 0..attempts {
-                verdict = self.check_witnesses(endpoint, witnesses).await;
-                if verdict.is_ok() {
-                    break;
+            for witness in witnesses {
+                let mut verdict = self.check_witness(endpoint, *witness).await;
+                for _ in 1..attempts {
+                    if verdict.is_err() {
+                        verdict = self.check_witness(endpoint, *witness).await;
+                    }
                 }
+                verdict.inspect_err(|_| endpoint.state().backends.sampled = false)?;
             }
-            verdict.inspect_err(|_| endpoint.state().backends.sampled = false)?;
         }
         Ok(lists)
     }
 
-    async fn check_witnesses(&self, endpoint: &Endpoint, witnesses: &[Witness]) -> Result<(), RpcError> {
-        for witness in witnesses {
-            let mut answer = self.ask(endpoint, Lane::Live, &witness.call(), 0).await;
-            // Retry only on errors. Retrying after a null would hide the stale node that returned it.
-            for failures in 1..ATTEMPTS {
-                if answer.as_ref().is_err_and(|error| error.cause.is_vague() || error.cause == Cause::RateLimited) {
-                    answer = self.ask(endpoint, Lane::Live, &witness.call(), failures).await;
-                }
+    async fn check_witness(&self, endpoint: &Endpoint, witness: Witness) -> Result<(), RpcError> {
+        let mut answer = self.ask(endpoint, Lane::Live, &witness.call(), 0).await;
+        // Retry only on errors. Retrying after a null would hide the stale node that returned it.
+        for failures in 1..ATTEMPTS {
+            if answer.as_ref().is_err_and(|error| error.cause.is_vague() || error.cause == Cause::RateLimited) {
+                answer = self.ask(endpoint, Lane::Live, &witness.call(), failures).await;
             }
-            witness.judge(endpoint, answer).await?;
         }
-        Ok(())
+        witness.judge(endpoint, answer).await
     }
 
     async fn sample_backends(&self, endpoint: &Endpoint, scan: Scan) -> Result<(), RpcError> {
@@ -224,13 +222,15 @@ impl Rpc {
         witnesses: &[Witness],
         call: &Call,
     ) -> Result<Logs, RpcError> {
-        let (mut good, mut bad, mut longest) = (0, 0, None::<Logs>);
+        // Each witness is counted alone. A balancer that takes its nodes in turn would never pass two in a row.
+        let (mut good, mut bad, mut longest) = (vec![0; witnesses.len()], 0, None::<Logs>);
         loop {
-            if let Some(list) = longest.take_if(|_| good >= GOOD_WITNESSES) {
+            if let Some(list) = longest.take_if(|_| good.iter().all(|count| *count >= GOOD_WITNESSES)) {
                 return Ok(list);
             }
-            let outcome = if fastrand::bool() {
-                self.check_witnesses(endpoint, witnesses).await.map(|()| good += 1)
+            let chosen = fastrand::usize(..=witnesses.len());
+            let outcome = if let Some(witness) = witnesses.get(chosen) {
+                self.check_witness(endpoint, *witness).await.map(|()| good[chosen] += 1)
             } else {
                 let list = self.ask::<Logs>(endpoint, lane, call, 0).await;
                 list.map(|list| longest = longest.take().into_iter().chain([list]).max_by_key(|list| list.sent))
@@ -238,7 +238,8 @@ impl Rpc {
             match outcome {
                 Err(error) if matches!(error.cause, Cause::NotYet | Cause::RateLimited) => {
                     bad += 1;
-                    if bad >= if good == 0 { GOOD_WITNESSES } else { BAD_WITNESSES } {
+                    let most_for_each = if good.contains(&0) { GOOD_WITNESSES } else { BAD_WITNESSES };
+                    if bad >= most_for_each * witnesses.len() as u32 {
                         return Err(error);
                     }
                 }
