@@ -42,7 +42,7 @@ fn long_twap(stage: &Stage, owner: &str) -> Generator {
 #[test]
 fn an_obstacle_opens_follows_the_amounts_outlasts_a_restart_and_closes() {
     let stage = Stage::new();
-    let (chain, db, _mining) = (&stage.gnosis, &stage.db, mine_steadily(&stage));
+    let (chain, db) = (&stage.gnosis, &stage.db);
     let (twap, healthy) = (long_twap(&stage, "alice"), long_twap(&stage, "bob"));
     let long_blocked = long_twap(&stage, "carol");
     chain.approve(long_blocked.owner, 0);
@@ -50,8 +50,11 @@ fn an_obstacle_opens_follows_the_amounts_outlasts_a_restart_and_closes() {
     let indexer = stage.index();
     db.shows(&obstacles(&long_blocked, STATE), &["allowance t 1000 0"]);
 
+    // The start of an obstacle is exact only if a check came just before, so no blocks race ahead here.
     chain.set_balance(twap.owner, 999);
+    chain.mine(2);
     db.shows(&obstacles(&twap, STATE), &["balance t 1000 999"]);
+    let _mining = mine_steadily(&stage);
     let gauge = |kind| metric(&indexer, &format!("cow_indexer_open_obstacles{{chain=\"gnosis\",kind=\"{kind}\"}}"));
     assert_eq!((gauge("balance"), gauge("not_posted")), (Some(1.0), Some(0.0)));
     let start = "since_is_estimate, sell_token is not null";
