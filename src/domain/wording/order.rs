@@ -194,6 +194,10 @@ fn outlook(order: &OrderFacts, progress: &Progress, now: Timestamp) -> String {
         }
         LifecycleState::Trading => under_way(progress, now),
         LifecycleState::Filled => format!("It finished{when}."),
+        // A removal leaves no trace of its time, so one that nobody watched may have come after the last window.
+        LifecycleState::Cancelled if may_have_run_out(order, progress) => {
+            format!("It ended{when}. Its owner has removed it, but perhaps only after its time had run out.")
+        }
         LifecycleState::Cancelled => format!("Its owner cancelled it{when}."),
         // An order can end before its time is up: for example, a TWAP ends when its last part fills.
         LifecycleState::PartiallyFilled | LifecycleState::Expired | LifecycleState::Invalid => {
@@ -205,6 +209,11 @@ fn outlook(order: &OrderFacts, progress: &Progress, now: Timestamp) -> String {
             }
         }
     }
+}
+
+fn may_have_run_out(order: &OrderFacts, progress: &Progress) -> bool {
+    let bounds = order.ending.as_ref().zip(progress.ends_at);
+    bounds.is_some_and(|(ending, deadline)| ending.after < ending.by && deadline <= ending.by)
 }
 
 fn held_up<'a>(state: &str, obstacles: impl Iterator<Item = &'a OpenObstacle>, now: Timestamp) -> String {

@@ -58,8 +58,13 @@ fn the_quote_comes_before_the_limit_and_says_which_parts_it_covers() {
 #[test]
 fn an_end_that_nobody_saw_is_given_by_its_bounds() {
     assert_eq!(
-        order_text(&twap(Cancelled, Some((60, 900))), NOW)[1],
-        "Its owner cancelled it at some time between 1 Jan 1970, 00:01:00 UTC and 1 Jan 1970, 00:15:00 UTC."
+        order_text(&twap(Cancelled, Some((60, 540))), NOW)[1],
+        "Its owner cancelled it at some time between 1 Jan 1970, 00:01:00 UTC and 1 Jan 1970, 00:09:00 UTC."
+    );
+    assert_eq!(
+        order_text(&twap(Cancelled, Some((60, 600))), NOW)[1],
+        "It ended at some time between 1 Jan 1970, 00:01:00 UTC and 1 Jan 1970, 00:10:00 UTC. Its owner has removed it, \
+         but perhaps only after its time had run out."
     );
 }
 
