@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use tokio::sync::{Mutex, MutexGuard, watch};
 
 use super::{
+    app_hooks::AppHooks,
     cache::{Ask, Cache, Chain, Question},
     clients::LeaderClients,
     registry::ActorRegistry,
@@ -45,6 +46,7 @@ pub struct ChainContext {
     pub config: Arc<ChainConfig>,
     pub reader: Reader,
     pub orderbook: Arc<Orderbook>,
+    pub app_hooks: AppHooks,
     /// For reads. Changes to the indexed tables go through [`Self::write`].
     pub db: Db,
     /// The backup poster's own turns at the same pool. Each post waits for a write, which must not queue behind sweeps.
@@ -65,6 +67,7 @@ impl ChainContext {
         Ok(Self {
             reader,
             orderbook,
+            app_hooks: AppHooks::default(),
             db: shared.database.pool(Role::Indexer, 2),
             posting_db: shared.database.pool(Role::Indexer, 2),
             config,

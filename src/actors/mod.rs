@@ -1,5 +1,6 @@
 //! The actor tree. Actors are thin: the rules are in `domain`, and the SQL is in `store`.
 
+mod app_hooks;
 mod cache;
 mod chain;
 mod clients;

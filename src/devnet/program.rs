@@ -216,6 +216,11 @@ impl Order {
         self.uid.to_string()
     }
 
+    /// The hash of its app data document.
+    pub fn app_data(&self) -> B256 {
+        self.data.appData
+    }
+
     /// The last second in which it can trade.
     pub fn valid_to(&self) -> u32 {
         self.data.validTo

@@ -18,7 +18,7 @@ const MOST_BYTES: usize = 1 << 20;
 const PATIENCE: Duration = Duration::from_secs(4);
 
 impl Orderbook {
-    /// A client of the API asks for this. So it is tried once, behind all other work, and its failure does not bear on
+    /// Strangers can cause this request. So it is tried once, behind all other work, and its failure does not bear on
     /// readiness.
     pub async fn app_data(&self, hash: B256) -> AppData {
         let config = &self.config;

@@ -13,7 +13,7 @@ use crate::{
     api::{client::metric, socket::Socket},
     harness::{
         Stage,
-        rows::{order, parts},
+        rows::{generator, order, parts},
     },
 };
 
@@ -192,6 +192,25 @@ fn a_listed_pre_hook_excuses_an_empty_wallet_unless_it_calls_a_known_poller() {
     chain.post(&hooked.part(0));
     db.shows(&obstacles(&hooked, STATE), &["balance f 1000 0"]);
     assert_eq!(db.rows(&obstacles(&polled, STATE)), ["balance t 1000 0"]);
+}
+
+#[test]
+fn a_pre_hook_in_the_app_data_excuses_an_empty_wallet_before_any_part_is_listed() {
+    let stage = Stage::new();
+    let (chain, db, _mining) = (&stage.gnosis, &stage.db, mine_steadily(&stage));
+    let [hooked, polled] = [("alice", account("lender").to_string()), ("bob", POLLER.into())].map(|(owner, target)| {
+        let twap = chain.create(account(owner), Twap::new(3, 100_000));
+        let document = json!({ "metadata": { "hooks": { "pre": [{ "target": target }] } } });
+        chain.set_app_data(twap.part(0).app_data(), Some(document));
+        chain.set_balance(twap.owner, 0);
+        twap
+    });
+
+    let _indexer = stage.index();
+
+    db.shows(&obstacles(&polled, STATE), &["balance t 1000 0"]);
+    db.shows(&generator(&hooked, "limit_hit"), &["unchecked"]);
+    assert!(!db.rows(&obstacles(&hooked, STATE)).contains(&"balance t 1000 0".into()));
 }
 
 #[test]

@@ -8,6 +8,9 @@ use std::{
     time::Duration,
 };
 
+use alloy::primitives::Address;
+use futures_util::future::{join_all, try_join_all};
+
 use super::{
     turn::{BlockHandler, Next, SWEEP_SPACING, Turn, all},
     visits::{Among, Visitor},
@@ -99,12 +102,12 @@ async fn check(turn: &Turn, class: CostClass, mut entries: HashMap<EventId, Entr
     let mut subjects = work::subjects(&context.db, turn.chain, &Vec::from_iter(entries.keys())).await?;
     for subject in &mut subjects {
         subject.order_type = subject.order_type.for_handler(subject.handler, &config.handlers);
-        // Ignore a hook that calls a known funding poller. Its funds are judged from the poller's schedules instead.
-        subject.pre_hook = subject.pre_hook.filter(|target| !config.sources.contains_key(&Source::Poller(*target)));
+        subject.pre_hook = subject.pre_hook.filter(|target| !is_poller(turn, *target));
     }
     work::add_twins_parts(&context.db, turn.chain, &mut subjects).await?;
     let likely = entries.values().flat_map(|entry| entry.calls.iter().cloned()).collect();
-    let diagnoses = examine(turn, class, &subjects, likely).await?;
+    let mut diagnoses = examine(turn, class, &subjects, likely).await?;
+    excuse_by_app_data(turn, &subjects, &mut diagnoses).await;
 
     let timing = Timing { posting_grace: config.posting_grace, step: config.step() };
     let observations = subjects
@@ -116,6 +119,27 @@ async fn check(turn: &Turn, class: CostClass, mut entries: HashMap<EventId, Entr
     let missing = Vec::from_iter(entries.extract_if(|id, _| !found.contains(id)).map(|(id, _)| id));
     context.visits().await.checks.put_back(epoch, entries);
     turn.forget_deleted(&missing).await
+}
+
+/// A hook that calls a known funding poller excuses nothing. Its funds are judged from the poller's schedules instead.
+fn is_poller(turn: &Turn, target: Address) -> bool {
+    turn.context.config.sources.contains_key(&Source::Poller(target))
+}
+
+/// Withdraws a finding of too few funds where the order's app data names a pre-hook. A listed order shows its hooks, but
+/// a TWAP that starts tomorrow has none listed yet.
+async fn excuse_by_app_data(turn: &Turn, subjects: &[GeneratorToCheck], diagnoses: &mut [Diagnosis]) {
+    let mut short = Vec::from_iter(subjects.iter().zip(diagnoses).filter(|(_, diagnosis)| diagnosis.lacks_funds()));
+    // The lookups have a budget, and those that can prevent a false alarm go first.
+    short.sort_by_key(|(subject, _)| subject.open_obstacles.iter().any(|open| open.kind.is_lack_of_funds()));
+    let context = &turn.context;
+    let excuses = short.into_iter().map(async |(_, diagnosis)| {
+        let Some(hash) = diagnosis.next_order.as_ref().map(|order| order.appData) else { return };
+        if context.app_hooks.of(&context.orderbook, hash).await.into_iter().any(|target| !is_poller(turn, target)) {
+            diagnosis.leave_funds_unjudged();
+        }
+    });
+    join_all(excuses).await;
 }
 
 /// Diagnoses the generators, and makes further calls until no diagnosis lacks any. If nothing has changed, the `likely`
@@ -162,7 +186,7 @@ async fn ask(
     let results = requests
         .iter()
         .map(|request| turn.context.rpc().call_untrusted(lane(class), at, request, class == CostClass::Costly));
-    let results = futures_util::future::try_join_all(results).await?;
+    let results = try_join_all(results).await?;
     answers.extend(calls.into_iter().zip(results.into_iter().flatten().map(Result::ok)));
     Ok(())
 }

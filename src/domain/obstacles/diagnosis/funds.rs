@@ -2,7 +2,7 @@
 
 use alloy::primitives::{Address, U256};
 
-use super::Examination;
+use super::{Diagnosis, Examination};
 use crate::domain::{
     chain::{
         contracts::OrderData,
@@ -12,13 +12,25 @@ use crate::domain::{
     obstacles::{funding::FundingSchedule, obstacle::Particulars},
 };
 
+impl Diagnosis {
+    pub fn lacks_funds(&self) -> bool {
+        self.findings.holding().any(ObstacleKind::is_lack_of_funds)
+    }
+
+    /// Accuses the owner of no lack of funds, and claims no more than that.
+    pub fn leave_funds_unjudged(&mut self) {
+        self.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS);
+        (self.is_uncertain, self.funds_are_unknown) = (true, true);
+    }
+}
+
 impl Examination<'_> {
     pub(super) fn check_funds(&mut self, order: Option<&OrderData>) {
         self.diagnosis.next_order = order.cloned();
         let Some(order) = order else { return self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS) };
         // An order that sells from Balancer's vault does not use the token's own balances.
         if order.sellTokenBalance != OrderData::plain().sellTokenBalance {
-            return self.leave_funds_unjudged();
+            return self.diagnosis.leave_funds_unjudged();
         }
         let needed = order.sellAmount.saturating_add(order.feeAmount);
         let least = if order.partiallyFillable { needed.min(U256::ONE) } else { needed };
@@ -34,15 +46,9 @@ impl Examination<'_> {
 
         // A pre-hook runs within the settlement, and may bring the funds or approve them. We cannot tell whether it
         // does.
-        if self.subject.pre_hook.is_some() && self.diagnosis.findings.holding().any(ObstacleKind::is_lack_of_funds) {
-            self.leave_funds_unjudged();
+        if self.subject.pre_hook.is_some() && self.diagnosis.lacks_funds() {
+            self.diagnosis.leave_funds_unjudged();
         }
-    }
-
-    /// Accuses the owner of no lack of funds, and claims no more than that.
-    fn leave_funds_unjudged(&mut self) {
-        self.diagnosis.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS);
-        (self.diagnosis.is_uncertain, self.diagnosis.funds_are_unknown) = (true, true);
     }
 
     /// The holder's balance, and its allowance to the spender.
