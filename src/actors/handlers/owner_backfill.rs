@@ -90,7 +90,8 @@ impl OwnerBackfill {
             rank_owners(wanted).into_iter().take(room).collect::<Vec<_>>()
         };
 
-        let mut wanted: Vec<_> = work::stale_owners(db, chain).await?.into_iter().map(WantedOwner::stale).collect();
+        let stale = work::stale_owners(db, chain).await?.into_iter().filter(|record| record.is_read_due(clock::now()));
+        let mut wanted = Vec::from_iter(stale.map(WantedOwner::stale));
         let for_generators = work::owners_wanting_history(db, chain, limit).await?;
         // Wait until every generator in history is known, because only then are the counts of orders final.
         if for_generators.len() < limit && turn.view.has_history_of(|source| source == Source::ComposableCow) {

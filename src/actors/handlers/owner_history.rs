@@ -64,7 +64,7 @@ impl OwnerNeeds {
 pub async fn advance(turn: &Turn, lane: Lane, wanted: &WantedOwner) -> Result<(), RetryReason> {
     let (context, mut read) = (&turn.context, wanted.record.read.clone());
     let needs = OwnerNeeds::of(turn, read.owner).await?;
-    let must_ask = wanted.record.stale.is_some() || wanted.reason == Reason::Rotation;
+    let must_ask = wanted.record.is_read_due(clock::now()) || wanted.reason == Reason::Rotation;
     if answer_from_cache(turn, lane, &read, &needs).await? && !must_ask {
         return Ok(());
     }

@@ -1,5 +1,7 @@
 //! How far each owner's orders have been read from the orderbook.
 
+use std::time::Duration;
+
 use alloy::primitives::Address;
 use serde::{Deserialize, Serialize};
 
@@ -44,16 +46,79 @@ pub struct OwnerRecord {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Staleness {
+    /// The last of the three reads that follow a [`Self::Trade`].
+    TradeThirdRead,
+    TradeSecondRead,
     /// The owner's generators were not polled for a time.
     Gap,
-    /// The owner has traded an order that we do not know.
+    /// The owner has traded an order that we do not know. If a solver filled it without posting it, the orderbook lists
+    /// it only once its own indexer has seen the trade. So the first read is followed by two later ones.
     Trade,
 }
 
 impl OwnerRecord {
+    /// Whether the owner is stale, and has waited long enough since the last read.
+    pub fn is_read_due(&self, now: WallTime) -> bool {
+        let wait = match self.stale {
+            None => return false,
+            Some(Staleness::Gap | Staleness::Trade) => return true,
+            Some(Staleness::TradeSecondRead) => Duration::from_secs(10),
+            Some(Staleness::TradeThirdRead) => Duration::from_secs(40),
+        };
+        self.read.running.is_some() || self.tried_at.is_none_or(|tried_at| tried_at.plus(wait) <= now)
+    }
+
+    /// Takes in a page of the owner's orders that was read at `now`. Returns whether that has ended its staleness.
+    pub fn note_read(&mut self, read: &OwnerRead, now: WallTime) -> bool {
+        let is_recent = read.finished.is_some_and(|pass| Some(pass.began_block) >= self.stale_block);
+        let counts = self.is_read_due(now) && is_recent && read.running.is_none();
+        (self.read, self.tried_at) = (read.clone(), Some(now));
+        if counts {
+            self.stale = match self.stale {
+                Some(Staleness::Trade) => Some(Staleness::TradeSecondRead),
+                Some(Staleness::TradeSecondRead) => Some(Staleness::TradeThirdRead),
+                _ => None,
+            };
+            self.stale_block = self.stale.and(self.stale_block);
+        }
+        counts && self.stale.is_none()
+    }
+
     /// The newest block that this record depends on.
     pub fn last_block(&self) -> BlockNumber {
         let passes = [self.read.running, self.read.finished].into_iter().flatten();
         passes.map(|pass| pass.began_block).chain(self.stale_block).max().unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_unknown_trade_gets_three_reads_with_growing_waits() {
+        let never = Timestamp(0);
+        let pass = Pass {
+            began_block: BlockNumber(7),
+            began_at: never,
+            back_to: never,
+            next_offset: 0,
+            pages: 1,
+            failures: 0,
+            has_holes: false,
+            newest_order_at: never,
+        };
+        let read = OwnerRead { finished: Some(pass), ..OwnerRead::default() };
+        let mut record =
+            OwnerRecord { stale: Some(Staleness::Trade), stale_block: Some(BlockNumber(7)), ..OwnerRecord::default() };
+
+        let mut reads = Vec::new();
+        for second in 100..300 {
+            if record.is_read_due(WallTime(second)) {
+                reads.push((second, record.note_read(&read, WallTime(second))));
+            }
+        }
+
+        assert_eq!(reads, [(100, false), (110, false), (150, true)]);
     }
 }

@@ -21,12 +21,8 @@ impl FactKind for OwnerHistories {
         owners.load(store, facts.owner_reads.iter().map(|read| read.owner)).await?;
         for read in &facts.owner_reads {
             let record = owners.edit_or(&read.owner, OwnerRecord::default);
-            (record.read, record.tried_at) = (read.clone(), Some(rows.now));
-            if read.finished.is_some_and(|pass| Some(pass.began_block) >= record.stale_block) {
-                (record.stale, record.stale_block) = (None, None);
-                // The end of one of the owner's generators may have been waiting for this pass.
-                rows.clock_has_moved = true;
-            }
+            // The end of one of the owner's generators may have been waiting for this pass.
+            rows.clock_has_moved |= record.note_read(read, rows.now);
         }
         rows.report.has_new_work |= owners.save(store).await? > 0;
 

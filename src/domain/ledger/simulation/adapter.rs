@@ -127,8 +127,8 @@ impl Index {
         self.select(|part: &Part| (part.facts.book.is_some() && !part.facts.quote_is_known).then(|| part.uid()))
     }
 
-    pub fn owners_to_search(&self) -> BTreeSet<Address> {
-        let stale = self.select(|record: &OwnerRecord| record.stale.map(|_| record.read.owner));
+    pub fn owners_to_search(&self, now: WallTime) -> BTreeSet<Address> {
+        let stale = self.select(|record: &OwnerRecord| record.is_read_due(now).then_some(record.read.owner));
         let waiting = self.states(|state| state.wants_history.then_some(state.owner));
         stale.into_iter().chain(waiting).chain(self.searches().iter().map(OrderUid::owner)).collect()
     }

@@ -47,7 +47,7 @@ impl Indexer {
     }
 
     pub(super) fn search_an_owner(&mut self, world: &World) -> bool {
-        let owner = self.random.choice(self.index.owners_to_search());
+        let owner = self.random.choice(self.index.owners_to_search(WallTime(world.now)));
         owner.map(|owner| self.search(world, owner)).is_some()
     }
 
