@@ -61,7 +61,7 @@ impl Live {
     /// Waits for the next event. Returns `None`, which ends the stream, if the statement now fails.
     async fn next(&mut self) -> Option<ResponseBody> {
         let due = Instant::now() + HEARTBEAT;
-        while timeout_at(due, self.commits.changed()).await.is_ok() && Instant::now() < due {
+        while Instant::now() < due && timeout_at(due, self.commits.changed()).await.is_ok() {
             match run_in_turn(&self.api, &self.statement, Format::Event).await {
                 Ok(event) if std::mem::replace(&mut self.sent, fingerprint(&event)) != self.sent => return Some(event),
                 Ok(_) => {}
@@ -70,8 +70,6 @@ impl Live {
             }
             sleep(SPACING).await;
         }
-        // A commit just at the deadline was marked as seen without being handled, so check again next time.
-        self.commits.mark_changed();
         ResponseBody::new(&self.api.state.budget, ":\n\n").ok()
     }
 }
