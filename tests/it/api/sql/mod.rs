@@ -256,7 +256,7 @@ fn an_analyst_posts_a_statement_and_gets_json_or_csv() {
 fn every_listed_table_and_column_can_be_read_and_webhooks_cannot() {
     let world = World::shared();
     let listed = super::client::get_json(&world.api, "/sql/tables");
-    assert_eq!(listed["tables"].as_array().unwrap().len(), 16);
+    assert_eq!(listed["tables"].as_array().unwrap().len(), 17);
     for table in listed["tables"].as_array().unwrap() {
         let columns = Vec::from_iter(table["columns"].as_array().unwrap().iter().map(|it| it["name"].to_string()));
         let reply = post(&world.api, "/sql", &format!("select {} from {} limit 1", columns.join(","), table["name"]));
