@@ -66,6 +66,7 @@ impl World {
         gnosis.mine(1);
         // History writes no events.
         gnosis.fill_partly(&stop_loss, 40);
+        stage.db.reaches(gnosis);
         stage.db.shows("select count(*) from trade", &["4"]);
         stage.db.shows(
             "select status, count(*), count(executed_fee) from part_order group by 1 order by 1",
