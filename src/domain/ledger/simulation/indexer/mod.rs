@@ -163,7 +163,9 @@ impl Indexer {
     fn write(&mut self, world: &World, change: Change) {
         let parts_per_commit = [4, 48, 3_000][self.random.usize(..3)];
         let before = trace::is_on().then(|| self.index.rows());
-        self.has_work_left = self.index.write(&change, parts_per_commit, WallTime(world.now));
+        // As in the writer, a commit of leftover work stays queued until it has run, or the process has ended.
+        let is_queued = self.has_work_left && !matches!(change, Change::Continue | Change::Start);
+        self.has_work_left = self.index.write(&change, parts_per_commit, WallTime(world.now)) || is_queued;
         if let Some(before) = before {
             let told = self.client.events.last().map_or(0, |last| last.sequence);
             let name = format!("{} in the index that began at {}", world.now, self.diary.first_head.timestamp);
