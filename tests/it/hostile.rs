@@ -129,9 +129,12 @@ fn many_owners_who_flood_us_with_parts_meet_the_chains_budget() {
     let chain = &stage.gnosis;
     let indexer = stage.index();
 
-    for number in 0..20 {
-        chain.create(account(&format!("mallory {number}")), Twap::new(100_000, 600));
-    }
+    // Many blocks at once would count as downtime, and readiness would wait for all of these parts.
+    chain.in_one_block(|| {
+        for number in 0..20 {
+            chain.create(account(&format!("mallory {number}")), Twap::new(100_000, 600));
+        }
+    });
     let long = chain.create(account("alice"), Twap::new(365, 86_400));
 
     let limits = "select limit_hit, count(*) from programmatic_order where decoded_params->>'n' = '100000' group by 1 order by 1";
