@@ -58,7 +58,7 @@ create index on token (chain_id, updated_at_block, revision);
 create index on token (chain_id, named_block);
 create index token_unread on token (chain_id, failed_reads) where failed_reads is not null;
 
--- See FundingSchedule in src/domain/funding.rs.
+-- See FundingSchedule in src/domain/obstacles/funding.rs.
 create table funding_registration (
     chain_id integer not null,
     poller text collate "C" not null,

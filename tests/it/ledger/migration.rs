@@ -43,7 +43,7 @@ fn old_stage() -> Stage {
 }
 
 /// With no chain to read, any change of a row is the migration's.
-fn launch_alone(stage: &Stage) -> Launch {
+pub fn launch_alone(stage: &Stage) -> Launch {
     stage.launch().env("GNOSIS_RPC_URL", "http://127.0.0.1:1").env("ORDERBOOK_API_URL_100", "http://127.0.0.1:1")
 }
 

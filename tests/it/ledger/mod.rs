@@ -4,6 +4,7 @@ mod bounds;
 mod change_log;
 mod endings;
 mod eventless;
+mod format_7;
 mod migration;
 mod reindex;
 mod roles;
