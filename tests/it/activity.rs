@@ -56,8 +56,6 @@ impl Activity {
 
     pub fn finish(&mut self) {
         self.chain.mine_at(self.latest_time + self.random.u32(1..100));
-        // Obstacles are checked in every second block.
-        self.chain.mine(2);
     }
 
     fn program(&mut self) -> Program {

@@ -225,5 +225,6 @@ fn restarts_and_a_rolling_replacement_fail_no_query() {
 
     assert!(answered > 20);
     assert_eq!(stage.db.number("select count(*) from conditional_order_generator where chain_id = 1"), 20);
+    let _mining = stage.gnosis.mine_every(Duration::from_secs(2));
     stage.matches_a_cold_index();
 }

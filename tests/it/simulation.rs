@@ -95,6 +95,8 @@ fn simulate(seed: u64) {
     chain.set_orderbook_down(false);
     activity.finish();
     stage.caught_up();
+    // An obstacle can take a few blocks to show, so both indexes need blocks to come to the same state.
+    let _mining = chain.mine_every(Duration::from_secs(2));
     assert!(stage.matches_a_cold_index() > 0);
     assert!(indexer.is_running());
 }
