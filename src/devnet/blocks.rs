@@ -1,4 +1,5 @@
-//! One chain's blocks. Empty ones that were skipped are not stored, so a chain can have a real one's height.
+//! One chain's blocks. A script can skip a range of empty blocks, which are then computed on request and never stored.
+//! That lets a chain be as long as a real one without using much memory.
 
 use std::{borrow::Cow, collections::HashMap, ops::RangeInclusive};
 
@@ -29,7 +30,7 @@ pub struct Block {
 
 pub struct Blocks {
     chain: ChainId,
-    /// In ascending order. The first is block 0, and the last is the head.
+    /// The blocks that were not skipped, in ascending order. The first is block 0, and the last is the head.
     stored: Vec<Block>,
     numbers: HashMap<B256, u64>,
 }
@@ -82,13 +83,14 @@ impl Blocks {
         self.by_number(self.numbers.get(&hash).copied().or(in_hash)?).filter(|block| block.hash == hash)
     }
 
-    /// The blocks of a range that can hold logs.
+    /// Returns the stored blocks in the range. Skipped blocks are left out, because they have no logs.
     pub fn stored_in(&self, numbers: RangeInclusive<u64>) -> &[Block] {
         let up_to_end = &self.stored[..self.stored.partition_point(|block| block.number <= *numbers.end())];
         &up_to_end[up_to_end.partition_point(|block| block.number < *numbers.start())..]
     }
 
-    /// It ends in the block's number, so that the block can be found by it.
+    /// Computes the hash of a skipped block. Its last 8 bytes are the block's number, so `by_hash` can find the block
+    /// although it is not stored.
     fn skipped_hash(&self, number: u64) -> B256 {
         let mut hash = keccak256(("skipped", self.chain.0, number).abi_encode());
         hash[24..].copy_from_slice(&number.to_be_bytes());

@@ -1,4 +1,4 @@
-//! One chain's orderbook. Its statuses follow the ledger, by the ledger's clock.
+//! One chain's orderbook. An order's status is computed from the chain's trades and the time of its head.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -18,22 +18,23 @@ use crate::domain::{
     order::{OrderKind, TYPE_HASH},
 };
 
+/// Only this many recent requests are kept, so that a demo that runs for long does not keep growing.
 const REQUESTS_REMEMBERED: usize = 2_000;
 
-/// What the orderbook says of a posted order, beyond what the chain shows.
+/// A posted order. A script can set the public fields to change what the orderbook reports about it.
 #[derive(Clone, Debug)]
 pub struct Entry {
-    /// Its `executedFee` once something is sold. It is 7 at first.
+    /// The `executedFee` to report once the order has traded. The default is 7.
     pub fee: u64,
-    /// Reported as filled, though the chain has no such trade.
+    /// Reports the order as filled, although the chain has no such trade.
     pub phantom_fill: bool,
-    /// Cancelled through the orderbook's API.
+    /// Reports the order as cancelled, as if that was done through the orderbook's API.
     pub cancelled: bool,
-    /// Listed only in its owner's history.
+    /// Leaves the order out of `by_uids` responses. It is still listed among its owner's orders.
     pub absent_from_by_uids: bool,
-    /// Signed in the forwarder's format, not the Safe's.
+    /// Encodes the signature as `(order, payload)`, as a CoWShed does. The default is a Safe's format.
     pub forwarder_signature: bool,
-    /// The quote from the moment of posting. It has none at first, as if no solver could price it.
+    /// The quote from the moment of posting. The default is `None`, as if no solver could price the order.
     pub quote: Option<Quote>,
     order: Order,
     posted_at: u32,
@@ -42,7 +43,7 @@ pub struct Entry {
 /// A quote, in the tokens' smallest units.
 #[derive(Clone, Copy, Debug)]
 pub struct Quote {
-    /// It includes the fee for a sell order, and does not for a buy order.
+    /// The amount to sell. It includes the fee for a sell order, but not for a buy order.
     pub sell_amount: u128,
     /// What `sell_amount` would buy if there were no fee.
     pub buy_amount: u128,
@@ -53,13 +54,13 @@ pub struct Quote {
 /// A request that reached the orderbook.
 #[derive(Clone, Debug)]
 pub struct BookRequest {
-    /// When it arrived.
+    /// When the request arrived.
     pub at: Instant,
-    /// What it asked `by_uids` about. Empty for a page of an owner's history.
+    /// The UIDs in a `by_uids` request. It is empty in a request for a page of an owner's orders.
     pub uids: Vec<String>,
 }
 
-/// Changes the entries of a reply.
+/// A script's function that changes the orders in a response before it is sent.
 type Tamper = Box<dyn Fn(&mut Vec<Value>) + Send>;
 
 #[derive(Default)]
@@ -67,10 +68,10 @@ pub struct Book {
     pub down: bool,
     pub tamper: Option<Tamper>,
     pub requests: VecDeque<BookRequest>,
-    /// The hashes whose documents a script has set. `None` for one that nobody uploaded.
+    /// The app data documents that a script has set, by hash. `None` means that nobody uploaded the document.
     pub documents: HashMap<B256, Option<Value>>,
     entries: HashMap<OrderUid, Entry>,
-    /// Oldest first.
+    /// Each owner's orders, oldest first.
     by_owner: HashMap<Address, Vec<OrderUid>>,
 }
 
@@ -79,7 +80,7 @@ impl Book {
         self.entries.contains_key(&order.uid)
     }
 
-    /// Posts the order, unless it is there already.
+    /// Returns the order's entry. If the order is new, it is first posted at `time`.
     pub fn entry(&mut self, order: &Order, time: u32) -> &mut Entry {
         self.entries.entry(order.uid).or_insert_with(|| {
             self.by_owner.entry(order.owner).or_default().push(order.uid);
@@ -96,14 +97,14 @@ impl Book {
         })
     }
 
-    /// `None` while it is down.
+    /// Builds the response to `by_uids`. Returns `None` while the orderbook is down.
     pub fn by_uids(&mut self, ledger: &Ledger, uids: &[OrderUid]) -> Option<Value> {
         self.receive(uids)?;
         let listed = uids.iter().filter_map(|uid| self.entries.get(uid)).filter(|entry| !entry.absent_from_by_uids);
         Some(self.reply(listed.map(|entry| json!({ "order": entry.render_with_quote(ledger) })).collect()))
     }
 
-    /// `None` while it is down.
+    /// Builds a page of the owner's orders, newest first. Returns `None` while the orderbook is down.
     pub fn account(&mut self, ledger: &Ledger, owner: Address, offset: usize, limit: usize) -> Option<Value> {
         self.receive(&[])?;
         let page = self.by_owner.get(&owner).into_iter().flatten().rev().skip(offset).take(limit);
@@ -126,7 +127,7 @@ impl Book {
 }
 
 impl Entry {
-    /// Only `by_uids` gives the quote.
+    /// Renders the order for `by_uids`, which is the only route that includes the quote.
     fn render_with_quote(&self, ledger: &Ledger) -> Value {
         let mut order = self.render(ledger);
         if let Some(quote) = self.quote {

@@ -1,4 +1,4 @@
-//! The script's handle on one chain: what users, solvers, miners and providers can do.
+//! The methods by which a script controls one chain. They stand in for users, solvers, miners and providers.
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 
@@ -33,19 +33,21 @@ pub enum ProofLayout {
     ByteStrings,
 }
 
+/// All the state of one chain, which the script and the HTTP server share.
 pub(super) struct World {
     pub ledger: Ledger,
     pub book: Book,
     pub posts: Posts,
     pub nodes: [Node; 2],
     pub before_range_read: Option<Box<dyn FnOnce() + Send>>,
-    /// While set, transactions gather in one block.
-    gathering: bool,
+    /// While this is true, transactions join the pending block and no block is mined.
+    is_mining_paused: bool,
 }
 
 /// One chain, with its orderbook and its two RPC endpoints, 0 and 1.
 ///
-/// Each transaction is mined at once in a block of its own, one second after the last.
+/// Each transaction is mined at once in its own block, one second after the previous block. Use [`Self::in_one_block`]
+/// to mine several together.
 #[derive(Clone)]
 pub struct Chain {
     pub(super) network: Network,
@@ -55,7 +57,7 @@ pub struct Chain {
     domain: Domain,
 }
 
-/// Blocks and time.
+/// Methods that mine blocks and move the clock.
 impl Chain {
     pub(super) fn new(network: Network, address: SocketAddr, genesis_time: u64) -> Self {
         let ledger = Ledger::new(network.id(), genesis_time as u32);
@@ -65,7 +67,7 @@ impl Chain {
             posts: Posts::default(),
             nodes: Default::default(),
             before_range_read: None,
-            gathering: false,
+            is_mining_paused: false,
         };
         let (world, new_heads) = (Arc::new(world.into()), watch::Sender::new(()));
         Self { network, world, new_heads, address, domain: Domain::of(network.id()) }
@@ -91,12 +93,12 @@ impl Chain {
         (0..blocks).for_each(|_| self.mine_at(0));
     }
 
-    /// Mines an empty block at `time`, or as soon after it as the chain's clock allows.
+    /// Mines an empty block at `time`. If that is not after the head's time, the block comes one second after the head.
     pub fn mine_at(&self, time: u32) {
         self.seal(&mut self.world.lock(), time);
     }
 
-    /// Jumps to an empty block with this number and time. The blocks on the way are empty too, and cost nothing.
+    /// Makes an empty block with this number and time the head. The skipped blocks are empty too, and use no memory.
     pub fn skip_to(&self, number: u64, time: u32) {
         let ledger = &mut self.world.lock().ledger;
         let hash = ledger.unique();
@@ -112,26 +114,26 @@ impl Chain {
 
     /// Mines all the transactions that `script` sends in one block.
     pub fn in_one_block<T>(&self, script: impl FnOnce() -> T) -> T {
-        self.world.lock().gathering = true;
+        self.world.lock().is_mining_paused = true;
         let output = script();
-        self.world.lock().gathering = false;
+        self.world.lock().is_mining_paused = false;
         self.mine(1);
         output
     }
 
-    /// Drops the newest blocks and all that they did. What is mined next is on a new branch.
+    /// Drops the newest blocks and undoes their transactions. Mining after that makes a reorg.
     pub fn rewind(&self, blocks: u64) {
         let ledger = &mut self.world.lock().ledger;
         ledger.rewind_to(ledger.head().number.saturating_sub(blocks));
     }
 
-    /// Gives the next log this index, whatever its place in the block.
+    /// Gives the next log this `logIndex`, regardless of its position in the block.
     pub fn set_next_log_index(&self, index: u64) {
         self.world.lock().ledger.next_log_index = Some(index);
     }
 
     fn seal(&self, world: &mut World, time: u32) {
-        if !world.gathering {
+        if !world.is_mining_paused {
             world.ledger.seal(time.max(world.ledger.next_time()));
             self.new_heads.send_replace(());
         }
@@ -146,9 +148,9 @@ impl Chain {
     }
 }
 
-/// Transactions.
+/// Methods that send transactions.
 impl Chain {
-    /// Registers a single order.
+    /// Creates a generator, as ComposableCoW's `create` does.
     pub fn create(&self, owner: Address, program: impl Into<Program>) -> Generator {
         self.transact(|ledger| {
             let generator = Generator::new(self.domain, owner, program.into(), ledger.unique(), ledger.next_time());
@@ -156,7 +158,7 @@ impl Chain {
         })
     }
 
-    /// Registers the same handler and input under another salt, which yields the same orders.
+    /// Creates a generator with the same handler and input but another salt. Both generators yield the same orders.
     pub fn create_twin(&self, generator: &Generator) -> Generator {
         self.transact(|ledger| {
             let mut twin = generator.clone();
@@ -167,7 +169,7 @@ impl Chain {
         })
     }
 
-    /// Registers the same params again.
+    /// Creates the generator again with the same params, and so with the same hash.
     pub fn create_again(&self, generator: &Generator) -> Generator {
         self.transact(|ledger| {
             let mut again = generator.clone();
@@ -176,8 +178,8 @@ impl Chain {
         })
     }
 
-    /// Registers the same params again with no event, as `dispatch = false` does. A TWAP that starts from the
-    /// cabinet gets this start.
+    /// Creates the generator again without emitting a log, as `create` does with `dispatch = false`. If it is a TWAP
+    /// that reads its start time from the cabinet, `start` sets that time.
     pub fn create_silently(&self, generator: &Generator, start: Start) -> Generator {
         self.transact(|ledger| {
             let mut again = generator.clone();
@@ -190,7 +192,7 @@ impl Chain {
         })
     }
 
-    /// Takes a single order's authorisation away, which emits no event.
+    /// Removes the generator and clears its cabinet. Like the real contract, this emits no log.
     pub fn remove(&self, generator: &Generator) {
         self.transact(|ledger| {
             ledger.store(Slot::SingleOrder(generator.owner, generator.hash), B256::ZERO);
@@ -198,7 +200,7 @@ impl Chain {
         });
     }
 
-    /// Sets the owner's root to that of a tree of two programs, and publishes the leaves.
+    /// Authorises two generators with one Merkle root, and publishes both leaves in the log.
     pub fn set_root(&self, owner: Address, programs: [Program; 2], layout: ProofLayout) -> [Generator; 2] {
         let ledger = || parking_lot::MutexGuard::map(self.world.lock(), |world| &mut world.ledger);
         let time = ledger().next_time();
@@ -207,7 +209,8 @@ impl Chain {
         generators
     }
 
-    /// Sets the root of a tree again. Without a layout, the event keeps the leaves private.
+    /// Sets the owner's Merkle root to that of two existing generators. If `layout` is `None`, the log does not publish
+    /// the leaves.
     pub fn set_root_of(&self, generators: &[Generator; 2], layout: Option<ProofLayout>) {
         self.transact(|ledger| {
             let (owner, time) = (generators[0].owner, ledger.next_time());
@@ -228,35 +231,36 @@ impl Chain {
         });
     }
 
-    /// Decides what polls of the generator get from the next block on. At first it is `PollTryNextBlock`.
+    /// Sets the result of polling the generator, from the next block on. By default a TWAP returns its open part, and
+    /// other types revert with `PollTryNextBlock`.
     pub fn answer_polls(&self, generator: &Generator, answer: PollAnswer) {
         self.transact(|ledger| ledger.answers.set((generator.owner, generator.hash), ledger.next_number(), answer));
     }
 
-    /// Builds the user's CoWShed, and gives its address.
+    /// Builds the user's CoWShed, and returns its address.
     pub fn build_shed(&self, user: Address) -> Address {
         self.build_shed_by(SHED_FACTORY, user)
     }
 
-    /// The same through any factory.
+    /// Like [`Self::build_shed`], but through the given factory.
     pub fn build_shed_by(&self, factory: Address, user: Address) -> Address {
         let shed = factory.create2(user.into_word(), B256::ZERO);
         self.transact(|ledger| ledger.emit(factory, &COWShedBuilt { user, shed }));
         shed
     }
 
-    /// Posts the order if need be, and settles all of it, at a price a fifth better than its limit.
+    /// Fills the whole order at a price 20% better than its limit. The order is posted first if it is not listed yet.
     pub fn fill(&self, order: &Order) {
         self.fill_partly(order, 100);
     }
 
-    /// The same for a share of the order.
+    /// Like [`Self::fill`], but for only `percent` of the order.
     pub fn fill_partly(&self, order: &Order, percent: u8) {
         self.post(order);
         self.transact(|ledger| trade(ledger, order, percent));
     }
 
-    /// Posts the order if need be, and settles these amounts of it.
+    /// Like [`Self::fill`], but with exactly these amounts.
     pub fn fill_for(&self, order: &Order, sold: u128, bought: u128) {
         self.post(order);
         self.transact(|ledger| settle(ledger, order, U256::from(sold), U256::from(bought)));
@@ -270,12 +274,12 @@ impl Chain {
         });
     }
 
-    /// Posts and settles the user's collateral swap through a new Aave adapter, which owns the order.
+    /// Posts and fills a collateral swap for the user. The order's owner is a new Aave adapter.
     pub fn flash_loan(&self, user: Address) -> Order {
         self.flash_loan_with(user, |_| {})
     }
 
-    /// The same, for an order whose terms `change` has set.
+    /// Like [`Self::flash_loan`], but `change` can set the order's terms first.
     pub(super) fn flash_loan_with(&self, user: Address, change: impl FnOnce(&mut OrderData)) -> Order {
         let salt = self.world.lock().ledger.unique();
         let mut data = OrderData { receiver: user, ..plain_order(salt, self.now() + 600) };
@@ -292,35 +296,36 @@ impl Chain {
     }
 }
 
-/// The orderbook and the providers.
+/// Methods that control the orderbook and the RPC endpoints.
 impl Chain {
-    /// Lists the order in the orderbook. That mines nothing, and no reorg undoes it.
+    /// Lists the order in the orderbook. This happens off chain, so no block is mined and no reorg undoes it.
     pub fn post(&self, order: &Order) {
         self.amend(order, |_| {});
     }
 
-    /// Posts the order with a quote. One that has a quote already keeps it.
+    /// Posts the order with a quote. An order that already has a quote keeps the old one.
     pub fn post_quoted(&self, order: &Order, quote: super::Quote) {
         self.amend(order, |entry| entry.quote = entry.quote.or(Some(quote)));
     }
 
-    /// Posts the order if need be, and changes what the orderbook says of it.
+    /// Changes what the orderbook reports about the order. The order is posted first if it is not listed yet.
     pub fn amend(&self, order: &Order, change: impl FnOnce(&mut Entry)) {
         let World { ledger, book, .. } = &mut *self.world.lock();
         change(book.entry(order, ledger.head().time));
     }
 
-    /// Sets the app data document under a hash, or with `None` takes it away. Every hash has an empty one at first.
+    /// Sets the app data document for a hash. With `None`, requests for it get a 404. By default every hash has the
+    /// document `{}`.
     pub fn set_app_data(&self, hash: B256, document: Option<Value>) {
         self.world.lock().book.documents.insert(hash, document);
     }
 
-    /// While it is down, the orderbook answers everything with a 503.
+    /// While `down` is true, the orderbook responds to every request with a 503.
     pub fn set_orderbook_down(&self, down: bool) {
         self.world.lock().book.down = down;
     }
 
-    /// The latest requests to the orderbook since the last call, oldest first.
+    /// Returns the requests to read orders that the orderbook has received since the last call, oldest first.
     pub fn take_orderbook_requests(&self) -> Vec<BookRequest> {
         self.world.lock().book.requests.drain(..).collect()
     }
@@ -330,22 +335,23 @@ impl Chain {
         self.world.lock().nodes[endpoint].provider = provider;
     }
 
-    /// From now on, `tamper` gets each call to an endpoint, and may change the reply.
+    /// Passes each later call to the endpoint, and its response, to `tamper`, which may change the response.
     pub fn tamper_with_rpc(&self, endpoint: usize, tamper: impl Fn(&Value, &mut Value) + Send + 'static) {
         self.world.lock().nodes[endpoint].tamper = Some(Box::new(tamper));
     }
 
-    /// From now on, `tamper` may change the entries of each of the orderbook's replies.
+    /// Passes the orders in each later response of the orderbook to `tamper`, which may change them.
     pub fn tamper_with_orderbook(&self, tamper: impl Fn(&mut Vec<Value>) + Send + 'static) {
         self.world.lock().book.tamper = Some(Box::new(tamper));
     }
 
-    /// Runs `script` once, when logs are next asked for by range and before they are read.
+    /// Runs `script` once, just before the next `eth_getLogs` for a block range is served. A test can use this to
+    /// change the chain between two of the indexer's requests.
     pub fn before_range_read(&self, script: impl FnOnce() + Send + 'static) {
         self.world.lock().before_range_read = Some(Box::new(script));
     }
 
-    /// The JSON-RPC calls that an endpoint has answered.
+    /// The number of JSON-RPC calls that the endpoint has served. Each call in a batch counts.
     pub fn rpc_calls(&self, endpoint: usize) -> u64 {
         self.world.lock().nodes[endpoint].calls_answered
     }
@@ -355,7 +361,7 @@ impl Chain {
         format!("http://{}/rpc/{}/{endpoint}/{RPC_KEY}", self.address, self.network.name())
     }
 
-    /// The URL of the socket that announces heads.
+    /// The URL of the WebSocket that announces new heads.
     pub fn socket_url(&self) -> String {
         format!("ws://{}/heads/{}/{RPC_KEY}", self.address, self.network.name())
     }

@@ -1,8 +1,10 @@
-//! Runs creation code that only copies other accounts' code.
+//! A tiny EVM for an `eth_call` without a `to` address, which runs its data as contract creation code. The indexer uses
+//! such a call to read the code of many accounts at once.
 
 use alloy::primitives::{Address, Bytes, U256};
 
-/// `None` for any other instruction.
+/// Runs `code` and returns its output. Returns `None` if it uses any instruction other than `PUSH`, `EXTCODECOPY` and
+/// `RETURN`.
 pub fn run(mut code: &[u8], code_of: impl Fn(Address) -> Bytes) -> Option<Bytes> {
     let (mut stack, mut memory) = (Vec::<U256>::new(), vec![0; 24_576]);
     loop {

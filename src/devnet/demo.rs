@@ -1,4 +1,4 @@
-//! The world behind `cow-indexer demo`: an hour of history, then steady trading.
+//! The script behind `cow-indexer demo`. It mines an hour of history, and then keeps trading in real time.
 
 use std::time::Duration;
 
@@ -20,29 +20,32 @@ use crate::domain::{
 const HISTORY_SECONDS: u32 = 3_600;
 const BLOCK_SECONDS: u32 = 2;
 const NETWORKS: [Network; 2] = [Network::Mainnet, Network::Gnosis];
-/// The stuck TWAP has no funds for this long, then funds for as long, and so on.
-const DRY_SECONDS: u32 = 40;
-/// The watch-tower has dropped this owner's TWAP, so only the backup poster posts its parts.
+/// One owner's wallet alternates between empty and funded, for this long each time. That makes a `balance` obstacle
+/// open and close.
+const EMPTY_WALLET_SECONDS: u32 = 40;
+/// The simulated watch-tower ignores this owner's TWAP, so only the backup poster posts its parts.
 const DROPPED_OWNER: &str = "judy";
+/// One whole token, in its smallest unit.
 const TOKEN: u128 = 10_u128.pow(18);
-/// A TWAP's limit, as a share of the market's price at its creation. CoW Swap's default protection is 10%.
+/// A TWAP's limit price, as a fraction of the market price at its creation. CoW Swap's default is 10% below the market.
 const USUAL_LIMIT: f64 = 0.9;
-/// What a fill costs, in the sell token: gas, and a share of the amount.
+/// The fixed part of a fill's fee, in the sell token.
 const GAS_FEE: u128 = TOKEN / 50;
-const FEE_SHARE: u128 = 5_000;
+/// A fill also pays its amount divided by this number, which is 0.02%.
+const FEE_DIVISOR: u128 = 5_000;
 
-/// The market: how much of the buy token one sell token fetches. It swings a few percent around 2.5.
+/// The market price at `time`, in buy tokens for one sell token. It swings a few percent around 2.5.
 fn price_at(time: u32) -> f64 {
     let wave = |seconds: f64| (f64::from(time) / seconds).sin();
     2.5 * (1.0 + 0.025 * wave(900.0) + 0.01 * wave(170.0) + 0.004 * wave(23.0))
 }
 
-/// What `amount` of the sell token buys at `price`, to a millionth of the price.
+/// Returns what `amount` buys at `price`. The price is cut to six decimal places.
 fn worth(amount: u128, price: f64) -> u128 {
     amount * (price * 1e6) as u128 / 1_000_000
 }
 
-/// The market's price in the direction that the order trades in.
+/// The market price in the order's own direction. It is inverted for an order that sells the usual buy token.
 fn price_for(order: &Order, time: u32) -> f64 {
     if order.data.sellToken == SELL_TOKEN { price_at(time) } else { 1.0 / price_at(time) }
 }
@@ -53,10 +56,10 @@ fn post_at_market(chain: &Chain, order: &Order, time: u32) {
     chain.post_quoted(order, Quote { sell_amount, buy_amount, fee_amount: GAS_FEE });
 }
 
-/// Settles the order at the market, less the fee. Nothing happens if that would not meet its limit.
+/// Fills the order at the market price, less the fee. Does nothing if that would not meet the order's limit.
 fn fill_at_market(chain: &Chain, order: &Order, time: u32) {
     let sold: u128 = order.data.sellAmount.to();
-    let fee = GAS_FEE + sold / FEE_SHARE;
+    let fee = GAS_FEE + sold / FEE_DIVISOR;
     let bought = worth(sold - fee, price_for(order, time));
     if U256::from(bought) >= order.data.buyAmount {
         chain.amend(order, |entry| entry.fee = fee as u64);
@@ -64,7 +67,7 @@ fn fill_at_market(chain: &Chain, order: &Order, time: u32) {
     }
 }
 
-/// It keeps trading until it is dropped.
+/// The running demo. Dropping it stops the trading and the devnet.
 pub(crate) struct Demo {
     _trading: Ticker,
     devnet: Devnet,
@@ -81,7 +84,8 @@ impl Demo {
     }
 
     pub fn config_toml(&self) -> String {
-        // The dropped TWAP is older than the indexer, so its owner has to be named.
+        // The backup poster skips generators that were created before it was turned on, unless their owner is named.
+        // The dropped TWAP is one of those.
         let posting = format!("post_orders = \"backup\"\npost_orders_for = \"{}\"\n", account(DROPPED_OWNER));
         posting + &self.devnet.config_toml(&NETWORKS)
     }
@@ -92,22 +96,23 @@ impl Demo {
     }
 }
 
-/// A TWAP that the watch-tower and the solvers look after.
+/// A TWAP whose parts the simulated watch-tower posts and the simulated solvers fill.
 struct Running {
     twap: Generator,
     ends_at: u32,
-    /// The `validTo` of the last part that was dealt with.
+    /// The `validTo` of the last part that we have filled or decided to let expire.
     done_until: u32,
-    /// It pays for each part as that is filled.
+    /// The funding schedule, if any, that pays for each part just before it is filled.
     schedule: Option<FundingSchedule>,
 }
 
+/// Plays the users, the watch-tower and the solvers of one chain.
 struct Market {
     chain: Chain,
     running: Vec<Running>,
     next_creation_at: u32,
-    /// The owner whose funds come and go, and whether it is without them.
-    forgetful: Option<(Address, bool)>,
+    /// The owner whose wallet keeps running empty, and whether it is empty now.
+    unreliable_owner: Option<(Address, bool)>,
     random: fastrand::Rng,
 }
 
@@ -119,14 +124,15 @@ impl Market {
             chain: chain.clone(),
             running: Vec::new(),
             next_creation_at: start + 3_000,
-            forgetful: None,
+            unreliable_owner: None,
             random,
         };
         market.create(alice, 6, 300);
         market.create(alice, 16, 500);
         market.create(chain.build_shed(alice), 8, 900);
         let abandoned = market.create(alice, 10, 600);
-        // One order waits for a better price, and the parts of another are too small to bear their fee.
+        // The first TWAP's limit is above the market, which gives the obstacle `price`. The second one's parts are too
+        // small for their fee, which gives `too_small`.
         market.create_with_terms(account("heidi"), Twap { part_amount: 500 * TOKEN, ..Twap::new(48, 300) }, 1.085);
         market.create_with_terms(account("ivan"), Twap { part_amount: 4 * GAS_FEE, ..Twap::new(24, 900) }, USUAL_LIMIT);
         market.create_other_types();
@@ -138,11 +144,11 @@ impl Market {
             }
             market.step(start + elapsed);
         }
-        market.begin_troubles();
+        market.create_special_cases();
         market
     }
 
-    /// A stop-loss that waits for its strike, a perpetual swap that has traded both ways, and a flash loan.
+    /// Creates a stop-loss that waits for its strike, a perpetual swap that has traded both ways, and a flash loan.
     fn create_other_types(&self) {
         let (chain, start) = (&self.chain, self.chain.now());
         let (amount, strike) = (20_000 * TOKEN, 2 * TOKEN);
@@ -165,17 +171,18 @@ impl Market {
             fill_at_market(chain, &order, start);
         }
 
-        // The devnet settles a flash loan a fifth above its limit.
+        // `flash_loan_with` fills an order 20% above its limit, so this limit makes it trade at the market price.
         let limit = worth(amount, price_at(start) / 1.2);
         chain.flash_loan_with(account("dave"), |order| {
             (order.sellAmount, order.buyAmount) = (U256::from(amount), U256::from(limit))
         });
     }
 
-    /// Obstacles are seen only as they happen, so these begin where history ends.
-    fn begin_troubles(&mut self) {
+    /// Creates the orders that show obstacles, the backup poster and a funding schedule. They start at the end of the
+    /// history, because the indexer sees obstacles only while it is running.
+    fn create_special_cases(&mut self) {
         let chain = self.chain.clone();
-        self.forgetful = Some((self.create(account("erin"), 360, 20).owner, false));
+        self.unreliable_owner = Some((self.create(account("erin"), 360, 20).owner, false));
 
         chain.set_up_safe(account("frank"), SafeSetup::Bare);
         chain.create(
@@ -197,7 +204,8 @@ impl Market {
         self.create_with_terms(owner, Twap { part_amount, ..Twap::new(parts, interval) }, USUAL_LIMIT)
     }
 
-    /// `limit` is a share of the market's price now. Above 1, the order waits for a better price.
+    /// Creates a TWAP whose limit price is `limit` times the current market price. With a `limit` above 1, it waits for
+    /// a better price.
     fn create_with_terms(&mut self, owner: Address, terms: Twap, limit: f64) -> Generator {
         let (parts, part_limit) = (terms.parts, Some(worth(terms.part_amount, limit * price_at(self.chain.now()))));
         let twap = self.chain.create(owner, Twap { part_limit, ..terms });
@@ -210,19 +218,21 @@ impl Market {
         twap
     }
 
-    /// Mines a block at `time`, and one after it with what was traded.
+    /// Advances the market to `time`. This mines an empty block to move the clock, and then a block with the trades and
+    /// new orders.
     fn step(&mut self, time: u32) {
         let chain = self.chain.clone();
         chain.mine_at(time - 1);
         chain.in_one_block(|| {
             self.running.retain(|running| running.ends_at >= time);
-            if let Some((owner, is_dry)) = &mut self.forgetful
-                && *is_dry != (time / DRY_SECONDS).is_multiple_of(2)
+            if let Some((owner, is_empty)) = &mut self.unreliable_owner
+                && *is_empty != (time / EMPTY_WALLET_SECONDS).is_multiple_of(2)
             {
-                *is_dry = !*is_dry;
-                chain.set_balance(*owner, if *is_dry { 0 } else { 100_000 * TOKEN });
+                *is_empty = !*is_empty;
+                chain.set_balance(*owner, if *is_empty { 0 } else { 100_000 * TOKEN });
             }
-            for running in self.running.iter_mut().filter(|running| self.forgetful != Some((running.twap.owner, true)))
+            for running in
+                self.running.iter_mut().filter(|running| self.unreliable_owner != Some((running.twap.owner, true)))
             {
                 let Some(part) = running.twap.part_at(time).filter(|part| part.valid_to() > running.done_until) else {
                     continue;
@@ -234,7 +244,8 @@ impl Market {
                     }
                     continue;
                 }
-                // Its UID decides each part's fate: some are never posted, and some find no solver.
+                // The UID serves as a random number from 0 to 7. With 0 the part is never posted, and with 1 it is
+                // posted but not filled. Any other part is filled halfway through its window, if the price allows.
                 let fate = part.uid.0[0] % 8;
                 if fate > 0 {
                     post_at_market(&chain, &part, time);

@@ -1,4 +1,5 @@
-//! State that can be read as of any block, and rewound.
+//! A map that remembers the block in which each value was set. So it can be read as of any block, and rewound for a
+//! reorg.
 
 use std::{collections::HashMap, hash::Hash};
 

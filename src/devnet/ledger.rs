@@ -1,4 +1,5 @@
-//! The state of one chain's contracts at each of its blocks.
+//! The state of one simulated chain's contracts at each of its blocks. This is unrelated to the indexer's own ledger in
+//! `domain::ledger`.
 
 use alloy::{
     primitives::{Address, B256, Bytes, U256, keccak256},
@@ -24,7 +25,7 @@ use crate::domain::{
 /// What `getTradeableOrderWithSignature` does for a generator that is authorised.
 #[derive(Clone, Debug)]
 pub enum PollAnswer {
-    /// Returns this order until it has expired.
+    /// Returns this order until it expires, and then reverts with `PollTryNextBlock`.
     Tradeable(Box<Order>),
     /// Returns the part of this TWAP that is open.
     OpenPart(Box<Generator>),
@@ -32,14 +33,15 @@ pub enum PollAnswer {
     TryAtEpoch(U256),
     /// Reverts with `PollTryAtBlock`.
     TryAtBlock(U256),
-    /// Reverts with `PollNever`, and a reason that need not be text.
+    /// Reverts with `PollNever`. The reason is given as bytes, so that a test can send invalid UTF-8.
     Never(Bytes),
     /// Reverts with exactly these bytes.
     Revert(Bytes),
-    /// Uses up all gas, so that the later members of its multicall fail too.
+    /// Uses up all gas, so that the later calls in the same multicall fail too.
     BurnGas,
 }
 
+/// A storage slot of ComposableCoW. The address is the owner's, and the hash identifies the generator.
 #[derive(PartialEq, Eq, Hash)]
 pub enum Slot {
     SingleOrder(Address, B256),
@@ -47,6 +49,7 @@ pub enum Slot {
     Root(Address),
 }
 
+/// What the settlement contract has done with one order.
 #[derive(Clone, Copy, Default)]
 pub struct Settled {
     pub sold: U256,
@@ -71,6 +74,7 @@ pub struct Ledger {
     pub blocks: Blocks,
     /// The logs of the block that is being built.
     pending: Vec<Log>,
+    /// The hash and the index of the transaction that is emitting logs.
     transaction: (B256, u64),
     pub next_log_index: Option<u64>,
     nonce: u64,
@@ -78,10 +82,10 @@ pub struct Ledger {
     pub answers: Journal<(Address, B256), PollAnswer>,
     pub settled: Journal<OrderUid, Settled>,
     pub adapters: Journal<Address, Adapter>,
-    /// By target and calldata.
+    /// The call results that a script has set, by contract address and calldata.
     pub replies: Journal<(Address, Bytes), Reply>,
     pub balances: Journal<Address, U256>,
-    /// Of funding schedules.
+    /// The current `authEpoch` of each funding schedule, by its id.
     pub epochs: Journal<B256, u64>,
 }
 
@@ -118,7 +122,8 @@ impl Ledger {
         self.head().time + 1
     }
 
-    /// Never the same twice, across reorgs too.
+    /// Returns a new value for use as a hash or a salt. A reorg does not rewind the counter, so a replaced block's hash
+    /// is never reused.
     pub fn unique(&mut self) -> B256 {
         self.nonce += 1;
         keccak256((self.chain.0, self.nonce).abi_encode())
@@ -145,6 +150,7 @@ impl Ledger {
         self.settled.set(uid, block, settled);
     }
 
+    /// Mines the pending logs into a new block with this time.
     pub fn seal(&mut self, time: u32) {
         let (number, hash) = (self.next_number(), self.unique());
         self.blocks.push(number, hash, time, std::mem::take(&mut self.pending));

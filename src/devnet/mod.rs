@@ -1,7 +1,8 @@
-//! Small scriptable chains and an orderbook, served over real HTTP on the loopback address.
+//! The devnet: simulated chains and an orderbook, served over real HTTP on the loopback address.
 //!
-//! The demo, the tests and the benchmarks all index this. It is not a node: it knows only the
-//! contracts and methods that the indexer uses.
+//! The demo, the tests and the benchmarks all index the devnet. They control it through [`Chain`], and the code that
+//! does so is called the *script*. The devnet is not a full node: it implements only the contracts and RPC methods that
+//! the indexer uses.
 
 mod blocks;
 mod book;
@@ -32,12 +33,12 @@ pub use wallets::{FundingSchedule, Reply, SafeSetup};
 
 use crate::domain::ids::ChainId;
 
-/// The secret part of every RPC URL.
+/// The API key in every RPC URL. It lets tests check that the indexer never reveals a key.
 pub const RPC_KEY: &str = "devnet-key-5f1c9a7e3b";
 /// Blocks this far below the head are final.
 pub const FINALITY_BLOCKS: u64 = 16;
 
-/// A chain that the devnet can stand in for, with its id.
+/// A chain that the devnet can simulate. The discriminant is the chain id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]
 pub enum Network {
@@ -56,7 +57,7 @@ pub enum Network {
 }
 
 impl Network {
-    /// Its name in the indexer's settings.
+    /// The chain's name in the indexer's settings.
     pub fn name(self) -> &'static str {
         self.into()
     }
@@ -74,19 +75,20 @@ impl Network {
     }
 }
 
-/// An address that stands for a name, the same each time.
+/// Derives an address from a name such as "alice". The same name always gives the same address.
 pub fn account(name: &str) -> Address {
     Address::from_word(keccak256(name))
 }
 
-/// Every network's chain and orderbook. They are served until this is dropped.
+/// A chain and an orderbook for every [`Network`]. The HTTP server stops when this value is dropped.
 pub struct Devnet {
     chains: Vec<Chain>,
     server: Server,
 }
 
 impl Devnet {
-    /// The chains' clocks start this many seconds behind the wall's, and move only when blocks are mined.
+    /// Starts the server. Each chain's clock begins `seconds_ago` in the past, which leaves room for a history. It
+    /// advances only when a block is mined.
     pub fn start(seconds_ago: u64) -> anyhow::Result<Self> {
         let listener = std::net::TcpListener::bind("127.0.0.1:0")?;
         let (address, genesis) = (listener.local_addr()?, crate::clock::now().0 - seconds_ago);
@@ -94,7 +96,7 @@ impl Devnet {
         Ok(Self { server: Server::start(listener, chains.clone())?, chains })
     }
 
-    /// A handle by which to script one chain and its orderbook.
+    /// Returns the handle that controls one chain and its orderbook.
     pub fn chain(&self, network: Network) -> Chain {
         self.chains.iter().find(|chain| chain.network == network).expect("every network has a chain").clone()
     }
@@ -104,9 +106,10 @@ impl Devnet {
         format!("http://{}/book", self.server.address)
     }
 
-    /// A whole config file that has the indexer follow these chains.
+    /// Returns a complete config file that makes the indexer follow these chains.
     pub fn config_toml(&self, networks: &[Network]) -> String {
-        // A scripted clock says nothing about lag.
+        // The script sets a chain's clock, which can be far behind the real time. Allow a huge lag, so that the indexer
+        // still becomes ready.
         let mut toml =
             format!("orderbook_api_url = \"{}\"\nreadiness_max_lag_seconds = 100000000\n", self.orderbook_url());
         for network in networks {

@@ -1,4 +1,4 @@
-//! A JSON-RPC endpoint in front of a ledger, with a provider's limits and faults.
+//! A JSON-RPC endpoint that serves one simulated chain. A script can give it the limits and faults of a real provider.
 
 use std::borrow::Cow;
 
@@ -28,25 +28,26 @@ pub struct Provider {
     pub no_creations: bool,
     /// Leaves `blockTimestamp` out of logs.
     pub no_log_timestamps: bool,
-    /// Answers one request in this many with a 429.
+    /// Responds to every nth request with a 429.
     pub rate_limits_every: Option<u64>,
-    /// Answers one request in this many with a 503.
+    /// Responds to every nth request with a 503.
     pub fails_every: Option<u64>,
-    /// Answers everything with a 503 that quotes the URL's key.
+    /// Responds to every request with a 503. The body contains the API key, which the indexer must not reveal.
     pub down: bool,
-    /// Knows of no block above this one.
+    /// Treats this block as the head, like a node that has stopped syncing.
     pub frozen_at: Option<u64>,
-    /// Sends every second request to a node that knows of no block above this one, and finds no logs there.
+    /// Acts as a load balancer that sends every second request to a stale node, whose head is this block. Asked for
+    /// later blocks' logs, that node returns none and reports no error.
     pub stale_node_at: Option<u64>,
     /// Has no logs or receipts below this block, and reports no error.
     pub pruned_below: u64,
-    /// Gives this many logs at most, and reports no error.
+    /// Cuts each list of logs to this length, and reports no error.
     pub cuts_logs_at: Option<usize>,
     /// Leaves out these blocks' logs, and reports no error.
     pub omits_logs_of: Vec<u64>,
 }
 
-/// Given a call, changes the reply to it.
+/// A script's function that is given a call and may change the response to it.
 type Tamper = Box<dyn Fn(&Value, &mut Value) + Send>;
 
 #[derive(Default)]
@@ -78,7 +79,8 @@ impl Node {
             Value::Array(_) if self.provider.no_batches => {
                 (reply(&Value::Null, Err(fault(-32600, "batch requests are not supported"))), 0)
             }
-            // Nothing obliges a node to keep the order.
+            // JSON-RPC allows a batch's responses in any order. Reverse them, to catch a client that relies on the
+            // order.
             Value::Array(calls) => (calls.iter().rev().map(answer).collect(), calls.len() as u64),
             call => (answer(call), 1),
         };
@@ -87,7 +89,7 @@ impl Node {
     }
 }
 
-/// The `error` member of a reply.
+/// The `error` member of a JSON-RPC response.
 type Fault = Value;
 
 fn fault(code: i32, message: &str) -> Fault {
@@ -115,12 +117,12 @@ pub fn header(block: &Block) -> Value {
     })
 }
 
-/// The logs of each transaction. The ledger keeps no trace of one that has none.
+/// Groups the block's logs by transaction. A transaction without logs is not stored, so it does not appear.
 fn transactions(block: &Block) -> impl Iterator<Item = &[Log]> {
     block.logs.chunk_by(|a, b| a.tx_index == b.tx_index)
 }
 
-/// The chain as far as one provider knows it.
+/// The chain as one endpoint sees it. `head` is below the real head if the endpoint is stale or frozen.
 struct View<'a> {
     ledger: &'a Ledger,
     provider: &'a Provider,

@@ -1,4 +1,5 @@
-//! The orderbook's route for new orders. Like the real one, it checks a post against the contracts at the head.
+//! The orderbook's route for posting orders. Like the real orderbook, it checks each order against the contracts at the
+//! head.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -24,26 +25,28 @@ use crate::domain::{
     order::{Domain, OrderKind},
 };
 
+/// Only this many recent posts are kept, so that a demo that runs for long does not keep growing.
 const POSTS_REMEMBERED: usize = 5_000;
+/// The real orderbook refuses an order that expires sooner than this.
 const LEAST_SECONDS_LEFT: u32 = 60;
 
 /// An order that was sent to the orderbook over HTTP.
 #[derive(Clone, Debug)]
 pub struct Post {
-    /// When it arrived.
+    /// When the request arrived.
     pub at: Instant,
-    /// As lower-case hex.
+    /// The order's UID, as lower-case hex.
     pub uid: String,
     /// The last second in which the order can trade.
     pub valid_to: u32,
-    /// The HTTP status that it got.
+    /// The HTTP status of the response.
     pub status: u16,
 }
 
 #[derive(Default)]
 pub struct Posts {
     received: VecDeque<Post>,
-    /// By owner, the status and the `errorType` that its posts get.
+    /// The owners whose posts must fail, each with the HTTP status and the `errorType` to respond with.
     errors: HashMap<Address, (u16, &'static str)>,
     pub holds_answers: bool,
 }
@@ -65,14 +68,14 @@ pub struct NewOrder {
     from: Address,
 }
 
-/// Posts over HTTP.
+/// Methods that observe and control the orders that are posted over HTTP.
 impl Chain {
-    /// The latest posts since the last call, oldest first.
+    /// Returns the posts that arrived since the last call, oldest first.
     pub fn take_posts(&self) -> Vec<Post> {
         self.world.lock().posts.received.drain(..).collect()
     }
 
-    /// From now on, every post of the owner gets this status and `errorType`.
+    /// Makes every later post of the owner fail with this HTTP status and `errorType`.
     pub fn fail_posts(&self, owner: Address, status: u16, error_type: &'static str) {
         self.world.lock().posts.errors.insert(owner, (status, error_type));
     }
@@ -82,7 +85,7 @@ impl Chain {
         self.world.lock().posts.errors.clear();
     }
 
-    /// While this is set, the orderbook deals with posts as usual and keeps their answers back.
+    /// While `holds` is true, the orderbook processes each post as usual but does not send the response.
     pub fn hold_answers_to_posts(&self, holds: bool) {
         self.world.lock().posts.holds_answers = holds;
     }
@@ -92,7 +95,7 @@ impl Chain {
         self.world.lock().book.has(order)
     }
 
-    /// Gives the response's status and body.
+    /// Checks a posted order, and lists it if it is valid. Returns the response's status and body.
     pub(super) fn receive_post(&self, new: NewOrder) -> (u16, Value) {
         let World { ledger, book, posts, .. } = &mut *self.world.lock();
         let data = OrderData {
@@ -132,7 +135,8 @@ impl Chain {
     }
 }
 
-/// The signature that a poll returns, in a CoWShed's format. Only the two types that can be posted have one.
+/// Builds the signature that a poll returns, in a CoWShed's format. It is empty except for TWAPs and stop-losses,
+/// because the backup poster posts no other type.
 pub fn signature(order: &OrderData, poll: &getTradeableOrderWithSignatureCall) -> Bytes {
     if ![TWAP_HANDLER, STOP_LOSS_HANDLER].contains(&poll.params.handler) {
         return Bytes::new();
@@ -142,7 +146,8 @@ pub fn signature(order: &OrderData, poll: &getTradeableOrderWithSignatureCall) -
     (order.clone(), payload).abi_encode_params().into()
 }
 
-/// What the signature names, if that generator yields this order at the head.
+/// Decodes the signature's payload, which names a generator. Returns `None` unless polling that generator at the head
+/// gives the same order and signature.
 fn verified_payload(ledger: &Ledger, owner: Address, order: &OrderData, signature: &[u8]) -> Option<Payload> {
     let (_, payload) = <(OrderData, Payload)>::abi_decode_params(signature).ok()?;
     let Payload { proof, params, offchainInput: input } = payload.clone();

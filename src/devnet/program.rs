@@ -1,6 +1,7 @@
 //! The programmatic orders that can be created, and the discrete orders that they yield.
 //!
-//! Inputs and windows are worked out here without the indexer's decoders, so that tests compare two opinions.
+//! This module computes inputs and windows without the indexer's decoders. Otherwise a bug in a decoder would be on
+//! both sides of a test, and would go unnoticed.
 
 use alloy::{
     primitives::{Address, B256, Bytes, U256, address},
@@ -40,41 +41,42 @@ pub enum Start {
 /// A TWAP's schedule.
 #[derive(Clone, Copy, Debug)]
 pub struct Twap {
-    /// `n`.
+    /// The number of parts, which the contract calls `n`.
     pub parts: u32,
-    /// `t`, in seconds.
+    /// The seconds from one part's start to the next, which the contract calls `t`.
     pub interval: u32,
     /// How long each part is open, or 0 for the whole interval.
     pub span: u32,
-    /// `t0`.
+    /// When the first part opens, which the contract calls `t0`.
     pub start: Start,
     /// What each part sells.
     pub part_amount: u128,
-    /// The least that each part buys. Unless given, it is half of what the part sells.
+    /// The least that each part must buy. The default is half of `part_amount`.
     pub part_limit: Option<u128>,
 }
 
 impl Twap {
-    /// Starts at its creation, and sells 1,000 in each part.
+    /// Returns a TWAP that starts when it is created, and sells 1,000 units in each part.
     pub fn new(parts: u32, interval: u32) -> Self {
         Self { parts, interval, span: 0, start: Start::AtCreation, part_amount: SELL_AMOUNT, part_limit: None }
     }
 }
 
-/// What to register with ComposableCoW. Orders sell 1,000 for 500, unless a TWAP says otherwise.
+/// The type and terms of a generator to create. Each order sells 1,000 units for at least 500, unless a [`Twap`] sets
+/// other amounts.
 #[derive(Clone, Debug)]
 pub enum Program {
-    /// Precomputed parts.
+    /// A TWAP, whose parts are precomputed.
     Twap(Twap),
-    /// One precomputed, partially fillable order with this `validTo`.
+    /// A stop-loss: one precomputed, partially fillable sell order with this `validTo`.
     StopLoss(u32),
-    /// The same as a buy order.
+    /// Like `StopLoss`, but a buy order.
     BuyingStopLoss(u32),
-    /// One precomputed order with this `validTo`. Only Gnosis has the handler.
+    /// A Circles backing: one precomputed order with this `validTo`. Only Gnosis has its handler.
     CirclesBacking(u32),
-    /// Polled.
+    /// A perpetual swap, which is polled.
     PerpetualSwap,
-    /// Polled.
+    /// An order that sells once a balance reaches a threshold. It is polled.
     TradeAboveThreshold,
     /// Any handler with any `staticInput`.
     Raw(Address, Bytes),
@@ -87,7 +89,8 @@ impl From<Twap> for Program {
 }
 
 impl Program {
-    /// `salt` is the `appData` too, so that equal programs yield different UIDs.
+    /// Encodes the params for ComposableCoW. `salt` is also used as the `appData`, so that two generators with equal
+    /// terms yield different UIDs.
     fn params(&self, salt: B256) -> Params {
         let (sell, buy, nobody) = (SELL_AMOUNT, SELL_AMOUNT / 2, Address::ZERO);
         let (handler, input) = match *self {
@@ -114,7 +117,7 @@ impl Program {
     }
 }
 
-/// One creation of a programmatic order.
+/// A programmatic order that a script has created. Creating the same order again gives a new `Generator`.
 #[derive(Clone, Debug)]
 pub struct Generator {
     /// The account that created it.
@@ -134,7 +137,7 @@ impl Generator {
         Self { owner, hash: params.hash(), created_at, params, program, domain }
     }
 
-    /// What its creation writes to the cabinet.
+    /// The start time that creating this generator writes to ComposableCoW's cabinet, if any.
     pub(super) fn cabinet(&self) -> Option<u32> {
         match self.program {
             Program::Twap(Twap { start: Start::AtCreation, .. }) => Some(self.created_at),
@@ -143,7 +146,7 @@ impl Generator {
         }
     }
 
-    /// A TWAP's part, or with index 0 the order of a StopLoss or a Circles backing.
+    /// Returns a TWAP's part, counted from 0. For a stop-loss or a Circles backing, index 0 gives its only order.
     ///
     /// # Panics
     /// If the program is a polled one.
@@ -167,14 +170,14 @@ impl Generator {
         Order::new(self.domain, self.owner, data, opens_at, Some(self.params.clone()))
     }
 
-    /// The TWAP part whose window holds `time`.
+    /// Returns the TWAP's part that is open at `time`, if there is one.
     pub fn part_at(&self, time: u32) -> Option<Order> {
         let Program::Twap(Twap { parts, interval, .. }) = self.program else { return None };
         let index = time.checked_sub(self.part(0).opens_at)?.checked_div(interval)?;
         (index < parts).then(|| self.part(index)).filter(|part| time <= part.valid_to())
     }
 
-    /// An order that a polled program might yield.
+    /// Builds an order for a polled generator. A script can pass it to `Chain::answer_polls`, post it or fill it.
     pub fn order(&self, valid_to: u32) -> Order {
         let data = plain_order(self.params.salt, valid_to);
         Order::new(self.domain, self.owner, data, self.created_at, Some(self.params.clone()))
@@ -202,7 +205,7 @@ pub struct Order {
     pub opens_at: u32,
     pub(super) uid: OrderUid,
     pub(super) data: OrderData,
-    /// The generator that its signature names.
+    /// The params of the generator that the order's signature names. A flash-loan order has none.
     pub(super) signer: Option<Params>,
 }
 
@@ -211,7 +214,7 @@ impl Order {
         Self { owner, opens_at, uid: data.uid(domain, owner), data, signer }
     }
 
-    /// As lower-case hex.
+    /// The order's UID, as lower-case hex.
     pub fn uid(&self) -> String {
         self.uid.to_string()
     }

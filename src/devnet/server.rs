@@ -1,4 +1,4 @@
-//! The devnet's HTTP routes, on a thread of their own.
+//! The devnet's HTTP server, which runs on its own thread. It has routes for RPC, new heads and the orderbook.
 
 use std::{
     net::{SocketAddr, TcpListener},
@@ -66,7 +66,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // The call sends the command. Its future only waits, as joining does.
+        // `stop` sends its command at once, so we need not await the future. Joining the thread does the waiting.
         drop(self.handle.stop(false));
         let _ = self.thread.take().map(JoinHandle::join);
     }

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-/// Runs a job on a thread of its own until it is dropped.
+/// Repeats a job on its own thread. Dropping the ticker stops the thread.
 #[must_use = "it stops when dropped"]
 pub struct Ticker {
     stop: mpsc::Sender<()>,
@@ -14,7 +14,7 @@ pub struct Ticker {
 }
 
 impl Ticker {
-    /// Waits `pause` before each run.
+    /// Starts the thread, which waits for `pause` before each run of `job`.
     pub fn start(pause: Duration, mut job: impl FnMut() + Send + 'static) -> Self {
         let (stop, stopped) = mpsc::channel();
         let thread = thread::spawn(move || {

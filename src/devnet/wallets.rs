@@ -1,4 +1,5 @@
-//! Tokens, Safes and the funding poller. Until a script says otherwise, every account is a ready Safe with ample funds.
+//! Simulates tokens, Safes and ComposableCowPoller. By default every account is a Safe that is set up for programmatic
+//! orders, with an unlimited balance and allowance.
 
 use alloy::{
     primitives::{Address, B256, Bytes, U256, address, aliases::U96, keccak256},
@@ -17,50 +18,50 @@ use crate::domain::{
 
 const POLLER: Address = address!("d8088f0d57db91ac6404fb3a9723a890100a6bb3");
 
-/// What a contract does with a call.
+/// The result that a script sets for a contract call.
 #[derive(Clone, Debug)]
 pub enum Reply {
     /// Returns these bytes.
     Return(Bytes),
     /// Reverts with these bytes.
     Revert(Bytes),
-    /// Uses up all gas, so that the later members of its multicall fail too.
+    /// Uses up all gas, so that the later calls in the same multicall fail too.
     BurnGas,
 }
 
 /// How far a Safe has been set up for programmatic orders.
 #[derive(Clone, Copy, Debug)]
 pub enum SafeSetup {
-    /// It has no fallback handler.
+    /// The Safe has no fallback handler.
     Bare,
-    /// Its fallback handler is extensible, and has no verifier.
+    /// The Safe has the extensible fallback handler, but no verifier for its orders.
     WithoutVerifier,
-    /// ComposableCoW verifies its orders.
+    /// The Safe has the extensible fallback handler, with ComposableCoW as its verifier.
     Ready,
 }
 
 /// One registration with ComposableCowPoller.
 #[derive(Clone, Copy, Debug)]
 pub struct FundingSchedule {
-    /// The same in each epoch.
+    /// The schedule's id. It stays the same if the schedule is revoked and registered again.
     pub id: B256,
     owner: Address,
     funder: Address,
 }
 
-/// Funds are in the token that all of the devnet's programs sell.
+/// Methods that control wallets. Balances and allowances are in the token that the devnet's generators sell.
 impl Chain {
-    /// Decides what `target` does with exactly this calldata from the next block on.
+    /// Sets the result of calling `target` with exactly this calldata, from the next block on.
     pub fn answer_call(&self, target: Address, data: impl Into<Bytes>, reply: Reply) {
         self.transact(|ledger| ledger.replies.set((target, data.into()), ledger.next_number(), reply));
     }
 
-    /// From now on, fills and pulls change it too.
+    /// Sets the holder's balance. It is then no longer unlimited, so fills and pulls change it.
     pub fn set_balance(&self, holder: Address, amount: u128) {
         self.transact(|ledger| ledger.balances.set(holder, ledger.next_number(), U256::from(amount)));
     }
 
-    /// Sets what the VaultRelayer may spend.
+    /// Sets the holder's allowance for CoW Protocol's VaultRelayer.
     pub fn approve(&self, holder: Address, amount: u128) {
         let call = allowanceCall { holder, spender: VAULT_RELAYER };
         self.answer_call(SELL_TOKEN, call.abi_encode(), Reply::Return(amount.abi_encode().into()));
@@ -89,7 +90,7 @@ impl Chain {
         FundingSchedule { id, owner, funder }
     }
 
-    /// Moves what the order sells from the funder to the owner.
+    /// Moves the order's sell amount from the schedule's funder to its owner.
     pub fn pull(&self, schedule: &FundingSchedule, order: &Order) {
         self.transact(|ledger| {
             let amount = order.data.sellAmount;
@@ -99,7 +100,7 @@ impl Chain {
         });
     }
 
-    /// Ends a schedule, and begins its id's next epoch.
+    /// Revokes a schedule. If it is registered again, it has the same id and the next `authEpoch`.
     pub fn revoke(&self, &FundingSchedule { id, owner, funder }: &FundingSchedule) {
         self.transact(|ledger| {
             ledger.epochs.set(id, ledger.next_number(), epoch(ledger, id) + 1);
@@ -113,13 +114,14 @@ fn epoch(ledger: &Ledger, id: B256) -> u64 {
 }
 
 impl Ledger {
+    /// Changes a balance that a script has set. Any other balance is unlimited, and stays so.
     pub fn change_balance(&mut self, holder: Address, change: impl FnOnce(U256) -> U256) {
         if let Some(&balance) = self.balances.at(&holder, self.next_number()) {
             self.balances.set(holder, self.next_number(), change(balance));
         }
     }
 
-    /// `None` for a call that is neither scripted nor one of a token or a Safe.
+    /// Runs a call whose result a script has set, or a call to a token or a Safe. Returns `None` for any other call.
     pub fn call_wallet(&self, target: Address, data: &[u8], block: u64) -> Option<CallResult> {
         if let Some(reply) = self.replies.at(&(target, Bytes::copy_from_slice(data)), block) {
             return Some(match reply {
