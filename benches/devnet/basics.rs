@@ -1,4 +1,4 @@
-//! A backfill, three common queries, a fill and UID computation.
+//! Times a backfill, three common queries, the indexing of a fill, and the computation of UIDs.
 
 use std::{
     hint::black_box,
@@ -12,7 +12,7 @@ use reqwest::{Client, RequestBuilder};
 use crate::{
     Scale,
     harness::{Database, block_on, rows},
-    scene::{PARTS, Scene, afresh, make_history},
+    scene::{PARTS, Scene, make_history, uncached_body},
     times::Times,
 };
 
@@ -43,7 +43,7 @@ pub fn run(scale: Scale) {
 
     let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
     let base = format!("http://127.0.0.1:{}", indexer.port);
-    let graphql = |query: String| client.post(format!("{base}/graphql")).json(&afresh(&query));
+    let graphql = |query: String| client.post(format!("{base}/graphql")).json(&uncached_body(&query));
     let owners = db.rows("select distinct owner from conditional_order_generator");
     load("an owner's TWAP list", &size, &owners, |owner| {
         graphql(format!(
@@ -67,7 +67,8 @@ pub fn run(scale: Scale) {
     println!("{:<22}{:>10.0} a second", "UIDs computed", f64::from(size.uids) / started.elapsed().as_secs_f64());
 }
 
-/// The time from a fill's block to its TWAP's new totals, for a short TWAP and a long one in turn.
+/// Measures the time from mining a fill until its TWAP's totals show it. A short and a long TWAP take turns, to show
+/// whether the time depends on the number of parts.
 fn fills(chain: &Chain, db: &Database, size: &Size) {
     let mut times = [2, size.long_twap].map(|parts| (parts, Vec::new()));
     let long = chain.create(account("whale"), Twap::new(size.long_twap, 600));
@@ -88,7 +89,7 @@ fn fills(chain: &Chain, db: &Database, size: &Size) {
     }
 }
 
-/// Each client asks about a random key, again and again.
+/// Has `CLIENTS` clients send requests for random keys without a pause, and prints the rate and the p99 latency.
 fn load(name: &str, size: &Size, keys: &[String], request: impl Fn(&str) -> RequestBuilder) {
     let started = Instant::now();
     let client = async |_| {

@@ -1,4 +1,4 @@
-//! Measures the binary on the devnet: `cargo bench`, or `cargo bench -- NAME` for one benchmark.
+//! Benchmarks of the indexer's binary on the devnet. Run all with `cargo bench`, or one with `cargo bench -- NAME`.
 //!
 //! `cargo test --bench devnet` runs them at a tiny size, only to show that they work.
 
@@ -35,6 +35,7 @@ const BENCHMARKS: [(&str, Benchmark); 7] = [
     ("posting", posting::run),
 ];
 
+/// Whether to run at full size, as `cargo bench` does, or at the tiny size of `cargo test`.
 #[derive(Clone, Copy)]
 struct Scale {
     is_full: bool,

@@ -1,10 +1,10 @@
-//! Reads memory from `/proc`, in MB. Where there is none, every figure is 0.
+//! Reads the memory use of processes from `/proc`, in MB. On a system without `/proc`, every figure is 0.
 
 use std::fs;
 
 use crate::scene::Scene;
 
-/// The number on the line that starts with `name`.
+/// Returns the number on the line that starts with `name`, in one of the process's files in `/proc`.
 fn field(pid: u32, file: &str, name: &str) -> Option<u64> {
     let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
     text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
@@ -20,7 +20,7 @@ fn megabytes(pids: impl Iterator<Item = u32>, file: &str, name: &str) -> u64 {
     pids.filter_map(|pid| field(pid, file, name)).sum::<u64>() * 1_024 / 1_000_000
 }
 
-/// It is our only child, since Postgres detaches itself.
+/// The indexer's resident memory. The indexer is our only child process, because Postgres detaches itself.
 pub fn of_indexer() -> u64 {
     megabytes(children(std::process::id()), "status", "VmRSS:")
 }
@@ -29,7 +29,8 @@ pub fn peak_of_indexer() -> u64 {
     megabytes(children(std::process::id()), "status", "VmHWM:")
 }
 
-/// By proportional shares, or the shared buffers would count once for each process.
+/// The memory of all Postgres's processes. We add up their proportional set sizes (PSS), because resident sizes would
+/// count the shared buffers once for each process.
 pub fn of_postgres(scene: &Scene) -> u64 {
     let pid_file = fs::read_to_string(scene.postgres_file("data/postmaster.pid")).unwrap();
     let postmaster = pid_file.lines().next().unwrap().parse().unwrap();

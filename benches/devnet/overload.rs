@@ -1,4 +1,5 @@
-//! Memory, and the wait of an ordinary query, under requests that are each within the limits and together too much.
+//! Overloads the API with many large requests. Measures the memory that this takes, and how long an ordinary query has
+//! to wait meanwhile.
 
 use std::{
     collections::BTreeMap,
@@ -15,31 +16,31 @@ use crate::{
     Scale,
     harness::{Indexer, block_on},
     memory,
-    scene::{Scene, ask_afresh},
+    scene::{Scene, query_uncached},
     socket::Socket,
     times::Times,
 };
 
 const LARGE_GENERATORS: usize = 10;
-/// At full size, this many copies of all the large inputs come to 28 MiB.
+/// How often a response repeats each large input. At full size that makes 28 MiB, just under the limit of 32 MiB.
 const COPIES: usize = 14;
-/// The limit on aliases.
+/// The most aliases that a GraphQL query may have. A response with this many copies is too large to be sent.
 const MOST_COPIES: usize = 60;
 const SAMPLING: Duration = Duration::from_millis(50);
 
 struct Size {
     input_bytes: usize,
-    /// At full size, these come to about as much as the large inputs do.
+    /// The number of one owner's orders. At full size, their `by-owner` response is about 28 MiB too.
     orders: u32,
     readers: usize,
     load_time: Duration,
 }
 
-/// No client of either kind reads its answers.
+/// A way to overload the API. The clients never read their responses, so the server has to hold them.
 enum Load {
-    /// So many of this request.
+    /// Sends this number of identical HTTP requests at once.
     Requests(usize, Box<dyn Fn(&Indexer) -> RequestBuilder>),
-    /// Three sockets, with this query 20 times on each.
+    /// Opens three WebSockets, and sends this query 20 times on each.
     Sockets(String),
 }
 
@@ -55,7 +56,7 @@ pub fn run(scale: Scale) {
     scene.chain.remove(&scene.chain.create(account("whale"), Twap::new(size.orders, 600)));
     scene.chain.create(account("alice"), Twap::new(10, 600));
 
-    // A process for each load, since its peak can only rise.
+    // Start a new indexer for each load, because a process's peak memory never goes down.
     for (name, load) in loads(size.readers) {
         let indexer = scene.launch().ready();
         scene.db.shows("select count(*) from discrete_order where status = 'cancelled'", &[&size.orders.to_string()]);
@@ -64,7 +65,8 @@ pub fn run(scale: Scale) {
         match load {
             Load::Requests(count, request) => block_on(async {
                 for _ in 0..count {
-                    // Compressed, an answer would fit in the system's buffers.
+                    // Turn compression off. A compressed response would fit in the kernel's socket buffers, and the
+                    // server would not have to hold it.
                     requests.spawn(request(&indexer).header("accept-encoding", "identity").send());
                 }
             }),
@@ -85,7 +87,8 @@ pub fn run(scale: Scale) {
             String::from_iter(statuses.iter().map(|(it, count)| format!("; {count} × {it}")))
         );
         drop(indexer);
-        // Postgres would finish a dead client's statements, in the next load's time.
+        // Postgres keeps running the statements of a client that has gone. End them, so that they do not affect the
+        // next load's figures.
         scene.db.rows(
             "select pg_terminate_backend(pid, 5000) from pg_stat_activity
              where backend_type = 'client backend' and state = 'active' and pid <> pg_backend_pid()",
@@ -124,7 +127,8 @@ fn loads(readers: usize) -> [(&'static str, Load); 6] {
     ]
 }
 
-/// Asks an ordinary query again and again, and gives the figures of that time.
+/// Repeats an ordinary query for `time`. Returns a line with the peak memory, the slowest response and the number of
+/// refusals.
 fn watch(scene: &Scene, indexer: &Indexer, time: Duration) -> String {
     let query = format!(
         "{{ programmaticOrders(where: {{ chainId: 100, resolvedOwner: \"{:#x}\" }}, limit: 100)
@@ -136,7 +140,7 @@ fn watch(scene: &Scene, indexer: &Indexer, time: Duration) -> String {
         let (mut times, mut refused) = (Vec::new(), 0);
         while times.is_empty() || started.elapsed() < time {
             let sent = Instant::now();
-            refused += usize::from(ask_afresh(indexer, &query).is_err());
+            refused += usize::from(query_uncached(indexer, &query).is_err());
             times.push(sent.elapsed());
             thread::sleep(SAMPLING);
         }

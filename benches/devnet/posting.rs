@@ -1,4 +1,4 @@
-//! The backup poster, when many parts open in one block and the orderbook has a rate limit.
+//! Measures the backup poster when many parts open in one block and the orderbook has a rate limit.
 
 use std::{
     thread,
@@ -13,14 +13,14 @@ use crate::{
 };
 
 const GNOSIS_BLOCK_TIME: Duration = Duration::from_secs(5);
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 pub fn run(scale: Scale) {
     // The public orderbook allows 5 requests a second.
     let (parts, requests_a_minute) = scale.pick((1_000, 300), (20, 1_200));
     let scene = Scene::new();
     let chain = &scene.chain;
-    // The poster posts nothing on a chain that is behind the wall's clock.
+    // The poster does not post while a chain lags behind the real time, so move the chain's clock an hour ahead.
     chain.mine_at(SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs() as u32 + 3_600);
     let launch = scene.launch().env("POST_ORDERS", "backup").env("POSTING_DELAY_SECONDS", "0");
     let indexer = launch.env("ORDERBOOK_RATE_LIMIT", &requests_a_minute.to_string()).ready();
@@ -39,7 +39,7 @@ pub fn run(scale: Scale) {
     chain.mine_at(opens_at);
     let _mining = chain.mine_every(GNOSIS_BLOCK_TIME);
     while posts.len() < parts {
-        assert!(started.elapsed() < PATIENCE, "only {} were posted", posts.len());
+        assert!(started.elapsed() < TIMEOUT, "only {} were posted", posts.len());
         thread::sleep(Duration::from_millis(20));
         posts.extend(chain.take_posts());
     }

@@ -1,4 +1,4 @@
-//! What each benchmark starts from: a devnet, and a Postgres of its own.
+//! The setup that the benchmarks share: a devnet, a private Postgres and some helpers.
 
 use std::{
     fs,
@@ -22,7 +22,7 @@ pub const PARTS: u32 = 10;
 pub struct Scene {
     pub chain: Chain,
     pub db: Database,
-    /// The tests' server skips fsync, which would flatter the figures.
+    /// We start our own Postgres, because the tests' server skips fsync and would make the figures look too good.
     _postgres: PrivatePostgres,
     _devnet: Devnet,
     folder: TempDir,
@@ -47,7 +47,8 @@ impl Scene {
     }
 }
 
-/// TWAPs that have run their course, with seven parts in ten filled.
+/// Creates `TWAPS_PER_OWNER` finished TWAPs for each owner. Seven of each TWAP's ten parts are filled, and the other
+/// three are posted and expire.
 pub fn make_history(chain: &Chain, owners: usize) -> Vec<Generator> {
     let mut twaps = Vec::new();
     for owner in (0..owners).map(|number| account(&number.to_string())) {
@@ -63,15 +64,18 @@ pub fn make_history(chain: &Chain, owners: usize) -> Vec<Generator> {
     twaps
 }
 
-/// A request's body. An unused variable keeps the answer from being one that the server has kept.
-pub fn afresh(query: &str) -> Value {
+/// Builds the body of a GraphQL request. An unused variable makes each body different, so that the server cannot
+/// respond from its cache.
+pub fn uncached_body(query: &str) -> Value {
     static ASKED: AtomicU64 = AtomicU64::new(0);
     json!({ "query": query, "variables": { "unused": ASKED.fetch_add(1, Ordering::Relaxed) } })
 }
 
-/// The answer, or what came in its place.
-pub fn ask_afresh(api: &Indexer, query: &str) -> Result<String, String> {
-    let request = api.request(Method::POST, "/graphql").header("accept-encoding", "identity").json(&afresh(query));
+/// Sends a GraphQL query that bypasses the server's cache. Returns the response's body, as an `Err` if the query
+/// failed.
+pub fn query_uncached(api: &Indexer, query: &str) -> Result<String, String> {
+    let request =
+        api.request(Method::POST, "/graphql").header("accept-encoding", "identity").json(&uncached_body(query));
     let answer = block_on(async { request.send().await?.text().await }).map_err(|error| error.to_string())?;
     if answer.starts_with("{\"data\":{") && !answer.contains("\"errors\":") { Ok(answer) } else { Err(answer) }
 }

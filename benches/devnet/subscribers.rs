@@ -1,4 +1,5 @@
-//! How soon a subscriber hears, and what that costs the database, with few subscriptions and with many.
+//! Measures how soon a subscriber gets a change, and how many SQL statements that takes. It compares few subscriptions
+//! with many.
 
 use std::{
     collections::HashSet,
@@ -17,8 +18,9 @@ use crate::{
     times::Times,
 };
 
-/// The server's limit.
+/// The most subscriptions that the server allows on one WebSocket.
 const PER_SOCKET: usize = 20;
+/// How many TWAPs are created in one block.
 const PER_BLOCK: usize = 100;
 const DAY: u32 = 86_400;
 
@@ -26,7 +28,8 @@ pub fn run(scale: Scale) {
     let (few, many, fills) = scale.pick((50, 5_000, 21), (4, 25, 1));
     let scene = Scene::new();
     let chain = &scene.chain;
-    // Only those that can be filled have begun, so that the rest give the indexer no work of their own.
+    // Only the first few TWAPs start now, because only those are filled. The rest start in 20 days, so that they give
+    // the indexer no work during the measurement.
     let later = Start::At(chain.now() + 20 * DAY);
     let create = |number: usize| {
         let start = if number < few { Start::AtCreation } else { later };
@@ -54,7 +57,7 @@ pub fn run(scale: Scale) {
             wait_for_quiet(&scene);
             took
         };
-        // The first one opens connections and prepares statements.
+        // Leave the first fill out of the figures, because it opens connections and prepares statements.
         fill();
         let before = statements(&scene);
         let times = Times::of((0..fills).map(|_| fill()));
@@ -66,7 +69,8 @@ pub fn run(scale: Scale) {
     indexer.stop();
 }
 
-/// A process that only serves, as a user whose statements Postgres logs. So the indexer's are not counted.
+/// Starts `cow-indexer serve` with a database role whose statements Postgres logs. The process that indexes uses
+/// another role, so its statements are not counted.
 fn logged_server(scene: &Scene) -> Indexer {
     let mut url = Url::parse(&scene.db.url).unwrap();
     url.set_username("logged").unwrap();
@@ -80,7 +84,8 @@ fn statements(scene: &Scene) -> usize {
     log.matches(":  execute ").count() + log.matches(":  statement: ").count()
 }
 
-/// So that all the work that a change causes is counted, and none of it delays the next.
+/// Waits until the server stops running statements. All the work for one change is then counted, and none of it delays
+/// the next change.
 fn wait_for_quiet(scene: &Scene) {
     let logged = || scene.postgres_file("postgres.log").metadata().unwrap().len();
     wait_until("the server is quiet", || {
@@ -90,7 +95,8 @@ fn wait_for_quiet(scene: &Scene) {
     });
 }
 
-/// Subscribes to each generator after the first `subscribed`. Nothing acknowledges that, so each asks for its row.
+/// Subscribes to each generator in `ids`, except for the first `subscribed`. The protocol does not acknowledge a
+/// subscription, so we ask for the current row with `since: "0"` and wait for that.
 fn subscribe(server: &Indexer, sockets: &mut Vec<Socket>, ids: &[String], subscribed: usize) {
     sockets.resize_with(ids.len().div_ceil(PER_SOCKET), || Socket::open(server));
     for (place, (socket, ids)) in sockets.iter_mut().zip(ids.chunks(PER_SOCKET)).enumerate() {

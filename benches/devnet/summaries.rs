@@ -1,4 +1,4 @@
-//! A page of 100 generators with their summaries, against the same page without.
+//! Compares the time to query a page of 100 generators with and without their summaries.
 
 use std::time::Instant;
 
@@ -7,7 +7,7 @@ use cow_indexer::devnet::{Twap, account};
 use crate::{
     Scale,
     harness::rows,
-    scene::{Scene, TWAPS_PER_OWNER, ask_afresh, make_history},
+    scene::{Scene, TWAPS_PER_OWNER, make_history, query_uncached},
     times::Times,
 };
 
@@ -34,14 +34,14 @@ pub fn run(scale: Scale) {
         )
     };
     let queries = [PLAIN.into(), format!("{PLAIN} {SUMMARY}")].map(page);
-    assert_eq!(ask_afresh(&indexer, &queries[1]).unwrap().matches("totalParts").count(), generators);
+    assert_eq!(query_uncached(&indexer, &queries[1]).unwrap().matches("totalParts").count(), generators);
 
-    // In turns, so that a busy spell of the machine falls on both.
+    // Alternate between the two queries, so that other load on the machine slows both alike.
     let mut times = [Vec::new(), Vec::new()];
     for _ in 0..rounds {
         for (query, times) in queries.iter().zip(&mut times) {
             let started = Instant::now();
-            ask_afresh(&indexer, query).unwrap();
+            query_uncached(&indexer, query).unwrap();
             times.push(started.elapsed());
         }
     }

@@ -1,4 +1,4 @@
-//! Sums up the times that something took.
+//! The median and the maximum of a list of measured times.
 
 use std::time::Duration;
 

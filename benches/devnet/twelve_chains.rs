@@ -1,4 +1,5 @@
-//! What all twelve chains cost at their real heights and block times: the backfill, and then the tip.
+//! Measures the cost of indexing all twelve chains at their real heights and block times, first in the backfill and
+//! then at the head.
 
 use std::{
     collections::BTreeMap,
@@ -36,8 +37,9 @@ const HEIGHTS: [(Network, u64); 12] = [
 ];
 const YEAR: u32 = 365 * 86_400;
 const GENERATORS_PER_OWNER: u64 = 5;
-const PATIENCE: Duration = Duration::from_secs(1_800);
+const TIMEOUT: Duration = Duration::from_secs(1_800);
 
+/// The number of RPC calls, by method.
 type Calls = Arc<Mutex<BTreeMap<String, u64>>>;
 
 struct Followed {
@@ -97,9 +99,10 @@ pub fn run(scale: Scale) {
     let active = "select count(*) from conditional_order_generator where order_status = 'Active'";
     assert_eq!(Database::connect(&postgres.url()).number(active), 12 * generators);
 
-    let measure_the_tip = |indexer: Indexer, manner: &str| {
+    let measure_at_head = |indexer: Indexer, manner: &str| {
         time_until_live(&indexer);
-        // The first checks of every generator, and the second reading of the backfill's last blocks, are no steady cost.
+        // Wait before counting. After a start, the indexer checks every generator and reads the backfill's last blocks
+        // again, and those calls are not part of the steady cost.
         thread::sleep(Duration::from_secs(watch_for / 2));
         take_calls();
         thread::sleep(Duration::from_secs(watch_for));
@@ -107,8 +110,8 @@ pub fn run(scale: Scale) {
         println!("tip, {manner}: {} calls a minute, {calls:?}", calls.values().sum::<u64>() * 60 / watch_for);
         indexer.stop();
     };
-    measure_the_tip(indexer, "polling");
-    measure_the_tip(launch(true).start(), "with sockets");
+    measure_at_head(indexer, "polling");
+    measure_at_head(launch(true).start(), "with sockets");
 }
 
 impl Followed {
@@ -116,7 +119,8 @@ impl Followed {
         self.height - self.first_block
     }
 
-    /// Generators that are still active, created evenly over the chain's history. One in five is a stop-loss.
+    /// Creates generators that are still active, spread evenly over the chain's history. One in five is a stop-loss,
+    /// and the rest are TWAPs.
     fn make_history(&self, generators: u64, now: SystemTime) {
         let time_of = |block: u64| unix_time(now - self.block_time.mul_f64((self.height - block) as f64));
         for number in 0..generators {
@@ -133,7 +137,7 @@ impl Followed {
         self.chain.skip_to(self.height, unix_time(now));
     }
 
-    /// Mines the blocks that are due, if `self.height` was mined at `since`.
+    /// Advances the chain to the height that it should have now, given that block `self.height` was mined at `since`.
     fn keep_up(&self, since: SystemTime) {
         let height = self.height + since.elapsed().unwrap().div_duration_f64(self.block_time) as u64;
         if height > self.chain.head() {
@@ -146,12 +150,12 @@ fn unix_time(time: SystemTime) -> u32 {
     time.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_secs() as u32
 }
 
-/// How long each chain takes to call itself live.
+/// Waits until `/api/chains` reports every chain as `live`, and returns how long each one took.
 fn time_until_live(indexer: &Indexer) -> BTreeMap<String, Duration> {
     let (started, mut times) = (Instant::now(), BTreeMap::new());
     while times.len() < HEIGHTS.len() {
         let chains: Vec<Value> = serde_json::from_str(&indexer.get("/api/chains").1).unwrap_or_default();
-        assert!(started.elapsed() < PATIENCE, "not every chain became live: {chains:?}");
+        assert!(started.elapsed() < TIMEOUT, "not every chain became live: {chains:?}");
         for chain in chains.iter().filter(|chain| chain["health"] == "live") {
             times.entry(chain["name"].as_str().unwrap().into()).or_insert(started.elapsed());
         }

@@ -1,4 +1,5 @@
-//! The time from a block to its event's delivery: alone, and then with many owners and a receiver that hangs.
+//! Measures the time from mining a block to the delivery of its event. It does so first for a webhook with one owner,
+//! and then with many owners and a second receiver that hangs.
 
 use std::{
     thread,
@@ -18,7 +19,7 @@ use crate::{
     times::Times,
 };
 
-const PATIENCE: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 pub fn run(scale: Scale) {
     let (owners, blocks) = scale.pick((100_000, 41), (10, 1));
@@ -28,12 +29,12 @@ pub fn run(scale: Scale) {
     let webhook = register(&indexer, &prompt.url, json!({ "owners": [alice], "kinds": ["created"] }));
 
     let deliver = |_| {
-        // Real blocks find the indexer idle.
+        // Pause first, because on a real chain the indexer is idle when a block arrives.
         thread::sleep(Duration::from_millis(100));
         let (before, started) = (prompt.attempt_count(), Instant::now());
         scene.chain.create(alice, Twap::new(2, 600));
         while prompt.attempt_count() == before {
-            assert!(started.elapsed() < PATIENCE, "nothing was delivered");
+            assert!(started.elapsed() < TIMEOUT, "nothing was delivered");
             thread::sleep(Duration::from_micros(500));
         }
         started.elapsed()
@@ -42,7 +43,7 @@ pub fn run(scale: Scale) {
         let times = Times::of((0..blocks).map(deliver));
         println!("{name:<22}{times}, with the indexer at {} MB", memory::of_indexer());
     };
-    // The sender connects only once there is a webhook.
+    // Leave the first delivery out of the figures, because the sender connects only once a webhook exists.
     deliver(0);
     measure("alone");
 
