@@ -102,7 +102,11 @@ impl Cached {
         if !self.progress.status.is_terminal() {
             return Trust::Miss;
         }
-        let long_over = now.since(self.uid.valid_to().roughly_by_the_wall()) > reorg_window;
+        // An order that had not traded by its end never will. But a fill can lose its block or gain its fee, so for a fill it
+        // is the time of the response that counts.
+        let has_traded = self.progress.executed_sell_amount.is_some_and(|sold| !sold.is_zero());
+        let as_of = if has_traded { self.fetched_at.min(now) } else { now };
+        let long_over = as_of.since(self.uid.valid_to().roughly_by_the_wall()) > reorg_window;
         let seen_twice = self.terminal_since.is_some_and(|since| self.fetched_at.since(since) > reorg_window);
         if self.version >= CACHE_VERSION && (long_over || seen_twice) { Trust::Trusted } else { Trust::Soft }
     }
@@ -178,6 +182,16 @@ mod tests {
         assert_eq!(row.trust(WINDOW, WallTime(10_300)), Trust::Soft);
         assert_eq!(row.trust(WINDOW, WallTime(10_301)), Trust::Trusted);
         assert_eq!(Cached { version: 0, ..row }.trust(WINDOW, WallTime(99_999)), Trust::Soft);
+    }
+
+    #[test]
+    fn a_fill_earns_no_trust_by_lying_in_the_cache() {
+        let trust = |fetched_at| {
+            let mut row = fetch(OrderStatus::Fulfilled, None, fetched_at);
+            row.progress.executed_sell_amount = Some(Amount(alloy::primitives::U256::ONE));
+            row.trust(WINDOW, WallTime(99_999))
+        };
+        assert_eq!([trust(9_990), trust(10_301)], [Trust::Soft, Trust::Trusted]);
     }
 
     #[test]
