@@ -36,7 +36,7 @@ impl Offer {
     /// since then, which under a long step are many.
     pub fn of(uid: OrderUid, domain: Domain, offered: &CallOutcome, filled: &CallOutcome) -> Option<Self> {
         let answer = offered.value::<getTradeableOrderWithSignatureCall>()?;
-        let is_spent = filled.value::<filledAmountCall>().is_some_and(|amount| !amount.is_zero());
+        let is_spent = !filled.value::<filledAmountCall>()?.is_zero();
         let is_expected = answer.order.uid(domain, uid.owner()) == uid;
         (is_expected && !is_spent).then_some(Self { uid, order: answer.order, signature: answer.signature })
     }
@@ -60,6 +60,8 @@ mod tests {
         };
         assert_eq!(signature(&expected, U256::ZERO), Some(vec![7]));
         assert_eq!(signature(&expected, U256::MAX), None);
+        let offered = CallOutcome::Returned((expected.clone(), Bytes::from([7])).abi_encode_params().into());
+        assert!(Offer::of(uid, domain, &offered, &CallOutcome::Exhausted).is_none(), "it may be spent");
         assert_eq!(signature(&OrderData { validTo: 501, ..expected }, U256::ZERO), None);
     }
 }
