@@ -14,7 +14,6 @@ use crate::{
         generator::order_types::type_of,
         ids::{ChainId, OrderUid, Timestamp, WallTime},
         orderbook::{
-            answers::SignedOrder,
             listing::Listing,
             trust::{Cached, Trust},
         },
@@ -171,12 +170,12 @@ impl Question for Remember {
 pub struct SignedOrders {
     pub owner: Address,
     pub hashes: Vec<B256>,
-    pub after: Option<OrderUid>,
+    pub after: Option<String>,
     pub limit: usize,
 }
 
 impl Question for SignedOrders {
-    type Answer = Vec<SignedOrder>;
+    type Answer = cache::SignedOrderPage;
 
     async fn answer(self, cache: &Cache, chain: &Chain) -> Result<Self::Answer, DbError> {
         cache::signed_orders(&cache.db, chain.config.id, self.owner, &self.hashes, self.after, self.limit).await

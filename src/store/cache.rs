@@ -159,9 +159,9 @@ pub async fn signed_orders(
     chain: ChainId,
     owner: Address,
     hashes: &[B256],
-    after: Option<OrderUid>,
+    after: Option<String>,
     limit: usize,
-) -> Result<Vec<SignedOrder>, DbError> {
+) -> Result<SignedOrderPage, DbError> {
     let query = "
         with owned as materialized (
             select order_uid, sell_amount, buy_amount, fee_amount, null::text as kind, generator_hash, creation_date, sell_token, buy_token,
@@ -178,8 +178,17 @@ pub async fn signed_orders(
             created_at_is_estimate: row.get("creation_date_is_estimate")?,
         })
     };
-    let rows = select_with(sql, query, params![chain, owner, hashes, after, limit], |row| Ok(order(row).ok())).await?;
-    Ok(rows.into_iter().flatten().collect())
+    let read = |row: &Columns<'_>| Ok((row.get::<String>("order_uid")?, order(row).ok()));
+    let rows = select_with(sql, query, params![chain, owner, hashes, after, limit], read).await?;
+    let next = rows.get(limit - 1).map(|(uid, _)| uid.clone());
+    Ok(SignedOrderPage { orders: rows.into_iter().filter_map(|(_, order)| order).collect(), next })
+}
+
+pub struct SignedOrderPage {
+    /// The rows that could be read.
+    pub orders: Vec<SignedOrder>,
+    /// The key after which the next page begins, if there may be one.
+    pub next: Option<String>,
 }
 
 /// How much of an owner's history is in the cache.

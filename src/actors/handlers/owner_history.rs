@@ -31,7 +31,7 @@ use crate::{
     net::Lane,
     orderbook::{Found, ORDERS_PER_PAGE},
     store::{
-        cache::Drain,
+        cache::{Drain, SignedOrderPage},
         work::{self, WantingHistory},
     },
 };
@@ -189,11 +189,11 @@ async fn answer_from_cache(turn: &Turn, lane: Lane, read: &OwnerRead, needs: &Ow
     let mut after = None;
     while !generators.is_empty() {
         let hashes = generators.iter().map(|generator| generator.hash).collect();
-        let signed_orders =
+        let SignedOrderPage { orders: signed_orders, next } =
             turn.context.cache(SignedOrders { owner: read.owner, hashes, after, limit: ROWS_AT_ONCE }).await?;
         let uids: Vec<_> = signed_orders.iter().map(|order| order.terms.order_uid).collect();
-        let is_last = uids.len() < ROWS_AT_ONCE;
-        after = uids.last().copied();
+        let is_last = next.is_none();
+        after = next;
         let answers = turn
             .context
             .cache(Lookup(uids))
