@@ -8,8 +8,7 @@ pub const BODY_BYTES: usize = 256 << 10;
 pub const NESTING: usize = 104;
 /// The parser's own limit on nested selection sets.
 pub const FIELD_NESTING: usize = 64;
-/// Aliases in a query. Together with a table's columns, this stays under Postgres's limit of 100 arguments to a
-/// function.
+/// Aliases in a query.
 pub const ALIASES: usize = 60;
 /// Fields in a query, once its fragments are written out.
 pub const FIELDS: usize = 5_000;

@@ -41,6 +41,28 @@ fn a_row_is_found_by_its_key_with_its_relations() {
 }
 
 #[test]
+fn an_amount_that_is_no_number_is_refused_by_name() {
+    let query = "{ discreteOrders(where: { sellAmount: \"' or true --\" }) { totalCount } }";
+    super::client::assert_refused(&ask(&World::shared().api, query, json!({})), "not a valid value for \"sellAmount\"");
+}
+
+#[test]
+fn a_row_may_have_over_a_hundred_values() {
+    let world = World::shared();
+    let fields = world.api.graphql(r#"{ __type(name: "programmaticOrder") { fields { name type { kind } } } }"#);
+    let names = fields["__type"]["fields"].as_array().unwrap().iter().take(44).map(|it| it["name"].as_str().unwrap());
+    let aliased = (0..60).map(|number| format!("parts{number}: partOrders(limit: {}) {{ totalCount }}", number + 1));
+    let selection = Vec::from_iter(names.map(String::from).chain(aliased)).join(" ");
+
+    let answer = world
+        .api
+        .graphql(&format!("{{ programmaticOrder(chainId: 100, eventId: \"{}\") {{ {selection} }} }}", world.twap_id()));
+
+    let row = &answer["programmaticOrder"];
+    assert_eq!(json!([row["orderType"], row["endedAt"], row["parts59"]]), json!(["TWAP", null, { "totalCount": 6 }]));
+}
+
+#[test]
 fn each_filter_selects_what_its_sql_does() {
     let world = World::shared();
     let (uid, alice) = (world.stop_loss.uid(), account("alice"));

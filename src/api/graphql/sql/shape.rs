@@ -21,7 +21,11 @@ impl Slots {
     }
 
     pub fn sql(&self) -> String {
-        format!("json_build_array({})", self.0.join(", "))
+        // A function takes at most 100 arguments. An array has no such limit, but costs a call for each value.
+        match self.0.len() {
+            ..=100 => format!("json_build_array({})", self.0.join(", ")),
+            _ => format!("to_json(array[json_build_array({}) -> 0])", self.0.join(") -> 0, json_build_array(")),
+        }
     }
 }
 
