@@ -159,7 +159,7 @@ proptest! {
     }
 
     #[test]
-    fn any_log_is_at_most_one_event(log in damaged_log()) {
+    fn no_log_panics_a_decoder_or_counts_as_two_events(log in damaged_log()) {
         let logs = [log];
         let mut facts = decode::generators(ChainId(1), &Handlers::new(), &logs);
         facts.append(decode::sheds(&logs));

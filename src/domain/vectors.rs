@@ -261,7 +261,8 @@ fn no_part_exists_where_the_contract_overflows() {
     let case = named("twap-valid-to-overflow");
     let overflow = case.polls().iter().find(|poll| poll["error"]["name"] == "Error").unwrap();
     let time: Timestamp = read(&overflow["timestamp"]);
-    assert!(case.parts(&case.plan()).iter().all(|(uid, _)| uid.valid_to() < time));
+    let parts = case.parts(&case.plan());
+    assert!(!parts.is_empty() && parts.iter().all(|(uid, _)| uid.valid_to() < time));
 }
 
 #[test]

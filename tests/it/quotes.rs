@@ -54,7 +54,7 @@ fn a_part_outside_the_market_waits_until_it_fills_or_closes_and_yields_to_the_ow
 }
 
 #[test]
-fn quotes_of_history_come_after_readiness_explain_its_parts_and_outlast_a_reindex() {
+fn quotes_of_history_come_after_readiness_explain_its_parts_and_stay_in_the_cache() {
     const PARTS: u32 = 600;
     let stage = Stage::starting_ago(20_000);
     let (chain, db) = (&stage.gnosis, &stage.db);

@@ -8,7 +8,7 @@ use cow_indexer::devnet::Provider;
 
 use crate::{
     activity::history,
-    harness::{Database, Stage, same_rows},
+    harness::{Database, Stage, same_rows, wait_until},
     supervision::CHILDREN,
 };
 
@@ -93,6 +93,8 @@ fn simulate(seed: u64) {
 
     chain.set_provider(0, Provider::default());
     chain.set_orderbook_down(false);
+    // A drill above may find its actor restarting. This one shows that drills are taken at all.
+    wait_until("a drill is taken", || indexer.admin("drill?kind=panic&actor=Cache").0 == 200);
     activity.finish();
     stage.caught_up();
     // An obstacle can take a few blocks to show, so both indexes need blocks to come to the same state.

@@ -181,7 +181,9 @@ fn the_openapi_document_has_the_routes_and_its_viewer_is_served_from_here() {
     }
     let (status, page) = world.api.get("/docs");
     assert!(status == 200 && page.contains("swagger") && !page.contains("https://"), "{status} {page}");
-    for asset in page.split('"').filter(|quoted| quoted.starts_with("docs/")) {
-        assert_eq!(world.api.get(&format!("/{asset}")).0, 200, "{asset}");
+    let assets = Vec::from_iter(page.split('"').filter(|quoted| quoted.starts_with("/docs/")));
+    assert!(assets.len() >= 2, "it needs a script and a style sheet: {page}");
+    for asset in assets {
+        assert_eq!(world.api.get(asset).0, 200, "{asset}");
     }
 }

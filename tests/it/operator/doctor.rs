@@ -15,7 +15,8 @@ fn diagnoses(launch: Launch, code: i32, phrases: &[&str]) {
     let Finished { code: found, stdout, stderr } = launch.args(&["doctor"]).run();
     let said = Vec::from_iter(stdout.split_whitespace()).join(" ");
     assert!(found == Some(code) && phrases.iter().all(|phrase| said.contains(phrase)), "{phrases:?}\n{stdout}{stderr}");
-    assert!(!stdout.contains(RPC_KEY) && !stdout.contains("hunter2"), "{stdout}");
+    let output = stdout + &stderr;
+    assert!(!output.contains(RPC_KEY) && !output.contains("hunter2"), "{output}");
 }
 
 #[test]
