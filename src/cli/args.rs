@@ -98,7 +98,7 @@ pub enum Command {
         #[arg(long, global = true)]
         url: Option<url::Url>,
     },
-    /// Compare the stored events with the chain. It exits with 1 if they differ, and can run beside the indexer
+    /// Compare the stored logs with the chain. It exits with 1 if they differ, and can run beside the indexer
     Verify(Verify),
     /// Compare a running indexer's rows with another's. It exits with 1 if a difference is unexplained
     Compare(Compare),
@@ -112,7 +112,7 @@ pub enum Command {
     },
     /// Save the schema and cow_cache in a file. It can run beside the indexer
     Backup { file: PathBuf },
-    /// Load a backup into an empty schema, all or nothing
+    /// Load a backup, all or nothing. The schema must be empty, unless --overwrite is given
     Restore {
         file: PathBuf,
         /// Replace what the schema holds
@@ -182,7 +182,7 @@ pub struct Verify {
     /// The last block to compare [default: the last that is indexed]
     #[arg(long, value_name = "BLOCK")]
     pub to: Option<BlockNumber>,
-    /// Make the stored events match the chain
+    /// Make the stored logs match the chain
     #[arg(long)]
     pub repair: bool,
 }

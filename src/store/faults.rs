@@ -8,8 +8,8 @@ use crate::domain::ids::{ChainId, Epoch};
 /// The message of a marker row, which exists from a reindex until history is complete again. Coverage alone cannot tell
 /// a reindex from catching up after downtime, during which the rows are still worth serving.
 const REINDEXED: &str = "reindexed";
-/// The condition for a chain that a reindex has just emptied. Nothing else leaves a chain with stamps but no head.
-/// A chain that never had a row has no stamps, and is known by `is_rebuilding`.
+/// The condition for a chain that a reindex has just emptied: it has no head, although it has given out cursors or is
+/// marked as rebuilding. A new chain has neither.
 const EMPTIED: &str = "head is null and (stamp > 0 or is_rebuilding)";
 
 #[derive(Deserialize)]

@@ -1,10 +1,9 @@
 //! The id and the body of a request to a receiver.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use serde_json::{Value, json};
 
 use crate::{
+    domain::{format::iso_time, ids::Timestamp},
     domain::{
         format::{Pair, TokenLabel},
         ids::WallTime,
@@ -51,6 +50,5 @@ impl Message {
 }
 
 fn body(kind: &str, unix_seconds: u64, data: Value) -> String {
-    let time = humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(unix_seconds));
-    json!({ "type": kind, "timestamp": time.to_string(), "data": data }).to_string()
+    json!({ "type": kind, "timestamp": iso_time(Timestamp(unix_seconds)), "data": data }).to_string()
 }

@@ -1,5 +1,4 @@
-//! The Postgres server: connections, locks, migrations, backups, and a private server to run. Nothing here knows about
-//! orders.
+//! The Postgres server: connections, locks, migrations, backups, and a private server to run.
 
 pub mod backup;
 pub(super) mod connect;

@@ -84,9 +84,7 @@ pub struct EditWebhook {
     #[serde(deserialize_with = "present")]
     #[schema(value_type = Option<Vec<String>>)]
     kinds: Option<Option<Vec<String>>>,
-    #[serde(alias = "add")]
     add_owners: Vec<String>,
-    #[serde(alias = "remove")]
     remove_owners: Vec<String>,
     /// True limits a webhook that takes every owner to its list. False drops the list, so that it takes every owner.
     restrict: Option<bool>,
