@@ -1,6 +1,6 @@
 //! Indexes the blocks that are not covered yet, as after a cold start, downtime, or the addition of a factory.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use alloy::primitives::Address;
 use futures_util::{
@@ -46,22 +46,16 @@ const LONG_BACKFILL: Duration = Duration::from_secs(3_600);
 #[derive(Clone, Copy, PartialEq)]
 pub enum Group {
     Registry,
-    Trades,
-    FlashLoans,
+    /// Trades and flash loans. Both are logs of the settlement contract, filtered by their first argument.
+    Settlement,
 }
 
 impl Group {
     fn of(source: Source) -> Self {
         match source {
             Source::ComposableCow | Source::ShedFactory(_) | Source::Poller(_) => Self::Registry,
-            Source::Trades => Self::Trades,
-            Source::AdapterFactory(_) => Self::FlashLoans,
+            Source::Trades | Source::AdapterFactory(_) => Self::Settlement,
         }
-    }
-
-    /// Flash loans get the lower priority, because the orderbook's work cannot start until generators are indexed.
-    fn lane(self) -> Lane {
-        if self == Self::FlashLoans { Lane::Bulk } else { Lane::Backlog }
     }
 }
 
@@ -170,7 +164,7 @@ impl Following {
         let widths = Vec::from_iter(self.context.rpc().next_widths().into_iter().map(|width| width.min(max_width)));
         let mut newest = free.highest(widths.iter().fold(0, |sum, width| sum.saturating_add(*width)), widths.len());
         // Trades are fetched by owner, and an owner is known only once every earlier generator is.
-        if group == Group::Trades
+        if group == Group::Settlement
             && newest.hull()?.last > view.coverage.complete_up_to(Source::ComposableCow, head.number)
         {
             return None;
@@ -211,7 +205,7 @@ impl Following {
             .partition(|chunk| filters[*chunk].1.as_ref().is_none_or(|subjects| !subjects.is_empty()));
         let query = |chunk: &usize| Query { filter: &filters[*chunk].0, range: run.chunks[*chunk].range };
         let queries = Vec::from_iter(asked.iter().map(query));
-        let scan = Scan { lane: group.lane(), anchor: run.anchor, second_opinion: false };
+        let scan = Scan { lane: Lane::Backlog, anchor: run.anchor, second_opinion: false };
         let mut fetch = self.context.rpc().fetch_logs(scan, &queries).dropping_wide_queries();
         drop(fetching);
 
@@ -229,13 +223,13 @@ impl Following {
                 break;
             }
             let commits = portions.drain(..).map(|(chunk, range, logs)| {
-                let owners = filters[chunk].1.clone().filter(|_| group == Group::Trades);
+                let owners = filters[chunk].1.clone();
                 let commit = self.attempt(async move {
                     let logs = logs?;
                     let weight = weight(&logs);
                     let _permit =
                         heartbeat::waiting(weight_permits.acquire_many(weight.min(COMMIT_WEIGHT) as u32)).await;
-                    self.index(run.epoch, group.lane(), &run.chunks[chunk].sources, range, logs, owners).await?;
+                    self.index(run.epoch, &run.chunks[chunk].sources, range, logs, owners).await?;
                     Ok(weight)
                 });
                 async move { (chunk, range, commit.await) }
@@ -254,11 +248,14 @@ impl Following {
     /// The chunk's filter, and the addresses that its first argument is limited to, if any.
     async fn filter(&self, group: Group, chunk: &Chunk) -> Result<(Filter, Option<Vec<Address>>), RetryReason> {
         let mut filter = Reader::filter(chunk.sources.iter().copied());
-        let subjects = match group {
-            Group::Registry => None,
-            Group::FlashLoans => Some(vec![FLASH_LOAN_ROUTER]),
-            Group::Trades => Some(self.owners_to_scan(chunk.range).await?),
-        };
+        let mut subjects = (group == Group::Settlement).then(BTreeSet::new);
+        if let Some(subjects) = &mut subjects {
+            if chunk.sources.contains(&Source::Trades) {
+                subjects.extend(self.owners_to_scan(chunk.range).await?);
+            }
+            subjects.extend(chunk.sources.iter().any(|source| *source != Source::Trades).then_some(FLASH_LOAN_ROUTER));
+        }
+        let subjects = subjects.map(Vec::from_iter);
         filter.subjects = subjects.iter().flatten().map(|address| address.into_word()).collect();
         Ok((filter, subjects))
     }
@@ -267,18 +264,19 @@ impl Following {
     async fn index(
         &self,
         epoch: Epoch,
-        lane: Lane,
         sources: &[Source],
         range: BlockRange,
         logs: Vec<Log>,
         owners: Option<Vec<Address>>,
     ) -> Result<(), RetryReason> {
-        let batch = Batch { logs, lane, has_all_trades: false };
+        let batch = Batch { logs, lane: Lane::Backlog, has_all_trades: false };
         if !batch.logs.is_empty() && self.context.view().unverified.overlaps(range) {
             self.check_branch(&batch, range).await?;
         }
-        let name_owners =
-            |facts: &mut Facts| facts.covered.iter_mut().for_each(|covered| covered.owners.clone_from(&owners));
+        let name_owners = |facts: &mut Facts| {
+            let trades = facts.covered.iter_mut().find(|covered| covered.source == Source::Trades);
+            trades.into_iter().for_each(|covered| covered.owners.clone_from(&owners));
+        };
         self.write_logs(epoch, batch, sources, range, name_owners).await.map(drop)
     }
 
@@ -286,7 +284,7 @@ impl Following {
         if self.announced_backfill.get() {
             return;
         }
-        let gaps = [Group::Registry, Group::Trades, Group::FlashLoans].map(|group| self.missing(group, view));
+        let gaps = [Group::Registry, Group::Settlement].map(|group| self.missing(group, view));
         let blocks = gaps.iter().flat_map(BlockSet::ranges).map(BlockRange::count).sum();
         if let Some((limit, estimate)) = self.context.rpc().estimate(blocks)
             && estimate.time > LONG_BACKFILL

@@ -56,8 +56,7 @@ impl Actor for Follower {
         let run = async move {
             let background = join_all([
                 Box::pin(following.scan(history::Group::Registry)) as futures_util::future::LocalBoxFuture<'_, ()>,
-                Box::pin(following.scan(history::Group::Trades)),
-                Box::pin(following.scan(history::Group::FlashLoans)),
+                Box::pin(following.scan(history::Group::Settlement)),
                 Box::pin(following.look_again()),
                 Box::pin(following.scan_owners()),
                 Box::pin(following.complete_partial_scans()),

@@ -43,8 +43,9 @@ impl Following {
     /// The sorted owners whose trades the scan of history fetches. If some are left out, the range is stored for a
     /// later scan.
     pub(super) async fn owners_to_scan(&self, range: BlockRange) -> Result<Vec<Address>, RetryReason> {
-        let (db, chain, per_request) =
-            (&self.context.db, self.context.config.id, self.context.rpc().subjects_per_request());
+        let (db, chain) = (&self.context.db, self.context.config.id);
+        // One place in the request is kept for the flash-loan router.
+        let per_request = (self.context.rpc().subjects_per_request() - 1).max(1);
         let everyone = trade_scans::owners_by(db, chain, range.last, None, per_request + 1).await?;
         if everyone.len() <= per_request {
             return Ok(everyone);

@@ -37,7 +37,7 @@ impl fmt::Display for Estimate {
     }
 }
 
-/// A cold start up to `head`: one scan for generators and sheds, one for trades, and one for flash loans.
+/// A cold start up to `head`: one scan for generators and sheds, and one for trades and flash loans.
 pub fn estimate_backfill(
     config: &ChainConfig,
     head: BlockNumber,
@@ -48,9 +48,7 @@ pub fn estimate_backfill(
         let firsts = config.sources.iter().filter(|(source, _)| wanted(source));
         firsts.map(|(_, first)| head.plus(1).since(*first)).max().unwrap_or(0)
     };
-    let blocks = scan(|source| source.is_registry())
-        + scan(|source| *source == Source::Trades)
-        + scan(|source| matches!(source, Source::AdapterFactory(_)));
+    let blocks = scan(|source| source.is_registry()) + scan(|source| !source.is_registry());
     Estimate::of_blocks(blocks, range_limit, calls_per_second)
 }
 
