@@ -20,12 +20,14 @@ use crate::{
     actors::streams::{Batch, Reader, STREAMS},
     config::{Settings, find_chain},
     domain::{
+        chain::contracts::Params,
         chain::{
             blocks::{Block, BlockRange, BlockSet, Source},
             contracts::FLASH_LOAN_ROUTER,
             events::Trade,
         },
         facts::Facts,
+        generator::facts::Creation,
         ids::{BlockNumber, OrderUid},
     },
     net::Lane,
@@ -121,7 +123,8 @@ impl Audit {
     async fn check(&self, range: BlockRange) -> anyhow::Result<Vec<String>> {
         let (config, db) = (&self.reader.config, &self.db);
         let epoch = chain::view(db, config.id).await?.unwrap_or_default().epoch;
-        let stored = self.describe(&stored::events(db, config.id, range).await?).await?;
+        let stored_facts = stored::events(db, config.id, range).await?;
+        let stored = self.describe(&stored_facts).await?;
         let mut found = self.fetch(range).await?;
         let mut on_chain = self.describe(&found).await?;
         // A provider can omit logs, so call a stored event surplus only after reading its whole block.
@@ -142,7 +145,11 @@ impl Audit {
         if self.repair && !lines.is_empty() {
             cursors::resume(db, config, SystemTime::now(), async { None }).await?;
             let wrong: BTreeSet<_> = surplus.iter().map(|(block, _)| *block).collect();
-            let mut changes = vec![Change::Retract(wrong.into_iter().map(BlockRange::single).collect()), found.into()];
+            let is_right =
+                |it: &&Creation| wrong.contains(&it.block_number) && on_chain.contains(&describe_creation(it));
+            let spared = stored_facts.creations.iter().filter(is_right).map(|it| it.event_id.clone()).collect();
+            let blocks = wrong.iter().copied().map(BlockRange::single).collect();
+            let mut changes = vec![Change::Repair { blocks, spared }, found.into()];
             while commit::write_together(db, config, epoch, &changes, SystemTime::now())
                 .await
                 .context("run it again")?
@@ -234,24 +241,7 @@ impl Audit {
         let ours: HashSet<_> = work::known_among(&self.db, chain, &uids).await?.into_iter().collect();
         let settled: HashSet<_> = stored::settled_before(&self.db, chain, facts).await?.into_iter().collect();
 
-        let mut events = Events::new();
-        for c in &facts.creations {
-            let params = crate::domain::chain::contracts::Params {
-                handler: c.handler,
-                salt: c.salt,
-                staticInput: c.static_input.clone(),
-            }
-            .hash();
-            let hashes = if params == c.hash {
-                params.to_string()
-            } else {
-                format!("{}, which its input does not have", c.hash)
-            };
-            events.insert((
-                c.block_number,
-                format!("generator {} of {:#x} with hash {hashes}, in {}", c.event_id, c.owner, c.tx_hash),
-            ));
-        }
+        let mut events = Events::from_iter(facts.creations.iter().map(describe_creation));
         events
             .extend(facts.roots.iter().map(|set| (set.block_number, format!("root {} of {:#x}", set.root, set.owner))));
         for t in facts.trades.iter().filter(|trade| ours.contains(&trade.order_uid)) {
@@ -301,4 +291,11 @@ impl Audit {
         events.extend(firsts.into_values());
         Ok(events)
     }
+}
+
+fn describe_creation(creation: &Creation) -> (BlockNumber, String) {
+    let Creation { event_id, owner, handler, salt, static_input, hash, tx_hash, block_number, .. } = creation;
+    let is_its_hash = Params { handler: *handler, salt: *salt, staticInput: static_input.clone() }.hash() == *hash;
+    let flaw = if is_its_hash { "" } else { ", which its input does not have" };
+    (*block_number, format!("generator {event_id} of {owner:#x} with hash {hash}{flaw}, in {tx_hash}"))
 }

@@ -17,7 +17,7 @@ use cow_indexer::devnet::{
 use serde_json::json;
 
 use crate::{
-    harness::tamper::{misbehave, result},
+    harness::tamper::{Strikes, misbehave, result},
     harness::{
         Stage, eventually,
         rows::{PROGRESS, generator, order, parts},
@@ -78,6 +78,48 @@ fn a_fill_that_is_read_again_under_another_log_index_counts_once() {
     strikes.reach(1);
     assert_eq!(db.rows("select sell_amount from trade"), ["400"]);
     assert_eq!(db.rows(&order(&part, PROGRESS)), ["open 400 240 7"]);
+}
+
+#[test]
+fn equal_fills_of_one_block_each_count_and_each_get_an_event_although_they_come_apart() {
+    let stage = Stage::new();
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let _indexer = stage.index();
+    let part = chain.create(account("alice"), Program::StopLoss(u32::MAX)).part(0);
+    stage.caught_up();
+    // The first read of the block lacks its second fill.
+    let strikes = misbehave(chain, |call, logs| {
+        let mut logs = logs.as_array().filter(|_| call["params"][0]["blockHash"].is_string())?.clone();
+        let last = logs.iter().rposition(|log| log["data"].as_str().is_some_and(|data| data.len() > 400))?;
+        logs.remove(last);
+        Some(result(logs))
+    });
+    chain.in_one_block(|| (0..2).for_each(|_| chain.fill_partly(&part, 20)));
+    strikes.reach(1);
+    db.shows("select sell_amount from trade", &["200"]);
+
+    chain.mine(FINALITY_BLOCKS);
+
+    db.shows("select sell_amount from trade", &["200", "200"]);
+    db.shows("select count(*) from event where kind = 'part_traded'", &["2"]);
+}
+
+#[test]
+fn two_fills_under_one_log_index_get_an_event_each() {
+    let stage = Stage::new();
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let _indexer = stage.index();
+    let part = chain.create(account("alice"), Program::StopLoss(u32::MAX)).part(0);
+    stage.caught_up();
+    misbehave(chain, |_, logs| {
+        let mut logs = logs.as_array().filter(|logs| logs.iter().any(|log| log["logIndex"].is_string()))?.clone();
+        logs.iter_mut().for_each(|log| log["logIndex"] = json!("0x0"));
+        Some(result(logs))
+    });
+
+    chain.in_one_block(|| [20, 30].map(|percent| chain.fill_partly(&part, percent)));
+
+    db.shows("select data ->> 'sellAmount' from event where kind = 'part_traded' order by 1", &["200", "300"]);
 }
 
 fn answer_cabinet(chain: &Chain, twap: &Generator, reply: Reply) {
@@ -181,8 +223,11 @@ fn other_owners_orders_and_jit_orders_in_a_page_are_left_out() {
         json!({ "uid": uid_of(bob), "owner": bob, "status": "fulfilled" }),
         json!({ "uid": uid_of(alice), "class": "liquidity", "signature": "0x", "status": "fulfilled" }),
     ];
+    let strikes = Strikes::default();
+    let counted = strikes.clone();
     chain.tamper_with_orderbook(move |page| {
         let Some(listing) = page.first().filter(|entry| entry.get("uid").is_some()).cloned() else { return };
+        counted.add(true);
         for changes in &extras {
             let mut extra = listing.clone();
             extra.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
@@ -193,6 +238,7 @@ fn other_owners_orders_and_jit_orders_in_a_page_are_left_out() {
     let _indexer = stage.index();
 
     db.shows("select order_uid, status from discrete_order", &[&format!("{} open", own.uid())]);
+    strikes.reach(1);
     assert_eq!(db.rows("select order_uid from cow_cache.composable_order"), [own.uid()]);
     assert_eq!(db.number("select count(*) from cow_cache.order_uid_cache"), 0);
 }

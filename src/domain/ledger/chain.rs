@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::{
     chain::blocks::{Block, BlockRange, BlockSet, Coverage, KeptBlock, Source},
-    generator::input::Rules,
+    generator::{GeneratorState, input::Rules},
     ids::{BlockNumber, Epoch, EventId, Timestamp, WallTime},
     part::Clock,
 };
@@ -49,6 +49,18 @@ pub struct ChainRecord {
 pub struct Removal {
     pub cause: RemovalCause,
     pub blocks: BlockSet,
+    /// Generators of those blocks that stay. It is not stored, because only a repair has any, and that is one transaction.
+    pub spared: Vec<EventId>,
+}
+
+impl Removal {
+    pub fn has_block(&self, block: BlockNumber) -> bool {
+        self.blocks.overlaps(BlockRange::single(block))
+    }
+
+    pub fn has_generator(&self, generator: &GeneratorState) -> bool {
+        self.has_block(generator.block_number) && !self.spared.contains(&generator.event_id)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -97,6 +109,11 @@ impl ChainRecord {
         }
     }
 
+    /// Whether a removal that is under way takes this generator.
+    pub fn is_removing(&self, generator: &GeneratorState) -> bool {
+        self.removal.as_ref().is_some_and(|removal| removal.has_generator(generator))
+    }
+
     pub fn has_due_work(&self) -> bool {
         self.removal.is_some() || self.replan_after.is_some() || self.is_rebuilding && self.indexed_at.is_some()
     }
@@ -122,13 +139,14 @@ impl ChainRecord {
         self.doubtful.remove(lost);
         // Logs that were read during the reorg may be from either branch, so read the blocks that are not final again.
         self.unverified.ranges().for_each(|range| self.doubtful.insert(range));
-        self.removal = Some(Removal { cause: RemovalCause::Reorg, blocks: vec![lost].into() });
+        self.removal = Some(Removal { cause: RemovalCause::Reorg, blocks: vec![lost].into(), spared: Vec::new() });
     }
 
     /// Begins a repair. What it stores next counts as history, because nobody has been polling for those generators.
-    pub(super) fn repair(&mut self, ranges: &[BlockRange]) {
+    pub(super) fn repair(&mut self, ranges: &[BlockRange], spared: &[EventId]) {
         self.history_end = self.head;
-        self.removal = Some(Removal { cause: RemovalCause::Repair, blocks: ranges.to_vec().into() });
+        self.removal =
+            Some(Removal { cause: RemovalCause::Repair, blocks: ranges.to_vec().into(), spared: spared.to_vec() });
     }
 
     /// Begins a reindex. The cursors and the change log stay, so that clients who follow them miss nothing.
@@ -140,7 +158,7 @@ impl ChainRecord {
         let everything = vec![BlockRange::onwards(BlockNumber(0))].into();
         *self = Self {
             first_head,
-            removal: Some(Removal { cause: RemovalCause::Reindex, blocks: everything }),
+            removal: Some(Removal { cause: RemovalCause::Reindex, blocks: everything, spared: Vec::new() }),
             is_rebuilding: true,
             ..Self { epoch, reorgs, stamp, revision, sequence, forgotten_stamp, ..Self::default() }
         };

@@ -42,8 +42,11 @@ pub enum Change {
     Facts(Box<Facts>),
     /// Removes every fact above this block, after a reorg.
     Unwind(Block),
-    /// Removes the events of these blocks, for a repair.
-    Retract(Vec<BlockRange>),
+    /// Removes the events of these blocks. The `spared` generators are stored rightly, and keep what was observed of them.
+    Repair {
+        blocks: Vec<BlockRange>,
+        spared: Vec<EventId>,
+    },
     /// Removes everything that can be read again, for a reindex.
     Reset,
     /// Continues work that was too much for one commit.
@@ -77,7 +80,7 @@ pub async fn commit<S: Store>(
             rows.chain.unwind(*ancestor);
             rows.blocks.keep(*ancestor, true);
         }
-        Change::Retract(ranges) => rows.chain.repair(ranges),
+        Change::Repair { blocks, spared } => rows.chain.repair(blocks, spared),
         Change::Reset => rows.chain.reindex(),
         Change::Continue => {}
     }

@@ -1,6 +1,6 @@
 //! One measure for the number of logs and for their size, so that one limit bounds both.
 
-use crate::domain::chain::events::Log;
+use crate::domain::chain::{contracts::Trade, events::Log};
 
 /// Ordinary logs have less data than this.
 const BYTES_PER_UNIT: usize = 512;
@@ -12,15 +12,16 @@ pub fn weight(logs: &[Log]) -> usize {
 }
 
 /// Cuts sorted logs into slices of at most `limit` weight. A transaction's logs stay together, so one that is heavier
-/// than the limit is a slice of its own. There is always at least one slice.
+/// than the limit is a slice of its own. So do a block's logs from its first trade to its last, because the ledger tells
+/// equal fills apart by counting them. There is always at least one slice.
 pub fn slices(logs: Vec<Log>, limit: usize) -> Vec<Vec<Log>> {
     let (mut lengths, mut room) = (Vec::<usize>::new(), 0);
-    for transaction in logs.chunk_by(|a, b| (a.block_number, a.tx_index) == (b.block_number, b.tx_index)) {
-        let needed = weight(transaction);
+    for group in logs.chunk_by(|a, b| a.block_number == b.block_number).flat_map(inseparable_groups) {
+        let needed = weight(group);
         match lengths.last_mut() {
-            Some(length) if needed <= room => *length += transaction.len(),
+            Some(length) if needed <= room => *length += group.len(),
             _ => {
-                lengths.push(transaction.len());
+                lengths.push(group.len());
                 room = limit;
             }
         }
@@ -29,6 +30,12 @@ pub fn slices(logs: Vec<Log>, limit: usize) -> Vec<Vec<Log>> {
     lengths.resize(lengths.len().max(1), 0);
     let mut logs = logs.into_iter();
     lengths.into_iter().map(|length| logs.by_ref().take(length).collect()).collect()
+}
+
+fn inseparable_groups(block: &[Log]) -> impl Iterator<Item = &[Log]> {
+    let mut trading = block.iter().filter(|log| log.is::<Trade>()).map(|log| log.tx_index);
+    let (first, last) = (trading.next(), trading.next_back());
+    block.chunk_by(move |a, b| a.tx_index == b.tx_index || first <= Some(a.tx_index) && Some(b.tx_index) <= last)
 }
 
 #[cfg(test)]
@@ -49,5 +56,13 @@ mod tests {
         let found = Vec::from_iter(slices(logs.into(), 3).into_iter().map(transactions));
         assert_eq!(found, [&[0, 1][..], &[2, 2], &[3], &[4], &[5]]);
         assert_eq!(slices(Vec::new(), 3).len(), 1);
+    }
+
+    #[test]
+    fn the_trades_of_a_block_stay_in_one_slice() {
+        use alloy::sol_types::SolEvent;
+        let trade = |tx_index| Log { topics: [Trade::SIGNATURE_HASH].into_iter().collect(), ..log((tx_index, 0)) };
+        let logs = vec![log((0, 0)), trade(1), log((2, 0)), trade(3), log((4, 0))];
+        assert_eq!(Vec::from_iter(slices(logs, 1).iter().map(Vec::len)), [1, 3, 1]);
     }
 }

@@ -84,3 +84,26 @@ fn what_a_reorg_takes_during_a_reindex_is_withdrawn_and_retracted() {
         &[&twap.hash.to_string()],
     );
 }
+
+#[test]
+fn a_repair_keeps_what_was_observed_of_a_generator_that_is_stored_rightly() {
+    let stage = Stage::new();
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let indexer = stage.index();
+    chain.in_one_block(|| chain.fill(&chain.create(account("alice"), Twap::new(2, 100_000)).part(0)));
+    chain.set_balance(account("alice"), 0);
+    let mining = chain.mine_every(std::time::Duration::from_millis(300));
+    db.shows("select kind from obstacle", &["balance"]);
+    drop(mining);
+    chain.mine(cow_indexer::devnet::FINALITY_BLOCKS);
+    stage.caught_up();
+    indexer.stop();
+    let observed = "select kind, since_block, (select stretches from generator_state) from obstacle";
+    let before = db.rows(observed);
+    db.rows("update matched_trade set buy_amount = 1");
+
+    assert_eq!(stage.launch().args(&["verify", "gnosis", "--repair"]).run().code, Some(0));
+
+    assert_eq!(db.rows("select buy_amount from trade"), ["600"]);
+    assert_eq!(db.rows(observed), before);
+}

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::obstacles;
 use crate::domain::{
-    chain::blocks::{BlockRange, Source},
+    chain::blocks::Source,
     generator::{
         self,
         news::{self, IndexProgress},
@@ -17,10 +17,8 @@ use crate::domain::{
 pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     obstacles::note_open(store, rows).await?;
     // Skip generators that are being removed. They have lost some of their parts, so the rest would give wrong results.
-    let removal = rows.chain.removal.as_ref();
-    let is_lost = |block| removal.is_some_and(|removal| removal.blocks.overlaps(BlockRange::single(block)));
     let mut ids = rows.generators.edited_keys();
-    ids.retain(|id| rows.generators.get(id).is_some_and(|generator| !is_lost(generator.state.block_number)));
+    ids.retain(|id| rows.generators.get(id).is_some_and(|generator| !rows.chain.is_removing(&generator.state)));
 
     add_event_times(store, rows, &ids).await?;
     let now = rows.chain.head().timestamp;

@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use super::assignment::scheduled_part;
 use crate::domain::{
-    chain::blocks::BlockRange,
     generator::{Generator, due::Revisit},
     ids::{EventId, OrderUid},
     ledger::{PartFilter, Store, rows::Rows},
@@ -36,10 +35,8 @@ pub async fn take<S: Store>(store: &S, rows: &mut Rows<'_>, is_continuing: bool)
     let most_parts = rows.policy.parts_per_commit;
     let (mut room, most_of_one) =
         if is_continuing { (most_parts / 2, most_parts / 2) } else { (most_parts, most_parts.div_ceil(SHARE_OF_ONE)) };
-    let removal = rows.chain.removal.as_ref();
-    let is_lost = |block| removal.is_some_and(|removal| removal.blocks.overlaps(BlockRange::single(block)));
     let due = rows.generators.edits().filter_map(|(_, after)| Some(&after?.state));
-    let due = due.filter(|state| state.has_due_work() && !is_lost(state.block_number));
+    let due = due.filter(|state| state.has_due_work() && !rows.chain.is_removing(state));
     let mut due = Vec::from_iter(due.map(|state| (state.schedule.total_parts(), state.event_id.clone())));
     due.sort();
 

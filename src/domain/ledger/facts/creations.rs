@@ -29,8 +29,10 @@ impl FactKind for Creations {
         let mut ids = Vec::new();
         for creation in &facts.creations {
             let Creation { owner, hash, merkle_root, block_number, order_type, .. } = *creation;
-            let is_known = stored.contains(&(owner, hash, merkle_root, block_number, order_type))
-                || rows.generators.get(&creation.event_id).is_some_and(|known| known.order_type == order_type);
+            let is_known = match rows.generators.get(&creation.event_id) {
+                Some(known) => known.order_type == order_type,
+                None => stored.contains(&(owner, hash, merkle_root, block_number, order_type)),
+            };
             if !is_known {
                 add_or_retype(creation, rows);
                 ids.push(creation.event_id.clone());
@@ -48,7 +50,8 @@ impl FactKind for Creations {
     async fn remove<S: Store>(store: &S, removal: &Removal, rows: &mut Rows<'_>) -> Result<Removed, S::Error> {
         let (most_generators, most_parts) = (rows.policy.generators_per_commit(), rows.policy.parts_per_commit);
         let filter = GeneratorFilter::CreatedIn(removal.blocks.clone());
-        let ids = rows.generators.select(store, &filter, most_generators).await?;
+        let mut ids = rows.generators.select(store, &filter, most_generators + removal.spared.len()).await?;
+        ids.retain(|id| !removal.spared.contains(id));
         if ids.is_empty() {
             return Ok(Removed::All);
         }

@@ -9,7 +9,7 @@ use crate::domain::{
         events::{Invalidation, Trade},
     },
     facts::{Facts, OwnerScan},
-    ids::{BlockNumber, OrderUid},
+    ids::{Amount, BlockNumber, OrderUid},
     ledger::{
         OrderEventFilter, OrderEvents, Removal, StampedTrade, Store,
         rows::{Evidence, Rows, UnmatchedOrder},
@@ -31,12 +31,11 @@ impl FactKind for Trades {
         let (filter, limit) = (OrderEventFilter::InBlocks(removal.blocks.clone()), rows.policy.parts_per_commit);
         let uids = rows.order_events.select(store, &filter, limit).await?;
         rows.load_parts(store, &uids).await?;
-        let is_lost = |block| removal.blocks.overlaps(BlockRange::single(block));
         let mut removed = 0;
         for uid in &uids {
             let events = events_of(*uid, rows);
-            removed += events.trades.extract_if(.., |stamped| is_lost(stamped.trade.block_number)).count();
-            removed += events.invalidations.extract_if(.., |event| is_lost(event.block_number)).count();
+            removed += events.trades.extract_if(.., |stamped| removal.has_block(stamped.trade.block_number)).count();
+            removed += events.invalidations.extract_if(.., |event| removal.has_block(event.block_number)).count();
             if events.trades.is_empty() && events.invalidations.is_empty() {
                 rows.order_events.delete(uid);
             }
@@ -64,10 +63,14 @@ async fn record_events<S: Store>(
     rows.load_parts(store, &ours).await?;
     rows.load_order_events(store, &ours).await?;
 
+    let trades = Vec::from_iter(trades.iter().filter(|trade| is_ours(&trade.order_uid)));
+    let mut logs_by_fill = BTreeMap::<_, BTreeSet<_>>::new();
+    trades.iter().for_each(|trade| _ = logs_by_fill.entry(fill(trade)).or_default().insert(trade.log()));
+
     let mut changed = BTreeSet::new();
-    for trade in trades.iter().filter(|trade| is_ours(&trade.order_uid)) {
+    for trade in trades {
         let (uid, is_part) = (trade.order_uid, rows.parts.get(&trade.order_uid).is_some());
-        let is_new = !is_known(trade, rows.order_events.stored(&uid), rows.order_events.get(&uid));
+        let is_new = !is_known(trade, rows.order_events.get(&uid), logs_by_fill[&fill(trade)].len());
         if is_new {
             let unstamped = StampedTrade { trade: trade.clone(), updated_at_block: BlockNumber(0), revision: 0 };
             events_of(uid, rows).trades.push(unstamped);
@@ -111,12 +114,17 @@ fn events_of<'r>(order_uid: OrderUid, rows: &'r mut Rows<'_>) -> &'r mut OrderEv
     rows.order_events.edit_or(&order_uid, || OrderEvents { order_uid, ..OrderEvents::default() })
 }
 
-/// Whether the trade is already recorded. Another endpoint may give a stored fill another log index or transaction
-/// hash, so stored fills are compared by block and amounts. Fills in the same commit are compared by their logs.
-fn is_known(trade: &Trade, stored: Option<&OrderEvents>, current: Option<&OrderEvents>) -> bool {
-    let fill = |trade: &Trade| (trade.block_number, trade.sell_amount, trade.buy_amount);
-    stored.is_some_and(|stored| stored.trades().any(|other| fill(other) == fill(trade)))
-        || current.is_some_and(|current| current.trades().any(|other| other.log() == trade.log()))
+/// What every endpoint says alike of a trade. Some give it another log index or transaction hash.
+fn fill(trade: &Trade) -> (OrderUid, BlockNumber, Amount, Amount) {
+    (trade.order_uid, trade.block_number, trade.sell_amount, trade.buy_amount)
+}
+
+/// Whether the trade is already recorded. An order can have equal fills in one block, so those are counted. `reported`
+/// is how many of them this commit brings, which is all that the endpoint gave for the block.
+fn is_known(trade: &Trade, recorded: Option<&OrderEvents>, reported: usize) -> bool {
+    let recorded = || recorded.into_iter().flat_map(OrderEvents::trades);
+    recorded().any(|other| other.log() == trade.log())
+        || recorded().filter(|other| fill(other) == fill(trade)).count() >= reported
 }
 
 /// Fills in the times of events whose logs had none.

@@ -82,7 +82,7 @@ impl<'a> EventFinder<'a> {
     }
 
     fn trades<'e>(&mut self, before: Option<&'e OrderEvents>, after: Option<&'e OrderEvents>) {
-        self.found.now_false.extend(OrderEvents::only_public_in(before, after).map(trade_key));
+        self.found.now_false.extend(OrderEvents::only_public_in(before, after).map(|lost| trade_key(lost, before)));
         // A trade whose log had no time gets its event once the time has been fetched.
         let timed = |side| {
             OrderEvents::public_trades(side).iter().filter_map(|it| Some((&it.trade, it.trade.block_timestamp?)))
@@ -94,7 +94,7 @@ impl<'a> EventFinder<'a> {
             let mut traded = self.pending(ChangeKind::PartTraded, holder, uid, data::trade(holder, part, trade));
             traded.happened_at = time;
             let event = &mut traded.event;
-            (event.key, event.tx_hash) = (trade_key(trade), Some(trade.tx_hash));
+            (event.key, event.tx_hash) = (trade_key(trade, after), Some(trade.tx_hash));
             (event.block_number, event.timestamp) = (trade.block_number, time);
             self.found.now_true.push(traded);
 
@@ -102,7 +102,9 @@ impl<'a> EventFinder<'a> {
             // repeated after it.
             let part_end = part_ending(part).map(|kind| self.part_event(kind, part));
             for end in part_end.into_iter().chain(self.end_event(holder)) {
-                self.found.now_true.push(PendingEvent { policy: EmitPolicy::AgainAfter(trade_key(trade)), ..end });
+                self.found
+                    .now_true
+                    .push(PendingEvent { policy: EmitPolicy::AgainAfter(trade_key(trade, after)), ..end });
             }
         }
     }
@@ -314,9 +316,14 @@ fn announced_end(Generator { state, public, .. }: &Generator) -> Option<(ChangeK
     state.end_is_announced.then_some((kind, public.state))
 }
 
-fn trade_key(trade: &Trade) -> EventKey {
-    let Trade { order_uid, block_number, log_index, .. } = trade;
-    EventKey::new(ChangeKind::PartTraded, format_args!("{order_uid} {block_number} {log_index}"))
+/// The key of a trade among its order's `events`. It names the transaction only where a provider has repeated a log
+/// index, because another provider may give the same trade another hash.
+fn trade_key(trade: &Trade, events: Option<&OrderEvents>) -> EventKey {
+    let Trade { order_uid, block_number, log_index, tx_hash, .. } = trade;
+    let mut others = events.into_iter().flat_map(OrderEvents::trades).filter(|other| other.tx_hash < *tx_hash);
+    let is_repeated = others.any(|other| (other.block_number, other.log_index) == (*block_number, *log_index));
+    let transaction = if is_repeated { format!(" {tx_hash}") } else { String::new() };
+    EventKey::new(ChangeKind::PartTraded, format_args!("{order_uid} {block_number} {log_index}{transaction}"))
 }
 
 /// The key of a generator's return. It names the read that found the return, so a reorg that loses the read retracts
