@@ -187,7 +187,10 @@ impl Ledger {
         let word = match (target, self.adapters.at(&target, at.number)) {
             (MULTICALL, _) => match aggregate3Call::abi_decode(data) {
                 Ok(batch) => return self.aggregate(&batch.calls, at),
-                Err(_) => Some(U256::from(self.chain.0).into()),
+                Err(_) => Some(match getBlockHashCall::abi_decode(data) {
+                    Ok(call) => self.recent_hash(call.number.saturating_to(), at),
+                    Err(_) => U256::from(self.chain.0).into(),
+                }),
             },
             (COMPOSABLE_COW, _) => match getTradeableOrderWithSignatureCall::abi_decode(data) {
                 Ok(poll) => return self.poll(&poll, at),
@@ -202,6 +205,12 @@ impl Ledger {
             (_, None) => return CallResult::Returned(Vec::new()),
         };
         word.map_or(CallResult::Reverted(Vec::new()), |word| CallResult::Returned(word.to_vec()))
+    }
+
+    /// The EVM gives zero for any block but the 256 before the current one.
+    fn recent_hash(&self, number: u64, at: &Block) -> B256 {
+        let is_visible = (at.number.saturating_sub(256)..at.number).contains(&number);
+        self.blocks.by_number(number).filter(|_| is_visible).map_or(B256::ZERO, |block| block.hash)
     }
 
     fn filled_amount(&self, call: &[u8], at: &Block) -> Option<U256> {

@@ -13,10 +13,18 @@ use crate::{config::ChainConfig, domain::ids::ChainId};
 const MONTH: Duration = Duration::from_hours(30 * 24);
 /// Without a socket we poll for each block, and about one poll in four comes before the block exists.
 const POLLS_PER_BLOCK: f64 = 1.3;
-/// Finalised blocks are read a second time every 24 steps, or every two minutes if that is sooner.
-const STEPS_PER_FINAL_LOOK: u32 = 24;
-const LONGEST_FINAL_LOOK_INTERVAL: Duration = Duration::from_secs(120);
+const BLOCKS_PER_FINAL_LOOK: u32 = 24;
+const STEPS_PER_FINAL_LOOK: u32 = 150;
+const SHORTEST_FINAL_LOOK_INTERVAL: Duration = Duration::from_secs(2);
+const LONGEST_FINAL_LOOK_INTERVAL: Duration = Duration::from_secs(300);
 const MEASURED_OVER: Duration = Duration::from_secs(300);
+
+/// How often the blocks that have become final are read a second time. That takes three calls, and a chain is followed in
+/// steps to save calls, so there it is rarer.
+pub fn final_look_interval(block_interval: Duration, step: Duration) -> Duration {
+    let interval = if step.is_zero() { block_interval * BLOCKS_PER_FINAL_LOOK } else { step * STEPS_PER_FINAL_LOOK };
+    interval.clamp(SHORTEST_FINAL_LOOK_INTERVAL, LONGEST_FINAL_LOOK_INTERVAL)
+}
 
 /// The estimated calls per month for a synced chain, assuming that its active orders fit into one turn of a handler.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -31,24 +39,18 @@ pub struct MonthlyCalls {
 
 impl MonthlyCalls {
     pub fn expected(config: &ChainConfig, has_socket: bool) -> Self {
-        let (interval, is_stepped) = (config.head_interval(), config.head_interval() > config.block_interval());
-        let steps = MONTH.div_duration_f64(interval);
-        let final_looks =
-            MONTH.div_duration_f64((interval * STEPS_PER_FINAL_LOOK).min(LONGEST_FINAL_LOOK_INTERVAL.max(interval)));
-        let headers_per_step = match (is_stepped, has_socket) {
-            (false, true) => 0.0,
-            (false, false) => POLLS_PER_BLOCK,
-            // One header is fetched with each range of logs, as proof that the node had the range.
-            (true, true) => 1.0,
-            // Besides that header, we fetch the head, and our stored tip to see that it was not reorged.
-            (true, false) => 3.0,
+        let steps = MONTH.div_duration_f64(config.head_interval());
+        let final_looks = MONTH.div_duration_f64(final_look_interval(config.block_interval(), config.step()));
+        let headers_per_step = match (has_socket, config.step().is_zero()) {
+            (true, _) => 0.0,
+            (false, true) => POLLS_PER_BLOCK,
+            (false, false) => 1.0,
         };
-        // One multicall reads the orders' state. Another looks for obstacles, in every second block.
-        let calls_per_step = if is_stepped { 2.0 } else { 1.5 };
+        // Each step has one request for logs, and one multicall that all handlers share.
         Self {
             headers: (steps * headers_per_step + 2.0 * final_looks) as u64,
             logs: (steps + final_looks) as u64,
-            calls: (steps * calls_per_step) as u64,
+            calls: steps as u64,
         }
     }
 

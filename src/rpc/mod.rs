@@ -10,8 +10,8 @@ mod transport;
 use std::sync::{Arc, atomic::AtomicUsize};
 
 use alloy::primitives::B256;
-pub use calls::multicall::ContractCall;
-pub use cost::{MonthlyCalls, calls_per_minute};
+pub use calls::shared::Caller;
+pub use cost::{MonthlyCalls, calls_per_minute, final_look_interval};
 pub use heads::{is_ahead_of_the_clock, is_current};
 pub use logs::depth::PRUNED_LIFETIME;
 pub use logs::estimate::{Estimate, estimate_backfill};
@@ -28,6 +28,7 @@ use transport::send::Routing;
 use transport::wire::Call;
 pub use transport::wire::Header;
 
+pub use crate::domain::chain::call::ContractCall;
 use crate::{
     config::ChainConfig,
     domain::{chain::blocks::Block, ids::BlockNumber},
@@ -41,6 +42,8 @@ pub struct Rpc {
     /// The index of the endpoint that last served historical logs. The next requests are sized to its limits.
     history_source: AtomicUsize,
     calls: calls::multicall::MulticallState,
+    shared: calls::shared::SharedCalls,
+    ancestry: calls::ancestry::Ancestry,
     failures: Failures,
     pub faults: Faults,
 }
@@ -63,6 +66,8 @@ impl Rpc {
             endpoints: config.rpc_urls.iter().zip(1..).map(|(url, n)| Endpoint::new(&config, n, url.clone())).collect(),
             history_source: AtomicUsize::new(0),
             calls: calls::multicall::MulticallState::new(failures.reporter(Kind::Work)),
+            shared: Default::default(),
+            ancestry: Default::default(),
             failures,
             faults,
             config,

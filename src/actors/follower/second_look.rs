@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 use super::following::Following;
 use crate::{
     actors::{retry::RetryReason, streams::Batch},
@@ -11,13 +13,13 @@ use crate::{
     },
     metrics::METRICS,
     net::Lane,
-    rpc::{Portion, Query, Scan},
+    rpc::{Portion, Query, Scan, final_look_interval},
     store::chain::ChainView,
 };
 
 /// A round lasts this many block times. Doubtful blocks wait at least one round, so that lagging nodes can get them.
 const BLOCKS_PER_ROUND: u32 = 6;
-const ROUNDS_PER_FINAL_LOOK: u64 = 4;
+const LONGEST_ROUND: Duration = Duration::from_secs(30);
 /// The most blocks in one query. It is small because every trade in the range is fetched.
 const LONGEST_RANGE: u64 = 1_000;
 
@@ -25,9 +27,10 @@ impl Following {
     pub(super) async fn look_again(&self) {
         let mut doubtful = BlockSet::default();
         let (early_look, final_look) = (self.context.rpc().reporter(), self.context.rpc().reporter());
-        for round in 1.. {
+        let mut looked_at = Instant::now();
+        loop {
             let pause = self.block_interval.get().max(self.context.config.step()) * BLOCKS_PER_ROUND;
-            tokio::time::sleep(pause.clamp(Duration::from_millis(500), Duration::from_secs(30))).await;
+            tokio::time::sleep(pause.clamp(Duration::from_millis(500), LONGEST_ROUND)).await;
             let view = self.context.view();
             let Some(head) = view.indexed_head() else {
                 // History is still being scanned, and that scan reports its own failures.
@@ -45,9 +48,11 @@ impl Following {
                 early_look.clear();
             }
             // After a failure, retry in every round, so that the fault ends as soon as its cause does.
-            if round % ROUNDS_PER_FINAL_LOOK != 0 && !final_look.is_failing() {
+            let interval = final_look_interval(self.block_interval.get(), self.context.config.step());
+            if looked_at.elapsed() < interval && !final_look.is_failing() {
                 continue;
             }
+            looked_at = Instant::now();
             if let Some(unverified) = view.unverified.ranges().next()
                 && let Some(range) = BlockRange::new(
                     unverified.first,

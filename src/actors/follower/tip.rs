@@ -47,6 +47,16 @@ enum Since {
     Reorg,
 }
 
+enum TipLogs {
+    Fetched {
+        logs: Vec<Log>,
+        /// False if the logs may be incomplete.
+        sure: bool,
+    },
+    /// They are too many to hold at once.
+    TooMany,
+}
+
 impl Following {
     /// Follows the head. It returns only when the chain's epoch has been raised by someone else.
     pub(super) async fn follow_tip(&self) -> RetryReason {
@@ -88,9 +98,19 @@ impl Following {
         }
         let header = self.context.rpc().latest(compare_endpoints).await?;
         let (head, stored) = (header.block(), self.context.view().head);
+        let mut logs = None;
         if let Some(tip) = stored {
             let tip_is_false = false_tip.is_shown_by(head, tip);
+            let is_plain_step = *since == Since::Head
+                && !self.context.config.step().is_zero()
+                && (2..=self.longest_catch_up()).contains(&head.number.since(tip.number));
+            if is_plain_step {
+                // The request for the logs can also show that the head descends from our tip, so it goes first.
+                self.context.rpc().find_hash_source(tip, head).await;
+                logs = Some(self.tip_logs(&header, BlockRange { first: tip.number.plus(1), last: head.number }).await);
+            }
             if tip_is_false || self.orphan.get().is_some() || self.contradicts(&header, tip).await? {
+                logs = None;
                 if !self.unwind(tip, head, tip_is_false).await? {
                     return Ok(0);
                 }
@@ -104,6 +124,8 @@ impl Following {
         self.observe(head);
         let view = self.context.view();
         let new_blocks = view.head.map_or(u64::MAX, |tip| head.number.since(tip.number));
+        // A commit whose reply was lost can move the tip while we fetch.
+        let logs = logs.filter(|_| view.head == stored);
         // At a start, commit the head even if it is the stored one. That tells `/ready` that it is current.
         if new_blocks > 0 || *since == Since::Start && view.head == Some(head) {
             let long_ago = view
@@ -111,7 +133,7 @@ impl Following {
                 .is_some_and(|tip| head.timestamp.since(tip.timestamp) >= GAP_TIME + self.context.config.step());
             let unwatched = *since == Since::Start || *since == Since::Head && long_ago;
             let after_gap = new_blocks > self.longest_catch_up() || new_blocks >= GAP_BLOCKS && unwatched;
-            self.advance(view.epoch, &header, new_blocks, after_gap).await?;
+            self.advance(view.epoch, &header, new_blocks, after_gap, logs.transpose()?).await?;
         }
         let watched = std::mem::replace(since, Since::Head) == Since::Head;
         Ok(if watched { new_blocks } else { 0 })
@@ -130,7 +152,7 @@ impl Following {
         {
             return Ok(None);
         }
-        match self.advance(view.epoch, &header, new_blocks, false).await {
+        match self.advance(view.epoch, &header, new_blocks, false, None).await {
             Ok(()) => {
                 self.observe(head);
                 Ok(Some(new_blocks))
@@ -164,16 +186,18 @@ impl Following {
             None => false,
             Some(stored) if stored.number == head.number => stored.hash != head.hash,
             Some(stored) if stored.number.plus(1) == head.number && header.parent_hash == Some(stored.hash) => false,
-            Some(stored) => self.context.rpc().block(Lane::Live, stored.number).await?.hash != stored.hash,
+            Some(stored) => !self.context.rpc().is_ancestor(stored, head).await?,
         })
     }
 
+    /// Commits the head with the logs of the new blocks. `fetched` has those logs if they were fetched already.
     async fn advance(
         &self,
         epoch: Epoch,
         header: &Header,
         new_blocks: u64,
         after_gap: bool,
+        fetched: Option<TipLogs>,
     ) -> Result<(), RetryReason> {
         let (head, config) = (header.block(), &self.context.config);
         let last = |blocks: u64| BlockRange { first: head.number.plus(1).minus(blocks.max(1)), last: head.number };
@@ -183,8 +207,12 @@ impl Following {
             return Err(head_changed());
         }
         // A head and its logs are committed together. If the logs are too many, they are left to the scans of history.
-        let (mut logs, sure, sources) = match self.tip_logs(header, range).await? {
-            Some((logs, sure)) if weight(&logs) <= COMMIT_WEIGHT => (logs, sure, self.all_sources()),
+        let fetched = match fetched {
+            Some(fetched) => fetched,
+            None => self.tip_logs(header, range).await?,
+        };
+        let (mut logs, sure, sources) = match fetched {
+            TipLogs::Fetched { logs, sure } if weight(&logs) <= COMMIT_WEIGHT => (logs, sure, self.all_sources()),
             _ => (Vec::new(), true, Vec::new()),
         };
         if logs.iter().any(|log| log.block_number == head.number && log.block_hash != head.hash) {
@@ -209,21 +237,25 @@ impl Following {
         self.context.write(epoch, Lane::Live, facts).await.map(drop)
     }
 
-    /// Fetches the logs of `range`, which ends at `header`. The flag is false if they may be incomplete. Returns `None`
-    /// if they are too many to hold at once.
-    async fn tip_logs(&self, header: &Header, range: BlockRange) -> Result<Option<(Vec<Log>, bool)>, RetryReason> {
+    /// Fetches the logs of `range`, which ends at `header`.
+    async fn tip_logs(&self, header: &Header, range: BlockRange) -> Result<TipLogs, RetryReason> {
         let (rpc, filter, head) = (self.context.rpc(), self.context.reader.everything(), header.block());
         if range.count() == 1 {
             let logs = rpc.logs_of_blocks(Lane::Live, &filter, &[head], head.number).await?;
             let sure = !logs.is_empty() || !bloom_promises(header, &filter);
-            return Ok(Some((logs, sure)));
+            return Ok(TipLogs::Fetched { logs, sure });
         }
         // Use the head as the witness. Otherwise a block of a newer branch could be stored, and would hide the fork
         // below it.
         let queries = [Query { filter: &filter, range }];
         let mut fetch = rpc.fetch_logs(Scan { lane: Lane::Live, anchor: head, second_opinion: false }, &queries);
-        let Some(portion) = fetch.next().await.filter(|portion| portion.range == range) else { return Ok(None) };
-        Ok(Some((portion.logs?, fetch.was_witnessed_together())))
+        if let Some(tip) = self.context.view().head.filter(|_| !self.context.config.step().is_zero()) {
+            fetch = fetch.as_step_from(tip);
+        }
+        Ok(match fetch.next().await.filter(|portion| portion.range == range) {
+            Some(portion) => TipLogs::Fetched { logs: portion.logs?, sure: fetch.was_witnessed_together() },
+            None => TipLogs::TooMany,
+        })
     }
 }
 

@@ -21,7 +21,7 @@ use crate::{
         ids::{Amount, BlockNumber, Epoch, EventId},
     },
     net::Lane,
-    rpc::ContractCall,
+    rpc::{Caller, ContractCall},
     store::work::{self, Watched},
 };
 
@@ -47,9 +47,15 @@ pub struct CancellationWatcher {
     unwritten: HashMap<EventId, Authorisation>,
 }
 
-/// Pages through the generators of one kind. It holds the last one read, or `None` between rounds.
+/// Pages through the generators of one kind.
 #[derive(Clone, Default)]
-struct Rotation(Option<EventId>);
+struct Rotation {
+    /// The last one read, or `None` between rounds.
+    after: Option<EventId>,
+    first_page: Vec<ContractCall>,
+    /// The calls for the page that comes next, so that they can go into the next head's shared request.
+    next_page: Vec<ContractCall>,
+}
 
 impl Rotation {
     async fn next(
@@ -59,9 +65,16 @@ impl Rotation {
         watch: Watch,
         limit: usize,
     ) -> Result<Vec<Watched>, RetryReason> {
-        let after = self.0.clone().unwrap_or_default();
-        let watched = work::watched(&turn.context.db, turn.chain, created, watch, &after, limit).await?;
-        self.0 = watched.last().filter(|_| watched.len() == limit).map(|last| last.event_id.clone());
+        let after = self.after.clone().unwrap_or_default();
+        // Only a small page is looked at in advance. A large one would not fit into a shared request.
+        let ahead = limit.min(ENDED_PER_BLOCK);
+        let mut watched = work::watched(&turn.context.db, turn.chain, created, watch, &after, limit + ahead).await?;
+        let following = watched.split_off(watched.len().min(limit));
+        if self.after.is_none() {
+            self.first_page = calls_for(&watched);
+        }
+        self.next_page = if following.is_empty() { self.first_page.clone() } else { calls_for(&following) };
+        self.after = watched.last().filter(|_| !following.is_empty()).map(|last| last.event_id.clone());
         Ok(watched)
     }
 }
@@ -73,11 +86,12 @@ impl BlockHandler for CancellationWatcher {
     async fn turn(&mut self, turn: &Turn) -> Result<Next, RetryReason> {
         let Some(created) = turn.known_creations() else { return Ok(Next::Wait) };
         let (cap, round) = (turn.context.config.caps.generators as usize, (turn.view.epoch, turn.head, created));
-        let mut watched = Rotation::default().next(turn, created, Watch::First, cap).await?;
+        let (db, start) = (&turn.context.db, EventId::default());
+        let mut watched = work::watched(db, turn.chain, created, Watch::First, &start, cap).await?;
         let more_unchecked = watched.len() == cap;
 
         // Advance a copy of the rotation, so that a failed request skips nobody.
-        let mut active = self.active.clone();
+        let (mut active, mut expected) = (self.active.clone(), None);
         if self.checked != Some(round)
             && let Some(created) = turn.due_for_a_sweep(created, &mut self.swept_in)
         {
@@ -91,11 +105,14 @@ impl BlockHandler for CancellationWatcher {
             }
             watched.extend(self.removed.next(turn, created, Watch::Removed, ENDED_PER_BLOCK).await?);
             watched.extend(self.finished.next(turn, created, Watch::Finished, ENDED_PER_BLOCK).await?);
+            let rotations = [&active, &self.removed, &self.finished].into_iter().skip(to_visit.is_crowded.into());
+            expected = Some(rotations.flat_map(|rotation| rotation.next_page.clone()).collect());
         }
         if self.checked.is_some_and(|(epoch, ..)| epoch != turn.view.epoch) {
             self.unwritten.clear();
         }
         let reported = self.check(turn, &watched).await?;
+        expected.into_iter().for_each(|calls| turn.context.rpc().expect_calls(Caller::Authorisations, calls));
         (self.checked, self.active) = (Some(round), active);
         Ok(if more_unchecked && reported > 0 { Next::Again } else { Next::AwaitBlock })
     }
@@ -146,8 +163,7 @@ impl CancellationWatcher {
     }
 }
 
-/// Reads the contract for each generator. One whose calls fail is left out.
-async fn read<'a>(turn: &Turn, watched: &'a [Watched]) -> Result<Vec<(&'a Watched, Authorisation)>, RetryReason> {
+fn calls_for(watched: &[Watched]) -> Vec<ContractCall> {
     let mut calls = Vec::new();
     for &Watched { owner, hash, merkle_root, uses_cabinet, .. } in watched {
         calls.push(match merkle_root {
@@ -157,7 +173,17 @@ async fn read<'a>(turn: &Turn, watched: &'a [Watched]) -> Result<Vec<(&'a Watche
         let key = if merkle_root.is_some() { B256::ZERO } else { hash };
         calls.extend(uses_cabinet.then(|| ContractCall::new(COMPOSABLE_COW, &cabinetCall { owner, key })));
     }
-    let outcomes = turn.context.rpc().shared_multicall(turn.head, &calls).await?;
+    calls
+}
+
+/// Reads the contract for each generator. One whose calls fail is left out.
+async fn read<'a>(turn: &Turn, watched: &'a [Watched]) -> Result<Vec<(&'a Watched, Authorisation)>, RetryReason> {
+    if watched.is_empty() {
+        return Ok(Vec::new());
+    }
+    let rpc = turn.context.rpc();
+    let results = rpc.call_shared(Caller::Authorisations, turn.head, &calls_for(watched)).await;
+    let outcomes: Vec<_> = rpc.report_read(results.and_then(|results| results.into_iter().collect()))?;
 
     let (mut outcomes, mut reads) = (outcomes.iter(), Vec::new());
     for generator in watched {

@@ -32,7 +32,7 @@ use crate::{
         scheduling::priority::{DuePoll, choose_polls},
     },
     net::Lane,
-    rpc::{ContractCall, Reporter, RpcError},
+    rpc::{Caller, ContractCall, Reporter, RpcError},
     store::work::{self, PollState, Pollable},
 };
 
@@ -135,7 +135,11 @@ async fn poll<'a>(
     };
     let (calls, rpc, head): (Vec<_>, _, _) = (generators.iter().map(call).collect(), turn.context.rpc(), turn.head);
     let mut outcomes = Vec::new();
-    for (generator, result) in generators.iter().zip(rpc.poll(head, &calls, share).await?) {
+    let results = match share {
+        true => rpc.call_shared(Caller::Polls, head, &calls).await,
+        false => rpc.call_each(Lane::Live, head, &calls).await,
+    };
+    for (generator, result) in generators.iter().zip(rpc.report_read(results)?) {
         match result {
             Ok(outcome) => outcomes.push((generator, outcome)),
             Err(error) => unanswered.borrow_mut().push((generator, error)),
@@ -166,5 +170,12 @@ async fn poll<'a>(
             order: order.filter(|terms| terms.order_uid.valid_to() >= head.timestamp && !terms.sell_amount.is_zero()),
         }
     };
-    turn.report(Lane::Live, Facts { polls: outcomes.into_iter().map(fact).collect(), ..Facts::default() }).await
+    let polls = Vec::from_iter(outcomes.into_iter().map(fact));
+    if share {
+        let is_due_again = |poll: &&Poll| !poll.exhausted && poll.next.next_check_block <= head.number.plus(1);
+        let due = HashSet::<_>::from_iter(polls.iter().filter(is_due_again).map(|poll| &poll.event_id));
+        let again = generators.iter().zip(calls).filter(|(generator, _)| due.contains(&generator.event_id));
+        rpc.expect_calls(Caller::Polls, again.map(|(_, call)| call).collect());
+    }
+    turn.report(Lane::Live, Facts { polls, ..Facts::default() }).await
 }

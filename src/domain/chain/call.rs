@@ -1,6 +1,9 @@
-//! The outcome of a contract call.
+//! A contract call, and its outcome.
 
-use alloy::{primitives::Bytes, sol_types::SolCall};
+use alloy::{
+    primitives::{Address, Bytes, Selector},
+    sol_types::SolCall,
+};
 
 use super::contracts::LIKE_SOLIDITY;
 
@@ -37,4 +40,26 @@ impl CallOutcome {
 pub fn printable(reason: &[u8]) -> String {
     let visible = |c: char| if c.is_control() { char::REPLACEMENT_CHARACTER } else { c };
     String::from_utf8_lossy(reason).chars().take(MAX_REASON_CHARS).map(visible).collect()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ContractCall {
+    pub target: Address,
+    pub data: Bytes,
+}
+
+impl ContractCall {
+    pub fn new(target: Address, call: &impl SolCall) -> Self {
+        Self { target, data: call.abi_encode().into() }
+    }
+
+    pub fn selector(&self) -> Selector {
+        self.data.first_chunk().copied().unwrap_or_default().into()
+    }
+
+    /// A generous estimate of the call's gas. Only calls that run a handler have much data, because they carry its
+    /// input.
+    pub fn gas(&self) -> u64 {
+        if self.data.len() > 100 { 150_000 } else { 15_000 }
+    }
 }

@@ -99,6 +99,9 @@ sol! {
 
     function aggregate3(Call3[] calls) returns (Outcome[] outcomes);
     function getChainId() returns (uint256);
+    function getBlockHash(uint256 number) returns (bytes32);
+    // ArbSys's.
+    function arbBlockHash(uint256 number) returns (bytes32);
 }
 
 impl Params {

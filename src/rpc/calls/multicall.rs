@@ -3,22 +3,19 @@
 use std::{collections::HashMap, time::Duration};
 
 use alloy::{
-    primitives::{Address, Bytes, Selector},
+    primitives::{Bytes, Selector},
     sol_types::SolCall,
 };
 use parking_lot::Mutex;
-use tokio::{
-    sync::oneshot,
-    time::{Instant, timeout},
-};
+use tokio::time::Instant;
 
 use crate::{
     domain::chain::{
         blocks::Block,
-        call::CallOutcome,
+        call::{CallOutcome, ContractCall},
         contracts::{Call3, MULTICALL, Outcome, aggregate3Call, getChainIdCall},
     },
-    net::{Lane, heartbeat},
+    net::Lane,
     rpc::{
         Call, Cause, Endpoint, Reporter, Routing, Rpc, RpcError,
         transport::{send::ATTEMPTS, wire::CALL},
@@ -38,39 +35,12 @@ const SMALLEST_RESULT_CAP: usize = 4_000;
 const LITTLE_GAS: u64 = 5_000_000;
 /// A handler that still has work retries well within this time, so an older failure no longer matters.
 const ABANDONED_AFTER: Duration = Duration::from_secs(20);
-/// How long a handler waits for another handler's calls, so that both can go in one request.
-const SHARING_WINDOW: Duration = Duration::from_millis(40);
-const SHARED_PATIENCE: Duration = Duration::from_secs(3);
-
-#[derive(Clone, Debug)]
-pub struct ContractCall {
-    pub target: Address,
-    pub data: Bytes,
-}
-
-impl ContractCall {
-    pub fn new(target: Address, call: &impl SolCall) -> Self {
-        Self { target, data: call.abi_encode().into() }
-    }
-
-    fn selector(&self) -> Selector {
-        self.data.first_chunk().copied().unwrap_or_default().into()
-    }
-}
 
 /// An error means that the call got no response even when sent alone, although the node answered other calls.
 pub type CallResult = Result<CallOutcome, RpcError>;
 
-/// One handler's calls, waiting to share a request with another handler's.
-struct WaitingCalls {
-    at: Block,
-    calls: Vec<ContractCall>,
-    outcomes: oneshot::Sender<Vec<CallOutcome>>,
-}
-
 /// The state that all multicalls of a chain share.
 pub struct MulticallState {
-    waiting: Mutex<Option<WaitingCalls>>,
     /// The mean size of the latest results, by function selector. It predicts how many calls fit into a request.
     answer_bytes: Mutex<HashMap<Selector, usize>>,
     /// Reports failures of the block handlers' reads. `failed_at` is the time of the latest one.
@@ -80,10 +50,10 @@ pub struct MulticallState {
 
 impl MulticallState {
     pub fn new(reporter: Reporter) -> Self {
-        Self { waiting: None.into(), answer_bytes: Default::default(), reporter, failed_at: None.into() }
+        Self { answer_bytes: Default::default(), reporter, failed_at: None.into() }
     }
 
-    fn report<T>(&self, result: Result<T, &RpcError>) {
+    pub(super) fn report<T>(&self, result: Result<T, &RpcError>) {
         *self.failed_at.lock() = result.is_err().then(Instant::now);
         self.reporter.set(result.err());
     }
@@ -107,6 +77,14 @@ impl MulticallState {
 
 fn answer_bytes(outcome: &CallOutcome) -> usize {
     ANSWER_OVERHEAD + outcome.data().len().next_multiple_of(32)
+}
+
+/// The calldata of a multicall. The calls have no gas limits of their own, so those after a gas burner revert without
+/// data. We append a harmless call: if it succeeds, there was enough gas and the others' reverts are real.
+pub(super) fn encode(calls: &[ContractCall]) -> Bytes {
+    let canary = ContractCall::new(MULTICALL, &getChainIdCall {});
+    let member = |call: &ContractCall| Call3 { target: call.target, allowFailure: true, callData: call.data.clone() };
+    aggregate3Call { calls: calls.iter().chain([&canary]).map(member).collect() }.abi_encode().into()
 }
 
 impl Rpc {
@@ -195,52 +173,6 @@ impl Rpc {
         }
     }
 
-    /// Like `multicall` at the tip, but two handlers that read the same block share one request.
-    pub async fn shared_multicall(&self, at: Block, calls: &[ContractCall]) -> Result<Vec<CallOutcome>, RpcError> {
-        if calls.is_empty() {
-            return Ok(Vec::new());
-        }
-        let outcomes = match self.share(at, calls).await {
-            Some(outcomes) => Ok(outcomes),
-            None => self.multicall(Lane::Live, at, calls).await,
-        };
-        self.calls.report(outcomes.as_ref());
-        outcomes
-    }
-
-    /// Reads contracts that anyone can deploy, so a call that gets no response must not fail the others.
-    pub async fn poll(&self, at: Block, calls: &[ContractCall], share: bool) -> Result<Vec<CallResult>, RpcError> {
-        let shared = if share { self.share(at, calls).await } else { None };
-        let results = match shared {
-            Some(outcomes) => Ok(outcomes.into_iter().map(Ok).collect()),
-            None => self.call_each(Lane::Live, at, calls).await,
-        };
-        self.calls.report(results.as_ref());
-        results
-    }
-
-    /// Tries to send the calls in one request with another handler's. Returns `None` if no other handler came or the
-    /// shared request failed. Each handler then sends its own, so that neither delays the other.
-    async fn share(&self, at: Block, calls: &[ContractCall]) -> Option<Vec<CallOutcome>> {
-        let company = self.calls.waiting.lock().take_if(|waiting| waiting.at == at);
-        if let Some(waiting) = company {
-            let together =
-                Some([waiting.calls.as_slice(), calls].concat()).filter(|all| self.fitting(all) == all.len())?;
-            let mut theirs =
-                timeout(SHARED_PATIENCE, self.aggregate(Lane::Live, at, &together, None)).await.ok()?.ok()?;
-            let ours = theirs.split_off(waiting.calls.len());
-            let _ = waiting.outcomes.send(theirs);
-            return Some(ours);
-        }
-        let (outcomes, mut answer) = oneshot::channel();
-        *self.calls.waiting.lock() = Some(WaitingCalls { at, calls: calls.to_vec(), outcomes });
-        if let Ok(outcomes) = timeout(SHARING_WINDOW, &mut answer).await {
-            return outcomes.ok();
-        }
-        self.calls.waiting.lock().take_if(|waiting| waiting.at == at);
-        heartbeat::waiting(answer).await.ok()
-    }
-
     pub(in crate::rpc) async fn aggregate(
         &self,
         lane: Lane,
@@ -248,31 +180,33 @@ impl Rpc {
         calls: &[ContractCall],
         gas: Option<u64>,
     ) -> Result<Vec<CallOutcome>, RpcError> {
-        // The calls have no gas limits of their own, so those after a gas burner revert without data. We append a
-        // harmless call: if it succeeds, there was enough gas and the others' reverts are real.
-        let canary = ContractCall::new(MULTICALL, &getChainIdCall {});
-        let member =
-            |call: &ContractCall| Call3 { target: call.target, allowFailure: true, callData: call.data.clone() };
-        let data = aggregate3Call { calls: calls.iter().chain([&canary]).map(member).collect() }.abi_encode();
-        let call = Call::contract(MULTICALL, data.into(), gas, at.hash);
+        let call = Call::contract(MULTICALL, encode(calls), gas, at.hash);
         let request = async |endpoint: &Endpoint, failures| {
-            let answer: Bytes = self.ask(endpoint, lane, &call, failures).await?;
-            let decoded = aggregate3Call::abi_decode_returns(&answer).ok();
-            let Some(mut members) = decoded.filter(|members| members.len() == calls.len() + 1) else {
-                // A node that is recovering answers `0x`, which says nothing about the contracts.
-                return Err(match answer.is_empty() {
-                    true => endpoint.error(CALL, Cause::NotYet, "its answer is empty"),
-                    false => endpoint.error(CALL, Cause::Unreadable, "its answer is unreadable"),
-                });
-            };
-            if !members.pop().is_some_and(|canary| canary.success) {
-                return Err(endpoint.error(CALL, Cause::Execution, "the multicall ran out of gas"));
-            }
-            Ok(members)
+            self.decode_outcomes(endpoint, calls, &self.ask(endpoint, lane, &call, failures).await?)
         };
         // With several calls, splitting the batch is more likely to help than repeating it.
         let attempts = if calls.len() > 1 { 3 } else { ATTEMPTS };
-        let members = self.send(Routing { needs: at.number, attempts, ..Routing::new(lane) }, 1, request).await?;
+        self.send(Routing { needs: at.number, attempts, ..Routing::new(lane) }, 1, request).await
+    }
+
+    /// Reads Multicall3's answer to what [`encode`] made of the calls.
+    pub(super) fn decode_outcomes(
+        &self,
+        endpoint: &Endpoint,
+        calls: &[ContractCall],
+        answer: &Bytes,
+    ) -> Result<Vec<CallOutcome>, RpcError> {
+        let decoded = aggregate3Call::abi_decode_returns(answer).ok();
+        let Some(mut members) = decoded.filter(|members| members.len() == calls.len() + 1) else {
+            // A node that is recovering answers `0x`, which says nothing about the contracts.
+            return Err(match answer.is_empty() {
+                true => endpoint.error(CALL, Cause::NotYet, "its answer is empty"),
+                false => endpoint.error(CALL, Cause::Unreadable, "its answer is unreadable"),
+            });
+        };
+        if !members.pop().is_some_and(|canary| canary.success) {
+            return Err(endpoint.error(CALL, Cause::Execution, "the multicall ran out of gas"));
+        }
         let outcome = |member: Outcome| match member.success {
             true => CallOutcome::Returned(member.returnData),
             false => CallOutcome::Reverted(member.returnData),

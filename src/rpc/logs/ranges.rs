@@ -84,6 +84,8 @@ pub struct Fetch<'a> {
     /// False once any list of logs has come in a different request from its witness.
     witnessed_together: bool,
     drops_wide_queries: bool,
+    /// Set until the first request of a step at the tip has been sent: the tip that the step begins at.
+    step_from: Option<Block>,
     reporter: Reporter,
 }
 
@@ -141,6 +143,7 @@ impl Rpc {
             doubted: Vec::new(),
             witnessed_together: true,
             drops_wide_queries: false,
+            step_from: None,
             reporter: self.failures.reporter(Kind::Request),
         }
     }
@@ -158,6 +161,11 @@ impl<'a> Fetch<'a> {
     /// without its last portions, and the caller asks again with the new `next_widths`.
     pub fn dropping_wide_queries(self) -> Self {
         Self { drops_wide_queries: true, ..self }
+    }
+
+    /// Makes the anchor's shared multicall the witness of the first request, and has it ask for the hash of `tip`.
+    pub fn as_step_from(self, tip: Block) -> Self {
+        Self { step_from: Some(tip), ..self }
     }
 
     /// Whether each list so far came in one request with its witness.
@@ -256,9 +264,17 @@ impl<'a> Fetch<'a> {
         }
 
         let group = self.take_group(endpoint);
-        let requests = group.iter().map(|piece| (self.filter(piece).in_range(piece.range), piece.range.last)).collect();
-        let mut again = Vec::new();
-        match rpc.witnessed(endpoint, scan, old_log, requests, next.failures).await {
+        let request = |piece: &Piece| (self.filter(piece).in_range(piece.range), piece.range.last);
+        let (requests, mut again) = (Vec::from_iter(group.iter().map(request)), Vec::new());
+        let mut witnessed = None;
+        if let Some(tip) = self.step_from.take().filter(|_| old_log.is_none()) {
+            witnessed = rpc.witnessed_step(endpoint, tip, scan.anchor, &requests).await;
+        }
+        let witnessed = match witnessed {
+            Some(witnessed) => Ok(witnessed),
+            None => rpc.witnessed(endpoint, scan, old_log, requests, next.failures).await,
+        };
+        match witnessed {
             Ok(witnessed) => {
                 self.note_answer(endpoint, &group, &witnessed);
                 for (piece, list) in group.into_iter().zip(witnessed.lists) {

@@ -136,6 +136,22 @@ impl Rpc {
         })
     }
 
+    /// Like `witnessed`, for a step from `tip` to `head`. Its witness is the multicall that the handlers need at that head
+    /// anyway, which saves a call. `None` if that did not work.
+    pub(in crate::rpc) async fn witnessed_step(
+        &self,
+        endpoint: &Endpoint,
+        tip: Block,
+        head: Block,
+        requests: &[(Call, BlockNumber)],
+    ) -> Option<Witnessed> {
+        endpoint.witnessed_batch_size()?;
+        let (calls, hash_call) = (Vec::from_iter(requests.iter().map(|(call, _)| call.clone())), self.hash_call(tip));
+        let (answers, took) = self.witnessed_by_shared_calls(endpoint, head, Vec::from_iter(hash_call), &calls).await?;
+        let lists = answers.into_iter().map(|answer| Some(endpoint.decode(GET_LOGS, answer)));
+        Some(Witnessed { lists: lists.collect(), took: Some(took) })
+    }
+
     /// Fetches from an endpoint that takes no batches. A witness may then reach another node than the request did, so
     /// we also sample the nodes behind the URL.
     async fn fetch_without_batch(

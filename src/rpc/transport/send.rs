@@ -26,14 +26,12 @@ pub struct Routing {
     pub needs: BlockNumber,
     /// The endpoint must have the logs of these blocks, which end at the head.
     pub history: Option<BlockRange>,
-    /// A second opinion should come from another endpoint than the usual one.
-    pub second_opinion: bool,
     pub attempts: u32,
 }
 
 impl Routing {
     pub fn new(lane: Lane) -> Self {
-        Self { lane, needs: BlockNumber(0), history: None, second_opinion: false, attempts: ATTEMPTS }
+        Self { lane, needs: BlockNumber(0), history: None, attempts: ATTEMPTS }
     }
 }
 
@@ -179,7 +177,7 @@ impl Rpc {
     ) -> Result<T, RpcError> {
         let (mut failures, reporter) = (0, self.failures.reporter(Kind::Request));
         loop {
-            let (endpoint, _) = self.pick(route.second_opinion, route.history).await?;
+            let (endpoint, _) = self.pick(false, route.history).await?;
             let attempt = async {
                 self.require_block(endpoint, route.needs).await?;
                 request(endpoint, failures).await
@@ -228,7 +226,7 @@ impl Rpc {
         route: Routing,
         calls: &[Call],
     ) -> Result<Vec<T>, RpcError> {
-        let size = self.ranked(route.second_opinion)[0].batch_size();
+        let size = self.preferred().batch_size();
         let batches = stream::iter(calls.chunks(size)).map(|batch| self.batch(route, batch));
         batches.buffered(BATCHES_AT_ONCE).try_concat().await
     }

@@ -21,6 +21,7 @@ use crate::domain::{
         blocks::Block,
         contracts::{COWShedBuilt, ConditionalOrderCreated, MerkleRootSet, OrderInvalidated, Settlement, Trade},
         events::Log,
+        periphery::{Pulled, ScheduleRegistered, ScheduleRevoked},
     },
     ids::{BlockNumber, Timestamp},
 };
@@ -81,6 +82,13 @@ impl Call {
         // Older nodes know `data` and not `input`.
         let input = TransactionInput { input: None, data: Some(data) };
         Self::new(CALL, (TransactionRequest { to: Some(to.into()), input, gas, ..Default::default() }, state_at(block)))
+    }
+
+    /// Like `contract`, but a node must refuse it if the block is on a branch that its chain has left.
+    pub fn contract_on_chain(to: Address, data: Bytes, block: B256) -> Self {
+        let mut call = Self::contract(to, data, None, block);
+        call.params[1]["requireCanonical"] = true.into();
+        call
     }
 
     pub fn creation(code: Bytes, block: B256) -> Self {
@@ -254,6 +262,9 @@ pub fn is_corrupt(log: &Log) -> bool {
         || corrupt::<Trade>(log)
         || corrupt::<OrderInvalidated>(log)
         || corrupt::<Settlement>(log)
+        || corrupt::<ScheduleRegistered>(log)
+        || corrupt::<ScheduleRevoked>(log)
+        || corrupt::<Pulled>(log)
 }
 
 #[cfg(test)]

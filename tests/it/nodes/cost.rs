@@ -6,23 +6,56 @@ use std::{
     time::Duration,
 };
 
+use alloy::{hex, primitives::keccak256};
 use cow_indexer::devnet::{Twap, account};
 
 use super::{filled_twap, is_indexed};
-use crate::harness::{Stage, wait_until};
+use crate::harness::{Stage, tamper::Strikes, wait_until};
 
 const STEPS: usize = 6;
 const STEPS_A_MONTH: f64 = 30.0 * 86_400.0 / 2.0;
+
+fn with_fast_blocks(stage: &Stage) {
+    let config = std::fs::read_to_string(stage.config_file()).unwrap();
+    std::fs::write(stage.config_file(), config.replace("block_time_seconds = 1.0", "block_time_seconds = 0.25"))
+        .unwrap();
+}
+
+/// A step proves its head's ancestry with a contract's word, and not with a header.
+#[test]
+fn a_reorg_between_two_steps_is_found_although_the_new_branch_has_no_logs() {
+    let stage = Stage::new();
+    stage.forget_sockets();
+    with_fast_blocks(&stage);
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let _indexer = stage.index();
+    let twap = chain.create(account("alice"), Twap::new(2, 60_000));
+    let asked_for_a_hash = Strikes::default();
+    let (counted, selector) = (asked_for_a_hash.clone(), hex::encode(&keccak256("getBlockHash(uint256)")[..4]));
+    chain.tamper_with_rpc(0, move |call, _| {
+        counted.add(call["params"][1]["requireCanonical"] == true && call.to_string().contains(&selector));
+    });
+    let mining = chain.mine_every(Duration::from_millis(250));
+    asked_for_a_hash.reach(1);
+    drop(mining);
+    chain.fill(&twap.part(0));
+    db.shows("select count(*) from trade", &["1"]);
+
+    chain.rewind(1);
+    chain.mine(4);
+
+    db.shows("select count(*), (select reorgs from chain_state) from trade", &["0 1"]);
+}
 
 /// Counts the calls of some steps on a chain with fast blocks, and compares them with what `doctor` expects.
 #[test]
 fn doctor_foretells_the_calls_of_a_chain_that_is_followed_in_steps() {
     let measure = |has_socket: bool| {
         let stage = Stage::new();
-        let config = std::fs::read_to_string(stage.config_file()).unwrap();
-        let kept = config.lines().filter(|line| has_socket || !line.starts_with("ws_rpc_url"));
-        let config = Vec::from_iter(kept).join("\n").replace("block_time_seconds = 1.0", "block_time_seconds = 0.25");
-        std::fs::write(stage.config_file(), config).unwrap();
+        if !has_socket {
+            stage.forget_sockets();
+        }
+        with_fast_blocks(&stage);
         stage.gnosis.create(account("alice"), Twap::new(2, 60_000));
         let doctor = stage.launch().args(&["doctor"]).run().stdout;
         let row = doctor.lines().skip_while(|line| !line.starts_with("CALLS A MONTH")).nth(1).unwrap();
