@@ -73,14 +73,15 @@ select g.chain_id, c.name as chain, g.event_id, g.order_type, g.state, g.owner, 
            as average_price,
        f.surplus, f.fees, f."partsWithUnknownFee" as parts_with_unknown_fee, gs.quoted_count as quoted_parts,
        trim_scale(gs.promised_bought * ('1e' || s.decimals - b.decimals)::numeric / nullif(gs.promised_sold, 0)) as quoted_price,
-       f."versusQuoteBps" as versus_quote_bps
+       f."versusQuoteBps" as versus_quote_bps, g.state_is_estimate, f."mayLackParts" as may_lack_parts,
+       f."startIsEstimate" as start_is_estimate
 from conditional_order_generator g
 join generator_state gs on (gs.chain_id, gs.event_id) = (g.chain_id, g.event_id)
 cross join lateral json_to_record(gs.figures) as f(
     "totalParts" bigint, "filledParts" bigint, "expiredParts" bigint, "cancelledParts" bigint, "remainingParts" bigint,
     "startsAt" bigint, "endsAt" bigint, "sellAmount" numeric, "minBuyAmount" numeric, "executedSellAmount" numeric,
     "executedBuyAmount" numeric, "filledFraction" numeric, surplus numeric, fees json, "partsWithUnknownFee" bigint,
-    "versusQuoteBps" numeric
+    "versusQuoteBps" numeric, "mayLackParts" boolean, "startIsEstimate" boolean
 )
 left join chain_state c on c.chain_id = g.chain_id
 left join token s on (s.chain_id, s.address) = (g.chain_id, g.sell_token)

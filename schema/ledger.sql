@@ -147,6 +147,7 @@ create table generator_state (
     promised_bought numeric not null default 0,
     delivered_sold numeric not null default 0,
     delivered_bought numeric not null default 0,
+    obstacles_are_known boolean not null default true,
     primary key (chain_id, event_id)
 ) with (fillfactor = 80);
 create index on generator_state (chain_id, owner, block_timestamp);
@@ -218,6 +219,7 @@ create table part (
     quote order_quote,
     quote_is_known boolean not null default false,
     quoted_amount numeric(78),
+    status_is_estimate boolean not null default false,
     primary key (chain_id, order_uid)
 );
 create index on part (generator_id, valid_to);

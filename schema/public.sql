@@ -47,6 +47,7 @@ create table conditional_order_generator (
     ended_by bigint,
     ended_at_is_estimate boolean not null default false,
     orders_held_by text collate "C",
+    state_is_estimate boolean not null default false,
     primary key (chain_id, event_id)
 -- Polling rewrites unindexed columns in every block. Spare room keeps those updates off the indexes.
 ) with (fillfactor = 80);

@@ -7,7 +7,7 @@ select order_uid, p.chain_id, generator_id as conditional_order_generator_id, st
        status_reason, p.revision, cause,
        coalesce(p.sell_token, g.sell_token) as sell_token, coalesce(p.buy_token, g.buy_token) as buy_token, g.resolved_owner,
        number as part_number, coalesce(opens_at, creation_date) as window_start, fee_token as executed_fee_token,
-       creation_date_is_estimate, quoted_amount
+       creation_date_is_estimate, quoted_amount, status_is_estimate
 from part p left join conditional_order_generator g on (g.chain_id, g.event_id) = (p.chain_id, p.generator_id)
 where status is not null;
 
@@ -28,7 +28,7 @@ select order_uid, p.chain_id, generator_id as conditional_order_generator_id,
        coalesce(p.sell_token, g.sell_token) as sell_token, coalesce(p.buy_token, g.buy_token) as buy_token, g.resolved_owner,
        number as part_number, coalesce(opens_at, creation_date) as window_start, fee_token as executed_fee_token,
        p.updated_at_block, p.revision,
-       creation_date_is_estimate, quoted_amount
+       creation_date_is_estimate, quoted_amount, status_is_estimate
 from part p left join conditional_order_generator g on (g.chain_id, g.event_id) = (p.chain_id, p.generator_id);
 
 create view trade as
@@ -49,7 +49,7 @@ select event_id, chain_id, g.owner, resolved_owner, owner_address_type, handler,
        s.app_code collate "C" as app_code, (s.figures ->> 'sellAmount')::numeric as sell_amount,
        (s.figures ->> 'minBuyAmount')::numeric as min_buy_amount,
        (s.figures ->> 'executedSellAmount')::numeric as executed_sell_amount,
-       (s.figures ->> 'executedBuyAmount')::numeric as executed_buy_amount
+       (s.figures ->> 'executedBuyAmount')::numeric as executed_buy_amount, state_is_estimate
 from conditional_order_generator g
 join generator_state s using (chain_id, event_id);
 

@@ -20,7 +20,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::{Api, ApiError, graphql, limits, load::Observed};
-use crate::config::Access;
+use crate::{config::Access, net::spend};
 
 const PROBES: [&str; 6] = ["/health", "/healthz", "/ready", "/readyz", "/status", "/metrics"];
 const MINUTE: Duration = Duration::from_secs(60);
@@ -94,17 +94,6 @@ impl Client {
     pub fn begin_statement(&self) -> Result<OwnedSemaphorePermit, ApiError> {
         place(&self.allowance.requests, "requests in flight", limits::CLIENT_REQUESTS)
     }
-}
-
-/// Takes one from an allowance of `a_minute`, or fails with the time until it has one again.
-pub fn spend(spent_until: &Mutex<Instant>, a_minute: u32) -> Result<(), Duration> {
-    let (mut spent_until, now) = (spent_until.lock(), Instant::now());
-    let next = (*spent_until).max(now) + MINUTE / a_minute;
-    if let Some(wait) = (next - now).checked_sub(MINUTE).filter(|wait| !wait.is_zero()) {
-        return Err(wait);
-    }
-    *spent_until = next;
-    Ok(())
 }
 
 fn place(places: &Arc<Semaphore>, what: &str, most: usize) -> Result<OwnedSemaphorePermit, ApiError> {

@@ -1,5 +1,6 @@
 //! What the RPC and orderbook clients share.
 
+mod allowance;
 pub mod faults;
 pub mod heartbeat;
 mod limiter;
@@ -7,6 +8,7 @@ mod share;
 
 use std::{sync::Arc, time::Duration};
 
+pub use allowance::spend;
 pub use limiter::{Lane, Limiter};
 use reqwest::{Client, ClientBuilder, RequestBuilder, StatusCode, header::RETRY_AFTER};
 use rustls::crypto::CryptoProvider;

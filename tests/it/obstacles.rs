@@ -214,6 +214,23 @@ fn a_pre_hook_in_the_app_data_excuses_an_empty_wallet_before_any_part_is_listed(
 }
 
 #[test]
+fn an_empty_wallet_is_only_a_guess_while_the_app_data_cannot_be_read() {
+    let stage = Stage::new();
+    let (chain, db, _mining) = (&stage.gnosis, &stage.db, mine_steadily(&stage));
+    let _indexer = stage.index();
+    let create = |owner| {
+        chain.set_balance(account(owner), 0);
+        chain.create(account(owner), Twap::new(3, 100_000))
+    };
+
+    db.shows(&generator(&create("alice"), "state, state_is_estimate"), &["blocked f"]);
+    chain.set_orderbook_down(true);
+    let unknown = create("bob");
+    db.shows(&generator(&unknown, "state"), &["blocked"]);
+    assert_eq!(db.rows(&generator(&unknown, "state_is_estimate")), ["t"]);
+}
+
+#[test]
 fn both_twins_are_blocked_by_their_owners_empty_wallet() {
     let stage = Stage::new();
     let (chain, db, _mining) = (&stage.gnosis, &stage.db, mine_steadily(&stage));

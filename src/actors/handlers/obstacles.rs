@@ -23,13 +23,13 @@ use crate::{
         ids::EventId,
         obstacles::{
             check_history::Timing,
-            diagnosis::{Answers, Call, Diagnosis, GeneratorToCheck, diagnose},
+            diagnosis::{Answers, ContractCall, Diagnosis, GeneratorToCheck, diagnose},
         },
         order::Domain,
         scheduling::checks::{CostClass, Entry},
     },
     net::Lane,
-    rpc::ContractCall,
+    rpc::Caller,
     store::work,
 };
 
@@ -88,9 +88,8 @@ fn cap(turn: &Turn) -> usize {
     turn.context.config.caps.generators as usize
 }
 
-/// Whether enough is indexed to check. A fill, a funding schedule or a shed that is missing would cause a false alarm.
 fn knows_enough(turn: &Turn) -> bool {
-    turn.view.coverage.is_complete(turn.head.number, |source| !matches!(source, Source::AdapterFactory(_)))
+    turn.view.coverage.is_enough_to_diagnose(turn.head.number)
 }
 
 fn lane(class: CostClass) -> Lane {
@@ -133,11 +132,10 @@ async fn excuse_by_app_data(turn: &Turn, subjects: &[GeneratorToCheck], diagnose
     // The lookups have a budget, and those that can prevent a false alarm go first.
     short.sort_by_key(|(subject, _)| subject.open_obstacles.iter().any(|open| open.kind.is_lack_of_funds()));
     let context = &turn.context;
-    let excuses = short.into_iter().map(async |(_, diagnosis)| {
+    let excuses = short.into_iter().map(async |(subject, diagnosis)| {
         let Some(hash) = diagnosis.next_order.as_ref().map(|order| order.appData) else { return };
-        if context.app_hooks.of(&context.orderbook, hash).await.into_iter().any(|target| !is_poller(turn, target)) {
-            diagnosis.leave_funds_unjudged();
-        }
+        let hooks = context.app_hooks.of(&context.orderbook, hash).await;
+        diagnosis.allow_for_pre_hooks(subject, hooks.map(|hooks| hooks.iter().any(|hook| !is_poller(turn, *hook))));
     });
     join_all(excuses).await;
 }
@@ -148,7 +146,7 @@ async fn examine(
     turn: &Turn,
     class: CostClass,
     subjects: &[GeneratorToCheck],
-    likely: Vec<Call>,
+    likely: Vec<ContractCall>,
 ) -> Result<Vec<Diagnosis>, RetryReason> {
     let Some(head) = subjects.first().map(|subject| subject.head) else { return Ok(Vec::new()) };
     let (domain, mut answers) = (Domain::of(turn.chain), Answers::new());
@@ -158,6 +156,10 @@ async fn examine(
         let is_open = |diagnosis: &Diagnosis| diagnosis.calls.iter().any(|call| !answers.contains_key(call));
         let open = Vec::from_iter((0..subjects.len()).filter(|place| is_open(&diagnoses[*place])));
         if open.is_empty() {
+            if class == CostClass::Proven {
+                let first_request = requests(diagnoses.iter().flat_map(|it| it.calls.iter())).into_iter().next();
+                turn.context.rpc().expect_calls(Caller::Obstacles, first_request.unwrap_or_default());
+            }
             return Ok(diagnoses);
         }
         let calls = open.iter().flat_map(|place| diagnoses[*place].calls.iter().cloned()).collect();
@@ -171,22 +173,29 @@ async fn ask(
     turn: &Turn,
     class: CostClass,
     at: Block,
-    mut calls: Vec<Call>,
+    mut calls: Vec<ContractCall>,
     answers: &mut Answers,
 ) -> Result<(), RetryReason> {
-    let (mut seen, mut gas) = (HashSet::new(), 0);
+    let mut seen = HashSet::new();
     calls.retain(|call| !answers.contains_key(call) && seen.insert(call.clone()));
-    let mut requests = Vec::<Vec<ContractCall>>::new();
-    for call in &calls {
-        gas += call.gas();
-        requests.resize_with(gas.div_ceil(GAS_PER_REQUEST) as usize, Vec::new);
-        let member = ContractCall { target: call.target, data: call.data.clone() };
-        requests.last_mut().into_iter().for_each(|request| request.push(member.clone()));
-    }
-    let results = requests
-        .iter()
-        .map(|request| turn.context.rpc().call_untrusted(lane(class), at, request, class == CostClass::Costly));
+    let requests = requests(calls.iter());
+    let rpc = turn.context.rpc();
+    let results = requests.iter().enumerate().map(async |(index, request)| match class {
+        CostClass::Proven if index == 0 => rpc.call_shared(Caller::Obstacles, at, request).await,
+        _ => rpc.call_untrusted(lane(class), at, request, class == CostClass::Costly).await,
+    });
     let results = try_join_all(results).await?;
     answers.extend(calls.into_iter().zip(results.into_iter().flatten().map(Result::ok)));
     Ok(())
+}
+
+/// Splits the calls into requests by the gas that they need. A call that is repeated is sent once.
+fn requests<'a>(calls: impl Iterator<Item = &'a ContractCall>) -> Vec<Vec<ContractCall>> {
+    let (mut requests, mut seen, mut gas) = (Vec::<Vec<ContractCall>>::new(), HashSet::new(), 0);
+    for call in calls.filter(|call| seen.insert(*call)) {
+        gas += call.gas();
+        requests.resize_with(gas.div_ceil(GAS_PER_REQUEST) as usize, Vec::new);
+        requests.last_mut().into_iter().for_each(|request| request.push(call.clone()));
+    }
+    requests
 }

@@ -19,7 +19,7 @@ use crate::{
     clock,
     domain::{
         chain::{
-            blocks::{Block, Source},
+            blocks::Block,
             contracts::{COMPOSABLE_COW, Params, SETTLEMENT},
         },
         ids::{OrderUid, Timestamp},
@@ -73,8 +73,7 @@ impl BlockHandler for BackupPoster {
             return Ok(Next::Rest(None));
         }
         // A trade or a shed that is not indexed yet could rule an order out.
-        let is_indexed =
-            turn.view.coverage.is_complete(turn.head.number, |source| !matches!(source, Source::AdapterFactory(_)));
+        let is_indexed = turn.view.coverage.is_enough_to_diagnose(turn.head.number);
         if !is_indexed || is_behind(turn.head, config.step(), now) {
             return Ok(Next::Wait);
         }

@@ -1,7 +1,5 @@
 //! A generator's parts for a spreadsheet, a slice at a time.
 
-use std::time::{Duration, UNIX_EPOCH};
-
 use actix_web::{HttpRequest, HttpResponse, web};
 use alloy::primitives::U512;
 use futures_util::{StreamExt, stream};
@@ -19,6 +17,7 @@ use crate::{
     },
     domain::{
         decimal::{Price, with_point},
+        format::iso_time,
         ids::{Amount, EventId, Timestamp},
         order::{OrderKind, Terms},
     },
@@ -30,7 +29,7 @@ const SLICE: usize = 2_000;
 const HEADER: &str = "part,status,status_reason,cause,window_start,valid_to,sell_symbol,buy_symbol,sell_amount,min_buy_amount,\
     executed_sell_amount,executed_buy_amount,price,sell_token,buy_token,sell_units,min_buy_units,executed_sell_units,\
     executed_buy_units,executed_fee_units,executed_fee_token,order_uid,fill_time,tx_hash,fee,fee_symbol,window_start_is_estimate,\
-    quoted_amount,quoted_symbol,quoted_units,quoted_price\r\n";
+    quoted_amount,quoted_symbol,quoted_units,quoted_price,status_is_estimate\r\n";
 const NAME_FIELDS: &str = "orderType hash summary { sellToken { symbol } buyToken { symbol } }";
 
 /// Give a generator's parts as CSV
@@ -82,8 +81,7 @@ pub(super) async fn parts_csv(
 }
 
 fn write(out: &mut Vec<u8>, line: PartLine) {
-    let time =
-        |time: Timestamp| Some(humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(time.0)).to_string());
+    let time = |time: Timestamp| Some(iso_time(time));
     let units = |amount: Option<Amount>| amount.map(|amount| amount.to_string());
     let whole = |amount, decimals: Option<u32>| Some(with_point(&units(amount)?, decimals?.into()));
     let price = |exchange: Option<(Amount, Amount)>| {
@@ -135,6 +133,7 @@ fn write(out: &mut Vec<u8>, line: PartLine) {
         quoted_symbol,
         units(quoted),
         quoted_price,
+        Some(line.status_is_estimate.to_string()),
     ];
     csv::write_line(out, cells.iter().map(|cell| cell.as_deref().unwrap_or_default()));
 }

@@ -26,11 +26,13 @@ pub static EVENT_DETAILS: DataObject = DataObject {
         vec![
             optional("orderType", Enum(&ORDER_TYPE), "The generator's type."),
             optional("state", Enum(&STATE), "The generator's state."),
+            optional("stateIsEstimate", Boolean, "True if that state is a guess."),
             optional("endedAtIsEstimate", Boolean, "For an ending, true if its time is not known exactly."),
             optional("sellToken", Hex, "The token that is sold."),
             optional("buyToken", Hex, "The token that is bought."),
             optional("status", Enum(&ORDER_STATUS), "The part's status."),
             optional("statusReason", Enum(&STATUS_REASON), "Why the part has that status."),
+            optional("statusIsEstimate", Boolean, "True if that status is a guess."),
             optional("cause", Enum(&CAUSE), "What stood in the way of a part that expired."),
             optional("partNumber", Int, "The part's place in its schedule, from 1."),
             optional("validTo", Int, "The last second in which the part can trade. It may pass 2³¹."),

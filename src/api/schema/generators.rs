@@ -112,6 +112,11 @@ pub fn generator() -> Table {
             optional("invalidReason", Text, "Why its handler would refuse it. Such a generator has no orders."),
             optional("limitHit", Text, "The bound of the indexer that it ran into, if any."),
             required("state", Enum(&STATE), "Where it stands, in one word."),
+            required(
+                "stateIsEstimate",
+                Boolean,
+                "Whether `state` is a guess: it has not been checked in full, or nobody saw how it ended.",
+            ),
             optional("sellToken", Hex, "The token that it sells, if its input fixes that."),
             optional("buyToken", Hex, "The token that it buys, if its input fixes that."),
             optional("endedAt", BigInt, "When it ended. See `endedAtIsEstimate`."),

@@ -90,6 +90,10 @@ fn status_reason() -> Column {
     optional("statusReason", Enum(&STATUS_REASON), "Why it ended as it did. Null until it has.")
 }
 
+fn status_is_estimate() -> Column {
+    optional("statusIsEstimate", Boolean, "Whether we cannot tell if it expired or was cancelled with its generator.")
+}
+
 fn generator() -> Relation {
     one("conditionalOrderGenerator", "conditional_order_generator_id", "event_id", "The generator that yielded it.")
 }
@@ -105,6 +109,7 @@ pub fn discrete_order() -> Table {
         optional("promotedAt", BigInt, "The time of the block at which it stopped being a candidate."),
         required("updatedAtBlock", BigInt, "A cursor that rises when the order changes. It never falls."),
         status_reason(),
+        status_is_estimate(),
         cause(),
         quoted_amount(),
     ]);
@@ -141,6 +146,7 @@ pub fn part_order() -> Table {
     columns.extend(executed());
     columns.extend([
         status_reason(),
+        status_is_estimate(),
         required("sortKey", Text, "Sorts a generator's parts in the order of its schedule."),
         cause(),
         quoted_amount(),

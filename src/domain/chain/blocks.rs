@@ -213,6 +213,12 @@ impl Coverage {
         sources.all(|source| self.complete_up_to(*source, up_to) == up_to)
     }
 
+    /// Whether enough is indexed to say why an order does not trade. A missing fill, funding schedule or shed would cause
+    /// a false alarm, but flash loans have no bearing on it.
+    pub fn is_enough_to_diagnose(&self, head: BlockNumber) -> bool {
+        self.is_complete(head, |source| !matches!(source, Source::AdapterFactory(_)))
+    }
+
     /// Blocks indexed and blocks in all. Each source counts for an equal share of every block.
     pub fn progress(&self, head: BlockNumber) -> (u64, u64) {
         let span = |known: &SourceCoverage| head.plus(1).since(known.first_block);

@@ -177,6 +177,17 @@ impl Authorisations {
         self.periods.iter().filter(is_own).rfind(|period| period.authorised).map(|period| period.last_block)
     }
 
+    /// Whether `time` certainly lies in a period without authorisation. Its beginning and its end can both be guesses.
+    pub fn was_surely_within(&self, period: UnauthorisedPeriod, time: Timestamp) -> bool {
+        let was_read_later = |until: Timestamp| {
+            let nexts = self.own_periods().skip(1);
+            self.own_periods().zip(nexts).filter(|(gone, _)| gone.first_at == period.by).any(|(gone, back)| {
+                time <= gone.last_at || back.first_at == until && gone.last_block.plus(1) == back.first_block
+            })
+        };
+        period.by <= time && (period.cause != UnauthorisedCause::Removed || period.until.is_none_or(was_read_later))
+    }
+
     pub fn starts_read(&self) -> impl Iterator<Item = Amount> {
         self.own_periods().filter_map(|period| period.start)
     }

@@ -76,6 +76,22 @@ impl End {
 }
 
 impl GeneratorState {
+    /// Whether another state than `lifecycle` fits what we know. Unless we saw which came first, a generator that was
+    /// removed and whose time is over can have ended in either way.
+    pub(super) fn may_have_ended_otherwise(&self, lifecycle: LifecycleState, end: End) -> bool {
+        if lifecycle == LifecycleState::Expired && self.may_lack_parts() {
+            return true;
+        }
+        if !end.is_estimate() || self.refusal.is_some() {
+            return false;
+        }
+        match self.schedule.ending() {
+            Some(_) if lifecycle == LifecycleState::Cancelled => end.by > Ends::new(self, end.by).runs_at_least_until(),
+            Some(_) => self.shares_orders || !self.last_part_has_traded(),
+            None => self.lacks_a_read_since(end.by) && !self.last_part_has_traded(),
+        }
+    }
+
     /// Whether a removal before `time` could have gone unnoticed. A handler's refusal rules that out, since only an
     /// authorised generator's handler is called.
     pub(super) fn lacks_a_read_since(&self, time: Timestamp) -> bool {
@@ -154,6 +170,21 @@ impl<'a> Ends<'a> {
     fn earliest_natural_end(&self) -> Timestamp {
         let last_opening = self.state.terms.cadence.map(|cadence| cadence.last_opening(self.state.block_timestamp));
         last_opening.unwrap_or_default().max(self.last_sign_of_life)
+    }
+
+    /// The earliest time at which the generator would have ended if its owner had not removed it.
+    fn runs_at_least_until(&self) -> Timestamp {
+        let state = self.state;
+        let last_second = state.deadline().unwrap_or(state.schedule.last_valid_to);
+        let last_start_read = state.authorisations.starts_read().last();
+        if state.schedule.start.is_some() && last_start_read != state.schedule.start {
+            self.earliest_natural_end().min(last_second)
+        } else if state.terms.ends_at.is_none() || self.events.last_invalidation.is_some() {
+            // A handler can give up at any time, and an invalidation can leave nothing to trade.
+            self.last_sign_of_life
+        } else {
+            last_second
+        }
     }
 
     fn by_last_fill(&self) -> End {

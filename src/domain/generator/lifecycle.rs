@@ -76,6 +76,18 @@ impl GeneratorState {
         Some(self.terms.count?.max(self.schedule.total_parts()).into())
     }
 
+    /// Whether only polling finds the generator's parts, so that those from before indexing or from downtime are missing.
+    pub fn may_lack_parts(&self) -> bool {
+        self.schedule.polled && !self.schedule.needs_history
+    }
+
+    /// Whether the generator's start is a guess. A removal clears the cabinet, so a start that we had not read by then is
+    /// taken from the creation or from the earliest known order.
+    pub fn start_is_estimate(&self) -> bool {
+        let was_never_read = self.schedule.start.is_some() && self.authorisations.starts_read().next().is_none();
+        was_never_read && self.schedule.ending().is_some() || self.schedule.part_ranges.iter().any(|it| it.inferred)
+    }
+
     pub(super) fn fulfilled_count(&self) -> u64 {
         self.tally.fulfilled_count + self.twin_orders.fulfilled_count
     }

@@ -97,8 +97,10 @@ pub struct GeneratorState {
     pub unscanned: Option<BlockRange>,
     /// The times in which the generator was being checked for obstacles.
     pub watched: Vec<WatchedSpan>,
-    /// Whether the checks for obstacles keep failing.
+    /// Whether the checks for obstacles keep failing, or cannot see the generator's funds.
     pub is_unchecked: bool,
+    /// Whether a check has shown for certain what stands in the generator's way, if anything does.
+    pub obstacles_are_known: bool,
     pub app_code: Option<String>,
     /// A contract that the generator's orders call before they trade, according to the orderbook.
     pub pre_hook: Option<Address>,
@@ -160,6 +162,7 @@ pub struct PublicColumns {
     pub all_candidates_known: bool,
     pub limit_hit: Option<LimitHit>,
     pub state: LifecycleState,
+    pub state_is_estimate: bool,
     pub sell_token: Option<Address>,
     pub buy_token: Option<Address>,
     pub end: Option<End>,
@@ -250,10 +253,12 @@ impl GeneratorState {
     pub fn parent_of(&self, valid_to: Timestamp) -> Parent {
         // An order that is shared, or that opened before this creation, can have traded for an older generator.
         let opened_earlier = self.schedule.cadence.is_some_and(|it| it.opening(valid_to) < self.block_timestamp);
+        let cut = self.schedule.cut(valid_to);
         Parent {
             trades_since: if self.shares_orders || opened_earlier { BlockNumber(0) } else { self.block_number },
             number: self.schedule.number_of(valid_to).or_else(|| self.terms.number_of(valid_to)),
-            cut: self.schedule.cut(valid_to),
+            cut,
+            cut_is_estimate: cut.is_some_and(|cut| !self.authorisations.was_surely_within(cut, valid_to)),
             lacks_trades: self.unscanned.is_some(),
         }
     }

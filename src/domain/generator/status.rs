@@ -4,7 +4,7 @@ use super::{
     Generator, GeneratorState, PublicColumns,
     due::Watch,
     input::{LARGE_INPUT_BYTES, LimitHit},
-    outcome::{End, FillStatus, GeneratorStatus},
+    outcome::{End, FillStatus, GeneratorStatus, LifecycleState},
 };
 use crate::domain::{ids::Timestamp, unauthorised::UnauthorisedCause};
 
@@ -26,15 +26,26 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
     let unchecked = (is_unchecked && order_status == GeneratorStatus::Active).then_some(LimitHit::Unchecked);
     let lifecycle = state.lifecycle(order_status, now);
     let noticed_at = public.end.filter(|end| end.is_estimate() && public.state == lifecycle).map_or(now, |end| end.by);
+    let limit_hit = state.poll_limit.or(state.schedule.plan_limit).or(state.event_limit).or(unchecked);
+    let end = End::of(state, order_status, lifecycle, noticed_at, now);
+    // If the generator comes back, what was once in its way says nothing about today.
+    state.obstacles_are_known &= order_status == GeneratorStatus::Active;
+    let gets_no_checks = is_unchecked || matches!(limit_hit, Some(LimitHit::Gas | LimitHit::OwnerGenerators));
+    let state_is_estimate = match end {
+        _ if matches!(lifecycle, LifecycleState::Invalid | LifecycleState::Filled) => false,
+        Some(end) => state.may_have_ended_otherwise(lifecycle, end),
+        None => gets_no_checks || !state.obstacles_are_known,
+    };
     *public = PublicColumns {
         order_status,
         fill_status: state.fill_status().filter(|_| !*undecodable || order_type.has_totals()),
         all_candidates_known: !*undecodable && !state.schedule.polled && state.expanded,
-        limit_hit: state.poll_limit.or(state.schedule.plan_limit).or(state.event_limit).or(unchecked),
+        limit_hit,
         state: lifecycle,
+        state_is_estimate,
         sell_token: state.terms.sell_token,
         buy_token: state.terms.buy_token,
-        end: End::of(state, order_status, lifecycle, noticed_at, now),
+        end,
         orders_held_by: state.twin_orders.holder.clone(),
         ..public.clone()
     };

@@ -21,7 +21,9 @@ pub struct Figures {
     pub expired_parts: u64,
     pub cancelled_parts: u64,
     pub remaining_parts: u64,
+    pub may_lack_parts: bool,
     pub starts_at: String,
+    pub start_is_estimate: bool,
     pub ends_at: Option<String>,
     pub sell_amount: Option<String>,
     pub min_buy_amount: Option<String>,
@@ -89,6 +91,8 @@ impl Figures {
         let (sold, bought) = (terms.sell_token.map(|_| tally.sold), terms.buy_token.map(|_| tally.bought));
         let quoted = terms.sell_token.and(terms.buy_token).map(|_| tally.quoted);
         let fixed = if terms.kind == Some(OrderKind::Buy) { bought.zip(to_buy) } else { sold.zip(to_sell) };
+        // A fee in no known token cannot be listed. We do not count the parts that have one, but there is at least one.
+        let has_unlisted_fee = tally.fees_by_token.iter().any(|fee| fee.token.or(terms.sell_token).is_none());
         let text = |amount: Option<U512>| amount.map(|amount| amount.to_string());
         let start = terms.starts_at.unwrap_or(state.block_timestamp);
         let first_opening =
@@ -99,7 +103,9 @@ impl Figures {
             expired_parts,
             cancelled_parts,
             remaining_parts: total_parts.saturating_sub(tally.fulfilled_count + expired_parts + cancelled_parts),
+            may_lack_parts: state.may_lack_parts(),
             starts_at: first_opening.unwrap_or(start).to_string(),
+            start_is_estimate: state.start_is_estimate(),
             ends_at: terms.ends_at.map(|time| time.to_string()),
             sell_amount: text(to_sell),
             min_buy_amount: text(to_buy),
@@ -113,7 +119,7 @@ impl Figures {
             versus_quote_bps: quoted.and_then(|quoted| quoted.gain_in_bps()),
             surplus: surplus(&terms, tally.sold, tally.bought),
             fees: fees(state, &terms),
-            parts_with_unknown_fee: tally.unknown_fee_count,
+            parts_with_unknown_fee: tally.unknown_fee_count.max(has_unlisted_fee.into()),
             app_code: state.app_code.clone(),
             windows: windows(state, &terms, start).filter(|_| status == GeneratorStatus::Active),
         }

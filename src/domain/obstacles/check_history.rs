@@ -89,7 +89,10 @@ impl CheckHistory {
             is_unwritten = has_leapt || is_worth_writing(written, from, diagnosis.valid_to, head.timestamp);
             (self.watched, watched_since) = (Some((since, head)), Some(since));
         }
+        let obstacles_are_known =
+            (is_conclusive || subject.obstacles_are_known) && !is_unchecked && !diagnosis.may_have_a_pre_hook;
         let is_news = is_unwritten
+            || obstacles_are_known != subject.obstacles_are_known
             || ask_about.is_some()
             || is_unchecked != subject.is_unchecked
             || findings.differ_from(&subject.open_obstacles);
@@ -103,6 +106,7 @@ impl CheckHistory {
             watched_since,
             ask_about,
             is_unchecked,
+            obstacles_are_known,
         })
     }
 
@@ -118,6 +122,7 @@ impl CheckHistory {
             watched_since: Some(since),
             ask_about: None,
             is_unchecked: false,
+            obstacles_are_known: false,
         })
     }
 

@@ -157,8 +157,10 @@ pub struct Observation {
     pub watched_since: Option<Block>,
     /// An order to ask the orderbook about, because its last response is too old to rely on.
     pub ask_about: Option<OrderUid>,
-    /// Whether the generator's checks keep failing or cannot see its funds, so that it may have an obstacle that we cannot see.
+    /// Whether the generator's checks keep failing or cannot see its funds, so that it may have an unseen obstacle.
     pub is_unchecked: bool,
+    /// Whether the stored obstacles, with these findings, are certainly all that stands in the generator's way.
+    pub obstacles_are_known: bool,
 }
 
 /// When a generator's other obstacles ended. Both are 0 if it is not known to have had any.

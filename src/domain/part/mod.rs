@@ -78,6 +78,8 @@ pub struct Parent {
     pub number: Option<u32>,
     /// The period without authorisation in which the part's window closes, if there is one.
     pub cut: Option<UnauthorisedPeriod>,
+    /// Whether the generator may have been authorised at that time after all.
+    pub cut_is_estimate: bool,
     /// Whether some of the owner's past trades are still to be fetched.
     pub lacks_trades: bool,
 }

@@ -1,4 +1,5 @@
-//! A part's status and executed amounts. Where the chain and the orderbook disagree, the chain wins.
+//! A part's status and executed amounts. A fill counts as soon as the chain or the orderbook shows it. Once both do,
+//! the amounts are the chain's.
 
 use super::{
     Parent, Part,
@@ -24,6 +25,8 @@ impl OrderState {
         Self {
             status: Some(status),
             status_reason,
+            status_is_estimate: parent.cut_is_estimate
+                && (status == OrderStatus::Expired || status_reason == Some(StatusReason::ParentRemoved)),
             executed_sell_amount: sold,
             executed_buy_amount: bought,
             executed_fee: fee,

@@ -13,7 +13,7 @@ use crate::domain::{
         contracts::COMPOSABLE_COW,
         periphery::{VAULT_RELAYER, allowanceCall, domainVerifiersCall, getThresholdCall, swapGuardsCall},
     },
-    obstacles::diagnosis::{Answers, Call, FALLBACK_HANDLER_READ, Reads, stored_handler},
+    obstacles::diagnosis::{Answers, ContractCall, FALLBACK_HANDLER_READ, Reads, stored_handler},
     order::Domain,
 };
 
@@ -52,19 +52,19 @@ impl Batch {
     pub(super) fn changed_answers(&self, owner: Address, domain: Domain, reads: &mut Reads<'_>) -> Answers {
         let mut changed = Answers::new();
         for (token, amount) in &self.allowances {
-            let call = Call::new(*token, &allowanceCall { holder: owner, spender: VAULT_RELAYER });
+            let call = ContractCall::new(*token, &allowanceCall { holder: owner, spender: VAULT_RELAYER });
             changed.insert(call, Some(returned(*amount)));
         }
         if let Some(guard) = self.swap_guard {
-            changed.insert(Call::new(COMPOSABLE_COW, &swapGuardsCall { owner }), Some(returned(guard)));
+            changed.insert(ContractCall::new(COMPOSABLE_COW, &swapGuardsCall { owner }), Some(returned(guard)));
         }
         if self.fallback_handler.is_some() || !self.verifiers.is_empty() {
             let question = domainVerifiersCall { safe: owner, domain: domain.0 };
-            changed.insert(Call::new(owner, &question), self.verifier_answer(&question, reads));
+            changed.insert(ContractCall::new(owner, &question), self.verifier_answer(&question, reads));
         }
         if let Some(handler) = self.fallback_handler {
             let word = alloy::primitives::Bytes::from(handler.into_word());
-            changed.insert(Call::new(owner, &FALLBACK_HANDLER_READ), Some(returned(word)));
+            changed.insert(ContractCall::new(owner, &FALLBACK_HANDLER_READ), Some(returned(word)));
         }
         changed
     }

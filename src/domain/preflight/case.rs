@@ -115,6 +115,7 @@ impl GeneratorToCheck {
             mended: Default::default(),
             last_verdict: None,
             is_unchecked: false,
+            obstacles_are_known: false,
             pre_hook: None,
             has_unexplained_trade: false,
         }

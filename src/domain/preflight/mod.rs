@@ -30,7 +30,7 @@ use super::{
     ids::{Amount, Timestamp},
     obstacle_kind::ObstacleKind,
     obstacles::{
-        diagnosis::{Answers, Call, Diagnosis, GeneratorToCheck, Reads, diagnose_ahead, diagnose_planned},
+        diagnosis::{Answers, ContractCall, Diagnosis, GeneratorToCheck, Reads, diagnose_ahead, diagnose_planned},
         flaw::Flaw,
     },
     order::Domain,
@@ -44,7 +44,7 @@ const BATCH_MAY_SUPPLY: &str = "The batch has a call that we do not understand, 
 pub struct Assessment {
     pub report: Report,
     /// The calls that the report rests on, whether or not they have been made.
-    pub calls: Vec<Call>,
+    pub calls: Vec<ContractCall>,
     /// The hash of the app data document that the report depends on, whether or not it has been fetched.
     pub app_data: Option<B256>,
 }

@@ -79,11 +79,11 @@ fn planned(order_type: &str, creation: Creation) -> Case {
 
 /// A chain on which every account is a ready Safe with ample funds, except where it is told otherwise.
 #[derive(Clone, Default)]
-struct Chain(HashMap<Call, CallOutcome>);
+struct Chain(HashMap<ContractCall, CallOutcome>);
 
 impl Chain {
     fn with(mut self, target: Address, call: impl SolCall, outcome: CallOutcome) -> Self {
-        self.0.insert(Call::new(target, &call), outcome);
+        self.0.insert(ContractCall::new(target, &call), outcome);
         self
     }
 
@@ -95,7 +95,7 @@ impl Chain {
         self.with(SELL, allowanceCall { holder: OWNER, spender: VAULT_RELAYER }, returned(amount))
     }
 
-    fn answer(&self, call: &Call) -> CallOutcome {
+    fn answer(&self, call: &ContractCall) -> CallOutcome {
         self.0.get(call).cloned().unwrap_or_else(|| match *call.data.first_chunk().unwrap() {
             balanceOfCall::SELECTOR | allowanceCall::SELECTOR => returned(U256::MAX),
             domainVerifiersCall::SELECTOR => returned(COMPOSABLE_COW),
@@ -111,7 +111,7 @@ impl Chain {
 }
 
 /// Gives the assessment each answer that it asks for, until it lacks none.
-fn examine(case: &Case, answer: impl Fn(&Call) -> Option<CallOutcome>) -> Report {
+fn examine(case: &Case, answer: impl Fn(&ContractCall) -> Option<CallOutcome>) -> Report {
     let mut answers = Answers::new();
     loop {
         let Assessment { report, calls, .. } = assess(case, &answers);

@@ -13,7 +13,7 @@ use crate::domain::{
     ids::{BlockNumber, Epoch, EventId, Timestamp},
     obstacles::{
         check_history::{CheckHistory, Timing},
-        diagnosis::{Call, Diagnosis, GeneratorToCheck},
+        diagnosis::{ContractCall, Diagnosis, GeneratorToCheck},
         obstacle::Observation,
     },
 };
@@ -54,7 +54,7 @@ pub struct CheckScheduler {
     /// their next turn would come long after the response.
     awaiting_orderbook: VecDeque<EventId>,
     /// The calls of recent checks, which the next check of the same generator is likely to need too.
-    calls: HashMap<EventId, Vec<Call>>,
+    calls: HashMap<EventId, Vec<ContractCall>>,
     /// The final observations of generators that have ended, which are still to be written.
     last_observations: Vec<Observation>,
 }
@@ -68,7 +68,7 @@ pub struct Entry {
     strikes: Option<u32>,
     opens_at: Timestamp,
     /// The calls that the last check needed. Filled in only while the entry is out for a check.
-    pub calls: Vec<Call>,
+    pub calls: Vec<ContractCall>,
     history: CheckHistory,
 }
 

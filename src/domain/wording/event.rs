@@ -20,6 +20,8 @@ pub struct PartRun {
     pub numbers: Option<(u64, u64)>,
 }
 
+const EXPIRED_OR_CANCELLED: &str = "did not fill. The whole order may have been cancelled by then.";
+
 /// Events are kept for good, so an old one may lack a field. Its sentence then says less.
 fn field<T: DeserializeOwned>(data: &Value, name: &str) -> Option<T> {
     T::deserialize(&data[name]).ok()
@@ -39,6 +41,9 @@ pub fn event_text(kind: ChangeKind, data: &Value, pair: &Pair) -> String {
         ChangeKind::PartPosted => format!("{part} was posted."),
         ChangeKind::PartTraded => format!("{part} {}.", traded(data, pair)),
         ChangeKind::FlashLoanTraded => format!("A flash-loan order {}.", traded(data, pair)),
+        ChangeKind::PartExpired | ChangeKind::PartCancelled if data["statusIsEstimate"] == true => {
+            format!("{part} {EXPIRED_OR_CANCELLED}")
+        }
         // Only a cause of the market has a detail, which says by how much.
         ChangeKind::PartExpired if let Some(detail) = field::<String>(data, "detail") => {
             format!("{part} expired: {}.", outside_text(&detail))
@@ -66,6 +71,9 @@ pub fn run_text(kind: ChangeKind, data: &Value, run: PartRun) -> String {
         Some((first, last)) => format!("{} of the parts from {} to {}", count(run.parts), count(first), count(last)),
         None => format!("{} orders", count(run.parts)),
     };
+    if data["statusIsEstimate"] == true {
+        return format!("{parts} {EXPIRED_OR_CANCELLED}");
+    }
     let verb = if kind == ChangeKind::PartCancelled { "were cancelled" } else { "expired" };
     let why = why_all_unfilled(field(data, "statusReason"), field(data, "cause"));
     format!("{parts} {verb}. {why}").trim_end().into()
@@ -86,7 +94,11 @@ fn obstacle_opened(data: &Value, pair: &Pair) -> String {
         return "Something keeps the order from trading.".into();
     };
     let state = if hindrance.is_waiting() { "waiting" } else { "blocked" };
-    let verb = if data["sinceIsEstimate"] == true { "was found to be" } else { "is" };
+    let verb = match () {
+        () if data["stateIsEstimate"] == true => "seems to be",
+        () if data["sinceIsEstimate"] == true => "was found to be",
+        () => "is",
+    };
     format!("The order {verb} {state}: {}.", hindrance.clause(pair.sell.as_ref()))
 }
 
@@ -101,6 +113,7 @@ fn obstacle_closed(data: &Value) -> String {
 
 fn ended(kind: ChangeKind, data: &Value) -> String {
     let outcome = match field(data, "state") {
+        _ if data["stateIsEstimate"] == true => "The order was cancelled or ran out",
         Some(LifecycleState::Filled) => "The order was filled in full",
         Some(LifecycleState::PartiallyFilled) => "The order ended partly filled",
         Some(LifecycleState::Expired) => "The order ended with nothing sold",
@@ -159,6 +172,14 @@ mod tests {
         assert_eq!(
             text(Completed, json!({ "state": "cancelled", "endedAtIsEstimate": true })),
             "The owner cancelled the order, at a time that is not known exactly."
+        );
+        assert_eq!(
+            text(Cancelled, json!({ "state": "cancelled", "stateIsEstimate": true, "endedAtIsEstimate": true })),
+            "The order was cancelled or ran out, at a time that is not known exactly."
+        );
+        assert_eq!(
+            text(PartCancelled, json!({ "partNumber": 2, "statusReason": "parent_removed", "statusIsEstimate": true })),
+            "Part 2 did not fill. The whole order may have been cancelled by then."
         );
     }
 

@@ -20,13 +20,14 @@ const STRIKE_DECIMALS: i64 = 18;
 #[derive(Clone, Debug, Default)]
 pub struct OrderFacts {
     pub state: LifecycleState,
+    pub state_is_estimate: bool,
     pub invalid_reason: Option<String>,
     pub pair: Pair,
     pub trigger: Option<Trigger>,
     /// `None` while its summary is being worked out.
     pub progress: Option<Progress>,
     pub obstacles: Vec<OpenObstacle>,
-    /// True if its checks for obstacles keep failing.
+    /// True if its checks for obstacles keep failing, or cannot see its funds.
     pub is_unchecked: bool,
     pub ending: Option<Ending>,
     /// A twin that yields the same orders, and counts their fills as its own.
@@ -57,6 +58,7 @@ pub struct Progress {
     pub versus_quote_bps: Option<f64>,
     /// What it has traded, for each direction in which it has. Most types have only one.
     pub exchanges: Vec<Exchange>,
+    pub may_lack_parts: bool,
     /// True if it has traded in too many directions to list them all.
     pub has_more_exchanges: bool,
 }
@@ -107,7 +109,10 @@ pub fn order_text(order: &OrderFacts, now: Timestamp) -> Vec<String> {
         twin.map(|id| format!("It yields the same orders as the order {id}, and their fills are counted there."));
     // "Nothing has been sold" would be false if the shared orders have traded.
     let so_far = (twin.is_none() || progress.has_traded()).then(|| so_far(progress));
-    [so_far, twin, Some(outlook(order, progress, now)), trigger].into_iter().flatten().collect()
+    let gaps = progress.may_lack_parts.then(|| "Fills from times when we were not watching it are left out.".into());
+    let doubt = (order.state == LifecycleState::Blocked && order.state_is_estimate)
+        .then(|| "It could not be checked in full, so it may trade all the same.".into());
+    [so_far, gaps, twin, Some(outlook(order, progress, now)), doubt, trigger].into_iter().flatten().collect()
 }
 
 pub fn flash_loan_text(exchange: &Exchange, settled_at: Timestamp) -> String {
@@ -199,6 +204,11 @@ fn outlook(order: &OrderFacts, progress: &Progress, now: Timestamp) -> String {
             format!("It ended{when}. Its owner has removed it, but perhaps only after its time had run out.")
         }
         LifecycleState::Cancelled => format!("Its owner cancelled it{when}."),
+        LifecycleState::PartiallyFilled | LifecycleState::Expired
+            if order.state_is_estimate && !progress.may_lack_parts =>
+        {
+            format!("It ended{when}. Its time has run out, but its owner may have cancelled it before that.")
+        }
         // An order can end before its time is up: for example, a TWAP ends when its last part fills.
         LifecycleState::PartiallyFilled | LifecycleState::Expired | LifecycleState::Invalid => {
             match (progress.ends_at, order.ending) {
@@ -212,8 +222,7 @@ fn outlook(order: &OrderFacts, progress: &Progress, now: Timestamp) -> String {
 }
 
 fn may_have_run_out(order: &OrderFacts, progress: &Progress) -> bool {
-    let bounds = order.ending.as_ref().zip(progress.ends_at);
-    bounds.is_some_and(|(ending, deadline)| ending.after < ending.by && deadline <= ending.by)
+    order.state_is_estimate && progress.ends_at.is_some()
 }
 
 fn held_up<'a>(state: &str, obstacles: impl Iterator<Item = &'a OpenObstacle>, now: Timestamp) -> String {

@@ -1,4 +1,4 @@
-//! Which columns hold each of the ledger's records.
+//! Which columns hold each of the ledger's records. `field = "column"` marks the few whose names differ.
 
 use alloy::primitives::B256;
 
@@ -52,7 +52,8 @@ record!(KeptBlock { holds_facts ..block: Block, });
 record!(BlockRange { first last });
 record!(SourceCoverage { source first_block blocks });
 record!(Rules { max_precomputed_parts read_all_histories });
-record!(Removal { cause blocks });
+to_columns!(Removal { cause blocks });
+from_columns!(Removal { cause blocks + spared = |_| Vec::new(), });
 to_columns!(ChainRecord {
     head first_head history_end doubtful unverified indexed_at reorgs stamp revision sequence rules replan_after removal
     is_rebuilding
@@ -118,7 +119,7 @@ from_columns!(DueWork {
 to_columns!(GeneratorState {
     event_id owner block_number block_timestamp constants refusal event_limit poll_limit owner_limit over_chain_budget
     history_read unscanned watched is_unchecked app_code pre_hook terms = "goal" expanded latest_valid_to shares_orders missed_windows
-    is_obstructed is_blocked is_followed end_is_announced awaits_outcome_since watch check_after wants_history
+    obstacles_are_known is_obstructed is_blocked is_followed end_is_announced awaits_outcome_since watch check_after wants_history
     ..authorisations: Authorisations,
     ..schedule: DerivedSchedule,
     ..tally: Tally,
@@ -135,7 +136,7 @@ to_columns!(GeneratorState {
 from_columns!(GeneratorState {
     event_id owner block_number block_timestamp constants refusal event_limit poll_limit owner_limit over_chain_budget
     history_read unscanned watched is_unchecked app_code pre_hook terms = "goal" expanded latest_valid_to shares_orders missed_windows
-    is_obstructed is_blocked is_followed end_is_announced awaits_outcome_since watch check_after wants_history
+    obstacles_are_known is_obstructed is_blocked is_followed end_is_announced awaits_outcome_since watch check_after wants_history
     ..authorisations: Authorisations,
     ..schedule: DerivedSchedule,
     ..tally: Tally,
@@ -145,7 +146,7 @@ from_columns!(GeneratorState {
 });
 to_columns!(PublicColumns {
     resolved_owner owner_address_type order_status fill_status all_candidates_known limit_hit state sell_token buy_token
-    orders_held_by updated_at_block revision
+    state_is_estimate orders_held_by updated_at_block revision
     + ended_at = |public| public.end.map(|end| end.at),
     + ended_after = |public| public.end.map(|end| end.after),
     + ended_by = |public| public.end.map(|end| end.by),
@@ -153,7 +154,7 @@ to_columns!(PublicColumns {
 });
 from_columns!(PublicColumns {
     resolved_owner owner_address_type order_status fill_status all_candidates_known limit_hit state sell_token buy_token
-    orders_held_by updated_at_block revision
+    state_is_estimate orders_held_by updated_at_block revision
     + end = |row| match row.get("ended_at")? {
         Some(at) => Some(End { at, after: row.get("ended_after")?, by: row.get("ended_by")? }),
         None => None,
@@ -192,7 +193,7 @@ record!(RootSet { event_id owner root block_number block_timestamp });
 record!(Terms { order_uid sell_amount buy_amount fee_amount kind });
 record!(Traded { sold bought fee });
 record!(Progress { status executed_sell_amount executed_buy_amount executed_fee });
-record!(OrderState { status status_reason executed_sell_amount executed_buy_amount executed_fee });
+record!(OrderState { status status_reason status_is_estimate executed_sell_amount executed_buy_amount executed_fee });
 record!(Quote { kind sell_amount buy_amount fee_amount });
 record!(PartFacts {
     origin found_block traded traded_in invalidated_in book book_fetched_at trusted lacks_details asked_at missing searched_at

@@ -23,6 +23,7 @@ pub struct PartLine {
     pub part_number: Option<u64>,
     pub status: String,
     pub status_reason: Option<String>,
+    pub status_is_estimate: bool,
     pub cause: Option<String>,
     pub window_start: Timestamp,
     pub creation_date_is_estimate: bool,
@@ -51,7 +52,7 @@ pub struct PartLine {
 from_columns!(PartLine {
     order_uid part_number status status_reason cause window_start sell_token buy_token sell_symbol buy_symbol
     sell_decimals buy_decimals sell_amount buy_amount executed_sell_amount executed_buy_amount executed_fee executed_fee_token
-    fee fee_symbol fill_time tx_hashes creation_date_is_estimate quote
+    fee fee_symbol fill_time tx_hashes creation_date_is_estimate status_is_estimate quote
 });
 
 /// A page of the generator's parts, in the order of its schedule.

@@ -53,12 +53,14 @@ const CANDIDATES: &str = "
     union all
     select 'created', null, creation_date::bigint, creation_date::bigint, null, tx_hash, '{}', false from generator
     union all
-    select 'completed', null, ended_at, ended_at, null, null,
-           json_build_object('state', state, 'endedAtIsEstimate', ended_at_is_estimate), false
+    select case state when 'cancelled' then 'cancelled' else 'completed' end::change_kind, null, ended_at, ended_at, null, null,
+           json_build_object('state', state, 'stateIsEstimate', state_is_estimate, 'endedAtIsEstimate', ended_at_is_estimate),
+           false
     from generator where ended_at is not null
     union all
     select 'part_expired', null, valid_to + 1, valid_to + 1, order_uid, null,
-           json_build_object('partNumber', part_number, 'statusReason', status_reason, 'cause', cause), false
+           json_build_object('partNumber', part_number, 'statusReason', status_reason, 'cause', cause,
+                             'statusIsEstimate', status_is_estimate), false
     from discrete_order where conditional_order_generator_id = $1 and status = 'expired'
     union all
     select 'part_traded', null, t.block_timestamp, coalesce(t.block_timestamp, p.window_start::bigint), order_uid, t.tx_hash,
@@ -91,7 +93,8 @@ pub async fn entries(sql: &impl Sql, id: &EventId, before: u64, limit: u32) -> R
                                  sequence nulls first, order_uid, tx_hash
                     ) as place,
                     case when kind in ('part_expired', 'part_cancelled')
-                         then concat_ws(' ', kind, data ->> 'statusReason', data ->> 'cause', is_retracted)
+                         then concat_ws(' ', kind, data ->> 'statusReason', data ->> 'cause', is_retracted,
+                                        coalesce(data ->> 'statusIsEstimate', 'false'))
                          when kind is null then concat_ws(' ', order_uid, data) end as class
              from candidates where sequence is not null or standing_events = 0
          ),

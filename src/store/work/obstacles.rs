@@ -27,7 +27,7 @@ from_columns!(ObstacleEnds { any_at funds_at });
 from_columns!(GeneratorToCheck {
     head event_id block_number block_timestamp owner resolved_owner handler salt hash static_input proof merkle_root order_type constants start
     shares_orders fulfilled_count parts schedules pulls open_obstacles last_watched is_unchecked pre_hook
-    has_unexplained_trade last_verdict
+    obstacles_are_known has_unexplained_trade last_verdict
     ..mended: ObstacleEnds,
 });
 
@@ -53,7 +53,8 @@ pub async fn subjects(sql: &impl Sql, chain: ChainId, ids: &[&EventId]) -> Resul
                       and conditional_order_generator_id = s.event_id and until_block is null) as open_obstacles
          from chain_state c, unnest($2::text[]) as key(wanted), lateral (
              select event_id, owner, proof, constants, start, polled, shares_orders, fulfilled_count, is_obstructed,
-                    block_number, block_timestamp, is_unchecked, pre_hook, watched[cardinality(watched)] as last_watched
+                    block_number, block_timestamp, is_unchecked, obstacles_are_known, pre_hook,
+                    watched[cardinality(watched)] as last_watched
              from generator_state where chain_id = $1 and event_id = wanted offset 0
          ) s, lateral (
              select resolved_owner, handler, salt, hash, static_input, merkle_root, order_type

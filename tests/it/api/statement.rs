@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use cow_indexer::devnet::{Program, Quote, Twap, account};
+use cow_indexer::devnet::{Program, Quote, Twap, UNKNOWN_HANDLER, account};
 use reqwest::Method;
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use super::{
     client::{each, get_json, list, send},
     world::{World, hex},
 };
-use crate::harness::{Stage, rows::generator};
+use crate::harness::{Stage, eventually, rows::generator};
 
 const USERS: [&str; 3] = ["alice", "bob", "carol"];
 
@@ -121,6 +121,36 @@ fn a_statement_covers_all_chains_and_flash_loans_in_both_formats() {
     world.api.answers(&format!("{path}&from=31/03/2026"), 400, "a date such as");
     world.api.answers(&format!("{path}&from=2026-04-01&to=2026-03-31"), 400, "before `from`");
     world.api.answers(&format!("{path}&chainId=5"), 404, "chain 5 is not indexed");
+}
+
+#[test]
+fn a_statement_that_may_lack_fills_says_so() {
+    let stage = Stage::starting_ago(2_000);
+    let chain = &stage.gnosis;
+    let swap = chain.create(account("alice"), Program::StopLoss(u32::MAX));
+    chain.create(account("alice"), Program::Raw(UNKNOWN_HANDLER, Default::default()));
+    chain.fill(&swap.part(0));
+    let traded_at = chain.now();
+    let api = stage.launch().env("READINESS_MAX_LAG_SECONDS", "1000").start();
+    let gaps = |period: &str| {
+        let path = format!("/api/statement?owner={}&format=csv&{period}", hex("alice"));
+        eventually(|| {
+            let reply = send(api.request(Method::GET, &path));
+            let is_marked = reply.header("content-disposition").contains("incomplete");
+            (reply.status == 200).then(|| format!("{} {is_marked}", reply.header("may-lack-fills"))).ok_or(reply.body)
+        })
+    };
+    assert_eq!(gaps(""), "index_behind true");
+    assert_eq!(gaps(&format!("to={}", traded_at - 1)), " false");
+
+    // A trade that is no known part may be one of the unknown handler's.
+    stage.db.rows(
+        "insert into unmatched_trade select chain_id, overlay(order_uid placing 'abcdef' from 3), tx_hash, block_number,
+                block_timestamp - 1, log_index, sell_amount, buy_amount, fee_amount from matched_trade",
+    );
+    assert_eq!(gaps(&format!("to={}", traded_at - 1)), "unread_history true");
+    let found = api.graphql("{ programmaticOrders { items { summary { mayLackParts } } } }");
+    assert_eq!(each(&each(&found["programmaticOrders"]["items"], "summary"), "mayLackParts"), json!([false, true]));
 }
 
 #[test]

@@ -8,7 +8,8 @@ use super::{Database, Stage, eventually};
 const INCIDENTAL: &str = "'{next_check_block, last_check_block, last_poll_result, next_check_timestamp,
     consecutive_try_next_block, promoted_at, enriched_at, enrichment_attempts, updated_at_block, revision}'::text[]";
 /// An index that watched knows these better than one that did not, so [`contradiction`] compares them instead.
-const OBSERVED: &str = "'{cause, ended_at, ended_after, ended_by, ended_at_is_estimate}'::text[]";
+const OBSERVED: &str = "'{cause, ended_at, ended_after, ended_by, ended_at_is_estimate, state_is_estimate,
+    status_is_estimate}'::text[]";
 
 /// Every row as JSON, less what depends on having watched the chain:
 /// - A cold index learns that a generator was removed but not when. That decides between expired and
@@ -39,7 +40,8 @@ fn snapshot(db: &Database, removed: &[String]) -> Result<BTreeSet<String>, Strin
     Ok(db.try_rows(&query)?.into_iter().collect())
 }
 
-/// A claim of one index that the other's rules out: ends whose bounds do not overlap, or two causes for one part.
+/// A claim of one index that the other's rules out: ends whose bounds do not overlap, two causes for one part, or two
+/// states or statuses of which neither is marked as an estimate.
 fn contradiction(ours: &Database, theirs: &Database) -> Result<Option<String>, String> {
     let pairs = |query: &str| -> Result<Vec<[String; 3]>, String> {
         let by_id = |db: &Database| -> Result<BTreeMap<String, String>, String> {
@@ -57,7 +59,9 @@ fn contradiction(ours: &Database, theirs: &Database) -> Result<Option<String>, S
         one[0].max(other[0]) > one[1].min(other[1])
     });
     let causes = pairs("select order_uid, cause from discrete_order where cause <> 'unobserved'")?;
-    let differing = causes.into_iter().find(|[_, one, other]| one != other);
+    let states = pairs("select event_id, state from conditional_order_generator where not state_is_estimate")?;
+    let statuses = pairs("select order_uid, status from discrete_order where not status_is_estimate")?;
+    let differing = [causes, states, statuses].concat().into_iter().find(|[_, one, other]| one != other);
     Ok(apart.or(differing).map(|[id, one, other]| format!("of {id}, the first says {one} and the second {other}")))
 }
 

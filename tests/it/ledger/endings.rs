@@ -5,7 +5,7 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use cow_indexer::devnet::{Program, Provider, Twap, account};
+use cow_indexer::devnet::{Generator, Program, Provider, Twap, account};
 use serde_json::json;
 
 use crate::harness::{
@@ -56,6 +56,31 @@ fn a_removal_that_nobody_watched_is_an_estimate_whose_bounds_hold_the_truth() {
         "state": "cancelled", "endedAt": filled_at, "endedAtIsEstimate": true, "endedAfter": filled_at, "endedBy": found_at,
     });
     assert_eq!(answer["programmaticOrders"]["items"], json!([expected]));
+}
+
+#[test]
+fn a_state_is_a_guess_only_if_the_removal_may_have_come_after_the_last_window() {
+    let stage = Stage::starting_ago(1_000);
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let [short, long] = [100, 100_000].map(|interval| chain.create(account("alice"), Twap::new(2, interval)));
+    for twap in [&short, &long] {
+        chain.fill(&twap.part(0));
+        chain.remove(twap);
+    }
+    chain.mine_at(chain.now() + 900);
+
+    let indexer = stage.index();
+
+    db.shows(&generator(&short, "state, state_is_estimate"), &["cancelled t"]);
+    db.shows(&generator(&long, "state, state_is_estimate"), &["cancelled f"]);
+    let statuses = |twap: &Generator| [0, 1].map(|index| order(&twap.part(index), "status, status_is_estimate"));
+    let expected = ["fulfilled f", "cancelled t", "fulfilled f", "cancelled f"];
+    for (query, row) in [statuses(&short), statuses(&long)].concat().iter().zip(expected) {
+        db.shows(query, &[row]);
+    }
+    let id = db.rows(&generator(&short, "event_id")).remove(0);
+    indexer.answers(&format!("/api/generator/{id}/summary"), 200, "perhaps only after its time had run out");
+    indexer.answers(&format!("/api/generator/{id}/timeline"), 200, "\"kind\":\"cancelled\"");
 }
 
 #[test]

@@ -33,6 +33,7 @@ pub fn register(schema: SchemaBuilder) -> SchemaBuilder {
 
 fn summary() -> Object {
     let (count, some) = (|| TypeRef::named_nn(TypeRef::INT), |name: &str| TypeRef::named(name));
+    let flag = || TypeRef::named_nn(TypeRef::BOOLEAN);
     let fields = [
         ("sellToken", some("token"), "The token that it sells."),
         ("buyToken", some("token"), "The token that it buys."),
@@ -42,9 +43,11 @@ fn summary() -> Object {
         ("cancelledParts", count(), "Those that were cancelled."),
         ("remainingParts", count(), "The rest."),
         ("partsWithUnknownFee", count(), "Those that have traded and whose fee is not in `fees`, or not all of it."),
+        ("mayLackParts", flag(), "Whether its parts from times when it was not watched are missing."),
         ("currentPart", some(TypeRef::INT), "The number of the part whose window is open, by the chain's time."),
         ("nextPartAt", some(BIG_INT), "When another window opens."),
         ("startsAt", some(BIG_INT), "When its first window opens, or else when it was created."),
+        ("startIsEstimate", flag(), "Whether that is a guess, as are `endsAt`, `t0` and its parts' numbers."),
         ("endsAt", some(BIG_INT), "The last second in which it can trade."),
         ("sellAmount", some(BIG_INT), "What its parts together are to sell, or at most sell."),
         ("minBuyAmount", some(BIG_INT), "What they are to buy, or at least buy."),

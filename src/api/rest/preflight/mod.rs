@@ -87,8 +87,7 @@ impl Loader<'_> {
     }
 
     fn index_is_current(&self) -> bool {
-        let matters = |source| !matches!(source, Source::AdapterFactory(_));
-        self.view.head.is_some_and(|head| self.is_recent(head) && self.view.coverage.is_complete(head.number, matters))
+        self.view.head.is_some_and(|head| self.is_recent(head) && self.view.coverage.is_enough_to_diagnose(head.number))
     }
 
     fn case(&self, subject: GeneratorToCheck, stage: Stage, no_reads: Option<NoReads>) -> Case {

@@ -15,20 +15,17 @@ use tokio::{
 };
 
 use crate::{
-    api::{
-        ApiError, State,
-        clients::{Client, spend},
-    },
+    api::{ApiError, State, clients::Client},
     config::ChainConfig,
     domain::{
         chain::{blocks::Block, call::CallOutcome},
         ids::ChainId,
-        obstacles::diagnosis::{Answers, Call},
+        obstacles::diagnosis::{Answers, ContractCall},
         preflight::{AppData, Case, NoReads, Report, assess},
     },
-    net::Limiter,
+    net::{self, Limiter},
     orderbook::{self, Orderbook},
-    rpc::{ContractCall, Rpc},
+    rpc::Rpc,
 };
 
 const AT_ONCE: usize = 4;
@@ -49,7 +46,7 @@ pub struct Preflights {
     spent_until: Mutex<Instant>,
     turns: Semaphore,
     /// The outcomes of calls. The key has the block's hash, so an entry is never stale.
-    outcomes: Cache<(B256, Call), CallOutcome>,
+    outcomes: Cache<(B256, ContractCall), CallOutcome>,
     /// Only documents that were found. One that is missing may be uploaded at any moment.
     documents: Cache<(ChainId, B256), AppData>,
     /// Clients for the chains that this process does not lead.
@@ -74,7 +71,7 @@ pub struct Session<'a> {
 impl Default for Preflights {
     fn default() -> Self {
         let outcomes = Cache::builder()
-            .weigher(|(_, call): &(B256, Call), outcome: &CallOutcome| {
+            .weigher(|(_, call): &(B256, ContractCall), outcome: &CallOutcome| {
                 (ENTRY_BYTES + call.data.len() + outcome.data().len()) as u32
             })
             .max_capacity(CACHED_CALL_BYTES)
@@ -108,7 +105,7 @@ impl Preflights {
         let settings = state.settings();
         let a_minute = settings.access.preflight_rate_limit;
         client.map_or(Ok(()), |client| client.count_preflight(a_minute))?;
-        spend(&self.spent_until, a_minute).map_err(|wait| ApiError::OverClientLimit {
+        net::spend(&self.spent_until, a_minute).map_err(|wait| ApiError::OverClientLimit {
             limit: format!("this server's preflights a minute, which is {a_minute}"),
             wait,
         })?;
@@ -174,7 +171,7 @@ impl Session<'_> {
         assess(case, &answers).report
     }
 
-    async fn call(&self, at: Block, calls: Vec<Call>) -> Option<Answers> {
+    async fn call(&self, at: Block, calls: Vec<ContractCall>) -> Option<Answers> {
         let (cache, mut answers, mut missing) = (&self.shared.outcomes, Answers::new(), Vec::new());
         for call in calls {
             match cache.get(&(at.hash, call.clone())) {
@@ -185,9 +182,7 @@ impl Session<'_> {
         if missing.is_empty() {
             return Some(answers);
         }
-        let request =
-            Vec::from_iter(missing.iter().map(|it| ContractCall { target: it.target, data: it.data.clone() }));
-        let outcomes = timeout_at(self.deadline, self.clients.rpc.as_ref()?.call_when_idle(at, &request)).await.ok()?;
+        let outcomes = timeout_at(self.deadline, self.clients.rpc.as_ref()?.call_when_idle(at, &missing)).await.ok()?;
         let outcomes = outcomes.inspect_err(|error| tracing::debug!(%error, "a preflight's calls failed")).ok()?;
         for (call, outcome) in missing.into_iter().zip(outcomes) {
             cache.insert((at.hash, call.clone()), outcome.clone());

@@ -13,6 +13,7 @@ use crate::{
         Api, ApiError, csv,
         load::{ResponseBody, Weight, paced},
     },
+    clock,
     store::read::{
         parts::fills::{self, Fill, Position, Scope},
         status::{self, ChainStatus},
@@ -20,6 +21,7 @@ use crate::{
 };
 
 const SLICE: usize = 2_000;
+const GAPS_HEADER: &str = "May-Lack-Fills";
 
 #[derive(Clone, Copy, PartialEq, utoipa::ToSchema)]
 #[schema(rename_all = "lowercase")]
@@ -41,14 +43,15 @@ enum Format {
         ("format" = inline(Option<Format>), Query, description = "JSON unless given."),
     ),
     responses(
-        (status = 200, description = "The fills.", content((Vec<Fill> = "application/json"), (String = "text/csv"))),
+        (status = 200, description = "The fills. The header `May-Lack-Fills` is set if some may be missing.", content((Vec<Fill> = "application/json"), (String = "text/csv"))),
         (status = 400, description = "A parameter is not valid."),
         (status = 503, description = "A chain's history is still being indexed, so fills would be missing."),
     )
 )]
 pub(super) async fn statement(api: web::Data<Api>, request: HttpRequest) -> Result<HttpResponse, RestError> {
     let (scope, format) = read_parameters(&request)?;
-    require_history(&api, scope).await?;
+    let chains = require_history(&api, scope).await?;
+    let gaps = gaps(&api, scope, &chains).await?;
 
     // The first slice is read before the answer begins, so that a failure there still gets its status.
     let (first, next) = slice(&api, scope, format, None).await?;
@@ -58,10 +61,15 @@ pub(super) async fn statement(api: web::Data<Api>, request: HttpRequest) -> Resu
         Ok(Some((body, (api, next))))
     });
     let mut response = HttpResponse::Ok();
+    if !gaps.is_empty() {
+        response.insert_header((GAPS_HEADER, gaps.join(", ")));
+    }
     match format {
         Format::Json => response.content_type("application/json"),
         Format::Csv => {
-            let name = csv::attachment(["statement", &format!("{:#x}", scope.owner)]);
+            // Nobody sees the headers of a download, so its name carries the warning too.
+            let warning = if gaps.is_empty() { "" } else { "incomplete" };
+            let name = csv::attachment(["statement", &format!("{:#x}", scope.owner), warning]);
             response.content_type(csv::CONTENT_TYPE).insert_header(name)
         }
     };
@@ -90,7 +98,7 @@ fn read_parameters(request: &HttpRequest) -> Result<(Scope, Format), RestError> 
 }
 
 /// Fails while a chain's history is being indexed, because a statement that lacked some fills would look complete.
-async fn require_history(api: &Api, scope: Scope) -> Result<(), ApiError> {
+async fn require_history(api: &Api, scope: Scope) -> Result<Vec<ChainStatus>, ApiError> {
     let wanted = scope.chain.map_or_else(|| api.state.chain_ids(), |chain| vec![chain]);
     let stored = status::chains(&api.db, &wanted).await?;
     let unfinished = |chain: &str| {
@@ -109,7 +117,27 @@ async fn require_history(api: &Api, scope: Scope) -> Result<(), ApiError> {
     let is_whole = |chain: &ChainStatus| {
         chain.view.head.is_some() && chain.view.has_history_of(|_| true) && !lacking.contains(&chain.chain_id)
     };
-    stored.iter().find(|chain| !is_whole(chain)).map_or(Ok(()), |chain| Err(unfinished(&chain.name)))
+    match stored.iter().find(|chain| !is_whole(chain)) {
+        Some(chain) => Err(unfinished(&chain.name)),
+        None => Ok(stored),
+    }
+}
+
+/// The names of the reasons why the statement may lack fills.
+async fn gaps(api: &Api, scope: Scope, chains: &[ChainStatus]) -> Result<Vec<&'static str>, ApiError> {
+    let settings = api.state.settings();
+    let is_behind = chains.iter().any(|chain| {
+        let config = settings.chains.iter().find(|config| config.id == chain.chain_id);
+        let head_time = chain.view.head.unwrap_or_default().timestamp;
+        head_time <= scope.to && config.is_none_or(|config| clock::now().0 > head_time.plus(config.allowed_lag()).0)
+    });
+    let gaps = api.state.query_slots.run(Weight::Unknown, || fills::gaps(&api.db, scope)).await??;
+    let reasons = [
+        (is_behind, "index_behind"),
+        (gaps.awaits_trade_scan || gaps.awaits_orderbook, "still_reading"),
+        (gaps.has_unmatched_trade, "unread_history"),
+    ];
+    Ok(reasons.into_iter().filter_map(|(holds, name)| holds.then_some(name)).collect())
 }
 
 /// The text of the slice that follows `after`, and where the next slice begins if there may be one.

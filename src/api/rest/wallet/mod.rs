@@ -73,9 +73,9 @@ pub(super) async fn summary(
     let (id, chain) = Parameters::generator(&request, &id)?;
     let mut found = [read(&select(&api, &id, chain, "...Generator", FRAGMENTS).await?)?];
     add_text(&api, &mut found, &mut []).await?;
-    let [FoundGenerator { summary, state, text, .. }] = found;
+    let [FoundGenerator { summary, state, state_is_estimate, text, .. }] = found;
     let summary = summary.ok_or_else(|| ApiError::Busy("its summary is being worked out after an upgrade".into()))?;
-    Ok(web::Json(GeneratorSummary { summary, state, text }))
+    Ok(web::Json(GeneratorSummary { summary, state, state_is_estimate, text }))
 }
 
 /// Find the orders that some text names

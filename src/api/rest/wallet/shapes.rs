@@ -17,13 +17,14 @@ use crate::{
 pub const FRAGMENTS: &str = "
     fragment Token on token { address symbol name decimals }
     fragment Generator on programmaticOrder {
-        chainId eventId orderType status state owner resolvedOwner hash txHash creationDate
+        chainId eventId orderType status state stateIsEstimate owner resolvedOwner hash txHash creationDate
         endedAt endedAtIsEstimate endedAfter endedBy ordersHeldBy
         summary {
             sellToken { ...Token } buyToken { ...Token }
             totalParts filledParts expiredParts cancelledParts remainingParts currentPart nextPartAt startsAt endsAt
             sellAmount minBuyAmount executedSellAmount executedBuyAmount filledFraction limitPrice averagePrice surplus
             quotedParts quotedPrice versusQuoteBps fees { token amount } partsWithUnknownFee appCode
+            mayLackParts startIsEstimate
         }
         invalidReason limitHit decodedParams
         obstacles(where: { untilBlock: null }, limit: 20) { items { kind needed available detail sellToken sinceTimestamp sinceIsEstimate } }
@@ -46,6 +47,8 @@ pub struct FoundGenerator {
     status: String,
     #[schema(value_type = GeneratorState)]
     pub state: LifecycleState,
+    /// True if `state` is a guess.
+    pub state_is_estimate: bool,
     /// The account that holds the order, which may be a proxy.
     owner: String,
     /// The user behind that account.
@@ -109,6 +112,8 @@ pub struct Summary {
     cancelled_parts: u64,
     #[schema(example = 3)]
     remaining_parts: u64,
+    /// True if its parts from times when it was not watched are missing from the counts and sums.
+    pub may_lack_parts: bool,
     /// The number of the part whose window is open.
     #[schema(example = 4)]
     pub current_part: Option<u64>,
@@ -116,6 +121,8 @@ pub struct Summary {
     pub next_part_at: Option<String>,
     #[schema(example = "1770127500")]
     pub starts_at: Option<String>,
+    /// True if its start is a guess, as are its end and its parts' numbers.
+    start_is_estimate: bool,
     #[schema(example = "1770131099")]
     pub ends_at: Option<String>,
     #[schema(example = "1200000000")]
@@ -181,6 +188,8 @@ pub struct GeneratorSummary {
     pub summary: Summary,
     #[schema(value_type = GeneratorState)]
     pub state: LifecycleState,
+    /// True if `state` is a guess.
+    pub state_is_estimate: bool,
     /// Where the order stands, in plain sentences.
     #[schema(example = json!(["Sold 3 of 6 parts: 600 USDC for 0.198 WETH, 0.12% better than quoted and 10% better than the limit.", "Part 4 is under way."]))]
     pub text: Vec<String>,

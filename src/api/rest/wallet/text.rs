@@ -62,6 +62,7 @@ impl Context {
         });
         let facts = OrderFacts {
             state: generator.state,
+            state_is_estimate: generator.state_is_estimate,
             invalid_reason: generator.invalid_reason.clone(),
             trigger: self.trigger(generator),
             progress: generator.summary.as_ref().map(|summary| self.progress(generator, summary, &pair)),
@@ -113,6 +114,7 @@ impl Context {
             average_price: parsed(&summary.average_price),
             quoted_parts: summary.quoted_parts,
             versus_quote_bps: summary.versus_quote_bps,
+            may_lack_parts: summary.may_lack_parts,
             has_more_exchanges: exchanges.len() > MOST_PAIRS,
             exchanges: exchanges.into_iter().take(MOST_PAIRS).collect(),
         }

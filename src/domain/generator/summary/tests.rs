@@ -27,6 +27,7 @@ fn part(random: &mut fastrand::Rng, terms: &OrderTerms) -> Part {
     };
     let executed = |amount| (status == Some(Fulfilled)).then_some(Amount(amount));
     let state = OrderState {
+        status_is_estimate: false,
         status,
         status_reason: None,
         executed_sell_amount: executed(sold),

@@ -46,6 +46,7 @@ impl FactKind for Observations {
             let is_on_record = !generator.is_running() || record_findings(rows, seen);
             rows.generators.update(&seen.event_id, |mut generator| {
                 generator.state.is_unchecked = seen.is_unchecked || !is_on_record;
+                generator.state.obstacles_are_known = seen.obstacles_are_known;
                 if let Some(since) = seen.watched_since.filter(|_| is_on_record) {
                     record_watching(&mut generator, since, seen.block, head);
                 }

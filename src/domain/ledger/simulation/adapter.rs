@@ -187,6 +187,7 @@ fn generator_row(Generator { public, state, .. }: &Generator) -> Stamped<Generat
         resolved_owner: public.resolved_owner,
         status: public.order_status,
         state: public.state,
+        state_is_estimate: public.state_is_estimate,
         end: public.end.map(|end| End {
             at: end.at.0,
             is_estimate: end.is_estimate(),
@@ -206,6 +207,7 @@ fn part_row(part: &Part) -> Stamped<PartRow> {
         creation_date: part.creation_date.0,
         status: part.state.status,
         reason: part.state.status_reason,
+        status_is_estimate: part.state.status_is_estimate,
         cause: part.cause,
         sold: part.state.executed_sell_amount.map(small),
         bought: part.state.executed_buy_amount.map(small),

@@ -48,6 +48,7 @@ pub struct GeneratorRow {
     pub resolved_owner: Option<Address>,
     pub status: GeneratorStatus,
     pub state: State,
+    pub state_is_estimate: bool,
     pub end: Option<End>,
     pub orders_held_by: Option<EventId>,
     /// Under the names that GraphQL gives its fields.
@@ -71,6 +72,7 @@ pub struct PartRow {
     /// `None` for a candidate.
     pub status: Option<OrderStatus>,
     pub reason: Option<StatusReason>,
+    pub status_is_estimate: bool,
     pub cause: Option<Cause>,
     pub sold: Option<u64>,
     pub bought: Option<u64>,

@@ -2,7 +2,7 @@
 
 use alloy::primitives::{Address, U256};
 
-use super::{Diagnosis, Examination};
+use super::{Diagnosis, Examination, GeneratorToCheck};
 use crate::domain::{
     chain::{
         contracts::OrderData,
@@ -17,8 +17,19 @@ impl Diagnosis {
         self.findings.holding().any(ObstacleKind::is_lack_of_funds)
     }
 
-    /// Accuses the owner of no lack of funds, and claims no more than that.
-    pub fn leave_funds_unjudged(&mut self) {
+    /// Allows for the pre-hooks of an order that lacks funds. `has_pre_hook` is `None` if its app data could not be read.
+    pub fn allow_for_pre_hooks(&mut self, subject: &GeneratorToCheck, has_pre_hook: Option<bool>) {
+        // What an earlier check learnt of the hooks is lost in a restart, but the mark that it left is not.
+        let was_excused = subject.is_unchecked && !subject.open_obstacles.iter().any(|it| it.kind.is_lack_of_funds());
+        match has_pre_hook {
+            Some(false) => {}
+            None if !was_excused => self.may_have_a_pre_hook = true,
+            Some(true) | None => self.leave_funds_unjudged(),
+        }
+    }
+
+    /// Reports no lack of funds, without claiming that the funds are there.
+    fn leave_funds_unjudged(&mut self) {
         self.findings.rule_out(&ObstacleKind::LACK_OF_FUNDS);
         (self.is_uncertain, self.funds_are_unknown) = (true, true);
     }

@@ -20,7 +20,7 @@ mod tests;
 pub use account::{FALLBACK_HANDLER_READ, stored_handler};
 pub use ahead::{diagnose_ahead, diagnose_planned};
 use alloy::{primitives::Bytes, sol_types::SolValue};
-pub use reads::{Answers, Call, Reads};
+pub use reads::{Answers, Reads};
 pub use subject::{GeneratorToCheck, MOST_FUNDERS, PARTS_AHEAD};
 use subject::{NextOrders, PROBE_BUY_AMOUNT};
 
@@ -28,6 +28,7 @@ use super::{
     flaw::Flaw,
     obstacle::{Findings, Particulars},
 };
+pub use crate::domain::chain::call::ContractCall;
 use crate::domain::{
     chain::{
         contracts::{COMPOSABLE_COW, OrderData},
@@ -56,7 +57,9 @@ pub struct Diagnosis {
     pub is_uncertain: bool,
     /// True if the order may be paid from somewhere that we cannot read: by a pre-hook, or from Balancer's vault.
     pub funds_are_unknown: bool,
-    pub calls: Vec<Call>,
+    /// True if the owner lacks the funds, and we could not learn whether a pre-hook brings them.
+    pub may_have_a_pre_hook: bool,
+    pub calls: Vec<ContractCall>,
     pub is_costly: bool,
 }
 

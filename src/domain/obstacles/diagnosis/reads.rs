@@ -2,40 +2,22 @@
 
 use std::collections::HashMap;
 
-use alloy::{
-    primitives::{Address, Bytes},
-    sol_types::SolCall,
-};
+use alloy::{primitives::Address, sol_types::SolCall};
 
-use crate::domain::{chain::call::CallOutcome, generator::input::LARGE_INPUT_BYTES};
+use crate::domain::{
+    chain::call::{CallOutcome, ContractCall},
+    generator::input::LARGE_INPUT_BYTES,
+};
 
 /// A larger result counts as a failure, since an honest one holds little more than the generator's input.
 const LARGE_ANSWER_BYTES: usize = 2 * LARGE_INPUT_BYTES;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Call {
-    pub target: Address,
-    pub data: Bytes,
-}
-
-impl Call {
-    pub fn new(target: Address, call: &impl SolCall) -> Self {
-        Self { target, data: call.abi_encode().into() }
-    }
-
-    /// A generous estimate of the call's gas. Only calls that run a handler have much data, because they carry its
-    /// input.
-    pub fn gas(&self) -> u64 {
-        if self.data.len() > 100 { 150_000 } else { 15_000 }
-    }
-}
-
 /// The result of each call, or `None` if the node did not answer it.
-pub type Answers = HashMap<Call, Option<CallOutcome>>;
+pub type Answers = HashMap<ContractCall, Option<CallOutcome>>;
 
 pub struct Reads<'a> {
     answers: &'a Answers,
-    pub calls: Vec<Call>,
+    pub calls: Vec<ContractCall>,
     /// Whether a call failed or gave a huge result, and so may have harmed the other calls in its request.
     pub is_costly: bool,
 }
@@ -47,7 +29,7 @@ impl<'a> Reads<'a> {
 
     /// The call's return or revert. `None` if it failed, or has not been made yet.
     pub fn ask(&mut self, target: Address, call: &impl SolCall) -> Option<&'a CallOutcome> {
-        let call = Call::new(target, call);
+        let call = ContractCall::new(target, call);
         let answer = self.answers.get(&call);
         self.note(call);
         let usable = answer?.as_ref().filter(|outcome| match outcome {
@@ -59,7 +41,7 @@ impl<'a> Reads<'a> {
     }
 
     /// Adds a call to those that were looked for.
-    pub fn note(&mut self, call: Call) {
+    pub fn note(&mut self, call: ContractCall) {
         if !self.calls.contains(&call) {
             self.calls.push(call);
         }

@@ -8,7 +8,7 @@ use alloy::{
 };
 use serde_json::Value;
 
-use super::{Answers, Call, Diagnosis, GeneratorToCheck, diagnose, tests::subject};
+use super::{Answers, ContractCall, Diagnosis, GeneratorToCheck, diagnose, tests::subject};
 use crate::domain::{
     chain::{
         call::CallOutcome,
@@ -77,7 +77,7 @@ impl Scene {
         }
     }
 
-    fn recorded(&self, call: &Call) -> Option<CallOutcome> {
+    fn recorded(&self, call: &ContractCall) -> Option<CallOutcome> {
         let mut reads = self.vector["reads"].as_object().unwrap().values().filter(|read| read.is_object());
         let recorded = reads.find(|it| read::<Bytes>(&it["data"])[..4] == call.data[..4])?;
         Some(match recorded["ok"] == true {

@@ -62,6 +62,7 @@ pub struct GeneratorToCheck {
     pub last_watched: Option<WatchedSpan>,
     pub mended: ObstacleEnds,
     pub is_unchecked: bool,
+    pub obstacles_are_known: bool,
     /// The contract that the orders call before they trade, unless that is a funding poller whose schedules we index.
     pub pre_hook: Option<Address>,
     /// Whether the owner has traded an order that is still to be looked up, and that may be this generator's.

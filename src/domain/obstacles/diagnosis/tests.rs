@@ -3,7 +3,7 @@
 use alloy::primitives::{Address, B256, Bytes};
 use serde_json::Value;
 
-use super::{Answers, Call, Diagnosis, GeneratorToCheck, diagnose};
+use super::{Answers, ContractCall, Diagnosis, GeneratorToCheck, diagnose};
 use crate::domain::{
     chain::{blocks::Block, call::CallOutcome},
     generator::order_types::OrderType,
@@ -42,6 +42,7 @@ pub(super) fn subject(vector: &Value) -> GeneratorToCheck {
         last_watched: None,
         mended: Default::default(),
         is_unchecked: false,
+        obstacles_are_known: true,
         pre_hook: None,
         has_unexplained_trade: false,
         last_verdict: None,
@@ -56,7 +57,7 @@ fn run(vector: &Value, failing: &str) -> Diagnosis {
             true => CallOutcome::Returned(read(&recorded["returnData"])),
             false => CallOutcome::Reverted(read(&recorded["revertData"])),
         };
-        let call = Call { target: read::<Address>(&recorded["to"]), data: read(&recorded["data"]) };
+        let call = ContractCall { target: read::<Address>(&recorded["to"]), data: read(&recorded["data"]) };
         answers.insert(call, (name != failing).then_some(outcome));
     }
     let diagnosis = diagnose(&subject, Domain::of(ChainId(100)), &answers);

@@ -41,13 +41,14 @@ fn case(vector: &Value) -> Case {
 
 /// The recorded answer wherever the creation has no bearing on it. The recordings lack the few calls that only a
 /// preflight makes, so those are worked out from what the poll showed of the same contract.
-fn answer(vector: &Value, call: &Call) -> CallOutcome {
+fn answer(vector: &Value, call: &ContractCall) -> CallOutcome {
     let (reads, name) = (vector["reads"].as_object().unwrap(), vector["name"].as_str().unwrap());
     let outcome = |recorded: &Value| match recorded["ok"] == true {
         true => CallOutcome::Returned(read(&recorded["returnData"])),
         false => CallOutcome::Reverted(read(&recorded["revertData"])),
     };
-    let is_this = |it: &&Value| it.is_object() && *call == Call { target: read(&it["to"]), data: read(&it["data"]) };
+    let is_this =
+        |it: &&Value| it.is_object() && *call == ContractCall { target: read(&it["to"]), data: read(&it["data"]) };
     let is_sell_oracle = || plan::Plan::of(&case(vector).subject).field("sellTokenPriceOracle") == Some(call.target);
     let not_created = CallOutcome::Reverted(SingleOrderNotAuthed {}.abi_encode().into());
     // What comes from ComposableCoW shows that the owner passes the question on to it.

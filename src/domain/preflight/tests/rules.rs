@@ -24,7 +24,7 @@ fn stop_loss(sell_amount: u64, valid_to: u64) -> Case {
 fn check_stop_loss(chain: &Chain, case: &Case) -> Report {
     use alloy::sol_types::SolError;
     let waits = CallOutcome::Reverted(OrderNotValid { reason: "strike not reached".into() }.abi_encode().into());
-    let yields_orders = |call: &Call| call.data.len() > 400;
+    let yields_orders = |call: &ContractCall| call.data.len() > 400;
     examine(case, |call| Some(if yields_orders(call) { waits.clone() } else { chain.answer(call) }))
 }
 

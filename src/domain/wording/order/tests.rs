@@ -62,7 +62,7 @@ fn an_end_that_nobody_saw_is_given_by_its_bounds() {
         "Its owner cancelled it at some time between 1 Jan 1970, 00:01:00 UTC and 1 Jan 1970, 00:09:00 UTC."
     );
     assert_eq!(
-        order_text(&twap(Cancelled, Some((60, 600))), NOW)[1],
+        order_text(&OrderFacts { state_is_estimate: true, ..twap(Cancelled, Some((60, 600))) }, NOW)[1],
         "It ended at some time between 1 Jan 1970, 00:01:00 UTC and 1 Jan 1970, 00:10:00 UTC. Its owner has removed it, \
          but perhaps only after its time had run out."
     );

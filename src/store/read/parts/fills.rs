@@ -141,3 +141,40 @@ pub async fn chains_lacking_history(sql: &impl Sql, owner: Address) -> Result<Ve
                  where $1 in (g.owner, resolved_owner) and (not history_backfilled or unscanned is distinct from null)";
     select_column(sql, query, params![owner]).await
 }
+
+/// The reasons why a statement may lack fills although its chains' history is indexed.
+#[derive(Default)]
+pub struct Gaps {
+    /// The user has a generator whose past parts are not read, and a later trade that is no known part.
+    pub has_unmatched_trade: bool,
+    /// The user has a generator that can be restarted unseen, and not all owners' past trades are fetched yet.
+    pub awaits_trade_scan: bool,
+    /// The user has a polled generator, and its newer orders are still to be read from the orderbook.
+    pub awaits_orderbook: bool,
+}
+
+from_columns!(Gaps { has_unmatched_trade awaits_trade_scan awaits_orderbook });
+
+pub async fn gaps(sql: &impl Sql, Scope { owner, chain, from, to }: Scope) -> Result<Gaps, DbError> {
+    // A UID is 0x, a digest of 64 digits, and then its owner.
+    let query = "
+        with own as materialized (
+            select chain_id, s.owner, s.block_number, polled and not needs_history as may_lack_parts, needs_history, start
+            from conditional_order_generator g join generator_state s using (chain_id, event_id)
+            where $1 in (g.owner, resolved_owner) and ($2::integer is null or chain_id = $2)
+        )
+        select exists (
+                   select from (select chain_id, owner, min(block_number) as since from own where may_lack_parts group by 1, 2) o
+                   join unmatched_trade t
+                     on t.chain_id = o.chain_id and substr(t.order_uid, 67, 40) = substr(o.owner, 3) and t.block_number >= o.since
+                   where coalesce(t.block_timestamp between $3 and $4, true)
+               ) as has_unmatched_trade,
+               exists (
+                   select from own join partial_trade_scan scan using (chain_id)
+                   where start is not null and scan.blocks && int8range(own.block_number, null)
+               ) as awaits_trade_scan,
+               exists (
+                   select from own join owner_history using (chain_id, owner) where needs_history and stale is not null
+               ) as awaits_orderbook";
+    Ok(select(sql, query, params![owner, chain, from, to]).await?.pop().unwrap_or_default())
+}

@@ -16,6 +16,7 @@ fn with_progress(generator: &Generator, own: Value) -> Value {
     let mut data = json!({
         "orderType": generator.order_type,
         "state": public.state,
+        "stateIsEstimate": public.state_is_estimate,
         "sellToken": public.sell_token,
         "buyToken": public.buy_token,
         "progress": {
@@ -37,6 +38,7 @@ pub fn part(generator: &Generator, part: &Part) -> Value {
     let own = json!({
         "status": part.state.status,
         "statusReason": part.state.status_reason,
+        "statusIsEstimate": part.state.status_is_estimate,
         "cause": part.cause,
         "detail": shortfall.map(|shortfall| shortfall.detail),
         "quotedAmount": part.quoted_amount,

@@ -104,6 +104,7 @@ impl Indexer {
                 previous,
                 follows_a_gap: since == mined.block && !mined.created.iter().any(|(_, own)| *own == place),
                 is_unchecked: false,
+                obstacles_are_known: true,
             });
         }
         self.report(world, Facts { observations, ..Facts::default() });

@@ -22,7 +22,7 @@ pub fn judge(live: &Case<'_>, cold: &Case<'_>, faults: &mut Faults) {
             let overlap = one.after.max(other.after) <= one.by.min(other.by);
             check!(faults, overlap, "live and cold differ on when it ended", "{description}");
         }
-        if [one, other].iter().all(|row| row.end.is_none_or(|end| !end.is_estimate)) {
+        if [one, other].iter().all(|row| !row.state_is_estimate) {
             check!(faults, one.state == other.state, "live and cold differ on the state", "{description}");
         }
         let was_never_cut = life.periods[0].cut_at.is_none();

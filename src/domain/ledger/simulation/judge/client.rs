@@ -47,7 +47,8 @@ impl Client {
         let endings = Vec::from_iter(life.periods.iter().flat_map(|period| life.endings_of(period)));
         let is_estimate = event.data["endedAtIsEstimate"] == true;
         let is_possible = endings.iter().any(|ending| {
-            let is_guess = is_estimate && !ending.was_observed && ending.guesses.contains(&state);
+            let is_guess =
+                event.data["stateIsEstimate"] == true && !ending.was_observed && ending.guesses.contains(&state);
             is_guess || ending.states.contains(&state) && (is_estimate || event.timestamp == ending.at)
         });
         // Telling that takes every life, so it is left until it matters.

@@ -48,12 +48,14 @@ fn judge_active(life: &Life<'_>, row: &GeneratorRow, faults: &mut Faults) {
         () => vec![State::Scheduled, started],
     };
     check!(faults, allowed.contains(&row.state), "state of an active generator", "not {allowed:?}: {description}");
+    let was_checked = life.moments.last().is_some_and(|last| last.was_checked_for_obstacles);
+    check!(faults, row.state_is_estimate != was_checked, "stateIsEstimate of an active generator", "{description}");
 }
 
 fn judge_ended(life: &Life<'_>, row: &GeneratorRow, endings: &[Ending], faults: &mut Faults) {
     let description = format!("{:?} {:?} {:?}, but truly {endings:?}: {life}", row.status, row.state, row.end);
     let Some(end) = row.end else { return faults.add("active though it has ended", description) };
-    let complaints: Option<Vec<_>> = endings.iter().map(|ending| complaint(ending, row.state, end)).collect();
+    let complaints: Option<Vec<_>> = endings.iter().map(|ending| complaint(ending, row, end)).collect();
     if let Some(kind) = complaints.and_then(|kinds| kinds.last().copied()) {
         faults.add(kind, description.clone());
     }
@@ -72,11 +74,13 @@ fn judge_ended(life: &Life<'_>, row: &GeneratorRow, endings: &[Ending], faults: 
 }
 
 /// `None` if this ending bears out what the row says.
-fn complaint(ending: &Ending, state: State, end: End) -> Option<&'static str> {
+fn complaint(ending: &Ending, row: &GeneratorRow, end: End) -> Option<&'static str> {
+    let state = row.state;
     let is_true_state = ending.states.contains(&state);
     Some(match () {
         () if !is_true_state && !ending.guesses.contains(&state) => "state of an ended generator",
-        () if !end.is_estimate && !is_true_state => "state is a guess, and not marked as one",
+        () if !row.state_is_estimate && !is_true_state => "state is a guess, and not marked as one",
+        () if row.state_is_estimate && !end.is_estimate => "state is marked as a guess though its end is known",
         () if !end.is_estimate && end.at != ending.at => "endedAt is wrong, and not marked as an estimate",
         () if !end.is_estimate => return None,
         () if !(end.after..=end.by).contains(&ending.at) => "the true end is outside the bounds",

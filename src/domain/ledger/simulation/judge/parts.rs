@@ -31,6 +31,10 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
         let allowed = allowed_reasons(case, &order);
         let description = format_args!("{}..={} {part:?} of {holder}", order.opens, order.closes);
         check!(faults, allowed.contains(&part.reason), "part's statusReason", "not {allowed:?}: {description}");
+        // A removal and a return between two reads leave no trace, and a twin may have kept the order alive.
+        if holder.periods.len() == 1 && !holder.shares_input && part.status.is_some() {
+            judge_certainty(holder, &order, part, faults);
+        }
         let is_known = case.world.orderbook.lists(*uid) || case.world.settled(*uid).sold() > 0;
         let status = part.reason.map(status_for).or(is_known.then_some(OrderStatus::Open));
         check!(faults, part.status == status, "part's status", "not {status:?}: {description}");
@@ -42,6 +46,30 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
             "not {number:?}: {description}"
         );
     }
+}
+
+/// A status that is not marked as an estimate must be the true one, and one that was watched must not be marked.
+fn judge_certainty(life: &Life<'_>, order: &Order, part: &PartRow, faults: &mut Faults) {
+    let description = format_args!("{}..={} {part:?} of {life}", order.opens, order.closes);
+    let cut_at = life.periods[0].cut_at;
+    let is_true = match part.status {
+        Some(OrderStatus::Expired) => cut_at.is_none_or(|time| order.closes < time),
+        _ if part.reason == Some(StatusReason::ParentRemoved) => cut_at.is_some_and(|time| time <= order.closes),
+        _ => true,
+    };
+    check!(
+        faults,
+        is_true || part.status_is_estimate,
+        "part's status is a guess, and not marked as one",
+        "{description}"
+    );
+    let was_watched = cut_at.is_none() || life.was_watched_past(life.periods[0].moments.end - 1);
+    check!(
+        faults,
+        !(was_watched && part.status_is_estimate),
+        "part's status is known, and marked as a guess",
+        "{description}"
+    );
 }
 
 fn judge_amounts(case: &Case<'_>, uid: OrderUid, part: &PartRow, faults: &mut Faults) {

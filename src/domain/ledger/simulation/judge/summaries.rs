@@ -131,6 +131,15 @@ fn terms(case: &Case<'_>, life: &Life<'_>, parts: &[(OrderUid, &PartRow)]) -> Ve
         expected.push(("summary's times", "startsAt", json!(starts_at.to_string())));
         expected.push(("summary's times", "endsAt", json!(ends_at.map(|time| time.to_string()))));
     }
+    if life.has_one_start()
+        && !life.has_false_witness
+        && case.rows.generators[life.id].summary["startIsEstimate"] == false
+    {
+        expected.push(("summary's start is a guess, and not marked as one", "startsAt", json!(starts_at.to_string())));
+    }
+    if life.has_one_start() && life.was_start_read(cabinet) && !life.has_false_witness {
+        expected.push(("summary's start is known, and marked as a guess", "startIsEstimate", json!(false)));
+    }
     // A restart adds the parts that it keeps. They can be counted from the rows unless another generator holds some.
     let is_alone = case.lives.iter().filter(|other| other.program.app_data == life.program.app_data).count() == 1;
     let orders = if is_plain { orders } else { orders.map(|orders| orders.max(parts.len() as u64)) };
