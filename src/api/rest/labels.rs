@@ -15,10 +15,10 @@ fn schema_of(enumeration: &Enumeration) -> RefOr<Schema> {
     schema.description(Some(format!("{}\n{meanings}", enumeration.doc))).into()
 }
 
-fn of_generators(field: &str) -> &'static Enumeration {
-    match Table::named("programmaticOrder").and_then(|table| table.column(field)).map(|column| column.kind) {
+fn of_column(table: &str, field: &str) -> &'static Enumeration {
+    match Table::named(table).and_then(|table| table.column(field)).map(|column| column.kind) {
         Some(Kind::Enum(enumeration)) => enumeration,
-        _ => unreachable!("generators have no enumeration called {field}"),
+        _ => unreachable!("{table} has no enumeration called {field}"),
     }
 }
 
@@ -37,9 +37,16 @@ macro_rules! schemas {
 }
 
 schemas! {
-    GeneratorState = of_generators("state"),
-    GeneratorStatus = of_generators("status"),
-    OrderType = of_generators("orderType"),
+    GeneratorState = of_column("programmaticOrder", "state"),
+    GeneratorStatus = of_column("programmaticOrder", "status"),
+    OrderType = of_column("programmaticOrder", "orderType"),
+    OwnerAddressType = of_column("programmaticOrder", "ownerAddressType"),
+    FillStatus = of_column("programmaticOrder", "fillStatus"),
+    StatusReason = of_column("discreteOrder", "statusReason"),
+    FlashLoanKind = of_column("flashLoanOrder", "kind"),
+    FlashLoanSource = of_column("flashLoanOrder", "source"),
+    FlashLoanType = of_column("flashLoanOrder", "type"),
+    ObstacleKind = of_column("obstacle", "kind"),
     OrderStatus = &ORDER_STATUS,
     TimelineKind = &TIMELINE_KIND,
     PartStatus = &PART_STATUS,

@@ -3,6 +3,7 @@
 mod by_owner;
 mod chains;
 mod chart;
+mod examples;
 mod labels;
 mod parameters;
 mod parts_csv;
@@ -38,7 +39,8 @@ struct Document;
 pub fn routes(app: &mut web::ServiceConfig) {
     let mut document = Document::openapi();
     document.info.license = None;
-    let document = super::admin::openapi::add_to(document);
+    let mut document = super::admin::openapi::add_to(document);
+    examples::add_to(&mut document);
     app.route("/api/orders/by-owner/{owner}", read().to(by_owner::by_owner))
         .route("/api/generator/{eventId}/execution-summary", read().to(summaries::execution_summary))
         .route("/api/generator/{eventId}/summary", read().to(wallet::summary))

@@ -4,7 +4,12 @@ use actix_web::{HttpRequest, web};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{RestError, labels::TimelineKind, parameters::Parameters, wallet::chain_of};
+use super::{
+    RestError,
+    labels::{ObstacleKind, TimelineKind},
+    parameters::Parameters,
+    wallet::chain_of,
+};
 use crate::{
     api::{Api, limits, load::Weight},
     domain::{
@@ -49,6 +54,7 @@ struct TimelineEntry {
     /// True if it no longer holds, as after a reorg.
     is_retracted: bool,
     /// The kind of obstacle, if it tells of one.
+    #[schema(value_type = Option<ObstacleKind>)]
     obstacle_kind: Option<String>,
     /// The order that it tells of. Null for a run of parts.
     order_uid: Option<String>,

@@ -6,7 +6,10 @@ use tokio_postgres::Row;
 use utoipa::ToSchema;
 
 use crate::{
-    api::rest::labels::{GeneratorStatus, OrderStatus, OrderType},
+    api::rest::labels::{
+        FillStatus, FlashLoanKind, FlashLoanSource, FlashLoanType, GeneratorStatus, OrderStatus, OrderType,
+        OwnerAddressType, StatusReason,
+    },
     store::DbError,
 };
 
@@ -38,6 +41,7 @@ selected! {
         #[schema(value_type = OrderStatus)]
         status: &'a str = "d.status::text",
         /// Why it ended as it did. Null while it is open.
+        #[schema(value_type = Option<StatusReason>)]
         status_reason: Option<&'a str> = "d.status_reason::text",
         #[schema(example = "200000000")]
         sell_amount: &'a str = "d.sell_amount::text",
@@ -65,9 +69,10 @@ selected! {
         #[schema(value_type = GeneratorStatus)]
         status: &'a str = "g.order_status::text",
         hash: &'a str = "g.hash",
-        /// cowshed_proxy or flash_loan_helper.
+        #[schema(value_type = Option<OwnerAddressType>)]
         owner_address_type: Option<&'a str> = "g.owner_address_type::text",
-        /// none, partial or full. Null if it is polled.
+        /// Null if it is polled.
+        #[schema(value_type = Option<FillStatus>)]
         fill_status: Option<&'a str> = "g.fill_status::text",
         /// Why its handler would refuse it.
         invalid_reason: Option<&'a str> = "g.invalid_reason",
@@ -88,13 +93,13 @@ selected! {
         valid_to: i64 = "valid_to",
         owner: Option<&'a str> = "owner",
         receiver: Option<&'a str> = "receiver",
-        /// sell or buy.
+        #[schema(value_type = Option<FlashLoanKind>)]
         kind: Option<&'a str> = "kind::text",
         sell_amount_intended: Option<&'a str> = "sell_amount_intended::text",
         buy_amount_intended: Option<&'a str> = "buy_amount_intended::text",
-        /// aave.
+        #[schema(value_type = FlashLoanSource)]
         source: &'a str = "source::text",
-        /// RepayWithCollateral, CollateralSwap or DebtSwap.
+        #[schema(value_type = Option<FlashLoanType>)]
         r#type: Option<&'a str> = "type::text",
         tx_hash: &'a str = "tx_hash",
         block_number: &'a str = "block_number::text",

@@ -6,7 +6,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use crate::{
-    api::rest::labels::{GeneratorState, GeneratorStatus, OrderType},
+    api::rest::labels::{FlashLoanType, GeneratorState, GeneratorStatus, OrderType},
     domain::{
         generator::outcome::LifecycleState,
         ids::{ChainId, EventId},
@@ -202,6 +202,7 @@ pub struct FoundFlashLoan {
     #[schema(value_type = u32, example = 100)]
     pub chain_id: ChainId,
     order_uid: String,
+    #[schema(value_type = Option<FlashLoanType>)]
     r#type: Option<String>,
     /// The user behind the adapter.
     owner: Option<String>,
