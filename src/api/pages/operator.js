@@ -13,6 +13,10 @@ const ACTOR_STATES = {
   stopped: ['Stopped', 'quiet'],
 };
 
+const ERROR_STATES = { current: ['Current', 'bad'], notRepeated: ['Not repeated', 'quiet'], over: ['Over', 'quiet'] };
+/** An actor retries failed work within this time, so an error whose cause remains would have been reported again. */
+const REPEATED_WITHIN_SECONDS = 60;
+
 /** The server puts commands between backticks. */
 const withCode = (text) => text.split('`').map((piece, index) => (index % 2 ? h('code', {}, piece) : piece));
 
@@ -28,13 +32,27 @@ const chainCard = ({ id, name, health, reasons, block, ageSeconds, progress, pro
 
 const keyOf = ({ chain, name }) => `${chain} ${name}`;
 
-/** An error is over once the actor has finished some work since. */
-const isFailing = ({ lastError, lastErrorAt, lastProgress }) => Boolean(lastError) && !(lastProgress > lastErrorAt);
+/**
+ * Adds `errorState` to each actor that has had an error. The error is over once the actor has finished some work since.
+ * An idle actor, such as WebhookSender without webhooks, never finishes any, so its old error is only "not repeated".
+ */
+function withErrorStates(actors) {
+  // The reader's clock may be wrong, so the newest time that any actor reports serves as the server's time.
+  const now = Math.max(...actors.flatMap(({ lastProgress, lastErrorAt }) => [lastProgress ?? 0, lastErrorAt ?? 0]));
+  const errorState = ({ state, workWaiting, lastErrorAt, lastProgress }) => {
+    if (lastProgress > lastErrorAt) return 'over';
+    const isIdle = workWaiting === 0 && state !== 'restarting';
+    return isIdle && now - lastErrorAt > REPEATED_WITHIN_SECONDS ? 'notRepeated' : 'current';
+  };
+  return actors.map((actor) => ({ ...actor, errorState: actor.lastError ? errorState(actor) : null }));
+}
+
+const isFailing = ({ errorState }) => errorState === 'current';
 
 function errors(actors) {
   const failed = actors.filter(({ lastError }) => lastError).sort((a, b) => isFailing(b) - isFailing(a) || b.lastErrorAt - a.lastErrorAt);
   const row = (actor) => [
-    keyOf(actor), pill(isFailing(actor) ? ['Current', 'bad'] : ['Over', 'quiet']), time(actor.lastErrorAt), actor.chain ?? 'All', actor.name,
+    keyOf(actor), pill(ERROR_STATES[actor.errorState]), time(actor.lastErrorAt), actor.chain ?? 'All', actor.name,
     h('span', { class: !isFailing(actor) && 'faint' }, actor.lastError),
   ];
   return failed.length ? table(['State', 'When', 'Chain', 'Actor', 'Last error'], failed.map(row)) : h('p', {}, 'None since this process started.');
@@ -52,7 +70,7 @@ function tally(actors) {
 }
 
 export async function operatorView({ chains }) {
-  const actors = await rest('actors');
+  const actors = withErrorStates(await rest('actors'));
   const tree = (chain) => {
     const own = actors.filter((actor) => actor.chain === chain);
     const title = chain ? `Actors of ${chainName(chains.find(({ name }) => name === chain)?.id, chain)}` : 'Shared actors';
