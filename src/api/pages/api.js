@@ -18,6 +18,8 @@ async function request(path, options, patience = PATIENCE_MS) {
   const body = type.startsWith('application/json') ? JSON.parse(text) : { message: type.startsWith('text/plain') ? text : undefined };
   const issues = body.error?.issues?.map(({ path, message }) => `${path}: ${message}`).join('; ');
   if (!reply.ok) throw new Error(body.errors?.[0].message ?? issues ?? body.message ?? `the server answered ${reply.status} ${reply.statusText}`.trim());
+  // A proxy that asks for a login may send its page with the status 200.
+  if (!type.startsWith('application/json')) throw new Error('the response is not JSON, so it may come from a proxy');
   return body;
 }
 
