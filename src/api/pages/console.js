@@ -29,7 +29,8 @@ function subscribe(payload, signal) {
   const socket = new WebSocket(`${location.origin.replace('http', 'ws')}/graphql`, 'graphql-transport-ws');
   const send = (message) => socket.send(JSON.stringify(message));
   let [changes, heardAt] = [[], Date.now()];
-  const show = (status) => (answer.textContent = [status, ...changes].join('\n\n'));
+  // Every pong redraws the output. `update` replaces only text that differs, so the reader's selection survives that.
+  const show = (status) => update(answer, [status, ...changes].join('\n\n'));
   // A server that hangs leaves its socket open, and only an unanswered ping shows it.
   const pings = setInterval(() => {
     if (Date.now() - heardAt > 2 * PING_MS) show('The server does not answer. Changes may be missing until it does.');
@@ -66,13 +67,21 @@ async function ask(payload, signal) {
   else answer.textContent = type.startsWith('text/plain') ? text : `The server answered ${reply.status} ${reply.statusText}`;
 }
 
+function readVariables() {
+  try {
+    return JSON.parse(form.elements.variables.value.trim() || '{}');
+  } catch (error) {
+    throw new Error(`The variables are not valid JSON: ${error.message}`);
+  }
+}
+
 async function run() {
   running?.abort();
   const own = (running = new AbortController());
   answer.textContent = 'Running…';
   form.elements.stop.hidden = false;
   try {
-    const payload = { query: form.elements.query.value, variables: JSON.parse(form.elements.variables.value || '{}') };
+    const payload = { query: form.elements.query.value, variables: readVariables() };
     await (/^\s*subscription\b/m.test(payload.query) ? subscribe : ask)(payload, own.signal);
   } catch (error) {
     if (!own.signal.aborted) answer.textContent = error.message;
@@ -116,7 +125,11 @@ form.onsubmit = (event) => {
 async function loadSchema() {
   try {
     const { __schema: { types } } = await graphql(SCHEMA);
-    window.onhashchange = () => showType(types);
+    window.onhashchange = () => {
+      showType(types);
+      // In a low window the page itself may be scrolled past the start of the type.
+      schema.firstChild.scrollIntoView({ block: 'nearest' });
+    };
     showType(types);
   } catch (error) {
     schema.textContent = `The schema could not be read: ${error.message}. Trying again…`;
