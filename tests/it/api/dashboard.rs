@@ -8,9 +8,11 @@ use alloy::{
 };
 use cow_indexer::devnet::{Network, Provider, Quote, Reply, Twap, account};
 use nix::sys::signal::Signal;
+use serde_json::{Value, json};
 
 use super::{
     browser::Browser,
+    client::{get_json, list},
     world::{World, hex},
 };
 use crate::harness::Stage;
@@ -24,6 +26,24 @@ const BLOCK_PAUSE: Duration = Duration::from_millis(300);
 fn search(browser: &mut Browser, text: &str) {
     browser.fill("#search input", text);
     browser.press_enter();
+}
+
+/// Makes the open page get this response to each request for `path`, as it would from a proxy in front of the server.
+#[track_caller]
+fn intercept(browser: &mut Browser, path: &str, status: u16, content_type: &str, body: &str) {
+    let (path, body) = (json!(path), json!(body));
+    let options = json!({ "status": status, "headers": { "content-type": content_type } });
+    browser.run(&format!(
+        "((next) => {{
+             window.fetch = async (url, init) => (url === {path} ? new Response({body}, {options}) : next(url, init));
+         }})(window.fetch)"
+    ));
+}
+
+#[track_caller]
+fn run_in_console(browser: &mut Browser, query: &str) {
+    browser.fill("textarea[name=query]", query);
+    browser.click("#request button");
 }
 
 #[test]
@@ -214,5 +234,98 @@ fn it_never_looks_healthier_than_it_is() {
     browser.shows("#health", &["Out of date", "the server does not answer"]);
     indexer.signal(Signal::SIGKILL);
     browser.shows("#health", &["Out of date", "the server cannot be reached"]);
+    browser.assert_well_behaved();
+}
+
+#[test]
+fn the_operators_page_tells_old_errors_from_current_ones_and_never_prints_a_proxys_page() {
+    let world = World::shared();
+    let mut browser = Browser::open(&world.api);
+    browser.visit("/dashboard/operator");
+    browser.shows("main", &["Actors of Gnosis"]);
+
+    let actor = |name: &str, error_at: u64, progress_at: Option<u64>, waiting: u64| {
+        json!({
+            "name": name, "chain": null, "state": "running", "restarts": 1, "messagesHandled": 0, "workWaiting": waiting,
+            "lastError": "it failed", "lastErrorAt": error_at, "lastProgress": progress_at,
+        })
+    };
+    let actors = json!([
+        actor("JustFailed", 990, None, 0),
+        actor("Stuck", 300, None, 5),
+        actor("Idle", 200, None, 0),
+        actor("Recovered", 100, Some(1_000), 0),
+    ]);
+    intercept(&mut browser, "/api/actors", 200, "application/json", &actors.to_string());
+    intercept(&mut browser, "/api/chains", 502, "text/html", "<h1>nginx</h1>");
+    browser.shows("#health", &["cannot be read: the server answered 502."]);
+    browser.shows("summary", &["2 failing", "4 restarts"]);
+    let states = "[...document.querySelector('tbody').rows].map(({ cells }) => `${cells[3].textContent}: ${cells[0].textContent}`)";
+    let expected = json!(["JustFailed: Current", "Stuck: Current", "Idle: Not repeated", "Recovered: Over"]);
+    assert_eq!(browser.run(states), expected);
+
+    intercept(&mut browser, "/api/chains", 200, "text/html", "<h1>Log in</h1>");
+    browser.shows("#health", &["the response is not JSON"]);
+    browser.assert_well_behaved();
+}
+
+#[test]
+fn the_console_keeps_the_readers_place_and_says_when_a_subscription_is_not_live() {
+    let stage = Stage::new();
+    let indexer = stage.index();
+    let mut browser = Browser::open(&indexer);
+    browser.visit("/graphql#programmaticOrder");
+    browser.shows("#schema h2", &["programmaticOrder"]);
+    browser.run("document.body.style.paddingBottom = '100vh'; scrollTo(0, 300)");
+    browser.run("document.querySelector('#schema').scrollTop = 500");
+    browser.click("#schema a[href='#eventPage']");
+    browser.shows("#schema h2", &["eventPage"]);
+    browser.holds("document.querySelector('#schema h2').getBoundingClientRect().top >= 0");
+
+    run_in_console(&mut browser, "{ trades(limit: }");
+    browser.shows("#answer", &["|\n1 | { trades(limit: }\n"]);
+    browser.fill("textarea[name=variables]", "{ limit");
+    browser.click("#request button");
+    browser.shows("#answer", &["The variables are not valid JSON"]);
+    browser.fill("textarea[name=variables]", " ");
+
+    stage.gnosis.create(account("alice"), Twap::new(2, 1_000));
+    run_in_console(&mut browser, r#"subscription { conditionalOrderGenerators(since: "0") { item { hash } } }"#);
+    browser.shows("#answer", &["Listening", "\"hash\""]);
+    browser.run(
+        "const output = document.querySelector('#answer').firstChild;
+         getSelection().setBaseAndExtent(output, output.data.indexOf('hash'), output, output.data.indexOf('hash') + 4);",
+    );
+    indexer.signal(Signal::SIGSTOP);
+    browser.shows("#answer", &["The server does not answer"]);
+    indexer.signal(Signal::SIGCONT);
+    browser.shows("#answer", &["Listening"]);
+    assert_eq!(browser.run("String(getSelection())"), "hash");
+    browser.click("button[name=stop]");
+    browser.shows("#answer", &["Stopped."]);
+
+    browser.reload();
+    browser.holds("document.querySelector('textarea[name=query]').value.startsWith('subscription')");
+    browser.assert_well_behaved();
+}
+
+#[test]
+fn the_rest_docs_have_examples_and_lists_of_values() {
+    let world = World::shared();
+    let document = get_json(&world.api, "/openapi.json");
+    let operations =
+        document["paths"].as_object().unwrap().values().flat_map(|path| path.as_object().unwrap().values());
+    let parameters = operations.filter_map(|operation| operation["parameters"].as_array()).flatten();
+    let required: Vec<&Value> = parameters.filter(|parameter| parameter["required"] == true).collect();
+    assert!(required.len() > 10);
+    for parameter in required {
+        assert!(!parameter["example"].is_null() || parameter["schema"]["$ref"].is_string(), "{parameter}");
+    }
+    assert!(list(&document["components"]["schemas"]["StatusReason"]["enum"]).contains(&json!("never_posted")));
+
+    let mut browser = Browser::open(&world.api);
+    browser.visit("/docs");
+    browser.click("[id$=by_owner] .opblock-summary-control");
+    browser.shows("[id$=by_owner] .example", &["\"owner\": \"0x1111", "\"orderUid\": \"0xabab"]);
     browser.assert_well_behaved();
 }
