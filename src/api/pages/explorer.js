@@ -1,8 +1,11 @@
-// The explorer's shell: the address decides the view, and every click that changes the view changes the address.
+// The explorer's entry point. The URL decides which view is shown, and every click that changes the view changes the URL, so
+// any view can be bookmarked.
+// A view is a function that loads its data and returns `{ title, content }` or `{ redirect }`. It is called again every few
+// seconds.
 import { Refusal, rest } from './api.js';
 import { h, update, withParameters } from './dom.js';
 import { flashLoanView } from './flash-loan.js';
-import { healthLine, outageLine, unknownHealthLine } from './health.js';
+import { healthBanner, outageBanner, unknownHealthBanner } from './health.js';
 import { listView } from './list.js';
 import { keepCurrent } from './live.js';
 import { operatorView } from './operator.js';
@@ -10,16 +13,17 @@ import { orderView } from './order.js';
 import { preflightView } from './preflight.js';
 
 const VIEWS = { operator: operatorView, order: orderView, preflight: preflightView, 'flash-loan': flashLoanView };
-const COPIED_MS = 1500;
+const COPIED_LABEL_MS = 1500;
 
 const [main, health, search] = ['view', 'health', 'search'].map((id) => document.getElementById(id));
+/** When the page was last drawn from fresh data, in milliseconds. */
 let updatedAt = null;
-/** Counts the addresses that have been opened, so that a view can tell an arrival from a refresh. */
+/** A number that rises with each navigation. A view compares it to tell a new visit from a periodic refresh. */
 let visit = 0;
-/** Runs once the view at a new address has been drawn. */
-let onArrival = null;
+/** A callback to run when the view for a new URL is first drawn, usually to scroll. It is null once it has run. */
+let afterFirstDraw = null;
 
-async function view(name, path, chains) {
+async function loadView(name, path, chains) {
   try {
     return await (VIEWS[name] ?? listView)({ path, parameters: new URLSearchParams(location.search), chains, visit, refresh });
   } catch (error) {
@@ -28,7 +32,10 @@ async function view(name, path, chains) {
   }
 }
 
-/** The chains' health comes from the database. The operator's page is most needed when that is down, so it goes on without. */
+/**
+ * Loads the chains' health, which comes from the database. The operator's page is needed most when the database is down, so
+ * that page is drawn even if this request fails.
+ */
 async function loadChains(name) {
   try {
     return { chains: await rest('chains') };
@@ -38,36 +45,36 @@ async function loadChains(name) {
   }
 }
 
-const refresh = keepCurrent(async (isWanted) => {
+const refresh = keepCurrent(async (isLatest) => {
   try {
     const [name, ...path] = location.pathname.split('/').slice(2);
     const { chains, chainsError } = await loadChains(name);
-    const { title, content, redirect } = await view(name, path, chains);
-    if (!isWanted()) return;
+    const { title, content, redirect } = await loadView(name, path, chains);
+    if (!isLatest()) return;
     if (redirect) {
       history.replaceState(history.state, '', redirect);
-      return arrive(onArrival ?? showStart);
+      return startVisit(afterFirstDraw ?? scrollToStart);
     }
     document.title = `${title} · cow-indexer`;
-    update(health, chainsError ? unknownHealthLine(chainsError) : healthLine(chains));
+    update(health, chainsError ? unknownHealthBanner(chainsError) : healthBanner(chains));
     update(main, content);
     updatedAt = Date.now();
-    if (onArrival) for (const select of main.querySelectorAll('select')) select.value = select.dataset.value;
-    onArrival?.();
-    onArrival = null;
+    if (afterFirstDraw) for (const select of main.querySelectorAll('select')) select.value = select.dataset.value;
+    afterFirstDraw?.();
+    afterFirstDraw = null;
     main.className = '';
   } catch (error) {
-    if (!isWanted()) return;
-    update(health, outageLine(error, !onArrival && updatedAt));
-    // What is drawn belongs to another address.
-    if (onArrival) update(main, []);
+    if (!isLatest()) return;
+    update(health, outageBanner(error, !afterFirstDraw && updatedAt));
+    // The content on the screen belongs to the previous URL, so clear it.
+    if (afterFirstDraw) update(main, []);
     main.className = 'stale';
   }
 });
 
-function arrive(then) {
+function startVisit(callback) {
   visit++;
-  onArrival = then;
+  afterFirstDraw = callback;
   main.className = 'loading';
   refresh();
 }
@@ -77,16 +84,19 @@ function showSearchText() {
   search.elements.q.value = parameters.get('q') ?? parameters.get('owner') ?? '';
 }
 
-/** Shows the row that the address names, or else the top of the page. */
-function showStart() {
-  const marked = main.querySelector('tr[aria-current]');
-  if (marked) marked.scrollIntoView({ block: 'center' });
+/** Scrolls to the row that the URL names, or else to the top of the page. */
+function scrollToStart() {
+  const highlighted = main.querySelector('tr[aria-current]');
+  if (highlighted) highlighted.scrollIntoView({ block: 'center' });
   else scrollTo(0, 0);
-  (marked?.querySelector('button') ?? main).focus({ preventScroll: true });
+  (highlighted?.querySelector('button') ?? main).focus({ preventScroll: true });
 }
 
-/** After a pager's link, shows the first row of that pager's card, and leaves the keyboard on a link that is in sight. */
-function showFirstRow(link) {
+/**
+ * Returns the callback for a click on a pager's link. It scrolls to the top of that pager's card, and focuses the same link in
+ * the upper pager, so that the focus stays in sight.
+ */
+function scrollToFirstRow(link) {
   const [card, label] = [link.closest('.card'), link.getAttribute('key')];
   return () => {
     card.scrollIntoView();
@@ -94,30 +104,30 @@ function showFirstRow(link) {
   };
 }
 
-const rememberPlace = (changes) => history.replaceState({ ...history.state, scrollY, ...changes }, '');
+const saveScrollPosition = (changes) => history.replaceState({ ...history.state, scrollY, ...changes }, '');
 
-function restorePlace() {
-  if (!history.state) return main.querySelector('tr[aria-current]') ? showStart() : scrollTo(0, 0);
+function restoreScrollPosition() {
+  if (!history.state) return main.querySelector('tr[aria-current]') ? scrollToStart() : scrollTo(0, 0);
   scrollTo(0, history.state.scrollY);
   [...main.querySelectorAll('a')].find((link) => link.getAttribute('href') === history.state.followedLink)?.focus({ preventScroll: true });
 }
 
-function go(address, then) {
-  rememberPlace({ followedLink: address });
-  history.pushState(null, '', address);
-  arrive(then);
+function navigate(url, callback) {
+  saveScrollPosition({ followedLink: url });
+  history.pushState(null, '', url);
+  startVisit(callback);
 }
 
 async function copy(button) {
   if (navigator.clipboard) await navigator.clipboard.writeText(button.dataset.copy);
-  // Without HTTPS there is only the older way.
+  // Browsers offer `navigator.clipboard` only over HTTPS or on localhost. Elsewhere, use the older copy command.
   else {
     const fill = (event) => (event.clipboardData.setData('text/plain', button.dataset.copy), event.preventDefault());
     document.addEventListener('copy', fill, { once: true });
     document.execCommand('copy');
   }
   button.dataset.copied = '';
-  setTimeout(() => delete button.dataset.copied, COPIED_MS);
+  setTimeout(() => delete button.dataset.copied, COPIED_LABEL_MS);
 }
 
 document.addEventListener('click', (event) => {
@@ -125,24 +135,24 @@ document.addEventListener('click', (event) => {
   if (button) copy(button);
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  if (link.closest('.pager')) return go(link.getAttribute('href'), showFirstRow(link));
-  go(link.getAttribute('href'), showStart);
+  if (link.closest('.pager')) return navigate(link.getAttribute('href'), scrollToFirstRow(link));
+  navigate(link.getAttribute('href'), scrollToStart);
   showSearchText();
 });
-main.addEventListener('change', ({ target }) => target.form || go(withParameters({ [target.name]: target.value, offset: null, loans: null }), () => {}));
+main.addEventListener('change', ({ target }) => target.form || navigate(withParameters({ [target.name]: target.value, offset: null, loans: null }), () => {}));
 search.addEventListener('submit', (event) => {
   event.preventDefault();
   const q = search.elements.q.value.trim();
-  go(q ? `/dashboard?${new URLSearchParams({ q })}` : '/dashboard', showStart);
+  navigate(q ? `/dashboard?${new URLSearchParams({ q })}` : '/dashboard', scrollToStart);
 });
-// The browser would restore the position before there is anything to scroll.
+// Restore the scroll position ourselves, because the browser would do it before the content has loaded.
 history.scrollRestoration = 'manual';
-addEventListener('scrollend', () => onArrival || rememberPlace());
-addEventListener('beforeunload', () => rememberPlace());
+addEventListener('scrollend', () => afterFirstDraw || saveScrollPosition());
+addEventListener('beforeunload', () => saveScrollPosition());
 
-function reopen() {
+function openCurrentUrl() {
   showSearchText();
-  arrive(restorePlace);
+  startVisit(restoreScrollPosition);
 }
-addEventListener('popstate', reopen);
-reopen();
+addEventListener('popstate', openCurrentUrl);
+openCurrentUrl();

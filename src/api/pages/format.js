@@ -1,8 +1,8 @@
-// Amounts, times and ids as people read them.
+// Formats amounts, times and ids for display.
 import { h } from './dom.js';
 
 const SIGNIFICANT_DIGITS = 6;
-const MOST_SYMBOL_CHARS = 20;
+const MAX_SYMBOL_CHARS = 20;
 
 export const count = (number) => Number(number).toLocaleString('en-US');
 
@@ -10,7 +10,10 @@ export const counted = (number, noun) => `${count(number)} ${noun}${number === 1
 
 export const short = (id) => (id.length > 14 ? `${id.slice(0, 6)}…${id.slice(-6)}` : id);
 
-/** Decimal text with its whole part in groups, and no more digits than tell something. */
+/**
+ * Formats a decimal string with thousands separators, and cuts its fraction to about six significant digits. For example,
+ * "1234.56789" becomes "1,234.56".
+ */
 export function decimal(text) {
   const [whole, fraction = ''] = text.replace('-', '').split('.');
   const digits = whole === '0' ? fraction.search(/[1-9]|$/) + SIGNIFICANT_DIGITS : Math.max(2, SIGNIFICANT_DIGITS - whole.length);
@@ -21,32 +24,34 @@ export function decimal(text) {
 export function symbol(token) {
   if (!token?.symbol) return token?.address ? `token ${short(token.address)}` : 'an unknown token';
   const chars = [...token.symbol];
-  // The isolates keep right-to-left text from rearranging the words around it.
-  const shown = chars.slice(0, MOST_SYMBOL_CHARS).join('') + (chars.length > MOST_SYMBOL_CHARS ? '…' : '');
+  // Anyone can choose a token's symbol. Wrap one that is not ASCII in Unicode isolate marks, so that right-to-left text cannot
+  // reorder the words around it.
+  const shown = chars.slice(0, MAX_SYMBOL_CHARS).join('') + (chars.length > MAX_SYMBOL_CHARS ? '…' : '');
   return /^[ -~]*$/.test(shown) ? shown : `\u2068${shown}\u2069`;
 }
 
-/** The tokens that a generator trades, if its input fixes them. `token` looks one up by its chain and address. */
+/** Names the tokens that a generator trades, if its input fixes them. `token` finds a token by its chain id and address. */
 export function pairName({ chainId, summary, decodedParams }, token) {
   const [{ sellToken, buyToken }, { tokenA, tokenB }] = [summary ?? {}, decodedParams ?? {}];
   if (sellToken && buyToken) return `${symbol(sellToken)} → ${symbol(buyToken)}`;
   return tokenA && tokenB && `${symbol(token(chainId, tokenA))} ⇄ ${symbol(token(chainId, tokenB))}`;
 }
 
-export function figure(units, token) {
+/** Converts a token's smallest units to whole tokens. For example, 1500000 with 6 decimals becomes "1.5". */
+export function wholeTokens(units, token) {
   const decimals = token?.decimals ?? 0;
   const digits = String(units).replace('-', '').padStart(decimals + 1, '0');
   const point = digits.length - decimals;
   return decimal(`${BigInt(units) < 0n ? '-' : ''}${digits.slice(0, point)}.${digits.slice(point)}`);
 }
 
-/** Without decimals, nobody knows how many tokens that is. */
+/** Formats an amount with its symbol. If the token's decimals are unknown, it shows the raw number as "units of" the token. */
 export function amount(units, token) {
   if (units === null || units === undefined) return null;
-  return `${figure(units, token)} ${Number.isInteger(token?.decimals) ? '' : 'units of '}${symbol(token)}`;
+  return `${wholeTokens(units, token)} ${Number.isInteger(token?.decimals) ? '' : 'units of '}${symbol(token)}`;
 }
 
-export const amountOutOf = (units, whole, token) => `${figure(units ?? 0, token)} of ${amount(whole, token)}`;
+export const amountOutOf = (units, whole, token) => `${wholeTokens(units ?? 0, token)} of ${amount(whole, token)}`;
 
 export const percent = (fraction) => `${(100 * fraction).toLocaleString('en-US', { maximumSignificantDigits: Math.abs(fraction) < 0.1 ? 2 : 3 })}%`;
 
@@ -56,7 +61,7 @@ const TIME = new Intl.DateTimeFormat('en-GB', {
 
 export const time = (seconds) => (seconds ? TIME.format(1000 * Number(seconds)) : null);
 
-/** The server's sentences give times in UTC. The rest of the page uses the reader's own zone. */
+/** Rewrites the UTC times in the server's sentences in the reader's time zone, which the rest of the page uses. */
 export const inLocalTime = (text) => text.replace(/\d{1,2} [A-Z][a-z]{2} \d{4}, \d\d:\d\d:\d\d UTC/g, (utc) => time(Date.parse(utc) / 1000) ?? utc);
 
 export function duration(seconds) {

@@ -1,15 +1,15 @@
-// Orders of every type, newest first: all of them, or those that a search finds.
-import { graphql, tokensOf } from './api.js';
-import { choice, h, offsetIn, pager, pill, table, withParameters } from './dom.js';
-import { chainIdIn, chosen, hexWordsIn, idOfPartIn } from './filters.js';
+// The list of orders, newest first. It shows all orders, or those that a search finds.
+import { graphql, loadTokens } from './api.js';
+import { dropdown, h, offsetIn, pager, pill, table, withParameters } from './dom.js';
+import { chainIdIn, chosenOption, hexWordsIn, uidOrHashIn } from './filters.js';
 import { amount, amountOutOf, copyable, count, counted, pairName, symbol, time } from './format.js';
 import { OBSTACLES, STATES, TYPES, chainName, isWaiting, loanName, typeName } from './words.js';
 
-const PAGE = 25;
+const PAGE_SIZE = 25;
 const FLASH_LOAN = 'FlashLoan';
 const TYPE_OPTIONS = [...Object.entries(TYPES), [FLASH_LOAN, 'Flash loan']];
 const STATE_OPTIONS = Object.entries(STATES).map(([state, [word]]) => [state, word]);
-const SETTLED = 'query ($hash: String!) { trades(where: { txHash: $hash }, limit: 1) { totalCount } }';
+const TRADE_COUNT_QUERY = 'query ($hash: String!) { trades(where: { txHash: $hash }, limit: 1) { totalCount } }';
 
 const lists = (generators) => `
   generators: ${generators}(where: $generators, orderBy: "eventId", orderDirection: "desc", offset: $skip, limit: $take) { totalCount items {
@@ -23,46 +23,50 @@ const lists = (generators) => `
 const query = (variables, selection) => `
   query ($generators: programmaticOrderFilter, $loans: flashLoanOrderFilter, $skip: Int, $skipLoans: Int, $take: Int ${variables}) { ${selection} }
   fragment Token on token { address symbol decimals }`;
-const ALL = query('', lists('programmaticOrders'));
-const FOUND = query('$text: String!', `lookup(text: $text) { ${lists('generators')} }`);
+const LIST_QUERY = query('', lists('programmaticOrders'));
+const SEARCH_QUERY = query('$text: String!', `lookup(text: $text) { ${lists('generators')} }`);
 
 const isLoan = (row) => 'orderUid' in row;
 const newestFirst = (generators, loans) => [...generators, ...loans].sort((a, b) => b.creationDate - a.creationDate);
 
-/** The two lists are merged, so a page has an offset into each. The rows before it give the way back. */
+/**
+ * Loads one page of the list. Generators and flash-loan orders come from two queries and are merged by time, so the URL holds
+ * an offset for each: `offset` and `loans`. The previous page's rows are loaded too, because the "Newer" link must know how
+ * many of them are of each kind.
+ */
 async function load(parameters, text) {
   const [chain, type, state] = ['chain', 'type', 'state'].map((name) => parameters.get(name) || undefined);
   const offsets = ['offset', 'loans'].map((name) => offsetIn(parameters, name));
-  const [skip, skipLoans] = offsets.map((offset) => Math.max(0, offset - PAGE));
-  const [none, chainId] = [{ chainId_in: [] }, chain && chainIdIn(chain)];
-  const data = await graphql(text ? FOUND : ALL, {
-    generators: type === FLASH_LOAN ? none : { chainId, orderType: type, state },
-    loans: (type ?? FLASH_LOAN) === FLASH_LOAN && (state ?? 'filled') === 'filled' ? { chainId } : none,
-    skip, skipLoans, take: 2 * PAGE, text,
+  const [skip, skipLoans] = offsets.map((offset) => Math.max(0, offset - PAGE_SIZE));
+  const [matchNothing, chainId] = [{ chainId_in: [] }, chain && chainIdIn(chain)];
+  const data = await graphql(text ? SEARCH_QUERY : LIST_QUERY, {
+    generators: type === FLASH_LOAN ? matchNothing : { chainId, orderType: type, state },
+    loans: (type ?? FLASH_LOAN) === FLASH_LOAN && (state ?? 'filled') === 'filled' ? { chainId } : matchNothing,
+    skip, skipLoans, take: 2 * PAGE_SIZE, text,
   });
   const { generators, loans } = data.lookup ?? data;
-  const before = newestFirst(generators.items.splice(0, offsets[0] - skip), loans.items.splice(0, offsets[1] - skipLoans)).slice(-PAGE);
+  const before = newestFirst(generators.items.splice(0, offsets[0] - skip), loans.items.splice(0, offsets[1] - skipLoans)).slice(-PAGE_SIZE);
   const [first, total] = [offsets[0] + offsets[1], generators.totalCount + loans.totalCount];
-  const rows = first < total ? newestFirst(generators.items, loans.items).slice(0, Math.min(PAGE, total - first)) : [];
-  const moved = (by, sign) => {
-    const loanCount = by.filter(isLoan).length;
-    return withParameters({ offset: offsets[0] + sign * (by.length - loanCount), loans: offsets[1] + sign * loanCount });
+  const rows = first < total ? newestFirst(generators.items, loans.items).slice(0, Math.min(PAGE_SIZE, total - first)) : [];
+  const urlMovedBy = (skipped, sign) => {
+    const loanCount = skipped.filter(isLoan).length;
+    return withParameters({ offset: offsets[0] + sign * (skipped.length - loanCount), loans: offsets[1] + sign * loanCount });
   };
-  return { rows, first, total, newer: first > 0 && moved(before, -1), older: first + rows.length < total && moved(rows, 1) };
+  return { rows, first, total, newer: first > 0 && urlMovedBy(before, -1), older: first + rows.length < total && urlMovedBy(rows, 1) };
 }
 
 const orderLink = (href, name, pair) => h('a', { href, class: 'order' }, h('b', {}, name), pair && h('div', { class: 'faint' }, pair));
 const owner = (address) => copyable(address) ?? 'Unknown';
 
-/** `part` names the part that the order's page should open at. */
-function addressOf(row, part) {
+/** The URL of an order's page. `part` is the UID or settlement hash of the part to open it at, if any. */
+function urlOf(row, part) {
   if (isLoan(row)) return `/dashboard/flash-loan/${row.chainId}/${row.orderUid}`;
   return `/dashboard/order/${row.chainId}/${row.eventId}${part ? `?part=${part}` : ''}`;
 }
 
 function progress({ filledParts, totalParts, endsAt, sellToken, sellAmount, executedSellAmount }) {
   const sold = sellToken && (sellAmount ? amountOutOf(executedSellAmount, sellAmount, sellToken) : amount(executedSellAmount, sellToken));
-  // An order without an end has no total to count towards.
+  // An order without an end time keeps making parts, so "3 of 5 filled" would mislead.
   const filled = endsAt ? `${count(filledParts)} of ${counted(totalParts, 'part')} filled` : `${counted(filledParts, 'order')} filled`;
   return [sold, totalParts > 0 && h('div', { class: 'faint' }, filled)];
 }
@@ -70,11 +74,11 @@ function progress({ filledParts, totalParts, endsAt, sellToken, sellAmount, exec
 function generatorRow(generator, part, token) {
   const { chainId, eventId, orderType, state, resolvedOwner, creationDate, obstacles, summary } = generator;
   const explainsState = ({ kind }) => state === (isWaiting(kind) ? 'waiting' : 'blocked');
-  const hindrances = obstacles.items.filter(explainsState).map(({ kind }) => OBSTACLES[kind]);
+  const obstacleNames = obstacles.items.filter(explainsState).map(({ kind }) => OBSTACLES[kind]);
   return [
     eventId,
-    orderLink(addressOf(generator, part), typeName(orderType), pairName(generator, token)),
-    [pill(STATES[state]), hindrances.length > 0 && h('div', { class: 'faint' }, hindrances.join(', '))],
+    orderLink(urlOf(generator, part), typeName(orderType), pairName(generator, token)),
+    [pill(STATES[state]), obstacleNames.length > 0 && h('div', { class: 'faint' }, obstacleNames.join(', '))],
     summary && progress(summary), owner(resolvedOwner), chainName(chainId), time(creationDate),
   ];
 }
@@ -84,39 +88,42 @@ function loanRow(loan, token) {
   const [sold, bought] = [token(chainId, loan.sellToken), token(chainId, loan.buyToken)];
   return [
     orderUid,
-    orderLink(addressOf(loan), loanName(type), `${symbol(sold)} → ${symbol(bought)}`),
+    orderLink(urlOf(loan), loanName(type), `${symbol(sold)} → ${symbol(bought)}`),
     pill(STATES.filled), amount(executedSellAmount, sold), owner(loan.owner), chainName(chainId), time(creationDate),
   ];
 }
 
-/** The filters in the address, each in the form that the API takes. `status` is another name for `state`. */
+/** Reads the filters from the URL, and converts each to the form that the API takes. `status` is an alias of `state`. */
 function filtersIn(parameters, chains) {
   const chainOptions = chains.map(({ id, name }) => [name, String(id), chainName(id, name)]);
-  // The rows of a chain that is no longer indexed can still be asked for by its id.
-  const name = chainIdIn(parameters.get('chain')) ? undefined : chosen(parameters, 'chain', chainOptions);
+  // Accept any numeric id, because a chain that is no longer indexed may still have rows.
+  const name = chainIdIn(parameters.get('chain')) ? undefined : chosenOption(parameters, 'chain', chainOptions);
   return {
     chain: name ? String(chains.find((chain) => chain.name === name).id) : parameters.get('chain'),
-    type: chosen(parameters, 'type', TYPE_OPTIONS),
-    state: chosen(parameters, 'state', STATE_OPTIONS) ?? chosen(parameters, 'status', STATE_OPTIONS),
+    type: chosenOption(parameters, 'type', TYPE_OPTIONS),
+    state: chosenOption(parameters, 'state', STATE_OPTIONS) ?? chosenOption(parameters, 'status', STATE_OPTIONS),
     status: null,
   };
 }
 
-/** The UID or the settlement's hash in the search text. A hash that settled nothing names no part. */
+/**
+ * Returns the order UID or settlement hash in the search text. Any other hash, such as that of the transaction that created an
+ * order, names no part and gives undefined.
+ */
 async function partNamedIn(text) {
-  const id = idOfPartIn(text);
+  const id = uidOrHashIn(text);
   const isHash = id?.length === 66;
-  return isHash && (await graphql(SETTLED, { hash: id })).trades.totalCount === 0 ? undefined : id;
+  return isHash && (await graphql(TRADE_COUNT_QUERY, { hash: id })).trades.totalCount === 0 ? undefined : id;
 }
 
-/** Only a search for one address is a user's list. */
+/** The link to a user's statement. A statement is for one user, so it is offered only if the search has exactly one address. */
 function statementLink(text = '', chainId) {
   const owners = hexWordsIn(text).filter(({ length }) => length === 40);
   const query = new URLSearchParams({ owner: `0x${owners[0]}`, ...(chainId && { chainId }), format: 'csv' });
   return owners.length === 1 && h('a', { key: 'statement', class: 'button', href: `/api/statement?${query}` }, 'Download statement');
 }
 
-function emptiness(total, isComplete) {
+function emptyListText(total, isComplete) {
   if (total > 0) {
     const start = h('a', { href: withParameters({ offset: null, loans: null }) }, 'Go to the first page');
     return [`This page lies past the end of the ${counted(total, 'order')}. `, start, '.'];
@@ -129,16 +136,16 @@ export async function listView({ parameters, chains }) {
   const wanted = filtersIn(parameters, chains);
   if (Object.entries(wanted).some(([name, value]) => (value || '') !== (parameters.get(name) ?? ''))) return { redirect: withParameters(wanted) };
   const [{ rows, first, total, newer, older }, part] = await Promise.all([load(parameters, text), partNamedIn(text ?? '')]);
-  if (part && total === 1 && rows.length === 1) return { redirect: addressOf(rows[0], part) };
-  const token = await tokensOf(rows);
+  if (part && total === 1 && rows.length === 1) return { redirect: urlOf(rows[0], part) };
+  const token = await loadTokens(rows);
   const title = text ? 'Search results' : parameters.get('state') === 'blocked' ? 'Blocked now' : 'Orders';
   const filters = h('div', { key: 'filters', class: 'filters' },
-    choice('chain', 'Chain', [['', 'All'], ...chains.map(({ id, name }) => [String(id), chainName(id, name)])]),
-    choice('type', 'Type', [['', 'All'], ...TYPE_OPTIONS]),
-    choice('state', 'State', [['', 'All'], ...STATE_OPTIONS]),
+    dropdown('chain', 'Chain', [['', 'All'], ...chains.map(({ id, name }) => [String(id), chainName(id, name)])]),
+    dropdown('type', 'Type', [['', 'All'], ...TYPE_OPTIONS]),
+    dropdown('state', 'State', [['', 'All'], ...STATE_OPTIONS]),
     total > 0 && statementLink(text, parameters.get('chain')));
   const found = rows.length === 0
-    ? h('p', { key: 'empty' }, emptiness(total, chains.every(({ health }) => health === 'live')))
+    ? h('p', { key: 'empty' }, emptyListText(total, chains.every(({ health }) => health === 'live')))
     : [
       table(['Order', 'State', 'Sold', 'User', 'Chain', 'Created'], rows.map((row) => (isLoan(row) ? loanRow(row, token) : generatorRow(row, part, token)))),
       newer || older

@@ -1,14 +1,18 @@
-// Keeps the page current: asks again and again while it is visible, and never lets an old answer overtake a new one.
+// Keeps the page up to date by reloading its data every few seconds while the tab is visible.
 const PAUSE_MS = 3000;
 
-/** `load` gets a function that tells whether its answer is still wanted. Gives a function that starts over at once. */
+/**
+ * Returns a function that calls `load` at once, and again after each pause. Calls can overlap, for example when the reader
+ * follows a link during a slow request. So `load` is given a function that says whether it is still the latest call, and must
+ * draw nothing if it is not.
+ */
 export function keepCurrent(load) {
-  let [round, timer] = [0, 0];
+  let [latestCall, timer] = [0, 0];
   async function run() {
-    const own = ++round;
+    const thisCall = ++latestCall;
     clearTimeout(timer);
-    await load(() => own === round);
-    if (own === round && !document.hidden) timer = setTimeout(run, PAUSE_MS);
+    await load(() => thisCall === latestCall);
+    if (thisCall === latestCall && !document.hidden) timer = setTimeout(run, PAUSE_MS);
   }
   document.addEventListener('visibilitychange', () => document.hidden || run());
   return run;

@@ -17,7 +17,7 @@ const ERROR_STATES = { current: ['Current', 'bad'], notRepeated: ['Not repeated'
 /** An actor retries failed work within this time, so an error whose cause remains would have been reported again. */
 const REPEATED_WITHIN_SECONDS = 60;
 
-/** The server puts commands between backticks. */
+/** The server puts commands between backticks in its messages. Show those as code. */
 const withCode = (text) => text.split('`').map((piece, index) => (index % 2 ? h('code', {}, piece) : piece));
 
 const chainCard = ({ id, name, health, reasons, block, ageSeconds, progress, progressText }) =>
@@ -49,7 +49,7 @@ function withErrorStates(actors) {
 
 const isFailing = ({ errorState }) => errorState === 'current';
 
-function errors(actors) {
+function errorsTable(actors) {
   const failed = actors.filter(({ lastError }) => lastError).sort((a, b) => isFailing(b) - isFailing(a) || b.lastErrorAt - a.lastErrorAt);
   const row = (actor) => [
     keyOf(actor), pill(ERROR_STATES[actor.errorState]), time(actor.lastErrorAt), actor.chain ?? 'All', actor.name,
@@ -61,8 +61,8 @@ function errors(actors) {
 const actorRow = (actor) =>
   [keyOf(actor), actor.name, pill(ACTOR_STATES[actor.state]), count(actor.restarts), count(actor.messagesHandled), count(actor.workWaiting), time(actor.lastProgress) ?? 'Never'];
 
-/** Counts the actors' states, failures and restarts, so that trouble shows while their table is folded away. */
-function tally(actors) {
+/** Counts the actors by state, and their failures and restarts, so that trouble shows while their table is folded. */
+function statusCounts(actors) {
   const inState = Object.entries(ACTOR_STATES).map(([name, [word, tone]]) => [actors.filter(({ state }) => state === name).length, word.toLowerCase(), tone]);
   const restarts = actors.reduce((sum, actor) => sum + actor.restarts, 0);
   const counts = [...inState, [actors.filter(isFailing).length, 'failing', 'bad'], [restarts, restarts === 1 ? 'restart' : 'restarts', 'warn']];
@@ -71,18 +71,18 @@ function tally(actors) {
 
 export async function operatorView({ chains }) {
   const actors = withErrorStates(await rest('actors'));
-  const tree = (chain) => {
-    const own = actors.filter((actor) => actor.chain === chain);
+  const actorsCard = (chain) => {
+    const ofChain = actors.filter((actor) => actor.chain === chain);
     const title = chain ? `Actors of ${chainName(chains.find(({ name }) => name === chain)?.id, chain)}` : 'Shared actors';
-    return foldedCard(chain ?? 'shared', [title, tally(own)], table(['Actor', 'State', 'Restarts', 'Handled', 'Waiting', 'Last progress'], own.map(actorRow)));
+    return foldedCard(chain ?? 'shared', [title, statusCounts(ofChain)], table(['Actor', 'State', 'Restarts', 'Handled', 'Waiting', 'Last progress'], ofChain.map(actorRow)));
   };
   return {
     title: 'Operator',
     content: [
       h('h1', { key: 'title' }, 'Operator'),
       h('div', { key: 'chains', class: 'columns narrow' }, chains.map(chainCard)),
-      actors.length ? card('Errors', errors(actors)) : h('p', { key: 'serving' }, 'This process only serves, so it has no actors.'),
-      [...new Set(actors.map(({ chain }) => chain))].map(tree),
+      actors.length ? card('Errors', errorsTable(actors)) : h('p', { key: 'serving' }, 'This process only serves, so it has no actors.'),
+      [...new Set(actors.map(({ chain }) => chain))].map(actorsCard),
     ],
   };
 }

@@ -1,13 +1,19 @@
-// The page that checks an order before it is signed, and the line that says how far a running order is funded.
+// The page that checks an order before it is signed, and the line on an order's page that says how many parts are funded.
 import { post } from './api.js';
 import { card, foldedCard, h, pill } from './dom.js';
 import { amount, count, counted, inLocalTime } from './format.js';
 import { OBSTACLES, chainName, typeName } from './words.js';
 
-/** The server gives the node and the orderbook several seconds, and then says what it could not check. */
-const PATIENCE_MS = 20_000;
-/** All clients share a small budget of checks, so an order's page makes one only this often, or after a change. */
-const FUNDING_KEPT_MS = 60_000;
+/**
+ * A check needs a longer timeout than other requests, because the server waits several seconds for the node and the orderbook
+ * before it reports what it could not check.
+ */
+const TIMEOUT_MS = 20_000;
+/**
+ * All clients share one small rate limit for checks, so an order's page repeats its check only this often, or when the order
+ * changes.
+ */
+const FUNDING_CACHE_MS = 60_000;
 
 const VERDICTS = {
   ready: ['Ready', 'good', 'Nothing stands in its way. Whether a solver meets its price is not checked.'],
@@ -45,39 +51,45 @@ function fundedText({ fundedParts, remainingParts }) {
   return `Funded for ${counted(fundedParts, 'part')}${share}.`;
 }
 
-/** The last check of a running order: what it was of, when it began, and its answer once that has come. */
+/**
+ * The latest funding check. `subject` is the order and its version, `at` is when the request was sent, and `response` is null
+ * until one arrives.
+ */
 let funding = null;
 
-/** Never waits for a check, and says nothing if that fails: the rest of the page does not depend on it. */
+/**
+ * Returns the funding line from the latest check, and starts a new check in the background if one is due. The rest of the page
+ * does not depend on it, so a slow or failed check only leaves the line out.
+ */
 export function fundingLine({ chainId, eventId, endedAt, summary }, version, refresh) {
   if (endedAt || !summary?.remainingParts || !summary.endsAt) return null;
   const subject = JSON.stringify([eventId, version]);
-  if (funding?.subject !== subject || Date.now() - funding.at > FUNDING_KEPT_MS) {
-    const own = (funding = { subject, at: Date.now(), answer: funding?.subject === subject ? funding.answer : null });
-    post('preflight', { chainId, eventId }, PATIENCE_MS).catch(() => null).then((answer) => {
-      own.answer = answer;
-      if (funding === own) refresh();
+  if (funding?.subject !== subject || Date.now() - funding.at > FUNDING_CACHE_MS) {
+    const thisCheck = (funding = { subject, at: Date.now(), response: funding?.subject === subject ? funding.response : null });
+    post('preflight', { chainId, eventId }, TIMEOUT_MS).catch(() => null).then((response) => {
+      thisCheck.response = response;
+      if (funding === thisCheck) refresh();
     });
   }
-  const text = funding.answer && fundedText(funding.answer);
+  const text = funding.response && fundedText(funding.response);
   return text && h('p', { key: 'funding', class: 'funding' }, text);
 }
 
 function findingLine({ kind, sellToken, needed, available, detail, advice }, tokens) {
   const token = tokens.find(({ address }) => address === sellToken) ?? { address: sellToken };
   const amounts = needed !== null && `${amount(available, token)} of the ${amount(needed, token)} needed`;
-  const particulars = [detail, amounts].filter(Boolean).join(', ');
-  return h('li', {}, h('b', {}, FINDINGS[kind] ?? kind), particulars && [': ', h('bdi', {}, particulars)], h('p', { class: 'advice' }, advice));
+  const details = [detail, amounts].filter(Boolean).join(', ');
+  return h('li', {}, h('b', {}, FINDINGS[kind] ?? kind), details && [': ', h('bdi', {}, details)], h('p', { class: 'advice' }, advice));
 }
 
-function answerCards(answer) {
-  const { verdict, findings, unchecked, order, text } = answer;
+function responseCards(response) {
+  const { verdict, findings, unchecked, order, text } = response;
   const [word, tone, meaning] = VERDICTS[verdict];
   return [
     h('section', { key: 'verdict', class: `card standing ${tone}` },
       h('h2', {}, typeName(order.orderType), ' ', pill([word, tone])),
       text.map((sentence) => h('p', { class: 'sentence' }, inLocalTime(sentence))),
-      h('p', { class: 'funding' }, fundedText(answer)),
+      h('p', { class: 'funding' }, fundedText(response)),
       h('p', { class: 'advice' }, meaning)),
     findings.length > 0 && card('In its way', h('ul', {}, findings.map((finding) => findingLine(finding, order.tokens)))),
     unchecked.length > 0 && card('Not checked', h('ul', {}, unchecked.map(({ what, why }) => h('li', {}, h('b', {}, CHECKS[what] ?? what), ': ', why)))),
@@ -85,47 +97,48 @@ function answerCards(answer) {
   ];
 }
 
-/** The check that the form last asked for. It has an `answer` or an `error` once it is over. */
+/** The check that the form last started. It gets a `response` or an `error` when it ends. */
 let check = null;
-let current = { visit: null, refresh: () => {} };
+/** What the explorer last passed to the view. The form's listeners use it to redraw the page. */
+let shownView = { visit: null, refresh: () => {} };
 
 document.addEventListener('submit', async (event) => {
   if (event.target.id !== 'preflight') return;
   event.preventDefault();
-  const own = (check = {});
-  current.refresh();
+  const thisCheck = (check = {});
+  shownView.refresh();
   try {
-    own.answer = await post('preflight', Object.fromEntries(new FormData(event.target)), PATIENCE_MS);
+    thisCheck.response = await post('preflight', Object.fromEntries(new FormData(event.target)), TIMEOUT_MS);
   } catch (error) {
-    own.error = error.message;
+    thisCheck.error = error.message;
   }
-  current.refresh();
+  shownView.refresh();
 });
-// A verdict must not stay beside calldata that it is not about.
+// Clear the verdict when the form is edited, so that it never stands beside calldata that was not checked.
 document.addEventListener('input', ({ target }) => {
   if (!check || target.form?.id !== 'preflight') return;
   check = null;
-  current.refresh();
+  shownView.refresh();
 });
 
 function outcome() {
-  if (check?.answer) return answerCards(check.answer);
+  if (check?.response) return responseCards(check.response);
   if (check?.error) return h('p', { key: 'error', class: 'card', role: 'alert' }, `It could not be checked: ${check.error}.`);
   return check && h('p', { key: 'waiting', class: 'card' }, 'Checking…');
 }
 
 export function preflightView({ chains, visit, refresh }) {
-  if (current.visit !== visit) check = null;
-  current = { visit, refresh };
-  const plain = { required: '', autocomplete: 'off', spellcheck: 'false' };
+  if (shownView.visit !== visit) check = null;
+  shownView = { visit, refresh };
+  const hexField = { required: '', autocomplete: 'off', spellcheck: 'false' };
   return {
     title: 'Check an order',
     content: [
       h('h1', { key: 'title' }, 'Check an order before you sign it'),
       h('form', { key: 'form', id: 'preflight', class: 'card preflight' },
         h('label', {}, 'Chain', h('select', { name: 'chainId', 'data-value': chains[0]?.id }, chains.map(({ id, name }) => h('option', { key: id, value: id }, chainName(id, name))))),
-        h('label', {}, 'The account that will hold the order, such as your Safe', h('input', { name: 'owner', placeholder: '0x…', ...plain })),
-        h('label', {}, 'The transaction’s calldata, which a wallet shows as its raw or hex data', h('textarea', { name: 'calldata', rows: 8, placeholder: '0x…', ...plain })),
+        h('label', {}, 'The account that will hold the order, such as your Safe', h('input', { name: 'owner', placeholder: '0x…', ...hexField })),
+        h('label', {}, 'The transaction’s calldata, which a wallet shows as its raw or hex data', h('textarea', { name: 'calldata', rows: 8, placeholder: '0x…', ...hexField })),
         h('button', {}, 'Check'),
         h('p', { class: 'faint' }, 'This only reads. Nothing is signed, sent or posted.')),
       h('div', { key: 'outcome', id: 'outcome', role: 'status' }, outcome()),

@@ -1,4 +1,4 @@
-// What has happened to an order, newest first. The server writes the sentences and groups runs of parts.
+// An order's timeline, newest first. The server writes the sentences, and merges consecutive parts that ended the same way.
 import { h, pager, withParameters } from './dom.js';
 import { count, outLink, time } from './format.js';
 import { isWaiting, onChainExplorer } from './words.js';
@@ -20,6 +20,6 @@ export function timeline({ totalCount, items }, chainId) {
   const [newest, oldest] = [items[0].position, items.at(-1).position];
   const newer = newest + TIMELINE_PAGE < totalCount ? withParameters({ before: newest + TIMELINE_PAGE + 1 }) : newestPage;
   const links = [['Newer', newest < totalCount && newer], ['Older', oldest > 1 && withParameters({ before: oldest })]];
-  const pagerAt = (place) => totalCount > items.length && pager(`${count(oldest)} to ${count(newest)} of ${count(totalCount)} entries`, links, place);
+  const pagerAt = (side) => totalCount > items.length && pager(`${count(oldest)} to ${count(newest)} of ${count(totalCount)} entries`, links, side);
   return [pagerAt('above'), h('ol', { key: 'entries', class: 'timeline' }, items.map((item) => entry(item, chainId))), pagerAt('below')];
 }

@@ -1,6 +1,6 @@
-// Plain words for the API's enums, and where other sites show the same things.
+// The labels that the pages show for the API's enum values, and links to block explorers.
 
-/** Each is a word and the tone to show it in. */
+/** Each value is `[label, tone]`, where the tone is one of the colour classes in style.css. */
 export const STATES = {
   trading: ['Trading', 'busy'],
   blocked: ['Blocked', 'bad'],
@@ -72,7 +72,7 @@ export const OBSTACLES = {
   refused: 'Refused by the orderbook',
 };
 
-/** An order with only such an obstacle waits. Its owner has nothing to mend. */
+/** Whether an obstacle only makes the order wait, for its condition or its price. The owner has nothing to fix then. */
 export const isWaiting = (kind) => kind === 'condition' || kind === 'price';
 
 const CAUSES = { ...OBSTACLES, no_obstacle: 'Nothing was in its way', unobserved: 'The cause was not observed' };
@@ -81,10 +81,10 @@ export const typeName = (type) => TYPES[type] ?? type;
 
 export const loanName = (type) => (LOAN_TYPES[type] ? `Flash loan: ${LOAN_TYPES[type]}` : 'Flash loan');
 
-/** Why a part did not fill, in whole sentences. */
+/** Says in whole sentences why a part did not fill. */
 export const whyUnfilled = ({ statusReason, cause }) => [REASONS[statusReason], CAUSES[cause]].filter(Boolean).map((text) => `${text}.`).join(' ');
 
-/** By chain id: its name, its part of the address in CoW's explorer, and its own explorer. */
+/** For each chain id: the chain's name, its path prefix in CoW's explorer, and the host of its block explorer. */
 const CHAINS = {
   1: ['Ethereum', '', 'etherscan.io'],
   56: ['BNB', 'bnb/', 'bscscan.com'],
@@ -100,7 +100,7 @@ const CHAINS = {
   11155111: ['Sepolia', 'sepolia/', 'sepolia.etherscan.io'],
 };
 
-/** Why a page can show nothing for an id. */
+/** The message for an id that was not found. `what` is the kind of thing, such as "order". */
 export function notFound(what, chain, chains) {
   const known = chains.find(({ id }) => id === Number(chain));
   if (!known) return `“${chain}” is not the id of a chain that is indexed here. Check the address for a typing mistake`;
