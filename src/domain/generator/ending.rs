@@ -86,8 +86,12 @@ impl GeneratorState {
             return false;
         }
         match self.schedule.ending() {
-            Some(_) if lifecycle == LifecycleState::Cancelled => end.by > Ends::new(self, end.by).runs_at_least_until(),
-            Some(_) => self.shares_orders || !self.last_part_has_traded(),
+            // An order that it shares may have filled before the removal, or for its twin afterwards.
+            Some(_) if self.shares_orders => true,
+            Some(removal) if lifecycle == LifecycleState::Cancelled => {
+                removal.by > Ends::new(self, end.by).runs_at_least_until()
+            }
+            Some(_) => !self.last_part_has_traded(),
             None => self.lacks_a_read_since(end.by) && !self.last_part_has_traded(),
         }
     }

@@ -71,6 +71,8 @@ pub struct UnplacedOrders {
     pub polled: Vec<Part>,
     pub signed: Vec<SignedOrder>,
     pub unmatched: Vec<UnmatchedOrder>,
+    /// Parts that were adopted by a generator which, we now know, had been created again before they opened.
+    pub misplaced: Vec<UnmatchedOrder>,
     /// The orderbook's responses about UIDs that are no part yet.
     pub responses: Vec<Answer>,
 }

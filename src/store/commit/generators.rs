@@ -171,9 +171,9 @@ impl Postgres<'_> {
                  select handler, hash, merkle_root, coalesce(s.layout, order_type::text) as order_type,
                         left(static_input, 2 + 2 * {LOADED_INPUT_BYTES}) as static_input, decode_error is not null as undecodable,
                         resolved_owner, owner_address_type, order_status, fill_status, all_candidates_known, limit_hit, state,
-                        sell_token, buy_token, ended_at, ended_after, ended_by, orders_held_by, updated_at_block, revision,
-                        last_check_block, last_poll_result, next_check_block, next_check_timestamp, consecutive_try_next_block,
-                        history_backfilled
+                        state_is_estimate, sell_token, buy_token, ended_at, ended_after, ended_by, orders_held_by,
+                        updated_at_block, revision, last_check_block, last_poll_result, next_check_block, next_check_timestamp,
+                        consecutive_try_next_block, history_backfilled
                  from conditional_order_generator where chain_id = $1 and event_id = s.event_id offset 0) g"
         );
         select(self.tx, &query, params).await

@@ -28,6 +28,8 @@ const GENERATOR_OUTCOME: &[&str] = &["state"];
 pub struct EventChanges {
     pub now_true: Vec<PendingEvent>,
     pub now_false: Vec<EventKey>,
+    /// Pairs of a trade and an end that must come after it. If the trade is written only now, the end is retracted.
+    pub ends_after_trades: Vec<[EventKey; 2]>,
 }
 
 pub struct PendingEvent {
@@ -60,8 +62,8 @@ pub enum EmitPolicy {
 /// Returns the entries to append: the retractions, newest first, and then the new events in the order in which they
 /// happened.
 pub async fn reconcile<S: Store>(store: &S, found: EventChanges, head: Block) -> Result<Vec<LogEntry>, S::Error> {
-    let EventChanges { mut now_true, now_false } = found;
-    let mut keys = now_false.clone();
+    let EventChanges { mut now_true, now_false, ends_after_trades } = found;
+    let mut keys = [&now_false, ends_after_trades.as_flattened()].concat();
     for pending in &now_true {
         keys.push(pending.event.key.clone());
         keys.extend(if let EmitPolicy::After(key) | EmitPolicy::AgainAfter(key) = &pending.policy {
@@ -77,6 +79,7 @@ pub async fn reconcile<S: Store>(store: &S, found: EventChanges, head: Block) ->
     let standing = BTreeMap::from_iter(past.map(|past| (past.key.clone(), past)));
 
     let mut untrue = BTreeSet::from_iter(now_false);
+    untrue.extend(ends_after_trades.into_iter().filter(|[trade, _]| !standing.contains_key(trade)).map(|[_, end]| end));
     now_true.retain(|pending| match &pending.policy {
         EmitPolicy::AgainAfter(late) => standing.contains_key(&pending.event.key) && !standing.contains_key(late),
         _ => true,

@@ -22,14 +22,14 @@ use crate::domain::{
 const MOST_ADOPTERS: usize = 500;
 
 pub async fn place<S: Store>(store: &S, rows: &mut Rows<'_>, mut offers: Vec<Part>) -> Result<(), S::Error> {
-    let UnplacedOrders { polled, signed, mut unmatched, responses } = std::mem::take(&mut rows.unplaced);
+    let UnplacedOrders { polled, signed, mut unmatched, misplaced, responses } = std::mem::take(&mut rows.unplaced);
     let is_polled = |id| rows.generators.get(id).is_some_and(|generator| generator.state.schedule.polled);
     offers.extend(polled.iter().filter(|part| is_polled(&part.generator_id)).cloned());
     offers.extend(offer_signed_orders(store, rows, signed, &mut unmatched).await?);
     assign(store, rows, offers).await?;
 
     unmatched.retain(|order| rows.parts.get(&order.uid).is_none());
-    let adopted = adopt(store, rows, &unmatched).await?;
+    let adopted = adopt(store, rows, &[&unmatched[..], &misplaced].concat()).await?;
     assign(store, rows, adopted).await?;
 
     for response in &responses {

@@ -7,7 +7,10 @@ use super::assignment::scheduled_part;
 use crate::domain::{
     generator::{Generator, due::Revisit},
     ids::{EventId, OrderUid},
-    ledger::{PartFilter, Store, rows::Rows},
+    ledger::{
+        PartFilter, Store,
+        rows::{Evidence, Rows, UnmatchedOrder},
+    },
     order::Domain,
     orderbook::answers::SignedOrder,
     part::{Origin, Part},
@@ -91,11 +94,20 @@ async fn revisit<S: Store>(
             rows.restamped.extend(&uids);
             state.due.restamps_parts = last.is_some();
         }
-        // The orders of a polled generator that has been created again may now belong to the later creation.
-        if state.schedule.polled && state.authorisations.replaced_at.is_some() {
-            let parts = uids.iter().filter_map(|uid| rows.parts.get(uid));
+        // The orders of a generator that has been created again may now belong to the later creation.
+        let Some(replaced_at) = state.authorisations.replaced_at else { continue };
+        let parts = uids.iter().filter_map(|uid| rows.parts.get(uid));
+        if state.schedule.polled {
             let listed = parts.filter(|part| part.facts.origin == Origin::Orderbook);
             rows.unplaced.signed.extend(listed.map(|part| SignedOrder::of(part, *hash)));
+        } else if state.schedule.movable_cadence().is_some() {
+            for part in parts.filter(|part| part.is_posted() && part.opens() > replaced_at) {
+                let evidence = match part.facts.traded_in {
+                    Some(block_number) => Evidence::Traded { block_number, is_new: false },
+                    None => Evidence::SignedFor { hash: *hash, posted_at: part.opens() },
+                };
+                rows.unplaced.misplaced.push(UnmatchedOrder { uid: part.uid(), evidence });
+            }
         }
     }
     Ok(())

@@ -104,7 +104,7 @@ fn run(seeds: impl IntoIterator<Item = u64>) {
         }
     }
     for (kind, examples) in &faults {
-        let seeds = Vec::from_iter(examples.iter().take(12).map(|(seed, _)| seed));
+        let seeds = Vec::from_iter(examples.iter().map(|(seed, _)| seed));
         println!("{kind}: {} seeds, from {seeds:?}", examples.len());
         examples.iter().take(3).for_each(|(_, example)| println!("    {example}"));
     }

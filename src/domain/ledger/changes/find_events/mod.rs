@@ -100,6 +100,11 @@ impl<'a> EventFinder<'a> {
 
             // A trade can be found after the end of its part or generator was announced. Those events must then be
             // repeated after it.
+            if holder.public.end.is_some() && !holder.state.end_is_announced {
+                // An end from before a reindex may stand, although the new record has yet to announce it.
+                let ends = [ChangeKind::Completed, ChangeKind::Cancelled].map(|kind| EventKey::new(kind, holder.id()));
+                self.found.ends_after_trades.extend(ends.map(|end| [trade_key(trade, after), end]));
+            }
             let part_end = part_ending(part).map(|kind| self.part_event(kind, part));
             for end in part_end.into_iter().chain(self.end_event(holder)) {
                 self.found

@@ -35,10 +35,8 @@ impl Life<'_> {
     /// A handler that gives up tells only those who poll it. If that fell into downtime, and an event then ended the
     /// generator, an index that had been following it goes by the event.
     pub fn endings_of(&self, period: &Period) -> Vec<Ending> {
-        let was_told =
-            self.moments.iter().any(|moment| moment.has_given_up && moment.was_polled && moment.start.is_some());
         let was_followed = self.moments.iter().any(|moment| moment.was_read && moment.start.is_some());
-        let gave_up_unseen = self.program.shape == Shape::Perpetual && was_followed && !was_told;
+        let gave_up_unseen = self.program.shape == Shape::Perpetual && was_followed && !self.was_told_it_gave_up();
         let by_the_event = period.cut_at.filter(|_| gave_up_unseen && self.runs_out_at(period).is_some());
         by_the_event.map(|at| self.cancellation(period, at)).into_iter().chain(self.ending_of(period)).collect()
     }

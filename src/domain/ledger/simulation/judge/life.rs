@@ -163,6 +163,10 @@ impl<'a> Life<'a> {
         self.was_start_read(start) || start == self.created_at()
     }
 
+    pub fn was_told_it_gave_up(&self) -> bool {
+        self.moments.iter().any(|moment| moment.has_given_up && moment.was_polled && moment.start.is_some())
+    }
+
     pub fn has_one_start(&self) -> bool {
         self.periods.iter().all(|period| period.start == self.periods[0].start)
     }

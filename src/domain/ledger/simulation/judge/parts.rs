@@ -51,7 +51,10 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
 /// A status that is not marked as an estimate must be the true one, and one that was watched must not be marked.
 fn judge_certainty(life: &Life<'_>, order: &Order, part: &PartRow, faults: &mut Faults) {
     let description = format_args!("{}..={} {part:?} of {life}", order.opens, order.closes);
-    let cut_at = life.periods[0].cut_at;
+    // Once its handler has given up, a generator has ended, and a removal cuts nothing short.
+    let cut_at = life.periods[0]
+        .cut_at
+        .filter(|_| !life.was_told_it_gave_up() || part.reason == Some(StatusReason::ParentRemoved));
     let is_true = match part.status {
         Some(OrderStatus::Expired) => cut_at.is_none_or(|time| order.closes < time),
         _ if part.reason == Some(StatusReason::ParentRemoved) => cut_at.is_some_and(|time| time <= order.closes),
