@@ -70,6 +70,8 @@ impl WebhookSender {
     /// exists.
     async fn run(&self) -> anyhow::Result<()> {
         if !queue::any_is_active(&self.db).await? {
+            // Having nothing to send counts as success, or an earlier error would seem to last.
+            self.health.work().done();
             return Ok(());
         }
         let (lease, client) = (Lease::for_webhooks(&self.database).await?, WebhookClient::new(self.allows_private)?);

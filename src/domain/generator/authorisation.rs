@@ -118,14 +118,15 @@ impl Authorisations {
         keep_latest(&mut self.observed_orders);
     }
 
-    /// The times at which a removal or a new start took effect. Orders on either side of one must not be in the same
+    /// The times at which a removal, a new start or a new creation took effect. Orders on either side of one must not be in the same
     /// run.
     fn changes(&self) -> impl Iterator<Item = Timestamp> {
         let earlier_reads = [Timestamp(0)].into_iter().chain(self.periods.iter().map(|period| period.last_at));
-        self.periods.iter().zip(earlier_reads).filter_map(|(period, earlier_read)| match period.start {
+        let read = self.periods.iter().zip(earlier_reads).filter_map(|(period, earlier_read)| match period.start {
             _ if !period.authorised => Some(period.first_at.next()),
             start => Some(Timestamp(start?.0.saturating_to()).max(earlier_read.next())),
-        })
+        });
+        read.chain(self.replaced_at.map(Timestamp::next))
     }
 
     /// Whether a read has shown a change in the middle of what was taken for one run of orders.
@@ -186,6 +187,13 @@ impl Authorisations {
             })
         };
         period.by <= time && (period.cause != UnauthorisedCause::Removed || period.until.is_none_or(was_read_later))
+    }
+
+    /// Whether the reads show the generator removed both before this block and at its end.
+    pub fn was_read_removed_in(&self, block: BlockNumber) -> bool {
+        let until = self.periods.iter().skip(1).map(|next| Some(next.first_block)).chain([None]);
+        let mut removals = self.periods.iter().zip(until).filter(|(period, _)| !period.authorised);
+        removals.any(|(gone, until)| gone.first_block < block && (until.is_none() || block <= gone.last_block))
     }
 
     pub fn starts_read(&self) -> impl Iterator<Item = Amount> {
@@ -260,7 +268,9 @@ impl Authorisations {
         // A new start can be a whole number of intervals after the old one. An order that both yield counts for the
         // later.
         let read = starts.clone();
-        for (seen, cadence) in self.observed_orders.iter().filter_map(|seen| Some((seen, cadence?))) {
+        let own_orders =
+            self.observed_orders.iter().filter(|seen| self.replaced_at.is_none_or(|end| seen.first_at <= end));
+        for (seen, cadence) in own_orders.filter_map(|seen| Some((seen, cadence?))) {
             let mut first_seen = seen.first_at;
             while first_seen <= seen.last_at {
                 let known = read.iter().rev().chain(starts.iter().rev());

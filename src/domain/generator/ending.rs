@@ -82,12 +82,13 @@ impl GeneratorState {
         if lifecycle == LifecycleState::Expired && self.may_lack_parts() {
             return true;
         }
-        if !end.is_estimate() || self.refusal.is_some() {
+        if !end.is_estimate() || self.refusal.is_some() || lifecycle == LifecycleState::Invalid {
             return false;
         }
         match self.schedule.ending() {
             // An order that it shares may have filled before the removal, or for its twin afterwards.
             Some(_) if self.shares_orders => true,
+            _ if lifecycle == LifecycleState::Filled => false,
             Some(removal) if lifecycle == LifecycleState::Cancelled => {
                 removal.by > Ends::new(self, end.by).runs_at_least_until()
             }
@@ -118,10 +119,13 @@ impl GeneratorState {
     /// began.
     pub(super) fn was_spent_before(&self, unauthorised: UnauthorisedPeriod) -> bool {
         let ends = Ends::new(self, Timestamp::NEVER);
+        let last_own_trade = self.last_events.last_trade.and_then(|trade| trade.block_timestamp);
+        let last_own_trade = last_own_trade.filter(|time| *time < unauthorised.by && !self.shares_orders);
+        let authorised_until = unauthorised.after.max(last_own_trade.unwrap_or_default());
         let invalidation = ends.events.last_invalidation.filter(|event| event.valid_to == self.schedule.last_valid_to);
         invalidation
             .and_then(|event| event.block_timestamp)
-            .is_some_and(|at| ends.by_invalidation(at).by <= unauthorised.after)
+            .is_some_and(|at| ends.by_invalidation(at).by <= authorised_until)
     }
 }
 
@@ -180,12 +184,11 @@ impl<'a> Ends<'a> {
     fn runs_at_least_until(&self) -> Timestamp {
         let state = self.state;
         let last_second = state.deadline().unwrap_or(state.schedule.last_valid_to);
-        let last_start_read = state.authorisations.starts_read().last();
-        if state.schedule.start.is_some() && last_start_read != state.schedule.start {
-            self.earliest_natural_end().min(last_second)
-        } else if state.terms.ends_at.is_none() || self.events.last_invalidation.is_some() {
-            // A handler can give up at any time, and an invalidation can leave nothing to trade.
+        if state.terms.ends_at.is_none() || self.events.last_invalidation.is_some() || state.start_is_in_doubt() {
+            // A handler can give up at any time, an invalidation can leave nothing to trade, and a start can lie in the past.
             self.last_sign_of_life
+        } else if state.schedule.start.is_some() && state.authorisations.starts_read().last() != state.schedule.start {
+            self.earliest_natural_end().min(last_second)
         } else {
             last_second
         }

@@ -48,6 +48,7 @@ use super::{
         Parent,
         cause::{self, WatchedSpan},
     },
+    unauthorised::UnauthorisedPeriod,
 };
 
 /// How many bytes of the input a loaded record holds. That is just enough to tell that an input is large.
@@ -252,26 +253,38 @@ impl Generator {
 impl GeneratorState {
     pub fn parent_of(&self, valid_to: Timestamp) -> Parent {
         // An order that is shared, or that opened before this creation, can have traded for an older generator.
-        let opened_earlier = self.schedule.cadence.is_some_and(|it| it.opening(valid_to) < self.block_timestamp);
+        let opened_earlier = self.schedule.cadence.map_or(valid_to, |it| it.opening(valid_to)) < self.block_timestamp;
         let cut = self.schedule.cut(valid_to);
         Parent {
             trades_since: if self.shares_orders || opened_earlier { BlockNumber(0) } else { self.block_number },
             number: self.schedule.number_of(valid_to).or_else(|| self.terms.number_of(valid_to)),
             cut,
-            cut_is_estimate: cut.is_some_and(|cut| !self.authorisations.was_surely_within(cut, valid_to)),
+            cut_is_estimate: match cut {
+                Some(cut) => !self.authorisations.was_surely_within(cut, valid_to),
+                None => self.only_a_shared_order_shows_life_at(valid_to),
+            },
             lacks_trades: self.unscanned.is_some(),
         }
+    }
+
+    /// Whether the generator was found removed, and all that shows it to have lasted until `time` may be its twin's doing.
+    fn only_a_shared_order_shows_life_at(&self, time: Timestamp) -> bool {
+        let is_undated = |ending: UnauthorisedPeriod| ending.after.next() < ending.by;
+        self.shares_orders
+            && self.schedule.ending().is_some_and(is_undated)
+            && self.authorisations.authorised_at() < Some(time)
     }
 
     /// A UID holds no salt, so several generators can yield the same order. The one with the greatest rank holds it.
     ///
     /// We prefer, in this order, a generator that certainly yields the order, one that existed in time, one that is
     /// still authorised, and the newest. `spent_in` is the block that filled or invalidated the order. A generator
-    /// created after that block is too late.
+    /// created after that block is too late, and one that was found removed in it is out too.
     pub fn ownership_rank(&self, valid_to: Timestamp, spent_in: Option<BlockNumber>) -> (bool, bool, bool, &EventId) {
         let sure = self.schedule.polled
             || self.schedule.part_range_of(valid_to).is_some_and(|part_range| !part_range.inferred);
-        let is_in_time = self.block_timestamp <= valid_to && spent_in.is_none_or(|block| self.block_number <= block);
+        let could_spend_in = |block| self.block_number <= block && !self.authorisations.was_read_removed_in(block);
+        let is_in_time = self.block_timestamp <= valid_to && spent_in.is_none_or(could_spend_in);
         (sure, is_in_time, self.schedule.cut(valid_to).is_none(), &self.event_id)
     }
 

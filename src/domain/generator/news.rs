@@ -24,6 +24,8 @@ pub struct IndexProgress {
     pub has_every_trade: bool,
     /// Whether a pass over all generators is under way, so that a new fact may not have reached this one yet.
     pub is_replanning: bool,
+    /// Whether some generator has parts still to write or to offer again, so that shared orders may yet change hands.
+    pub has_due_generators: bool,
     /// Whether the owner's newer orders are still to be read from the orderbook.
     pub owner_is_stale: bool,
 }
@@ -37,7 +39,9 @@ pub fn follow(mut generator: Generator, before: Option<&Generator>, known: &Inde
         let ends = before.public.end.zip(generator.public.end);
         before.public.state == generator.public.state && ends.is_some_and(|(old, new)| new.at <= old.by)
     });
-    generator.state.end_is_announced &= has_same_end;
+    // A reorg has taken an end that lies above the head, even if the work that undoes it is still due.
+    let is_lost = known.is_replanning && generator.public.end.is_some_and(|end| end.after > now);
+    generator.state.end_is_announced &= has_same_end && !is_lost;
     let awaited_since = generator.state.awaits_outcome_since.take();
 
     if !has_ended {
@@ -76,7 +80,12 @@ fn end_is_news(Generator { state, public, .. }: &Generator, first: Block) -> boo
 /// could an order that polling has missed.
 fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &IndexProgress) -> bool {
     // An order that it shares, or that opened before its creation, may have traded before the generator existed.
-    let reaches_back = state.shares_orders || state.terms.starts_at.is_some_and(|start| start < state.block_timestamp);
+    let earliest_time = state.terms.starts_at.into_iter().chain(state.terms.ends_at).min();
+    let reaches_back = state.shares_orders || earliest_time.is_some_and(|time| time < state.block_timestamp);
+    // An invalidation's time tells whether it came before a removal.
+    let last_invalidation = state.last_events.merged(state.twin_orders.last_events).last_invalidation;
+    let lacks_a_time =
+        state.schedule.ending().is_some() && last_invalidation.is_some_and(|it| it.block_timestamp.is_none());
     let has_all_trades =
         if reaches_back { known.has_every_trade } else { state.block_number >= known.clock.trades_from };
     let may_lack_orders = public.state != LifecycleState::Cancelled && lacks_owners_orders(state, known);
@@ -88,6 +97,7 @@ fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &Index
         && !state.has_due_work()
         && !known.is_replanning
         && !may_lack_orders
+        && !lacks_a_time
 }
 
 /// Whether every event of the generator's parts has been written, so that the event for its end comes last.
@@ -97,6 +107,7 @@ fn parts_are_announced(state: &GeneratorState, known: &IndexProgress) -> bool {
         && state.tally.awaited_trade_count == 0
         && last_events.iter().flatten().all(|event| event.block_timestamp.is_some())
         && !lacks_owners_orders(state, known)
+        && !(known.has_due_generators && state.may_lose_orders())
 }
 
 fn lacks_owners_orders(state: &GeneratorState, known: &IndexProgress) -> bool {
@@ -104,6 +115,13 @@ fn lacks_owners_orders(state: &GeneratorState, known: &IndexProgress) -> bool {
 }
 
 impl GeneratorState {
+    /// Whether another generator may turn out to have the better claim to some of this one's orders.
+    pub fn may_lose_orders(&self) -> bool {
+        self.shares_orders
+            || self.authorisations.replaced_at.is_some()
+            || self.schedule.part_ranges.iter().any(|it| it.inferred)
+    }
+
     /// Whether this loss of authorisation began after the `first` head. What a first read finds may have been so for
     /// years.
     pub fn saw_begin(&self, unauthorised: UnauthorisedPeriod, first: Block) -> bool {

@@ -32,9 +32,8 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
     state.obstacles_are_known &= order_status == GeneratorStatus::Active;
     let gets_no_checks = is_unchecked || matches!(limit_hit, Some(LimitHit::Gas | LimitHit::OwnerGenerators));
     let state_is_estimate = match end {
-        _ if matches!(lifecycle, LifecycleState::Invalid | LifecycleState::Filled) => false,
         Some(end) => state.may_have_ended_otherwise(lifecycle, end),
-        None => gets_no_checks || !state.obstacles_are_known,
+        None => lifecycle != LifecycleState::Invalid && (gets_no_checks || !state.obstacles_are_known),
     };
     *public = PublicColumns {
         order_status,

@@ -66,7 +66,10 @@ pub fn reach_to(spans: &mut [WatchedSpan], head: Block) {
 pub fn rewind_to(spans: &mut Vec<WatchedSpan>, ancestor: Block) {
     spans.retain(|span| span.since <= ancestor.timestamp);
     for span in spans {
-        (span.last_block, span.last_at) = (span.last_block.min(ancestor.number), span.last_at.min(ancestor.timestamp));
+        if span.last_block > ancestor.number {
+            // All of the span's checks may be lost, so it must not be stretched over the new branch.
+            (span.last_block, span.last_at) = (ancestor.number.minus(REACH_BLOCKS), span.since);
+        }
         span.until = span.until.min(ancestor.timestamp.next());
     }
 }

@@ -78,7 +78,7 @@ pub struct Parent {
     pub number: Option<u32>,
     /// The period without authorisation in which the part's window closes, if there is one.
     pub cut: Option<UnauthorisedPeriod>,
-    /// Whether the generator may have been authorised at that time after all.
+    /// Whether `cut` is a guess, as it is when nobody saw the generator being removed or brought back.
     pub cut_is_estimate: bool,
     /// Whether some of the owner's past trades are still to be fetched.
     pub lacks_trades: bool,
@@ -125,7 +125,7 @@ impl Part {
 
     /// Whether the generator lost its authorisation before the part's window opened.
     pub fn never_opens(&self, parent: Parent) -> bool {
-        parent.cut.is_some_and(|unauthorised| unauthorised.by < self.opens())
+        parent.cut.is_some_and(|unauthorised| unauthorised.by < self.opens()) && !parent.cut_is_estimate
     }
 
     pub fn is_posted(&self) -> bool {

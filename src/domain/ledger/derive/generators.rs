@@ -58,6 +58,12 @@ async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) 
     let mut owners = Loaded::<OwnerRecord>::default();
     owners.load(store, ended_polled.map(|generator| generator.state.owner)).await?;
 
+    let mut generators = ids.iter().filter_map(|id| rows.generators.get(id));
+    let may_wait =
+        generators.any(|it| it.public.end.is_some() && !it.state.end_is_announced && it.state.may_lose_orders());
+    let has_due_generators =
+        may_wait && (rows.generators.iter().any(|it| it.state.has_due_work()) || store.has_due_generators().await?);
+
     let chain = &rows.chain;
     let (first_head, clock, has_all_history) = (chain.first_head, chain.clock(), chain.indexed_at.is_some());
     let is_replanning = chain.replan_after.is_some();
@@ -70,7 +76,15 @@ async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) 
             news::follow(
                 generator,
                 before,
-                &IndexProgress { first_head, clock, has_all_history, has_every_trade, is_replanning, owner_is_stale },
+                &IndexProgress {
+                    first_head,
+                    clock,
+                    has_all_history,
+                    has_every_trade,
+                    is_replanning,
+                    has_due_generators,
+                    owner_is_stale,
+                },
             )
         });
     }

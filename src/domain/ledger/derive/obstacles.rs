@@ -74,7 +74,16 @@ pub async fn note_open<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S
 
 pub async fn close_those_of_ended<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) -> Result<(), S::Error> {
     let has_some = |id: &&EventId| rows.generators.get(id).is_some_and(|it| it.state.is_obstructed && !it.is_running());
-    let ended = BTreeSet::from_iter(ids.iter().filter(has_some).cloned());
+    let mut ended = BTreeSet::from_iter(ids.iter().filter(has_some).cloned());
+    // Work that is still due can undo an end, as after a reorg. Such a generator is looked at again at the next head.
+    let (is_busy, now) =
+        (rows.chain.removal.is_some() || rows.chain.replan_after.is_some(), rows.chain.head().timestamp);
+    ended.retain(|id| {
+        let state = &mut rows.generators.edit(id).expect("it was chosen from those that exist").state;
+        let may_be_undone = is_busy || state.has_due_work();
+        state.due.wake_at = state.due.wake_at.filter(|_| !may_be_undone).or(may_be_undone.then_some(now));
+        !may_be_undone
+    });
     rows.load_obstacles(store, ObstacleFilter::OpenOf, ended.clone()).await?;
     for id in &ended {
         for key in Vec::from_iter(rows.obstacles_of(id).filter(|known| known.is_open()).map(Obstacle::key)) {

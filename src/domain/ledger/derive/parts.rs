@@ -7,7 +7,7 @@ use alloy::primitives::Address;
 use super::{assignment, obstacles};
 use crate::domain::{
     generator::{Generator, GeneratorState, tally::Tally},
-    ids::{OrderUid, Timestamp},
+    ids::{BlockNumber, OrderUid, Timestamp},
     ledger::{Store, rows::Rows},
     part::{self, Clock, Origin, Part},
     scheduling::jobs,
@@ -22,6 +22,11 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
         is_unfounded(part, &rows.generators.get(&part.generator_id).expect("a part has a generator").state)
     };
     let unfounded = Vec::from_iter(rows.parts.edited_keys().into_iter().filter(is_unfounded));
+    for uid in &unfounded {
+        let part = rows.parts.get(uid).filter(|part| part.is_posted());
+        let holder = part.and_then(|part| rows.generators.edit(&part.generator_id));
+        holder.into_iter().for_each(|holder| holder.state.due.needs_recount = true);
+    }
     rows.drop_parts(store, &unfounded).await?;
 
     let (clock, now) = (rows.chain.clock(), rows.now);
@@ -29,7 +34,11 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
         rows.parts.update_from_stored(&uid, |part, stored| {
             let (stored_state, stored_trades) = stored.map(|it| (it.state, it.facts.traded)).unwrap_or_default();
             let generator = &mut rows.generators.edit(&part.generator_id).expect("a part has a generator").state;
-            let parent = generator.parent_of(uid.valid_to());
+            let mut parent = generator.parent_of(uid.valid_to());
+            if part.creation_date < generator.block_timestamp {
+                // It was posted for an earlier creation of the same order, and may have traded for that.
+                parent.trades_since = BlockNumber(0);
+            }
             let part = part::derive(part, parent, &clock);
             note_part(generator, &part, part.facts.traded != stored_trades, &clock);
             // Which generator holds a shared order depends on whether and when the order was spent.
@@ -49,8 +58,13 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     assignment::reoffer_shared_orders(store, rows).await
 }
 
-/// Whether the part's generator turns out not to yield it. A part that was posted or filled is a fact, and stays.
+/// Whether the part's generator turns out not to yield it. A part that was posted or filled is a fact, and stays,
+/// unless it was adopted before we knew that it opened under a later creation.
 fn is_unfounded(part: &Part, generator: &GeneratorState) -> bool {
+    let is_too_late = generator.authorisations.replaced_at.is_some_and(|end| part.opens() > end);
+    if is_too_late && generator.schedule.movable_cadence().is_some() {
+        return generator.schedule.part_range_of(part.valid_to()).is_none();
+    }
     !part.is_posted()
         && match part.facts.origin {
             Origin::Schedule => generator.schedule.part_range_of(part.valid_to()).is_none(),
@@ -91,6 +105,7 @@ fn adjust_totals(rows: &mut Rows<'_>) {
 /// settled, or has moved to a third generator.
 async fn follow_twins<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     let (mut latest_changed, mut takers) = (BTreeMap::<Address, Timestamp>::new(), BTreeSet::new());
+    let mut next_holders = BTreeMap::new();
     for (before, after) in rows.parts.edits().filter_map(|(before, after)| before.zip(after)) {
         let uid = after.uid();
         let has_new_events =
@@ -103,10 +118,19 @@ async fn follow_twins<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S:
             *latest = uid.valid_to().max(*latest);
         }
         takers.extend(has_moved.then(|| after.generator_id.clone()));
+        next_holders.extend(has_moved.then(|| (before.generator_id.clone(), after.generator_id.clone())));
     }
     for id in assignment::load_twins(store, rows, latest_changed.keys().copied().collect()).await? {
         let twin = rows.generators.get(&id).expect("it was chosen from those that exist");
         let Generator { state, .. } = twin;
+        // A polled generator makes no pass, so the twin that it names is moved on here.
+        if let Some(next) = state.twin_orders.holder.as_ref().and_then(|holder| next_holders.get(holder))
+            && state.schedule.polled
+        {
+            let holder = Some(next.clone()).filter(|next| *next != id);
+            rows.generators.edit(&id).into_iter().for_each(|twin| twin.state.twin_orders.holder.clone_from(&holder));
+            continue;
+        }
         let is_worth_it = state.schedule.total_parts() <= MOST_PARTS_TO_FOLLOW_A_TWIN
             || !twin.is_active()
             || latest_changed[&state.owner] >= state.schedule.last_valid_to;

@@ -46,6 +46,7 @@ async fn offer_signed_orders<S: Store>(
     mut orders: Vec<SignedOrder>,
     unmatched: &mut Vec<UnmatchedOrder>,
 ) -> Result<Vec<Part>, S::Error> {
+    orders.iter().for_each(|order| note_twins_signature(order, rows));
     orders.retain(|order| {
         let holder = rows.parts.get(&order.terms.order_uid).and_then(|part| rows.generators.get(&part.generator_id));
         holder.is_none_or(|holder| holder.hash != order.hash || holder.state.schedule.polled)
@@ -76,6 +77,16 @@ async fn offer_signed_orders<S: Store>(
     }
     tokens.into_iter().for_each(|(both, block)| rows.name_tokens(both, block));
     Ok(offers)
+}
+
+/// An order that was posted under another generator's signature shows that its holder has a twin, even one whose start we
+/// never read. Such an order is no sign that the holder was still running.
+fn note_twins_signature(order: &SignedOrder, rows: &mut Rows<'_>) {
+    let holder = rows.parts.get(&order.terms.order_uid).and_then(|part| rows.generators.get(&part.generator_id));
+    let Some(holder) = holder.filter(|holder| holder.hash != order.hash && !holder.state.shares_orders) else { return };
+    let state = &mut rows.generators.edit(&holder.id().clone()).expect("it has just been read").state;
+    state.shares_orders = true;
+    state.due.revisit_all();
 }
 
 fn listed_part(order: &SignedOrder, holder: &EventId) -> Part {

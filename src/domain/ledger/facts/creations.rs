@@ -110,6 +110,9 @@ fn note_replacements(names: &BTreeSet<OrderName>, rows: &mut Rows<'_>) {
             .extend((state.authorisations.replaced_at != replaced_at).then(|| (state.event_id.clone(), replaced_at)));
     }
     for (id, replaced_at) in changed {
-        rows.edit_schedule_facts(&id, |state| state.authorisations.replaced_at = replaced_at);
+        rows.edit_schedule_facts(&id, |state| {
+            state.authorisations.replaced_at = replaced_at;
+            state.due.needs_recount |= state.authorisations.has_observed_orders_to_split();
+        });
     }
 }

@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use alloy::primitives::B256;
 
-use crate::domain::{chain::blocks::Block, ids::EventId};
+use crate::domain::{
+    chain::blocks::Block,
+    ids::{EventId, OrderUid},
+};
 
 /// A reindex does not clear it, because a reindex must not lose what was observed.
 #[derive(Default)]
@@ -13,6 +16,8 @@ pub struct Diary {
     pub first_head: Block,
     /// The hashes of the blocks that were taken in straight after their parent, with no reorg or restart between.
     pub unbroken: BTreeSet<B256>,
+    /// The orders that the orderbook has said it lacks.
+    pub found_unposted: BTreeSet<OrderUid>,
     pub reads: Visits,
     pub polls: Visits,
     pub obstacle_checks: Visits,

@@ -86,6 +86,7 @@ impl Indexer {
         let (now, asked_at, mut facts) = (WallTime(world.now), world.head().block.timestamp, Facts::default());
         for uid in uids {
             let Some(mut listing) = world.listing(uid) else {
+                self.diary.found_unposted.insert(uid);
                 facts.answers.push(Answer::empty(uid, route, asked_at));
                 continue;
             };

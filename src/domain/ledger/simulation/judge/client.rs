@@ -28,7 +28,7 @@ impl Client {
             match event.kind {
                 EventKind::Completed | EventKind::Cancelled => self.judge_announced_end(world, diary, index, &event),
                 EventKind::PartExpired => self.judge_announced_expiry(world, &event),
-                EventKind::ObstacleClosed => self.judge_announced_mend(world, diary, &event),
+                EventKind::ObstacleClosed => self.judge_announced_mend(world, diary, index, &event),
                 _ => {}
             }
             self.events.push(event);
@@ -51,14 +51,11 @@ impl Client {
                 event.data["stateIsEstimate"] == true && !ending.was_observed && ending.guesses.contains(&state);
             is_guess || ending.states.contains(&state) && (is_estimate || event.timestamp == ending.at)
         });
-        // Telling that takes every life, so it is left until it matters.
-        let is_misled =
-            || lives(world, diary, &index.rows()).iter().any(|own| own.id == life.id && own.has_false_witness);
         let description = format_args!(
             "{state:?} at {} (estimate: {is_estimate}), told at {}, but truly {endings:?}: {life}",
             event.timestamp, world.now
         );
-        check!(self.faults, is_possible || is_misled(), "wrong outcome announced", "{description}");
+        check!(self.faults, is_possible || is_misled(&life, diary, index), "wrong outcome announced", "{description}");
     }
 
     fn judge_announced_expiry(&mut self, world: &World, event: &EventRow) {
@@ -69,12 +66,18 @@ impl Client {
     }
 
     /// A user must not read "unblocked" of an order whose time has run out.
-    fn judge_announced_mend(&mut self, world: &World, diary: &Diary, event: &EventRow) {
+    fn judge_announced_mend(&mut self, world: &World, diary: &Diary, index: &Index, event: &EventRow) {
         let Some(life) = event.generator_id.as_ref().and_then(|id| Life::of(world, diary, id)) else { return };
         let has_time = |period: &Period| life.program.order_from(period.start, event.timestamp).is_some();
         let is_true = event.data["reason"] != "mended"
             || life.periods.iter().any(|period| has_time(period) || !life.was_start_read(period.start));
-        check!(self.faults, is_true, "mend announced after the last window", "at {}: {life}", event.timestamp);
+        check!(
+            self.faults,
+            is_true || is_misled(&life, diary, index),
+            "mend announced after the last window",
+            "at {}: {life}",
+            event.timestamp
+        );
     }
 
     /// Like CoW Swap, the client takes a row only if its `updatedAtBlock` is above the greatest that it has seen.
@@ -105,4 +108,9 @@ impl Client {
         }
         table(rows).values().map(|row| row.updated_at_block).max().unwrap_or(0)
     }
+}
+
+/// Telling this takes every life, so it is left until it matters.
+fn is_misled(life: &Life<'_>, diary: &Diary, index: &Index) -> bool {
+    lives(life.world, diary, &index.rows()).iter().any(|own| own.id == life.id && own.has_false_witness)
 }

@@ -3,7 +3,7 @@
 use super::life::{Life, Period};
 use crate::domain::ledger::simulation::{
     rows::State,
-    world::{Order, Shape},
+    world::{Order, Shape, time_of},
 };
 
 /// The end of one period of a life, as if nothing had followed it.
@@ -70,9 +70,13 @@ impl Life<'_> {
     }
 
     fn cancellation(&self, period: &Period, at: u64) -> Ending {
-        let was_observed = self.was_watched_past(period.moments.end - 1);
+        let was_observed =
+            self.was_watched_past(period.moments.end - 1) && !self.has_cancelled_orders_in_advance(period);
         let first_read = self.moments[period.moments.end..].iter().find(|moment| moment.was_read);
-        let known_by = first_read.map(|moment| moment.time).or(self.replaced_at).unwrap_or(self.world.now);
+        // Reads that all find it removed are stored as one run, so they do not date a return that none of them saw.
+        let was_read = period.moments.start == 0 || self.moments_of(period).iter().any(|moment| moment.was_read);
+        let known_by =
+            first_read.filter(|_| was_read).map(|moment| moment.time).or(self.replaced_at).unwrap_or(self.world.now);
         let may_have_run_out =
             !self.was_start_read(period.start) || self.runs_out_at(period).is_some_and(|time| time < known_by);
         let guesses = if may_have_run_out { self.outcomes(period, self.world.now) } else { Vec::new() };
@@ -93,8 +97,9 @@ impl Life<'_> {
             let was_watched = self.place_at(at).is_some_and(|place| self.was_watched_past(place));
             // Only a stored read shows that a shared order was its own, and the last ones before a gap are not stored.
             let last = self.last_period();
-            let may_lack_proof =
-                self.shares_input && last.cut_at.is_some() && !self.was_watched_past(last.moments.end - 1);
+            let may_lack_proof = (self.shares_input || self.had_lost_twin)
+                && last.cut_at.is_some()
+                && !self.was_watched_past(last.moments.end - 1);
             self.was_start_read(period.start)
                 && !may_lack_proof
                 && !self.has_cancelled_orders_in_advance(period)
@@ -111,7 +116,8 @@ impl Life<'_> {
         let invalidated_at = |order: &Order| self.world.settled(order.uid()).invalidated_in.map(|it| it.timestamp.0);
         let orders = self.program.orders(period.start);
         let [.., previous, last] = &orders[..] else { return false };
-        let has_others = self.periods.len() > 1 || orders.iter().filter_map(invalidated_at).count() > 1;
+        let is_cut_short = period.cut_at.is_some_and(|time| time <= previous.closes);
+        let has_others = is_cut_short || self.periods.len() > 1 || orders.iter().filter_map(invalidated_at).count() > 1;
         has_others && invalidated_at(last).is_some_and(|time| time < previous.closes)
     }
 
@@ -120,7 +126,7 @@ impl Life<'_> {
         let moments = &self.moments[..period.moments.end];
         moments
             .iter()
-            .rfind(|moment| moment.has_traded && !self.shares_input)
+            .rfind(|moment| moment.has_traded && !self.shares_input && !self.had_lost_twin)
             .map_or(self.created_at(), |last| last.time)
     }
 
@@ -151,9 +157,18 @@ impl Life<'_> {
                 () => vec![State::Filled],
             };
         }
-        let ran_out = if has_traded { State::PartiallyFilled } else { State::Expired };
+        // A twin's trade counts for this generator only if an index can tell that this one yielded the order then.
+        let is_known_to_count = |order: &Order| {
+            let moments = settled(order).trades.iter().filter_map(|trade| self.place_at(time_of(trade)));
+            let mut starts = moments.filter_map(|place| self.moments[place].start);
+            starts.any(|start| self.is_start_known(start) && self.yields(start, order))
+                || self.periods.len() == 1 && self.is_start_known(period.start) && settled(order).sold() > 0
+        };
+        let has_surely_traded = all().any(is_known_to_count) || self.moments.iter().any(|moment| moment.has_traded);
+        let mut ran_out = vec![if has_traded { State::PartiallyFilled } else { State::Expired }];
+        ran_out.extend((has_traded && !has_surely_traded && self.shares_input).then_some(State::Expired));
         if orders.is_empty() || !self.program.is_precomputed() {
-            return vec![ran_out];
+            return ran_out;
         }
         // A generator all of whose orders were cancelled is cancelled too.
         let is_invalidated = |order: &Order| settled(order).invalidated_in.is_some();
@@ -164,8 +179,8 @@ impl Life<'_> {
         };
         match () {
             () if all().all(is_invalidated) => vec![State::Cancelled],
-            () if orders.iter().all(may_be_cancelled) => vec![ran_out, State::Cancelled],
-            () => vec![ran_out],
+            () if orders.iter().all(may_be_cancelled) => [ran_out, vec![State::Cancelled]].concat(),
+            () => ran_out,
         }
     }
 

@@ -133,7 +133,13 @@ fn judge_part(case: &Case<'_>, uid: OrderUid, part: &PartRow, events: &[&EventRo
     let times_posted = told.iter().filter(|kind| **kind == PartPosted).count();
     let is_known = posted.is_some() || case.world.settled(uid).sold() > 0;
     check!(faults, times_posted <= usize::from(is_known), "part_posted is untrue or repeated", "{description}");
-    if part.status == Some(OrderStatus::Open) && posted.is_some_and(|posted| posted.at > first.timestamp.0) {
+    // An index takes an order of its history for history too, unless it has seen the orderbook without it.
+    let is_news = |at| {
+        let mut alike = case.lives.iter().filter(|other| other.program.app_data == life.program.app_data);
+        alike.all(|life| life.created_at() > first.timestamp.0)
+            || case.diary.found_unposted.contains(&uid) && at > first.timestamp.0
+    };
+    if part.status == Some(OrderStatus::Open) && posted.is_some_and(|posted| is_news(posted.at)) {
         check!(faults, times_posted > 0, "part_posted is missing", "{description}");
     }
 

@@ -27,8 +27,11 @@ pub struct Life<'a> {
     pub has_twin: bool,
     /// Another generator has the same input: a twin, or another creation of the same program.
     pub shares_input: bool,
-    /// The evidence misleads, in one of two ways. The index has found an order in the orderbook that this generator
-    /// yielded only on a lost branch. Or it traded under a start that was never read, and a twin took the credit.
+    /// A lost branch had such a generator. An index may go on allowing for it, and loses what only that one's polls saw.
+    pub had_lost_twin: bool,
+    /// The evidence misleads, in one of two ways. The index has found an order in the orderbook that this generator or
+    /// its twin yielded only on a lost branch. Or it traded under a start that was never read, and the order fits a twin
+    /// or another start just as well.
     pub has_false_witness: bool,
 }
 
@@ -64,17 +67,23 @@ pub fn lives<'a>(world: &'a World, diary: &Diary, rows: &Rows) -> Vec<Life<'a>> 
     let mut misleading = BTreeSet::new();
     for posted in world.orderbook.orders.values().filter(|posted| rows.parts.contains_key(&posted.order.uid())) {
         let own = || lives.iter().filter(|life| life.place == posted.program);
-        if own().next().is_some() && !own().any(|life| life.could_trade(&posted.order, posted.at)) {
-            misleading.insert(world.programs[posted.program].app_data);
+        let app_data = world.programs[posted.program].app_data;
+        let alike = || lives.iter().filter(|life| life.program.app_data == app_data);
+        let could_trade = |life: &Life<'_>| life.could_trade(&posted.order, posted.at);
+        if !own().any(could_trade) && (own().next().is_some() || !alike().any(could_trade)) {
+            misleading.insert(app_data);
         }
     }
-    for life in lives.iter().filter(|life| life.has_twin) {
-        let went_to_a_twin = |moment: &Moment| {
+    for life in &lives {
+        let misleads = |moment: &Moment| {
             let start = moment.start.filter(|start| moment.has_traded && !life.is_start_known(*start));
-            let order = start.and_then(|start| life.program.order_from(start, moment.time));
-            order.and_then(|order| rows.parts.get(&order.uid())).is_some_and(|part| part.generator_id != *life.id)
+            let Some(order) = start.and_then(|start| life.program.order_from(start, moment.time)) else { return false };
+            let went_to_a_twin =
+                life.has_twin && rows.parts.get(&order.uid()).is_some_and(|part| part.generator_id != *life.id);
+            let mut other_starts = life.periods.iter().map(|period| period.start).chain([life.created_at()]);
+            went_to_a_twin || other_starts.any(|other| life.is_start_known(other) && life.yields(other, &order))
         };
-        misleading.extend(life.moments.iter().any(went_to_a_twin).then_some(life.program.app_data));
+        misleading.extend(life.moments.iter().any(misleads).then_some(life.program.app_data));
     }
     // Twins share orders, so what misleads about one misleads about the other.
     lives.iter_mut().for_each(|life| life.has_false_witness = misleading.contains(&life.program.app_data));
@@ -112,6 +121,8 @@ impl<'a> Life<'a> {
         let has_twin =
             created().any(|(.., other)| other != place && world.programs[other].app_data == program.app_data);
         let shares_input = has_twin || created().filter(|(.., other)| *other == place).count() > 1;
+        let had_lost_twin =
+            world.lost_creations.iter().any(|other| world.programs[*other].app_data == program.app_data);
         let periods = periods(&moments, replaced_at);
         Some(Self {
             world,
@@ -123,6 +134,7 @@ impl<'a> Life<'a> {
             replaced_at,
             has_twin,
             shares_input,
+            had_lost_twin,
             has_false_witness: false,
         })
     }

@@ -29,7 +29,11 @@ use std::collections::BTreeMap;
 pub use client::Client;
 use life::Life;
 
-use super::{indexer::Indexer, rows::Rows, world::World};
+use super::{
+    indexer::{Diary, Indexer},
+    rows::Rows,
+    world::World,
+};
 
 /// The first fault of each kind.
 #[derive(Clone, Debug, Default)]
@@ -52,6 +56,7 @@ pub struct Verdict {
 /// One index at rest, and the truth that it is held against.
 struct Case<'a> {
     world: &'a World,
+    diary: &'a Diary,
     rows: Rows,
     lives: Vec<Life<'a>>,
 }
@@ -72,7 +77,7 @@ pub fn judge(world: &World, live: &mut Indexer, cold: &mut Indexer) -> Verdict {
     let cases = [("live", live), ("cold", cold)].map(|(name, indexer)| {
         indexer.client.poll(&indexer.index);
         let rows = indexer.index.rows();
-        let case = Case { world, lives: life::lives(world, &indexer.diary, &rows), rows };
+        let case = Case { world, diary: &indexer.diary, lives: life::lives(world, &indexer.diary, &rows), rows };
         let mut faults = indexer.client.faults.clone();
         let has_all_generators = logs::judge(&case, &mut faults);
         if has_all_generators {

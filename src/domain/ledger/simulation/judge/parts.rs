@@ -118,7 +118,12 @@ fn allowed_reasons(case: &Case<'_>, order: &Order) -> Vec<Option<StatusReason>> 
         () => NeverPosted,
     };
     let in_time = Vec::from_iter(yielders.into_iter().filter(|life| life.created_at() <= order.closes));
-    let knowledge = Vec::from_iter(in_time.iter().map(|life| life.is_known_to_have_lasted(order)));
+    // With several yielders, one counts only if an index can tell that it yields the order.
+    let is_alone = case.lives.iter().filter(|life| life.possible_order(order.uid()).is_some()).count() == 1;
+    let knowledge = in_time
+        .iter()
+        .map(|life| life.is_known_to_have_lasted(order).filter(|_| is_alone || life.is_known_to_yield(order)));
+    let knowledge = Vec::from_iter(knowledge);
     match () {
         () if knowledge.is_empty() || knowledge.contains(&Some(true)) => vec![Some(expired)],
         () if knowledge.contains(&None) => vec![Some(expired), Some(ParentRemoved)],
@@ -160,10 +165,20 @@ impl Life<'_> {
         orders
     }
 
+    fn is_known_to_yield(&self, order: &Order) -> bool {
+        match self.program.is_precomputed() {
+            true => self.periods.iter().any(|it| self.is_start_known(it.start) && self.yields(it.start, order)),
+            false => self.known_orders().contains(order),
+        }
+    }
+
     fn was_order_polled(&self, moment: &Moment) -> bool {
         let obstacles = &self.world.blocks[moment.block.number.0 as usize].obstacles;
         let declines = moment.has_given_up || obstacles.contains(&(self.place, ObstacleKind::Condition));
-        moment.was_polled && !declines && !matches!(self.program.shape, Shape::GoodAfterTime { .. })
+        moment.was_polled
+            && !declines
+            && !self.had_lost_twin
+            && !matches!(self.program.shape, Shape::GoodAfterTime { .. })
     }
 
     fn posted_in(&self, moment: &Moment) -> Option<Order> {

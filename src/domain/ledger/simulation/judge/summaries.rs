@@ -9,7 +9,7 @@ use super::{Case, Faults, life::Life};
 use crate::domain::{
     ids::OrderUid,
     ledger::simulation::{
-        rows::{OrderStatus, PartRow, State},
+        rows::{OrderStatus, PartRow, State, StatusReason},
         world::{APP_CODE, BUY_AMOUNT, SELL_AMOUNT, Shape, fee_for, fee_token},
     },
 };
@@ -33,7 +33,19 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
 
         for (uid, part) in &parts {
             let net = life.world.orderbook.market_for(*uid).map(|market| market.net);
-            check!(faults, part.quoted == net, "part's quotedAmount", "{part:?} was quoted {net:?}: {life}");
+            // Nobody asks about an order that its generator is known not to have offered. A twin may have, though.
+            let order = life.possible_order(*uid);
+            let was_seen_offered = order.is_some_and(|order| {
+                life.moments.iter().any(|it| it.was_read && order.opens <= it.time && life.could_trade(&order, it.time))
+            });
+            let may_be_unasked =
+                part.reason == Some(StatusReason::ParentRemoved) && part.sold.is_none() && !was_seen_offered;
+            check!(
+                faults,
+                part.quoted == net || may_be_unasked && part.quoted.is_none(),
+                "part's quotedAmount",
+                "{part:?} was quoted {net:?}: {life}"
+            );
         }
 
         let count = |field: &str| row.summary[field].as_u64().unwrap();

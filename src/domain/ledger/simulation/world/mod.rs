@@ -97,6 +97,8 @@ pub struct World {
     pub blocks: Vec<Mined>,
     pub programs: Vec<Program>,
     pub orderbook: Orderbook,
+    /// The programs that a lost branch created.
+    pub lost_creations: BTreeSet<usize>,
     /// The time of the newest block that was ever mined. A reorg does not turn it back.
     pub now: u64,
     settled: BTreeMap<OrderUid, Settled>,
@@ -114,6 +116,7 @@ impl World {
             blocks,
             programs,
             orderbook,
+            lost_creations: BTreeSet::new(),
             now: 1_000_000,
             settled,
             is_watch_tower_down: false,
@@ -160,7 +163,7 @@ impl World {
         let deepest = if self.one_in(4) { 7 } else { 2 };
         for _ in 0..self.random.usize(1..=deepest) {
             if self.blocks.len() > self.final_blocks && self.head().block.timestamp.0 + REORG_WINDOW > self.now + 15 {
-                self.blocks.pop();
+                self.lost_creations.extend(self.blocks.pop().iter().flat_map(|lost| &lost.created).map(|(_, it)| it));
             }
         }
         let head = self.head().block.number;
