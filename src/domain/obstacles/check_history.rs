@@ -82,7 +82,7 @@ impl CheckHistory {
         let (mut watched_since, mut is_unwritten) = (None, false);
         if is_conclusive {
             let since = run.map_or(head, |(since, _)| since);
-            let written = subject.last_watched.map(|span| span.last_at).filter(|at| *at >= since.timestamp);
+            let written = subject.last_watched.and_then(|span| span.last_at).filter(|at| *at >= since.timestamp);
             // If the chain's time has jumped, a window may have closed with no check in its last minute.
             let has_leapt = run.is_some_and(|(_, last)| head.timestamp.since(last.timestamp) > CLOSING);
             let from = diagnosis.opens_at.max(since.timestamp);

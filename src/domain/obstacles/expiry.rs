@@ -121,7 +121,7 @@ mod tests {
         let span = |&(since, until): &(u64, u64)| WatchedSpan {
             since: Timestamp(since),
             last_block: BlockNumber(until),
-            last_at: Timestamp(until),
+            last_at: Some(Timestamp(until)),
             until: Timestamp(until),
         };
         let obstacle = |&(kind, since, until): &(ObstacleKind, u64, u64)| Obstacle {

@@ -13,7 +13,10 @@ use crate::domain::{
 /// A check is assumed to hold until the next one is due, which is this many blocks or this many seconds later.
 const REACH_BLOCKS: u64 = 4;
 const REACH_SECONDS: u64 = 3;
+/// Where blocks are rare, a few of them can span whole windows, which a first check says nothing about.
+const LONGEST_FIRST_WAIT_SECONDS: u64 = 120;
 const MOST_SPANS: usize = 64;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Cause {
@@ -28,21 +31,28 @@ pub enum Cause {
 pub struct WatchedSpan {
     pub since: Timestamp,
     pub last_block: BlockNumber,
-    pub last_at: Timestamp,
+    /// The time of the last check. `None` once a reorg has taken that check.
+    pub last_at: Option<Timestamp>,
     /// The first second that the last check does not cover.
     pub until: Timestamp,
 }
 
-pub fn is_within_reach(block: BlockNumber, time: Timestamp, of: Block) -> bool {
+/// Whether a generator's `first` check came so soon that it counts as watched from its creation at `block` and `time`.
+pub fn covers_creation(block: BlockNumber, time: Timestamp, first: Block) -> bool {
+    is_within_reach(block, time, first) && first.timestamp.since(time).as_secs() <= LONGEST_FIRST_WAIT_SECONDS
+}
+
+fn is_within_reach(block: BlockNumber, time: Timestamp, of: Block) -> bool {
     of.number.since(block) <= REACH_BLOCKS || of.timestamp.since(time).as_secs() <= REACH_SECONDS
 }
 
 /// Records that the generator was watched from `since` to the check at `last`. Returns the time from which that is new.
 pub fn add_span(spans: &mut Vec<WatchedSpan>, since: Timestamp, last: Block) -> Timestamp {
-    let new = WatchedSpan { since, last_block: last.number, last_at: last.timestamp, until: last.timestamp.next() };
+    let new =
+        WatchedSpan { since, last_block: last.number, last_at: Some(last.timestamp), until: last.timestamp.next() };
     match spans.last_mut() {
         Some(known) if since <= known.until => {
-            let news_from = known.last_at;
+            let news_from = known.last_at.unwrap_or(known.since);
             if last.number >= known.last_block {
                 *known = WatchedSpan { since: known.since, until: known.until.max(new.until), ..new };
             }
@@ -58,7 +68,9 @@ pub fn add_span(spans: &mut Vec<WatchedSpan>, since: Timestamp, last: Block) -> 
 
 /// Extends the last span up to `head`, if the last check is recent enough to still hold.
 pub fn reach_to(spans: &mut [WatchedSpan], head: Block) {
-    if let Some(span) = spans.last_mut().filter(|span| is_within_reach(span.last_block, span.last_at, head)) {
+    if let Some(span) = spans.last_mut()
+        && span.last_at.is_some_and(|time| is_within_reach(span.last_block, time, head))
+    {
         span.until = span.until.max(head.timestamp);
     }
 }
@@ -67,8 +79,7 @@ pub fn rewind_to(spans: &mut Vec<WatchedSpan>, ancestor: Block) {
     spans.retain(|span| span.since <= ancestor.timestamp);
     for span in spans {
         if span.last_block > ancestor.number {
-            // All of the span's checks may be lost, so it must not be stretched over the new branch.
-            (span.last_block, span.last_at) = (ancestor.number.minus(REACH_BLOCKS), span.since);
+            (span.last_block, span.last_at) = (ancestor.number, None);
         }
         span.until = span.until.min(ancestor.timestamp.next());
     }

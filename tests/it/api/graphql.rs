@@ -50,7 +50,7 @@ fn an_amount_that_is_no_number_is_refused_by_name() {
 fn a_row_may_have_over_a_hundred_values() {
     let world = World::shared();
     let fields = world.api.graphql(r#"{ __type(name: "programmaticOrder") { fields { name type { kind } } } }"#);
-    let names = fields["__type"]["fields"].as_array().unwrap().iter().take(44).map(|it| it["name"].as_str().unwrap());
+    let names = fields["__type"]["fields"].as_array().unwrap().iter().take(43).map(|it| it["name"].as_str().unwrap());
     let aliased = (0..60).map(|number| format!("parts{number}: partOrders(limit: {}) {{ totalCount }}", number + 1));
     let selection = Vec::from_iter(names.map(String::from).chain(aliased)).join(" ");
 

@@ -10,8 +10,9 @@ use crate::domain::{
         news::{self, IndexProgress},
     },
     ids::EventId,
-    ledger::{Store, loaded::Loaded, rows::Rows},
+    ledger::{GeneratorFilter, Store, loaded::Loaded, rows::Rows},
     orderbook::owner_history::OwnerRecord,
+    part::cause,
 };
 
 pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
@@ -21,8 +22,18 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     ids.retain(|id| rows.generators.get(id).is_some_and(|generator| !rows.chain.is_removing(&generator.state)));
 
     add_event_times(store, rows, &ids).await?;
-    let now = rows.chain.head().timestamp;
-    ids.iter().for_each(|id| rows.generators.update(id, |generator| generator::derive(generator, now)));
+    let head = rows.chain.head();
+    for id in &ids {
+        rows.generators.update(id, |before| {
+            let was_running = before.is_running();
+            let mut generator = generator::derive(before, head.timestamp);
+            if was_running && !generator.is_running() {
+                // No further check will come, and its last part's cause may be derived only later.
+                cause::reach_to(&mut generator.state.watched, head);
+            }
+            generator
+        });
+    }
     obstacles::close_those_of_ended(store, rows, &ids).await?;
     follow_news(store, rows, &ids).await
 }
@@ -61,8 +72,10 @@ async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) 
     let mut generators = ids.iter().filter_map(|id| rows.generators.get(id));
     let may_wait =
         generators.any(|it| it.public.end.is_some() && !it.state.end_is_announced && it.state.may_lose_orders());
-    let has_due_generators =
-        may_wait && (rows.generators.iter().any(|it| it.state.has_due_work()) || store.has_due_generators().await?);
+    if may_wait {
+        rows.generators.select(store, &GeneratorFilter::Due, rows.policy.generators_per_commit() + 1).await?;
+    }
+    let has_due_generators = may_wait && rows.generators.iter().any(|it| it.state.has_due_work());
 
     let chain = &rows.chain;
     let (first_head, clock, has_all_history) = (chain.first_head, chain.clock(), chain.indexed_at.is_some());

@@ -135,7 +135,7 @@ fn open(rows: &mut Rows<'_>, seen: &Observation, kind: ObstacleKind, particulars
 /// again.
 fn record_watching(generator: &mut Generator, first: Block, last: Block, head: Block) {
     let (has_ended, state) = (!generator.is_running(), &mut generator.state);
-    let from_creation = cause::is_within_reach(state.block_number, state.block_timestamp, first);
+    let from_creation = cause::covers_creation(state.block_number, state.block_timestamp, first);
     let since = if from_creation { state.block_timestamp } else { first.timestamp };
     let news_from = cause::add_span(&mut state.watched, since, last);
     cause::reach_to(&mut state.watched, head);
