@@ -21,7 +21,7 @@ const KEPT: [&str; 11] = [
     "coverage",
     "block",
 ];
-const ADDED_TO_PARTS: &str = "cause, sell_token, buy_token, resolved_owner, part_number, window_start, executed_fee_token, creation_date_is_estimate, quoted_amount";
+const ADDED_TO_PARTS: &str = "cause, sell_token, buy_token, resolved_owner, part_number, window_start, executed_fee_token, creation_date_is_estimate, quoted_amount, status_is_estimate";
 /// Everything in the catalogue that a statement's result or its plan can depend on.
 const CATALOGUE: &str = "
     select format('%s %s %s %s', relname, relkind, reloptions, pg_get_viewdef(oid)) from pg_class where relnamespace = 'public'::regnamespace
@@ -64,7 +64,7 @@ fn rows(db: &Database) -> Vec<Vec<String>> {
                 "sell_token, buy_token, resolved_owner, conditional_order_generator_id, updated_at_block, revision"
             }
             "conditional_order_generator" | "programmatic_order" => {
-                "state, sell_token, buy_token, ended_at, ended_at_is_estimate, ended_after, ended_by, orders_held_by, updated_at_block, revision,
+                "state, state_is_estimate, sell_token, buy_token, ended_at, ended_at_is_estimate, ended_after, ended_by, orders_held_by, updated_at_block, revision,
                  app_code, sell_amount, min_buy_amount, executed_sell_amount, executed_buy_amount"
             }
             "part_order" => &format!("{ADDED_TO_PARTS}, updated_at_block, revision"),

@@ -146,7 +146,7 @@ fn a_limit_on_the_range_is_learnt_whatever_its_words() {
 #[test]
 fn a_backfill_that_will_take_long_is_announced() {
     let stage = Stage::new();
-    stage.gnosis.mine(40_000);
+    stage.gnosis.mine(80_000);
     stage.gnosis.set_provider(0, Provider { max_range: Some(1), ..Provider::default() });
 
     let indexer = stage.launch().start();
