@@ -37,6 +37,9 @@ pub async fn report(state: &State, database: &Database, terminal: &Terminal, on_
             let own: Vec<_> = reasons.iter().filter(|reason| reason.chain.as_ref() == Some(&chain.name)).collect();
             if !own.is_empty() {
                 let bar = bars.entry(chain.name.clone()).or_insert_with(|| ChainBar::new(chain, terminal));
+                if !bar.is_due() {
+                    continue;
+                }
                 let (faults, waits): (Vec<_>, Vec<_>) = own.into_iter().partition(|reason| reason.needs_operator);
                 let told = if faults.is_empty() { &waits[..1] } else { &faults };
                 let told: Vec<_> = told.iter().map(|reason| reason.text.as_str()).collect();
@@ -63,6 +66,12 @@ impl ChainBar {
         let bar = ProgressBar::hidden().with_style(style.progress_chars("=> ")).with_prefix(chain.name.clone());
         let bar = terminal.bars.iter().fold(bar, |bar, group| group.add(bar));
         Self { bar, logged_at: Instant::now() }
+    }
+
+    /// Whether an update would be seen, or would give the forecast its first reading. Its counts are too costly to make
+    /// for nothing.
+    fn is_due(&self) -> bool {
+        !self.bar.is_hidden() || self.bar.length().is_none() || self.logged_at.elapsed() >= LINE_INTERVAL
     }
 
     fn update(&mut self, chain: &ChainStatus, message: String) {

@@ -48,6 +48,8 @@ pub struct Following {
     pub block_interval: Cell<Duration>,
     /// A stored block that turned out not to be on the chain. The tip's loop unwinds it.
     pub orphan: Cell<Option<BlockNumber>>,
+    /// A block by which the chain had more owners than one request for trades can name.
+    pub crowded_from: Cell<Option<BlockNumber>>,
     pub announced_backfill: Cell<bool>,
     pub announcements: Announcements,
 }

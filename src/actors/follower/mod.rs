@@ -42,6 +42,7 @@ impl Follower {
             interval_meter: Default::default(),
             block_interval,
             orphan: None.into(),
+            crowded_from: None.into(),
             announced_backfill: false.into(),
             announcements: Default::default(),
         }))

@@ -46,9 +46,12 @@ impl Following {
         let (db, chain) = (&self.context.db, self.context.config.id);
         // One place in the request is kept for the flash-loan router.
         let per_request = (self.context.rpc().subjects_per_request() - 1).max(1);
-        let everyone = trade_scans::owners_by(db, chain, range.last, None, per_request + 1).await?;
-        if everyone.len() <= per_request {
-            return Ok(everyone);
+        if self.crowded_from.get().is_none_or(|block| range.last < block) {
+            let everyone = trade_scans::owners_by(db, chain, range.last, None, per_request + 1).await?;
+            if everyone.len() <= per_request {
+                return Ok(everyone);
+            }
+            self.crowded_from.set(Some(range.last));
         }
         trade_scans::add_partial(db, chain, range).await?;
         let mut owners = BTreeSet::from_iter(work::owners_alive(db, chain, range).await?);
@@ -77,10 +80,8 @@ impl Following {
         let (db, chain, view) = (&self.context.db, self.context.config.id, self.context.view());
         let Some(head) = view.indexed_head() else { return Ok(PartialScans::MustWait) };
         let Some(run) = trade_scans::newest_partial(db, chain).await? else { return Ok(PartialScans::NoneLeft) };
-        for status in status::chains(db, &[chain]).await? {
-            if status::waiting(db, &status).await?.describe().is_some() {
-                return Ok(PartialScans::MustWait);
-            }
+        if status::has_waiting_work(db, chain, view.history_end()).await? {
+            return Ok(PartialScans::MustWait);
         }
         let width = self.context.rpc().next_widths().into_iter().fold(0, u64::saturating_add).max(1);
         let newest = BlockRange { first: run.first.max(run.last.plus(1).minus(width)), ..run };

@@ -70,9 +70,6 @@ impl BlockHandler for OrderDetailsBackfiller {
 
 /// Whether the chain has work left that `/readyz` waits for.
 async fn readiness_waits(turn: &Turn) -> Result<bool, RetryReason> {
-    let db = &turn.context.db;
-    Ok(match status::chains(db, &[turn.chain]).await?.first() {
-        Some(chain) => status::waiting(db, chain).await?.describe().is_some(),
-        None => true,
-    })
+    let history_end = turn.context.view().history_end();
+    Ok(status::has_waiting_work(&turn.context.db, turn.chain, history_end).await?)
 }

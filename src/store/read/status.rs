@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::{
     domain::{
+        chain::blocks::Block,
         ids::{ChainId, WallTime},
         ledger::ChainRecord,
         scheduling::forecast::Backlog,
@@ -95,31 +96,45 @@ impl Waiting {
     }
 }
 
+/// The rows behind each count of [`Waiting`], and what each row adds to it. `$2` and `$3` are the number and the time of
+/// history's last block.
+const WAITING_ROWS: [(&str, &str, &str); 7] = [
+    (
+        "orders",
+        "unasked_count",
+        "generator_state where chain_id = $1 and unasked_count > 0 and block_timestamp + 0 <= $3",
+    ),
+    ("owners", "1", "generator_state where chain_id = $1 and wants_history"),
+    ("schedules", "1", "generator_state where chain_id = $1 and parts_to_sweep is not null and block_number + 0 <= $2"),
+    ("checks", "1", "generator_state where chain_id = $1 and watch = 'first' and block_number + 0 <= $2"),
+    ("trade_scans", "1", "generator_state where chain_id = $1 and unscanned is distinct from null"),
+    ("flash_loans", "1", "flash_loan_job where chain_id = $1 and from_history"),
+    // Generators at a limit are left out. They are polled slowly, so a flood of them could delay readiness.
+    (
+        "polls",
+        "1",
+        "conditional_order_generator g where chain_id = $1 and order_status = 'Active' and next_check_block is null
+         and not all_candidates_known and limit_hit is null and exists (
+             select from generator_state where chain_id = $1 and event_id = g.event_id and polled and block_number <= $2
+             offset 0)",
+    ),
+];
+
 pub async fn waiting(sql: &impl Sql, chain: &ChainStatus) -> Result<Waiting, DbError> {
-    let count = |rows: &str| format!("(select count(*) from (select from {rows} limit {}) some_rows)", Waiting::MANY);
-    let unasked = format!(
-        "select least(coalesce(sum(unasked_count), 0), {})::bigint from generator_state
-         where chain_id = $1 and unasked_count > 0 and block_timestamp + 0 <= $3",
-        Waiting::MANY
-    );
-    let query = format!(
-        "select {} as owners, {} as schedules, ({unasked}) as orders, {} as checks, {} as polls, {} as trade_scans,
-                {} as flash_loans",
-        count("generator_state where chain_id = $1 and wants_history"),
-        count("generator_state where chain_id = $1 and parts_to_sweep is not null and block_number + 0 <= $2"),
-        count("generator_state where chain_id = $1 and watch = 'first' and block_number + 0 <= $2"),
-        // Generators at a limit are left out. They are polled slowly, so a flood of them could delay readiness.
-        count(
-            "conditional_order_generator g where chain_id = $1 and order_status = 'Active' and next_check_block is null
-             and not all_candidates_known and limit_hit is null and exists (
-                 select from generator_state where chain_id = $1 and event_id = g.event_id and polled and block_number <= $2
-                 offset 0)"
-        ),
-        count("generator_state where chain_id = $1 and unscanned is distinct from null"),
-        count("flash_loan_job where chain_id = $1 and from_history"),
-    );
-    let end = chain.view.history_end();
+    let counts = WAITING_ROWS.map(|(name, weight, rows)| {
+        let many = Waiting::MANY;
+        let some_rows = format!("(select {weight} as weight from {rows} limit {many}) some_rows");
+        format!("(select least(coalesce(sum(weight), 0), {many})::bigint from {some_rows}) as {name}")
+    });
+    let (query, end) = (format!("select {}", counts.join(", ")), chain.view.history_end());
     Ok(select(sql, &query, params![chain.chain_id, end.number, end.timestamp]).await?.pop().unwrap_or_default())
+}
+
+/// Whether any count of [`waiting`] is above zero. This stops at the first row that it finds.
+pub async fn has_waiting_work(sql: &impl Sql, chain: ChainId, history_end: Block) -> Result<bool, DbError> {
+    let query =
+        format!("select {}", WAITING_ROWS.map(|(_, _, rows)| format!("exists (select from {rows})")).join(" or "));
+    Ok(select_column::<bool>(sql, &query, params![chain, history_end.number, history_end.timestamp]).await? == [true])
 }
 
 /// How many parts and flash-loan orders still await the orderbook's first response, and how many have had it. The
