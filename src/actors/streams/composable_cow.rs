@@ -2,10 +2,7 @@
 
 use std::collections::hash_map::Entry;
 
-use alloy::{
-    primitives::{Address, B256, keccak256},
-    sol_types::SolEvent,
-};
+use alloy::primitives::{Address, B256, keccak256};
 use futures_util::future::LocalBoxFuture;
 
 use super::reader::{Batch, Reader, Stream};
@@ -14,7 +11,7 @@ use crate::{
         chain::{
             blocks::{Block, Source},
             call::CallOutcome,
-            contracts::{COMPOSABLE_COW, ConditionalOrderCreated, MerkleRootSet},
+            contracts::{COMPOSABLE_COW, GENERATOR_TOPICS},
         },
         decode,
         facts::Facts,
@@ -32,8 +29,7 @@ impl Stream for ComposableCow {
     }
 
     fn interest(&self, source: Source) -> Option<(Address, &'static [B256])> {
-        (source == Source::ComposableCow)
-            .then_some((COMPOSABLE_COW, &[ConditionalOrderCreated::SIGNATURE_HASH, MerkleRootSet::SIGNATURE_HASH]))
+        (source == Source::ComposableCow).then_some((COMPOSABLE_COW, GENERATOR_TOPICS))
     }
 
     fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {

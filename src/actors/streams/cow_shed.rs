@@ -1,15 +1,12 @@
 //! The proxies that CoWShed factories build for users.
 
-use alloy::{
-    primitives::{Address, B256},
-    sol_types::SolEvent,
-};
+use alloy::primitives::{Address, B256};
 use futures_util::future::LocalBoxFuture;
 
 use super::reader::{Batch, Reader, Stream};
 use crate::{
     domain::{
-        chain::{blocks::Source, contracts::COWShedBuilt, events::Log},
+        chain::{blocks::Source, contracts::SHED_TOPICS, events::Log},
         decode,
         facts::Facts,
     },
@@ -25,7 +22,7 @@ impl Stream for CowShed {
 
     fn interest(&self, source: Source) -> Option<(Address, &'static [B256])> {
         let Source::ShedFactory(factory) = source else { return None };
-        Some((factory, &[COWShedBuilt::SIGNATURE_HASH]))
+        Some((factory, SHED_TOPICS))
     }
 
     fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {

@@ -1,19 +1,12 @@
 //! The schedules by which ComposableCowPoller funds orders just in time.
 
-use alloy::{
-    primitives::{Address, B256},
-    sol_types::SolEvent,
-};
+use alloy::primitives::{Address, B256};
 use futures_util::future::LocalBoxFuture;
 
 use super::reader::{Batch, Reader, Stream};
 use crate::{
     domain::{
-        chain::{
-            blocks::Source,
-            events::Log,
-            periphery::{Pulled, ScheduleRegistered, ScheduleRevoked},
-        },
+        chain::{blocks::Source, contracts::FUNDING_TOPICS, events::Log},
         decode,
         facts::Facts,
     },
@@ -29,7 +22,7 @@ impl Stream for FundingPoller {
 
     fn interest(&self, source: Source) -> Option<(Address, &'static [B256])> {
         let Source::Poller(poller) = source else { return None };
-        Some((poller, &[ScheduleRegistered::SIGNATURE_HASH, ScheduleRevoked::SIGNATURE_HASH, Pulled::SIGNATURE_HASH]))
+        Some((poller, FUNDING_TOPICS))
     }
 
     fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {

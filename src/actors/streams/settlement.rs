@@ -5,10 +5,7 @@ use std::{
     time::Instant,
 };
 
-use alloy::{
-    primitives::{Address, B256},
-    sol_types::SolEvent,
-};
+use alloy::primitives::{Address, B256};
 use futures_util::future::LocalBoxFuture;
 
 use super::reader::{Batch, Reader, Stream};
@@ -40,7 +37,7 @@ impl Stream for Settlement {
     }
 
     fn interest(&self, source: Source) -> Option<(Address, &'static [B256])> {
-        matches!(source, Source::AdapterFactory(_)).then_some((SETTLEMENT, &[contracts::Settlement::SIGNATURE_HASH]))
+        matches!(source, Source::AdapterFactory(_)).then_some((SETTLEMENT, contracts::SETTLEMENT_TOPICS))
     }
 
     fn read<'a>(&self, reader: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {

@@ -1,9 +1,6 @@
 //! Fills and invalidations. They take precedence over what the orderbook says.
 
-use alloy::{
-    primitives::{Address, B256},
-    sol_types::SolEvent,
-};
+use alloy::primitives::{Address, B256};
 use futures_util::future::LocalBoxFuture;
 
 use super::reader::{Batch, Reader, Stream};
@@ -11,7 +8,7 @@ use crate::{
     domain::{
         chain::{
             blocks::Source,
-            contracts::{OrderInvalidated, SETTLEMENT, Trade},
+            contracts::{ORDER_TOPICS, SETTLEMENT},
         },
         decode,
         facts::Facts,
@@ -27,7 +24,7 @@ impl Stream for Trades {
     }
 
     fn interest(&self, source: Source) -> Option<(Address, &'static [B256])> {
-        (source == Source::Trades).then_some((SETTLEMENT, &[Trade::SIGNATURE_HASH, OrderInvalidated::SIGNATURE_HASH]))
+        (source == Source::Trades).then_some((SETTLEMENT, ORDER_TOPICS))
     }
 
     fn read<'a>(&self, _: &'a Reader, batch: &'a Batch) -> LocalBoxFuture<'a, Result<Facts, RpcError>> {

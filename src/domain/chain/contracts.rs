@@ -5,8 +5,10 @@
 use alloy::{
     primitives::{Address, B256, address, keccak256},
     sol,
-    sol_types::{SolValue, abi::AbiDecoderConfig},
+    sol_types::{SolEvent, SolValue, abi::AbiDecoderConfig},
 };
+
+use super::periphery::{Pulled, ScheduleRegistered, ScheduleRevoked};
 
 pub const COMPOSABLE_COW: Address = address!("fdaFc9d1902f4e0b84f65F49f244b32b31013b74");
 pub const SETTLEMENT: Address = address!("9008D19f58AAbD9eD0D60971565AA8510560ab41");
@@ -102,6 +104,28 @@ sol! {
     function getBlockHash(uint256 number) returns (bytes32);
     // ArbSys's.
     function arbBlockHash(uint256 number) returns (bytes32);
+}
+
+/// Makes each list of topics, and `is_corrupt` for the events of all the lists.
+macro_rules! followed_events {
+    ($($name:ident = [$($event:ty),*];)*) => {
+        $(pub const $name: &[B256] = &[$(<$event>::SIGNATURE_HASH),*];)*
+
+        /// Whether a log was corrupted on its way to us. The contracts that we follow encode their own events, so a real
+        /// one always decodes.
+        pub fn is_corrupt(topics: &[B256], data: &[u8]) -> bool {
+            topics.is_empty() $($(|| topics[0] == <$event>::SIGNATURE_HASH
+                && <$event>::decode_raw_log_with_config(topics, data, LIKE_SOLIDITY).is_err())*)*
+        }
+    };
+}
+
+followed_events! {
+    GENERATOR_TOPICS = [ConditionalOrderCreated, MerkleRootSet];
+    SHED_TOPICS = [COWShedBuilt];
+    SETTLEMENT_TOPICS = [Settlement];
+    ORDER_TOPICS = [Trade, OrderInvalidated];
+    FUNDING_TOPICS = [ScheduleRegistered, ScheduleRevoked, Pulled];
 }
 
 impl Params {

@@ -7,6 +7,7 @@ use crate::{
     domain::{
         chain::{
             blocks::{Block, BlockRange},
+            contracts::is_corrupt,
             events::Log,
         },
         ids::BlockNumber,
@@ -16,7 +17,7 @@ use crate::{
         Call, Cause, Endpoint, Filter, Header, Routing, Rpc, RpcError,
         transport::{
             limits::ListLengths,
-            wire::{GET_LOGS, Logs, Receipt, is_corrupt},
+            wire::{GET_LOGS, Logs, Receipt},
         },
     },
 };
@@ -42,7 +43,7 @@ impl Endpoint {
     /// Keeps the logs that were asked for, and fails if one of them cannot be decoded.
     pub fn readable(&self, filter: &Filter, mut logs: Vec<Log>) -> Result<Vec<Log>, RpcError> {
         logs.retain(|log| filter.addresses.contains(&log.address));
-        match logs.iter().find(|log| is_corrupt(log)) {
+        match logs.iter().find(|log| is_corrupt(&log.topics, &log.data)) {
             Some(log) => {
                 let message = format!("log {} of block {} is unreadable", log.log_index, log.block_number);
                 Err(self.error(GET_LOGS, Cause::Unreadable, &message))

@@ -17,12 +17,7 @@ use serde::{
 use serde_json::{Value, json, value::RawValue};
 
 use crate::domain::{
-    chain::{
-        blocks::Block,
-        contracts::{COWShedBuilt, ConditionalOrderCreated, MerkleRootSet, OrderInvalidated, Settlement, Trade},
-        events::Log,
-        periphery::{Pulled, ScheduleRegistered, ScheduleRevoked},
-    },
+    chain::{blocks::Block, events::Log},
     ids::{BlockNumber, Timestamp},
 };
 
@@ -247,24 +242,6 @@ impl WireLog {
             data: self.data,
         })
     }
-}
-
-/// Whether the log was corrupted on its way to us. The contracts that we follow encode their own events, so a real one
-/// always decodes.
-pub fn is_corrupt(log: &Log) -> bool {
-    fn corrupt<E: alloy::sol_types::SolEvent>(log: &Log) -> bool {
-        log.is::<E>() && log.decode::<E>().is_none()
-    }
-    log.topics.is_empty()
-        || corrupt::<ConditionalOrderCreated>(log)
-        || corrupt::<MerkleRootSet>(log)
-        || corrupt::<COWShedBuilt>(log)
-        || corrupt::<Trade>(log)
-        || corrupt::<OrderInvalidated>(log)
-        || corrupt::<Settlement>(log)
-        || corrupt::<ScheduleRegistered>(log)
-        || corrupt::<ScheduleRevoked>(log)
-        || corrupt::<Pulled>(log)
 }
 
 #[cfg(test)]
