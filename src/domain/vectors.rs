@@ -260,9 +260,8 @@ fn a_twap_is_invalid_for_the_reason_that_the_contract_gives() {
 fn no_part_exists_where_the_contract_overflows() {
     let case = named("twap-valid-to-overflow");
     let overflow = case.polls().iter().find(|poll| poll["error"]["name"] == "Error").unwrap();
-    let time: Timestamp = read(&overflow["timestamp"]);
-    let parts = case.parts(&case.plan());
-    assert!(!parts.is_empty() && parts.iter().all(|(uid, _)| uid.valid_to() < time));
+    assert_eq!(overflow["timestamp"].to_string(), case.recorded["decoded"]["t0"], "the first part already overflows");
+    assert_eq!(case.parts(&case.plan()), []);
 }
 
 #[test]
