@@ -108,7 +108,7 @@ impl DerivedSchedule {
 impl GeneratorState {
     /// Replaces the schedule with a newly derived one, and marks the work that the change causes. Returns the old
     /// schedule.
-    pub fn adopt(&mut self, schedule: DerivedSchedule) -> DerivedSchedule {
+    pub fn replace_schedule(&mut self, schedule: DerivedSchedule) -> DerivedSchedule {
         let old = std::mem::replace(&mut self.schedule, schedule);
         let (new, due) = (&self.schedule, &mut self.due);
         let orders = |schedule: &DerivedSchedule| {

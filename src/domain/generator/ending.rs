@@ -228,7 +228,7 @@ impl<'a> Ends<'a> {
             }
             // Only the orderbook says that its last order was cancelled, and it does not say when.
             None if state.schedule.ending().is_none()
-                && state.tally.cancelled_count > 0
+                && state.tally.cancelled_count + state.twin_orders.invalidated_count > 0
                 && state.schedule.cut(last_valid_to).is_none()
                 && (is_single || now <= last_valid_to) =>
             {

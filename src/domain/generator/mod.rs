@@ -227,7 +227,7 @@ impl Generator {
     pub fn rewind_to(&mut self, ancestor: Block) {
         let Self { state, polling, .. } = self;
         state.authorisations.rewind_to(ancestor);
-        cause::rewind_to(&mut state.watched, ancestor);
+        cause::rewind_to(&mut state.watched, state.block_number, ancestor);
         state.refusal.take_if(|refusal| refusal.block_number > ancestor.number);
         state.check_after = state.check_after.map(|time| time.min(ancestor.timestamp));
         state.unscanned = state.unscanned.and_then(|owed| BlockRange::new(owed.first, owed.last.min(ancestor.number)));

@@ -103,7 +103,11 @@ fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &Index
 /// Whether every event of the generator's parts has been written, so that the event for its end comes last.
 fn parts_are_announced(state: &GeneratorState, known: &IndexProgress) -> bool {
     let last_events = [state.last_events.last_trade, state.last_events.last_invalidation];
+    // A trade after the generator was created again is likely to move to the new one.
+    let traded_at = state.last_events.last_trade.and_then(|trade| trade.block_timestamp);
+    let has_successors_trade = state.authorisations.replaced_at.is_some_and(|end| Some(end) <= traded_at);
     state.tally.ended_count() == state.tally.order_count
+        && !has_successors_trade
         && state.tally.awaited_trade_count == 0
         && last_events.iter().flatten().all(|event| event.block_timestamp.is_some())
         && !lacks_owners_orders(state, known)

@@ -3,6 +3,7 @@
 
 use crate::domain::{
     ids::{BlockNumber, EventId, OrderUid, Timestamp},
+    orderbook::listing::OrderStatus,
     part::{Origin, Part},
 };
 
@@ -44,6 +45,7 @@ pub struct TwinOrders {
     pub order_count: u64,
     pub settled_count: u64,
     pub fulfilled_count: u64,
+    /// Those that the owner has withdrawn, on chain or through the orderbook.
     pub invalidated_count: u64,
     pub last_events: LastEvents,
 }
@@ -90,7 +92,9 @@ impl TwinOrders {
         self.order_count += 1;
         self.settled_count += u64::from(part.is_settled());
         self.fulfilled_count += u64::from(part.is_filled());
-        self.invalidated_count += u64::from(part.facts.invalidated_in.is_some() && !part.is_filled());
+        let is_withdrawn = part.facts.invalidated_in.is_some()
+            || part.facts.book.is_some_and(|book| book.status == OrderStatus::Cancelled);
+        self.invalidated_count += u64::from(is_withdrawn && !part.is_filled());
         self.last_events = self.last_events.merged(LastEvents::of(&OrderTrace::of(part)));
     }
 }

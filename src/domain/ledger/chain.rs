@@ -142,7 +142,7 @@ impl ChainRecord {
         self.removal = Some(Removal { cause: RemovalCause::Reorg, blocks: vec![lost].into(), spared: Vec::new() });
     }
 
-    /// Begins a repair. What it stores next counts as history, because nobody has been polling for those generators.
+    /// Begins a repair. The generators that it brings in count as history, because nobody has been polling them.
     pub(super) fn repair(&mut self, ranges: &[BlockRange], spared: &[EventId]) {
         self.history_end = self.head;
         self.removal =

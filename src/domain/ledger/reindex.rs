@@ -105,7 +105,11 @@ pub async fn finish<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     rows.generators.load(store, parts.iter().map(|kept| kept.generator_id.clone())).await?;
     for kept in parts.iter() {
         match rows.parts.edit(&kept.terms.order_uid) {
-            Some(part) => part.facts.kept_cause = kept.cause,
+            Some(part) => {
+                part.facts.kept_cause = kept.cause;
+                // A reorg that takes the poll that found it again must not take the part.
+                part.facts.found_block = part.facts.found_block.min(kept.found_block.or(part.facts.found_block));
+            }
             None => rows.unplaced.polled.push(found_again(kept)),
         }
     }
@@ -117,7 +121,7 @@ pub async fn finish<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     let mut generators = Loaded::<KeptGenerator>::default();
     let ids = generators.select(store, &Any, rows.policy.generators_per_commit()).await?;
     if ids.is_empty() {
-        // A reorg during the reindex found no facts to remove, so retract the events of its lost blocks now.
+        // A reorg during the reindex retracts no events, because their rows were already gone. So do that now.
         rows.orphaned_events = store.orphaned_events(rows.policy.parts_per_commit).await?;
         rows.chain.is_rebuilding = !rows.orphaned_events.is_empty();
         return Ok(());

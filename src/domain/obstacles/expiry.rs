@@ -99,9 +99,11 @@ impl Cause {
     /// Keeps the `stored` cause if this one is `Unobserved`. A generator that the orderbook ends ahead of the chain is
     /// no longer checked, so its window would look less watched once the head has passed it.
     pub fn or_keep(self, part: &Part, stored: Option<&Part>) -> Self {
-        // A reorg that takes the part's closing takes the checks behind its cause too.
-        let stored =
-            stored.filter(|stored| stored.facts.closed_block.is_none_or(|it| Some(it) == part.facts.closed_block));
+        // A reorg that takes the part's closing, or the time of its last request, takes the checks behind its cause too.
+        let stored = stored.filter(|stored| {
+            stored.facts.closed_block.is_none_or(|it| Some(it) == part.facts.closed_block)
+                && stored.facts.asked_at <= part.facts.asked_at
+        });
         let stored = stored.filter(|stored| stored.is_posted() == part.is_posted()).and_then(|stored| stored.cause);
         stored.filter(|_| self == Self::Unobserved).unwrap_or(self)
     }

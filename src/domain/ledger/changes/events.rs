@@ -28,7 +28,8 @@ const GENERATOR_OUTCOME: &[&str] = &["state"];
 pub struct EventChanges {
     pub now_true: Vec<PendingEvent>,
     pub now_false: Vec<EventKey>,
-    /// Pairs of a trade and an end that must come after it. If the trade is written only now, the end is retracted.
+    /// Pairs of a trade and an end that was announced before a reindex. If the trade has no event yet, the end is retracted,
+    /// and the generator announces it again once it is certain.
     pub ends_after_trades: Vec<[EventKey; 2]>,
 }
 

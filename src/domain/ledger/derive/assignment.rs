@@ -78,7 +78,7 @@ fn resolve_shared_uid(
     if let Some(Generator { state, .. }) = rows.generators.edit(loser) {
         state.shares_orders = true;
         if state.schedule.polled && state.schedule.cut(valid_to).is_none() {
-            // A polled generator makes no pass over a schedule, so record its twin here.
+            // `ordersHeldBy` is otherwise set during a pass, which a polled generator never makes.
             state.twin_orders.holder = Some(winner.clone());
         }
         if is_taken {

@@ -1,6 +1,16 @@
 //! The second step of a commit: schedules, then parts, then generators are computed from their facts.
 //!
 //! Whatever is over the commit's limits, or is found to be due only on the way, stays marked for the next commit.
+//!
+//! *Twins* are generators of one owner that yield the same orders. Only one of them, the *holder*, has the part, and the
+//! words below describe how it is chosen:
+//!
+//! - A generator *offers* a part when its schedule, a poll or the orderbook shows that it yields that order. The best
+//!   offer wins, also against the present holder.
+//! - A *pass* offers all the parts of a generator's schedule, a slice in each commit.
+//! - A *revisit* derives the parts that a generator holds again, a slice in each commit, and offers nothing.
+//! - A generator *adopts* an order that no known schedule has, but that it would yield after an unseen restart.
+//! - An order is *spent* once it is filled or invalidated, so that no later generator can trade it.
 
 mod assignment;
 mod generators;
@@ -40,8 +50,8 @@ async fn load_due_work<S: Store>(store: &S, rows: &mut Rows<'_>, is_continuing: 
     if is_continuing || rows.clock_has_moved {
         let filter = GeneratorFilter::WakingBy(clock.head_time);
         let woken = rows.generators.select(store, &filter, most_generators).await?;
-        // A generator that waits for its outcome is woken at every head. It is not overdue once its wake time is the
-        // head's.
+        // A generator that waits for its outcome sets its wake time to the head's again. That is no work left over, or the
+        // writer would go on committing for ever.
         let is_overdue = |id| rows.generators.stored(id).is_some_and(|it| it.state.due.wake_at < Some(clock.head_time));
         rows.has_more_to_do |= woken.len() == most_generators && woken.iter().all(is_overdue);
         ids.extend(woken);

@@ -76,8 +76,8 @@ pub async fn close_those_of_ended<S: Store>(store: &S, rows: &mut Rows<'_>, ids:
     let has_some = |id: &&EventId| rows.generators.get(id).is_some_and(|it| it.state.is_obstructed && !it.is_running());
     let mut ended = BTreeSet::from_iter(ids.iter().filter(has_some).cloned());
     // Work that is still due can undo an end, as after a reorg. Such a generator is looked at again at the next head.
-    let (is_busy, now) =
-        (rows.chain.removal.is_some() || rows.chain.replan_after.is_some(), rows.chain.head().timestamp);
+    let (chain, now) = (&rows.chain, rows.chain.head().timestamp);
+    let is_busy = chain.removal.is_some() || chain.replan_after.is_some() || chain.is_rebuilding;
     ended.retain(|id| {
         let state = &mut rows.generators.edit(id).expect("it was chosen from those that exist").state;
         let may_be_undone = is_busy || state.has_due_work();

@@ -58,8 +58,8 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     assignment::reoffer_shared_orders(store, rows).await
 }
 
-/// Whether the part's generator turns out not to yield it. A part that was posted or filled is a fact, and stays,
-/// unless it was adopted before we knew that it opened under a later creation.
+/// Whether the part's generator turns out not to yield it. A part that was posted or filled is a fact, and stays. The
+/// exception is an adopted part that opens after its generator was created again, since that is the new generator's.
 fn is_unfounded(part: &Part, generator: &GeneratorState) -> bool {
     let is_too_late = generator.authorisations.replaced_at.is_some_and(|end| part.opens() > end);
     if is_too_late && generator.schedule.movable_cadence().is_some() {
@@ -78,8 +78,8 @@ fn note_part(generator: &mut GeneratorState, part: &Part, has_new_trade: bool, c
     let (schedule, valid_to) = (&generator.schedule, part.valid_to());
     let current = schedule.part_ranges.last().filter(|current| !current.inferred);
     let is_unexpected = schedule.ending().is_some() || !schedule.polled && schedule.part_range_of(valid_to) != current;
-    // Only a read after a window has closed shows that a later removal did not cut it short. The watcher knows those
-    // times from a schedule, but a polled generator has none.
+    // To tell `expired` from `cancelled` later, we need a read of the authorisation from after the window. For a schedule,
+    // CancellationWatcher reports one at the end of each window. A polled generator has to ask for it.
     let has_closed_unscheduled = schedule.polled && valid_to < clock.head_time && schedule.ending().is_none();
     if has_new_trade && is_unexpected {
         // An unexpected fill means that the owner has changed something.
@@ -123,7 +123,7 @@ async fn follow_twins<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S:
     for id in assignment::load_twins(store, rows, latest_changed.keys().copied().collect()).await? {
         let twin = rows.generators.get(&id).expect("it was chosen from those that exist");
         let Generator { state, .. } = twin;
-        // A polled generator makes no pass, so the twin that it names is moved on here.
+        // A polled generator makes no pass that would update `ordersHeldBy`, so point that at the parts' new holder here.
         if let Some(next) = state.twin_orders.holder.as_ref().and_then(|holder| next_holders.get(holder))
             && state.schedule.polled
         {
@@ -134,8 +134,7 @@ async fn follow_twins<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S:
         let is_worth_it = state.schedule.total_parts() <= MOST_PARTS_TO_FOLLOW_A_TWIN
             || !twin.is_active()
             || latest_changed[&state.owner] >= state.schedule.last_valid_to;
-        // Skip a generator that is taking parts in the middle of its own pass, or it would start again with every
-        // slice.
+        // Skip a generator whose unfinished pass has just won parts from a twin, or each slice would restart that pass.
         let is_taking = takers.contains(&id) && state.due.written_parts < state.schedule.total_parts();
         if is_worth_it && !is_taking && state.may_have_twin_orders() {
             rows.generators.edit(&id).into_iter().for_each(|twin| twin.state.due.offer_parts_again());

@@ -79,8 +79,8 @@ async fn offer_signed_orders<S: Store>(
     Ok(offers)
 }
 
-/// An order that was posted under another generator's signature shows that its holder has a twin, even one whose start we
-/// never read. Such an order is no sign that the holder was still running.
+/// Marks a part's holder as having a twin if the order's signature names some other generator. The posting of such an
+/// order is then not taken as a sign that the holder was still running.
 fn note_twins_signature(order: &SignedOrder, rows: &mut Rows<'_>) {
     let holder = rows.parts.get(&order.terms.order_uid).and_then(|part| rows.generators.get(&part.generator_id));
     let Some(holder) = holder.filter(|holder| holder.hash != order.hash && !holder.state.shares_orders) else { return };
@@ -144,8 +144,8 @@ fn adoption_rank<'g>(order: &UnmatchedOrder, generator: &'g Generator) -> Option
         || cadence.index(state.block_timestamp, opens_at).is_some();
     let fits = match order.evidence {
         Evidence::Traded { block_number, .. } => state.block_number <= block_number,
-        // A reorg that moves a creation leaves an order in the orderbook under the start that it lost.
-        // An order that was posted before the creation belongs to an earlier creation of the same params.
+        // A signature alone does not prove an unknown start, because the orderbook also keeps the orders of a creation that
+        // a reorg has undone. So the start must be in doubt, and the order no older than the generator.
         Evidence::SignedFor { hash, posted_at } => {
             hash == generator.hash
                 && (is_known || state.start_is_in_doubt() && state.block_timestamp <= opens_at.max(posted_at))

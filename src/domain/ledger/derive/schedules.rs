@@ -10,8 +10,8 @@ use crate::domain::{
     ledger::{ChainRecord, Store, rows::Rows},
 };
 
-/// A commit recounts generators until their orders add up to this many times its limit on parts, since a trace is
-/// small.
+/// A recount reads an [`OrderTrace`] for each of a generator's orders. Those are far smaller than parts, so a commit may
+/// read this many for each part that it may load.
 const TRACES_PER_PART: usize = 10;
 
 pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
@@ -27,7 +27,7 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
         let state = &mut generator.state;
         (state.terms, state.due.needs_schedule) = (decoded_input.terms, false);
         if schedule != state.schedule {
-            let old = state.adopt(schedule);
+            let old = state.replace_schedule(schedule);
             rows.owners_to_reoffer.extend(state.shares_orders.then_some(state.owner));
             if let Some(removed_block) = stored {
                 state.unscanned = unscanned_blocks(state, &old, removed_block, &rows.chain).or(state.unscanned);
@@ -37,7 +37,7 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     assignment::reoffer_shared_orders(store, rows).await
 }
 
-/// Records in each generator what its due parts now show.
+/// Records in each generator when its changed parts were posted, traded or invalidated.
 async fn note_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
     rows.load_parts(store, &rows.parts.edited_keys()).await?;
     for (before, part) in rows.parts.edits().filter_map(|(before, after)| Some((before, after?))) {

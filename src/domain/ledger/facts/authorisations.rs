@@ -25,8 +25,9 @@ impl FactKind for Authorisations {
             let Some(generator) = generator.filter(|it| it.state.block_number <= read.block_number) else { continue };
             // Polling stops at a removal, so orders around one can be missed. Have the owner's history read again.
             let state = &generator.state;
-            let has_flipped =
-                state.authorisations.periods.last().is_some_and(|last| last.authorised != read.authorised);
+            let is_new = state.block_number > rows.chain.history_end().number;
+            let was_authorised = state.authorisations.periods.last().map(|last| last.authorised);
+            let has_flipped = was_authorised.or(is_new.then_some(true)) == Some(!read.authorised);
             if has_flipped && state.schedule.needs_history {
                 unpolled_owners.insert(state.owner, rows.chain.head().number);
             }

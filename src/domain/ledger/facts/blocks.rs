@@ -17,7 +17,8 @@ impl FactKind for Heads {
     async fn record<S: Store>(store: &S, facts: &Facts, rows: &mut Rows<'_>) -> Result<(), S::Error> {
         for &Head { block, after_gap } in &facts.heads {
             if rows.chain.head.replace(block).is_none() && rows.chain.is_rebuilding {
-                // A reindex is also how a false head is cured, so drop any obstacles that were kept above the new head.
+                // This is the first head after a reindex. The old index may have followed a false chain to a greater height,
+                // so drop the obstacles that it saw above this head.
                 observations::rewind(store, block, rows).await?;
             }
             rows.chain.first_head =

@@ -1,4 +1,5 @@
-//! Applies the daily budgets again around generators that were added or removed.
+//! Applies the budgets again around generators that were added or removed. The budgets limit how many generators and
+//! parts an owner, and a whole chain, may create in a day.
 
 use std::collections::BTreeMap;
 

@@ -18,8 +18,8 @@ use crate::domain::{
 /// A generator opens at most this many obstacles in a day, since a token or a handler can change its answer in every
 /// block at no cost.
 const MOST_IN_A_DAY: usize = 200;
-/// Those of the market are counted apart, so that they leave room for the owner's. Each part of a TWAP can open one, and
-/// parts of five minutes make 288 a day.
+/// `price` and `too_small` are counted apart, so that they leave room for the other kinds. Each part of a TWAP can open
+/// one, and parts of five minutes make 288 a day.
 const MOST_OF_THE_MARKET_IN_A_DAY: usize = 300;
 /// A generator keeps only this many obstacles.
 const MOST_KEPT: usize = MOST_IN_A_DAY + MOST_OF_THE_MARKET_IN_A_DAY;
@@ -43,7 +43,7 @@ impl FactKind for Observations {
         let head = rows.chain.head();
         for seen in observations {
             let Some(generator) = rows.generators.get(&seen.event_id) else { continue };
-            let is_on_record = !generator.is_running() || record_findings(rows, seen);
+            let is_on_record = record_findings(rows, seen, generator.is_running());
             rows.generators.update(&seen.event_id, |mut generator| {
                 generator.state.is_unchecked = seen.is_unchecked || !is_on_record;
                 generator.state.obstacles_are_known = seen.obstacles_are_known;
@@ -87,7 +87,7 @@ fn open_one(rows: &Rows<'_>, id: &EventId, kind: ObstacleKind) -> Option<Obstacl
 }
 
 /// Opens and closes obstacles to match a check. Returns false if one that was found could not be opened.
-fn record_findings(rows: &mut Rows<'_>, seen: &Observation) -> bool {
+fn record_findings(rows: &mut Rows<'_>, seen: &Observation, is_running: bool) -> bool {
     let mut is_on_record = true;
     for (kind, found) in &seen.findings.0 {
         match (open_one(rows, &seen.event_id, *kind), found) {
@@ -96,8 +96,8 @@ fn record_findings(rows: &mut Rows<'_>, seen: &Observation) -> bool {
             (Some(key), Some(found)) => {
                 rows.obstacles.update(&key, |open| Obstacle { particulars: found.clone(), ..open })
             }
-            (None, Some(found)) => is_on_record &= open(rows, seen, *kind, found),
-            (None, None) => {}
+            (None, Some(found)) if is_running => is_on_record &= open(rows, seen, *kind, found),
+            (None, _) => {}
         }
     }
     is_on_record
@@ -113,6 +113,15 @@ fn open(rows: &mut Rows<'_>, seen: &Observation, kind: ObstacleKind, particulars
     let is_overtaken = known.iter().any(|other| other.kind == kind && other.last_block() > at.number);
     if recent.count() >= most || is_overtaken {
         return false;
+    }
+    // An obstacle that was closed in this block with its generator goes on, since the generator has come back.
+    let interrupted = known.iter().find(|other| other.kind == kind && other.until_block == Some(at.number));
+    if let Some(key) = interrupted.map(|obstacle| obstacle.key()) {
+        rows.obstacles.update(&key, |mut obstacle| {
+            obstacle.reopen();
+            Obstacle { particulars: particulars.clone(), ..obstacle }
+        });
+        return true;
     }
     let closed = known.iter().filter_map(|other| Some((other.until_timestamp?, other.key())));
     let forgotten = closed.min().filter(|_| known.len() >= MOST_KEPT);

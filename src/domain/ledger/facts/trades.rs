@@ -101,7 +101,7 @@ async fn record_events<S: Store>(
     Ok(())
 }
 
-/// A polled order that was spent before its holder was created belongs to an earlier creation of the same params.
+/// A polled order that was filled or invalidated before its generator was created belongs to an earlier creation of the same params.
 fn offer_again_if_spent_earlier(uid: &OrderUid, rows: &mut Rows<'_>) {
     let Some(part) = rows.parts.get(uid).filter(|part| part.facts.origin == Origin::Orderbook) else { return };
     let holder = rows.generators.get(&part.generator_id).expect("a part has a generator");
@@ -114,7 +114,7 @@ fn events_of<'r>(order_uid: OrderUid, rows: &'r mut Rows<'_>) -> &'r mut OrderEv
     rows.order_events.edit_or(&order_uid, || OrderEvents { order_uid, ..OrderEvents::default() })
 }
 
-/// What every endpoint says alike of a trade. Some give it another log index or transaction hash.
+/// The fields of a trade on which all endpoints agree. They can differ in its log index and its transaction's hash.
 fn fill(trade: &Trade) -> (OrderUid, BlockNumber, Amount, Amount) {
     (trade.order_uid, trade.block_number, trade.sell_amount, trade.buy_amount)
 }

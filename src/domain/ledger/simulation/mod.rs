@@ -23,7 +23,7 @@ use indexer::Indexer;
 use judge::Verdict;
 use world::World;
 
-const SEEDS: &str = "1..40";
+const SEEDS: &str = "1..60";
 /// The number of blocks mined after the live index starts. Up to as many again are mined before it starts.
 const STEPS: usize = 50;
 /// The largest share of generators that the judge may exempt, in percent. Only runs with many generators check it.
@@ -124,7 +124,10 @@ fn live_and_cold_indexes_tell_the_truth() {
 /// Each of these has found a fault that the usual seeds miss. A change to the world gives them other histories.
 #[test]
 fn rare_histories_are_told_truly() {
-    run([60, 71, 73, 82, 88, 98, 126, 128, 161, 179, 253, 285, 303, 387, 429, 498]);
+    run([
+        71, 73, 82, 88, 98, 107, 126, 128, 161, 179, 253, 285, 303, 326, 387, 429, 498, 2321, 3161, 3229, 3724, 3815,
+        4284,
+    ]);
 }
 
 #[test]

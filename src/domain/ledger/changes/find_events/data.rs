@@ -77,7 +77,7 @@ pub fn obstacle(generator: &Generator, obstacle: &Obstacle, kind: ChangeKind) ->
         "sellToken": obstacle.particulars.sell_token.or(generator.public.sell_token),
     });
     if kind == ChangeKind::ObstacleClosed {
-        // A check can find the last window closed before a read of the contract has confirmed the end.
+        // An obstacle that closes after the last window was not mended, even if the generator has not ended yet.
         let last_second = generator.state.deadline().unwrap_or(generator.state.schedule.last_valid_to);
         let is_mended = generator.is_running() && obstacle.until_timestamp <= Some(last_second);
         own["reason"] = json!(if is_mended { "mended" } else { "order_ended" });

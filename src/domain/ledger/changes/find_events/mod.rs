@@ -101,7 +101,7 @@ impl<'a> EventFinder<'a> {
             // A trade can be found after the end of its part or generator was announced. Those events must then be
             // repeated after it.
             if holder.public.end.is_some() && !holder.state.end_is_announced {
-                // An end from before a reindex may stand, although the new record has yet to announce it.
+                // A reindex resets `end_is_announced`, but keeps the events, so one for the end may still stand.
                 let ends = [ChangeKind::Completed, ChangeKind::Cancelled].map(|kind| EventKey::new(kind, holder.id()));
                 self.found.ends_after_trades.extend(ends.map(|end| [trade_key(trade, after), end]));
             }
@@ -124,7 +124,7 @@ impl<'a> EventFinder<'a> {
         if before.map(outcome) == after.map(outcome) && !is_confirmed_now || self.is_correcting(&part.generator_id) {
             return;
         }
-        // After an upgrade, quotes come for parts whose expiry was told long ago. A better cause for that is no news.
+        // After an upgrade, quotes arrive for parts that expired long ago. The better cause that they give gets no event.
         let has_gained_only_a_quote = before.zip(after).is_some_and(|(before, after)| {
             let explained = Part { cause: before.cause.map(|cause| cause.or_the_market(after)), ..before.clone() };
             before.facts.quote.is_none() && outcome(&explained) == outcome(after)
@@ -139,8 +139,8 @@ impl<'a> EventFinder<'a> {
         self.found.now_false.extend(untrue.map(|kind| EventKey::new(kind, part.uid())));
 
         if is.is_some() && part.valid_to() >= self.first.timestamp && !self.is_about_to_end(part) {
-            // Retract any other kind of end. One from before a reindex still stands, although the new record does not
-            // know of it.
+            // Retract any other kind of end. A reindex writes the part anew and keeps its events, so `before` does not
+            // show every event that stands.
             let ends = [ChangeKind::PartExpired, ChangeKind::PartCancelled].into_iter();
             let others = ends.filter(|kind| Some(*kind) != part_ending(part));
             self.found.now_false.extend(others.map(|kind| EventKey::new(kind, part.uid())));
@@ -213,7 +213,7 @@ impl<'a> EventFinder<'a> {
             return;
         }
         let [was, is] = [before, after].map(|generator| generator.and_then(announced_end));
-        // An end that was announced before a reindex stands, although the new record has yet to announce it.
+        // `was` misses an end that was announced before a reindex, so a return is also told from the columns.
         let runs_again = public.end.is_none() && before.is_some_and(|before| before.public.end.is_some());
         if was != is || runs_again || after.is_none() {
             // Retract both kinds of end. After a reindex or an upgrade, the standing event may be of the other kind.

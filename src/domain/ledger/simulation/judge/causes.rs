@@ -14,8 +14,8 @@ const REACH_BLOCKS: usize = 4;
 struct Window {
     length: u64,
     held: BTreeMap<ObstacleKind, u64>,
-    /// The same without obstacles that only the block before the window had. No block within it shows those, so an
-    /// index may leave them out.
+    /// `held`, less any obstacle that was gone by the window's first block. No check within the window can see those,
+    /// so an index may leave them out.
     held_in_its_blocks: BTreeMap<ObstacleKind, u64>,
     /// Time that no check speaks for.
     unchecked: u64,
@@ -46,6 +46,10 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
             }
             _ => window.fault_in(cause, was_posted),
         };
+        // A part keeps the cause that was observed while a twin held it.
+        let mut twins = case.lives.iter().filter(|other| other.id != life.id && other.possible_order(*uid).is_some());
+        let is_a_twins = |twin| Window::of(twin, from, order.closes + 1).fault_in(cause, was_posted).is_none();
+        let fault = fault.filter(|fault| *fault != "cause is a guess" || !twins.any(is_a_twins));
         fault.into_iter().for_each(|fault| faults.add(fault, description.to_string()));
     }
 }
@@ -109,8 +113,11 @@ impl Window {
         match cause {
             Cause::Obstacle(ObstacleKind::NotPosted) if !was_posted && seemed_clear => true,
             Cause::Obstacle(kind) => {
+                // An assumed second can be both given to this kind and taken from the longest.
                 let lasted = held.get(&kind).copied().unwrap_or(0);
-                self.unchecked < self.length && lasted + self.assumed > 0 && lasted + tolerated >= longest
+                self.unchecked < self.length
+                    && lasted + self.assumed > 0
+                    && lasted + tolerated + self.assumed >= longest
             }
             Cause::NoObstacle | Cause::Unobserved => seemed_clear,
         }

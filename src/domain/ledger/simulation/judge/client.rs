@@ -110,7 +110,7 @@ impl Client {
     }
 }
 
-/// Telling this takes every life, so it is left until it matters.
+/// Whether the evidence on this generator misleads. That is slow to work out, so ask only after a check has failed.
 fn is_misled(life: &Life<'_>, diary: &Diary, index: &Index) -> bool {
     lives(life.world, diary, &index.rows()).iter().any(|own| own.id == life.id && own.has_false_witness)
 }

@@ -54,7 +54,7 @@ impl Life<'_> {
         let closed_at = |closes| (closes < self.world.now).then_some(closes);
         let time = match self.program.shape {
             Shape::Perpetual => self.moments[..period.moments.end].iter().find(|moment| moment.has_given_up)?.time,
-            // Its poster could always come with another buy amount, so a fill counts as its end only afterwards.
+            // It could be posted again with another buy amount, so a fill counts as its end only once it is over or removed.
             Shape::GoodAfterTime { end, .. } => {
                 let filled_at = self.world.settled(self.program.orders(0)[0].uid()).filled_at();
                 let is_over = end < self.world.now || period.cut_at.is_some();
@@ -73,7 +73,7 @@ impl Life<'_> {
         let was_observed =
             self.was_watched_past(period.moments.end - 1) && !self.has_cancelled_orders_in_advance(period);
         let first_read = self.moments[period.moments.end..].iter().find(|moment| moment.was_read);
-        // Reads that all find it removed are stored as one run, so they do not date a return that none of them saw.
+        // If it came back and was removed again between two reads, those reads say nothing of the second removal.
         let was_read = period.moments.start == 0 || self.moments_of(period).iter().any(|moment| moment.was_read);
         let known_by =
             first_read.filter(|_| was_read).map(|moment| moment.time).or(self.replaced_at).unwrap_or(self.world.now);
@@ -92,10 +92,11 @@ impl Life<'_> {
             };
             moments.array_windows().any(saw_it_give_up)
         } else {
-            let ends_with_a_trade = moments.iter().any(|moment| moment.time == at && self.is_proven(moment));
+            let ends_with_a_trade =
+                moments.iter().any(|moment| moment.time == at && moment.has_traded && self.is_proven(moment));
             let was_read_later = moments.iter().any(|moment| moment.time > at && moment.was_read);
             let was_watched = self.place_at(at).is_some_and(|place| self.was_watched_past(place));
-            // Only a stored read shows that a shared order was its own, and the last ones before a gap are not stored.
+            // Only a stored read shows that a shared order was its own. Unchanged reads wait in memory, so downtime loses them.
             let last = self.last_period();
             let may_lack_proof = (self.shares_input || self.had_lost_twin)
                 && last.cut_at.is_some()

@@ -133,7 +133,7 @@ fn judge_part(case: &Case<'_>, uid: OrderUid, part: &PartRow, events: &[&EventRo
     let times_posted = told.iter().filter(|kind| **kind == PartPosted).count();
     let is_known = posted.is_some() || case.world.settled(uid).sold() > 0;
     check!(faults, times_posted <= usize::from(is_known), "part_posted is untrue or repeated", "{description}");
-    // An index takes an order of its history for history too, unless it has seen the orderbook without it.
+    // For a generator from history, a posting is news only if the index has seen the orderbook without that order.
     let is_news = |at| {
         let mut alike = case.lives.iter().filter(|other| other.program.app_data == life.program.app_data);
         alike.all(|life| life.created_at() > first.timestamp.0)

@@ -44,7 +44,7 @@ fn judge_active(life: &Life<'_>, row: &GeneratorRow, faults: &mut Faults) {
         () if kinds.iter().any(|kind| *kind != ObstacleKind::Condition) => vec![State::Blocked],
         () if starts_at <= life.world.now => vec![started],
         () if life.has_one_start() => vec![State::Scheduled],
-        // After a restart it has begun already if it keeps any earlier part.
+        // A generator that was restarted for the future counts as started if it keeps parts from its earlier start.
         () => vec![State::Scheduled, started],
     };
     check!(faults, allowed.contains(&row.state), "state of an active generator", "not {allowed:?}: {description}");

@@ -27,7 +27,8 @@ pub struct Life<'a> {
     pub has_twin: bool,
     /// Another generator has the same input: a twin, or another creation of the same program.
     pub shares_input: bool,
-    /// A lost branch had such a generator. An index may go on allowing for it, and loses what only that one's polls saw.
+    /// A lost branch had such a generator. An index may still treat this one as a twin, and loses what only the
+    /// lost one's polls saw.
     pub had_lost_twin: bool,
     /// The evidence misleads, in one of two ways. The index has found an order in the orderbook that this generator or
     /// its twin yielded only on a lost branch. Or it traded under a start that was never read, and the order fits a twin
@@ -190,7 +191,7 @@ impl<'a> Life<'a> {
         self.moments[place].was_read && self.moments[place].was_followed && next_is_known
     }
 
-    /// Whether the index has proof of what held in this block. A trade is none if it could be another generator's.
+    /// Whether the index has proof of what held in this block. A trade is no proof if it could be a twin's.
     pub fn is_proven(&self, moment: &Moment) -> bool {
         moment.was_read || moment.has_traded && !self.shares_input
     }

@@ -118,7 +118,7 @@ fn allowed_reasons(case: &Case<'_>, order: &Order) -> Vec<Option<StatusReason>> 
         () => NeverPosted,
     };
     let in_time = Vec::from_iter(yielders.into_iter().filter(|life| life.created_at() <= order.closes));
-    // With several yielders, one counts only if an index can tell that it yields the order.
+    // If several generators yield the order, each counts only if an index can tell that it does.
     let is_alone = case.lives.iter().filter(|life| life.possible_order(order.uid()).is_some()).count() == 1;
     let knowledge = in_time
         .iter()

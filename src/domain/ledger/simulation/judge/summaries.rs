@@ -33,7 +33,7 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
 
         for (uid, part) in &parts {
             let net = life.world.orderbook.market_for(*uid).map(|market| market.net);
-            // Nobody asks about an order that its generator is known not to have offered. A twin may have, though.
+            // The orderbook is not asked about an order that its generator never yielded, even if a twin has posted it.
             let order = life.possible_order(*uid);
             let was_seen_offered = order.is_some_and(|order| {
                 life.moments.iter().any(|it| it.was_read && order.opens <= it.time && life.could_trade(&order, it.time))
