@@ -52,7 +52,8 @@ struct Followed {
 }
 
 pub fn run(scale: Scale) {
-    let (generators, max_range, watch_for) = scale.pick((500, 10_000, 60), (5, 5_000_000, 1));
+    // Final blocks are read again every five minutes, so a shorter watch would count all of that or none.
+    let (generators, max_range, watch_for) = scale.pick((500, 10_000, 300), (5, 5_000_000, 1));
     let (devnet, folder) = (Devnet::start(20 * u64::from(YEAR)).unwrap(), open_folder());
     let postgres = PrivatePostgres::open(folder.path()).unwrap();
     let registry: toml::Table = include_str!("../../config/chains.toml").parse().unwrap();
@@ -103,7 +104,7 @@ pub fn run(scale: Scale) {
         time_until_live(&indexer);
         // Wait before counting. After a start, the indexer checks every generator and reads the backfill's last blocks
         // again, and those calls are not part of the steady cost.
-        thread::sleep(Duration::from_secs(watch_for / 2));
+        thread::sleep(Duration::from_secs(watch_for / 10));
         take_calls();
         thread::sleep(Duration::from_secs(watch_for));
         let calls = take_calls();
