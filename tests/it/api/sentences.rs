@@ -23,9 +23,11 @@ fn lookup_gives_each_order_its_sentences() {
     assert!(stop_loss[2].as_str().unwrap().starts_with("It sells only while its oracles price one WXDAI at "));
     let removed = found(format!("{:#x}", world.shed))["generators"]["items"].take();
     let removed = list(&removed).iter().find(|order| order["state"] == "cancelled").unwrap();
+    // Its start was never read and none of its parts was posted, so it may have started in the past.
+    let end = removed["text"][1].as_str().unwrap();
     assert!(
-        removed["text"][1].as_str().unwrap().starts_with("Its owner cancelled it at some time between "),
-        "{removed}"
+        end.starts_with("It ended at some time between ") && end.contains("Its owner has removed it, but"),
+        "{end}"
     );
     let loan = found(world.flash_loan.uid())["flashLoanOrders"]["items"][0]["text"][0].take();
     assert!(
