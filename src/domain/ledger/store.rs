@@ -75,7 +75,8 @@ pub trait Queries {
     async fn last_events(&self, keys: &[EventKey]) -> Result<Vec<PastEvent>, Self::Error>;
 
     /// The keys of unretracted events whose generator, part, trade or flash loan is not stored. A missing part does not
-    /// count while its owner's history is still to be searched.
+    /// count while its owner's history is still to be searched. A cancellation counts too if its generator is running and
+    /// its part is not cancelled.
     async fn orphaned_events(&self, limit: usize) -> Result<Vec<EventKey>, Self::Error>;
 
     async fn has_due_generators(&self) -> Result<bool, Self::Error>;

@@ -27,6 +27,7 @@ use crate::domain::{
         BlockChanges, ChainRecord, Change, ChangeKind, Edit, EventKey, FlashLoanRecord, LogEntry, OrderEvents,
         PastEvent, Policy, Queries, Record, Table, TimeSpan, commit,
     },
+    orderbook::listing::OrderStatus,
     part::Part,
 };
 
@@ -216,8 +217,12 @@ impl Queries for Store {
                     let may_have_it = |Generator { state, .. }: &Generator| {
                         entry.order_uid.is_none() || state.wants_history || state.tally.unasked_count > 0
                     };
-                    !self.all::<Generator>().get(entry.generator_id.as_ref().unwrap()).is_some_and(may_have_it)
-                        && !self.all::<Part>().contains_key(&uid)
+                    let (generators, parts) = (self.all::<Generator>(), self.all::<Part>());
+                    let (generator, part) = (generators.get(entry.generator_id.as_ref().unwrap()), parts.get(&uid));
+                    let is_back = generator.is_some_and(|it| it.is_running() && it.state.tally.unasked_count == 0)
+                        && part.is_none_or(|part| part.state.status != Some(OrderStatus::Cancelled));
+                    matches!(entry.kind, ChangeKind::Cancelled | ChangeKind::PartCancelled) && is_back
+                        || !generator.is_some_and(may_have_it) && part.is_none()
                 }
             }
         };
