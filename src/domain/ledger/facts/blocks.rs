@@ -28,10 +28,7 @@ impl FactKind for Heads {
             rows.blocks.keep(block, false);
             (rows.blocks.has_new_head, rows.clock_has_moved) = (true, true);
             if after_gap || rows.chain.history_end.is_none() {
-                rows.chain.history_end = Some(block);
-                // Orders of polled generators may have come and gone during the gap.
-                let owners = store.owners_of_active_polled().await?.into_iter().map(|owner| (owner, block.number));
-                mark_stale(store, owners.collect(), Staleness::Gap, rows).await?;
+                count_as_history(store, rows).await?;
             }
         }
         facts.blocks.iter().for_each(|block| rows.blocks.keep(*block, true));
@@ -45,6 +42,15 @@ impl FactKind for Heads {
     }
 }
 
+/// Makes every block up to the head count as history.
+async fn count_as_history<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    let head = rows.chain.head();
+    rows.chain.history_end = Some(head);
+    // Orders of polled generators may have come and gone unseen in those blocks.
+    let owners = store.owners_of_active_polled().await?.into_iter().map(|owner| (owner, head.number));
+    mark_stale(store, owners.collect(), Staleness::Gap, rows).await
+}
+
 pub struct Coverage;
 
 impl FactKind for Coverage {
@@ -55,9 +61,13 @@ impl FactKind for Coverage {
                 // range stays uncovered.
                 let new = rows.generators.iter().filter(|generator| generator.new_creation.is_some());
                 let new = new.filter(|new| new.state.block_number <= range.last).map(|new| new.state.owner);
-                let mut alive = store.owners_alive(*range).await?.into_iter().chain(new);
-                if alive.any(|owner| asked.binary_search(&owner).is_err()) {
+                let alive = store.owners_alive(*range).await?;
+                if alive.into_iter().chain(new).any(|owner| asked.binary_search(&owner).is_err()) {
                     continue;
+                }
+                // Only history may lack some owners' trades, since only there are they fetched for a generator that returns.
+                if range.last > rows.chain.history_end().number {
+                    count_as_history(store, rows).await?;
                 }
             }
             rows.chain.coverage.cover(*source, *range);
