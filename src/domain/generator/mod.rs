@@ -48,7 +48,7 @@ use super::{
         Parent,
         cause::{self, WatchedSpan},
     },
-    unauthorised::UnauthorisedPeriod,
+    unauthorised::{UnauthorisedCause, UnauthorisedPeriod},
 };
 
 /// How many bytes of the input a loaded record holds. That is just enough to tell that an input is large.
@@ -227,7 +227,7 @@ impl Generator {
     pub fn rewind_to(&mut self, ancestor: Block) {
         let Self { state, polling, .. } = self;
         state.authorisations.rewind_to(ancestor);
-        cause::rewind_to(&mut state.watched, state.block_number, ancestor);
+        cause::rewind_to(&mut state.watched, ancestor);
         state.refusal.take_if(|refusal| refusal.block_number > ancestor.number);
         state.check_after = state.check_after.map(|time| time.min(ancestor.timestamp));
         state.unscanned = state.unscanned.and_then(|owed| BlockRange::new(owed.first, owed.last.min(ancestor.number)));
@@ -260,6 +260,7 @@ impl GeneratorState {
             number: self.schedule.number_of(valid_to).or_else(|| self.terms.number_of(valid_to)),
             cut,
             cut_is_estimate: match cut {
+                Some(cut) if cut.cause == UnauthorisedCause::Restarted && self.start_is_estimate() => true,
                 Some(cut) => !self.authorisations.was_surely_within(cut, valid_to),
                 None => self.only_a_shared_order_shows_life_at(valid_to),
             },

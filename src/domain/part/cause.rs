@@ -75,12 +75,8 @@ pub fn reach_to(spans: &mut [WatchedSpan], head: Block) {
     }
 }
 
-/// Forgets what was watched above `ancestor`, for a generator that was created in the block `created_in`.
-pub fn rewind_to(spans: &mut Vec<WatchedSpan>, created_in: BlockNumber, ancestor: Block) {
-    // A span can begin at the creation although its first check came a few blocks later, and that check may be lost.
-    let may_lose_first_check = ancestor.number.since(created_in) < REACH_BLOCKS;
+pub fn rewind_to(spans: &mut Vec<WatchedSpan>, ancestor: Block) {
     spans.retain(|span| span.since <= ancestor.timestamp);
-    spans.retain(|span| !may_lose_first_check || span.last_block <= ancestor.number);
     for span in spans {
         if span.last_block > ancestor.number {
             (span.last_block, span.last_at) = (ancestor.number, None);

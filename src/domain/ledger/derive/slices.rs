@@ -101,7 +101,7 @@ async fn revisit<S: Store>(
             let listed = parts.filter(|part| part.facts.origin == Origin::Orderbook);
             rows.unplaced.signed.extend(listed.map(|part| SignedOrder::of(part, *hash)));
         } else if state.schedule.movable_cadence().is_some() {
-            for part in parts.filter(|part| part.is_posted() && part.opens() > replaced_at) {
+            for part in parts.filter(|part| part.is_posted() && part.opens() >= replaced_at) {
                 let evidence = match part.facts.traded_in {
                     Some(block_number) => Evidence::Traded { block_number, is_new: false },
                     None => Evidence::SignedFor { hash: *hash, posted_at: part.opens() },

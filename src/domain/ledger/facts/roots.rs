@@ -71,7 +71,13 @@ async fn follow_changed<S: Store>(store: &S, changed: &[RootSet], rows: &mut Row
         if let Some(leaf) = rows.generators.edit(id).filter(|leaf| leaf.state.schedule.start.is_some())
             && let Some(root) = leaf.merkle_root
         {
-            leaf.state.check_again_after(changed_at[&(leaf.state.owner, root)].previous());
+            let time = changed_at[&(leaf.state.owner, root)].previous();
+            if rows.chain.removal.is_some() {
+                // Any read since then may be of the lost branch, and is yet to be forgotten.
+                leaf.state.check_after = leaf.state.check_after.max(Some(time));
+            } else {
+                leaf.state.check_again_after(time);
+            }
         }
     }
     follow(store, &ids, rows).await
