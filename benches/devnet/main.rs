@@ -13,7 +13,7 @@ mod receiver;
 mod socket;
 
 mod basics;
-mod memory;
+mod crowd;
 mod overload;
 mod posting;
 mod scene;
@@ -21,16 +21,18 @@ mod subscribers;
 mod summaries;
 mod times;
 mod twelve_chains;
+mod usage;
 mod webhooks;
 
 type Benchmark = fn(Scale);
 
-const BENCHMARKS: [(&str, Benchmark); 7] = [
+const BENCHMARKS: [(&str, Benchmark); 8] = [
     ("basics", basics::run),
     ("summaries", summaries::run),
     ("subscribers", subscribers::run),
     ("webhooks", webhooks::run),
     ("overload", overload::run),
+    ("crowd", crowd::run),
     ("twelve_chains", twelve_chains::run),
     ("posting", posting::run),
 ];

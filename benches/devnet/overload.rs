@@ -15,10 +15,10 @@ use tokio::task::JoinSet;
 use crate::{
     Scale,
     harness::{Indexer, block_on},
-    memory,
     scene::{Scene, query_uncached},
     socket::Socket,
     times::Times,
+    usage,
 };
 
 const LARGE_GENERATORS: usize = 10;
@@ -149,11 +149,11 @@ fn watch(scene: &Scene, indexer: &Indexer, time: Duration) -> String {
     let (slowest, refused) = thread::scope(|scope| {
         let client = scope.spawn(ask);
         while !client.is_finished() {
-            postgres = memory::of_postgres(scene).max(postgres);
+            postgres = usage::memory_of_postgres(scene).max(postgres);
             thread::sleep(SAMPLING);
         }
         client.join().unwrap()
     });
-    let process = memory::peak_of_indexer();
+    let process = usage::peak_memory_of_indexer();
     format!("{process:>7} MB, Postgres {postgres} MB, ordinary queries {slowest:.1?} at most and {refused} refused")
 }

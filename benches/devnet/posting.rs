@@ -8,8 +8,9 @@ use std::{
 use cow_indexer::devnet::{Start, Twap, account};
 
 use crate::{
-    Scale, memory,
+    Scale,
     scene::{Scene, TWAPS_PER_OWNER},
+    usage,
 };
 
 const GNOSIS_BLOCK_TIME: Duration = Duration::from_secs(5);
@@ -56,6 +57,9 @@ pub fn run(scale: Scale) {
         share(parts),
         share(others)
     );
-    println!("{overtaken} arrived after one with a later deadline, with the indexer at {} MB", memory::of_indexer());
+    println!(
+        "{overtaken} arrived after one with a later deadline, with the indexer at {} MB",
+        usage::memory_of_indexer()
+    );
     indexer.stop();
 }

@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::{
     Scale,
     harness::{Database, Indexer, Launch, open_folder},
-    memory,
+    usage,
 };
 
 /// Each chain's height at the end of 2026, estimated from its block time.
@@ -90,7 +90,7 @@ pub fn run(scale: Scale) {
     let per_range = backfill["eth_getLogs"] as f64 / ranges as f64;
     println!(
         "backfill: {ranges} ranges, {per_range:.2} log requests for each, {} MB at most",
-        memory::peak_of_indexer()
+        usage::peak_memory_of_indexer()
     );
     println!("  calls {backfill:?}");
     for followed in chains.iter() {

@@ -13,10 +13,10 @@ use serde_json::json;
 use crate::{
     Scale,
     harness::wait_until,
-    memory,
     receiver::{Manner, Receiver, manage, register},
     scene::Scene,
     times::Times,
+    usage,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(30);
@@ -41,7 +41,7 @@ pub fn run(scale: Scale) {
     };
     let measure = |name: &str| {
         let times = Times::of((0..blocks).map(deliver));
-        println!("{name:<22}{times}, with the indexer at {} MB", memory::of_indexer());
+        println!("{name:<22}{times}, with the indexer at {} MB", usage::memory_of_indexer());
     };
     // Leave the first delivery out of the figures, because the sender connects only once a webhook exists.
     deliver(0);

@@ -1,6 +1,6 @@
-//! Reads the memory use of processes from `/proc`, in MB. On a system without `/proc`, every figure is 0.
+//! Reads what processes use from `/proc`: memory in MB, and CPU time. On a system without `/proc`, every figure is 0.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use crate::scene::Scene;
 
@@ -21,18 +21,35 @@ fn megabytes(pids: impl Iterator<Item = u32>, file: &str, name: &str) -> u64 {
 }
 
 /// The indexer's resident memory. The indexer is our only child process, because Postgres detaches itself.
-pub fn of_indexer() -> u64 {
+pub fn memory_of_indexer() -> u64 {
     megabytes(children(std::process::id()), "status", "VmRSS:")
 }
 
-pub fn peak_of_indexer() -> u64 {
+pub fn peak_memory_of_indexer() -> u64 {
     megabytes(children(std::process::id()), "status", "VmHWM:")
 }
 
 /// The memory of all Postgres's processes. We add up their proportional set sizes (PSS), because resident sizes would
 /// count the shared buffers once for each process.
-pub fn of_postgres(scene: &Scene) -> u64 {
+pub fn memory_of_postgres(scene: &Scene) -> u64 {
+    megabytes(postgres_processes(scene), "smaps_rollup", "Pss:")
+}
+
+fn postgres_processes(scene: &Scene) -> impl Iterator<Item = u32> {
     let pid_file = fs::read_to_string(scene.postgres_file("data/postmaster.pid")).unwrap();
     let postmaster = pid_file.lines().next().unwrap().parse().unwrap();
-    megabytes(children(postmaster).chain([postmaster]), "smaps_rollup", "Pss:")
+    children(postmaster).chain([postmaster])
+}
+
+/// The CPU time so far of the indexer, and of Postgres.
+pub fn cpu_times(scene: &Scene) -> [Duration; 2] {
+    [children(std::process::id()).filter_map(cpu_time).sum(), postgres_processes(scene).filter_map(cpu_time).sum()]
+}
+
+/// The time of the process and of its children that have exited.
+fn cpu_time(pid: u32) -> Option<Duration> {
+    let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    // These are `utime`, `stime`, `cutime` and `cstime` of proc(5), in hundredths of a second.
+    let fields = stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4);
+    Some(Duration::from_millis(10 * fields.map(|ticks| ticks.parse::<u64>().ok()).sum::<Option<u64>>()?))
 }
