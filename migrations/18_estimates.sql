@@ -31,7 +31,8 @@ where figures is not null;
 
 update generator_state s set needs_schedule = true, is_correction = true, parts_to_sweep = order_count
 from conditional_order_generator g
-where (g.chain_id, g.event_id) = (s.chain_id, s.event_id) and ended_at_is_estimate;
+where (g.chain_id, g.event_id) = (s.chain_id, s.event_id)
+  and (ended_at_is_estimate or ended_at is not null and s.figures ->> 'startIsEstimate' = 'true');
 
 create or replace view discrete_order as
 select order_uid, p.chain_id, generator_id as conditional_order_generator_id, status, sell_amount, buy_amount, fee_amount,

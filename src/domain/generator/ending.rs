@@ -43,7 +43,10 @@ impl End {
         let ends = Ends::new(state, noticed_at);
         let removal = state.schedule.ending().filter(|_| state.refusal.is_none());
         let mut end = if is_filled || state.last_part_has_traded() {
-            ends.by_last_fill()
+            let fill = ends.by_last_fill();
+            // If its true start was later than we guess, that was not its last part, and it ran until its removal.
+            let removal = removal.filter(|_| !is_filled && state.has_unread_start());
+            removal.map_or(fill, |removal| Self::between(fill.after, fill.by.max(removal.by), fill.at))
         } else {
             match (ends.by_itself(status, now), removal.map(|unauthorised| ends.by_its_owner(unauthorised, now))) {
                 // If it ran under a start that was never read, it may have run out at any time up to its removal.
@@ -92,9 +95,14 @@ impl GeneratorState {
             Some(removal) if lifecycle == LifecycleState::Cancelled => {
                 removal.by > Ends::new(self, end.by).runs_at_least_until()
             }
-            Some(_) => !self.last_part_has_traded(),
+            Some(_) => !self.last_part_has_traded() || self.has_unread_start(),
             None => self.lacks_a_read_since(end.by) && !self.last_part_has_traded(),
         }
+    }
+
+    /// Whether the start that we take to be in force comes from the cabinet, and no read has confirmed it.
+    fn has_unread_start(&self) -> bool {
+        self.schedule.start.is_some() && self.authorisations.starts_read().last() != self.schedule.start
     }
 
     /// Whether a removal before `time` could have gone unnoticed. A handler's refusal rules that out, since only an
@@ -168,9 +176,8 @@ impl<'a> Ends<'a> {
     /// Whether the generator may have run under a start that we never read. A removal clears the cabinet, so only an
     /// earlier read can show which start was in force, or that there was no restart.
     fn may_have_unread_start(&self, own: Option<End>, removal: End) -> bool {
-        let (start, last_start_read) = (self.state.schedule.start, self.state.authorisations.starts_read().last());
         let ran_out_unread = own.is_some_and(|own| self.last_read < own.by && own.by < removal.by);
-        start.is_some() && (last_start_read != start || ran_out_unread)
+        self.state.has_unread_start() || self.state.schedule.start.is_some() && ran_out_unread
     }
 
     /// The earliest that a schedule with an unknown start can have run out: when its last window would open if it had
@@ -187,7 +194,7 @@ impl<'a> Ends<'a> {
         if state.terms.ends_at.is_none() || self.events.last_invalidation.is_some() || state.start_is_in_doubt() {
             // A handler can give up at any time, an invalidation can leave nothing to trade, and a start can lie in the past.
             self.last_sign_of_life
-        } else if state.schedule.start.is_some() && state.authorisations.starts_read().last() != state.schedule.start {
+        } else if state.has_unread_start() {
             self.earliest_natural_end().min(last_second)
         } else {
             last_second
