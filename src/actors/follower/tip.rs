@@ -250,7 +250,7 @@ impl Following {
         let queries = [Query { filter: &filter, range }];
         let mut fetch = rpc.fetch_logs(Scan { lane: Lane::Live, anchor: head, second_opinion: false }, &queries);
         if let Some(tip) = self.context.view().head.filter(|_| !self.context.config.step().is_zero()) {
-            fetch = fetch.as_step_from(tip);
+            fetch = fetch.into_step_from(tip);
         }
         Ok(match fetch.next().await.filter(|portion| portion.range == range) {
             Some(portion) => TipLogs::Fetched { logs: portion.logs?, sure: fetch.was_witnessed_together() },

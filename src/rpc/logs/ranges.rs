@@ -164,7 +164,7 @@ impl<'a> Fetch<'a> {
     }
 
     /// Makes the anchor's shared multicall the witness of the first request, and has it ask for the hash of `tip`.
-    pub fn as_step_from(self, tip: Block) -> Self {
+    pub fn into_step_from(self, tip: Block) -> Self {
         Self { step_from: Some(tip), ..self }
     }
 
