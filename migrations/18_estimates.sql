@@ -29,7 +29,9 @@ update generator_state set figures = (figures::jsonb || jsonb_build_object(
 ))::json
 where figures is not null;
 
-update generator_state s set needs_schedule = true, is_correction = true, parts_to_sweep = order_count
+-- The statement for parts above knows only the plain cases, so these generators' parts are derived again too.
+update generator_state s
+set needs_schedule = true, revisit = row(0, '0x' || repeat('0', 112), 4294967296), is_correction = true, parts_to_sweep = order_count
 from conditional_order_generator g
 where (g.chain_id, g.event_id) = (s.chain_id, s.event_id)
   and (ended_at_is_estimate or ended_at is not null and s.figures ->> 'startIsEstimate' = 'true');
