@@ -102,7 +102,7 @@ sol! {
     function aggregate3(Call3[] calls) returns (Outcome[] outcomes);
     function getChainId() returns (uint256);
     function getBlockHash(uint256 number) returns (bytes32);
-    // ArbSys's.
+    // A function of the ArbSys precompile on Arbitrum's chains.
     function arbBlockHash(uint256 number) returns (bytes32);
 }
 

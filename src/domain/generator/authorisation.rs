@@ -118,8 +118,8 @@ impl Authorisations {
         keep_latest(&mut self.observed_orders);
     }
 
-    /// The times at which a removal, a new start or a new creation took effect. Orders on either side of one must not be in the same
-    /// run.
+    /// The times at which a removal, a new start or a new creation took effect. Orders on either side of one must not
+    /// be in the same run.
     fn changes(&self) -> impl Iterator<Item = Timestamp> {
         let earlier_reads = [Timestamp(0)].into_iter().chain(self.periods.iter().map(|period| period.last_at));
         let read = self.periods.iter().zip(earlier_reads).filter_map(|(period, earlier_read)| match period.start {

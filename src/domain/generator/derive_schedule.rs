@@ -79,10 +79,10 @@ impl DerivedSchedule {
             Some(cadence?.after(part_range.first_valid_to, part_range.count.saturating_sub(1)))
         };
         let mut unauthorised_periods = authorisations.unauthorised_periods(*created_at);
-        let has_unread_start = decoded_input.uses_cabinet && authorisations.starts_read().next().is_none();
-        if generator.merkle_root.is_some() && !has_unread_start {
+        let start_was_never_read = decoded_input.uses_cabinet && authorisations.starts_read().next().is_none();
+        if generator.merkle_root.is_some() && !start_was_never_read {
             // A leaf cannot be removed without an event, so it was authorised right up to its next creation. It can be
-            // restarted without one, though.
+            // restarted without one, though, and only a read of its start can rule that out.
             let replacement = unauthorised_periods
                 .iter_mut()
                 .find(|unauthorised| unauthorised.cause == UnauthorisedCause::CreatedAgain);

@@ -280,7 +280,7 @@ impl GeneratorState {
     ///
     /// We prefer, in this order, a generator that certainly yields the order, one that existed in time, one that is
     /// still authorised, and the newest. `spent_in` is the block that filled or invalidated the order. A generator
-    /// created after that block is too late, and one that was found removed in it is out too.
+    /// created after that block cannot have traded it, and nor can one that reads show to have been removed then.
     pub fn ownership_rank(&self, valid_to: Timestamp, spent_in: Option<BlockNumber>) -> (bool, bool, bool, &EventId) {
         let sure = self.schedule.polled
             || self.schedule.part_range_of(valid_to).is_some_and(|part_range| !part_range.inferred);

@@ -279,8 +279,7 @@ impl<'a> Rows<'a> {
         }
     }
 
-    /// Stores the hash of a block that is not final, so that we can tell later whether a reorg has taken
-    /// its events.
+    /// Stores the hash of a block that is not final, so that we can tell later whether a reorg has taken its events.
     pub fn keep_if_not_final(&mut self, block: Block) {
         if block.number > self.chain.head().number.minus(self.policy.finality_blocks) {
             self.blocks.keep(block, true);

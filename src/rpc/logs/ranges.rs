@@ -84,7 +84,7 @@ pub struct Fetch<'a> {
     /// False once any list of logs has come in a different request from its witness.
     witnessed_together: bool,
     drops_wide_queries: bool,
-    /// Set until the first request of a step at the tip has been sent: the tip that the step begins at.
+    /// For a step at the tip, the stored block that it continues from. The first request takes it.
     step_from: Option<Block>,
     reporter: Reporter,
 }

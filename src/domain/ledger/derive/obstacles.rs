@@ -81,7 +81,9 @@ pub async fn close_those_of_ended<S: Store>(store: &S, rows: &mut Rows<'_>, ids:
     ended.retain(|id| {
         let state = &mut rows.generators.edit(id).expect("it was chosen from those that exist").state;
         let may_be_undone = is_busy || state.has_due_work();
-        state.due.wake_at = state.due.wake_at.filter(|_| !may_be_undone).or(may_be_undone.then_some(now));
+        if may_be_undone {
+            state.due.wake_at = Some(now);
+        }
         !may_be_undone
     });
     rows.load_obstacles(store, ObstacleFilter::OpenOf, ended.clone()).await?;

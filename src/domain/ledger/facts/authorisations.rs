@@ -26,8 +26,10 @@ impl FactKind for Authorisations {
             // Polling stops at a removal, so orders around one can be missed. Have the owner's history read again.
             let state = &generator.state;
             let is_new = state.block_number > rows.chain.history_end().number;
-            let was_authorised = state.authorisations.periods.last().map(|last| last.authorised);
-            let has_flipped = was_authorised.or(is_new.then_some(true)) == Some(!read.authorised);
+            let has_flipped = match state.authorisations.periods.last() {
+                Some(last) => last.authorised != read.authorised,
+                None => is_new && !read.authorised,
+            };
             if has_flipped && state.schedule.needs_history {
                 unpolled_owners.insert(state.owner, rows.chain.head().number);
             }

@@ -65,7 +65,8 @@ impl FactKind for Coverage {
                 if alive.into_iter().chain(new).any(|owner| asked.binary_search(&owner).is_err()) {
                     continue;
                 }
-                // Only history may lack some owners' trades, since only there are they fetched for a generator that returns.
+                // This scan left out the owners of ended generators. If one of those comes back, its trades are fetched only
+                // up to the end of history, so history must include these blocks.
                 if range.last > rows.chain.history_end().number {
                     count_as_history(store, rows).await?;
                 }

@@ -114,7 +114,8 @@ fn open(rows: &mut Rows<'_>, seen: &Observation, kind: ObstacleKind, particulars
     if recent.count() >= most || is_overtaken {
         return false;
     }
-    // An obstacle that was closed in this block with its generator goes on, since the generator has come back.
+    // Reopen an obstacle that closed in this same block, rather than list it twice. That happens when a generator ends
+    // and comes back within one block.
     let interrupted = known.iter().find(|other| other.kind == kind && other.until_block == Some(at.number));
     if let Some(key) = interrupted.map(|obstacle| obstacle.key()) {
         rows.obstacles.update(&key, |mut obstacle| {

@@ -101,7 +101,8 @@ async fn record_events<S: Store>(
     Ok(())
 }
 
-/// A polled order that was filled or invalidated before its generator was created belongs to an earlier creation of the same params.
+/// A polled order that was filled or invalidated before its generator was created belongs to an earlier creation of
+/// the same params.
 fn offer_again_if_spent_earlier(uid: &OrderUid, rows: &mut Rows<'_>) {
     let Some(part) = rows.parts.get(uid).filter(|part| part.facts.origin == Origin::Orderbook) else { return };
     let holder = rows.generators.get(&part.generator_id).expect("a part has a generator");

@@ -213,7 +213,8 @@ impl<'a> EventFinder<'a> {
             return;
         }
         let [was, is] = [before, after].map(|generator| generator.and_then(announced_end));
-        // `was` misses an end that was announced before a reindex, so a return is also told from the columns.
+        // A reindex forgets that an end was announced, so `was` can be `None` while its event stands. `endedAt` still
+        // shows that the generator has come back.
         let runs_again = public.end.is_none() && before.is_some_and(|before| before.public.end.is_some());
         if was != is || runs_again || after.is_none() {
             // Retract both kinds of end. After a reindex or an upgrade, the standing event may be of the other kind.
