@@ -148,6 +148,7 @@ create table generator_state (
     delivered_sold numeric not null default 0,
     delivered_bought numeric not null default 0,
     obstacles_are_known boolean not null default true,
+    earlier_reads read_at[] not null default '{}',
     primary key (chain_id, event_id)
 ) with (fillfactor = 80);
 create index on generator_state (chain_id, owner, block_timestamp);

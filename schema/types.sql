@@ -44,6 +44,7 @@ create type trade_sums as (sold numeric, bought numeric, fee numeric);
 create type generator_stretch as (
     authorised boolean, start numeric, first_block bigint, first_at bigint, last_block bigint, last_at bigint
 );
+create type read_at as (block_number bigint, block_timestamp bigint);
 create type generator_sighting as (first_at bigint, last_at bigint);
 create type generator_lapse as (cause text, after bigint, by bigint, until bigint);
 create type watched_span as (since bigint, last_block bigint, last_at bigint, until bigint);

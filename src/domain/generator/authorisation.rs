@@ -7,7 +7,6 @@ use alloy::primitives::{B256, U256};
 
 use super::facts::{Authorisation, RootSet};
 use crate::domain::{
-    chain::blocks::Block,
     ids::{Amount, BlockNumber, EventId, Timestamp},
     order::Cadence,
     unauthorised::{UnauthorisedCause, UnauthorisedPeriod},
@@ -15,6 +14,8 @@ use crate::domain::{
 
 /// An owner can change an order in every block. Only this many of the latest changes are remembered.
 const MOST_CHANGES: usize = 64;
+/// Reads are stored sparingly, so this many reach back beyond any usual reorg.
+const MOST_EARLIER_READS: usize = 8;
 
 /// Consecutive reads of the contract that all gave the same result.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -33,6 +34,13 @@ impl AuthorisationPeriod {
     pub fn agrees_with(&self, read: &Authorisation) -> bool {
         self.authorised == read.authorised && (read.cabinet.is_none() || self.start == read.cabinet)
     }
+}
+
+/// The block and the time of one read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ReadAt {
+    pub block_number: BlockNumber,
+    pub block_timestamp: Timestamp,
 }
 
 /// A run of posted or filled orders, given as the times at which the first and the last of them opened.
@@ -62,6 +70,8 @@ pub struct Start {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Authorisations {
     pub periods: Vec<AuthorisationPeriod>,
+    /// The latest reads that lie inside a period. A reorg that takes the period's last read falls back on them.
+    pub earlier_reads: Vec<ReadAt>,
     pub observed_orders: Vec<ObservedOrders>,
     /// For a Merkle leaf, the periods in which its owner had set another root.
     pub other_root_periods: Vec<UnauthorisedPeriod>,
@@ -75,7 +85,13 @@ impl Authorisations {
         let Authorisation { authorised, cabinet, block_number, block_timestamp, .. } = *read;
         match self.periods.last_mut() {
             Some(last) if block_number < last.last_block => {}
-            Some(last) if last.agrees_with(read) => (last.last_block, last.last_at) = (block_number, block_timestamp),
+            Some(last) if last.agrees_with(read) => {
+                if last.first_block < last.last_block && last.last_block < block_number {
+                    self.earlier_reads.push(ReadAt { block_number: last.last_block, block_timestamp: last.last_at });
+                    keep_latest(&mut self.earlier_reads, MOST_EARLIER_READS);
+                }
+                (last.last_block, last.last_at) = (block_number, block_timestamp);
+            }
             _ => self.periods.push(AuthorisationPeriod {
                 authorised,
                 start: cabinet,
@@ -85,15 +101,17 @@ impl Authorisations {
                 last_at: block_timestamp,
             }),
         }
-        keep_latest(&mut self.periods);
+        keep_latest(&mut self.periods, MOST_CHANGES);
     }
 
-    /// Forgets the reads above `ancestor`. A state that was read both before the fork and after it also held at the
-    /// fork.
-    pub fn rewind_to(&mut self, ancestor: Block) {
-        self.periods.retain(|period| period.first_block <= ancestor.number);
-        if let Some(last) = self.periods.last_mut().filter(|last| last.last_block > ancestor.number) {
-            (last.last_block, last.last_at) = (ancestor.number, ancestor.timestamp);
+    /// Forgets the reads above `ancestor`. They say nothing of the fork, since the lost branch may have changed the order.
+    pub fn rewind_to(&mut self, ancestor: BlockNumber) {
+        self.periods.retain(|period| period.first_block <= ancestor);
+        self.earlier_reads.retain(|read| read.block_number <= ancestor);
+        if let Some(last) = self.periods.last_mut().filter(|last| last.last_block > ancestor) {
+            let inside = self.earlier_reads.pop_if(|read| read.block_number > last.first_block);
+            (last.last_block, last.last_at) =
+                inside.map_or((last.first_block, last.first_at), |read| (read.block_number, read.block_timestamp));
         }
     }
 
@@ -115,7 +133,7 @@ impl Authorisations {
             None => self.observed_orders.push(ObservedOrders { first_at: time, last_at: time }),
         }
         self.observed_orders.sort_by_key(|seen| seen.first_at);
-        keep_latest(&mut self.observed_orders);
+        keep_latest(&mut self.observed_orders, MOST_CHANGES);
     }
 
     /// The times at which a removal, a new start or a new creation took effect. Orders on either side of one must not
@@ -150,7 +168,7 @@ impl Authorisations {
                 _ => {}
             }
         }
-        keep_latest(&mut self.other_root_periods);
+        keep_latest(&mut self.other_root_periods, MOST_CHANGES);
     }
 
     /// The periods that describe this generator, and not a later creation of the same order.
@@ -299,8 +317,8 @@ fn note(starts: &mut Vec<Start>, seen: Start) {
     });
 }
 
-fn keep_latest<T>(items: &mut Vec<T>) {
-    items.drain(..items.len().saturating_sub(MOST_CHANGES));
+fn keep_latest<T>(items: &mut Vec<T>, most: usize) {
+    items.drain(..items.len().saturating_sub(most));
 }
 
 #[cfg(test)]
@@ -348,6 +366,16 @@ mod tests {
     fn a_return_ends_the_unauthorised_period_and_keeps_its_beginning() {
         let back = authorisations(&[(250, None), (350, Some(100))], &[200, 400]);
         assert_eq!(cut(&back, [199, 299, 399]), [false, true, false]);
+    }
+
+    #[test]
+    fn a_reorg_leaves_the_last_read_below_the_fork() {
+        let authorised_at = |ancestor| {
+            let mut read = authorisations(&[100, 200, 300, 400].map(|time| (time, Some(100))), &[]);
+            read.rewind_to(BlockNumber(ancestor));
+            read.authorised_at().map(|time| time.0)
+        };
+        assert_eq!([99, 199, 299, 399, 400].map(authorised_at), [None, Some(100), Some(200), Some(300), Some(400)]);
     }
 
     #[test]

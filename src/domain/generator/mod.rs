@@ -226,7 +226,7 @@ impl Generator {
     /// Forgets what was observed above `ancestor`, after a reorg.
     pub fn rewind_to(&mut self, ancestor: Block) {
         let Self { state, polling, .. } = self;
-        state.authorisations.rewind_to(ancestor);
+        state.authorisations.rewind_to(ancestor.number);
         cause::rewind_to(&mut state.watched, ancestor);
         state.refusal.take_if(|refusal| refusal.block_number > ancestor.number);
         state.check_after = state.check_after.map(|time| time.min(ancestor.timestamp));

@@ -10,7 +10,7 @@ use crate::{
         },
         generator::{
             DerivedSchedule, FinalRefusal, Generator, GeneratorState, PartRange, Polling, PublicColumns,
-            authorisation::{AuthorisationPeriod, Authorisations, ObservedOrders},
+            authorisation::{AuthorisationPeriod, Authorisations, ObservedOrders, ReadAt},
             budgets::{self, Usage},
             due::{DueWork, Revisit},
             facts::{Creation, RootSet},
@@ -89,9 +89,12 @@ to_columns!(LogEntry {
 from_columns!(PastEvent { key = "claim" sequence kind generator_id order_uid owner resolved_owner data });
 
 record!(AuthorisationPeriod { authorised start first_block first_at last_block last_at });
+record!(ReadAt { block_number block_timestamp });
 record!(ObservedOrders { first_at last_at });
 record!(UnauthorisedPeriod { cause after by until });
-record!(Authorisations { periods = "stretches" observed_orders = "sightings" other_root_periods = "root_lapses" replaced_at });
+record!(Authorisations {
+    periods = "stretches" earlier_reads observed_orders = "sightings" other_root_periods = "root_lapses" replaced_at
+});
 record!(Cadence { interval_seconds open_seconds count });
 record!(PartRange { first_valid_to count inferred superseded });
 record!(DerivedSchedule { polled needs_history plan_limit wanted_parts start cadence part_ranges = "segments" unauthorised_periods = "lapses" last_valid_to alive_until });

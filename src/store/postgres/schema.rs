@@ -46,6 +46,7 @@ const STEPS: &[&str] = &[
     include_str!("../../../migrations/16_quotes.sql"),
     include_str!("../../../migrations/17_postings.sql"),
     include_str!("../../../migrations/18_estimates.sql"),
+    include_str!("../../../migrations/19_earlier_reads.sql"),
 ];
 pub const VERSION: u32 = STEPS.len() as u32 + 1;
 /// Begins a transaction that may change the schema. The lock makes processes that start together take turns.
