@@ -38,6 +38,7 @@ impl GeneratorState {
         let last_invalidation = self.last_events.merged(self.twin_orders.last_events).last_invalidation;
         let rest_is_invalidated = last_invalidation.is_some_and(|event| event.valid_to == self.schedule.last_valid_to)
             && self.expanded
+            && self.tally.order_count + self.twin_orders.order_count >= self.schedule.total_parts().into()
             && !self.schedule.polled
             && self.tally.ended_count() == self.tally.order_count
             && self.twin_orders.settled_count == self.twin_orders.order_count;

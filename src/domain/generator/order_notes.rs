@@ -25,12 +25,12 @@ impl GeneratorState {
         has_lost_some || self.twin_orders.order_count > 0 || self.due.twin_orders_so_far.order_count > 0
     }
 
-    /// Whether an order that a twin holds counts for how this generator ends. If a removal cut its window short, it
-    /// counts only if it was filled or invalidated before that.
+    /// Whether an order that a twin holds counts for how this generator ends. If the generator is gone for good before
+    /// the window closes, the order counts only if it was filled or invalidated before that.
     pub fn shares_the_fate_of(&self, part: &Part) -> bool {
         let authorised_in = self.authorisations.authorised_in().unwrap_or(self.block_number);
         let was_spent_in_time = part.spent_in().is_some_and(|block| block <= authorised_in);
-        self.schedule.cut(part.valid_to()).is_none() || was_spent_in_time
+        self.schedule.ending().is_none_or(|ending| !ending.cuts(part.valid_to())) || was_spent_in_time
     }
 
     /// Rebuilds the generator's records of its orders from `traces`, which must be all of them.
