@@ -14,6 +14,7 @@ mod order_notes;
 pub mod order_types;
 pub mod outcome;
 pub mod poll;
+mod rank;
 pub mod schedule;
 mod status;
 pub mod summary;
@@ -274,19 +275,6 @@ impl GeneratorState {
         self.shares_orders
             && self.schedule.ending().is_some_and(is_undated)
             && self.authorisations.authorised_at() < Some(time)
-    }
-
-    /// A UID holds no salt, so several generators can yield the same order. The one with the greatest rank holds it.
-    ///
-    /// We prefer, in this order, a generator that certainly yields the order, one that existed in time, one that is
-    /// still authorised, and the newest. `spent_in` is the block that filled or invalidated the order. A generator
-    /// created after that block cannot have traded it, and nor can one that reads show to have been removed then.
-    pub fn ownership_rank(&self, valid_to: Timestamp, spent_in: Option<BlockNumber>) -> (bool, bool, bool, &EventId) {
-        let sure = self.schedule.polled
-            || self.schedule.part_range_of(valid_to).is_some_and(|part_range| !part_range.inferred);
-        let could_spend_in = |block| self.block_number <= block && !self.authorisations.was_read_removed_in(block);
-        let is_in_time = self.block_timestamp <= valid_to && spent_in.is_none_or(could_spend_in);
-        (sure, is_in_time, self.schedule.cut(valid_to).is_none(), &self.event_id)
     }
 
     /// Keeps the app code and the pre-hook of one order, which we take to be the same for all of the generator's
