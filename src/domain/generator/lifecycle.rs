@@ -59,8 +59,9 @@ impl GeneratorState {
         let cancelled_count = self.tally.cancelled_count + self.twin_orders.invalidated_count;
         let all_are_cancelled = !self.schedule.polled && order_count > 0 && cancelled_count == order_count;
         let was_cut_short = self.schedule.ending().is_some_and(|ending| match self.deadline() {
-            Some(deadline) => ending.after < deadline,
+            Some(deadline) => self.authorised_until(ending) < deadline,
             None if self.was_spent_before(ending) => false,
+            None if self.authorised_until(ending) >= self.schedule.last_valid_to => false,
             None => status == GeneratorStatus::Cancelled || ending.by <= self.schedule.last_valid_to,
         });
         was_cut_short || all_are_cancelled
