@@ -82,7 +82,9 @@ impl GeneratorState {
     /// Whether another state than `lifecycle` fits what we know. Unless we saw which came first, a generator that was
     /// removed and whose time is over can have ended in either way.
     pub(super) fn may_have_ended_otherwise(&self, lifecycle: LifecycleState, end: End) -> bool {
-        if lifecycle == LifecycleState::Expired && self.may_lack_parts() {
+        // Under an earlier start that nobody read, it may have had orders that now count for its twin.
+        let may_lack_shared_orders = self.shares_orders && self.start_is_in_doubt();
+        if lifecycle == LifecycleState::Expired && (self.may_lack_parts() || may_lack_shared_orders) {
             return true;
         }
         if !end.is_estimate() || self.refusal.is_some() || lifecycle == LifecycleState::Invalid {

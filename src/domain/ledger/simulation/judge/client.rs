@@ -47,8 +47,9 @@ impl Client {
         let endings = Vec::from_iter(life.periods.iter().flat_map(|period| life.endings_of(period)));
         let is_estimate = event.data["endedAtIsEstimate"] == true;
         let is_possible = endings.iter().any(|ending| {
-            let is_guess =
-                event.data["stateIsEstimate"] == true && !ending.was_observed && ending.guesses.contains(&state);
+            let may_be_guessed = !ending.was_observed && ending.guesses.contains(&state)
+                || state == State::Expired && life.may_have_unseen_shared_orders();
+            let is_guess = event.data["stateIsEstimate"] == true && may_be_guessed;
             is_guess || ending.states.contains(&state) && (is_estimate || event.timestamp == ending.at)
         });
         let description = format_args!(

@@ -55,7 +55,7 @@ fn judge_active(life: &Life<'_>, row: &GeneratorRow, faults: &mut Faults) {
 fn judge_ended(life: &Life<'_>, row: &GeneratorRow, endings: &[Ending], faults: &mut Faults) {
     let description = format!("{:?} {:?} {:?}, but truly {endings:?}: {life}", row.status, row.state, row.end);
     let Some(end) = row.end else { return faults.add("active though it has ended", description) };
-    let complaints: Option<Vec<_>> = endings.iter().map(|ending| complaint(ending, row, end)).collect();
+    let complaints: Option<Vec<_>> = endings.iter().map(|ending| complaint(life, ending, row, end)).collect();
     if let Some(kind) = complaints.and_then(|kinds| kinds.last().copied()) {
         faults.add(kind, description.clone());
     }
@@ -74,13 +74,16 @@ fn judge_ended(life: &Life<'_>, row: &GeneratorRow, endings: &[Ending], faults: 
 }
 
 /// `None` if this ending bears out what the row says.
-fn complaint(ending: &Ending, row: &GeneratorRow, end: End) -> Option<&'static str> {
+fn complaint(life: &Life<'_>, ending: &Ending, row: &GeneratorRow, end: End) -> Option<&'static str> {
     let state = row.state;
     let is_true_state = ending.states.contains(&state);
+    let may_lack_fills = state == State::Expired && life.may_have_unseen_shared_orders();
     Some(match () {
-        () if !is_true_state && !ending.guesses.contains(&state) => "state of an ended generator",
+        () if !is_true_state && !may_lack_fills && !ending.guesses.contains(&state) => "state of an ended generator",
         () if !row.state_is_estimate && !is_true_state => "state is a guess, and not marked as one",
-        () if row.state_is_estimate && !end.is_estimate => "state is marked as a guess though its end is known",
+        () if row.state_is_estimate && !end.is_estimate && !may_lack_fills => {
+            "state is marked as a guess though its end is known"
+        }
         () if !end.is_estimate && end.at != ending.at => "endedAt is wrong, and not marked as an estimate",
         () if !end.is_estimate => return None,
         () if !(end.after..=end.by).contains(&ending.at) => "the true end is outside the bounds",

@@ -176,6 +176,14 @@ impl<'a> Life<'a> {
         self.was_start_read(start) || start == self.created_at()
     }
 
+    /// Whether an index cannot tell if it began at its creation. Orders from then may be found under a twin instead.
+    pub fn may_have_unseen_shared_orders(&self) -> bool {
+        let first_read = self.moments.iter().find(|moment| moment.was_read && moment.start.is_some());
+        (self.shares_input || self.had_lost_twin)
+            && self.program.uses_cabinet()
+            && first_read.is_none_or(|moment| moment.start != Some(self.created_at()))
+    }
+
     pub fn was_told_it_gave_up(&self) -> bool {
         self.moments.iter().any(|moment| moment.has_given_up && moment.was_polled && moment.start.is_some())
     }
