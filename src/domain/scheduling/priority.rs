@@ -57,6 +57,10 @@ pub struct LastCheck {
     pub period: Option<AuthorisationPeriod>,
     pub check_after: Option<Timestamp>,
     pub last_valid_to: Timestamp,
+    /// When the latest of the orders found so far closes.
+    pub latest_valid_to: Timestamp,
+    /// The end time in the generator's input, if it has one.
+    pub ends_at: Option<Timestamp>,
     /// The generator's precomputed orders under its current start time.
     pub part_range: Option<PartRange>,
     pub cadence: Option<Cadence>,
@@ -69,8 +73,9 @@ impl LastCheck {
         let time = read.block_timestamp;
         let overdue = read.block_number.since(last.last_block) >= RECORD_EVERY_BLOCKS;
         // Store a read after each window closes. Otherwise a later removal would seem to have cut that window short.
-        let has_closed =
-            (last.last_at..time).contains(&self.last_valid_to) || self.closed(time) > self.closed(last.last_at);
+        let mut closings = [self.last_valid_to, self.latest_valid_to].into_iter().chain(self.ends_at);
+        let has_closed = closings.any(|closing| (last.last_at..time).contains(&closing))
+            || self.closed(time) > self.closed(last.last_at);
         self.check_after.is_some_and(|after| time > after) || is_active && (overdue || has_closed)
     }
 

@@ -163,7 +163,7 @@ pub struct Watched {
     pub last_check: LastCheck,
 }
 
-from_columns!(LastCheck { period = "stretch" check_after last_valid_to part_range = "segment" cadence });
+from_columns!(LastCheck { period = "stretch" check_after last_valid_to latest_valid_to ends_at part_range = "segment" cadence });
 from_columns!(Watched { event_id owner hash merkle_root uses_cabinet is_active ..last_check: LastCheck, });
 
 /// Selects [`Watched`] from the rows of `generator_state` that `source` gives, if their block is between `$2` and `$3`.
@@ -171,7 +171,7 @@ fn select_watched(source: &str) -> String {
     format!(
         "select s.*, hash, merkle_root, order_status = 'Active' as is_active from (
              select event_id, owner, start is not null as uses_cabinet, stretches[cardinality(stretches)] as stretch, check_after,
-                    last_valid_to, segments[cardinality(segments)] as segment, cadence
+                    last_valid_to, latest_valid_to, (goal).ends_at, segments[cardinality(segments)] as segment, cadence
              from generator_state where chain_id = $1 and block_number + 0 between $2 and $3 and {source}
          ) s, {WITH_PUBLIC}"
     )

@@ -103,6 +103,8 @@ impl Index {
                 period: authorisations.periods.last().copied(),
                 check_after: *check_after,
                 last_valid_to: schedule.last_valid_to,
+                latest_valid_to: generator.state.latest_valid_to,
+                ends_at: generator.state.terms.ends_at,
                 part_range: schedule.part_ranges.last().copied(),
                 cadence: schedule.cadence,
             };
