@@ -25,10 +25,9 @@ impl FactKind for Authorisations {
             let Some(generator) = generator.filter(|it| it.state.block_number <= read.block_number) else { continue };
             // Polling stops at a removal, so orders around one can be missed. Have the owner's history read again.
             let state = &generator.state;
-            let is_new = state.block_number > rows.chain.history_end().number;
             let has_flipped = match state.authorisations.periods.last() {
                 Some(last) => last.authorised != read.authorised,
-                None => is_new && !read.authorised,
+                None => state.history_read && !read.authorised,
             };
             if has_flipped && state.schedule.needs_history {
                 unpolled_owners.insert(state.owner, rows.chain.head().number);
