@@ -98,7 +98,13 @@ impl PartFacts {
 
     /// Forgets what rested on blocks above `ancestor`. The new branch's clock may be behind the lost one's, so request
     /// times are moved back too, or they could seem to be after the part closed.
-    pub fn rewind_to(&mut self, ancestor: Block) {
+    pub fn rewind_to(&mut self, ancestor: Block, now: WallTime) {
+        // The orderbook may have seen an event on the lost branch that we never indexed.
+        let is_cancelled = self.book.is_some_and(|book| book.status == OrderStatus::Cancelled);
+        let has_unseen_event = self.book_is_ahead() || is_cancelled && self.invalidated_in.is_none();
+        if has_unseen_event && !self.trusted && self.asked_at > Some(ancestor.timestamp) {
+            self.invalidate_response(now);
+        }
         self.closed_block = self.closed_block.filter(|block| *block <= ancestor.number);
         self.found_block = self.found_block.min(Some(ancestor.number));
         if self.closed_block.is_none() {

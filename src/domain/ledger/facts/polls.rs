@@ -57,7 +57,7 @@ impl FactKind for Polls {
         for uid in &uids {
             let Some(part) = rows.parts.edit(uid) else { continue };
             unfounded.extend((part.facts.found_block > Some(ancestor.number) && !part.is_posted()).then_some(*uid));
-            part.facts.rewind_to(ancestor);
+            part.facts.rewind_to(ancestor, rows.now);
         }
         rows.drop_parts(store, &unfounded).await?;
         Ok(Removed::up_to(uids.len(), limit))

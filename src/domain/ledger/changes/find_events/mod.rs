@@ -151,7 +151,9 @@ impl<'a> EventFinder<'a> {
         if part.awaits_trades() {
             return;
         }
-        let is_news = self.is_news(kind, before, part) && (kind != ChangeKind::PartPosted || was.is_none());
+        // An order that was first seen filled has had no event for its posting.
+        let may_lack_posting = matches!(was, None | Some(OrderStatus::Fulfilled));
+        let is_news = self.is_news(kind, before, part) && (kind != ChangeKind::PartPosted || may_lack_posting);
         // Skip new parts from history. They are many, and have no event that could need retracting.
         if is_news || was.is_some() {
             let policy = if is_news { EmitPolicy::Always } else { EmitPolicy::AfterRetraction };
