@@ -91,6 +91,7 @@ pub async fn commit<S: Store>(
         if !reindex::wipe_generators(store, &mut rows).await? {
             facts::remove(store, &mut rows).await?;
         }
+        changes::retract_orphans(store, &mut rows).await?;
     } else {
         facts::remove(store, &mut rows).await?;
         if is_continuing && rows.chain.removal.is_none() {

@@ -2,7 +2,8 @@
 //! its rows return.
 
 use super::{
-    Any, GeneratorFilter, KeptGenerator, KeptPart, ObstacleFilter, PartFilter, Store, loaded::Loaded, rows::Rows,
+    Any, ChangeKind, EventKey, GeneratorFilter, KeptGenerator, KeptPart, ObstacleFilter, PartFilter, Store, derive,
+    loaded::Loaded, rows::Rows,
 };
 use crate::domain::{
     generator::Generator,
@@ -24,6 +25,12 @@ pub async fn wipe_generators<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result
     kept_parts.load(store, observed.iter().map(|kept| kept.terms.order_uid)).await?;
     observed.into_iter().for_each(|kept| kept_parts.insert(kept));
     kept_parts.save(store).await?;
+    // A part that due work was about to drop will not be back.
+    let holder = |part: &Part| &rows.generators.get(&part.generator_id).expect("a part has a generator").state;
+    for part in rows.parts.iter().filter(|part| derive::is_unfounded(part, holder(part))) {
+        let ends = [ChangeKind::PartExpired, ChangeKind::PartCancelled];
+        rows.orphaned_events.extend(ends.map(|kind| EventKey::new(kind, part.uid())));
+    }
     uids.iter().for_each(|uid| rows.parts.delete(uid));
     if uids.len() == most_parts {
         return Ok(true);

@@ -10,7 +10,7 @@ use crate::domain::{
 };
 
 /// A row's `updatedAtBlock` and revision.
-type Cursor = (BlockNumber, u64);
+pub type Cursor = (BlockNumber, u64);
 
 /// Stamps the changed rows, and returns whether there were any.
 pub async fn stamp_changed_rows<S: Store>(store: &S, rows: &mut Rows<'_>, cursor: Cursor) -> Result<bool, S::Error> {

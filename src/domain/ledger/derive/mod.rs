@@ -20,6 +20,7 @@ mod placement;
 mod schedules;
 mod slices;
 
+pub use parts::is_unfounded;
 pub use placement::adopt;
 
 use super::{GeneratorFilter, PartFilter, Store, rows::Rows};

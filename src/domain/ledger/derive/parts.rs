@@ -29,7 +29,7 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
     }
     rows.drop_parts(store, &unfounded).await?;
 
-    let (clock, now) = (rows.chain.clock(), rows.now);
+    let (clock, now, is_rebuilding) = (rows.chain.clock(), rows.now, rows.chain.is_rebuilding);
     for uid in rows.parts.edited_keys() {
         rows.parts.update_from_stored(&uid, |part, stored| {
             let (stored_state, stored_trades) = stored.map(|it| (it.state, it.facts.traded)).unwrap_or_default();
@@ -37,6 +37,10 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
             let mut parent = generator.parent_of(uid.valid_to());
             if part.creation_date < generator.block_timestamp {
                 // It was posted for an earlier creation of the same order, and may have traded for that.
+                parent.trades_since = BlockNumber(0);
+            }
+            if is_rebuilding && uid.valid_to() >= clock.first_time {
+                // The event for its end may rest on an invalidation from before its generator's creation.
                 parent.trades_since = BlockNumber(0);
             }
             let part = part::derive(part, parent, &clock);
@@ -60,7 +64,7 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
 
 /// Whether the part's generator turns out not to yield it. A part that was posted or filled is a fact, and stays. The
 /// exception is an adopted part that opens after its generator was created again, since that is the new generator's.
-fn is_unfounded(part: &Part, generator: &GeneratorState) -> bool {
+pub fn is_unfounded(part: &Part, generator: &GeneratorState) -> bool {
     let is_too_late = generator.authorisations.replaced_at.is_some_and(|end| part.opens() > end);
     if is_too_late && generator.schedule.movable_cadence().is_some() {
         return generator.schedule.part_range_of(part.valid_to()).is_none();

@@ -100,7 +100,7 @@ impl<'a> EventFinder<'a> {
 
             // A trade can be found after the end of its part or generator was announced. Those events must then be
             // repeated after it.
-            if holder.public.end.is_some() && !holder.state.end_is_announced {
+            if !holder.state.end_is_announced {
                 // A reindex resets `end_is_announced`, but keeps the events, so one for the end may still stand.
                 let ends = [ChangeKind::Completed, ChangeKind::Cancelled].map(|kind| EventKey::new(kind, holder.id()));
                 self.found.ends_after_trades.extend(ends.map(|end| [trade_key(trade, after), end]));
@@ -215,9 +215,12 @@ impl<'a> EventFinder<'a> {
             return;
         }
         let [was, is] = [before, after].map(|generator| generator.and_then(announced_end));
-        // A reindex forgets that an end was announced, so `was` can be `None` while its event stands. `endedAt` still
-        // shows that the generator has come back.
-        let runs_again = public.end.is_none() && before.is_some_and(|before| before.public.end.is_some());
+        // A reindex forgets that an end was announced, so `was` can be `None` while its event stands. `endedAt`, or
+        // a read that finds a change, still shows that the generator has come back.
+        let has_new_period = |before: &Generator| {
+            (1..state.authorisations.periods.len()).contains(&before.state.authorisations.periods.len())
+        };
+        let runs_again = public.end.is_none() && before.is_some_and(|it| it.public.end.is_some() || has_new_period(it));
         if was != is || runs_again || after.is_none() {
             // Retract both kinds of end. After a reindex or an upgrade, the standing event may be of the other kind.
             let kinds = [ChangeKind::Completed, ChangeKind::Cancelled].into_iter();
