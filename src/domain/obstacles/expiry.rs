@@ -20,11 +20,12 @@ pub const LONGEST_HEAD_LAG: Duration = Duration::from_secs(120);
 
 /// The seconds in which an expired part could have traded, when the newest block has the time `head_time`.
 ///
-/// If the orderbook has expired the part a little ahead of the chain, the window ends at the head: no later block could
-/// have held its trade.
-pub fn window_of(part: &Part, head_time: Timestamp) -> Range<Timestamp> {
+/// If the orderbook has expired the part a little ahead of the chain, no later block could have held its trade. So the
+/// window ends at the head, provided that the `spans` show what held there.
+pub fn window_of(part: &Part, spans: &[WatchedSpan], head_time: Timestamp) -> Range<Timestamp> {
+    let is_head_watched = spans.last().is_some_and(|span| span.last_at.is_some() && span.until >= head_time);
     let (start, end) = (part.available_at(), part.valid_to().next());
-    if start < head_time && head_time < end && end.since(head_time) <= LONGEST_HEAD_LAG {
+    if is_head_watched && start < head_time && head_time < end && end.since(head_time) <= LONGEST_HEAD_LAG {
         start..head_time
     } else {
         start..end
@@ -171,11 +172,13 @@ mod tests {
     }
 
     #[test]
-    fn a_window_that_the_orderbook_closes_just_ahead_of_the_chain_ends_at_the_head() {
+    fn a_window_that_the_orderbook_closes_just_ahead_of_the_chain_ends_at_a_watched_head() {
         let mut part = Part { creation_date: Timestamp(1_000), ..Part::default() };
         part.terms.order_uid = crate::domain::ids::OrderUid::new(Default::default(), Default::default(), 1_299);
-        let ends = [1_400, 1_270, 1_100].map(|head_time| window_of(&part, Timestamp(head_time)).end.0);
-        assert_eq!(ends, [1_300, 1_270, 1_300]);
+        let (since, last_at, until) = (Timestamp(0), Some(Timestamp(1_270)), Timestamp(1_271));
+        let spans = [WatchedSpan { since, last_block: BlockNumber(1), last_at, until }];
+        let ends = [1_400, 1_290, 1_270, 1_100].map(|head_time| window_of(&part, &spans, Timestamp(head_time)).end.0);
+        assert_eq!(ends, [1_300, 1_300, 1_270, 1_300]);
     }
 
     #[test]

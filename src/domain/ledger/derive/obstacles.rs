@@ -19,10 +19,11 @@ pub async fn derive_causes<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(
     for uid in rows.parts.edited_keys() {
         rows.parts.update_from_stored(&uid, |part, stored| {
             let spans = &mut rows.generators.edit(&part.generator_id).expect("a part has a generator").state.watched;
-            let window = expiry::window_of(&part, head.timestamp);
-            if spans.last().is_some_and(|span| span.until < window.end && window.end <= head.timestamp) {
+            let is_over = part.valid_to() < head.timestamp || part.state.status == Some(OrderStatus::Expired);
+            if is_over && spans.last().is_some_and(|span| span.until <= part.valid_to()) {
                 cause::reach_to(spans, head);
             }
+            let window = expiry::window_of(&part, spans, head.timestamp);
             let cause = if part.state.status != Some(OrderStatus::Expired) {
                 None
             } else if let Some(cause) = part.facts.kept_cause {
