@@ -95,6 +95,8 @@ impl Indexer {
             let previous = run.map(|(_, last)| *last).filter(|last| *last != mined.block);
             self.check_runs.insert(id.clone(), (since, mined.block));
             self.diary.obstacle_checks.add(&id, mined.block);
+            let first = self.diary.first_obstacle_checks.entry(id.clone()).or_insert(mined.block.number);
+            *first = mined.block.number.min(*first);
             observations.push(Observation {
                 event_id: id,
                 block: mined.block,

@@ -6,7 +6,7 @@ use alloy::primitives::B256;
 
 use crate::domain::{
     chain::blocks::Block,
-    ids::{EventId, OrderUid},
+    ids::{BlockNumber, EventId, OrderUid},
 };
 
 /// A reindex does not clear it, because a reindex must not lose what was observed.
@@ -21,6 +21,8 @@ pub struct Diary {
     pub reads: Visits,
     pub polls: Visits,
     pub obstacle_checks: Visits,
+    /// The lowest block at which each generator was checked for obstacles, on any branch.
+    pub first_obstacle_checks: BTreeMap<EventId, BlockNumber>,
 }
 
 /// The blocks at which one kind of call was made for each generator. Hashes tell the branches of a reorg apart.

@@ -34,7 +34,7 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
         }
         // A polled order is available from when it is first found.
         let from = order.opens.max(if life.program.is_precomputed() { life.created_at() } else { part.creation_date });
-        let window = Window::of(life, from, order.closes + 1);
+        let window = Window::of(case, life, from, order.closes + 1);
         let was_posted = part.reason != Some(StatusReason::NeverPosted);
         let description = format_args!("{cause:?} for {from}..={}, {window:?}, {part:?} of {life}", order.closes);
         let market = case.world.orderbook.market_for(*uid).and_then(|market| market.obstacle);
@@ -48,7 +48,7 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
         };
         // A part keeps the cause that was observed while a twin held it.
         let mut twins = case.lives.iter().filter(|other| other.id != life.id && other.possible_order(*uid).is_some());
-        let is_a_twins = |twin| Window::of(twin, from, order.closes + 1).fault_in(cause, was_posted).is_none();
+        let is_a_twins = |twin| Window::of(case, twin, from, order.closes + 1).fault_in(cause, was_posted).is_none();
         let fault = fault.filter(|fault| *fault != "cause is a guess" || !twins.any(is_a_twins));
         fault.into_iter().for_each(|fault| faults.add(fault, description.to_string()));
     }
@@ -56,7 +56,11 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
 
 impl Window {
     /// `end` is the first second after it.
-    fn of(life: &Life<'_>, from: u64, end: u64) -> Self {
+    fn of(case: &Case<'_>, life: &Life<'_>, from: u64, end: u64) -> Self {
+        // A first check speaks for the blocks before it even if a reorg then takes its own block.
+        let first_check = case.diary.first_obstacle_checks.get(life.id);
+        let first_check = first_check.map(|block| block.since(life.moments[0].block.number) as usize);
+        let first_check = first_check.filter(|place| *place <= REACH_BLOCKS);
         let length = end.saturating_sub(from);
         let mut window = Self { length, unchecked: length, ..Self::default() };
         let ends = life.moments.iter().skip(1).map(|next| next.time).chain([life.replaced_at.unwrap_or(end)]);
@@ -75,7 +79,7 @@ impl Window {
             }
             let mut near =
                 life.moments.iter().take(place.max(REACH_BLOCKS) + 1).skip(place.saturating_sub(REACH_BLOCKS));
-            if near.any(|near| near.was_checked_for_obstacles) {
+            if Some(place) < first_check || near.any(|near| near.was_checked_for_obstacles) {
                 window.unchecked -= seconds;
                 window.assumed += if moment.was_checked_for_obstacles && moment.was_followed { 0 } else { seconds };
             }

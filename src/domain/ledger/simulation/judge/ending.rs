@@ -41,6 +41,15 @@ impl Life<'_> {
         by_the_event.map(|at| self.cancellation(period, at)).into_iter().chain(self.ending_of(period)).collect()
     }
 
+    /// Whether it had run out by this block under the start that was last read, and its restart was still unread.
+    pub fn seems_over_in(&self, block: u64) -> bool {
+        let Some(place) = self.moments.iter().position(|moment| moment.block.number.0 == block) else { return false };
+        let last_read = self.moments[..=place].iter().rposition(|moment| moment.was_read).unwrap_or(0);
+        let believed = self.periods.iter().find(|period| period.moments.contains(&last_read));
+        let believed = believed.filter(|period| !period.moments.contains(&place));
+        believed.and_then(|period| self.runs_out_at(period)).is_some_and(|time| time <= self.moments[place].time)
+    }
+
     fn ending_of(&self, period: &Period) -> Option<Ending> {
         let ran_out_at = self.runs_out_at(period);
         match period.cut_at {
