@@ -129,17 +129,12 @@ impl GeneratorState {
     /// began.
     pub(super) fn was_spent_before(&self, unauthorised: UnauthorisedPeriod) -> bool {
         let ends = Ends::new(self, Timestamp::NEVER);
+        let last_own_trade = self.last_own_trade_at().filter(|time| *time < unauthorised.by);
+        let authorised_until = unauthorised.after.max(last_own_trade.unwrap_or_default());
         let invalidation = ends.events.last_invalidation.filter(|event| event.valid_to == self.schedule.last_valid_to);
         invalidation
             .and_then(|event| event.block_timestamp)
-            .is_some_and(|at| ends.by_invalidation(at).by <= self.authorised_until(unauthorised))
-    }
-
-    /// The last time before this period at which the generator counts as authorised. Its own trade is proof of that.
-    pub(super) fn authorised_until(&self, unauthorised: UnauthorisedPeriod) -> Timestamp {
-        let last_own_trade = self.last_events.last_trade.and_then(|trade| trade.block_timestamp);
-        let last_own_trade = last_own_trade.filter(|time| *time < unauthorised.by && !self.shares_orders);
-        unauthorised.after.max(last_own_trade.unwrap_or_default())
+            .is_some_and(|at| ends.by_invalidation(at).by <= authorised_until)
     }
 }
 
@@ -182,8 +177,7 @@ impl<'a> Ends<'a> {
     /// Whether the generator may have run under a start that we never read. A removal clears the cabinet, so only an
     /// earlier read can show which start was in force, or that there was no restart.
     fn may_have_unread_start(&self, own: Option<End>, removal: End) -> bool {
-        let last_proof =
-            self.last_read.max(if self.state.shares_orders { Timestamp(0) } else { self.last_sign_of_life });
+        let last_proof = self.last_read.max(self.state.last_own_trade_at().unwrap_or_default());
         let ran_out_unread = own.is_some_and(|own| last_proof < own.by && own.by < removal.by);
         self.state.has_unread_start() || self.state.schedule.start.is_some() && ran_out_unread
     }

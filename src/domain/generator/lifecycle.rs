@@ -51,7 +51,9 @@ impl GeneratorState {
     /// Whether the owner ended the generator. The status does not tell: like the reference, it says completed once all
     /// orders are over, even if the generator was removed before that.
     fn was_cancelled(&self, status: GeneratorStatus) -> bool {
-        if self.refusal.is_some() || self.last_part_has_traded() {
+        let last_second = self.deadline().unwrap_or(self.schedule.last_valid_to);
+        let has_traded_to_the_end = self.last_own_trade_at() >= Some(last_second) || self.last_part_has_traded();
+        if self.refusal.is_some() || has_traded_to_the_end {
             return false;
         }
         // Invalidating a stop-loss's one order is a way to cancel it.
@@ -59,9 +61,8 @@ impl GeneratorState {
         let cancelled_count = self.tally.cancelled_count + self.twin_orders.invalidated_count;
         let all_are_cancelled = !self.schedule.polled && order_count > 0 && cancelled_count == order_count;
         let was_cut_short = self.schedule.ending().is_some_and(|ending| match self.deadline() {
-            Some(deadline) => self.authorised_until(ending) < deadline,
+            Some(deadline) => ending.after < deadline,
             None if self.was_spent_before(ending) => false,
-            None if self.authorised_until(ending) >= self.schedule.last_valid_to => false,
             None => status == GeneratorStatus::Cancelled || ending.by <= self.schedule.last_valid_to,
         });
         was_cut_short || all_are_cancelled
@@ -87,7 +88,11 @@ impl GeneratorState {
     /// taken from the creation or from the earliest known order.
     pub fn start_is_estimate(&self) -> bool {
         let was_never_read = self.schedule.start.is_some() && self.authorisations.starts_read().next().is_none();
-        was_never_read && self.schedule.ending().is_some() || self.schedule.part_ranges.iter().any(|it| it.inferred)
+        let rests_on_shared_orders =
+            self.shares_orders && self.start_is_in_doubt() && self.schedule.part_ranges.len() > 1;
+        was_never_read && self.schedule.ending().is_some()
+            || rests_on_shared_orders
+            || self.schedule.part_ranges.iter().any(|it| it.inferred)
     }
 
     pub(super) fn fulfilled_count(&self) -> u64 {
@@ -96,6 +101,11 @@ impl GeneratorState {
 
     pub(super) fn has_traded(&self) -> bool {
         !self.tally.sold.is_zero() || self.fulfilled_count() > 0 || self.twin_orders.last_events.last_trade.is_some()
+    }
+
+    /// The time of the last trade, if that proves this generator and no twin to have been authorised then.
+    pub(super) fn last_own_trade_at(&self) -> Option<Timestamp> {
+        self.last_events.last_trade?.block_timestamp.filter(|_| !self.shares_orders)
     }
 
     /// Whether the last part of a repeating schedule has traded. Parts are fill-or-kill, so that ends the generator.

@@ -27,7 +27,12 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
                     .filter(|((.., since), row)| *since <= block && row.until_block.is_none_or(|until| block < until));
                 let (count, description) = (covering.count(), format_args!("{kind:?} in block {block}: {life}"));
                 if holds(kind, block) {
-                    check!(faults, count > 0 || ends_by(block) || life.seems_over_in(block), "obstacle is missing", "{description}");
+                    check!(
+                        faults,
+                        count > 0 || ends_by(block) || life.seems_over_in(block),
+                        "obstacle is missing",
+                        "{description}"
+                    );
                     check!(faults, count < 2, "obstacle is listed twice", "{description}");
                 } else {
                     check!(faults, count == 0, "obstacle is listed where none held", "{description}");
