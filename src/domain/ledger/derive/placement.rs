@@ -7,7 +7,7 @@ use alloy::primitives::Address;
 use super::assignment::{assign, scheduled_part};
 use crate::domain::{
     generator::Generator,
-    ids::{BlockNumber, EventId},
+    ids::{BlockNumber, EventId, Timestamp},
     ledger::{
         GeneratorFilter, OrderName, Store,
         facts::mark_stale,
@@ -140,8 +140,8 @@ fn adoption_rank<'g>(order: &UnmatchedOrder, generator: &'g Generator) -> Option
     let (state, valid_to) = (&generator.state, order.uid.valid_to());
     let cadence = state.schedule.movable_cadence()?;
     let opens_at = cadence.opening(valid_to);
-    let is_known = state.schedule.part_range_of(valid_to).is_some_and(|part_range| !part_range.inferred)
-        || cadence.index(state.block_timestamp, opens_at).is_some();
+    let starts_read = state.authorisations.starts_read().map(|start| Timestamp(start.0.saturating_to()));
+    let is_known = starts_read.chain([state.block_timestamp]).any(|start| cadence.index(start, opens_at).is_some());
     let fits = match order.evidence {
         Evidence::Traded { block_number, .. } => state.block_number <= block_number,
         // A signature alone does not prove an unknown start, because the orderbook also keeps the orders of a creation that
