@@ -365,6 +365,7 @@ create table kept_generator (
     refusal final_refusal,
     is_followed boolean not null,
     public_row json,
+    latest_valid_to bigint not null default 0,
     primary key (chain_id, event_id)
 );
 

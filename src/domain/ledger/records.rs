@@ -211,6 +211,8 @@ pub struct KeptGenerator {
     pub watched: Vec<WatchedSpan>,
     pub refusal: Option<FinalRefusal>,
     pub is_followed: bool,
+    /// Its kept parts come back late, and the first read after the latest of them closes must be stored.
+    pub latest_valid_to: Timestamp,
 }
 
 /// A part with an observed cause, or one that only a poll has seen, kept through a reindex.

@@ -73,6 +73,7 @@ fn kept_generator(Generator { state, hash, .. }: &Generator) -> KeptGenerator {
         watched: state.watched.clone(),
         refusal: state.refusal.clone(),
         is_followed: state.is_followed,
+        latest_valid_to: state.latest_valid_to,
     }
 }
 
@@ -89,6 +90,7 @@ pub async fn restore_generators<S: Store>(store: &S, ids: &[EventId], rows: &mut
             let state = &mut generator.state;
             (state.authorisations.periods, state.watched) = (kept.periods.clone(), kept.watched.clone());
             (state.refusal, state.is_followed) = (kept.refusal.clone(), kept.is_followed);
+            state.latest_valid_to = kept.latest_valid_to;
             generator.rewind_to(rows.chain.head());
         }
     }
