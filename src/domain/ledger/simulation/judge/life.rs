@@ -31,8 +31,8 @@ pub struct Life<'a> {
     /// lost one's polls saw.
     pub had_lost_twin: bool,
     /// The evidence misleads, in one of two ways. The index has found an order in the orderbook that this generator or
-    /// its twin yielded only on a lost branch. Or it traded under a start that was never read, and the order fits a twin
-    /// or another start just as well.
+    /// its twin yielded only on a lost branch. Or it had an order under a start that was never read, and the order fits a
+    /// twin or another start just as well.
     pub has_false_witness: bool,
 }
 
@@ -72,6 +72,13 @@ pub fn lives<'a>(world: &'a World, diary: &Diary, rows: &Rows) -> Vec<Life<'a>> 
         let alike = || lives.iter().filter(|life| life.program.app_data == app_data);
         let could_trade = |life: &Life<'_>| life.could_trade(&posted.order, posted.at);
         if !own().any(could_trade) && (own().next().is_some() || !alike().any(could_trade)) {
+            misleading.insert(app_data);
+        }
+        let holder = alike().find(|life| *life.id == rows.parts[&posted.order.uid()].generator_id);
+        let never_yields_it = |life: &Life<'_>| !life.periods.iter().any(|it| life.yields(it.start, &posted.order));
+        let is_unread =
+            |life: &Life<'_>| life.start_at(posted.at).is_some_and(|start| !life.is_start_beyond_doubt(start));
+        if holder.is_some_and(never_yields_it) && own().any(is_unread) {
             misleading.insert(app_data);
         }
     }
@@ -164,7 +171,11 @@ impl<'a> Life<'a> {
 
     /// Whether it was authorised at `time`, under a start that yields this order.
     pub fn could_trade(&self, order: &Order, time: u64) -> bool {
-        self.place_at(time).and_then(|place| self.moments[place].start).is_some_and(|start| self.yields(start, order))
+        self.start_at(time).is_some_and(|start| self.yields(start, order))
+    }
+
+    fn start_at(&self, time: u64) -> Option<u64> {
+        self.moments[self.place_at(time)?].start
     }
 
     pub fn was_start_read(&self, start: u64) -> bool {
@@ -174,6 +185,12 @@ impl<'a> Life<'a> {
     /// Without a read, an index takes the start to be the time of the creation.
     pub fn is_start_known(&self, start: u64) -> bool {
         self.was_start_read(start) || start == self.created_at()
+    }
+
+    /// Whether this start was read, or is the time of the creation and no read speaks against it.
+    fn is_start_beyond_doubt(&self, start: u64) -> bool {
+        let was_ever_read = self.moments.iter().any(|moment| moment.was_read && moment.start.is_some());
+        self.was_start_read(start) || start == self.created_at() && !was_ever_read
     }
 
     /// Whether an index cannot tell if it began at its creation. Orders from then may be found under a twin instead.
