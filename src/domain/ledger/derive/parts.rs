@@ -45,6 +45,11 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
             }
             let part = part::derive(part, parent, &clock);
             note_part(generator, &part, part.facts.traded != stored_trades, &clock);
+            let opens_too_late = generator.authorisations.replaced_at.is_some_and(|end| part.opens() > end);
+            if opens_too_late && part.is_posted() && stored.is_none_or(|it| it.facts.traded != part.facts.traded || !it.is_posted()) {
+                // A revisit offers it to the later creation.
+                generator.due.revisit_between(uid.valid_to(), uid.valid_to());
+            }
             // Which generator holds a shared order depends on whether and when the order was spent.
             let was_spent_earlier = part.spent_in().is_some_and(|block| block < generator.block_number);
             if generator.shares_orders
