@@ -265,7 +265,12 @@ impl Authorisations {
             return UnauthorisedPeriod { cause, after: by.previous(), by, until };
         }
         let reads = self.own_periods().filter(|period| period.authorised && period.first_at <= by);
-        let orders = self.observed_times().filter(|time| *time <= by || until.is_none());
+        // An order that opens as the generator is created again is the new one's.
+        let is_a_sign = |time: &Timestamp| match cause {
+            UnauthorisedCause::CreatedAgain => *time < by,
+            _ => *time <= by || until.is_none(),
+        };
+        let orders = self.observed_times().filter(is_a_sign);
         let last_sign = reads.map(|period| period.last_at).chain(orders).fold(created_at, Timestamp::max);
         UnauthorisedPeriod { cause, after: last_sign.min(by.previous()), by, until }
     }

@@ -142,8 +142,9 @@ impl GeneratorState {
         match self.authorisations.starts_read().next() {
             Some(first) => first.0 != U256::from(self.block_timestamp.0),
             None => {
-                self.schedule.ending().is_some()
-                    && !self.authorisations.observed_orders.iter().any(|seen| from_creation(seen.first_at))
+                // An order that it shares may have been its twin's alone.
+                let mut own_orders = self.authorisations.observed_orders.iter().filter(|_| !self.shares_orders);
+                self.schedule.ending().is_some() && !own_orders.any(|seen| from_creation(seen.first_at))
             }
         }
     }

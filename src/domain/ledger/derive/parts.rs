@@ -45,8 +45,11 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
             }
             let part = part::derive(part, parent, &clock);
             note_part(generator, &part, part.facts.traded != stored_trades, &clock);
-            let opens_too_late = generator.authorisations.replaced_at.is_some_and(|end| part.opens() > end);
-            if opens_too_late && part.is_posted() && stored.is_none_or(|it| it.facts.traded != part.facts.traded || !it.is_posted()) {
+            let opens_too_late = generator.authorisations.replaced_at.is_some_and(|end| part.opens() >= end);
+            if opens_too_late
+                && part.is_posted()
+                && stored.is_none_or(|it| it.facts.traded != part.facts.traded || !it.is_posted())
+            {
                 // A revisit offers it to the later creation.
                 generator.due.revisit_between(uid.valid_to(), uid.valid_to());
             }

@@ -32,6 +32,9 @@ impl FactKind for Authorisations {
             if has_flipped && state.schedule.needs_history {
                 unpolled_owners.insert(state.owner, rows.chain.head().number);
             }
+            // A first read can confirm the start, and so improve the generator's claim to the orders that it shares.
+            rows.owners_to_reoffer
+                .extend((state.shares_orders && state.authorisations.periods.is_empty()).then_some(state.owner));
             record_read(generator, read);
         }
         mark_stale(store, unpolled_owners, Staleness::Gap, rows).await
