@@ -154,11 +154,8 @@ impl<'a> Ends<'a> {
         let events = state.last_events.merged(state.twin_orders.last_events);
         let traded_at = events.last_trade.and_then(|trade| trade.block_timestamp);
         // If the block before a removal was read, the generator was authorised right up to the removal.
-        let watched_until = state
-            .schedule
-            .ending()
-            .filter(|unauthorised| unauthorised.cause == UnauthorisedCause::Removed && state.is_dated(*unauthorised))
-            .map(|unauthorised| unauthorised.after);
+        let removal = state.schedule.ending().filter(|ending| ending.cause != UnauthorisedCause::CreatedAgain);
+        let watched_until = removal.filter(|_| state.authorisations.saw_removal()).map(|removal| removal.after);
         let last_read = watched_until.or(state.authorisations.authorised_at()).unwrap_or(state.block_timestamp);
         Self { state, events, last_sign_of_life: traded_at.unwrap_or(state.block_timestamp), last_read, noticed_at }
     }
