@@ -96,10 +96,13 @@ impl Queries for Postgres<'_> {
                and case kind
                    when 'flash_loan_traded' then not exists (select from flash_loan_order {trade})
                    when 'part_traded' then not exists (select from matched_trade {trade} union all select from unmatched_trade {trade})
-                   else kind in ('cancelled', 'part_cancelled') and exists (
+                   else kind = 'cancelled' and exists (
                             select from generator_state s join conditional_order_generator g using (chain_id, event_id)
-                            where chain_id = $1 and event_id = e.generator_id and ended_at is null and unasked_count = 0
-                              and not exists (select from part where chain_id = $1 and order_uid = e.order_uid and status = 'cancelled'))
+                            where chain_id = $1 and event_id = e.generator_id and ended_at is null and unasked_count = 0)
+                        or kind = 'part_cancelled' and exists (
+                            select from part p join conditional_order_generator g on (g.chain_id, event_id) = ($1, p.generator_id)
+                            where p.chain_id = $1 and order_uid = e.order_uid and ended_at is null and not is_unasked
+                              and status is distinct from 'cancelled')
                         or not exists (select from generator_state where chain_id = $1 and event_id = e.generator_id
                                     and (e.order_uid is null or wants_history or unasked_count > 0))
                         and not exists (select from part where chain_id = $1 and order_uid = e.order_uid) end

@@ -28,7 +28,7 @@ use crate::domain::{
         PastEvent, Policy, Queries, Record, Table, TimeSpan, commit,
     },
     orderbook::listing::OrderStatus,
-    part::Part,
+    part::{Part, job::Queue},
 };
 
 type Records<R> = Rc<BTreeMap<<R as Record>::Key, R>>;
@@ -219,9 +219,14 @@ impl Queries for Store {
                     };
                     let (generators, parts) = (self.all::<Generator>(), self.all::<Part>());
                     let (generator, part) = (generators.get(entry.generator_id.as_ref().unwrap()), parts.get(&uid));
-                    let is_back = generator.is_some_and(|it| it.is_running() && it.state.tally.unasked_count == 0)
-                        && part.is_none_or(|part| part.state.status != Some(OrderStatus::Cancelled));
-                    matches!(entry.kind, ChangeKind::Cancelled | ChangeKind::PartCancelled) && is_back
+                    let is_back = generator.is_some_and(|it| it.is_running() && it.state.tally.unasked_count == 0);
+                    let can_trade_again = |part: &Part| {
+                        generators[&part.generator_id].public.end.is_none()
+                            && part.job.is_none_or(|job| job.queue != Some(Queue::First))
+                            && part.state.status != Some(OrderStatus::Cancelled)
+                    };
+                    entry.kind == ChangeKind::Cancelled && is_back
+                        || entry.kind == ChangeKind::PartCancelled && part.is_some_and(can_trade_again)
                         || !generator.is_some_and(may_have_it) && part.is_none()
                 }
             }
