@@ -2,6 +2,7 @@
 
 use alloy::primitives::Address;
 
+use super::schedules::rescan_from;
 use crate::domain::{
     generator::{Generator, GeneratorState, traces::OrderTrace},
     ids::{BlockNumber, EventId, Timestamp},
@@ -69,6 +70,12 @@ fn resolve_shared_uid(
     let is_taken = rank(challenger) > rank(holder);
     let (winner, loser) = if is_taken { (challenger, holder) } else { (holder, challenger) };
     let app_code = rows.generators.get(holder).and_then(|holder| holder.state.app_code.clone());
+    // The scans of history have left the owner out since the holder's removal, but it may have come back and traded.
+    if let Some(removed_in) = rows.generators.get(holder).and_then(|holder| holder.state.removed_block())
+        && let Some(Generator { state, .. }) = rows.generators.edit(challenger).filter(|it| !it.state.shares_orders)
+    {
+        state.unscanned = rescan_from(removed_in, state, &rows.chain).or(state.unscanned);
+    }
     if let Some(Generator { state, .. }) = rows.generators.edit(winner) {
         // Copy the app code, because the orderbook may never be asked about the order again.
         state.app_code = state.app_code.take().or(app_code.filter(|_| order.posted_at.is_some()));

@@ -89,7 +89,12 @@ fn unscanned_blocks(
     let lives_longer = new.alive_until > old.alive_until && old.alive_until < history_end.timestamp && reaches_back;
     let returned_after = was_removed_in.filter(|_| state.removed_block().is_none());
 
-    let first = lives_longer.then_some(state.block_number).or(returned_after)?;
+    rescan_from(lives_longer.then_some(state.block_number).or(returned_after)?, state, chain)
+}
+
+/// The generator's `unscanned` blocks, widened back to `first`. `None` if no scan has passed over those yet.
+pub fn rescan_from(first: BlockNumber, state: &GeneratorState, chain: &ChainRecord) -> Option<BlockRange> {
+    let history_end = chain.history_end();
     let passed_over = BlockRange::new(first, history_end.number.minus(1))?;
     let first = state.unscanned.map_or(first, |owed| owed.first.min(first));
     chain.coverage.covers_any(Source::Trades, passed_over).then_some(BlockRange { first, last: history_end.number })
