@@ -35,12 +35,17 @@ pub fn window_of(part: &Part, spans: &[WatchedSpan], head_time: Timestamp) -> Ra
 /// Whether the stored cause is final. `stored` is the part as it was, and `part` as it is now.
 ///
 /// Old obstacles and spans are eventually dropped, so a cause is not computed again once its window has closed on the
-/// chain. The exceptions are a reorg that moves the closing, and a part that turns out to have been posted.
+/// chain. The exceptions are a reorg that moves the closing, and a part that is no longer judged alike.
 pub fn stands(part: &Part, stored: &Part) -> bool {
     stored.cause.is_some_and(Cause::was_observed)
         && stored.facts.closed_block.is_some()
         && stored.facts.closed_block == part.facts.closed_block
-        && stored.is_posted() == part.is_posted()
+        && is_judged_alike(part, stored)
+}
+
+/// False if the part has turned out to be posted, or has passed to an older twin, under which its window is longer.
+fn is_judged_alike(part: &Part, stored: &Part) -> bool {
+    stored.is_posted() == part.is_posted() && stored.available_at() <= part.available_at()
 }
 
 impl Cause {
@@ -105,7 +110,7 @@ impl Cause {
             stored.facts.closed_block.is_none_or(|it| Some(it) == part.facts.closed_block)
                 && stored.facts.asked_at <= part.facts.asked_at
         });
-        let stored = stored.filter(|stored| stored.is_posted() == part.is_posted()).and_then(|stored| stored.cause);
+        let stored = stored.filter(|stored| is_judged_alike(part, stored)).and_then(|stored| stored.cause);
         stored.filter(|_| self == Self::Unobserved).unwrap_or(self)
     }
 }

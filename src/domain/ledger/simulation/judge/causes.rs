@@ -48,7 +48,12 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
         };
         // A part keeps the cause that was observed while a twin held it.
         let mut twins = case.lives.iter().filter(|other| other.id != life.id && other.possible_order(*uid).is_some());
-        let is_a_twins = |twin| Window::of(case, twin, from, order.closes + 1).fault_in(cause, was_posted).is_none();
+        let is_a_twins = |twin: &Life<'_>| {
+            let starts = [from, from.min(order.opens.max(twin.created_at()))];
+            starts
+                .iter()
+                .any(|from| Window::of(case, twin, *from, order.closes + 1).fault_in(cause, was_posted).is_none())
+        };
         let fault = fault.filter(|fault| *fault != "cause is a guess" || !twins.any(is_a_twins));
         fault.into_iter().for_each(|fault| faults.add(fault, description.to_string()));
     }
