@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use alloy::primitives::U256;
+
 use super::{
     GeneratorState, GeneratorStatus,
     outcome::{End, LifecycleState},
@@ -82,9 +84,7 @@ impl GeneratorState {
     /// Whether another state than `lifecycle` fits what we know. Unless we saw which came first, a generator that was
     /// removed and whose time is over can have ended in either way.
     pub(super) fn may_have_ended_otherwise(&self, lifecycle: LifecycleState, end: End) -> bool {
-        // Under an earlier start that nobody read, it may have had orders that now count for its twin.
-        let may_lack_shared_orders = self.shares_orders && self.start_is_in_doubt();
-        if lifecycle == LifecycleState::Expired && (self.may_lack_parts() || may_lack_shared_orders) {
+        if lifecycle == LifecycleState::Expired && (self.may_lack_parts() || self.may_have_been_restarted()) {
             return true;
         }
         if !end.is_estimate() || self.refusal.is_some() || lifecycle == LifecycleState::Invalid {
@@ -100,6 +100,14 @@ impl GeneratorState {
             Some(_) => !self.last_part_has_traded() || self.has_unread_start(),
             None => self.lacks_a_read_since(end.by) && !self.last_part_has_traded(),
         }
+    }
+
+    /// Whether it may have had another start before the one in force. Its fills from then can count for a twin, which we
+    /// have no way to notice.
+    fn may_have_been_restarted(&self) -> bool {
+        let first_read = self.authorisations.periods.first().filter(|read| read.first_block == self.block_number);
+        let first_start = first_read.and_then(|read| read.start).map_or(U256::from(self.block_timestamp.0), |it| it.0);
+        self.authorisations.starts_read().any(|start| start.0 != first_start)
     }
 
     /// Whether the start that we take to be in force comes from the cabinet, and no read has confirmed it.

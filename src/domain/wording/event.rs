@@ -113,6 +113,9 @@ fn obstacle_closed(data: &Value) -> String {
 
 fn ended(kind: ChangeKind, data: &Value) -> String {
     let outcome = match field(data, "state") {
+        Some(LifecycleState::Expired) if data["stateIsEstimate"] == true => {
+            "The order ended with no fill that we know of"
+        }
         _ if data["stateIsEstimate"] == true => "The order was cancelled or ran out",
         Some(LifecycleState::Filled) => "The order was filled in full",
         Some(LifecycleState::PartiallyFilled) => "The order ended partly filled",

@@ -109,7 +109,13 @@ pub fn order_text(order: &OrderFacts, now: Timestamp) -> Vec<String> {
         twin.map(|id| format!("It yields the same orders as the order {id}, and their fills are counted there."));
     // "Nothing has been sold" would be false if the shared orders have traded.
     let so_far = (twin.is_none() || progress.has_traded()).then(|| so_far(progress));
-    let gaps = progress.may_lack_parts.then(|| "Fills from times when we were not watching it are left out.".into());
+    let gaps = match order.state {
+        _ if progress.may_lack_parts => Some("Fills from times when we were not watching it are left out.".into()),
+        LifecycleState::Expired if order.state_is_estimate && has_exact_end(order) => {
+            Some("It may have been restarted, and fills from before that can count for an identical order.".into())
+        }
+        _ => None,
+    };
     let doubt = (order.state == LifecycleState::Blocked && order.state_is_estimate)
         .then(|| "It could not be checked in full, so it may trade all the same.".into());
     [so_far, gaps, twin, Some(outlook(order, progress, now)), doubt, trigger].into_iter().flatten().collect()
@@ -205,7 +211,7 @@ fn outlook(order: &OrderFacts, progress: &Progress, now: Timestamp) -> String {
         }
         LifecycleState::Cancelled => format!("Its owner cancelled it{when}."),
         LifecycleState::PartiallyFilled | LifecycleState::Expired
-            if order.state_is_estimate && !progress.may_lack_parts =>
+            if order.state_is_estimate && !progress.may_lack_parts && !has_exact_end(order) =>
         {
             format!("It ended{when}. Its time has run out, but its owner may have cancelled it before that.")
         }
@@ -219,6 +225,10 @@ fn outlook(order: &OrderFacts, progress: &Progress, now: Timestamp) -> String {
             }
         }
     }
+}
+
+fn has_exact_end(order: &OrderFacts) -> bool {
+    order.ending.is_some_and(|ending| ending.after == ending.by)
 }
 
 fn may_have_run_out(order: &OrderFacts, progress: &Progress) -> bool {

@@ -48,7 +48,7 @@ impl Client {
         let is_estimate = event.data["endedAtIsEstimate"] == true;
         let is_possible = endings.iter().any(|ending| {
             let may_be_guessed = !ending.was_observed && ending.guesses.contains(&state)
-                || state == State::Expired && life.may_have_unseen_shared_orders();
+                || state == State::Expired && life.seems_restarted() && life.shares_input;
             let is_guess = event.data["stateIsEstimate"] == true && may_be_guessed;
             is_guess || ending.states.contains(&state) && (is_estimate || event.timestamp == ending.at)
         });

@@ -193,12 +193,12 @@ impl<'a> Life<'a> {
         self.was_start_read(start) || start == self.created_at() && !was_ever_read
     }
 
-    /// Whether an index cannot tell if it began at its creation. Orders from then may be found under a twin instead.
-    pub fn may_have_unseen_shared_orders(&self) -> bool {
-        let first_read = self.moments.iter().find(|moment| moment.was_read && moment.start.is_some());
-        (self.shares_input || self.had_lost_twin)
-            && self.program.uses_cabinet()
-            && first_read.is_none_or(|moment| moment.start != Some(self.created_at()))
+    /// Whether it was read with another start than it had, or seems to have had, at its creation. Its fills from before
+    /// that can be found under a twin instead.
+    pub fn seems_restarted(&self) -> bool {
+        let first = self.moments[0].start.filter(|_| self.moments[0].was_read).unwrap_or(self.created_at());
+        let mut starts_read = self.moments.iter().filter(|moment| moment.was_read).filter_map(|moment| moment.start);
+        self.program.uses_cabinet() && starts_read.any(|start| start != first)
     }
 
     pub fn was_told_it_gave_up(&self) -> bool {
