@@ -81,6 +81,7 @@ impl Indexer {
         self.write(world, Change::Start);
         self.unwind(world);
         self.previous_head = None;
+        self.diary.unbroken.remove(&world.head().block.hash);
         self.unreported_reads.clear();
         self.take_in_head(world, true);
         self.work_a_little(world);
