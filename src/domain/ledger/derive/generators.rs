@@ -10,8 +10,8 @@ use crate::domain::{
         news::{self, IndexProgress},
     },
     ids::EventId,
-    ledger::{GeneratorFilter, Store, loaded::Loaded, rows::Rows},
-    orderbook::owner_history::OwnerRecord,
+    ledger::{GeneratorFilter, Store, facts::mark_stale, loaded::Loaded, rows::Rows},
+    orderbook::owner_history::{OwnerRecord, Staleness},
     part::cause,
 };
 
@@ -35,7 +35,18 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
         });
     }
     obstacles::close_those_of_ended(store, rows, &ids).await?;
+    search_for_last_orders(store, rows).await?;
     follow_news(store, rows, &ids).await
+}
+
+/// Has the owner's history read again when polling stops. An order can come and go between two polls, and nothing else
+/// would prompt a search for it.
+async fn search_for_last_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
+    let edits = rows.generators.edits().filter_map(|(before, after)| before.zip(after));
+    let stopped = edits.filter(|(before, after)| before.is_active() && !after.is_active()).map(|(_, it)| &it.state);
+    let searched = stopped.filter(|state| state.schedule.needs_history && state.history_read);
+    let owners = searched.map(|state| (state.owner, rows.chain.head().number)).collect();
+    mark_stale(store, owners, Staleness::Gap, rows).await
 }
 
 /// Gives a time to each generator's last trade and invalidation, from this commit's events or the stored ones.

@@ -23,13 +23,9 @@ impl FactKind for Authorisations {
             // The generator may have been lost to a reorg, or be younger than the block that was read.
             let generator = rows.generators.edit(&read.event_id);
             let Some(generator) = generator.filter(|it| it.state.block_number <= read.block_number) else { continue };
-            // Polling stops at a removal, so orders around one can be missed. Have the owner's history read again.
+            // Polling stops at a removal, so orders after a return can be missed. Have the owner's history read again.
             let state = &generator.state;
-            let has_flipped = match state.authorisations.periods.last() {
-                Some(last) => last.authorised != read.authorised,
-                None => state.history_read && !read.authorised,
-            };
-            if has_flipped && state.schedule.needs_history {
+            if read.authorised && state.removed_block().is_some() && state.schedule.needs_history {
                 unpolled_owners.insert(state.owner, rows.chain.head().number);
             }
             // A first read can confirm the start, and so improve the generator's claim to the orders that it shares.

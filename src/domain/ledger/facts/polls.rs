@@ -2,16 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{
-    kind::{FactKind, Removed},
-    mark_stale,
-};
+use super::kind::{FactKind, Removed};
 use crate::domain::{
     facts::Facts,
     generator::{FinalRefusal, Generator, budgets, facts::Poll, input::LimitHit},
     ids::EventId,
     ledger::{PartFilter, Removal, RemovalCause, Store, Table, rows::Rows},
-    orderbook::owner_history::Staleness,
     part::{Origin, Part, PartFacts},
 };
 
@@ -23,7 +19,6 @@ impl FactKind for Polls {
         rows.parts.load(store, facts.polls.iter().filter_map(|poll| Some(poll.order?.order_uid))).await?;
         let unposted = count_unposted(store, &facts.polls, rows).await?;
 
-        let mut owners_of_ended = BTreeMap::new();
         for poll in &facts.polls {
             let Some(generator) = rows.generators.edit(&poll.event_id) else { continue };
             let unposted = unposted.get(&poll.event_id);
@@ -31,10 +26,6 @@ impl FactKind for Polls {
                 Some(count) => *count >= budgets::UNPOSTED_ORDERS,
                 None => poll.order.is_some() && generator.state.poll_limit == Some(LimitHit::UnpostedOrders),
             };
-            // An order can come and go between two polls, and nothing would prompt a search once polling has stopped.
-            if poll.never.is_some() && generator.state.refusal.is_none() && generator.state.schedule.needs_history {
-                owners_of_ended.insert(generator.state.owner, poll.block_number);
-            }
             record_poll(generator, poll, is_flooding);
             if let Some(part) = found_part(poll).filter(|_| !is_flooding) {
                 let created_in = generator.state.block_number;
@@ -42,7 +33,7 @@ impl FactKind for Polls {
                 rows.unplaced.polled.push(part);
             }
         }
-        mark_stale(store, owners_of_ended, Staleness::Gap, rows).await
+        Ok(())
     }
 
     /// Rewinds everything that was observed of a part, including the times at which the orderbook was asked.
