@@ -298,7 +298,9 @@ impl Authorisations {
             while first_seen <= seen.last_at {
                 let known = read.iter().rev().chain(starts.iter().rev());
                 let known = known.map(|start| (Timestamp(start.time.saturating_to()), start.inferred));
-                let (time, inferred) = (known.chain([(created_at, false)]))
+                // Once a start has been read, the creation's time is that start or is out of force.
+                let creation = read.iter().all(|start| first_seen < start.first_seen).then_some((created_at, false));
+                let (time, inferred) = (known.chain(creation))
                     .filter(|(time, _)| cadence.index(*time, first_seen).is_some())
                     .min_by_key(|(_, inferred)| *inferred)
                     .unwrap_or((first_seen, true));

@@ -55,7 +55,11 @@ impl End {
                 (own, Some(removal)) if ends.may_have_unread_start(own, removal) => {
                     let guess = own.filter(|_| lifecycle != LifecycleState::Cancelled).unwrap_or(removal).at;
                     let after = own.map_or(removal.after, |own| own.after.min(removal.after));
-                    Self::between(after.min(ends.earliest_natural_end()), removal.by, guess)
+                    Self::between(
+                        after.min(ends.earliest_natural_end()).min(ends.runs_at_least_until()),
+                        removal.by,
+                        guess,
+                    )
                 }
                 (Some(own), Some(removal)) => {
                     let guess = if lifecycle == LifecycleState::Cancelled { removal.at } else { own.at };
@@ -265,12 +269,11 @@ impl<'a> Ends<'a> {
         let earliest = time.max(self.last_sign_of_life);
         match self.events.last_trade.filter(|trade| trade.valid_to == previous_close) {
             Some(trade) if trade.block_timestamp.is_some() => End::exactly(earliest),
-            Some(_) => End::between(earliest, previous_close.min(self.noticed_at), previous_close),
             None if state.tally.cancelled_count + state.twin_orders.invalidated_count == 1 => {
                 End::exactly(previous_close)
             }
-            // The previous part may have been invalidated too.
-            None => End::between(earliest, previous_close, previous_close),
+            // The previous part may have been invalidated too, or its trade has no time yet.
+            _ => End::between(earliest, previous_close.min(self.noticed_at), previous_close),
         }
     }
 

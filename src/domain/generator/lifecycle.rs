@@ -76,7 +76,7 @@ impl GeneratorState {
 
     /// The total number of orders, if that is fixed. It includes the parts under earlier start times.
     pub fn planned_parts(&self) -> Option<u64> {
-        Some(self.terms.count?.max(self.schedule.total_parts()).into())
+        Some(self.tally.order_count.max(self.terms.count?.max(self.schedule.total_parts()).into()))
     }
 
     /// Whether only polling finds the generator's parts, so that those from before indexing or from downtime are missing.
