@@ -138,11 +138,12 @@ impl<'a> EventFinder<'a> {
         let untrue = before.and_then(part_ending).into_iter().chain(is_no_order_now.then_some(ChangeKind::PartPosted));
         self.found.now_false.extend(untrue.map(|kind| EventKey::new(kind, part.uid())));
 
-        if is.is_some() && part.valid_to() >= self.first.timestamp && !self.is_about_to_end(part) {
+        let is_decided = after.is_none() || is.is_some() && !self.is_about_to_end(part);
+        if is_decided && part.valid_to() >= self.first.timestamp {
             // Retract any other kind of end. A reindex writes the part anew and keeps its events, so `before` does not
             // show every event that stands.
             let ends = [ChangeKind::PartExpired, ChangeKind::PartCancelled].into_iter();
-            let others = ends.filter(|kind| Some(*kind) != part_ending(part));
+            let others = ends.filter(|kind| Some(*kind) != after.and_then(part_ending));
             self.found.now_false.extend(others.map(|kind| EventKey::new(kind, part.uid())));
         }
 
