@@ -121,7 +121,12 @@ impl<'a> EventFinder<'a> {
         };
         let part = after.or(before).expect("a change has a side");
         let is_confirmed_now = before.is_some_and(Part::awaits_trades) && !part.awaits_trades();
-        if before.map(outcome) == after.map(outcome) && !is_confirmed_now || self.is_correcting(&part.generator_id) {
+        // A solver can fill an order in part before anyone posts it.
+        let is_listed_now = before.is_some_and(|it| it.facts.book.is_none()) && part.facts.book.is_some();
+        let is_posted_now = is_listed_now && part.state.status == Some(OrderStatus::Open);
+        if before.map(outcome) == after.map(outcome) && !is_confirmed_now && !is_posted_now
+            || self.is_correcting(&part.generator_id)
+        {
             return;
         }
         // After an upgrade, quotes arrive for parts that expired long ago. The better cause that they give gets no event.
@@ -153,7 +158,7 @@ impl<'a> EventFinder<'a> {
             return;
         }
         // An order that was first seen filled has had no event for its posting.
-        let may_lack_posting = matches!(was, None | Some(OrderStatus::Fulfilled));
+        let may_lack_posting = is_posted_now || matches!(was, None | Some(OrderStatus::Fulfilled));
         let is_news = self.is_news(kind, before, part) && (kind != ChangeKind::PartPosted || may_lack_posting);
         // Skip new parts from history. They are many, and have no event that could need retracting.
         if is_news || was.is_some() {

@@ -137,7 +137,7 @@ fn judge_part(case: &Case<'_>, uid: OrderUid, part: &PartRow, events: &[&EventRo
     let is_news = |at| {
         let mut alike = case.lives.iter().filter(|other| other.program.app_data == life.program.app_data);
         alike.all(|life| life.created_at() > first.timestamp.0)
-            || case.diary.found_unposted.contains(&uid) && at > first.timestamp.0
+            || case.diary.found_unposted.contains(&uid) && !life.had_lost_twin && at > first.timestamp.0
     };
     if part.status == Some(OrderStatus::Open) && posted.is_some_and(|posted| is_news(posted.at)) {
         check!(faults, times_posted > 0, "part_posted is missing", "{description}");
