@@ -22,8 +22,8 @@ pub struct IndexProgress {
     pub has_all_history: bool,
     /// Whether trades are indexed from the first block of history to the head.
     pub has_every_trade: bool,
-    /// Whether a pass over all generators is under way, so that a new fact may not have reached this one yet.
-    pub is_replanning: bool,
+    /// Whether a removal of facts or a pass over all generators is under way, and may not have reached this one yet.
+    pub is_in_flux: bool,
     /// Whether some generator has parts still to write or to offer again, so that shared orders may yet change hands.
     pub has_due_generators: bool,
     /// Whether the owner's newer orders are still to be read from the orderbook.
@@ -40,7 +40,7 @@ pub fn follow(mut generator: Generator, before: Option<&Generator>, known: &Inde
         before.public.state == generator.public.state && ends.is_some_and(|(old, new)| new.at <= old.by)
     });
     // A reorg has taken an end that lies above the head, even if the work that undoes it is still due.
-    let is_lost = known.is_replanning && generator.public.end.is_some_and(|end| end.after > now);
+    let is_lost = known.is_in_flux && generator.public.end.is_some_and(|end| end.after > now);
     generator.state.end_is_announced &= has_same_end && !is_lost;
     let awaited_since = generator.state.awaits_outcome_since.take();
 
@@ -95,7 +95,7 @@ fn outcome_is_certain(Generator { state, public, .. }: &Generator, known: &Index
         && state.unscanned.is_none()
         && !awaits_a_read
         && !state.has_due_work()
-        && !known.is_replanning
+        && !known.is_in_flux
         && !may_lack_orders
         && !lacks_a_time
 }

@@ -90,7 +90,7 @@ async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) 
 
     let chain = &rows.chain;
     let (first_head, clock, has_all_history) = (chain.first_head, chain.clock(), chain.indexed_at.is_some());
-    let is_replanning = chain.replan_after.is_some();
+    let is_in_flux = chain.removal.is_some() || chain.replan_after.is_some();
     let has_every_trade = chain.coverage.is_complete(clock.head, |source| source == Source::Trades);
     for id in ids {
         rows.generators.update_from_stored(id, |mut generator, before| {
@@ -105,7 +105,7 @@ async fn follow_news<S: Store>(store: &S, rows: &mut Rows<'_>, ids: &[EventId]) 
                     clock,
                     has_all_history,
                     has_every_trade,
-                    is_replanning,
+                    is_in_flux,
                     has_due_generators,
                     owner_is_stale,
                 },
