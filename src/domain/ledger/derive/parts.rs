@@ -39,8 +39,8 @@ pub async fn derive<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::E
                 // It was posted for an earlier creation of the same order, and may have traded for that.
                 parent.trades_since = BlockNumber(0);
             }
-            if is_rebuilding && uid.valid_to() >= clock.first_time {
-                // The event for its end may rest on an invalidation from before its generator's creation.
+            if (is_rebuilding || generator.schedule.polled) && uid.valid_to() >= clock.first_time {
+                // Its end gets an event, and it may have been invalidated under an earlier creation that is not indexed yet.
                 parent.trades_since = BlockNumber(0);
             }
             let part = part::derive(part, parent, &clock);
