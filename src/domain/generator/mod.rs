@@ -227,6 +227,10 @@ impl Generator {
     /// Forgets what was observed above `ancestor`, after a reorg.
     pub fn rewind_to(&mut self, ancestor: Block) {
         let Self { state, polling, .. } = self;
+        if state.authorisations.periods.last().is_some_and(|last| last.last_block > ancestor.number) {
+            // The lost read was worth storing, so the next one is too.
+            state.check_after = Some(ancestor.timestamp);
+        }
         state.authorisations.rewind_to(ancestor.number);
         cause::rewind_to(&mut state.watched, ancestor);
         state.refusal.take_if(|refusal| refusal.block_number > ancestor.number);
