@@ -218,6 +218,12 @@ impl Authorisations {
         self.own_periods().filter_map(|period| period.start)
     }
 
+    /// The time of the latest read that found this start.
+    pub fn start_last_read_at(&self, start: Timestamp) -> Option<Timestamp> {
+        let found = self.own_periods().filter(|period| period.start.is_some_and(|read| read.0 == start.0));
+        found.map(|period| period.last_at).last()
+    }
+
     /// The periods without authorisation, in order of time. Only the last can have no end.
     pub fn unauthorised_periods(&self, created_at: Timestamp) -> Vec<UnauthorisedPeriod> {
         let mut unauthorised_periods = self.other_root_periods.clone();

@@ -21,7 +21,7 @@ pub struct OwnershipRank<'a> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum StartEvidence {
     InferredFromOrders,
-    /// The start is the time of its creation, although the first read found another.
+    /// A read has found another start, and none shows this one in force when the window opened.
     Doubtful,
     /// The start is the time of its creation, and was never read.
     Assumed,
@@ -47,17 +47,16 @@ impl GeneratorState {
     }
 
     fn start_evidence(&self, valid_to: Timestamp) -> StartEvidence {
-        let part_range = self.schedule.part_range_of(valid_to).filter(|part_range| !part_range.inferred);
-        let mut starts_read = self.authorisations.starts_read().peekable();
-        match (part_range, self.schedule.movable_cadence()) {
-            (None, _) if !self.schedule.polled => StartEvidence::InferredFromOrders,
-            (Some(_), Some(_)) if starts_read.peek().is_none() => StartEvidence::Assumed,
-            (Some(range), Some(cadence))
-                if starts_read.all(|read| read.0 != cadence.opening(range.first_valid_to).0) =>
-            {
-                StartEvidence::Doubtful
+        let Some(range) = self.schedule.part_range_of(valid_to).filter(|range| !range.inferred) else {
+            return if self.schedule.polled { StartEvidence::Certain } else { StartEvidence::InferredFromOrders };
+        };
+        let Some(cadence) = self.schedule.movable_cadence() else { return StartEvidence::Certain };
+        match self.authorisations.start_last_read_at(cadence.opening(range.first_valid_to)) {
+            Some(read_at) if range.superseded.is_none() || cadence.opening(valid_to) <= read_at => {
+                StartEvidence::Certain
             }
-            _ => StartEvidence::Certain,
+            None if self.authorisations.starts_read().next().is_none() => StartEvidence::Assumed,
+            _ => StartEvidence::Doubtful,
         }
     }
 }
