@@ -84,7 +84,8 @@ pub fn lives<'a>(world: &'a World, diary: &Diary, rows: &Rows) -> Vec<Life<'a>> 
     }
     for life in &lives {
         let misleads = |moment: &Moment| {
-            let start = moment.start.filter(|start| moment.has_traded && !life.is_start_known(*start));
+            let has_order = moment.has_traded || life.posted_in(moment).is_some();
+            let start = moment.start.filter(|start| has_order && !life.is_start_known(*start));
             let Some(order) = start.and_then(|start| life.program.order_from(start, moment.time)) else { return false };
             let went_to_a_twin =
                 life.has_twin && rows.parts.get(&order.uid()).is_some_and(|part| part.generator_id != *life.id);

@@ -181,7 +181,7 @@ impl Life<'_> {
             && !matches!(self.program.shape, Shape::GoodAfterTime { .. })
     }
 
-    fn posted_in(&self, moment: &Moment) -> Option<Order> {
+    pub(super) fn posted_in(&self, moment: &Moment) -> Option<Order> {
         let order = self.program.order_from(moment.start?, moment.time)?;
         let posted = self.world.orderbook.orders.get(&order.uid())?;
         (posted.at == moment.time && posted.program == self.place).then_some(order)

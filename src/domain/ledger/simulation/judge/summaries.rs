@@ -38,8 +38,9 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
             let was_seen_offered = order.is_some_and(|order| {
                 life.moments.iter().any(|it| it.was_read && order.opens <= it.time && life.could_trade(&order, it.time))
             });
-            let may_be_unasked =
-                part.reason == Some(StatusReason::ParentRemoved) && part.sold.is_none() && !was_seen_offered;
+            let may_be_unasked = part.reason == Some(StatusReason::ParentRemoved)
+                && part.sold.is_none()
+                && (!was_seen_offered || life.has_false_witness);
             check!(
                 faults,
                 part.quoted == net || may_be_unasked && part.quoted.is_none(),
