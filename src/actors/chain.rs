@@ -185,6 +185,9 @@ impl ChainActor {
         self.handler::<handlers::OrderDetailsBackfiller>(&mut children, context);
         self.handler::<handlers::TokenReader>(&mut children, context);
         self.handler::<handlers::BackupPoster>(&mut children, context);
+        if context.archive.is_some() {
+            self.handler::<handlers::RemovalFinder>(&mut children, context);
+        }
 
         let ticking = async {
             let mut views = context.views();

@@ -45,6 +45,8 @@ pub struct Shared {
 pub struct ChainContext {
     pub config: Arc<ChainConfig>,
     pub reader: Reader,
+    /// A client of its own, so that an archive node's failures do not count against the chain's endpoints.
+    pub archive: Option<Rpc>,
     pub orderbook: Arc<Orderbook>,
     pub app_hooks: AppHooks,
     /// For reads. Changes to the indexed tables go through [`Self::write`].
@@ -66,6 +68,7 @@ impl ChainContext {
         shared.clients.lend(config.id, &reader.rpc, &orderbook);
         Ok(Self {
             reader,
+            archive: config.for_archive().map(|config| Rpc::new(config.into())).transpose()?,
             orderbook,
             app_hooks: AppHooks::default(),
             db: shared.database.pool(Role::Indexer, 2),

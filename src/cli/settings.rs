@@ -18,7 +18,9 @@ pub fn print(settings: &Settings) {
     }
     for chain in settings.active_chains() {
         say(format!("\n{} (chain {})", chain.name, chain.id));
-        for (kind, urls) in [("RPC endpoint", &chain.rpc_urls), ("WebSocket", &chain.ws_urls)] {
+        for (kind, urls) in
+            [("RPC endpoint", &chain.rpc_urls), ("WebSocket", &chain.ws_urls), ("Archive node", &chain.archive_urls)]
+        {
             urls.iter().zip(1..).for_each(|(url, number)| say(format!("  {kind} {number} is {}", url.host())));
         }
         say(format!("  the orderbook is {}", chain.orderbook_url.host()));

@@ -52,6 +52,7 @@ pub struct ChainConfig {
     pub adapters: BTreeMap<Address, FlashLoanType>,
     pub rpc_urls: Vec<SecretUrl>,
     pub ws_urls: Vec<SecretUrl>,
+    pub archive_urls: Vec<SecretUrl>,
     pub orderbook_url: SecretUrl,
     pub orderbook_key: Option<Secret>,
     /// Requests a minute for this chain alone.
@@ -90,6 +91,18 @@ impl ChainConfig {
     /// The lowest block from which any source is indexed.
     pub fn first_block(&self) -> BlockNumber {
         self.sources.values().min().copied().unwrap_or_default()
+    }
+
+    /// The same chain with its archive nodes as its endpoints, if it has any. The name makes errors point at their
+    /// setting.
+    pub fn for_archive(&self) -> Option<Self> {
+        let (rpc_urls, ws_urls) = (self.archive_urls.clone(), Vec::new());
+        (!rpc_urls.is_empty()).then(|| Self {
+            name: format!("{}_archive", self.name),
+            rpc_urls,
+            ws_urls,
+            ..self.clone()
+        })
     }
 
     pub fn rpc_variable(&self) -> String {
@@ -236,6 +249,9 @@ fn build(
     let ws_urls = vars
         .secret(&format!("{upper}_WS_RPC_URL"), shown::urls, |text| parse::urls(text, ["ws", "wss"]))?
         .unwrap_or_default();
+    let archive_urls = vars
+        .secret(&format!("{upper}_ARCHIVE_RPC_URL"), shown::urls, |text| parse::urls(text, HTTP))?
+        .unwrap_or_default();
     vars.report_defaults = !rpc_urls.is_empty();
     let own_orderbook = vars.secret(&format!("ORDERBOOK_API_URL_{id}"), shown::urls, |text| parse::url(text, HTTP))?;
     let orderbook_url = own_orderbook.unwrap_or_else(|| common.orderbook_base.join(path.trim_matches('/')));
@@ -260,6 +276,7 @@ fn build(
         adapters,
         rpc_urls,
         ws_urls,
+        archive_urls,
         orderbook_url,
         orderbook_allowance: (is_public && !common.has_orderbook_rate_limit).then_some(PUBLIC_ORDERBOOK_ALLOWANCE),
         orderbook_key: common.orderbook_key.clone(),

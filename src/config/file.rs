@@ -46,6 +46,16 @@ pub struct ChainTable {
     pub handlers: BTreeMap<HandlerName, Addresses>,
     rpc_url: Option<Spanned<Value>>,
     ws_rpc_url: Option<Spanned<Value>>,
+    archive_rpc_url: Option<Spanned<Value>>,
+}
+
+impl ChainTable {
+    /// The URLs that it sets, each with its key.
+    fn urls(&self) -> impl Iterator<Item = (&'static str, &Spanned<Value>)> {
+        let urls =
+            [("rpc_url", &self.rpc_url), ("ws_rpc_url", &self.ws_rpc_url), ("archive_rpc_url", &self.archive_rpc_url)];
+        urls.into_iter().filter_map(|(key, url)| Some((key, url.as_ref()?)))
+    }
 }
 
 /// One address or a list of them.
@@ -139,7 +149,7 @@ pub fn parse(file_name: &str, text: &str) -> Result<ConfigFile, ConfigError> {
     let top_level: BTreeMap<Spanned<String>, Value> = source.deserialize()?;
     let tables: Tables = source.deserialize()?;
     let mut file = ConfigFile { every_chain: tables.every_chain, ..Default::default() };
-    if let Some(url) = file.every_chain.rpc_url.as_ref().or(file.every_chain.ws_rpc_url.as_ref()) {
+    if let Some((_, url)) = file.every_chain.urls().next() {
         return Err(ConfigError(format!(
             "{}: an RPC URL belongs under one [chains.NAME]",
             source.place(url.span().start)
@@ -155,10 +165,8 @@ pub fn parse(file_name: &str, text: &str) -> Result<ConfigFile, ConfigError> {
         if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             return Err(ConfigError(format!("{origin}: a chain's name has only letters, digits and _")));
         }
-        for (suffix, url) in [("rpc_url", &table.rpc_url), ("ws_rpc_url", &table.ws_rpc_url)] {
-            file.variables.extend(
-                url.iter().map(|url| source.variable(&format!("{name}_{suffix}"), url.span().start, url.get_ref())),
-            );
+        for (key, url) in table.urls() {
+            file.variables.push(source.variable(&format!("{name}_{key}"), url.span().start, url.get_ref()));
         }
         file.chains.push(NamedChain { name, origin, table });
     }

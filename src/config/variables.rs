@@ -132,7 +132,9 @@ impl Variables {
     pub fn misspelt(&self, chains: &[Arc<ChainConfig>]) -> Vec<String> {
         let has_chain = chains.iter().any(|chain| !chain.rpc_urls.is_empty());
         let warning = |Given { name, origin, .. }: &Given| {
-            let endpoint = ["_WS_RPC_URL", "_RPC_URL"].into_iter().find_map(|end| Some((name.strip_suffix(end)?, end)));
+            let endpoint = ["_WS_RPC_URL", "_ARCHIVE_RPC_URL", "_RPC_URL"]
+                .into_iter()
+                .find_map(|end| Some((name.strip_suffix(end)?, end)));
             let by_common_name =
                 endpoint.and_then(|(chain, end)| Some(find_chain(chains, chain).ok()?.name.to_uppercase() + end));
             let by_spelling = || closest(name, (name.len() / 5).min(2), self.known.iter().map(String::as_str));

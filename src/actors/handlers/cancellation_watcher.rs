@@ -3,22 +3,18 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use alloy::primitives::{B256, U256};
-
 use super::{
+    authorisation_calls::{calls_for, reads_of},
     turn::{BlockHandler, Next, SWEEP_SPACING, Turn},
     visits::{Among, Visitor},
 };
 use crate::{
     actors::retry::RetryReason,
     domain::{
-        chain::{
-            blocks::{Block, BlockRange},
-            contracts::{COMPOSABLE_COW, cabinetCall, rootsCall, singleOrdersCall},
-        },
+        chain::blocks::{Block, BlockRange},
         facts::Facts,
         generator::{Watch, facts::Authorisation},
-        ids::{Amount, BlockNumber, Epoch, EventId},
+        ids::{BlockNumber, Epoch, EventId},
     },
     net::Lane,
     rpc::{Caller, ContractCall},
@@ -163,19 +159,6 @@ impl CancellationWatcher {
     }
 }
 
-fn calls_for(watched: &[Watched]) -> Vec<ContractCall> {
-    let mut calls = Vec::new();
-    for &Watched { owner, hash, merkle_root, uses_cabinet, .. } in watched {
-        calls.push(match merkle_root {
-            None => ContractCall::new(COMPOSABLE_COW, &singleOrdersCall { owner, hash }),
-            Some(_) => ContractCall::new(COMPOSABLE_COW, &rootsCall { owner }),
-        });
-        let key = if merkle_root.is_some() { B256::ZERO } else { hash };
-        calls.extend(uses_cabinet.then(|| ContractCall::new(COMPOSABLE_COW, &cabinetCall { owner, key })));
-    }
-    calls
-}
-
 /// Reads the contract for each generator. One whose calls fail is left out.
 async fn read<'a>(turn: &Turn, watched: &'a [Watched]) -> Result<Vec<(&'a Watched, Authorisation)>, RetryReason> {
     if watched.is_empty() {
@@ -185,24 +168,5 @@ async fn read<'a>(turn: &Turn, watched: &'a [Watched]) -> Result<Vec<(&'a Watche
     let results = rpc.call_shared(Caller::Authorisations, turn.head, &calls_for(watched)).await;
     let outcomes: Vec<_> = rpc.report_read(results.and_then(|results| results.into_iter().collect()))?;
 
-    let (mut outcomes, mut reads) = (outcomes.iter(), Vec::new());
-    for generator in watched {
-        let authorised = outcomes.next().and_then(|outcome| match generator.merkle_root {
-            None => outcome.value::<singleOrdersCall>(),
-            Some(root) => outcome.value::<rootsCall>().map(|current| current == root),
-        });
-        let cabinet = generator.uses_cabinet.then(|| outcomes.next()?.value::<cabinetCall>());
-        // Skip the generator if a call failed or returned nothing.
-        let Some(authorised) = authorised.filter(|_| cabinet != Some(None)) else { continue };
-        let read = Authorisation {
-            event_id: generator.event_id.clone(),
-            authorised,
-            // A removal clears the cabinet, so its value then says nothing about the order's start.
-            cabinet: cabinet.flatten().filter(|_| authorised).map(|word| Amount(U256::from_be_bytes(word.0))),
-            block_number: turn.head.number,
-            block_timestamp: turn.head.timestamp,
-        };
-        reads.push((generator, read));
-    }
-    Ok(reads)
+    Ok(reads_of(watched, &outcomes, turn.head))
 }

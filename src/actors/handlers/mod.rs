@@ -1,6 +1,7 @@
 //! The block handlers, and the actor that ticks any one of them.
 
 mod asking;
+mod authorisation_calls;
 mod cancellation_watcher;
 mod details;
 mod discovery_poller;
@@ -10,6 +11,7 @@ mod orders;
 mod owner_backfill;
 mod owner_history;
 mod poster;
+mod removal_finder;
 mod token_reader;
 mod turn;
 mod visits;
@@ -23,6 +25,7 @@ pub use obstacles::{ObstacleProber, ObstacleWatcher};
 pub use orders::{CandidateConfirmer, OrderStatusTracker};
 pub use owner_backfill::OwnerBackfill;
 pub use poster::{BackupPoster, record_posting_mode};
+pub use removal_finder::RemovalFinder;
 pub use token_reader::TokenReader;
 pub use turn::BlockHandler;
 pub use worker::{Tick, Worker};

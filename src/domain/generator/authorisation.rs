@@ -31,6 +31,11 @@ pub struct AuthorisationPeriod {
 }
 
 impl AuthorisationPeriod {
+    fn of(read: &Authorisation) -> Self {
+        let Authorisation { authorised, cabinet: start, block_number: block, block_timestamp: time, .. } = *read;
+        Self { authorised, start, first_block: block, first_at: time, last_block: block, last_at: time }
+    }
+
     pub fn agrees_with(&self, read: &Authorisation) -> bool {
         self.authorised == read.authorised && (read.cabinet.is_none() || self.start == read.cabinet)
     }
@@ -80,11 +85,11 @@ pub struct Authorisations {
 }
 
 impl Authorisations {
-    /// Records a read of the contract. One that is older than the latest is ignored.
+    /// Records a read of the contract.
     pub fn record(&mut self, read: &Authorisation) {
-        let Authorisation { authorised, cabinet, block_number, block_timestamp, .. } = *read;
+        let Authorisation { block_number, block_timestamp, .. } = *read;
         match self.periods.last_mut() {
-            Some(last) if block_number < last.last_block => {}
+            Some(last) if block_number < last.last_block => self.record_older(read),
             Some(last) if last.agrees_with(read) => {
                 if last.first_block < last.last_block && last.last_block < block_number {
                     self.earlier_reads.push(ReadAt { block_number: last.last_block, block_timestamp: last.last_at });
@@ -92,16 +97,22 @@ impl Authorisations {
                 }
                 (last.last_block, last.last_at) = (block_number, block_timestamp);
             }
-            _ => self.periods.push(AuthorisationPeriod {
-                authorised,
-                start: cabinet,
-                first_block: block_number,
-                first_at: block_timestamp,
-                last_block: block_number,
-                last_at: block_timestamp,
-            }),
+            _ => self.periods.push(AuthorisationPeriod::of(read)),
         }
         keep_latest(&mut self.periods, MOST_CHANGES);
+    }
+
+    /// An older read counts only if it lies between the last two periods, where it narrows down the last change.
+    fn record_older(&mut self, read: &Authorisation) {
+        let Some((last, earlier)) = self.periods.split_last_mut() else { return };
+        let (block, time, place) = (read.block_number, read.block_timestamp, earlier.len());
+        match earlier.last_mut() {
+            _ if block >= last.first_block => {}
+            Some(previous) if block <= previous.last_block => {}
+            _ if last.agrees_with(read) => (last.first_block, last.first_at) = (block, time),
+            Some(previous) if previous.agrees_with(read) => (previous.last_block, previous.last_at) = (block, time),
+            _ => self.periods.insert(place, AuthorisationPeriod::of(read)),
+        }
     }
 
     /// Forgets the reads above `ancestor`. They say nothing of the fork, since the lost branch may have changed the order.

@@ -15,6 +15,7 @@ pub mod order_types;
 pub mod outcome;
 pub mod poll;
 mod rank;
+pub mod removal_search;
 pub mod schedule;
 mod status;
 pub mod summary;

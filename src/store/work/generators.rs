@@ -14,7 +14,7 @@ use crate::{
             input::{LARGE_INPUT_BYTES, LimitHit},
             order_types::{Handlers, OrderType},
         },
-        ids::{ChainId, EventId, Timestamp},
+        ids::{BlockNumber, ChainId, EventId, Timestamp},
         scheduling::{
             active::{ChangeCursor, GeneratorRow, MOST_REMEMBERED},
             priority::{DuePoll, LastCheck},
@@ -166,12 +166,16 @@ pub struct Watched {
 from_columns!(LastCheck { period = "stretch" check_after last_valid_to latest_valid_to ends_at part_range = "segment" cadence });
 from_columns!(Watched { event_id owner hash merkle_root uses_cabinet is_active ..last_check: LastCheck, });
 
+/// The columns of [`Watched`] that come from `generator_state`.
+const WATCHED_COLUMNS: &str = "
+    event_id, owner, start is not null as uses_cabinet, stretches[cardinality(stretches)] as stretch, check_after,
+    last_valid_to, latest_valid_to, (goal).ends_at, segments[cardinality(segments)] as segment, cadence";
+
 /// Selects [`Watched`] from the rows of `generator_state` that `source` gives, if their block is between `$2` and `$3`.
 fn select_watched(source: &str) -> String {
     format!(
         "select s.*, hash, merkle_root, order_status = 'Active' as is_active from (
-             select event_id, owner, start is not null as uses_cabinet, stretches[cardinality(stretches)] as stretch, check_after,
-                    last_valid_to, latest_valid_to, (goal).ends_at, segments[cardinality(segments)] as segment, cadence
+             select {WATCHED_COLUMNS}
              from generator_state where chain_id = $1 and block_number + 0 between $2 and $3 and {source}
          ) s, {WITH_PUBLIC}"
     )
@@ -214,6 +218,33 @@ pub async fn awaiting_a_read(
          limit $5",
     );
     select(sql, &query, params![chain, created.first, created.last, now, limit]).await
+}
+
+/// A generator that was removed at some block from `first` to `last`.
+pub struct UndatedRemoval {
+    pub generator: Watched,
+    pub first: BlockNumber,
+    pub last: BlockNumber,
+}
+
+from_columns!(UndatedRemoval { first last ..generator: Watched, });
+
+/// The next generator after `after` whose end is an estimate because nobody saw its removal. The contract no longer
+/// describes one that was created again, and a Merkle leaf's end has an event.
+pub async fn undated_removal(
+    sql: &impl Sql,
+    chain: ChainId,
+    after: &EventId,
+) -> Result<Option<UndatedRemoval>, DbError> {
+    let query = format!(
+        "select s.*, hash, merkle_root, false as is_active from (
+             select {WATCHED_COLUMNS}, removed_block as last,
+                    coalesce((stretches[cardinality(stretches) - 1]).last_block + 1, block_number) as first
+             from generator_state where chain_id = $1 and event_id > $2 and replaced_at is null
+         ) s, {WITH_PUBLIC}
+         where first < last and ended_at_is_estimate and merkle_root is null order by s.event_id limit 1"
+    );
+    Ok(select(sql, &query, params![chain, after]).await?.pop())
 }
 
 pub struct Unscanned {

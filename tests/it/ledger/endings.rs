@@ -14,6 +14,8 @@ use crate::harness::{
     wait_until,
 };
 
+use crate::supervision::report;
+
 const END: &str = "state, ended_at, ended_at_is_estimate";
 const STORY: &str = "select kind, data ->> 'state' from event where kind::text not like 'obstacle%' order by sequence";
 
@@ -183,4 +185,46 @@ fn an_old_response_that_lacks_our_trade_gives_no_fee_and_is_asked_for_again() {
 
     db.shows(&order(&twap.part(0), PROGRESS), &["fulfilled 1000 600 7"]);
     wait_until("the summary has the fee", || unknown_fees() == 0);
+}
+
+#[test]
+fn an_archive_node_dates_the_removals_that_nobody_watched() {
+    let stage = Stage::starting_ago(2_000);
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let [early, late] = ["alice", "bob"].map(|owner| chain.create(account(owner), Twap::new(2, 100)));
+    chain.mine_at(early.part(1).valid_to() - 10);
+    chain.remove(&early);
+    let removed_at = chain.now();
+    chain.mine_at(late.part(1).valid_to() + 10);
+    chain.remove(&late);
+    chain.mine(300);
+
+    let _indexer = stage.launch().env("GNOSIS_ARCHIVE_RPC_URL", &chain.rpc_url(1)).ready();
+
+    let columns = format!("{END}, state_is_estimate");
+    db.shows(&generator(&early, &columns), &[&format!("cancelled {removed_at} f f")]);
+    db.shows(&generator(&late, &columns), &[&format!("expired {} f f", late.part(1).valid_to())]);
+    for (twap, last) in [(&early, "cancelled f"), (&late, "expired f")] {
+        db.shows(&order(&twap.part(0), "status, status_is_estimate"), &["expired f"]);
+        db.shows(&order(&twap.part(1), "status, status_is_estimate"), &[last]);
+    }
+    assert_eq!(db.number("select count(*) from event"), 0);
+}
+
+#[test]
+fn an_archive_node_that_is_down_holds_nothing_up() {
+    let stage = Stage::starting_ago(2_000);
+    let chain = &stage.gnosis;
+    let twap = chain.create(account("alice"), Twap::new(2, 100));
+    chain.remove(&twap);
+    chain.mine(300);
+    chain.set_provider(1, Provider { down: true, ..Provider::default() });
+
+    let indexer = stage.launch().env("GNOSIS_ARCHIVE_RPC_URL", &chain.rpc_url(1)).ready();
+
+    wait_until("the failure is reported", || {
+        report(&indexer, Some("gnosis"), "RemovalFinder")["lastError"].is_string()
+    });
+    assert_eq!(indexer.get("/readyz").0, 200);
+    assert_eq!(stage.db.rows(&generator(&twap, "state, ended_at_is_estimate")), ["cancelled t"]);
 }

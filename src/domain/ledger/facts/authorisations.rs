@@ -25,7 +25,8 @@ impl FactKind for Authorisations {
             let Some(generator) = generator.filter(|it| it.state.block_number <= read.block_number) else { continue };
             // Polling stops at a removal, so orders after a return can be missed. Have the owner's history read again.
             let state = &generator.state;
-            if read.authorised && state.removed_block().is_some() && state.schedule.needs_history {
+            let is_back = read.authorised && state.removed_block().is_some_and(|block| block <= read.block_number);
+            if is_back && state.schedule.needs_history {
                 unpolled_owners.insert(state.owner, rows.chain.head().number);
             }
             // A first read can confirm the start, and so improve the generator's claim to the orders that it shares.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::domain::{
     chain::blocks::{Block, BlockRange, Coverage, Source},
-    generator::{Generator, GeneratorState, Watch, input::Rules, summary::Figures},
+    generator::{Generator, GeneratorState, Watch, input::Rules, removal_search::RemovalSearch, summary::Figures},
     ids::{BlockNumber, EventId, OrderUid, WallTime},
     ledger::{Change, FlashLoanRecord, LogEntry, OrderEvents, Policy, Record},
     obstacles::obstacle::Obstacle,
@@ -109,6 +109,16 @@ impl Index {
                 cadence: schedule.cadence,
             };
             watch.map(|_| ToRead { id: event_id.clone(), is_active: generator.is_active(), last_check })
+        })
+    }
+
+    pub fn undated_removals(&self) -> Vec<(EventId, RemovalSearch)> {
+        self.select(|Generator { state, public, merkle_root, .. }: &Generator| {
+            let before = state.authorisations.periods.iter().nth_back(1);
+            let (first, last) = (before.map_or(state.block_number, |it| it.last_block.plus(1)), state.removed_block()?);
+            let can_be_read = merkle_root.is_none() && state.authorisations.replaced_at.is_none();
+            (first < last && public.end?.is_estimate() && can_be_read)
+                .then(|| (state.event_id.clone(), RemovalSearch::between(first, last)))
         })
     }
 

@@ -26,6 +26,8 @@ use world::World;
 const SEEDS: &str = "1..60";
 /// The number of blocks mined after the live index starts. Up to as many again are mined before it starts.
 const STEPS: usize = 50;
+/// In one of this many seeds, the cold index is then given an archive node, and judged again.
+const SEEDS_PER_ARCHIVE: u64 = 4;
 /// The largest share of generators that the judge may exempt, in percent. Only runs with many generators check it.
 const MOST_EXEMPT: usize = 2;
 const ENOUGH_GENERATORS: usize = 1_000;
@@ -82,7 +84,14 @@ fn simulate(seed: u64) -> (World, Indexer, Indexer) {
 fn verdict(seed: u64) -> Verdict {
     let judged = catch_unwind(|| {
         let (world, mut live, mut cold) = simulate(seed);
-        judge::judge(&world, &mut live, &mut cold)
+        let mut verdict = judge::judge(&world, &mut live, &mut cold);
+        if seed.is_multiple_of(SEEDS_PER_ARCHIVE) && verdict.faults.0.is_empty() {
+            cold.find_removals(&world);
+            cold.finish_work(&world);
+            verdict.faults = judge::judge(&world, &mut live, &mut cold).faults;
+            judge::judge_with_an_archive(&world, &cold, &mut verdict.faults);
+        }
+        verdict
     });
     judged.unwrap_or_else(|_| {
         let mut verdict = Verdict::default();

@@ -9,7 +9,7 @@ use crate::domain::{
         poll::NextPoll,
     },
     ids::EventId,
-    ledger::simulation::world::{Shape, TOKENS, World, amount},
+    ledger::simulation::world::{Mined, Program, Shape, TOKENS, World, amount},
     obstacle_kind::ObstacleKind,
     obstacles::obstacle::{Findings, Observation, Particulars},
 };
@@ -24,19 +24,11 @@ impl Indexer {
     }
 
     pub(super) fn read_authorisations(&mut self, world: &World) -> bool {
-        let (head, mut authorisations) = (world.head().block, Vec::new());
+        let mut authorisations = Vec::new();
         for generator in self.index.to_read() {
             let Some(program) = self.program_to_call(world, &generator.id) else { continue };
-            let program = &world.programs[program];
-            let start = program.start_in(&world.head().storage);
-            self.diary.reads.add(&generator.id, head);
-            let read = Authorisation {
-                event_id: generator.id,
-                authorised: start.is_some(),
-                cabinet: start.filter(|_| program.uses_cabinet()).map(amount),
-                block_number: head.number,
-                block_timestamp: head.timestamp,
-            };
+            self.diary.reads.add(&generator.id, world.head().block);
+            let read = read_at(world.head(), &world.programs[program], generator.id);
             if !generator.last_check.is_outdated_by(&read, generator.is_active) {
                 self.unreported_reads.insert(read.event_id.clone(), read);
                 continue;
@@ -47,6 +39,21 @@ impl Indexer {
             authorisations.push(read);
         }
         self.report(world, Facts { authorisations, ..Facts::default() })
+    }
+
+    /// Dates each removal that was not watched, as the product does with an archive node.
+    pub fn find_removals(&mut self, world: &World) {
+        for (id, mut search) in self.index.undated_removals() {
+            let program = &world.programs[self.program_to_call(world, &id).expect("history is indexed")];
+            while let Some(number) = search.next_block(world.head().block.number) {
+                search.note(read_at(&world.blocks[number.0 as usize], program, id.clone()));
+            }
+            let authorisations = search.into_reads();
+            for read in &authorisations {
+                self.diary.reads.add(&id, world.blocks[read.block_number.0 as usize].block);
+            }
+            self.report(world, Facts { authorisations, ..Facts::default() });
+        }
     }
 
     pub(super) fn poll(&mut self, world: &World) {
@@ -110,5 +117,16 @@ impl Indexer {
             });
         }
         self.report(world, Facts { observations, ..Facts::default() });
+    }
+}
+
+fn read_at(mined: &Mined, program: &Program, event_id: EventId) -> Authorisation {
+    let start = program.start_in(&mined.storage);
+    Authorisation {
+        event_id,
+        authorised: start.is_some(),
+        cabinet: start.filter(|_| program.uses_cabinet()).map(amount),
+        block_number: mined.block.number,
+        block_timestamp: mined.block.timestamp,
     }
 }

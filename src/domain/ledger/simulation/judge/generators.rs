@@ -78,10 +78,9 @@ fn complaint(life: &Life<'_>, ending: &Ending, row: &GeneratorRow, end: End) -> 
     let state = row.state;
     let is_true_state = ending.states.contains(&state);
     let may_lack_fills = state == State::Expired && life.seems_restarted();
+    let is_fair_guess = ending.guesses.contains(&state) || may_lack_fills && life.shares_input;
     Some(match () {
-        () if !is_true_state && !(may_lack_fills && life.shares_input) && !ending.guesses.contains(&state) => {
-            "state of an ended generator"
-        }
+        () if !is_true_state && !is_fair_guess => "state of an ended generator",
         () if !row.state_is_estimate && !is_true_state => "state is a guess, and not marked as one",
         () if row.state_is_estimate && !end.is_estimate && !may_lack_fills => {
             "state is marked as a guess though its end is known"

@@ -98,3 +98,16 @@ pub fn judge(world: &World, live: &mut Indexer, cold: &mut Indexer) -> Verdict {
     }
     verdict
 }
+
+/// An index with an archive node must have no doubt how a precomputed generator ended that was removed once and for all.
+pub fn judge_with_an_archive(world: &World, indexer: &Indexer, faults: &mut Faults) {
+    let rows = indexer.index.rows();
+    for life in life::lives(world, &indexer.diary, &rows) {
+        let (row, program) = (&rows.generators[life.id], life.program);
+        let is_alone = !life.shares_input && !life.had_lost_twin && !life.has_false_witness;
+        let is_plain = is_alone && program.root.is_none() && program.is_precomputed() && !program.is_invalid();
+        if is_plain && life.periods.len() == 1 && life.periods[0].cut_at.is_some() {
+            check!(faults, !row.state_is_estimate, "state is a guess despite an archive", "{:?}: {life}", row.end);
+        }
+    }
+}
