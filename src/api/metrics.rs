@@ -45,7 +45,7 @@ pub async fn scrape(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
         "Answers that are made and not yet read",
         |bytes| *bytes,
     );
-    let build = [(labels(&[("version", VERSION), ("stored_format", &schema::VERSION.to_string())]), ())];
+    let build = [(labels(&[("version", VERSION), ("stored_format", &schema::version().to_string())]), ())];
     Series { registry: &mut registry, rows: &build }.gauge(
         "cow_indexer_build_info",
         "1, with the version and the stored format as labels",

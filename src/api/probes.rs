@@ -28,7 +28,7 @@ pub async fn status(api: web::Data<Api>) -> Result<HttpResponse, ApiError> {
     let mut chains = status_of(&api).await?;
     for chain in chains.values_mut() {
         chain["version"] = VERSION.into();
-        chain["storedFormat"] = schema::VERSION.into();
+        chain["storedFormat"] = schema::version().into();
     }
     Ok(HttpResponse::Ok().json(chains))
 }

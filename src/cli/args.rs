@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
 use super::webhook::WebhookAction;
 use crate::{VERSION, config::Sources, domain::ids::BlockNumber, store::schema};
 
-static VERSION_LINE: LazyLock<String> = LazyLock::new(|| format!("{VERSION} (stored format {})", schema::VERSION));
+static VERSION_LINE: LazyLock<String> = LazyLock::new(|| format!("{VERSION} (stored format {})", schema::version()));
 
 /// Indexes CoW Protocol's programmatic orders into Postgres, and serves them over GraphQL, REST and SQL.
 ///

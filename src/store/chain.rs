@@ -77,7 +77,7 @@ pub(super) async fn lock(sql: &impl Sql, chain: ChainId) -> Result<Option<ChainR
         "select from chain_state
          where chain_id = $1 and (select version from cow_indexer_schema) = $2 and {NOTHING_IS_LOST} for update"
     );
-    if sql.execute(&lock, params![chain, super::schema::VERSION]).await? == 0 {
+    if sql.execute(&lock, params![chain, super::schema::version()]).await? == 0 {
         return Ok(None);
     }
     record(sql, chain).await

@@ -151,7 +151,7 @@ impl<'a> Backup<'a> {
                  end if;
              end $$;
              commit;",
-            schema::VERSION
+            schema::version()
         );
         let is_wanted = |line: &&str| match Vec::from_iter(line.split(' '))[..] {
             [_, _, _, "SCHEMA", ..] | [_, _, _, "COMMENT", "-", "SCHEMA", ..] => false,

@@ -140,7 +140,7 @@ impl Lease {
             return Err(self.database.server.found_read_only());
         }
         match row.try_get::<_, i32>("version")?.unsigned_abs() {
-            schema::VERSION => Ok(()),
+            version if version == schema::version() => Ok(()),
             other => Err(DbError::Unreadable(SchemaError::Newer(self.database.schema.clone(), other).to_string())),
         }
     }

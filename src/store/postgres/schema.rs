@@ -3,6 +3,9 @@
 //! We don't use refinery. It needs a history table, where our databases have only a version number, and it would replay
 //! every migration on a new database, which we create from `schema/`.
 
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use include_dir::{Dir, File, include_dir};
 use tokio_postgres::error::SqlState;
 
 use super::inspect::{Unfit, inspect};
@@ -27,28 +30,15 @@ const SCHEMA: &str = concat!(
     include_str!("../../../schema/analysis.sql"),
 );
 const CACHE_SCHEMA: &str = include_str!("../cache.sql");
-/// The migrations. The one at index `i` takes the schema from version `i + 1` to `i + 2`.
-const STEPS: &[&str] = &[
-    include_str!("../../../migrations/2_chain_faults.sql"),
-    include_str!("../../../migrations/3_ledger.sql"),
-    include_str!("../../../migrations/4_obstacles.sql"),
-    include_str!("../../../migrations/5_summaries.sql"),
-    include_str!("../../../migrations/6_timeline.sql"),
-    include_str!("../../../migrations/7_size_limits.sql"),
-    include_str!("../../../migrations/8_obstacle_details.sql"),
-    include_str!("../../../migrations/9_numeric_amounts.sql"),
-    include_str!("../../../migrations/10_gathered_sizes.sql"),
-    include_str!("../../../migrations/11_replica_identity.sql"),
-    include_str!("../../../migrations/12_notifications.sql"),
-    include_str!("../../../migrations/13_ends_and_slices.sql"),
-    include_str!("../../../migrations/14_partial_trade_scans.sql"),
-    include_str!("../../../migrations/15_analysis_views.sql"),
-    include_str!("../../../migrations/16_quotes.sql"),
-    include_str!("../../../migrations/17_postings.sql"),
-    include_str!("../../../migrations/18_estimates.sql"),
-    include_str!("../../../migrations/19_earlier_reads.sql"),
-];
-pub const VERSION: u32 = STEPS.len() as u32 + 1;
+/// The migrations by the version that each makes, which begins its name, as in `2_chain_faults.sql`.
+static MIGRATIONS: LazyLock<BTreeMap<u32, &str>> = LazyLock::new(|| {
+    static FOLDER: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/migrations");
+    let numbered = |file: &'static File<'_>| {
+        let (version, _) = file.path().to_str()?.strip_suffix(".sql")?.split_once('_')?;
+        Some((version.parse().ok()?, file.contents_utf8()?))
+    };
+    FOLDER.files().filter_map(numbered).collect()
+});
 /// Begins a transaction that may change the schema. The lock makes processes that start together take turns.
 pub const LOCK_SCHEMA: &str = "begin; select pg_advisory_xact_lock(hashtext('cow-indexer schema'))";
 /// The version table has no key. Without this, Postgres refuses to update it when it is part of a publication.
@@ -71,7 +61,7 @@ pub enum SchemaError {
     #[error("cannot use the database: {}. Check DATABASE_URL, and that Postgres is running", .0.clone().cause())]
     Database(DbError),
     #[error(
-        "the schema `{0}` is at version {1}, and this cow-indexer knows version {VERSION}: upgrade it, or set DATABASE_SCHEMA to another schema"
+        "the schema `{0}` is at version {1}, and this cow-indexer knows version {known}: upgrade it, or set DATABASE_SCHEMA to another schema", known = version()
     )]
     Newer(String, u32),
     #[error(
@@ -96,6 +86,11 @@ impl From<DbError> for SchemaError {
     fn from(error: DbError) -> Self {
         Self::Database(error)
     }
+}
+
+/// The version of the schema that this program writes.
+pub fn version() -> u32 {
+    *MIGRATIONS.keys().last().expect("there are migrations")
 }
 
 /// Checks that the schema is at the current version. It writes nothing, so it works on a replica.
@@ -130,7 +125,7 @@ pub async fn has_leader(sql: &impl Sql, schema: &str) -> Result<bool, DbError> {
 /// Whether the current schema or any earlier version of it has a table of this name.
 pub fn has_had_table(name: &str) -> bool {
     let mentions = |script: &str| [' ', ';', ','].iter().any(|end| script.contains(&format!(" table {name}{end}")));
-    name == "cow_indexer_schema" || mentions(SCHEMA) || STEPS.iter().any(|step| mentions(step))
+    name == "cow_indexer_schema" || mentions(SCHEMA) || MIGRATIONS.values().any(|step| mentions(step))
 }
 
 async fn check_version(sql: &impl Sql, schema: &str) -> Result<(), SchemaError> {
@@ -143,8 +138,8 @@ async fn check_version(sql: &impl Sql, schema: &str) -> Result<(), SchemaError> 
         return Err(SchemaError::Missing(schema.into()));
     }
     match select_column::<u32>(sql, "select version from cow_indexer_schema", &[]).await?[..] {
-        [VERSION] => Ok(()),
-        [newer] if newer > VERSION => Err(SchemaError::Newer(schema.into(), newer)),
+        [stored] if stored == version() => Ok(()),
+        [newer] if newer > version() => Err(SchemaError::Newer(schema.into(), newer)),
         [older @ (1..)] => Err(SchemaError::Older(schema.into(), older)),
         _ => Err(SchemaError::Foreign(schema.into(), "cow_indexer_schema names no version that ever existed".into())),
     }
@@ -204,7 +199,7 @@ async fn lock_schema(db: &Db) -> Result<Tx, DbError> {
 async fn migrate(tx: Tx, from: u32) -> Result<(), DbError> {
     tracing::info!("migrating the database from version {from} to {}", from + 1);
     tx.script(NOTE_RELATIONS).await?;
-    tx.script(STEPS[from as usize - 1]).await?;
+    tx.script(MIGRATIONS[&(from + 1)]).await?;
     tx.script(include_str!("inherit_rights.sql")).await?;
     tx.script(&format!("{MARKER_IDENTITY}; update cow_indexer_schema set version = version + 1")).await?;
     tx.commit().await
@@ -214,7 +209,8 @@ async fn create(tx: &Tx, schema: &str) -> Result<(), SchemaError> {
     ensure_schema(tx, schema).await?;
     let marker = format!(
         "create table cow_indexer_schema (version integer not null); {MARKER_IDENTITY};
-         insert into cow_indexer_schema values ({VERSION});"
+         insert into cow_indexer_schema values ({});",
+        version()
     );
     tx.script(&format!("{marker}\n{SCHEMA}")).await.map_err(|error| match error {
         DbError::Refused { code: SqlState::DUPLICATE_TABLE | SqlState::DUPLICATE_OBJECT, message } => {
