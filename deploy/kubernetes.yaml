@@ -30,7 +30,7 @@ spec:
       terminationGracePeriodSeconds: 45
       containers:
         - name: cow-indexer
-          image: cow-indexer:0.3.0
+          image: cow-indexer:0.4.0
           envFrom:
             - secretRef:
                 name: cow-indexer

@@ -1,10 +1,15 @@
 //! A database of format 1 opens whole. `tests/fixtures/README.md` says what the fixture holds.
 
+use cow_indexer::devnet::{Start, Twap, account};
 use nix::sys::signal::Signal;
 
 use crate::{
     api::socket::Socket,
-    harness::{Database, Indexer, Launch, Stage, wait_until},
+    harness::{
+        Database, Indexer, Launch, Stage,
+        rows::{generator, order},
+        wait_until,
+    },
 };
 
 const FORMAT_1: &str = include_str!("../../fixtures/format-1.sql");
@@ -101,6 +106,32 @@ fn a_migrated_database_has_a_new_ones_catalogue_and_the_rows_that_it_had() {
     let only =
         |one: &[String], other: &[String]| Vec::from_iter(one.iter().filter(|line| !other.contains(line)).cloned());
     assert_eq!((only(&migrated, &fresh), only(&fresh, &migrated)), (Vec::new(), Vec::new()));
+}
+
+#[test]
+fn the_guesses_of_a_restarted_twap_in_format_18_are_marked_without_an_event() {
+    let stage = Stage::starting_ago(2_000);
+    let (chain, db) = (&stage.gnosis, &stage.db);
+    let twap = chain.create(account("alice"), Twap::new(2, 100));
+    chain.post(&twap.part(0));
+    chain.mine_at(chain.now() + 500);
+    let again = chain.create_silently(&twap, Start::AtCreation);
+    chain.mine_at(again.part(1).valid_to() + 100);
+    let indexer = stage.index();
+    let marks = [generator(&twap, "state, state_is_estimate"), order(&twap.part(0), "status_is_estimate")];
+    db.shows(&marks[0], &["expired t"]);
+    db.shows(&marks[1], &["t"]);
+    indexer.stop();
+    db.rows(
+        "update conditional_order_generator set state_is_estimate = false; update part set status_is_estimate = false;
+         alter table generator_state drop earlier_reads; alter table kept_generator drop latest_valid_to; drop type read_at;
+         update cow_indexer_schema set version = 18",
+    );
+
+    let _indexer = open_alone(&stage);
+
+    assert_eq!(marks.map(|query| db.rows(&query)), [["expired t"], ["t"]]);
+    assert_eq!(db.number("select count(*) from event"), 0);
 }
 
 #[test]
