@@ -25,7 +25,9 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
     let is_unchecked = state.is_unchecked || static_input.len() > LARGE_INPUT_BYTES;
     let unchecked = (is_unchecked && order_status == GeneratorStatus::Active).then_some(LimitHit::Unchecked);
     let lifecycle = state.lifecycle(order_status, now);
-    let noticed_at = public.end.filter(|end| end.is_estimate() && public.state == lifecycle).map_or(now, |end| end.by);
+    let is_back = public.order_status == GeneratorStatus::Cancelled && order_status != GeneratorStatus::Cancelled;
+    let same_end = public.end.filter(|end| end.is_estimate() && public.state == lifecycle && !is_back);
+    let noticed_at = same_end.map_or(now, |end| end.by);
     let limit_hit = state.poll_limit.or(state.schedule.plan_limit).or(state.event_limit).or(unchecked);
     let end = End::of(state, order_status, lifecycle, noticed_at, now);
     // If the generator comes back, what was once in its way says nothing about today.
