@@ -16,6 +16,8 @@ use crate::{Scale, scene::Scene, usage};
 
 const BLOCK_TIME: Duration = Duration::from_secs(1);
 const TWAPS_PER_OWNER: u64 = 10;
+/// The least that a valid TWAP of the devnet can sell, since its limit is half of this.
+const DUST_AMOUNT: u128 = 2;
 const YEAR: u32 = 365 * 86_400;
 
 pub fn run(scale: Scale) {
@@ -26,12 +28,16 @@ pub fn run(scale: Scale) {
     let _indexer = scene.launch().ready();
     let _miner = chain.mine_every(BLOCK_TIME);
 
-    for (numbers, part_amount) in [(0..ordinary, 10_u128.pow(18)), (ordinary..ordinary + dust, 1)] {
+    for (numbers, part_amount) in [(0..ordinary, 10_u128.pow(18)), (ordinary..ordinary + dust, DUST_AMOUNT)] {
         let total = numbers.end;
         create_twaps(chain, numbers, part_amount);
-        while db.number("select count(*) from conditional_order_generator") < total {
+        let created_in = chain.head();
+        let checked =
+            "select count(*) from conditional_order_generator where state <> 'invalid' and not state_is_estimate";
+        while db.number(checked) < total {
             thread::sleep(BLOCK_TIME);
         }
+        println!("{total} TWAPs: all have had a first check after {} blocks", chain.head() - created_in);
         // New orders are checked more often at first, which is not part of the steady cost.
         thread::sleep(BLOCK_TIME * blocks);
 
@@ -40,7 +46,7 @@ pub fn run(scale: Scale) {
         let (calls, cpu) = (calls.load(Ordering::Relaxed) - calls_before, usage::cpu_times(&scene));
         let [indexer, postgres] = [0, 1].map(|process| cpu[process].saturating_sub(cpu_before[process]) / blocks);
         println!(
-            "{total} TWAPs: a block takes {:.1} calls, {indexer:.0?} in the indexer and {postgres:.0?} in Postgres",
+            "  a block then takes {:.1} calls, {indexer:.0?} in the indexer and {postgres:.0?} in Postgres",
             f64::from(calls) / f64::from(blocks)
         );
         println!("  a new order's obstacle shows {} blocks after its creation", blocks_until_obstacle(&scene, total));
