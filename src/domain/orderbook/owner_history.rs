@@ -49,7 +49,7 @@ pub enum Staleness {
     /// The last of the three reads that follow a [`Self::Trade`].
     TradeThirdRead,
     TradeSecondRead,
-    /// The owner's generators were not polled for a time.
+    /// The owner may have had orders that polling did not see.
     Gap,
     /// The owner has traded an order that we do not know. If a solver filled it without posting it, the orderbook lists
     /// it only once its own indexer has seen the trade. So the first read is followed by two later ones.

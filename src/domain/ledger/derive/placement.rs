@@ -11,10 +11,14 @@ use crate::domain::{
     ledger::{
         GeneratorFilter, OrderName, Store,
         facts::mark_stale,
+        loaded::Loaded,
         rows::{Evidence, Rows, UnmatchedOrder, UnplacedOrders},
     },
     order::{Domain, Schedule},
-    orderbook::{answers::SignedOrder, owner_history::Staleness},
+    orderbook::{
+        answers::SignedOrder,
+        owner_history::{OwnerRecord, Staleness},
+    },
     part::{Origin, Part, PartFacts},
 };
 
@@ -156,8 +160,7 @@ fn adoption_rank<'g>(order: &UnmatchedOrder, generator: &'g Generator) -> Option
     (fits && is_in_its_life).then(|| (is_known, state.authorisations.starts_read().next().is_none(), &state.event_id))
 }
 
-/// Has the owner's history read again after a new trade of an unknown order, which polling may have missed. Trades from
-/// history need no such read, since the first one covers them.
+/// Has the owner's history read again after a new trade of an unknown order, which polling may have missed.
 async fn look_for_missed_orders<S: Store>(
     store: &S,
     rows: &mut Rows<'_>,
@@ -165,10 +168,19 @@ async fn look_for_missed_orders<S: Store>(
 ) -> Result<(), S::Error> {
     let new = orders.iter().filter(|order| matches!(order.evidence, Evidence::Traded { is_new: true, .. }));
     let mut last_trades = last_trades(new);
-    last_trades.retain(|_, block| *block > rows.chain.history_end().number);
     let needs_history = rows.known_owners(store, last_trades.keys().copied()).await?;
     last_trades.retain(|owner, _| needs_history.get(owner) == Some(&true));
-    mark_stale(store, last_trades, Staleness::Trade, rows).await
+    let history_end = rows.chain.history_end().number;
+    let (mut past, recent): (BTreeMap<_, _>, _) = last_trades.into_iter().partition(|(_, block)| *block <= history_end);
+    mark_stale(store, recent, Staleness::Trade, rows).await?;
+
+    // The orderbook has had time to list a trade from history, so any one read after its block will do.
+    let mut owners = Loaded::<OwnerRecord>::default();
+    owners.load(store, past.keys().copied()).await?;
+    past.retain(|owner, block| {
+        owners.get(owner).and_then(|it| it.read.finished).is_none_or(|pass| pass.began_block < *block)
+    });
+    mark_stale(store, past, Staleness::Gap, rows).await
 }
 
 /// The block of each owner's latest trade.

@@ -28,7 +28,10 @@ impl FactKind for Heads {
             rows.blocks.keep(block, false);
             (rows.blocks.has_new_head, rows.clock_has_moved) = (true, true);
             if after_gap || rows.chain.history_end.is_none() {
-                count_as_history(store, rows).await?;
+                rows.chain.history_end = Some(block);
+                // Orders of polled generators may have come and gone unseen in the blocks that were skipped.
+                let owners = store.owners_of_active_polled().await?.into_iter().map(|owner| (owner, block.number));
+                mark_stale(store, owners.collect(), Staleness::Gap, rows).await?;
             }
         }
         facts.blocks.iter().for_each(|block| rows.blocks.keep(*block, true));
@@ -40,15 +43,6 @@ impl FactKind for Heads {
         rows.blocks.lost = removal.blocks.clone();
         Ok(Removed::All)
     }
-}
-
-/// Makes every block up to the head count as history.
-async fn count_as_history<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::Error> {
-    let head = rows.chain.head();
-    rows.chain.history_end = Some(head);
-    // Orders of polled generators may have come and gone unseen in those blocks.
-    let owners = store.owners_of_active_polled().await?.into_iter().map(|owner| (owner, head.number));
-    mark_stale(store, owners.collect(), Staleness::Gap, rows).await
 }
 
 pub struct Coverage;
@@ -68,7 +62,7 @@ impl FactKind for Coverage {
                 // This scan left out the owners of ended generators. If one of those comes back, its trades are fetched only
                 // up to the end of history, so history must include these blocks.
                 if range.last > rows.chain.history_end().number {
-                    count_as_history(store, rows).await?;
+                    rows.chain.history_end = rows.chain.head;
                 }
             }
             rows.chain.coverage.cover(*source, *range);
