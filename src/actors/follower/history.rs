@@ -196,7 +196,7 @@ impl Following {
         weight_permits: &Semaphore,
     ) -> Vec<Result<usize, Option<RpcError>>> {
         let fetching = self.health.work();
-        let filters = match try_join_all(run.chunks.iter().map(|chunk| self.filter(group, chunk))).await {
+        let filters = match self.filters(group, run).await {
             Ok(filters) => filters,
             Err(reason) => return vec![Err(self.note_failure(reason)); run.chunks.len()],
         };
@@ -245,13 +245,30 @@ impl Following {
         outcomes.into_iter().zip(blocks_left).map(whole).collect()
     }
 
+    async fn filters(&self, group: Group, run: &Run) -> Result<Vec<(Filter, Option<Vec<Address>>)>, RetryReason> {
+        // Where all owners fit into a request, those of the newest chunk serve for the whole run.
+        let everyone = match run.chunks.iter().rfind(|chunk| chunk.sources.contains(&Source::Trades)) {
+            Some(newest) => self.all_owners_by(newest.range.last).await?,
+            None => None,
+        };
+        try_join_all(run.chunks.iter().map(|chunk| self.filter(group, chunk, everyone.as_deref()))).await
+    }
+
     /// The chunk's filter, and the addresses that its first argument is limited to, if any.
-    async fn filter(&self, group: Group, chunk: &Chunk) -> Result<(Filter, Option<Vec<Address>>), RetryReason> {
+    async fn filter(
+        &self,
+        group: Group,
+        chunk: &Chunk,
+        everyone: Option<&[Address]>,
+    ) -> Result<(Filter, Option<Vec<Address>>), RetryReason> {
         let mut filter = Reader::filter(chunk.sources.iter().copied());
         let mut subjects = (group == Group::Settlement).then(BTreeSet::new);
         if let Some(subjects) = &mut subjects {
             if chunk.sources.contains(&Source::Trades) {
-                subjects.extend(self.owners_to_scan(chunk.range).await?);
+                subjects.extend(match everyone {
+                    Some(everyone) => everyone.to_vec(),
+                    None => self.owners_to_scan(chunk.range).await?,
+                });
             }
             subjects.extend(chunk.sources.iter().any(|source| *source != Source::Trades).then_some(FLASH_LOAN_ROUTER));
         }

@@ -20,6 +20,7 @@ use crate::{
     domain::{
         chain::blocks::{Block, BlockRange, Source},
         facts::{Facts, OwnerScan},
+        ids::BlockNumber,
     },
     net::Lane,
     rpc::{Portion, Query, Scan},
@@ -40,19 +41,32 @@ enum PartialScans {
 }
 
 impl Following {
+    /// Everyone who had a generator by this block, sorted, if they fit into one request.
+    pub(super) async fn all_owners_by(&self, block: BlockNumber) -> Result<Option<Vec<Address>>, RetryReason> {
+        if self.crowded_from.get().is_some_and(|crowded_from| crowded_from <= block) {
+            return Ok(None);
+        }
+        let (db, most) = (&self.context.db, self.owners_per_request());
+        let everyone = trade_scans::owners_by(db, self.context.config.id, block, None, most + 1).await?;
+        if everyone.len() > most {
+            self.crowded_from.set(Some(block));
+            return Ok(None);
+        }
+        Ok(Some(everyone))
+    }
+
+    /// One place in a request is kept for the flash-loan router.
+    fn owners_per_request(&self) -> usize {
+        (self.context.rpc().subjects_per_request() - 1).max(1)
+    }
+
     /// The sorted owners whose trades the scan of history fetches. If some are left out, the range is stored for a
     /// later scan.
     pub(super) async fn owners_to_scan(&self, range: BlockRange) -> Result<Vec<Address>, RetryReason> {
-        let (db, chain) = (&self.context.db, self.context.config.id);
-        // One place in the request is kept for the flash-loan router.
-        let per_request = (self.context.rpc().subjects_per_request() - 1).max(1);
-        if self.crowded_from.get().is_none_or(|block| range.last < block) {
-            let everyone = trade_scans::owners_by(db, chain, range.last, None, per_request + 1).await?;
-            if everyone.len() <= per_request {
-                return Ok(everyone);
-            }
-            self.crowded_from.set(Some(range.last));
+        if let Some(everyone) = self.all_owners_by(range.last).await? {
+            return Ok(everyone);
         }
+        let (db, chain, per_request) = (&self.context.db, self.context.config.id, self.owners_per_request());
         trade_scans::add_partial(db, chain, range).await?;
         let mut owners = BTreeSet::from_iter(work::owners_alive(db, chain, range).await?);
         // A request costs the same whether it is full or not, so fill it with the most recent owners.
