@@ -112,6 +112,8 @@ fn note_replacements(names: &BTreeSet<OrderName>, rows: &mut Rows<'_>) {
     for (id, replaced_at) in changed {
         rows.edit_schedule_facts(&id, |state| {
             state.authorisations.replaced_at = replaced_at;
+            // A creation that a reorg has undone may have taken orders of this one with it.
+            state.history_read &= replaced_at.is_some() || !state.schedule.polled;
             state.due.needs_recount |= state.authorisations.has_observed_orders_to_split();
         });
     }
