@@ -74,23 +74,26 @@ pub fn lives<'a>(world: &'a World, diary: &Diary, rows: &Rows) -> Vec<Life<'a>> 
         if !own().any(could_trade) && (own().next().is_some() || !alike().any(could_trade)) {
             misleading.insert(app_data);
         }
-        let holder = alike().find(|life| *life.id == rows.parts[&posted.order.uid()].generator_id);
-        let never_yields_it = |life: &Life<'_>| !life.periods.iter().any(|it| life.yields(it.start, &posted.order));
-        let is_unread =
-            |life: &Life<'_>| life.start_at(posted.at).is_some_and(|start| !life.is_start_beyond_doubt(start));
-        if holder.is_some_and(never_yields_it) && own().any(is_unread) {
-            misleading.insert(app_data);
-        }
     }
     for life in &lives {
         let misleads = |moment: &Moment| {
-            let has_order = moment.has_traded || life.posted_in(moment).is_some();
-            let start = moment.start.filter(|start| has_order && !life.is_start_known(*start));
-            let Some(order) = start.and_then(|start| life.program.order_from(start, moment.time)) else { return false };
-            let went_to_a_twin =
-                life.has_twin && rows.parts.get(&order.uid()).is_some_and(|part| part.generator_id != *life.id);
+            let start = moment.start.filter(|_| moment.has_traded || life.posted_in(moment).is_some());
+            let Some((start, order)) =
+                start.and_then(|start| Some((start, life.program.order_from(start, moment.time)?)))
+            else {
+                return false;
+            };
+            let holder = rows.parts.get(&order.uid()).map(|part| &part.generator_id).filter(|id| *id != life.id);
+            let holder = lives.iter().find(|other| Some(other.id) == holder);
+            let is_misplaced =
+                holder.is_some_and(|holder| !holder.periods.iter().any(|it| holder.yields(it.start, &order)));
+            if life.is_start_known(start) {
+                return !life.is_start_beyond_doubt(start) && is_misplaced;
+            }
             let mut other_starts = life.periods.iter().map(|period| period.start).chain([life.created_at()]);
-            went_to_a_twin || other_starts.any(|other| life.is_start_known(other) && life.yields(other, &order))
+            is_misplaced
+                || life.has_twin && holder.is_some()
+                || other_starts.any(|other| life.is_start_known(other) && life.yields(other, &order))
         };
         misleading.extend(life.moments.iter().any(misleads).then_some(life.program.app_data));
     }

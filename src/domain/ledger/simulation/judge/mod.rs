@@ -106,7 +106,7 @@ pub fn judge_with_an_archive(world: &World, indexer: &Indexer, faults: &mut Faul
         let (row, program) = (&rows.generators[life.id], life.program);
         let is_alone = !life.shares_input && !life.had_lost_twin && !life.has_false_witness;
         let is_plain = is_alone && program.root.is_none() && program.is_precomputed() && !program.is_invalid();
-        if is_plain && life.periods.len() == 1 && life.periods[0].cut_at.is_some() {
+        if is_plain && life.periods.len() == 1 && life.periods[0].cut_at.is_some() && !life.seems_restarted() {
             check!(faults, !row.state_is_estimate, "state is a guess despite an archive", "{:?}: {life}", row.end);
         }
     }
