@@ -366,6 +366,7 @@ create table kept_generator (
     is_followed boolean not null,
     public_row json,
     latest_valid_to bigint not null default 0,
+    sightings generator_sighting[] not null default '{}',
     primary key (chain_id, event_id)
 );
 

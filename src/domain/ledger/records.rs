@@ -11,7 +11,12 @@ use crate::domain::{
         blocks::{BlockRange, BlockSet},
         events::{FlashLoan, Invalidation, Mapping, Trade},
     },
-    generator::{FinalRefusal, Generator, authorisation::AuthorisationPeriod, due::Revisit, facts::RootSet},
+    generator::{
+        FinalRefusal, Generator,
+        authorisation::{AuthorisationPeriod, ObservedOrders},
+        due::Revisit,
+        facts::RootSet,
+    },
     ids::{Amount, BlockNumber, EventId, OrderUid, Timestamp, WallTime},
     obstacles::{
         funding::{FundingEvent, FundingSchedule, LogPosition, ScheduleId},
@@ -208,6 +213,8 @@ pub struct KeptGenerator {
     pub event_id: EventId,
     pub hash: B256,
     pub periods: Vec<AuthorisationPeriod>,
+    /// These may be all that shows which parts it had under an earlier start.
+    pub observed_orders: Vec<ObservedOrders>,
     pub watched: Vec<WatchedSpan>,
     pub refusal: Option<FinalRefusal>,
     pub is_followed: bool,

@@ -70,6 +70,7 @@ fn kept_generator(Generator { state, hash, .. }: &Generator) -> KeptGenerator {
         event_id: state.event_id.clone(),
         hash: *hash,
         periods: state.authorisations.periods.clone(),
+        observed_orders: state.authorisations.observed_orders.clone(),
         watched: state.watched.clone(),
         refusal: state.refusal.clone(),
         is_followed: state.is_followed,
@@ -90,6 +91,7 @@ pub async fn restore_generators<S: Store>(store: &S, ids: &[EventId], rows: &mut
             let state = &mut generator.state;
             (state.authorisations.periods, state.watched) = (kept.periods.clone(), kept.watched.clone());
             (state.refusal, state.is_followed) = (kept.refusal.clone(), kept.is_followed);
+            state.authorisations.observed_orders = kept.observed_orders.clone();
             state.latest_valid_to = kept.latest_valid_to;
             generator.rewind_to(rows.chain.head());
         }

@@ -188,7 +188,9 @@ from_columns!(Creation {
     block_number block_timestamp
 });
 from_columns!(OrderTrace { generator_id order_uid posted_at traded_in invalidated_in });
-record!(KeptGenerator { event_id hash periods = "stretches" watched refusal is_followed latest_valid_to });
+record!(KeptGenerator {
+    event_id hash periods = "stretches" observed_orders = "sightings" watched refusal is_followed latest_valid_to
+});
 record!(KeptPart { generator_id creation_date sell_token buy_token found_block cause ..terms: Terms, });
 from_columns!(Usage { event_id owner block_timestamp wanted_parts owner_limit over_chain_budget });
 record!(RootSet { event_id owner root block_number block_timestamp });

@@ -18,6 +18,8 @@ pub struct Diary {
     pub unbroken: BTreeSet<B256>,
     /// The orders that the orderbook has said it lacks.
     pub found_unposted: BTreeSet<OrderUid>,
+    /// The posted orders that the index listed when it was last reindexed.
+    pub posted_before_reindex: BTreeSet<OrderUid>,
     pub reads: Visits,
     pub polls: Visits,
     pub obstacle_checks: Visits,

@@ -89,6 +89,9 @@ impl Indexer {
 
     /// Reindexes as the command does: with the indexer stopped, and until no work is left.
     pub fn reindex(&mut self, world: &World) {
+        let parts = self.index.rows().parts.into_iter();
+        self.diary.posted_before_reindex =
+            parts.filter(|(_, part)| part.fee_token.is_some()).map(|(uid, _)| uid).collect();
         self.write(world, Change::Reset);
         while self.continue_work(world) {}
     }

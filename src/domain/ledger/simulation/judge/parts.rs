@@ -18,6 +18,16 @@ pub fn judge(case: &Case<'_>, faults: &mut Faults) {
             check!(faults, case.rows.parts.contains_key(&order.uid()), "part is missing", "{order:?} of {life}");
         }
     }
+    for life in case.judged_lives() {
+        for order in case.diary.posted_before_reindex.iter().filter_map(|uid| life.possible_order(*uid)) {
+            check!(
+                faults,
+                case.rows.parts.contains_key(&order.uid()),
+                "reindex lost a posted part",
+                "{order:?} of {life}"
+            );
+        }
+    }
     for (uid, part) in &case.rows.parts {
         judge_amounts(case, *uid, part, faults);
         let holder = case.life(&part.generator_id);
