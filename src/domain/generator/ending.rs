@@ -99,7 +99,7 @@ impl GeneratorState {
             Some(_) if self.shares_orders => true,
             _ if lifecycle == LifecycleState::Filled => false,
             Some(removal) if lifecycle == LifecycleState::Cancelled => {
-                removal.by > Ends::new(self, end.by).runs_at_least_until()
+                removal.by.max(end.by) > Ends::new(self, end.by).runs_at_least_until()
             }
             Some(_) => !self.last_part_has_traded() || self.has_unread_start(),
             None => self.lacks_a_read_since(end.by) && !self.last_part_has_traded(),

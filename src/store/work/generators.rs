@@ -230,7 +230,8 @@ pub struct UndatedRemoval {
 from_columns!(UndatedRemoval { first last ..generator: Watched, });
 
 /// The next generator after `after` whose end is an estimate because nobody saw its removal. The contract no longer
-/// describes one that was created again, and a Merkle leaf's end has an event.
+/// describes one that was created again, and a Merkle leaf's end has an event. One without an end time is left out,
+/// because its handler may have given up long before.
 pub async fn undated_removal(
     sql: &impl Sql,
     chain: ChainId,
@@ -240,7 +241,7 @@ pub async fn undated_removal(
         "select s.*, hash, merkle_root, false as is_active from (
              select {WATCHED_COLUMNS}, removed_block as last,
                     coalesce((stretches[cardinality(stretches) - 1]).last_block + 1, block_number) as first
-             from generator_state where chain_id = $1 and event_id > $2 and replaced_at is null
+             from generator_state where chain_id = $1 and event_id > $2 and replaced_at is null and (goal).ends_at is not null
          ) s, {WITH_PUBLIC}
          where first < last and ended_at_is_estimate and merkle_root is null order by s.event_id limit 1"
     );

@@ -116,7 +116,8 @@ impl Index {
         self.select(|Generator { state, public, merkle_root, .. }: &Generator| {
             let before = state.authorisations.periods.iter().nth_back(1);
             let (first, last) = (before.map_or(state.block_number, |it| it.last_block.plus(1)), state.removed_block()?);
-            let can_be_read = merkle_root.is_none() && state.authorisations.replaced_at.is_none();
+            let can_be_read =
+                merkle_root.is_none() && state.authorisations.replaced_at.is_none() && state.terms.ends_at.is_some();
             (first < last && public.end?.is_estimate() && can_be_read)
                 .then(|| (state.event_id.clone(), RemovalSearch::between(first, last)))
         })
