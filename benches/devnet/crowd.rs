@@ -38,8 +38,8 @@ pub fn run(scale: Scale) {
             thread::sleep(BLOCK_TIME);
         }
         println!("{total} TWAPs: all have had a first check after {} blocks", chain.head() - created_in);
-        // New orders are checked more often at first, which is not part of the steady cost.
-        thread::sleep(BLOCK_TIME * blocks);
+        // New orders are checked and asked about more often at first, which is not part of the steady cost.
+        thread::sleep(BLOCK_TIME * blocks * if part_amount == DUST_AMOUNT { 5 } else { 1 });
 
         let (calls_before, cpu_before) = (calls.load(Ordering::Relaxed), usage::cpu_times(&scene));
         thread::sleep(BLOCK_TIME * blocks);
