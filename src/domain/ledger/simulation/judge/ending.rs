@@ -122,7 +122,7 @@ impl Life<'_> {
 
     /// Whether its last order was invalidated while an earlier one could trade, and another was cancelled too. An index
     /// keeps only the latest invalidation, so it may give bounds for such an end.
-    fn has_cancelled_orders_in_advance(&self, period: &Period) -> bool {
+    pub fn has_cancelled_orders_in_advance(&self, period: &Period) -> bool {
         let invalidated_at = |order: &Order| self.world.settled(order.uid()).invalidated_in.map(|it| it.timestamp.0);
         let orders = self.program.orders(period.start);
         let [.., previous, last] = &orders[..] else { return false };

@@ -106,7 +106,9 @@ pub fn judge_with_an_archive(world: &World, indexer: &Indexer, faults: &mut Faul
         let (row, program) = (&rows.generators[life.id], life.program);
         let is_alone = !life.shares_input && !life.had_lost_twin && !life.has_false_witness;
         let is_plain = is_alone && program.root.is_none() && program.is_precomputed() && !program.is_invalid();
-        if is_plain && life.periods.len() == 1 && life.periods[0].cut_at.is_some() && !life.seems_restarted() {
+        let is_removed_for_good = matches!(&life.periods[..], [only] if only.cut_at.is_some());
+        let has_other_doubts = life.seems_restarted() || life.has_cancelled_orders_in_advance(life.last_period());
+        if is_plain && is_removed_for_good && !has_other_doubts {
             check!(faults, !row.state_is_estimate, "state is a guess despite an archive", "{:?}: {life}", row.end);
         }
     }
