@@ -265,6 +265,11 @@ impl Authorisations {
         unauthorised_periods
     }
 
+    /// When the latest order that was posted or filled opened, or zero if there is none.
+    pub fn last_order_at(&self) -> Timestamp {
+        self.observed_times().max().unwrap_or_default()
+    }
+
     fn observed_times(&self) -> impl Iterator<Item = Timestamp> {
         self.observed_orders.iter().flat_map(|seen| [seen.first_at, seen.last_at])
     }

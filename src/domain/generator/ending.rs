@@ -279,9 +279,10 @@ impl<'a> Ends<'a> {
 
     fn by_its_owner(&self, unauthorised: UnauthorisedPeriod, now: Timestamp) -> End {
         let (state, authorisations) = (self.state, &self.state.authorisations);
-        let last_order =
-            authorisations.observed_orders.iter().map(|seen| seen.last_at).fold(self.last_sign_of_life, Timestamp::max);
-        if unauthorised.cause == UnauthorisedCause::Removed && last_order > unauthorised.by && !state.shares_orders {
+        let last_order = authorisations.last_order_at().max(self.last_sign_of_life);
+        // A shared order is its own if it has a start that only orders show, since a twin's better claim would have won.
+        let is_its_own = !state.shares_orders || state.schedule.part_ranges.last().is_some_and(|range| range.inferred);
+        if unauthorised.cause == UnauthorisedCause::Removed && last_order > unauthorised.by && is_its_own {
             // It came back, had an order and was removed again, all between two reads.
             let read_at = authorisations.periods.last().map(|last| last.last_at).filter(|at| *at >= last_order);
             return self.estimate(last_order, read_at.or(authorisations.replaced_at).unwrap_or(now));

@@ -123,6 +123,7 @@ impl GeneratorState {
     pub fn may_lose_orders(&self) -> bool {
         self.shares_orders
             || self.authorisations.replaced_at.is_some()
+            || self.schedule.ending().is_some_and(|ending| self.last_own_trade_at() > Some(ending.by))
             || self.schedule.part_ranges.iter().any(|it| it.inferred)
     }
 

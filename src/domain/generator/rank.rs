@@ -10,9 +10,9 @@ pub struct OwnershipRank<'a> {
     saw_it_open: bool,
     /// It existed while the order could trade, and no read shows it removed when the order was spent.
     is_in_time: bool,
-    start: StartEvidence,
     /// No read shows it removed at the end of the block that spent the order.
     outlasted_its_spending: bool,
+    start: StartEvidence,
     is_authorised: bool,
     event_id: &'a EventId,
 }
@@ -39,8 +39,8 @@ impl GeneratorState {
         OwnershipRank {
             saw_it_open: is_in_time && authorisations.replaced_at.is_none_or(|end| opens_at < end),
             is_in_time,
-            start: self.start_evidence(valid_to),
             outlasted_its_spending: spent_in.is_none_or(|block| !authorisations.was_read_removed_in(block.plus(1))),
+            start: self.start_evidence(valid_to),
             is_authorised: schedule.cut(valid_to).is_none(),
             event_id: &self.event_id,
         }

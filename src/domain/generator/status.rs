@@ -60,7 +60,7 @@ pub fn derive(mut generator: Generator, now: Timestamp) -> Generator {
     let was_removed =
         state.schedule.ending().is_some_and(|unauthorised| unauthorised.cause == UnauthorisedCause::Removed);
     if let Some(end) = public.end.filter(|_| was_removed && state.authorisations.replaced_at.is_none()) {
-        state.check_again_after(end.after.previous());
+        state.check_again_after(end.after.max(state.authorisations.last_order_at()).previous());
     }
     state.missed_windows = state.count_missed_windows(now);
     state.watch = state.next_watch(order_status, unconfirmed_end.is_some());
