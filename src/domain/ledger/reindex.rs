@@ -70,7 +70,7 @@ fn kept_generator(Generator { state, hash, .. }: &Generator) -> KeptGenerator {
         event_id: state.event_id.clone(),
         hash: *hash,
         periods: state.authorisations.periods.clone(),
-        observed_orders: state.authorisations.observed_orders.clone(),
+        observed_orders: state.schedule.start.map_or_else(Vec::new, |_| state.authorisations.observed_orders.clone()),
         watched: state.watched.clone(),
         refusal: state.refusal.clone(),
         is_followed: state.is_followed,

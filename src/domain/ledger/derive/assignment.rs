@@ -91,6 +91,9 @@ fn resolve_shared_uid(
         if is_taken {
             state.due.needs_recount |= order.posted_at.is_some() || order.invalidated_in.is_some();
             state.due.offer_parts_again();
+        } else {
+            // After a reindex, its start may be inferred from this very order.
+            state.due.needs_recount |= state.schedule.part_range_of(valid_to).is_some_and(|range| range.inferred);
         }
     }
     is_taken
