@@ -11,7 +11,7 @@ use crate::domain::{
     chain::blocks::{BlockRange, Source},
     facts::Facts,
     generator::{Generator, facts::Creation},
-    ids::EventId,
+    ids::{EventId, Timestamp},
     ledger::{GeneratorFilter, ObstacleFilter, OrderName, PartFilter, Removal, Store, reindex, rows::Rows},
     token,
 };
@@ -112,6 +112,10 @@ fn note_replacements(names: &BTreeSet<OrderName>, rows: &mut Rows<'_>) {
     for (id, replaced_at) in changed {
         rows.edit_schedule_facts(&id, |state| {
             state.authorisations.replaced_at = replaced_at;
+            if let Some(time) = replaced_at.filter(|_| state.tally.order_count > 0) {
+                // A revisit offers its later orders to the new creation.
+                state.due.revisit_between(time, Timestamp::NEVER);
+            }
             // A creation that a reorg has undone may have taken orders of this one with it.
             state.history_read &= replaced_at.is_some() || !state.schedule.polled;
             state.due.needs_recount |= state.authorisations.has_observed_orders_to_split();
