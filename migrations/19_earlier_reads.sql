@@ -7,6 +7,7 @@ lock table chain_state;
 create type read_at as (block_number bigint, block_timestamp bigint);
 alter table generator_state add earlier_reads read_at[] not null default '{}';
 alter table kept_generator add latest_valid_to bigint not null default 0, add sightings generator_sighting[] not null default '{}';
+create index generator_state_polled on generator_state (chain_id, owner) where polled and watch in ('first', 'often');
 
 update generator_state
 set needs_schedule = true, revisit = row(0, '0x' || repeat('0', 112), 4294967296), is_correction = true,

@@ -157,6 +157,7 @@ create index on generator_state (chain_id, last_block);
 create index generator_state_unswept on generator_state (chain_id, parts_to_sweep) where parts_to_sweep is not null;
 create index generator_state_watched on generator_state (chain_id, watch, event_id) where watch is not null;
 create index generator_state_wanting_history on generator_state (chain_id, owner) where wants_history;
+create index generator_state_polled on generator_state (chain_id, owner) where polled and watch in ('first', 'often');
 create index generator_state_unasked on generator_state (chain_id, owner) where unasked_count > 0;
 create index generator_state_unscanned on generator_state (chain_id) where unscanned is distinct from null;
 create index generator_state_waking on generator_state (chain_id, wake_at) where wake_at is not null;

@@ -37,7 +37,7 @@ impl Queries for Postgres<'_> {
     }
 
     async fn owners_of_active_polled(&self) -> Result<Vec<Address>, DbError> {
-        let query = "select distinct owner from generator_state where chain_id = $1 and watch in ('first', 'often') and needs_history";
+        let query = "select distinct owner from generator_state where chain_id = $1 and polled and watch in ('first', 'often') and needs_history";
         select_column(self.tx, query, params![self.chain]).await
     }
 

@@ -113,10 +113,9 @@ const WAITING_ROWS: [(&str, &str, &str); 7] = [
     (
         "polls",
         "1",
-        "conditional_order_generator g where chain_id = $1 and order_status = 'Active' and next_check_block is null
-         and not all_candidates_known and limit_hit is null and exists (
-             select from generator_state where chain_id = $1 and event_id = g.event_id and polled and block_number <= $2
-             offset 0)",
+        "generator_state s where chain_id = $1 and polled and watch in ('first', 'often') and block_number + 0 <= $2 and exists (
+             select from conditional_order_generator where chain_id = $1 and event_id = s.event_id and order_status = 'Active'
+             and next_check_block is null and limit_hit is null offset 0)",
     ),
 ];
 

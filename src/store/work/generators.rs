@@ -190,7 +190,8 @@ pub async fn watched(
     after: &EventId,
     limit: usize,
 ) -> Result<Vec<Watched>, DbError> {
-    let query = select_watched("watch = $4 and event_id > $5 order by event_id limit $6");
+    // With `watch = $4`, a crowd in one class makes the planner read all generators by their key for the other classes too.
+    let query = select_watched("(watch, event_id) > ($4, $5) and watch <= $4 order by watch, event_id limit $6");
     select(sql, &query, params![chain, created.first, created.last, watch, after, limit]).await
 }
 

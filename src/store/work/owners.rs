@@ -75,7 +75,7 @@ pub async fn next_in_rotation(
     before: WallTime,
 ) -> Result<Option<OwnerRecord>, DbError> {
     let owners = with_records(
-        "select distinct owner from generator_state where chain_id = $1 and watch = 'often' and needs_history",
+        "select distinct owner from generator_state where chain_id = $1 and polled and watch = 'often' and needs_history",
     );
     let query = format!("{owners} where coalesce(tried_at < $2, true) order by tried_at nulls first limit 1");
     Ok(select(sql, &query, params![chain, before]).await?.pop())

@@ -124,7 +124,7 @@ fn the_guesses_of_a_restarted_twap_in_format_18_are_marked_without_an_event() {
     indexer.stop();
     db.rows(
         "update conditional_order_generator set state_is_estimate = false; update part set status_is_estimate = false;
-         alter table generator_state drop earlier_reads; drop type read_at;
+         alter table generator_state drop earlier_reads; drop type read_at; drop index generator_state_polled;
          alter table kept_generator drop latest_valid_to, drop sightings; update cow_indexer_schema set version = 18",
     );
 
