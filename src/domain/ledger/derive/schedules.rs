@@ -42,9 +42,12 @@ async fn note_orders<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result<(), S::
     rows.load_parts(store, &rows.parts.edited_keys()).await?;
     for (before, part) in rows.parts.edits().filter_map(|(before, after)| Some((before, after?))) {
         let trace = OrderTrace::of(part);
-        if before.map(OrderTrace::of).as_ref() != Some(&trace)
+        let before = before.map(OrderTrace::of);
+        if before.as_ref() != Some(&trace)
             && let Some(generator) = rows.generators.edit(&part.generator_id)
         {
+            // The orderbook can date an order earlier than the poll that found it, whose time is then no evidence.
+            generator.state.due.needs_recount |= before.is_some_and(|before| before.posted_at > trace.posted_at);
             generator.state.note_order(&trace);
         }
     }
