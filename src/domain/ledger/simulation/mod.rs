@@ -76,8 +76,10 @@ fn simulate(seed: u64) -> (World, Indexer, Indexer) {
         live.follow(&world);
         cold.follow(&world);
     }
-    live.finish_work(&world);
-    cold.finish_work(&world);
+    for indexer in [&mut live, &mut cold] {
+        indexer.finish_work(&world);
+        indexer.wake_those_waiting(&world);
+    }
     (world, live, cold)
 }
 

@@ -120,6 +120,12 @@ impl Indexer {
         assert!((0..300).any(|_| !round(self)), "the work never ends");
     }
 
+    /// An end that waits for a twin's work is looked at again at the next head. This stands in for it when none follows.
+    pub fn wake_those_waiting(&mut self, world: &World) {
+        self.index.write(&Change::Continue, 3_000, WallTime(world.now));
+        self.client.receive_events(world, &self.diary, &self.index);
+    }
+
     fn work_a_little(&mut self, world: &World) {
         let mut chores = CHORES;
         self.random.shuffle(&mut chores);
