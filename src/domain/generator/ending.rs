@@ -179,8 +179,7 @@ impl<'a> Ends<'a> {
     }
 
     fn estimate_within_its_windows(&self) -> End {
-        let last_second = self.state.deadline().unwrap_or(self.state.schedule.last_valid_to);
-        self.estimate(self.last_sign_of_life, self.noticed_at.min(last_second))
+        self.estimate(self.last_sign_of_life, self.noticed_at.min(self.state.last_second()))
     }
 
     /// Whether the generator may have run under a start that we never read. A removal clears the cabinet, so only an
@@ -201,7 +200,7 @@ impl<'a> Ends<'a> {
     /// The earliest time at which the generator would have ended if its owner had not removed it.
     fn runs_at_least_until(&self) -> Timestamp {
         let state = self.state;
-        let last_second = state.deadline().unwrap_or(state.schedule.last_valid_to);
+        let last_second = state.last_second();
         if state.terms.ends_at.is_none() || self.events.last_invalidation.is_some() || state.start_is_in_doubt() {
             // A handler can give up at any time, an invalidation can leave nothing to trade, and a start can lie in the past.
             self.last_sign_of_life
@@ -226,7 +225,7 @@ impl<'a> Ends<'a> {
                 true => End::exactly(refusal.block_timestamp),
                 false => self.estimate(self.last_sign_of_life, refusal.block_timestamp),
             };
-            let deadline = state.deadline().unwrap_or(last_valid_to);
+            let deadline = state.last_second();
             return Some(End::between(end.after.min(deadline), end.by.min(deadline), end.at));
         }
         if let Some(deadline) = state.deadline() {

@@ -51,8 +51,7 @@ impl GeneratorState {
     /// Whether the owner ended the generator. The status does not tell: like the reference, it says completed once all
     /// orders are over, even if the generator was removed before that.
     fn was_cancelled(&self, status: GeneratorStatus) -> bool {
-        let last_second = self.deadline().unwrap_or(self.schedule.last_valid_to);
-        let has_traded_to_the_end = self.last_own_trade_at() >= Some(last_second) || self.last_part_has_traded();
+        let has_traded_to_the_end = self.last_own_trade_at() >= Some(self.last_second()) || self.last_part_has_traded();
         if self.refusal.is_some() || has_traded_to_the_end {
             return false;
         }
@@ -72,6 +71,11 @@ impl GeneratorState {
     /// order after that, so its status stays active.
     pub fn deadline(&self) -> Option<Timestamp> {
         self.terms.ends_at.filter(|_| self.terms.count.is_none())
+    }
+
+    /// The last second in which the generator can trade, unless something ends it earlier.
+    pub(super) fn last_second(&self) -> Timestamp {
+        self.deadline().unwrap_or(self.schedule.last_valid_to)
     }
 
     /// The total number of orders, if that is fixed. It includes the parts under earlier start times.
