@@ -93,8 +93,8 @@ impl ChainConfig {
         self.sources.values().min().copied().unwrap_or_default()
     }
 
-    /// The same chain with its archive nodes as its endpoints, if it has any. The name makes errors point at their
-    /// setting.
+    /// The same chain with its archive nodes as its endpoints, if it has any. Its name ends in `_archive`, so that
+    /// errors name `<CHAIN>_ARCHIVE_RPC_URL`.
     pub fn for_archive(&self) -> Option<Self> {
         let (rpc_urls, ws_urls) = (self.archive_urls.clone(), Vec::new());
         (!rpc_urls.is_empty()).then(|| Self {

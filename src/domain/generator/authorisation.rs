@@ -320,7 +320,7 @@ impl Authorisations {
             while first_seen <= seen.last_at {
                 let known = read.iter().rev().chain(starts.iter().rev());
                 let known = known.map(|start| (Timestamp(start.time.saturating_to()), start.inferred));
-                // Once a start has been read, the creation's time is that start or is out of force.
+                // The creation time is a possible start only for orders that opened before any start was read.
                 let creation = read.iter().all(|start| first_seen < start.first_seen).then_some((created_at, false));
                 let (time, inferred) = (known.chain(creation))
                     .filter(|(time, _)| cadence.index(*time, first_seen).is_some())

@@ -279,7 +279,7 @@ impl<'a> Ends<'a> {
     fn by_its_owner(&self, unauthorised: UnauthorisedPeriod, now: Timestamp) -> End {
         let (state, authorisations) = (self.state, &self.state.authorisations);
         let last_order = authorisations.last_order_at().max(self.last_sign_of_life);
-        // A shared order is its own if it has a start that only orders show, since a twin's better claim would have won.
+        // If the generator's start is inferred from a shared order, no twin had a better claim, so the order is its own.
         let is_its_own = !state.shares_orders || state.schedule.part_ranges.last().is_some_and(|range| range.inferred);
         if unauthorised.cause == UnauthorisedCause::Removed && last_order > unauthorised.by && is_its_own {
             // It came back, had an order and was removed again, all between two reads.

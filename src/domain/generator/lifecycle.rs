@@ -115,7 +115,7 @@ impl GeneratorState {
     /// Whether the last part of a repeating schedule has traded. Parts are fill-or-kill, so that ends the generator.
     pub(super) fn last_part_has_traded(&self) -> bool {
         let last_trade = self.last_events.merged(self.twin_orders.last_events).last_trade;
-        // A trade from the block that created the generator again onwards is a twin's or the new creation's.
+        // Once the order has been created again, its trades belong to the new generator or to a twin.
         let replaced_at = self.authorisations.replaced_at;
         let last_trade = last_trade.filter(|trade| replaced_at.is_none() || trade.block_timestamp < replaced_at);
         self.terms.cadence.is_some() && last_trade.is_some_and(|trade| trade.valid_to == self.schedule.last_valid_to)

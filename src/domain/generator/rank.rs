@@ -6,9 +6,9 @@ use crate::domain::ids::{BlockNumber, EventId, Timestamp};
 /// A generator's claim to one order. The greatest wins, and the fields are compared in this order.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct OwnershipRank<'a> {
-    /// It is in time, and had not been created again when the window opened.
+    /// `is_in_time` holds, and the generator had not been replaced when the order's window opened.
     saw_it_open: bool,
-    /// It existed while the order could trade, and no read shows it removed when the order was spent.
+    /// The generator existed while the order could trade, and no read shows it removed when the order was spent.
     is_in_time: bool,
     /// No read shows it removed at the end of the block that spent the order.
     outlasted_its_spending: bool,

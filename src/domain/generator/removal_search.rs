@@ -32,8 +32,8 @@ impl RemovalSearch {
         }
     }
 
-    /// The reads on either side of the removal, or none if it was not found. A part of the answer would make a removal
-    /// from history look as if it had come after indexing began.
+    /// The reads on either side of the removal, or none if it was not found. Reads that only narrow it down would make
+    /// a removal from history look as if it had come after indexing began.
     pub fn into_reads(self) -> Vec<Authorisation> {
         let reads = self.first_removed.into_iter().chain(self.last_authorised);
         reads.filter(|_| self.first == self.last).collect()

@@ -213,12 +213,13 @@ pub struct KeptGenerator {
     pub event_id: EventId,
     pub hash: B256,
     pub periods: Vec<AuthorisationPeriod>,
-    /// These may be all that shows which parts it had under an earlier start.
+    /// For a restarted TWAP, these orders may be the only evidence of its parts under an earlier start.
     pub observed_orders: Vec<ObservedOrders>,
     pub watched: Vec<WatchedSpan>,
     pub refusal: Option<FinalRefusal>,
     pub is_followed: bool,
-    /// Its kept parts come back late, and the first read after the latest of them closes must be stored.
+    /// When the generator's latest part closes. The first read after that must be stored, even if the part is not
+    /// restored yet.
     pub latest_valid_to: Timestamp,
 }
 

@@ -25,7 +25,7 @@ pub async fn wipe_generators<S: Store>(store: &S, rows: &mut Rows<'_>) -> Result
     kept_parts.load(store, observed.iter().map(|kept| kept.terms.order_uid)).await?;
     observed.into_iter().for_each(|kept| kept_parts.insert(kept));
     kept_parts.save(store).await?;
-    // A part that due work was about to drop will not be back.
+    // A part that its generator no longer yields will not return after the reindex, so retract its end now.
     let holder = |part: &Part| &rows.generators.get(&part.generator_id).expect("a part has a generator").state;
     for part in rows.parts.iter().filter(|part| derive::is_unfounded(part, holder(part))) {
         let ends = [ChangeKind::PartExpired, ChangeKind::PartCancelled];

@@ -35,7 +35,7 @@ pub fn window_of(part: &Part, spans: &[WatchedSpan], head_time: Timestamp) -> Ra
 /// Whether the stored cause is final. `stored` is the part as it was, and `part` as it is now.
 ///
 /// Old obstacles and spans are eventually dropped, so a cause is not computed again once its window has closed on the
-/// chain. The exceptions are a reorg that moves the closing, and a part that is no longer judged alike.
+/// chain. The exceptions are a reorg that moves the closing, and the changes that [`is_judged_alike`] names.
 pub fn stands(part: &Part, stored: &Part) -> bool {
     stored.cause.is_some_and(Cause::was_observed)
         && stored.facts.closed_block.is_some()

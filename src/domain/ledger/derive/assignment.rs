@@ -92,7 +92,7 @@ fn resolve_shared_uid(
             state.due.needs_recount |= order.posted_at.is_some() || order.invalidated_in.is_some();
             state.due.offer_parts_again();
         } else {
-            // After a reindex, its start may be inferred from this very order.
+            // A reindex may have restored a start that the challenger inferred from this order, which it has now lost.
             state.due.needs_recount |= state.schedule.part_range_of(valid_to).is_some_and(|range| range.inferred);
         }
     }
